@@ -1,0 +1,3 @@
+"""The compiler and linter of distributed-training test suites."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from specgen.cli.main import main
+
+main()

@@ -1,0 +1,81 @@
+"""What specgen has to say about a place in a file."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning"]
+
+
+class Span(NamedTuple):
+    """A place in a file. The path is relative to the project; lines and columns start at 1."""
+
+    path: str
+    line: int = 1
+    column: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}"
+
+
+class Note(NamedTuple):
+    """A fact behind a finding, and where it was written. A default has no place."""
+
+    message: str
+    span: Span | None = None
+
+
+class Diagnostic(NamedTuple):
+    """One mistake. `jobs` holds the ids of all the jobs that share it."""
+
+    rule: str
+    severity: Severity
+    message: str
+    span: Span
+    related: tuple[Note, ...] = ()
+    hint: str | None = None
+    jobs: tuple[str, ...] = ()
+
+
+class Unchecked(NamedTuple):
+    """A rule that applies but could not be decided. It never counts as a pass."""
+
+    rule: str
+    path: str
+    reason: str
+
+
+Finding = Diagnostic | Unchecked
+
+
+class SpecgenError(Exception):
+    """Input or usage that stops a command. `validate` reports it under `rule` and goes on."""
+
+    def __init__(
+        self,
+        message: str,
+        span: Span | None = None,
+        *,
+        hint: str | None = None,
+        rule: str = "unreadable-file",
+    ) -> None:
+        super().__init__(f"{span}: {message}" if span else message)
+        self.message = message
+        self.span = span
+        self.hint = hint
+        self.rule = rule
+
+    def diagnostics(self) -> list[Diagnostic]:
+        span = self.span or Span(".")
+        return [Diagnostic(self.rule, "error", self.message, span, hint=self.hint)]
+
+
+class InvalidInput(SpecgenError):
+    """Several mistakes, found together, that stop a command."""
+
+    def __init__(self, found: list[Diagnostic]) -> None:
+        super().__init__(found[0].message, found[0].span, hint=found[0].hint, rule=found[0].rule)
+        self._found = found
+
+    def diagnostics(self) -> list[Diagnostic]:
+        return self._found

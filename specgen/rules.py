@@ -1,0 +1,43 @@
+"""The registry of rules: each has a stable id, a default severity and its own documentation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from specgen.diagnostics import Diagnostic, Note, Severity, Span
+
+
+class Rule(NamedTuple):
+    id: str
+    severity: Severity
+    doc: str
+    """A one-line summary, a blank line, then the reason, a failing example and the repair."""
+    subject: str
+
+    @property
+    def summary(self) -> str:
+        return self.doc.strip().partition("\n")[0]
+
+    def at(
+        self,
+        span: Span,
+        message: str,
+        *related: Note,
+        hint: str | None = None,
+        jobs: Iterable[str] = (),
+        severity: Severity | None = None,
+    ) -> Diagnostic:
+        level = severity or self.severity
+        return Diagnostic(self.id, level, message, span, related, hint, tuple(jobs))
+
+
+REGISTRY: dict[str, Rule] = {}
+
+
+def define(id: str, severity: Severity, doc: str, *, subject: str) -> Rule:
+    """Register a rule. `subject` is its chapter in the rule reference."""
+    if id in REGISTRY:
+        raise ValueError(f"rule {id} is defined twice")
+    REGISTRY[id] = Rule(id, severity, doc, subject)
+    return REGISTRY[id]

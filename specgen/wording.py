@@ -1,0 +1,50 @@
+"""The phrases that messages share: counts, lists, durations and "did you mean"."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """`a, b, c`, cut off with a count past `most` items."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10 and seconds != int(seconds):
+        return f"{seconds:.1f}s"
+    minutes, second = divmod(round(seconds), 60)
+    hour, minute = divmod(minutes, 60)
+    parts = [f"{n}{unit}" for n, unit in ((hour, "h"), (minute, "m"), (second, "s")) if n]
+    return " ".join(parts) or "0s"
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows as it is: control characters become their escapes."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` most likely stands for, if any is close."""
+    from difflib import get_close_matches
+
+    by_folded = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(word[:200].lower(), by_folded, 1, cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str | None:
+    """A hint that names the nearest choice, or else all of them."""
+    known = sorted(set(choices))
+    if match := nearest(word, known):
+        return f"did you mean {match!r}?"
+    return f"choose from {listing(known)}" if known else None
