@@ -1,0 +1,139 @@
+"""The `specgen` command: dispatch, and the one handler that turns faults into exit codes."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from specgen import __version__
+from specgen.diagnostics import InvalidInput, SpecgenError
+from specgen.wording import printable
+
+# Each is the `command` of the module of that name, imported only when it is used.
+COMMANDS = (
+    "init",
+    "expand",
+    "validate",
+    "explain",
+    "layout",
+    "render",
+    "plan",
+    "diff",
+    "ci",
+    "run",
+    "golden",
+    "ab",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"specgen.cli.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from specgen.wording import suggestion
+
+            ctx.fail(f"No such command {args[0]!r}; {suggestion(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="specgen %(version)s")
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    help="Work as if started in DIR.",
+)
+def cli(folder: str | None) -> None:
+    """Compile, lint and run distributed-training test suites.
+
+    \b
+    Examples:
+      specgen expand --scope mr
+      specgen validate
+    """
+    if folder:
+        os.chdir(folder)
+
+
+def main() -> NoReturn:
+    # Loading makes many objects and almost no cycles, so frequent collection only costs time.
+    gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python would try again at exit and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        status = cli.main(arguments, "specgen", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except (BrokenPipeError, SystemExit) as stop:
+        # click answers a closed pipe with SystemExit(1), which would read as a finding.
+        if isinstance(stop, SystemExit) and not isinstance(stop.__context__, BrokenPipeError):
+            raise
+        return 141
+    except SpecgenError as error:
+        _report(error)
+        return 2
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(printable(f"error: {where}{error.strerror or error}"), file=sys.stderr)
+        return 2
+    except Exception as error:
+        if os.environ.get("SPECGEN_DEBUG"):
+            raise
+        print(printable(f"internal error: {type(error).__name__}: {error}"), file=sys.stderr)
+        print("This is a bug in specgen. Set SPECGEN_DEBUG=1 for the traceback.", file=sys.stderr)
+        return 3
+    return int(status or 0)
+
+
+def _report(error: SpecgenError) -> None:
+    from specgen.project.project import find_root
+    from specgen.terminal import finding, painter
+
+    paint = painter(sys.stderr)
+    if isinstance(error, InvalidInput) or error.span:
+        root = find_root(Path.cwd()) or Path.cwd()
+        print(
+            "\n\n".join(finding(each, root, paint) for each in error.diagnostics()), file=sys.stderr
+        )
+        return
+    print(f"{paint('error', 'red')}: {printable(error.message)}", file=sys.stderr)
+    if error.hint:
+        print(f"  {printable(error.hint)}", file=sys.stderr)

@@ -1,0 +1,135 @@
+"""The options and habits that commands share, so that they agree."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import click
+
+from specgen.diagnostics import SpecgenError
+from specgen.jobs.job import Job
+from specgen.jobs.selection import FILTERS, Selection, select, unmatched
+from specgen.project.project import Project, find_project
+from specgen.suite import Suite
+from specgen.wording import listing, plural, printable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FILTER_HELP = {
+    "scope": "Only jobs of this scope. Each filter repeats, and takes comma lists and globs.",
+    "job": "Only the job with this id.",
+}
+
+
+class Choice(NamedTuple):
+    """What the selection options said."""
+
+    filters: Selection
+    overrides: Mapping[str, str]
+
+    @property
+    def narrows(self) -> bool:
+        return any(self.filters.values())
+
+
+def selection_options(function: Callable[..., int]) -> Callable[..., int]:
+    """Adds --scope and its kin and --set, and passes them as one argument, `choice`."""
+
+    @wraps(function)
+    def command(**options: Any) -> int:
+        filters = {key: options.pop(key) for key in FILTERS}
+        return function(choice=Choice(filters, options.pop("overrides")), **options)
+
+    decorated: Callable[..., int] = click.option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=assignments,
+        help="Override a spec value or supply a placeholder.",
+    )(command)
+    for key in reversed(FILTERS):
+        decorated = click.option(
+            "--" + key.replace("_", "-"),
+            key,
+            multiple=True,
+            metavar="ID" if key == "job" else "NAME",
+            help=_FILTER_HELP.get(key, f"Only jobs of this {key.replace('_', ' ')}."),
+        )(decorated)
+    return decorated
+
+
+def assignments(context: click.Context, option: object, words: Sequence[str]) -> dict[str, str]:
+    """The callback of a repeatable KEY=VALUE option."""
+    for word in words:
+        if "=" not in word[1:]:
+            raise click.BadParameter(f"{word!r} is not KEY=VALUE")
+    return dict(word.split("=", 1) for word in words)
+
+
+def format_option(*formats: str) -> Callable[[Function], Function]:
+    """Adds --format, passed as `output_format`. The first is the default."""
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(formats),
+        default=formats[0],
+        show_default=True,
+        help="How to print the result.",
+    )
+
+
+def current_project() -> Project:
+    return find_project(Path.cwd())
+
+
+def open_suite(choice: Choice, recipes: Sequence[str] = ()) -> Suite:
+    """The current project's suite, or just the recipes named."""
+    project = current_project()
+    named = list(dict.fromkeys(map(project.relative, recipes))) or None
+    suite = Suite(project, choice.overrides, named)
+    if not suite.recipes and not suite.broken:
+        if project.found:
+            raise SpecgenError(
+                f"no recipe matches {listing(project.settings.recipes) or '`recipes`'}"
+            )
+        hint = "run `specgen init` to start one, or pass -C DIR"
+        raise SpecgenError("this is not a specgen project or a Megatron-LM checkout", hint=hint)
+    return suite
+
+
+def selected_jobs(suite: Suite, choice: Choice, *, include_disabled: bool = False) -> list[Job]:
+    """The chosen jobs. Says on stderr which filter value matches nothing, or why none is left."""
+    jobs = suite.select(choice.filters, include_disabled=include_disabled)
+    scopes = suite.project.settings.scopes
+    sentences = unmatched(suite.jobs, choice.filters, scopes)
+    if not jobs and not sentences:
+        parked = select(suite.jobs, choice.filters, scopes, include_disabled=True)
+        if parked:
+            names = listing(sorted({job.scope or "" for job in parked}))
+            count = plural(len(parked), "job")
+            sentences = [f"only disabled scopes match ({count}); ask for {names} with --scope"]
+        else:
+            sentences = [
+                "no job passes all the filters together"
+                if choice.narrows
+                else "the recipes hold no job"
+            ]
+    for sentence in sentences:
+        say(sentence)
+    return jobs
+
+
+def say(message: str) -> None:
+    """One line on stderr: everything that is not the command's result."""
+    print(printable(message), file=sys.stderr)
+
+
+def print_json(document: Mapping[str, object]) -> None:
+    import json
+
+    print(json.dumps({"version": 1, **document}, indent=2, allow_nan=False))

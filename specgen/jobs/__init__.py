@@ -1,0 +1,1 @@
+"""Recipes to jobs, and jobs to the files and launches behind them."""

@@ -1,0 +1,120 @@
+"""A model config, alone or with a job, as the launches that it stands for."""
+
+from __future__ import annotations
+
+import re
+
+from specgen.jobs.job import Job
+from specgen.jobs.wiring import Wiring, uses_model_args
+from specgen.launch import Framework, Launch, Setting, World
+from specgen.load.model_config import ModelConfig, argument
+from specgen.load.nodes import MapNode, Scalar, is_null
+from specgen.wording import plural
+
+NO_SIZE = World(None, "no job uses this file; give --nodes and --gpus-per-node")
+
+
+def job_arguments(job: Job, config: ModelConfig, block: str, driver: bool) -> dict[str, Setting]:
+    """The config's arguments under the recipe's overrides."""
+    args = config.arguments(block, driver=driver)
+    for flag, node in job.args.items():
+        if is_null(node):
+            args.pop(flag, None)
+        else:
+            args[flag] = argument(node)
+    return args
+
+
+def config_launches(config: ModelConfig, world: World = NO_SIZE) -> list[Launch]:
+    """The launches of a config that no job runs."""
+    nodes = world.size // world.per_node if world.size and world.per_node else 1
+    return [
+        _launch(config, block, config.arguments(block, driver=True), None)._replace(
+            world=_own_world(config, block, nodes) or world
+        )
+        for block in config.blocks or ["MODEL_ARGS"]
+    ]
+
+
+def job_launches(job: Job, wiring: Wiring, config: ModelConfig, driver: bool) -> list[Launch]:
+    script = job.template("script")
+    launches = []
+    for block in config.blocks or ["MODEL_ARGS"]:
+        launch = _launch(config, block, job_arguments(job, config, block, driver), wiring.entry)
+        own_world = _own_world(config, block, job.nodes) if driver else None
+        launch = launch._replace(world=own_world or _world(job, wiring), platform=job.platform)
+        if script and not driver:
+            launch = _beside_script(launch, script, uses_model_args(job))
+        launches.append(launch)
+    return launches
+
+
+def _launch(config: ModelConfig, block: str, args: dict[str, Setting], entry: str | None) -> Launch:
+    place = config.root.keys.get(block, config.root)
+    before = config.root.get("BEFORE_SCRIPT")
+    env = config.env
+    if isinstance(before, Scalar):
+        env |= _assigned(before, "BEFORE_SCRIPT")
+    return Launch(
+        framework=_framework(config, args, entry),
+        span=place.span,
+        world=NO_SIZE,
+        args=args,
+        env=env,
+        entry=entry,
+        mode=config.mode,
+        label=block if len(config.blocks) > 1 else "",
+    )
+
+
+def _beside_script(launch: Launch, script: Scalar, passes_args: bool) -> Launch:
+    """A recipe's own script may set variables, and flags beside `{model_args}`."""
+    commands = script.text.replace("\\\n", " ").splitlines() if passes_args else []
+    beside = " ".join(command for command in commands if "{model_args}" in command)
+    added = {
+        flag: Setting((), script.span, "the job's script passes it")
+        for flag in re.findall(r"(?<= )--[a-z][\w-]*", re.split(r"\.py\b", beside)[-1])
+    }
+    env = {**launch.env, **_assigned(script, "the job's script")}
+    return launch._replace(args={**launch.args, **added}, env=env)
+
+
+def _assigned(script: Scalar, where: str) -> dict[str, Setting]:
+    names = re.findall(r"\b([A-Z][A-Z0-9_]*)=", script.text)
+    return {name: Setting((), script.span, f"{where} sets it") for name in names}
+
+
+def _framework(config: ModelConfig, args: dict[str, Setting], entry: str | None) -> Framework:
+    if config.root.text("FRAMEWORK") == "other":
+        return "other"
+    if config.perf:
+        return "perf"
+    dotted = [key for key in args if "." in key and not key.startswith("-")]
+    if "nemo" in (entry or "").lower() or len(dotted) * 2 > len(args):
+        return "nemo"
+    return "megatron"
+
+
+def _world(job: Job, wiring: Wiring) -> World:
+    if wiring.ranks is None:
+        return World(None, "the job does not state how many GPUs it starts")
+    origin = f"{plural(job.nodes, 'node')} x {wiring.ranks}"
+    remarks = [] if job.spec.get("nodes") else ["1 node is the default"]
+    if remarks := [*remarks, *filter(None, [wiring.ranks_origin])]:
+        origin += f" ({'; '.join(remarks)})"
+    return World(job.nodes * wiring.ranks, origin, wiring.ranks_span, wiring.ranks)
+
+
+def _own_world(config: ModelConfig, block: str, nodes: int) -> World | None:
+    """The size, where the config itself sets GPUS_PER_NODE for this block or for all."""
+    sections: tuple[MapNode, ...] = (
+        config.root.mapping("MODEL_ENV_VARS").mapping(block),
+        config.root.mapping("ENV_VARS"),
+    )
+    for section in sections:
+        if (text := section.text("GPUS_PER_NODE")) is not None:
+            if not re.fullmatch("[1-9][0-9]{0,5}", text):
+                return World(None, f"GPUS_PER_NODE is {text}")
+            origin = f"{plural(nodes, 'node')} x GPUS_PER_NODE {text}"
+            return World(nodes * int(text), origin, section.values["GPUS_PER_NODE"].span, int(text))
+    return None

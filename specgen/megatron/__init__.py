@@ -1,0 +1,1 @@
+"""What each Megatron Core release accepts, checked on a Launch."""

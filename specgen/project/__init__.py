@@ -1,0 +1,1 @@
+"""Which folder is the project, and what its specgen.yaml says."""

@@ -1,0 +1,61 @@
+"""Finds the project around a folder."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.load.nodes import Document
+from specgen.load.yaml_io import read_yaml
+from specgen.project.settings import FILE_NAMES, Settings, load_settings
+
+_CHECKOUT_MARKS = {"megatron-lm": "tests/test_utils/recipes", "verl": "verl/trainer"}
+
+
+class Project(NamedTuple):
+    root: Path
+    settings: Settings
+    found: bool
+    """False where nothing marks a project, and `root` is just the working folder."""
+
+    def relative(self, path: str | Path) -> str:
+        """A path given on the command line, as output shows it: relative to the project."""
+        shown = os.path.relpath(path, self.root)
+        if shown.startswith(".."):
+            shown = os.path.relpath(os.path.realpath(path), self.root)
+        return os.path.abspath(path) if shown.startswith("../..") else shown
+
+    def read_yaml(self, path: str) -> Document:
+        return read_yaml(self.root / path, path)
+
+    def exists(self, path: str) -> bool:
+        return os.path.isfile(os.path.join(self.root, path))
+
+    def glob(self, *patterns: str) -> list[str]:
+        """The files that match, sorted, relative to the project. `**` spans folders."""
+        from glob import iglob
+
+        found = (p for each in patterns for p in iglob(each, root_dir=self.root, recursive=True))
+        return sorted({os.path.normpath(path) for path in found if self.exists(path)})
+
+
+def find_root(start: Path) -> Path | None:
+    """The nearest folder upwards with a specgen.yaml, else a Megatron-LM or verl checkout."""
+    folders = [start.resolve(), *start.resolve().parents]
+    configured = (f for f in folders if any(os.path.isfile(f / name) for name in FILE_NAMES))
+    return next(configured, None) or next((f for f in folders if _preset(f)), None)
+
+
+def find_project(start: Path) -> Project:
+    root = find_root(start)
+    return open_project(root) if root else open_project(start.resolve())._replace(found=False)
+
+
+def open_project(root: Path) -> Project:
+    """The project whose top folder is `root`."""
+    return Project(root, load_settings(root, _preset(root)), found=True)
+
+
+def _preset(folder: Path) -> str | None:
+    return next((n for n, mark in _CHECKOUT_MARKS.items() if os.path.isdir(folder / mark)), None)

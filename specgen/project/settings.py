@@ -1,0 +1,119 @@
+"""specgen.yaml. Keys that one command alone needs are read by that command, from `root`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.diagnostics import InvalidInput
+from specgen.load.nodes import Document, MapNode, is_null, is_on
+from specgen.load.yaml_io import read_yaml
+
+FILE_NAMES = ("specgen.yaml", "specgen.yml")
+
+
+class Scopes(NamedTuple):
+    known: tuple[str, ...] | None
+    disabled: tuple[str, ...]
+    aliases: Mapping[str, str]
+
+    def canonical(self, scope: str) -> str:
+        return self.aliases.get(scope, scope)
+
+    def is_disabled(self, scope: str) -> bool:
+        names = {scope, self.canonical(scope)}
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self.disabled)
+
+
+class Settings(NamedTuple):
+    """A vocabulary of None is open."""
+
+    root: MapNode
+    """All keys, the preset's under the project's own, already checked against the schema."""
+    document: Document | None
+    recipes: tuple[str, ...]
+    model_config: str
+    golden: str
+    driver: bool
+    """Jobs go through Megatron-LM's recipe parser and shell drivers."""
+    container_only: bool
+    scopes: Scopes
+    platforms: tuple[str, ...] | None
+    environments: tuple[str, ...] | None
+    cadences: tuple[str, ...] | None
+    severities: Mapping[str, str]
+
+
+def load_settings(folder: Path, detected_preset: str | None) -> Settings:
+    document = _own_document(folder)
+    own = document.root if document and isinstance(document.root, MapNode) else None
+    root = MapNode(FILE_NAMES[0])
+    preset = (own and own.text("preset")) or detected_preset
+    if preset and preset != "none":
+        path = Path(__file__).parent / "presets" / f"{preset}.yaml"
+        layer = read_yaml(path, f"<{preset} preset>").root
+        assert isinstance(layer, MapNode)
+        _overlay(root, layer)
+    if own:
+        _overlay(root, own)
+    return _settings(root, document)
+
+
+def _own_document(folder: Path) -> Document | None:
+    name = next((name for name in FILE_NAMES if (folder / name).is_file()), None)
+    if name is None:
+        return None
+    document = read_yaml(folder / name, name)
+    if not is_null(document.root):
+        from specgen.load.schema import check_shape
+
+        # An unread key here would silently leave a check or a limit out of force.
+        if found := check_shape(document, "specgen"):
+            raise InvalidInput([diagnostic._replace(severity="error") for diagnostic in found])
+    return document
+
+
+def _overlay(base: MapNode, layer: MapNode) -> None:
+    for key, value in layer.values.items():
+        below = base.values.get(key)
+        if isinstance(below, MapNode) and isinstance(value, MapNode):
+            _overlay(below, value)
+        else:
+            base.values[key], base.keys[key] = value, layer.keys[key]
+
+
+def _settings(root: MapNode, document: Document | None) -> Settings:
+    scopes = root.mapping("scopes")
+    recipes = _vocabulary(root, "recipes")
+    return Settings(
+        root=root,
+        document=document,
+        recipes=("test_cases/recipes/**/*.yaml", "test_cases/recipes/**/*.yml")
+        if recipes is None
+        else recipes,
+        model_config=root.text("model_config")
+        or "test_cases/{model}/{test_case}/model_config.yaml",
+        golden=root.text("golden")
+        or "golden_values/{model}/{test_case}/{environment}_{platforms}.json",
+        driver=root.text("driver") == "megatron-lm",
+        container_only=is_on(root.text("container_only")),
+        scopes=Scopes(
+            _vocabulary(scopes, "known"),
+            scopes.texts("disabled"),
+            _texts(scopes.mapping("aliases")),
+        ),
+        platforms=_vocabulary(root, "platforms"),
+        environments=_vocabulary(root, "environments"),
+        cadences=_vocabulary(root, "cadences"),
+        severities=_texts(root.mapping("rules")),
+    )
+
+
+def _vocabulary(node: MapNode, key: str) -> tuple[str, ...] | None:
+    return node.texts(key) if node.get(key) else None
+
+
+def _texts(node: MapNode) -> dict[str, str]:
+    return {key: text for key in node.values if (text := node.text(key))}

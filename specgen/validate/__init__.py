@@ -1,0 +1,1 @@
+"""Runs every rule over a project and reports the findings."""
