@@ -1,0 +1,12 @@
+# yaml-language-server: $schema=schemas/specgen.schema.json
+megatron: "0.20"
+scopes:
+  known: [mr, nightly]
+  disabled: ["*-broken", flaky]
+platforms: [dgx_a100, dgx_h100, cpu]
+environments: [dev, lts]
+
+runners:
+  ubuntu-latest: {gpus: 0, platforms: [cpu]}
+  a100x8: {gpus: 8, platforms: [dgx_a100], labels: [self-hosted, a100]}
+  h100x8: {gpus: 8, nodes: 2, platforms: [dgx_h100], labels: [self-hosted, h100]}
