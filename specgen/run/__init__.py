@@ -1,0 +1,1 @@
+"""Runs jobs on this machine or on Slurm, and keeps the results folder."""
