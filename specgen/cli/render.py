@@ -1,7 +1,9 @@
-"""`specgen render`."""
+"""`specgen render`, and the options that shape a script, which `run` takes too."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,40 @@ import click
 
 from specgen.cli.options import Choice, open_suite, say, selected_jobs, selection_options
 from specgen.render.folder import stale_files, write_scripts
+from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer, ScriptOptions
-from specgen.wording import plural
+from specgen.wording import plural, printable
+
+_SWITCHES = {
+    "lightweight": "Set ENABLE_LIGHTWEIGHT_MODE: a few steps, no comparison.",
+    "record_checkpoints": "Set RECORD_CHECKPOINTS.",
+    "with_setup": "Run `script_setup` before the script.",
+    "allow_host": "Let container-only jobs start outside a container.",
+}
+
+
+def script_options(function: Callable[..., int]) -> Callable[..., int]:
+    """Adds --repeat, as an override in `choice`, and the switches, passed as `script`.
+
+    It goes below `selection_options`.
+    """
+
+    @wraps(function)
+    def command(choice: Choice, repeat: int | None, **options: Any) -> int:
+        asked = {"n_repeat": str(repeat)} if repeat else {}
+        choice = choice._replace(overrides={"n_repeat": "1", **choice.overrides, **asked})
+        script = ScriptOptions(**{name: options.pop(name) for name in _SWITCHES})
+        return function(choice=choice, script=script, **options)
+
+    decorated: Callable[..., int] = command
+    for name, text in reversed(_SWITCHES.items()):
+        decorated = click.option("--" + name.replace("_", "-"), is_flag=True, help=text)(decorated)
+    return click.option(
+        "--repeat",
+        type=click.IntRange(1),
+        metavar="N",
+        help="The value of {n_repeat}.  [default: 1]",
+    )(decorated)
 
 
 @click.command("render")
@@ -21,24 +55,21 @@ from specgen.wording import plural
     metavar="DIR",
     help="Write one script per job here.",
 )
+@click.option(
+    "--target",
+    type=click.Choice(["bash", "slurm"]),
+    default="bash",
+    show_default=True,
+    help="Write JOB.sh to start directly, or JOB.sbatch to submit.",
+)
 @selection_options
-@click.option(
-    "--repeat", type=click.IntRange(1), metavar="N", help="The value of {n_repeat}.  [default: 1]"
-)
-@click.option(
-    "--lightweight", is_flag=True, help="Set ENABLE_LIGHTWEIGHT_MODE: a few steps, no comparison."
-)
-@click.option("--record-checkpoints", is_flag=True, help="Set RECORD_CHECKPOINTS.")
-@click.option("--with-setup", is_flag=True, help="Run `script_setup` before the script.")
-@click.option(
-    "--allow-host", is_flag=True, help="Let container-only jobs start outside a container."
-)
+@script_options
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if DIR is stale.")
 @click.option(
     "--prune", is_flag=True, help="Delete scripts in DIR that were rendered for other jobs."
 )
 def command(
-    out: Path, choice: Choice, repeat: int | None, check: bool, prune: bool, **switches: Any
+    out: Path, target: str, choice: Choice, script: ScriptOptions, check: bool, prune: bool
 ) -> int:
     """Write an executable launch script for each job.
 
@@ -46,28 +77,19 @@ def command(
     Examples:
       specgen render --scope mr --out scripts
       specgen render --scope mr --out scripts --check
+      specgen render --scope nightly --target slurm --out scripts
     """
-    overrides = {
-        "n_repeat": "1",
-        **choice.overrides,
-        **({"n_repeat": str(repeat)} if repeat else {}),
-    }
-    suite = open_suite(choice._replace(overrides=overrides))
+    suite = open_suite(choice)
     jobs = selected_jobs(suite, choice)
     if not jobs:
         return 1
-    renderer = Renderer(suite, ScriptOptions(**switches))
-    scripts = {f"{job.id}.sh": renderer.bash(job) for job in jobs}
+    renderer = Renderer(suite, script)
+    if target == "slurm":
+        scripts = {f"{job.id}.sbatch": sbatch_script(renderer, job) for job in jobs}
+    else:
+        scripts = {f"{job.id}.sh": renderer.bash(job) for job in jobs}
     if check:
-        stale = stale_files(out, scripts)
-        for name, state in stale.items():
-            print(f"{out / name}: {state}")
-        say(
-            f"{plural(len(stale), 'script')} stale"
-            if stale
-            else f"{plural(len(scripts), 'script')} up to date"
-        )
-        return int(bool(stale))
+        return _check(out, scripts)
     left_over = write_scripts(out, scripts, prune=prune)
     say(f"rendered {plural(len(scripts), 'script')} in {out}")
     if left_over:
@@ -80,8 +102,19 @@ def command(
     if suite.project.settings.container_only:
         guard = (
             "will start anywhere"
-            if switches["allow_host"]
+            if script.allow_host
             else "refuse to start outside one unless SPECGEN_ALLOW_HOST=1"
         )
         say(f"note: these jobs assume a throw-away container (they delete ~/.netrc), and {guard}")
     return 0
+
+
+def _check(out: Path, scripts: Mapping[str, str]) -> int:
+    stale = stale_files(out, scripts)
+    for name, state in stale.items():
+        print(printable(f"{out / name}: {state}"))
+    if stale:
+        say(f"{plural(len(stale), 'script')} stale")
+    else:
+        say(f"{plural(len(scripts), 'script')} up to date")
+    return int(bool(stale))

@@ -92,9 +92,14 @@ class Renderer:
 
     def render(self, name: str, variables: dict[str, Any]) -> str:
         try:
-            return self._jinja.get_template(name).render(variables)
+            text = self._jinja.get_template(name).render(variables)
         except Exception as error:  # A project's template can raise anything.
             raise SpecgenError(f"the template fails: {error}", self._place(error, name)) from None
+        if "\0" in text:
+            job = variables["job"]
+            message = f"the script of job {job['id']} holds a NUL character, which bash cannot read"
+            raise SpecgenError(message, Span(job["recipe"]), rule="invalid-shape")
+        return text
 
     def _place(self, error: Exception, name: str) -> Span:
         import traceback

@@ -1,0 +1,132 @@
+"""One job as an sbatch script, from the `slurm` settings."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from specgen.diagnostics import Span, SpecgenError
+from specgen.jobs.job import Job
+from specgen.load.nodes import Scalar, elements
+from specgen.render.launcher import OWN_FOLDER, filled, launcher_words, placeholders, start_command
+from specgen.render.script import Renderer
+from specgen.suite import Suite
+from specgen.wording import printable
+
+
+class Site:
+    """The `slurm` settings as they hold for one job."""
+
+    def __init__(self, suite: Suite, job: Job) -> None:
+        self._general = suite.project.settings.root.mapping("slurm")
+        self._own = self._general.mapping("platforms").mapping(job.platform or "")
+        self._values = placeholders(suite, job)
+
+    def placed(self, key: str) -> list[tuple[str, Span]]:
+        node = (self._own if key in self._own.values else self._general).get(key)
+        items = (item for item in elements(node) if isinstance(item, Scalar) and item.text)
+        return [(filled(item, self._values), item.span) for item in items]
+
+    def texts(self, key: str) -> list[str]:
+        return [text for text, _ in self.placed(key)]
+
+    def text(self, key: str) -> str | None:
+        return next(iter(self.texts(key)), None)
+
+
+def is_contained(suite: Suite, job: Job) -> bool:
+    """Whether Slurm would start the job in a container."""
+    return bool(Site(suite, job).text("image") or launcher_words(suite, job))
+
+
+def sbatch_script(renderer: Renderer, job: Job) -> str:
+    suite = renderer.suite
+    site = Site(suite, job)
+    script = renderer.bash(job).removesuffix("\n")
+    launcher = [] if site.text("image") else launcher_words(suite, job)
+    start = start_command(launcher, contained=is_contained(suite, job))
+    delimiter = "SPECGEN_END"
+    while delimiter in script or delimiter in start:
+        delimiter += "_" * len(delimiter)
+    options = [word for text in site.texts("srun_options") for word in _option_words(text)]
+    variables = {
+        "directives": _directives(suite, job, site),
+        "master_addr": site.text("master_addr") if job.nodes > 1 else "127.0.0.1",
+        "srun_options": [*_container_options(suite, job, site), *options],
+        "script": script,
+        "start": start,
+        "delimiter": delimiter,
+        "own_folder": OWN_FOLDER,
+    }
+    return renderer.render("job.sbatch.j2", renderer.variables(job) | variables)
+
+
+def _directives(suite: Suite, job: Job, site: Site) -> list[str]:
+    extra = site.placed("directives")
+    gpus, ranks = suite.gpus_started(job), suite.wiring(job).ranks or 1
+    own = [
+        f"--job-name={job.id}",
+        f"--nodes={job.nodes}",
+        "--ntasks-per-node=1",
+        f"--time={-(-job.time_limit // 60)}",
+        "--no-requeue",
+    ]
+    # Slurm adds up, or refuses, two requests for GPUs.
+    if gpus and not any(re.match(r"--gres[= ]|--gpus|-G", text) for text, _ in extra):
+        own.append(f"--gres=gpu:{gpus}")
+    if not gpus and ranks > 1:
+        own.append(f"--cpus-per-task={ranks}")
+    named = [
+        (f"--{key}={text}", span)
+        for key in ("account", "partition")
+        for text, span in site.placed(key)
+    ]
+    return own + [_directive(text, span) for text, span in [*named, *extra]]
+
+
+def _option_words(option: str) -> list[str]:
+    """`--name=value` is one word whatever the value holds; `-n value` is two."""
+    return [option] if re.match(r"[^\s=]+=", option) else option.split(None, 1)
+
+
+def _directive(option: str, span: Span) -> str:
+    """sbatch has its own quoting: unquoted, a space is an error and `#` cuts the value short."""
+    parts = re.fullmatch(r"(--?[A-Za-z0-9][\w:.,-]*)(?:(=| +)(.*))?", option.strip(" "), re.ASCII)
+    if parts is None or printable(option) != option:
+        message = f"{option!r} cannot be written on an #SBATCH line"
+        raise SpecgenError(message, span, hint="write --name=value", rule="invalid-shape")
+    name, joint, value = parts.groups("")
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        value = value[1:-1]
+    if not re.fullmatch(r"[\w@%+=:,./-]*", value):
+        value = '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
+    return name + joint[:1] + value
+
+
+def _container_options(suite: Suite, job: Job, site: Site) -> list[str]:
+    image = site.text("image")
+    if image is None:
+        return []
+    mounts = ["$OUTPUT_PATH:$OUTPUT_PATH", *_artifact_mounts(job, site), *site.texts("mounts")]
+    options = [f"--container-image={image}", "--no-container-mount-home"]
+    if suite.project.settings.container_only:
+        # These jobs edit files in place, so they get the image's copy and not the checkout.
+        options.append("--container-writable")
+    else:
+        mounts.insert(0, "$PWD:$PWD")
+        options.append("--container-workdir=$PWD")
+    return [*options, "--container-mounts=" + ",".join(mounts)]
+
+
+def _artifact_mounts(job: Job, site: Site) -> list[str]:
+    folder, span, mounts = site.text("artifacts"), job.origin("artifacts"), []
+    artifacts = job.spec.get("artifacts")
+    for target, name in artifacts.items() if isinstance(artifacts, dict) else ():
+        if not folder and not name.startswith("/"):
+            hint = "set `slurm.artifacts` in specgen.yaml to the folder that holds it"
+            raise SpecgenError(f"nothing says where the artifact {name} is", span, hint=hint)
+        if re.search("[,:]", name + target):
+            message = f"{name} cannot be mounted at {target}: pyxis splits mounts at `,` and `:`"
+            raise SpecgenError(message, span, rule="invalid-shape")
+        mounts.append(f"{posixpath.join(folder or '', name)}:{target}")
+    return mounts
