@@ -1,0 +1,1 @@
+"""Golden values: reading results, comparing them, and keeping the goldens current."""
