@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import subprocess
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from specgen.diagnostics import SpecgenError
 
 
 class GitError(SpecgenError):
     """git refused, or is not installed."""
+
+
+class Entry(NamedTuple):
+    """A file in a commit. The path is relative to the repository's top folder."""
+
+    path: str
+    blob: str
+    link: bool
 
 
 def run(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
@@ -53,6 +64,60 @@ def tracked_files(root: Path, *patterns: str) -> list[str]:
 def show(root: Path, commit: str, path: str) -> bytes:
     """The content at `commit` of a file given relative to `root`."""
     return run(root, "cat-file", "blob", f"{commit}:./{path}")
+
+
+def prefix(root: Path) -> str:
+    """Where `root` lies in its repository: empty at the top, else with a closing slash."""
+    return os.fsdecode(run(root, "rev-parse", "--show-prefix")).removesuffix("\n")
+
+
+def merge_base(root: Path, revision: str) -> str:
+    """The commit at which HEAD left `revision`."""
+    commit = resolve(root, revision)
+    try:
+        return run(root, "merge-base", commit, "HEAD").decode().strip()
+    except GitError:
+        hint = DEEPEN if is_shallow(root) else "name a revision of this branch's history"
+        raise GitError(f"git finds no common ancestor of {revision} and HEAD", hint=hint) from None
+
+
+def changed_files(root: Path, commit: str) -> list[str]:
+    """Tracked files that differ from `commit`, relative to `root`. A rename gives both names."""
+    switches = ("--name-only", "--no-renames", "--no-relative", "--ignore-submodules=dirty")
+    inside = prefix(root)
+    return [
+        path.removeprefix(inside) if path.startswith(inside) else posixpath.relpath(path, inside)
+        for path in paths(root, "diff", "-z", *switches, commit, "--")
+    ]
+
+
+def untracked_files(root: Path) -> list[str]:
+    """Files under `root` that git neither tracks nor ignores."""
+    return paths(root, "ls-files", "-z", "--others", "--exclude-standard")
+
+
+def entries(root: Path, commit: str) -> list[Entry]:
+    """Every file of the repository at `commit`, without those of submodules."""
+    found = []
+    for line in paths(root, "ls-tree", "-z", "-r", "--full-tree", commit):
+        about, _, path = line.partition("\t")
+        mode, kind, blob = about.split()
+        if kind == "blob":
+            found.append(Entry(path, blob, link=mode == "120000"))
+    return found
+
+
+def contents(root: Path, files: Sequence[Entry]) -> Iterator[bytes]:
+    """The content of each file, from one git process."""
+    asked = "".join(f"{file.blob}\n" for file in files)
+    output, position = run(root, "cat-file", "--batch", stdin=asked.encode()), 0
+    for file in files:
+        start = output.index(b"\n", position) + 1
+        size = output[position:start].split()[-1]
+        if not size.isdigit():
+            raise GitError(f"git has no content for {file.path}", hint="run `git fetch`")
+        position = start + int(size) + 1
+        yield output[start : position - 1]
 
 
 DEEPEN = (

@@ -1,0 +1,1 @@
+"""The suite at a past revision, against the work tree."""

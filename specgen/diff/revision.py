@@ -1,0 +1,70 @@
+"""The suite as it was at a commit. Nothing in the work tree or the index is touched."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from specgen import git
+from specgen.diagnostics import SpecgenError
+from specgen.project.project import Project, open_project
+from specgen.suite import Suite
+
+
+class UnreadablePast(SpecgenError):
+    """The settings at the commit are invalid, so its jobs are unknown."""
+
+
+@contextmanager
+def past_suite(present: Suite, commit: str, overrides: Mapping[str, str]) -> Iterator[Suite]:
+    """The suite can be asked about model configs only inside the block."""
+    root = present.project.root
+    with tempfile.TemporaryDirectory(prefix="specgen-") as scratch:
+        top = Path(scratch).resolve()
+        _export(root, commit, _suffixes(present), top)
+        try:
+            project = open_project(top / git.prefix(root))
+            suite = Suite(project, overrides, release=_release(project, present))
+        except SpecgenError as error:
+            # Without its span, because an excerpt would show today's line.
+            raise UnreadablePast(f"cannot read the suite at {commit[:12]}: {error}") from None
+        yield suite
+
+
+def _suffixes(suite: Suite) -> tuple[str, ...]:
+    """Only recipes, configs and settings are needed. A checkout's goldens and code are large."""
+    named = [*suite.recipes, suite.project.settings.model_config]
+    named += {job.text("model_config") or "" for job in suite.jobs}
+    return tuple({".yaml", ".yml", *(posixpath.splitext(path)[1] for path in named)} - {""})
+
+
+def _release(past: Project, present: Suite) -> str | None:
+    """Pins are not exported, so `drop_invalid` goes by today's unless the settings state one."""
+    drops = present.dropped or any("drop_invalid" in job.spec for job in present.jobs)
+    if past.settings.root.text("megatron") or not drops:
+        return None
+    from specgen.megatron.releases import project_release
+
+    return f"0.{project_release(present.project).release}"
+
+
+def _export(root: Path, commit: str, suffixes: tuple[str, ...], top: Path) -> None:
+    files = [
+        entry
+        for entry in git.entries(root, commit)
+        if (entry.link or entry.path.endswith(suffixes))
+        and {"", ".."}.isdisjoint(entry.path.split("/"))
+    ]
+    # Folders first and links last, so that nothing is written through a link.
+    for folder in {posixpath.dirname(file.path) for file in files}:
+        (top / folder).mkdir(parents=True, exist_ok=True)
+    files.sort(key=lambda file: file.link)
+    for file, content in zip(files, git.contents(root, files), strict=True):
+        if file.link:
+            (top / file.path).symlink_to(os.fsdecode(content))
+        else:
+            (top / file.path).write_bytes(content)

@@ -1,0 +1,1 @@
+"""Picks the jobs that a change needs, and packs them on runners."""

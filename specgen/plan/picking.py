@@ -1,0 +1,134 @@
+"""Labels and changed paths to jobs, each with its reason and its cost."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from specgen.diff.facts import gpus_per_node
+from specgen.jobs.job import Job
+from specgen.jobs.selection import Selection, select, unmatched
+from specgen.plan.changes import Affected, affected_by, affected_since
+from specgen.plan.groups import Groups, read_groups
+from specgen.suite import Suite
+from specgen.wording import nearest
+
+
+class Triggers(NamedTuple):
+    """What a pull request brings. With none of them, every selected job is picked."""
+
+    labels: Sequence[str] = ()
+    changed: Sequence[str] = ()
+    changed_since: str | None = None
+
+    @property
+    def given(self) -> bool:
+        return bool(self.labels or self.changed) or self.changed_since is not None
+
+
+class Pick(NamedTuple):
+    job: Job
+    reason: str
+    seconds: int
+    """An estimate: a past run's, else the time limit."""
+    gpus: int
+    """Per node, as really started."""
+
+    @property
+    def gpu_seconds(self) -> int:
+        return self.job.nodes * self.gpus * self.seconds
+
+
+class Picker:
+    """Decides once what the triggers pick. Then it can say why for any job."""
+
+    def __init__(self, suite: Suite, triggers: Triggers, overrides: Mapping[str, str]) -> None:
+        self.suite, self.triggers = suite, triggers
+        self.groups: Groups = read_groups(suite.project.settings)
+        self.notes: list[str] = []
+        """What the user should hear, whatever is picked."""
+        self.spared: set[str] = set()
+        self._reasons: dict[str, str] = {}
+        self._members: dict[str, list[Job]] = {}
+        self._asked_for: set[str] = set()
+        self._everything = None if triggers.given else "selected"
+        for label in self.groups.split(triggers.labels):
+            self._take_label(label)
+        if triggers.changed:
+            self._take(affected_by(suite, self.groups, triggers.changed))
+        if triggers.changed_since is not None:
+            self._take(affected_since(suite, self.groups, triggers.changed_since, overrides))
+
+    def members(self, name: str) -> list[Job]:
+        """A group's jobs. They include disabled ones only if its `select` asks for those."""
+        if name not in self._members:
+            scopes = self.suite.project.settings.scopes
+            self._members[name] = select(self.suite.jobs, self.groups.by_name[name].select, scopes)
+        return self._members[name]
+
+    def reason(self, job: Job) -> str | None:
+        """Why the triggers pick the job, whatever the selection options say."""
+        return self._reasons.get(job.id, self._everything)
+
+    def picked(self, filters: Selection) -> list[tuple[Job, str]]:
+        """The jobs and their reasons, in the suite's order."""
+        scopes = self.suite.project.settings.scopes
+        allowed = self._asked_for.union(job.id for job in select(self.suite.jobs, filters, scopes))
+        return [
+            (job, reason)
+            for job in select(self.suite.jobs, filters, scopes, include_disabled=True)
+            if job.id in allowed and (reason := self.reason(job))
+        ]
+
+    def _take_label(self, label: str) -> None:
+        if label not in self.groups.labels and (meant := nearest(label, self.groups.labels, 0.85)):
+            self.notes.append(f"the label {label!r} is ignored; did you mean {meant!r}?")
+        for name in self.groups.labels.get(label, ()):
+            self._take_group(name, f"label {label}" + f" (group {name})" * (name != label))
+
+    def _take(self, affected: Affected) -> None:
+        self._reasons = affected.jobs | self._reasons
+        self.spared |= affected.spared
+        for name, path in affected.groups.items():
+            self._take_group(name, f"{path} changed (group {name})")
+        if affected.unclaimed and not self._everything:
+            self._everything = f"{affected.unclaimed[0]} changed, which nothing claims"
+
+    def _take_group(self, name: str, reason: str) -> None:
+        if name not in self._members:
+            scopes = self.suite.project.settings.scopes
+            faults = unmatched(self.suite.jobs, self.groups.by_name[name].select, scopes)
+            if not self.members(name) and not faults:
+                faults = ["it selects no enabled job"]
+            self.notes += [f"group {name}: {fault}" for fault in faults]
+        for job in self.members(name):
+            self._reasons.setdefault(job.id, reason)
+            self._asked_for.add(job.id)
+
+
+def estimate(suite: Suite, job: Job, reason: str, durations: Mapping[str, float]) -> Pick:
+    seconds = max(1, math.ceil(durations.get(job.id, job.time_limit)))
+    return Pick(job, reason, seconds, gpus_per_node(suite, job))
+
+
+def gpu_hours(picks: Iterable[Pick]) -> float:
+    return sum(pick.gpu_seconds for pick in picks) / 3600
+
+
+def split_evenly(picks: Sequence[Pick], count: int) -> list[list[Pick]]:
+    """At most `count` shares of about equal duration, none empty, each in the given order.
+
+    The split depends on ids and durations alone, so separate processes agree on it.
+    """
+    loads = [(0, share) for share in range(min(count, len(picks)))]
+    share_of = {}
+    for pick in sorted(picks, key=lambda pick: (-pick.seconds, -pick.gpu_seconds, pick.job.id)):
+        load, share = loads[0]
+        share_of[pick.job.id] = share
+        heapq.heapreplace(loads, (load + pick.seconds, share))
+    shares: list[list[Pick]] = [[] for _ in loads]
+    for pick in picks:
+        shares[share_of[pick.job.id]].append(pick)
+    return shares
