@@ -62,10 +62,11 @@ class Picker:
             self._take(affected_since(suite, self.groups, triggers.changed_since, overrides))
 
     def members(self, name: str) -> list[Job]:
-        """A group's jobs. They include disabled ones only if its `select` asks for those."""
+        """A group's jobs, the disabled ones included."""
         if name not in self._members:
             scopes = self.suite.project.settings.scopes
-            self._members[name] = select(self.suite.jobs, self.groups.by_name[name].select, scopes)
+            filters = self.groups.by_name[name].select
+            self._members[name] = select(self.suite.jobs, filters, scopes, include_disabled=True)
         return self._members[name]
 
     def reason(self, job: Job) -> str | None:
@@ -97,15 +98,16 @@ class Picker:
             self._everything = f"{affected.unclaimed[0]} changed, which nothing claims"
 
     def _take_group(self, name: str, reason: str) -> None:
-        if name not in self._members:
-            scopes = self.suite.project.settings.scopes
-            faults = unmatched(self.suite.jobs, self.groups.by_name[name].select, scopes)
-            if not self.members(name) and not faults:
-                faults = ["it selects no enabled job"]
-            self.notes += [f"group {name}: {fault}" for fault in faults]
+        if name in self._members:
+            return
+        jobs, scopes = self.suite.jobs, self.suite.project.settings.scopes
+        filters = self.groups.by_name[name].select
+        asked_for = select(jobs, filters, scopes)
+        faults = unmatched(jobs, filters, scopes) or ["it selects no enabled job"] * (not asked_for)
+        self.notes += [f"group {name}: {fault}" for fault in faults]
+        self._asked_for.update(job.id for job in asked_for)
         for job in self.members(name):
             self._reasons.setdefault(job.id, reason)
-            self._asked_for.add(job.id)
 
 
 def estimate(suite: Suite, job: Job, reason: str, durations: Mapping[str, float]) -> Pick:

@@ -1,0 +1,84 @@
+"""`specgen plan`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from specgen.cli.options import (
+    Choice,
+    format_option,
+    open_suite,
+    print_json,
+    say,
+    selection_options,
+)
+from specgen.cli.plan_options import Request, picked_jobs, plan_options
+from specgen.plan.report import answers_text, cost, plan_document, plan_text
+from specgen.plan.runners import MOST_GPUS, Runner, read_runners, too_large
+from specgen.plan.schedule import packed
+from specgen.plan.why import explain
+from specgen.terminal import painter
+from specgen.wording import listing, plural
+
+
+@click.command("plan")
+@plan_options
+@selection_options
+@click.option(
+    "--gpus",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Pack on N GPUs per node.  [default: the best of `runners`]",
+)
+@click.option(
+    "--nodes", type=click.IntRange(1), metavar="N", help="With --gpus, pack on N such nodes."
+)
+@click.option("--why", metavar="JOB", help="Say why this job or test case is picked or left out.")
+@format_option("text", "json")
+def command(
+    request: Request,
+    choice: Choice,
+    gpus: int | None,
+    nodes: int | None,
+    why: str | None,
+    output_format: str,
+) -> int:
+    """Pick the jobs that a change needs, and pack them on GPUs.
+
+    \b
+    Examples:
+      specgen plan --changed-since origin/main
+      specgen plan --label ci-core --label ci-e2e --gpus 4
+      specgen plan --changed-since origin/main --why 'gpt*'
+    """
+    asked = _asked_runner(gpus, nodes)
+    suite = open_suite(choice)
+    picked = picked_jobs(suite, choice, request)
+    if why is not None:
+        answers = explain(picked.picker, choice.filters, picked.picks, why)
+        if output_format == "json":
+            print_json({"jobs": [answer._asdict() for answer in answers]})
+        else:
+            print(answers_text(answers))
+        return 0
+    schedule = packed(picked.picks, read_runners(suite.project.settings), asked)
+    spent = cost(suite, picked.picks, picked.durations)
+    if output_format == "json":
+        print_json(plan_document(schedule, spent))
+    else:
+        print(plan_text(schedule, spent, painter(sys.stdout)))
+    if ids := [each.pick.job.id for each in schedule.unplaced]:
+        say(f"{plural(len(ids), 'job')} cannot fit: {listing(ids, 3)}")
+    return int(picked.failed or bool(schedule.unplaced))
+
+
+def _asked_runner(gpus: int | None, nodes: int | None) -> Runner | None:
+    if gpus is None:
+        if nodes:
+            raise click.UsageError("--nodes needs --gpus")
+        return None
+    if too_large(nodes or 1, gpus):
+        raise click.UsageError(f"that is more than the limit of {MOST_GPUS:,} GPUs")
+    return Runner(None, gpus, nodes or 1)

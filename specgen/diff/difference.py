@@ -1,0 +1,127 @@
+"""Two suites to the jobs that were added, removed and changed, and what they cost."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from specgen.diff.facts import gpus_per_node
+from specgen.diff.fields import Change, Comparer
+from specgen.diff.pairing import Pair, pair_jobs
+from specgen.jobs.job import Job
+from specgen.jobs.selection import Selection, select
+from specgen.suite import Suite
+from specgen.wording import listing
+
+
+class Entry(NamedTuple):
+    """A job that differs."""
+
+    old: Job | None
+    new: Job | None
+    changes: list[Change]
+    stops: str | None
+    """Why it no longer runs where it did."""
+    starts: str | None
+
+    @property
+    def job(self) -> Job:
+        job = self.new or self.old
+        assert job is not None
+        return job
+
+    @property
+    def kind(self) -> str:
+        return "changed" if self.old and self.new else "added" if self.new else "removed"
+
+
+class ScopeHours(NamedTuple):
+    """The GPU-hours of a scope's enabled jobs, by their time limits."""
+
+    scope: str
+    old: float
+    new: float
+
+
+class Difference(NamedTuple):
+    entries: list[Entry]
+    hours: list[ScopeHours]
+    unchecked: Mapping[str, str]
+    """Path to the reason why it could not be compared."""
+    compared: int
+    """How many jobs of either revision were selected."""
+
+
+def compare(past: Suite, present: Suite, filters: Selection) -> Difference:
+    """A job counts if the filters select it in either revision."""
+    chosen_old, chosen_new = _selected(past, filters), _selected(present, filters)
+    # What a recipe held when it was broken is unknown, so its jobs cannot be called added.
+    pairs = [
+        (old, new)
+        for old, new in pair_jobs(past.jobs, present.jobs, present.project.settings.scopes)
+        if (old and old.id in chosen_old) or (new and new.id in chosen_new)
+        if old or (new and new.recipe not in past.broken)
+    ]
+    comparer = Comparer(past, present)
+    dropped = {each.job.id: each.reason.message for each in present.dropped}
+    entries = []
+    for old, new in pairs:
+        changes = comparer.changes(old, new) if old and new else []
+        entry = Entry(old, new, changes, _stops((old, new), dropped), _starts((old, new)))
+        if changes or entry.stops or entry.starts or entry.kind != "changed":
+            entries.append(entry)
+    before = _seconds(past, (old for old, _ in pairs if old and old.id in chosen_old))
+    after = _seconds(present, (new for _, new in pairs if new and new.id in chosen_new))
+    hours = [ScopeHours(s, before[s] / 3600, after[s] / 3600) for s in sorted({*before, *after})]
+    unchecked = {
+        path: f"it cannot be read at the old revision: {found[0].message}"
+        for path, found in past.broken.items()
+    }
+    return Difference(entries, hours, unchecked | comparer.unchecked, len(pairs))
+
+
+def _selected(suite: Suite, filters: Selection) -> set[str]:
+    scopes = suite.project.settings.scopes
+    return {job.id for job in select(suite.jobs, filters, scopes, include_disabled=True)}
+
+
+def _stops(pair: Pair, dropped: Mapping[str, str]) -> str | None:
+    old, new = pair
+    if old is None or old.disabled:
+        return None
+    if new is None:
+        return f"`drop_invalid` drops it: {dropped[old.id]}" if old.id in dropped else "removed"
+    if new.disabled:
+        moved = old.scope != new.scope
+        return f"moved to the disabled scope {new.scope}" if moved else "its scope is now disabled"
+    lost = _cadences_only_of(old, new)
+    return lost and f"no longer in the cadence {lost}"
+
+
+def _starts(pair: Pair) -> str | None:
+    old, new = pair
+    if new is None or new.disabled:
+        return None
+    if old is None:
+        return "added"
+    if old.disabled:
+        moved = old.scope != new.scope
+        return f"moved from the disabled scope {old.scope}" if moved else "its scope is now enabled"
+    gained = _cadences_only_of(new, old)
+    return gained and f"now in the cadence {gained}"
+
+
+def _cadences_only_of(job: Job, other: Job) -> str | None:
+    return listing(c for c in job.spec["cadence"] if c not in other.spec["cadence"]) or None
+
+
+def _seconds(suite: Suite, jobs: Iterable[Job]) -> Counter[str]:
+    """GPU-seconds by scope, with an alias counted under the scope that it stands for."""
+    scopes = suite.project.settings.scopes
+    seconds: Counter[str] = Counter()
+    for job in jobs:
+        if not job.disabled:
+            spent = job.nodes * gpus_per_node(suite, job) * job.time_limit
+            seconds[scopes.canonical(job.scope or "")] += spent
+    return seconds

@@ -1,0 +1,77 @@
+"""Which job of the old revision is which job of the new one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from specgen.jobs.ids import IDENTITY
+from specgen.jobs.job import Job
+from specgen.project.settings import Scopes
+
+Pair = tuple[Job | None, Job | None]
+"""Old and new. An added job has no old one, a removed job no new one."""
+
+_Matcher = Callable[[list[Job], list[Job]], Iterator[tuple[Job, Job]]]
+
+
+def pair_jobs(old: Sequence[Job], new: Sequence[Job], scopes: Scopes) -> list[Pair]:
+    """By id first. An id spells out every axis, so the rest are paired where unambiguous."""
+
+    def place(job: Job) -> Hashable:
+        return tuple(job.text(key) for key in IDENTITY if key != "scope")
+
+    def axes(job: Job) -> Hashable:
+        return tuple((key, job.text(key)) for key in job.variant)
+
+    def scope(job: Job) -> str:
+        return scopes.canonical(job.scope or "")
+
+    rounds: list[tuple[Callable[[Job], Hashable], _Matcher]] = [
+        (lambda job: job.id, _only),
+        (lambda job: (place(job), scope(job), axes(job)), _only),
+        (lambda job: (place(job), axes(job)), _parked),
+        (lambda job: (place(job), scope(job)), _only),
+        (place, _parked),
+    ]
+    earlier: dict[str, Job] = {}
+    gone, come = list(old), list(new)
+    for key, match in rounds:
+        buckets: dict[Hashable, tuple[list[Job], list[Job]]] = defaultdict(lambda: ([], []))
+        for side, jobs in enumerate((gone, come)):
+            for job in jobs:
+                buckets[key(job)][side].append(job)
+        found = {b.id: a for bucket in buckets.values() for a, b in match(*bucket)}
+        taken = {job.id for job in found.values()}
+        gone = [job for job in gone if job.id not in taken]
+        come = [job for job in come if job.id not in found]
+        earlier |= found
+    return [*((job, None) for job in gone), *((earlier.get(job.id), job) for job in new)]
+
+
+def _only(old: list[Job], new: list[Job]) -> Iterator[tuple[Job, Job]]:
+    if len(old) == len(new) == 1:
+        yield old[0], new[0]
+
+
+def _parked(old: list[Job], new: list[Job]) -> Iterator[tuple[Job, Job]]:
+    """Jobs that moved into a disabled scope or out of one."""
+    yield from _into_disabled(old, new)
+    yield from ((a, b) for b, a in _into_disabled(new, old))
+
+
+def _into_disabled(jobs: list[Job], others: list[Job]) -> Iterator[tuple[Job, Job]]:
+    """Of several, `mr-github` goes with `mr-github-broken`, and `mr` with `mr-broken`."""
+    enabled = [job for job in jobs if not job.disabled]
+    disabled = [job for job in others if job.disabled]
+    if len(enabled) == len(disabled) == 1:
+        yield enabled[0], disabled[0]
+        return
+    by_scope: dict[str, tuple[list[Job], list[Job]]] = defaultdict(lambda: ([], []))
+    for job in enabled:
+        by_scope[job.scope or ""][0].append(job)
+    for job in disabled:
+        if stems := [scope for scope in by_scope if (job.scope or "").startswith(f"{scope}-")]:
+            by_scope[max(stems, key=len)][1].append(job)
+    for bucket in by_scope.values():
+        yield from _only(*bucket)

@@ -1,0 +1,94 @@
+"""Picked jobs to runners: one runner for each platform, or the right size for each job."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from specgen.plan.packing import Slot, length, pack
+from specgen.plan.picking import Pick
+from specgen.plan.runners import Runner, misfit, offered
+
+
+class Lane(NamedTuple):
+    """A runner and what it runs, all of one platform."""
+
+    platform: str | None
+    runner: Runner
+    slots: list[Slot]
+
+    @property
+    def seconds(self) -> int:
+        return length(self.slots)
+
+
+class Unplaced(NamedTuple):
+    pick: Pick
+    problem: str
+
+
+class Schedule(NamedTuple):
+    """Lanes run side by side."""
+
+    lanes: list[Lane]
+    unplaced: list[Unplaced]
+
+    @property
+    def seconds(self) -> int:
+        return max((lane.seconds for lane in self.lanes), default=0)
+
+
+def packed(
+    picks: Sequence[Pick], runners: Sequence[Runner], asked: Runner | None = None
+) -> Schedule:
+    schedule = Schedule([], [])
+    for platform, same in _by_platform(picks).items():
+        choices = offered(runners, asked, platform, same)
+        left = _placeable(same, choices, schedule)
+        # A second lane is needed only where no runner is both the widest and the tallest.
+        while left:
+            lane = _best_lane(platform, left, choices)
+            schedule.lanes.append(lane)
+            left = [pick for pick in left if not lane.runner.holds(pick)]
+    return schedule
+
+
+def apart(picks: Sequence[Pick], runners: Sequence[Runner]) -> Schedule:
+    """Each job alone on the smallest runner that holds it."""
+    schedule = Schedule([], [])
+    for pick in picks:
+        alone = packed([pick], runners)
+        schedule.lanes.extend(alone.lanes)
+        schedule.unplaced.extend(alone.unplaced)
+    return schedule
+
+
+def _by_platform(picks: Sequence[Pick]) -> dict[str | None, list[Pick]]:
+    found = defaultdict(list)
+    for pick in picks:
+        found[pick.job.platform].append(pick)
+    return found
+
+
+def _placeable(picks: Sequence[Pick], runners: Sequence[Runner], schedule: Schedule) -> list[Pick]:
+    """The rest are named in `schedule`."""
+    fitting = []
+    for pick in picks:
+        if any(runner.holds(pick) for runner in runners):
+            fitting.append(pick)
+        else:
+            schedule.unplaced.append(Unplaced(pick, misfit(pick, runners)))
+    return fitting
+
+
+def _best_lane(platform: str | None, picks: Sequence[Pick], runners: Sequence[Runner]) -> Lane:
+    """On the smallest runner that holds all jobs at once, else the largest that holds the most."""
+    needed = sum(pick.job.nodes * pick.gpus for pick in picks)
+    for runner in runners:
+        if needed <= runner.size[0] and all(map(runner.holds, picks)):
+            slots = pack(picks, runner)
+            if slots[-1].start == 0:
+                return Lane(platform, runner, slots)
+    runner = max(runners, key=lambda runner: (sum(map(runner.holds, picks)), runner.size))
+    return Lane(platform, runner, pack([pick for pick in picks if runner.holds(pick)], runner))
