@@ -1,0 +1,83 @@
+"""Follows a script once for each way that its undecided conditions can go."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from specgen.bash import limits
+from specgen.bash.files import Files
+from specgen.bash.flow import Jump, Rejoined
+from specgen.bash.shell import Shell, Visitor
+from specgen.bash.state import Pass
+from specgen.bash.text import known
+from specgen.diagnostics import Note, Span
+
+
+class Branch(NamedTuple):
+    labels: tuple[str, ...]
+    """The conditions that were taken to hold, such as `DEVICE=npu`."""
+    found: tuple[Hashable, ...]
+    """What the visitor added to `shell.run.found`."""
+    unread: tuple[Note, ...]
+    exit: Span | None
+    tested: tuple[str, ...]
+
+
+class Reading(NamedTuple):
+    branches: list[Branch]
+    complete: bool
+    """False where there are more branches than the limit."""
+
+
+def read_script(
+    files: Files, visit: Visitor, env: Mapping[str, str], arguments: Sequence[str] = ()
+) -> Reading:
+    """What the script starts when its caller sets only `env` and `arguments`.
+
+    A script that would stop for want of a variable or an argument is read again, with that value
+    taken as supplied but unknown.
+    """
+    supplied: frozenset[str] = frozenset()
+    first = reading = _explore(files, visit, env, arguments, supplied)
+    while not any(branch.found for branch in reading.branches):
+        stopped = (branch for branch in reading.branches if branch.exit)
+        wanted = (name for branch in stopped for name in reversed(branch.tested))
+        if (name := next((name for name in wanted if name not in supplied), None)) is None:
+            return first
+        supplied |= {name}
+        reading = _explore(files, visit, env, arguments, supplied)
+    return reading
+
+
+def _explore(
+    files: Files,
+    visit: Visitor,
+    env: Mapping[str, str],
+    arguments: Sequence[str],
+    supplied: frozenset[str],
+) -> Reading:
+    text = files.read(files.script)
+    block, span = files.parse(text), text[0].span
+    plans: list[tuple[bool, ...]] = [()]
+    seen: set[Hashable] = set()
+    branches: list[Branch] = []
+    while plans and len(branches) < limits.BRANCHES:
+        run = Pass(files.budget, plans.pop(), supplied, seen)
+        shell = Shell(run, files, visit, files.script)
+        shell.scope.give(env, span)
+        shell.scope.arguments, shell.scope.shifted = [known(a, span) for a in arguments], 0
+        try:
+            shell.block(block)
+            branches.append(_branch(run, None))
+        except Jump as jump:
+            branches.append(_branch(run, jump.span))
+        except Rejoined:
+            pass
+        files.budget.spend(len(run.answers) ** 2 // 100)
+        plans += [(*run.answers[:i], False) for i in range(len(run.planned), len(run.answers))]
+    return Reading(branches, complete=not plans)
+
+
+def _branch(run: Pass, exit: Span | None) -> Branch:
+    return Branch(tuple(run.labels), tuple(run.found), tuple(run.unread), exit, tuple(run.tested))

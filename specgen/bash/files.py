@@ -1,0 +1,58 @@
+"""Finds and parses the files that a script names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from specgen.bash.budget import Budget
+from specgen.bash.parser import parse
+from specgen.bash.state import WORKING_FOLDER
+from specgen.bash.syntax import Block
+from specgen.bash.text import Text, chars, known, why_unknown
+from specgen.diagnostics import Span
+from specgen.load.text import read_text
+
+
+class Files:
+    def __init__(self, root: Path, script: str, shown: Callable[[str], str]) -> None:
+        self.script = os.path.normpath(root / script)
+        self.shown = shown
+        self.budget = Budget(script)
+        self._folders = (str(root), os.path.dirname(self.script))
+        self._texts: dict[str, Text] = {}
+        self._parsed: dict[Text, Block] = {}
+
+    def locate(self, path: Text, folder: Text | None = None) -> str | None:
+        """The file that `path` names.
+
+        The folder that a script is started in is unknown. It is usually the top of the project or
+        the script's own, so both are tried.
+        """
+        if folder and not chars(path).startswith("/") and not path[0].unknown:
+            path = (*folder, *known("/", path[0].span), *path)
+        path = tuple(piece for piece in path if piece.text)
+        if not path or why_unknown(path[1:]):
+            return None
+        first, rest = path[0], chars(path[1:])
+        if first.unknown == WORKING_FOLDER:
+            candidates = [start + rest for start in self._folders]
+        elif first.absent == "HOME":
+            candidates = [os.path.expanduser("~") + rest]
+        elif first.unknown:
+            return None
+        else:
+            candidates = [os.path.join(start, first.text + rest) for start in self._folders]
+        return next((os.path.normpath(name) for name in candidates if os.path.isfile(name)), None)
+
+    def read(self, path: str) -> Text:
+        if path not in self._texts:
+            shown = self.shown(path)
+            self._texts[path] = known(read_text(Path(path), shown), Span(shown))
+        return self._texts[path]
+
+    def parse(self, text: Text) -> Block:
+        if text not in self._parsed:
+            self._parsed[text] = parse(text, self.budget)
+        return self._parsed[text]

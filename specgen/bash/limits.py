@@ -1,0 +1,7 @@
+"""How much of a script is followed. Each limit is far above real use."""
+
+NESTING = 40  # of commands, quotes and expansions in the source, and of calls and sourced files
+BRANCHES = 64  # complete passes through one script
+STEPS = 150_000  # words parsed and expanded and commands followed, over all branches
+CHARACTERS_PER_STEP = 100
+LOOP_ROUNDS = 1_000  # past this, what the loop assigns is unknown
