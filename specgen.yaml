@@ -10,3 +10,8 @@ runners:
   ubuntu-latest: {gpus: 0, platforms: [cpu]}
   a100x8: {gpus: 8, platforms: [dgx_a100], labels: [self-hosted, a100]}
   h100x8: {gpus: 8, nodes: 2, platforms: [dgx_h100], labels: [self-hosted, h100]}
+
+# The tiny model runs on any CPU, and maths libraries differ in the last digit.
+metrics:
+  lm loss: {exact: false, rtol: 1e-4, outliers: 0}
+  grad-norm: {rtol: 1e-4, outliers: 0}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from specgen import limits
@@ -82,10 +83,11 @@ def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
     for _ in range(FOLDER_DEPTH):
         below: list[Path] = []
         for each in level:
-            _, folders, files = next(os.walk(each), ("", [], []))
-            yield each, sorted(name for name in files if (each / name).is_file())
-            visible = (each / name for name in sorted(folders) if not name.startswith("."))
-            below += [path for path in visible if not path.is_symlink()]
+            with suppress(PermissionError), os.scandir(each) as listed:
+                entries = sorted(listed, key=lambda entry: entry.name)
+                visible = [entry for entry in entries if not entry.name.startswith(".")]
+                below += [each / e.name for e in visible if e.is_dir(follow_symlinks=False)]
+                yield each, [entry.name for entry in visible if entry.is_file()]
         level = below
 
 
@@ -100,9 +102,9 @@ def event_files(folder: Path, shown: str) -> tuple[list[Path], str]:
         return [], shown
     top = next(iter(found))
     if rivals := [where for where in found if not where.is_relative_to(top)]:
-        names = listing((where.relative_to(folder) for where in (top, *rivals)), 5)
+        several = listing((where.relative_to(folder) for where in (top, *rivals)), 5)
         hint = "name one of them; in a recipe, with `results`"
-        raise SpecgenError(f"several folders hold event files: {names}", Span(shown), hint=hint)
+        raise SpecgenError(f"several folders hold event files: {several}", Span(shown), hint=hint)
     return found[top], os.path.normpath(os.path.join(shown, top.relative_to(folder)))
 
 
@@ -110,7 +112,7 @@ def _read_folder(folder: Path, shown: str) -> Values:
     paths, where = event_files(folder, shown)
     if paths:
         return events.merge(events.read_event_files(paths, where), where)
-    names = next(walk(folder))[1]
+    names = next((files for _, files in walk(folder)), [])
     for suffixes in (_TABLES, _LOGS):
         fitting = [name for name in names if Path(name).suffix.lower() in suffixes]
         usual = [name for name in fitting if Path(name).stem in _USUAL_STEMS]

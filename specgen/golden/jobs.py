@@ -1,0 +1,146 @@
+"""Compares jobs with their goldens."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.diagnostics import SpecgenError
+from specgen.golden.compare import checks_for, compare
+from specgen.golden.locate import Output, ResultsFolder
+from specgen.golden.results import NoResults
+from specgen.golden.values import Values, read_golden
+from specgen.golden.verdict import Checks, Comparison, MetricResult, conclude, failure
+from specgen.jobs.job import Job
+from specgen.results_folder import JobStatus
+from specgen.suite import Suite
+
+
+class JobReport(NamedTuple):
+    """One job, as every report shows it."""
+
+    id: str
+    name: str
+    status: str
+    """passed, failed, timeout, skipped or cancelled."""
+    reason: str = ""
+    comparison: Comparison | None = None
+    seconds: float | None = None
+    log: str | None = None
+    """Relative to the report."""
+    allow_failure: bool = False
+    golden: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("passed", "skipped")
+
+
+def not_compared(suite: Suite, job: Job) -> str | None:
+    """Why the job is compared with no golden. None if it is compared."""
+    config = suite.config(job)
+    if suite.wiring(job).golden is None:
+        return "it has no golden" if config else "it has no model config"
+    return config.not_compared if config else None
+
+
+def job_checks(suite: Suite, job: Job, golden: Values | None, policy: str = "strict") -> Checks:
+    checks = checks_for(suite.project.settings, suite.config(job), golden, policy=policy)
+    return checks._replace(last_step=suite.last_step(job), platform=job.platform)
+
+
+def job_output(suite: Suite, job: Job, folder: Path) -> Output:
+    config = suite.config(job)
+    golden_name = os.path.basename(suite.wiring(job).golden or "")
+    resumes = bool(config and config.resumes)
+    return Output(folder, suite.project.relative(folder), golden_name, job.text("results"), resumes)
+
+
+def explain(error: SpecgenError) -> str:
+    """An error as the reason for a verdict."""
+    span = error.span
+    place = f"{span.path}{f':{span.line}' * (span.line > 1)}: " if span else ""
+    return place + error.message + f"; {error.hint}" * bool(error.hint)
+
+
+def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") -> Comparison:
+    """Never raises over a file: whatever cannot be read is a failure that says so.
+
+    The verdict is "skipped" for a job that is not meant to compare anything.
+    """
+    try:
+        if why := not_compared(suite, job):
+            return Comparison("skipped", f"compares nothing, because {why}")
+        path = suite.wiring(job).golden or ""
+        results = job_output(suite, job, output)
+        run = results.read()
+        if not suite.project.exists(path):
+            reason = f"the golden {path} does not exist; `specgen golden update` records it"
+            return Comparison("fail", f"cannot compare: {reason}")
+        golden = read_golden(suite.project.root / path, path)
+        return compare_output(golden, run, results, job_checks(suite, job, golden, policy))
+    except NoResults as error:
+        return Comparison("fail", f"no results: {explain(error)}")
+    except SpecgenError as error:
+        return Comparison("fail", f"cannot compare: {explain(error)}")
+
+
+def compare_output(golden: Values, run: Values, output: Output, checks: Checks) -> Comparison:
+    """The run against its golden and, in a resume test, the second run against the first."""
+    try:
+        return compare(golden, run, checks, output.read(2) if output.resumes else None)
+    except SpecgenError as error:
+        if not output.resumes:
+            raise
+        first = compare(golden, run, checks)
+        lacking: MetricResult = failure("resume", "incomplete", explain(error))
+        return conclude([*first.metrics, lacking], first.notes) if first.metrics else first
+
+
+def compare_selection(
+    suite: Suite, jobs: Sequence[Job], folder: Path, policy: str = "strict"
+) -> list[JobReport]:
+    results = ResultsFolder(folder, suite, jobs)
+    reports = []
+    for job in jobs:
+        try:
+            comparison, status = _compare_found(suite, job, results, policy)
+        except SpecgenError as error:
+            comparison, status = Comparison("fail", f"cannot compare: {explain(error)}"), None
+        outcome = {"pass": "passed", "fail": "failed", "skipped": "skipped"}[comparison.verdict]
+        report = JobReport(job.id, job.name, outcome, comparison.reason, comparison)
+        reports.append(
+            report._replace(
+                seconds=status.seconds if status else None,
+                allow_failure=job.allow_failure,
+                golden=None if outcome == "skipped" else suite.wiring(job).golden,
+            )
+        )
+    return reports
+
+
+def _compare_found(
+    suite: Suite, job: Job, results: ResultsFolder, policy: str
+) -> tuple[Comparison, JobStatus | None]:
+    found = None if not_compared(suite, job) else results.find(job)
+    if found is None:
+        if not_compared(suite, job):
+            return compare_job(suite, job, results.path, policy), None
+        return Comparison("fail", f"no results: {results.path} has none for this job"), None
+    comparison = compare_job(suite, job, found.output, policy)
+    if found.status and not found.status.completed:
+        reason = ending(found.status)
+        if comparison.verdict == "fail" and comparison.metrics:
+            reason += f"; {comparison.reason}"
+        comparison = comparison._replace(verdict="fail", reason=reason)
+    return comparison, found.status
+
+
+def ending(status: JobStatus) -> str:
+    """How a job that did not complete ended."""
+    words = {"timeout": "timed out", "skipped": "was skipped", "cancelled": "was cancelled"}
+    return f"the job {words.get(status.status, 'failed')}" + f" ({status.reason})" * bool(
+        status.reason
+    )

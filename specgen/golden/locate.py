@@ -1,0 +1,171 @@
+"""Finds a job's results: in its output folder, and among downloaded CI artifacts."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.diagnostics import Span, SpecgenError
+from specgen.golden import events
+from specgen.golden.results import NoResults, event_files, read_run, walk
+from specgen.golden.values import Values
+from specgen.jobs.job import Job
+from specgen.results_folder import LOG_FILE, OUTPUT_FOLDER, JobStatus, read_status
+from specgen.suite import Suite
+from specgen.wording import listing
+
+PERF_RESULTS = "perf_results/results.json"
+
+
+class Output(NamedTuple):
+    """A job's $OUTPUT_PATH, and what is known of where its results lie."""
+
+    folder: Path
+    shown: str
+    golden_name: str
+    stated: str | None = None
+    """The recipe's `results`."""
+    resumes: bool = False
+
+    def read(self, run: int = 1) -> Values:
+        """The results of the first run, or of the second run of a resume test."""
+        if not self.folder.is_dir():
+            raise NoResults("the folder does not exist", Span(self.shown))
+        for place in self._places(run):
+            if os.path.exists(self.folder / place):
+                return read_run(self.folder / place, self._show(place))
+        if self.stated:
+            wanted = self._show(next(self._places(run)))
+            raise NoResults("the recipe's `results` does not exist", Span(wanted))
+        return self._resumed(run) if self.resumes else self._single()
+
+    def _show(self, place: str | Path) -> str:
+        return os.path.normpath(os.path.join(self.shown, place))
+
+    def _places(self, run: int) -> Iterator[str]:
+        if self.stated:
+            stated = re.sub(r"^\$\{?OUTPUT_PATH\}?/*", "", self.stated)
+            if self.resumes:
+                yield from (os.path.join(f"run_{run}", stated), os.path.join(stated, f"run_{run}"))
+            else:
+                yield stated
+            return
+        yield from stored_names(self.golden_name, run)
+        # Megatron-LM's driver gives each repeat a numbered folder, and keeps the last one's values.
+        repeats = [name for name in os.listdir(self.folder) if re.fullmatch("[0-9]{1,6}", name)]
+        last = os.path.join(max(repeats, key=int), "tensorboard") if repeats else "tensorboard"
+        if self.resumes:
+            yield from (f"run_{run}", os.path.join(last, f"run_{run}"))
+        elif repeats:
+            yield last
+
+    def _single(self) -> Values:
+        try:
+            return read_run(self.folder, self.shown)
+        except NoResults as nothing:
+            log = self.folder.parent / LOG_FILE
+            if self.folder.name != OUTPUT_FOLDER or not log.is_file():
+                raise
+            try:
+                return read_run(log, self._show(f"../{LOG_FILE}"))
+            except SpecgenError:
+                raise nothing from None
+
+    def _resumed(self, run: int) -> Values:
+        named = [where for where, _ in walk(self.folder) if where.name in ("run_1", "run_2")]
+        for where in named:
+            if where.name == f"run_{run}":
+                return read_run(where, self._show(where.relative_to(self.folder)))
+        # Older drivers put both runs in one folder, an event file each.
+        paths, shown = ([], "") if named else event_files(self.folder, self.shown)
+        files = events.read_event_files(paths, shown) if paths else []
+        if len(files) == 2:
+            return events.merge([files[run - 1]], shown)
+        if run == 1 and not named:
+            return self._single()
+        raise NoResults(f"the folder has no run_{run}", Span(self.shown))
+
+
+def stored_names(golden_name: str, run: int = 1) -> list[str]:
+    """The files in which Megatron-LM's drivers leave a run's values."""
+    if golden_name == "baseline_values.json":
+        return [PERF_RESULTS]
+    if run == 2:
+        return [golden_name.removesuffix(".json") + "_2nd.json"]
+    return [golden_name, golden_name.replace("golden_values", "generations")]
+
+
+class Found(NamedTuple):
+    output: Path
+    status: JobStatus | None
+
+
+class ResultsFolder:
+    """What `specgen run` wrote, or artifacts downloaded from Megatron-LM's GitHub or GitLab CI."""
+
+    def __init__(self, path: Path, suite: Suite, jobs: Sequence[Job]) -> None:
+        if not path.is_dir():
+            raise SpecgenError(f"the results folder {path} does not exist")
+        self.path, self.suite = path, suite
+        self._namesakes: dict[str, list[Job]] = {}
+        for job in jobs:
+            self._namesakes.setdefault(_hyphenated(job.test_case or job.name), []).append(job)
+
+    def find(self, job: Job) -> Found | None:
+        if (self.path / job.id).is_dir():
+            return Found(self.path / job.id / OUTPUT_FOLDER, read_status(self.path / job.id))
+        case = _hyphenated(job.test_case or job.name)
+        cluster = _hyphenated(f"{case}-{job.environment}-{job.platform}")
+        golden = self.suite.wiring(job).golden or ""
+        for key in (_hyphenated(job.name), cluster, case):
+            for folder in self._artifacts.get(key, ()):
+                if any((folder / n).is_file() for n in stored_names(os.path.basename(golden))):
+                    self._refuse_namesakes(job, golden, folder, by_case=key == case)
+                    return Found(folder, None)
+        return None
+
+    def _refuse_namesakes(self, job: Job, golden: str, folder: Path, *, by_case: bool) -> None:
+        """An artifact's name leaves out the model, and a benchmark's the platform too."""
+        rivals = [
+            other.id
+            for other in self._namesakes[_hyphenated(job.test_case or job.name)]
+            if os.path.basename(path := self.suite.wiring(other).golden or "")
+            == os.path.basename(golden)
+            if (path, other.platform) != (golden, job.platform)
+            if by_case or other.name == job.name
+        ]
+        if rivals:
+            message = f"these results could also be those of {listing(rivals, 3)}"
+            hint = "select one with --model or --platform"
+            raise SpecgenError(message, Span(str(folder)), hint=hint)
+
+    @cached_property
+    def _artifacts(self) -> dict[str, list[Path]]:
+        """By the name that they carry, the latest attempt first."""
+        found = []
+        for folder, _ in walk(self.path):
+            github = re.fullmatch(
+                r"logs-(.+?)-([0-9]{1,20})(?:-[0-9a-f]{8}-[-0-9a-f]+)?", folder.name
+            )
+            github = github or re.fullmatch(r"logs-(.+?)-([0-9]{1,20})\b.*", folder.name)
+            gitlab = re.search(
+                r"iteration=([0-9]{1,9})/([^/]+)/assets/basic/([^/]+)$",
+                folder.absolute().as_posix(),
+            )
+            if gitlab:
+                restart = int(gitlab[2]) if re.fullmatch("[0-9]{1,9}", gitlab[2]) else 0
+                found.append((int(gitlab[1]), float(restart), gitlab[3], folder))
+            elif github:
+                found.append((int(github[2]), folder.stat().st_mtime, github[1], folder))
+        artifacts: dict[str, list[Path]] = {}
+        for _, _, name, folder in sorted(found, reverse=True):
+            artifacts.setdefault(_hyphenated(name), []).append(folder)
+        return artifacts
+
+
+def _hyphenated(name: str) -> str:
+    return name.lower().replace("_", "-")

@@ -1,0 +1,84 @@
+"""Compares two files that belong to no job."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from specgen.diagnostics import Span, SpecgenError
+from specgen.golden.compare import checks_for, compare
+from specgen.golden.jobs import JobReport, compare_output, explain
+from specgen.golden.locate import Output
+from specgen.golden.results import read_run
+from specgen.golden.values import Values, read_golden
+from specgen.golden.verdict import Checks, Comparison, MetricResult, conclude
+from specgen.load.model_config import ModelConfig, last_step
+from specgen.project.project import Project
+from specgen.wording import listing
+
+
+def compare_files(
+    project: Project,
+    golden_path: Path,
+    actual_path: Path,
+    config: ModelConfig | None,
+    platform: str | None,
+    *,
+    metrics: Sequence[str],
+    approximate: bool,
+    policy: str,
+    resumed: Path | None,
+) -> JobReport:
+    """A path that does not exist raises. A file that cannot be compared is a failure."""
+    shown, actual_shown = project.relative(golden_path), project.relative(actual_path)
+    for path in filter(None, (golden_path, actual_path, resumed)):
+        if not os.path.exists(path):
+            raise SpecgenError("there is no such file or folder", Span(project.relative(path)))
+    try:
+        golden = read_golden(golden_path, shown)
+        checks = checks_for(
+            project.settings,
+            config,
+            golden,
+            metrics=metrics,
+            approximate=approximate,
+            policy=policy,
+        )
+        checks = checks._replace(last_step=_last_step(project, config), platform=platform)
+        second = read_run(resumed, project.relative(resumed)) if resumed else None
+        resumes = bool(config and config.resumes) and not resumed
+        output = Output(actual_path, actual_shown, golden_path.name, None, resumes)
+        comparison = _compare(golden, output, second, checks)
+        if not metrics and not config:
+            comparison = _with_unlisted(comparison, golden, checks)
+    except SpecgenError as error:
+        comparison = Comparison("fail", f"cannot compare: {explain(error)}")
+    status = "passed" if comparison.verdict == "pass" else "failed"
+    return JobReport(
+        actual_shown, actual_shown, status, comparison.reason, comparison, golden=shown
+    )
+
+
+def _last_step(project: Project, config: ModelConfig | None) -> int | None:
+    if config is None:
+        return None
+    overwritten = config.mode == "pretraining" and config.test_type != "release"
+    return last_step(config.arguments(), to_the_end=project.settings.driver and overwritten)
+
+
+def _compare(golden: Values, output: Output, second: Values | None, checks: Checks) -> Comparison:
+    if output.folder.is_dir() and not second:
+        return compare_output(golden, output.read(), output, checks)
+    comparison = compare(golden, read_run(output.folder, output.shown), checks, second)
+    if output.resumes and comparison.metrics:
+        unchecked = MetricResult("resume", "skipped", "name the second run with --resumed")
+        return conclude([*comparison.metrics, unchecked], comparison.notes)
+    return comparison
+
+
+def _with_unlisted(comparison: Comparison, golden: Values, checks: Checks) -> Comparison:
+    if unlisted := [name for name in golden.metrics if name not in checks.tolerances]:
+        note = f"not compared: {listing(unlisted, 6)}; choose with --metric or --config"
+        return comparison._replace(notes=(*comparison.notes, note))
+    return comparison
