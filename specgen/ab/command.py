@@ -1,0 +1,68 @@
+"""A shell command as one side of a comparison."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.ab.readers import Output
+from specgen.golden.results import NoResults, read_run
+from specgen.golden.values import Values
+from specgen.results_folder import OUTPUT_FOLDER
+from specgen.run.logs import tail
+from specgen.run.process import run_process
+from specgen.run.tasks import exit_outcome
+from specgen.wording import duration
+
+_QUOTED_CHARACTERS = 200
+
+Run = Callable[[Path], Output]
+"""Runs something once, with its logs in the given folder. Raises RunFailed."""
+
+
+class RunFailed(Exception):
+    """Says how it failed, in the words of its own logs where they have any."""
+
+    def __init__(self, how: str, *logs: Path) -> None:
+        last = next((lines[0] for log in logs if (lines := tail(log, 1))), "").strip()
+        cut = last[:_QUOTED_CHARACTERS] + "..." * (len(last) > _QUOTED_CHARACTERS)
+        super().__init__(f"{how}: {cut}" if cut else how)
+
+
+class Command(NamedTuple):
+    text: str
+    cwd: Path
+    side: str
+    timeout: float
+
+    def run(self, folder: Path) -> Output:
+        stdout, stderr = folder / "stdout.log", folder / "stderr.log"
+        results = folder.absolute() / OUTPUT_FOLDER
+        results.mkdir(parents=True)
+        own = {"PWD": str(self.cwd), "OUTPUT_PATH": str(results), "SPECGEN_AB_SIDE": self.side}
+        with stdout.open("wb") as out, stderr.open("wb") as err:
+            ending = run_process(
+                # Without pipefail, `benchmark | tee log` would outlive a dead benchmark.
+                ["bash", "-o", "pipefail", "-c", "--", self.text],
+                cwd=self.cwd,
+                env=os.environ | own,
+                stdout=out,
+                stderr=err,
+                time_limit=self.timeout,
+            )
+        if ending.timed_out:
+            raise RunFailed(f"ran past the timeout of {duration(self.timeout)}")
+        if ending.exit_code:
+            raise RunFailed(exit_outcome(ending.exit_code, None).reason, stderr, stdout)
+        return Output((stdout, stderr), lambda: _results(results, stdout), ending.seconds)
+
+
+def _results(folder: Path, stdout: Path) -> Values:
+    try:
+        return read_run(folder, "$OUTPUT_PATH")
+    except NoResults:
+        if not stdout.stat().st_size:
+            raise
+        return read_run(stdout, stdout.name)

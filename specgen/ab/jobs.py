@@ -1,0 +1,120 @@
+"""A selection of jobs as the two sides of a comparison. Each side renders its own recipes."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from specgen.ab.command import Run, RunFailed
+from specgen.ab.readers import Output
+from specgen.diagnostics import SpecgenError
+from specgen.golden.jobs import job_output
+from specgen.jobs.job import Job
+from specgen.plan.picking import estimate
+from specgen.project.project import open_project
+from specgen.render.launcher import launcher_words
+from specgen.render.script import Renderer, ScriptOptions
+from specgen.results_folder import SCRIPT_FILE
+from specgen.run.containers import runs_on_host
+from specgen.run.local import LocalExecutor
+from specgen.run.machine import Gpus, core_count
+from specgen.run.process import POLL_SECONDS, deferred_signals
+from specgen.run.tasks import RUNNING_FILE, Outcome, Task, make_task
+from specgen.suite import Suite
+from specgen.writing import write_file
+
+_DRIVER_CHECKOUT = re.compile(r"/opt/megatron-lm(?![\w.-])")
+_SAFE_PATH = re.compile(r"[\w/.@+-]+")
+
+
+class Jobs:
+    """Checks at once that the jobs can run here, so that a refusal costs no GPU time."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        jobs: Sequence[Job],
+        overrides: Mapping[str, str],
+        gpus: Gpus,
+        *,
+        allow_host: bool,
+    ) -> None:
+        self.root = suite.project.root
+        self._settings, self._overrides = suite.project.settings, overrides
+        self._gpus, self._allow_host = gpus, allow_host
+        self.head = {job.id: self._prepare(suite, job, "head") for job in jobs}
+        launchers = filter(None, (launcher_words(suite, job) for job in jobs))
+        self.may_share_code = any("PWD" not in " ".join(words) for words in launchers)
+        """Whether a container might hold the same code for both sides."""
+
+    def base(self, root: Path) -> dict[str, Run]:
+        """The runs of those of head's jobs that the checkout at `root` has too."""
+        suite = Suite(open_project(root), self._overrides)
+        jobs = suite.select({"job": list(self.head)}, include_disabled=True)
+        return {job.id: self._prepare(suite, job, "base") for job in jobs}
+
+    def _prepare(self, suite: Suite, job: Job, side: str) -> Run:
+        root, launcher = suite.project.root, launcher_words(suite, job)
+        if side == "base" and any(str(self.root) in word for word in launcher):
+            message = f"`launcher` names {self.root}, so it would run head's code"
+            raise SpecgenError(message, hint="mount $PWD instead")
+        # A base from before `container_only` was set has the same scripts.
+        settings = self._settings if self._settings.container_only else suite.project.settings
+        on_host = runs_on_host(
+            settings,
+            contained=bool(launcher),
+            allow_host=self._allow_host,
+            remedy="set `launcher` in specgen.yaml",
+        )
+        renderer = Renderer(suite, ScriptOptions(allow_host=on_host))
+        executor = LocalExecutor(root, self._gpus, core_count(), one_at_a_time=True)
+        pick = estimate(suite, job, "", {})
+
+        def task_in(folder: Path) -> Task:
+            task = make_task(renderer, pick, folder.parent, slurm=False, on_host=on_host)
+            script = task.script if launcher else _in_own_checkout(task.script, suite)
+            return task._replace(script=script, env={**task.env, "SPECGEN_AB_SIDE": side})
+
+        if obstacle := executor.obstacle(task_in(Path(job.id))):
+            hint = "`ab` runs on this machine; select jobs that fit it"
+            raise SpecgenError(f"job {job.id} {obstacle.partition(', and only')[0]}", hint=hint)
+        return lambda folder: _run(executor, suite, task_in(folder))
+
+
+def _in_own_checkout(script: str, suite: Suite) -> str:
+    """Megatron-LM's scripts change to a fixed folder, where both sides would run the same code."""
+    root = str(suite.project.root)
+    if not suite.project.settings.driver or not _DRIVER_CHECKOUT.search(script):
+        return script
+    if not _SAFE_PATH.fullmatch(root):
+        message = f"{root!r} cannot stand for /opt/megatron-lm in a script that does not quote it"
+        raise SpecgenError(message, hint="use a path without spaces or shell characters")
+    return _DRIVER_CHECKOUT.sub(root, script)
+
+
+def _run(executor: LocalExecutor, suite: Suite, task: Task) -> Output:
+    task.output.mkdir(parents=True)
+    if home := task.env.get("HOME"):
+        Path(home).mkdir()
+    write_file(task.folder / SCRIPT_FILE, task.script, executable=True)
+    outcome = _await(executor, task)
+    (task.folder / RUNNING_FILE).unlink(missing_ok=True)
+    if outcome.status != "passed":
+        raise RunFailed(outcome.reason, task.log)
+    results = job_output(suite, task.job, task.output)._replace(shown="$OUTPUT_PATH")
+    return Output((task.log,), partial(results.read, 1), outcome.seconds or 0.0)
+
+
+def _await(executor: LocalExecutor, task: Task) -> Outcome:
+    with deferred_signals() as received:
+        executor.start(task, {})
+        while not (ended := executor.poll()):
+            if received:
+                executor.cancel(at_once=len(received) > 1)
+            time.sleep(POLL_SECONDS)
+    if received:
+        raise KeyboardInterrupt
+    return ended[0][1]

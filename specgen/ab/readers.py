@@ -1,0 +1,157 @@
+"""One finished run to its metrics."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from specgen import limits
+from specgen.ab.perftest import read_perftest
+from specgen.ab.samples import MOST_METRICS, Metrics, is_number
+from specgen.ab.table import parse_number, read_table
+from specgen.diagnostics import SpecgenError
+from specgen.golden.values import Values, finite
+from specgen.load.text import decode, read_bytes
+
+JSON_DEPTH = 16
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_JOB_FOOTER = re.compile(r"specgen: results are in .*")
+_PERFORMANCE = re.compile(
+    r"(?<![a-z])(time|timing|latency|duration|ttft|tpot|mem|memory|ms|sec|seconds)(?![a-z])"
+)
+_THROUGHPUT = re.compile(r"throughput|tflops|(?<![a-z])(mfu|per.sec(ond)?)(?![a-z])")
+
+
+class Output(NamedTuple):
+    """What a run left. A job has one log, and a command two: stdout, then stderr."""
+
+    logs: tuple[Path, ...]
+    results: Callable[[], Values]
+    seconds: float
+
+
+class Reader(NamedTuple):
+    """`source` is json, csv, ucx, results, time or regex."""
+
+    source: str
+    patterns: tuple[re.Pattern[str], ...] = ()
+    every_result: bool = False
+    """Whether "results" keeps losses and the like, and not just times, rates and memory."""
+
+    def read(self, output: Output) -> Metrics:
+        """A value that is not finite is left out. Raises if the output has another form."""
+        metrics = {name: v for name, v in self._read(output).items() if is_number(v)}
+        if len(metrics) > MOST_METRICS:
+            raise SpecgenError(f"there are more than the limit of {MOST_METRICS:,} metrics")
+        return metrics
+
+    def _read(self, output: Output) -> Metrics:
+        if self.source == "time":
+            return {"time": output.seconds}
+        if self.source == "results":
+            found = read_values(output.results())
+            return {n: v for n, v in found.items() if self.every_result or _is_performance(n)}
+        if self.source == "regex":
+            return read_groups("\n".join(map(_text, output.logs)), self.patterns)
+        text = _text(output.logs[0])
+        return {"json": read_json, "csv": read_table, "ucx": read_perftest}[self.source](text)
+
+    def is_throughput(self, name: str) -> bool:
+        """Only a source with a known vocabulary can tell."""
+        if self.source == "ucx":
+            return name.endswith(".bandwidth")
+        return self.source == "results" and bool(_THROUGHPUT.search(name.lower()))
+
+
+def compile_pattern(text: str) -> re.Pattern[str]:
+    try:
+        # Most other tools spell a named group without the P.
+        pattern = re.compile(re.sub(r"(?<!\\)\(\?<(?=\w)", "(?P<", text), re.MULTILINE)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise SpecgenError(f"{text!r} is not a regular expression: {error}") from None
+    if not pattern.groupindex:
+        hint = "name the number, as in 'took (?P<seconds>[0-9.]+)'"
+        raise SpecgenError(f"{text!r} has no named group", hint=hint)
+    return pattern
+
+
+def _text(path: Path) -> str:
+    data = read_bytes(path, path.name, limits.DATA_BYTES)
+    try:
+        text = decode(data, path.name)
+    except SpecgenError:
+        # Whatever else a command prints is no reason to lose its metrics.
+        text = re.sub("\r\n?", "\n", data.decode(errors="replace"))
+    return _JOB_FOOTER.sub("", _COLOUR.sub("", text))
+
+
+def read_json(text: str) -> Metrics:
+    """The object on the last line, or the indented one that ends there."""
+    text = text.rstrip()
+    last = text.rpartition("\n")[2].strip()
+    source = text[text.rfind("\n{") + 1 :] if last == "}" else last
+    try:
+        document = json.loads(source)
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        shown = f"is {last[:60]!r}, not a JSON object" if last else "is empty"
+        hint = "print one, or choose another source with --read or --regex"
+        raise SpecgenError(f"the last line of its output {shown}", hint=hint)
+    return dict(_numbers(document))
+
+
+def _numbers(document: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, float]]:
+    if len(path) >= JSON_DEPTH:
+        raise SpecgenError(f"the JSON nests deeper than the limit of {JSON_DEPTH}")
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from _numbers(value, (*path, key))
+            continue
+        items = value if isinstance(value, list) else [value]
+        numbers = [parse_number(item) if isinstance(item, str) else item for item in items]
+        if numbers and all(map(is_number, numbers)):
+            yield ".".join((*path, key)), _middle(numbers)
+
+
+def read_groups(text: str, patterns: Sequence[re.Pattern[str]]) -> Metrics:
+    """Each named group is a metric, but a group called `name` labels the others in its match."""
+    found: dict[str, list[float]] = {}
+    for pattern in patterns:
+        for match in pattern.finditer(text):
+            groups = {group: word for group, word in match.groupdict().items() if word is not None}
+            label = groups.pop("name", "").strip()
+            for group, word in groups.items():
+                if (value := parse_number(word)) is None:
+                    raise SpecgenError(f"the group `{group}` matched {word[:40]!r}, not a number")
+                name = f"{label}.{group}".removesuffix(".value") if label else group
+                found.setdefault(name, []).append(value)
+    return {name: _middle(values) for name, values in found.items() if all(map(is_number, values))}
+
+
+def read_values(run: Values) -> Metrics:
+    """A curve counts as its median, without the first step: that one includes the warm-up."""
+    if run.kind == "perf":
+        return dict(_numbers(run.data))
+    if run.kind == "inference":
+        entries = {name: run.data.get(name) for name in ("throughput", "mem-max-allocated-bytes")}
+        warm = {n: (v[1:] or v) if isinstance(v, list) else v for n, v in entries.items()}
+        return dict(_numbers(warm))
+    metrics = {}
+    for name in run.metrics:
+        steps = sorted(run.series(name).items())
+        if (values := finite(dict(steps[1:] or steps))) and not name.endswith(" vs samples"):
+            metrics[name] = _middle(values.values())
+    return metrics
+
+
+def _is_performance(name: str) -> bool:
+    return any(words.search(name.lower()) for words in (_PERFORMANCE, _THROUGHPUT))
+
+
+def _middle(values: Iterable[Any]) -> float:
+    return median(map(float, values))

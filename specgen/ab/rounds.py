@@ -1,0 +1,135 @@
+"""Runs base and head in turns until every metric is decided or a limit is reached."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.ab.command import Run, RunFailed
+from specgen.ab.comparison import compare, reported_names
+from specgen.ab.decision import LOOKS
+from specgen.ab.policy import own_name
+from specgen.ab.readers import Reader
+from specgen.ab.samples import MOST_METRICS, Metrics, Round, Samples, Stop, write_samples
+from specgen.ab.worktree import delete
+from specgen.diagnostics import SpecgenError
+from specgen.golden.jobs import explain
+from specgen.results_folder import OUTPUT_FOLDER
+from specgen.wording import plural
+
+LOGS_FOLDER = "ab-logs"
+
+
+class Pair(NamedTuple):
+    """One command, or the job with the id `job`. Without a base, its head runs once."""
+
+    job: str | None
+    base: Run | None
+    head: Run
+
+
+class Bench(NamedTuple):
+    """How to measure. `say` takes a line of progress."""
+
+    reader: Reader
+    out: Path
+    warmup: int
+    seconds: float | None
+    say: Callable[[str], None]
+
+
+def measure(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> Samples:
+    """Saves the samples after every round, so that an interrupted run can still be judged."""
+    started = time.monotonic()
+    for number in range(1 - bench.warmup, samples.round_limit + 1):
+        begun = time.monotonic()
+        samples = _play(bench, pairs, samples, number)
+        if samples.base_failure or samples.head_failure:
+            return _finish(bench, samples, "failure")
+        if number > 0:
+            write_samples(bench.out, samples)
+            if not (pairs := _open_pairs(bench, pairs, samples)):
+                return _finish(bench, samples, "decided")
+        now = time.monotonic()
+        another_fits = bench.seconds is None or (now - started) + (now - begun) <= bench.seconds
+        if not another_fits and number < samples.round_limit:
+            return _finish(bench, samples, "time-limit")
+    return _finish(bench, samples, "round-limit")
+
+
+def _finish(bench: Bench, samples: Samples, stop: Stop) -> Samples:
+    samples = samples._replace(stopped=stop)
+    write_samples(bench.out, samples)
+    return samples
+
+
+def _open_pairs(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> list[Pair]:
+    """A job whose metrics are all decided sits out the remaining rounds."""
+    if len(reported_names(samples)) > MOST_METRICS:
+        hint = "a metric must have the same name in every run"
+        raise SpecgenError(f"there are more than the limit of {MOST_METRICS:,} metrics", hint=hint)
+    done, metrics = len(samples.rounds), compare(samples).metrics
+    unsettled = [each.name for each in metrics if done < LOOKS[0] or not each.settled]
+    if metrics:
+        state = f"{len(unsettled)} of {plural(len(metrics), 'metric')} open"
+        bench.say(f"round {done} of at most {samples.round_limit}: {state}")
+    jobs = {name.partition(":")[0] if samples.of_jobs else None for name in unsettled}
+    return [pair for pair in pairs if pair.base and pair.job in jobs]
+
+
+def _play(bench: Bench, pairs: Sequence[Pair], samples: Samples, number: int) -> Samples:
+    """One round. Those before the first are warm-up, and are kept only if they fail.
+
+    After a failure of base, the remaining heads still run: they must be known to work.
+    """
+    label = f"{number:03}" if number > 0 else f"warmup{number + bench.warmup}"
+    played = Round({}, {})
+    for pair in pairs:
+        found: dict[str, Metrics] = {}
+        for side in ("head", "base") if number % 2 else ("base", "head"):
+            run = pair.head if side == "head" else None if samples.base_failure else pair.base
+            if run and not samples.head_failure:
+                folder = bench.out / LOGS_FOLDER / f"{label}-{side}" / (pair.job or "")
+                try:
+                    found[side] = _read(bench.reader, run, folder)
+                except RunFailed as failure:
+                    bench.say(f"the failed run's logs are in {folder}")
+                    samples = failed(samples, side, f"{_subject(pair, side)} failed: {failure}")
+        # A head without metrics beside a base with some is left to count as a regression.
+        if found.get("head") == {} and not found.get("base"):
+            samples = failed(samples, "head", f"{_subject(pair, 'head')} reports no metric")
+        elif found.get("base") == {}:
+            samples = failed(samples, "base", f"{_subject(pair, 'base')} reports no metric")
+        prefix = f"{pair.job}:" if pair.job else ""
+        for side, metrics in zip(Round._fields, played, strict=True):
+            metrics.update((prefix + name, value) for name, value in found.get(side, {}).items())
+    if number <= 0 and not (samples.base_failure or samples.head_failure):
+        bench.say(f"warm-up {number + bench.warmup} of {bench.warmup}")
+        return samples
+    names = dict.fromkeys((*samples.throughputs, *played.base, *played.head))
+    higher = (n for n in names if bench.reader.is_throughput(own_name(n, samples.of_jobs)))
+    return samples._replace(rounds=(*samples.rounds, played), throughputs=tuple(higher))
+
+
+def _subject(pair: Pair, side: str) -> str:
+    return f"job {pair.job} of {side}" if pair.job else side
+
+
+def failed(samples: Samples, side: str, reason: str) -> Samples:
+    if side == "head":
+        return samples._replace(head_failure=reason, stopped="failure")
+    return samples._replace(base_failure=reason, stopped="failure")
+
+
+def _read(reader: Reader, run: Run, folder: Path) -> Metrics:
+    output = run(folder)
+    try:
+        metrics = reader.read(output)
+    except SpecgenError as error:
+        raise RunFailed(explain(error)) from None
+    if metrics:
+        # Sixty runs' checkpoints would fill the disk.
+        delete(folder / OUTPUT_FOLDER)
+    return metrics

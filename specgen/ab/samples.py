@@ -1,0 +1,140 @@
+"""samples.json: everything that was measured, so that it can be judged again."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+from specgen.ab.decision import DEFAULT_ROUNDS, MOST_ROUNDS
+from specgen.ab.policy import LARGEST_THRESHOLD, Clause, Policy
+from specgen.diagnostics import Span, SpecgenError
+from specgen.results_folder import read_record, write_record
+
+SAMPLES_FILE = "samples.json"
+MOST_METRICS = 2_000
+
+Metrics = dict[str, float]
+Stop = Literal["decided", "round-limit", "time-limit", "failure", "unfinished"]
+
+
+class Round(NamedTuple):
+    base: Metrics
+    head: Metrics
+
+
+class Samples(NamedTuple):
+    """`base` and `head` say what ran. `base` is None if there was nothing to compare with."""
+
+    base: str | None
+    head: str
+    rounds: tuple[Round, ...] = ()
+    round_limit: int = DEFAULT_ROUNDS
+    stopped: Stop = "unfinished"
+    base_failure: str | None = None
+    head_failure: str | None = None
+    of_jobs: bool = False
+    throughputs: tuple[str, ...] = ()
+    """The metrics that their reader knows to be better when higher."""
+    policy: Policy = Policy()
+
+
+def write_samples(folder: Path, samples: Samples) -> None:
+    settings, options, only = samples.policy
+    record = samples._asdict() | {
+        "rounds": [each._asdict() for each in samples.rounds],
+        "policy": {
+            "settings": [clause._asdict() for clause in settings],
+            "options": [clause._asdict() for clause in options],
+            "only": only,
+        },
+    }
+    write_record(folder / SAMPLES_FILE, record)
+
+
+def read_samples(path: Path) -> Samples:
+    """From the file, or from the folder that holds it. Only `rounds` must be present."""
+    path = path / SAMPLES_FILE if path.is_dir() else path
+    span = Span(str(path))
+    record = read_record(path)
+    if record is None:
+        raise SpecgenError("there is no such file", span)
+    if "rounds" not in record:
+        raise SpecgenError("`specgen ab` did not write this file: it has no `rounds`", span)
+    values = {"base": "base", "head": "head"} | {k: record[k] for k in _SHAPES if k in record}
+    for key, value in values.items():
+        accepts, expected = _SHAPES[key]
+        if not accepts(value):
+            raise SpecgenError(f"`{key}` must be {expected}", span)
+    samples = Samples(**values)  # type: ignore[arg-type]
+    rounds = tuple(Round(each["base"], each["head"]) for each in record["rounds"])
+    if len({name for each in rounds for side in each for name in side}) > MOST_METRICS:
+        message = f"the file holds more than the limit of {MOST_METRICS:,} metrics"
+        raise SpecgenError(message, span, rule="over-limit")
+    stored = record.get("policy", {})
+    settings, options = (
+        tuple(Clause(*map(each.get, Clause._fields)) for each in stored.get(key, ()))
+        for key in ("settings", "options")
+    )
+    return samples._replace(
+        rounds=rounds,
+        round_limit=max(samples.round_limit, len(rounds)),
+        throughputs=tuple(samples.throughputs),
+        policy=Policy(settings, options, tuple(stored.get("only", ()))),
+    )
+
+
+def is_number(value: Any) -> bool:
+    """Whether `value` is a finite float, or a whole number that fits one."""
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _is_text_or_null(value: Any) -> bool:
+    return value is None or isinstance(value, str)
+
+
+def _is_list(value: Any, accepts: Callable[[Any], bool], most: int = MOST_METRICS) -> bool:
+    return isinstance(value, list) and len(value) <= most and all(map(accepts, value))
+
+
+def _is_round(value: Any) -> bool:
+    sides = [value.get(side) if isinstance(value, dict) else None for side in Round._fields]
+    return all(isinstance(side, dict) and all(map(is_number, side.values())) for side in sides)
+
+
+def _is_clause(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    pattern, threshold, higher = map(value.get, Clause._fields)
+    in_range = threshold is None or (is_number(threshold) and 0 < threshold <= LARGEST_THRESHOLD)
+    return _is_text_or_null(pattern) and in_range and isinstance(higher, bool | None)
+
+
+def _is_policy(value: Any) -> bool:
+    lists = {"settings": _is_clause, "options": _is_clause, "only": _is_text}
+    return isinstance(value, dict) and all(_is_list(value.get(k, []), lists[k]) for k in lists)
+
+
+_SHAPES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "base": (_is_text_or_null, "text or null"),
+    "head": (_is_text, "text"),
+    "rounds": (
+        lambda value: _is_list(value, _is_round, MOST_ROUNDS),
+        f'a list of at most {MOST_ROUNDS} of {{"base": {{NAME: NUMBER}}, "head": {{...}}}}',
+    ),
+    "round_limit": (
+        lambda value: type(value) is int and 1 <= value <= MOST_ROUNDS,
+        f"a whole number from 1 to {MOST_ROUNDS}",
+    ),
+    "stopped": (lambda value: value in get_args(Stop), "one of " + ", ".join(get_args(Stop))),
+    "base_failure": (_is_text_or_null, "text or null"),
+    "head_failure": (_is_text_or_null, "text or null"),
+    "of_jobs": (lambda value: isinstance(value, bool), "true or false"),
+    "throughputs": (lambda value: _is_list(value, _is_text), "a list of names"),
+    "policy": (_is_policy, "as `specgen ab` wrote it"),
+}

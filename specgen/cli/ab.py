@@ -1,0 +1,236 @@
+"""`specgen ab`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from specgen.ab.decision import DEFAULT_ROUNDS, MOST_ROUNDS
+from specgen.cli.options import (
+    Choice,
+    current_project,
+    format_option,
+    open_suite,
+    print_json,
+    say,
+    selected_jobs,
+    selection_options,
+)
+from specgen.diagnostics import SpecgenError
+from specgen.jobs.job import DEFAULT_TIME_LIMIT
+from specgen.terminal import painter
+
+if TYPE_CHECKING:
+    from specgen.ab.jobs import Jobs
+    from specgen.ab.policy import Policy
+    from specgen.ab.samples import Samples
+
+_JUDGING = ("samples", "only", "thresholds", "higher", "blocking", "output_format")
+_SECONDS = click.IntRange(1, 10**9)
+
+
+@click.command("ab")
+@click.option("--head", metavar="CMD", help="The shell command to measure.")
+@click.option("--base", metavar="CMD", help="The one to compare it with.  [default: the same]")
+@click.option(
+    "--base-ref",
+    metavar="REV",
+    help="Run base in a temporary worktree of REV.  [default: a merge commit's first parent]",
+)
+@click.option("--build", metavar="CMD", help="Run once beforehand, in head's and base's folder.")
+@click.option("--base-build", metavar="CMD", help="Build just base, or base in another way.")
+@selection_options
+@click.option(
+    "--gpus",
+    type=click.IntRange(0, 4096),
+    metavar="N",
+    help="GPUs that jobs may use.  [default: all that are visible]",
+)
+@click.option("--allow-host", is_flag=True, help="Run container-only jobs outside a container.")
+@click.option(
+    "--read",
+    "source",
+    type=click.Choice(["json", "csv", "ucx", "results", "time"]),
+    help="Where the metrics come from.  [default: json; for jobs, results]",
+)
+@click.option(
+    "--regex",
+    "patterns",
+    multiple=True,
+    metavar="PATTERN",
+    help="Take the metrics from its named groups instead. Repeats.",
+)
+@click.option(
+    "--metric", "only", multiple=True, metavar="GLOB", help="Judge only these metrics. Repeats."
+)
+@click.option(
+    "--higher-is-better",
+    "higher",
+    multiple=True,
+    metavar="GLOB",
+    help="For these metrics a drop is the regression. Repeats.",
+)
+@click.option(
+    "--threshold",
+    "thresholds",
+    multiple=True,
+    metavar="[GLOB=]N%",
+    help="The extra cost that is a regression. Repeats.  [default: 15%]",
+)
+@click.option(
+    "--rounds",
+    type=click.IntRange(1, MOST_ROUNDS),
+    default=DEFAULT_ROUNDS,
+    show_default=True,
+    metavar="N",
+    help="Run each side at most N times. A verdict takes at least 5.",
+)
+@click.option(
+    "--warmup",
+    type=click.IntRange(0, MOST_ROUNDS),
+    default=0,
+    metavar="N",
+    help="First run N rounds that do not count.",
+)
+@click.option(
+    "--time-limit", type=_SECONDS, metavar="SECONDS", help="Start no round that would end later."
+)
+@click.option(
+    "--timeout",
+    type=_SECONDS,
+    default=DEFAULT_TIME_LIMIT,
+    show_default=True,
+    metavar="SECONDS",
+    help="Fail a command or build that takes longer. Jobs have their own limit.",
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Save samples.json and the logs here.  [default: a new folder in specgen-output]",
+)
+@click.option(
+    "--samples",
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="Run nothing: judge again the samples that an earlier run saved.",
+)
+@click.option("--blocking", is_flag=True, help="Exit 1 on a regression.")
+@format_option("text", "json", "markdown")
+def command(choice: Choice, **options: Any) -> int:
+    """Compare the performance of head with its base, run in turns on this machine.
+
+    Head is a command or a selection of jobs. A command prints its metrics as a JSON object on
+    its last line, unless --read or --regex says otherwise. A failing head exits 1.
+
+    \b
+    Examples:
+      specgen ab --base ./old/bench --head ./new/bench --higher-is-better '*per_second'
+      specgen ab --head ./bench --read time --base-ref origin/main --build make --blocking
+      specgen ab --test-case tiny_lm --base-ref HEAD~1 --out perf
+      specgen ab --samples perf --threshold 10% --format markdown
+    """
+    from specgen.ab.policy import read_policy
+    from specgen.ab.samples import SAMPLES_FILE, read_samples
+
+    _check_usage(choice, options)
+    asked = options["thresholds"], options["higher"], options["only"]
+    policy = read_policy(current_project().settings, *asked)
+    if path := options["samples"]:
+        stored = read_samples(path)
+        samples = stored._replace(policy=policy.over(stored.policy))
+        return _report(samples, path / SAMPLES_FILE if path.is_dir() else path, options)
+    head = options["head"] or _jobs(choice, options)
+    if head is None:
+        return 1
+    samples, out = _measure(head, policy, options)
+    return _report(samples, out / SAMPLES_FILE, options)
+
+
+def _check_usage(choice: Choice, options: dict[str, Any]) -> None:
+    context = click.get_current_context()
+    given = {
+        each.name: each.opts[0]
+        for each in context.command.params
+        if each.name and context.get_parameter_source(each.name) is ParameterSource.COMMANDLINE
+    }
+    for name in ("head", "base", "base_ref"):
+        # Usually an unset variable, and an empty command would succeed.
+        if name in given and not options[name].strip():
+            context.fail(f"{given[name]} is empty")
+    if "samples" in given:
+        if others := [flag for name, flag in given.items() if name not in _JUDGING]:
+            context.fail(f"--samples runs nothing, so {others[0]} would have no effect")
+    elif "head" in given:
+        for_jobs = (*choice.filters, "overrides", "gpus", "allow_host")
+        if others := [flag for name, flag in given.items() if name in for_jobs]:
+            context.fail(f"{others[0]} is for jobs, and --head is a command")
+    elif "base" in given:
+        context.fail("--base needs --head; for jobs, use --base-ref")
+    elif not choice.narrows:
+        context.fail("give --head CMD, select jobs (as with --test-case), or give --samples")
+    if "source" in given and "patterns" in given:
+        context.fail("give either --read or --regex")
+
+
+def _jobs(choice: Choice, options: dict[str, Any]) -> Jobs | None:
+    from specgen.ab.jobs import Jobs
+    from specgen.run.machine import find_gpus
+
+    overrides = {"n_repeat": "1", **choice.overrides}
+    suite = open_suite(choice._replace(overrides=overrides))
+    if not (jobs := selected_jobs(suite, choice)):
+        return None
+    gpus = find_gpus(options["gpus"])
+    both = Jobs(suite, jobs, overrides, gpus, allow_host=options["allow_host"])
+    if both.may_share_code:
+        say("note: `launcher` must mount $PWD, or base and head run the same code")
+    return both
+
+
+def _measure(head: str | Jobs, policy: Policy, options: dict[str, Any]) -> tuple[Samples, Path]:
+    from specgen.ab.experiment import Sides, base_commit, conduct, fresh_folder
+    from specgen.ab.readers import Reader, compile_pattern
+    from specgen.ab.rounds import Bench
+    from specgen.ab.samples import Samples
+
+    folder, usual = (Path.cwd(), "json") if isinstance(head, str) else (head.root, "results")
+    patterns = tuple(map(compile_pattern, options["patterns"]))
+    source = "regex" if patterns else options["source"] or usual
+    base = options["base"]
+    commit = base_commit(folder, options["base_ref"], base)
+    builds = options["build"], options["base_build"]
+    sides = Sides(folder, head, base, commit, *builds, options["timeout"])
+    out = options["out"] or Path(os.path.relpath(fresh_folder(current_project().root)))
+    say(f"samples and logs go to {out}")
+    reader = Reader(source, patterns, every_result=bool(policy.only))
+    bench = Bench(reader, out, options["warmup"], options["time_limit"], say)
+    empty = Samples(None, "", round_limit=options["rounds"], policy=policy)
+    return conduct(bench, sides, empty), out
+
+
+def _report(samples: Samples, path: Path, options: dict[str, Any]) -> int:
+    from specgen.ab import report
+    from specgen.ab.comparison import compare, doubts
+
+    comparison = compare(samples)
+    for doubt in doubts(comparison):
+        say(report.inert(f"note: {doubt}"))
+    if comparison.verdict == "inconclusive" and samples.rounds and not comparison.metrics:
+        raise SpecgenError("there is no metric to judge")
+    if options["output_format"] == "json":
+        print_json(report.comparison_document(comparison, str(path)))
+    elif options["output_format"] == "markdown":
+        print(report.comparison_markdown(comparison))
+    else:
+        print(report.comparison_text(comparison, painter(sys.stdout)))
+    sys.stdout.flush()
+    for line in report.ci_lines(comparison, os.environ, blocking=options["blocking"]):
+        say(line)
+    blocked = options["blocking"] and comparison.verdict == "regression"
+    return int(blocked or comparison.verdict == "error")
