@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from specgen.diff.difference import Difference, Entry
 from specgen.diff.fields import Change
+from specgen.golden.report import MARKDOWN_CHARACTERS, markdown_text
 from specgen.terminal import Paint, table
 from specgen.wording import plural, printable
 
 _HOURS = ("Scope", "GPU-hours before", "After", "Change")
 _NAMED = 10  # of the jobs that share one edit; JSON has them all
-_COMMENT_CHARACTERS = 60_000  # a comment on GitHub holds 65,536
 
 
 class _Listing(NamedTuple):
@@ -85,10 +85,10 @@ def difference_markdown(difference: Difference) -> str:
     blocks = [f"**{_summary(difference)}**"]
     for title, _, rows in _listings(difference):
         blocks.append(f"\n### {title}\n")
-        blocks += [f"- {_code(subject)}: {_escaped(note)}" for subject, note in rows]
+        blocks += [f"- {_code(subject)}: {markdown_text(note)}" for subject, note in rows]
     if hours := _hours(difference):
         blocks += ["\n### GPU-hours\n", f"| {' | '.join(_HOURS)} |", "|---|--:|--:|--:|"]
-        blocks += [f"| {' | '.join([_escaped(scope), *rest])} |" for scope, *rest in hours]
+        blocks += [f"| {' | '.join([markdown_text(scope), *rest])} |" for scope, *rest in hours]
     if edits := _edits(difference):
         blocks.append(f"\n### {_changed_title(edits)}")
         for edit in edits:
@@ -102,7 +102,7 @@ def _within_a_comment(blocks: list[str]) -> Iterator[str]:
     size = 0
     for block in blocks:
         size += len(block) + 1
-        if size > _COMMENT_CHARACTERS:
+        if size > MARKDOWN_CHARACTERS:
             yield "\nThe rest is too long for a comment. `specgen diff` prints it all."
             return
         yield block
@@ -188,7 +188,3 @@ def _backticks(text: str) -> int:
 def _code(text: str) -> str:
     fence, pad = "`" * (_backticks(text) + 1), " " * ("`" in text)
     return f"{fence}{pad}{printable(text)}{pad}{fence}"
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~@#$!]", lambda mark: f"\\{mark[0]}", printable(text))

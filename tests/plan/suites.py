@@ -1,6 +1,8 @@
 """Small suites for the tests of `plan`, `ci` and `diff`."""
 
 import json
+import os
+import subprocess
 
 import yaml
 
@@ -82,3 +84,29 @@ def plan(specgen, root, *arguments, status=0):
 def picked(specgen, root, *arguments):
     """Job id to reason."""
     return {job["id"]: job["reason"] for job in plan(specgen, root, *arguments)["jobs"]}
+
+
+def emit(specgen, root, *arguments):
+    result = specgen(root, "ci", *arguments)
+    assert result.status == 0, result.stderr
+    return result.stdout
+
+
+def outputs(text):
+    return {
+        key: json.loads(value) for key, value in (line.split("=", 1) for line in text.splitlines())
+    }
+
+
+def matrix(specgen, root, *arguments):
+    return outputs(emit(specgen, root, "github", "--matrix", *arguments))["matrix"]["include"]
+
+
+def run_step(step, root, **variables):
+    """As GitHub runs a step with `shell: bash`, given the values of its expressions."""
+    assert "${{" not in step["run"]
+    assert set(step.get("env", ())) <= set(variables)
+    command = ["bash", "-eo", "pipefail", "-c", step["run"]]
+    return subprocess.run(
+        command, cwd=root, env=os.environ | variables, capture_output=True, text=True
+    )

@@ -1,30 +1,26 @@
 import json
-import os
 import subprocess
 
 import pytest
 import yaml
 
-from tests.plan.suites import ENABLED, FILES, LARGE, ROUTED, SMALL, edit, repository, sized
+from tests.plan.suites import (
+    ENABLED,
+    FILES,
+    LARGE,
+    ROUTED,
+    SMALL,
+    edit,
+    emit,
+    matrix,
+    outputs,
+    repository,
+    run_step,
+    sized,
+)
 from tests.support import REPOSITORY, commit_all, git, program, shared, write_tree
 
 HOSTILE = "a'b\"c $(touch pwned) `touch pwned` ${{ github.token }} $HOME\n<b>\\"
-
-
-def emit(specgen, root, *arguments):
-    result = specgen(root, "ci", *arguments)
-    assert result.status == 0, result.stderr
-    return result.stdout
-
-
-def outputs(text):
-    return {
-        key: json.loads(value) for key, value in (line.split("=", 1) for line in text.splitlines())
-    }
-
-
-def matrix(specgen, root, *arguments):
-    return outputs(emit(specgen, root, "github", "--matrix", *arguments))["matrix"]["include"]
 
 
 def gitlab_jobs(specgen, root, *arguments):
@@ -37,16 +33,6 @@ def accepts(folder, *command):
         [program(command[0]), *command[1:]], cwd=folder, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def run_step(step, root, **variables):
-    """As GitHub runs a step with `shell: bash`, given the values of its expressions."""
-    assert "${{" not in step["run"]
-    assert set(step.get("env", ())) <= set(variables)
-    command = ["bash", "-eo", "pipefail", "-c", step["run"]]
-    return subprocess.run(
-        command, cwd=root, env=os.environ | variables, capture_output=True, text=True
-    )
 
 
 def test_validators_accept_the_output(specgen, snapshot, tmp_path):

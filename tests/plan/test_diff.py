@@ -197,7 +197,7 @@ def test_hostile_values_stay_inert(specgen, tmp_path, diff):
     assert ids(diff(), "changed") == ["b.t"]
     assert "\x1b" not in specgen(tmp_path, "diff", "HEAD").stdout
     markdown = specgen(tmp_path, "diff", "HEAD", "--format", "markdown").stdout
-    assert r"| \<img src=x\>\|\\x1b\[2J\\n\`\`\`\\n\@team | 0.50 | 0.00 | -0.50 |" in markdown
+    assert r"| &lt;img src=x&gt;\|\\x1b\[2J\\n\`\`\`\\n@&#8203;team | 0.50 | 0.00 |" in markdown
     assert [line for line in markdown.split("\n") if line.startswith("`")] == ["````diff", "````"]
 
 
