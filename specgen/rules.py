@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from inspect import cleandoc
 from typing import NamedTuple
 
 from specgen.diagnostics import Diagnostic, Note, Severity, Span
@@ -11,13 +12,17 @@ from specgen.diagnostics import Diagnostic, Note, Severity, Span
 class Rule(NamedTuple):
     id: str
     severity: Severity
-    doc: str
+    text: str | Callable[[], str]
     """A one-line summary, a blank line, then the reason, a failing example and the repair."""
     subject: str
 
     @property
+    def doc(self) -> str:
+        return cleandoc(self.text if isinstance(self.text, str) else self.text())
+
+    @property
     def summary(self) -> str:
-        return self.doc.strip().partition("\n")[0]
+        return self.doc.partition("\n")[0]
 
     def at(
         self,
@@ -35,7 +40,7 @@ class Rule(NamedTuple):
 REGISTRY: dict[str, Rule] = {}
 
 
-def define(id: str, severity: Severity, doc: str, *, subject: str) -> Rule:
+def define(id: str, severity: Severity, doc: str | Callable[[], str], *, subject: str) -> Rule:
     """Register a rule. `subject` is its chapter in the rule reference."""
     if id in REGISTRY:
         raise ValueError(f"rule {id} is defined twice")

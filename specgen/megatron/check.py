@@ -1,0 +1,119 @@
+"""Megatron's rules on one Launch: one finding for each wrong value, with its repairs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from specgen.diagnostics import Diagnostic, Finding, Note, Unchecked
+from specgen.launch import Launch, Setting
+from specgen.megatron.arguments import Arguments
+from specgen.megatron.evaluate import Failure, checks_for, failures
+from specgen.megatron.family import Check
+from specgen.megatron.rules.parsing import unknown_flag_hint
+from specgen.megatron.sizes import Size
+from specgen.project.project import Project
+
+ALL_RULES = "megatron-rules"
+"""Stands for every Megatron rule in an Unchecked."""
+_OTHER_FRAMEWORKS = {
+    "nemo": "NeMo configs are not Megatron's flags",
+    "other": "the config says that its arguments are not Megatron's",
+}
+_unknown_flag_hint = cache(unknown_flag_hint)
+
+
+def check_launch(launch: Launch, release: int, project: Project | None = None) -> list[Finding]:
+    """`project` gives the rules that it switched on or off, and the flags that it defines."""
+    reason = _OTHER_FRAMEWORKS.get(launch.framework)
+    if reason or "--yaml-cfg" in launch.args:
+        return [Unchecked(ALL_RULES, launch.span.path, reason or "--yaml-cfg replaces the flags")]
+    args = Arguments(launch, release)
+    if args.strangers and project and project.found:
+        from specgen.megatron.checkout import defined_flags
+
+        own = defined_flags(project.root)
+        args.strangers = {name: each for name, each in args.strangers.items() if name not in own}
+    checks = checks_for(args, project.settings.severities if project else {})
+    unknown: dict[str, str] = {}
+    found = list(failures(args, checks, unknown))
+    diagnostics = _root_causes(args, found, checks)
+    return [
+        *diagnostics,
+        *(Unchecked(rule, launch.span.path, why) for rule, why in unknown.items()),
+    ]
+
+
+def first_layout_error(
+    launch: Launch, release: int, severities: Mapping[str, str]
+) -> Diagnostic | None:
+    if launch.framework in _OTHER_FRAMEWORKS:
+        return None
+    args = Arguments(launch, release)
+    checks = (check for check in checks_for(args, severities) if check.family.layout)
+    failure = next((each for each in failures(args, checks) if each.is_error), None)
+    return failure and _diagnostic(args, failure, None, None)
+
+
+def _root_causes(
+    args: Arguments, found: list[Failure], checks: Sequence[Check]
+) -> list[Diagnostic]:
+    """Report a failure, then drop those that would go away with its repair."""
+    diagnostics = []
+    pending = sorted(found, key=lambda failure: not failure.is_error)
+    while pending:
+        failure, *pending = pending
+        culprit, hint = None, failure.problem.hint
+        if failure.check.family.layout:
+            from specgen.megatron.repair import best_change, repairs
+
+            options = repairs(args, failure, checks)
+            if options:
+                fits = "fits with " + ", or ".join(option.describe(args) for option in options)
+                hint = f"{fits}; {hint}" if hint else fits
+            if change := next(iter(options), None) or best_change(args, failure, checks):
+                culprit = next(iter(change.changes), None)
+                left = {each.check for each in failures(change.apply(args), checks)}
+                pending = [each for each in pending if each.check in left]
+        elif failure.check.family.id == "unknown-flag":
+            hint = _unknown_flag_hint(failure.flags[0], args.release)
+        diagnostic = _diagnostic(args, failure, culprit, hint and hint.removeprefix("or "))
+        if not any(diagnostic.span == each.span != args.launch.span for each in diagnostics):
+            diagnostics.append(diagnostic)
+    return diagnostics
+
+
+def _setting(args: Arguments, name: str) -> Setting | None:
+    return args.settings.get(name) or args.strangers.get(name) or args.launch.env.get(name)
+
+
+def _diagnostic(
+    args: Arguments, failure: Failure, culprit: str | None, hint: str | None
+) -> Diagnostic:
+    problem = failure.problem
+    written = [(name, setting) for name in failure.flags if (setting := _setting(args, name))]
+    # The change that repairs it is the best guess. A size of 1 is seldom the mistake.
+    written.sort(
+        key=lambda pair: (
+            pair[0] != culprit
+            or pair[0] != failure.flags[0]
+            and isinstance(problem.causes[0], str),
+            pair[1].words == ("1",) and pair[0][0] == "-",
+        )
+    )
+    span = written[0][1].span if written else args.launch.span
+    notes: list[Note] = []
+    for cause in problem.causes:
+        if isinstance(cause, Size):
+            notes += cause.notes
+        elif setting := _setting(args, cause):
+            notes.append(
+                Note(" ".join([setting.spelling or cause, *setting.words])[:80], setting.span)
+            )
+    related = [
+        note for note in dict.fromkeys(notes) if note.span != span or "unset" in note.message
+    ]
+    label = f" (in {args.launch.label})" if args.launch.label else ""
+    return failure.check.family.rule.at(
+        span, problem.message + label, *related, hint=hint, severity=problem.severity
+    )
