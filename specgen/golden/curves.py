@@ -40,6 +40,8 @@ def compare_resumed(first: Values, second: Values, checks: Checks) -> list[Metri
         }
         return Values(run.path, curves=curves)
 
+    if any(map(first.positional, first.metrics)):
+        checks = checks._replace(last_step=None)
     results = []
     for result in compare_curves(second_half(first), second_half(second), checks):
         reason = result.reason.replace("; refresh the golden", "")

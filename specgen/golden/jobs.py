@@ -10,9 +10,8 @@ from typing import NamedTuple
 from specgen.diagnostics import SpecgenError
 from specgen.golden.compare import checks_for, compare
 from specgen.golden.locate import Output, ResultsFolder
-from specgen.golden.results import NoResults
-from specgen.golden.values import Values, read_golden
-from specgen.golden.verdict import Checks, Comparison, MetricResult, conclude, failure
+from specgen.golden.values import NoResults, Values, read_golden
+from specgen.golden.verdict import Checks, Comparison, conclude, failure
 from specgen.jobs.job import Job
 from specgen.results_folder import JobStatus
 from specgen.suite import Suite
@@ -75,14 +74,15 @@ def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") ->
             return Comparison("skipped", f"compares nothing, because {why}")
         path = suite.wiring(job).golden or ""
         results = job_output(suite, job, output)
-        run = results.read()
+        try:
+            run = results.read()
+        except NoResults as error:
+            return Comparison("fail", f"no results: {explain(error)}")
         if not suite.project.exists(path):
             reason = f"the golden {path} does not exist; `specgen golden update` records it"
             return Comparison("fail", f"cannot compare: {reason}")
         golden = read_golden(suite.project.root / path, path)
         return compare_output(golden, run, results, job_checks(suite, job, golden, policy))
-    except NoResults as error:
-        return Comparison("fail", f"no results: {explain(error)}")
     except SpecgenError as error:
         return Comparison("fail", f"cannot compare: {explain(error)}")
 
@@ -90,13 +90,12 @@ def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") ->
 def compare_output(golden: Values, run: Values, output: Output, checks: Checks) -> Comparison:
     """The run against its golden and, in a resume test, the second run against the first."""
     try:
-        return compare(golden, run, checks, output.read(2) if output.resumes else None)
+        second = output.read(2) if output.resumes else None
     except SpecgenError as error:
-        if not output.resumes:
-            raise
         first = compare(golden, run, checks)
-        lacking: MetricResult = failure("resume", "incomplete", explain(error))
+        lacking = failure("resume", "incomplete", explain(error))
         return conclude([*first.metrics, lacking], first.notes) if first.metrics else first
+    return compare(golden, run, checks, second)
 
 
 def compare_selection(

@@ -179,7 +179,7 @@ def _curve_fault(
     end = max(series)
     if end > last_step:
         return f"the golden goes on to step {end:,}, and the run ends at step {last_step:,}"
-    if end < last_step and stops_short(series, last_step):
+    if end < last_step and stops_short(name, series, last_step):
         return f"the golden ends at step {end:,}, so steps up to {last_step:,} go unchecked"
     return None
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from specgen.diagnostics import Span, SpecgenError
 from specgen.golden import events
-from specgen.golden.results import NoResults, event_files, read_run, walk
-from specgen.golden.values import Values
+from specgen.golden.results import event_files, read_run, walk
+from specgen.golden.values import NoResults, Values
 from specgen.jobs.job import Job
 from specgen.results_folder import LOG_FILE, OUTPUT_FOLDER, JobStatus, read_status
 from specgen.suite import Suite

@@ -11,7 +11,7 @@ from specgen.golden.compare import checks_for, compare
 from specgen.golden.jobs import JobReport, compare_output, explain
 from specgen.golden.locate import Output
 from specgen.golden.results import read_run
-from specgen.golden.values import Values, read_golden
+from specgen.golden.values import NoResults, Values, read_golden
 from specgen.golden.verdict import Checks, Comparison, MetricResult, conclude
 from specgen.load.model_config import ModelConfig, last_step
 from specgen.project.project import Project
@@ -30,34 +30,35 @@ def compare_files(
     policy: str,
     resumed: Path | None,
 ) -> JobReport:
-    """A path that does not exist raises. A file that cannot be compared is a failure."""
+    """An empty file or an unreadable run is a failure. Any other bad input raises."""
     shown, actual_shown = project.relative(golden_path), project.relative(actual_path)
     for path in filter(None, (golden_path, actual_path, resumed)):
         if not os.path.exists(path):
             raise SpecgenError("there is no such file or folder", Span(project.relative(path)))
+
+    def report(comparison: Comparison) -> JobReport:
+        status = "passed" if comparison.verdict == "pass" else "failed"
+        name = actual_shown
+        return JobReport(name, name, status, comparison.reason, comparison, golden=shown)
+
     try:
         golden = read_golden(golden_path, shown)
-        checks = checks_for(
-            project.settings,
-            config,
-            golden,
-            metrics=metrics,
-            approximate=approximate,
-            policy=policy,
-        )
-        checks = checks._replace(last_step=_last_step(project, config), platform=platform)
+    except NoResults as error:
+        return report(Comparison("fail", f"cannot compare: {explain(error)}"))
+    checks = checks_for(
+        project.settings, config, golden, metrics=metrics, approximate=approximate, policy=policy
+    )._replace(last_step=_last_step(project, config), platform=platform)
+    resumes = bool(config and config.resumes) and not resumed
+    output = Output(actual_path, actual_shown, golden_path.name, None, resumes)
+    try:
+        run = output.read() if actual_path.is_dir() else read_run(actual_path, actual_shown)
         second = read_run(resumed, project.relative(resumed)) if resumed else None
-        resumes = bool(config and config.resumes) and not resumed
-        output = Output(actual_path, actual_shown, golden_path.name, None, resumes)
-        comparison = _compare(golden, output, second, checks)
-        if not metrics and not config:
-            comparison = _with_unlisted(comparison, golden, checks)
     except SpecgenError as error:
-        comparison = Comparison("fail", f"cannot compare: {explain(error)}")
-    status = "passed" if comparison.verdict == "pass" else "failed"
-    return JobReport(
-        actual_shown, actual_shown, status, comparison.reason, comparison, golden=shown
-    )
+        if error.rule == "over-limit":
+            raise
+        return report(Comparison("fail", f"cannot compare: {explain(error)}"))
+    comparison = _compare(golden, run, second, output, checks)
+    return report(comparison if metrics or config else _with_unlisted(comparison, golden, checks))
 
 
 def _last_step(project: Project, config: ModelConfig | None) -> int | None:
@@ -67,10 +68,12 @@ def _last_step(project: Project, config: ModelConfig | None) -> int | None:
     return last_step(config.arguments(), to_the_end=project.settings.driver and overwritten)
 
 
-def _compare(golden: Values, output: Output, second: Values | None, checks: Checks) -> Comparison:
+def _compare(
+    golden: Values, run: Values, second: Values | None, output: Output, checks: Checks
+) -> Comparison:
     if output.folder.is_dir() and not second:
-        return compare_output(golden, output.read(), output, checks)
-    comparison = compare(golden, read_run(output.folder, output.shown), checks, second)
+        return compare_output(golden, run, output, checks)
+    comparison = compare(golden, run, checks, second)
     if output.resumes and comparison.metrics:
         unchecked = MetricResult("resume", "skipped", "name the second run with --resumed")
         return conclude([*comparison.metrics, unchecked], comparison.notes)

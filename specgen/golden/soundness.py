@@ -45,10 +45,12 @@ def _quoted_number(series: Series) -> str | None:
     return None
 
 
-def stops_short(series: Series, last_step: int) -> bool:
+def stops_short(name: str, series: Series, last_step: int) -> bool:
     """Whether a curve lacks a step that its own interval would have reached by `last_step`."""
-    counted_from_zero = 0 in series
-    return max(series) + counted_from_zero + stride(series) <= last_step
+    before, end = [0, *sorted(series)][-2:]
+    # A step in which fp16 overflows has no count of zeros, and that can be the last one.
+    slack = (0 in series) + (name == "num-zeros")
+    return end + max(end - before, 1) + slack <= last_step
 
 
 def run_fault(
@@ -81,7 +83,7 @@ def run_fault(
         if _is_nan(run[step]) or (step > end and not sparse):
             reason = f"the run is nan at step {step:,}"
             return failure(name, "nan", reason, _point(step, golden, run))
-    if last_step and numbers and stops_short(numbers, last_step):
+    if last_step and numbers and stops_short(name, numbers, last_step):
         return failure(name, "incomplete", f"it stops at step {reached:,} of {last_step:,}")
     return None
 

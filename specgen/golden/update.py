@@ -24,10 +24,17 @@ from specgen.golden.jobs import (
 from specgen.golden.lint import reads_list_form
 from specgen.golden.locate import Found, ResultsFolder, stored_names
 from specgen.golden.perf import platform_key
-from specgen.golden.results import NoResults
 from specgen.golden.shift import Shift, readings, shifts
 from specgen.golden.tolerance import RECORDED
-from specgen.golden.values import Values, Word, dump_golden, finite, from_json, read_golden
+from specgen.golden.values import (
+    NoResults,
+    Values,
+    Word,
+    dump_golden,
+    finite,
+    from_json,
+    read_golden,
+)
 from specgen.golden.verdict import Checks
 from specgen.jobs.job import Job
 from specgen.suite import Suite
@@ -142,10 +149,7 @@ class Planner:
         try:
             return read_golden(self.suite.project.root / path, path), ""
         except SpecgenError as error:
-            holds_nothing = error.message.startswith(
-                ("the file is empty", "the file holds no values")
-            )
-            if holds_nothing or self.accept_shift:
+            if isinstance(error, NoResults) or self.accept_shift:
                 return None, f"replaces a golden that cannot be read: {error.message}"
             message = f"{explain(error)}; pass --accept-shift to replace it unseen"
             raise Refusal(message) from None

@@ -33,6 +33,10 @@ class Word(float):
         return word
 
 
+class NoResults(SpecgenError):
+    """There is nothing to read, as opposed to something unreadable."""
+
+
 class Values:
     """What a golden file holds, or what a run logged."""
 
@@ -94,7 +98,7 @@ def parse_golden(text: str, shown: str) -> Values:
 
 def parse_json(text: str, shown: str) -> Any:
     if not text or text.isspace():
-        raise SpecgenError("the file is empty", Span(shown))
+        raise NoResults("the file is empty", Span(shown))
     try:
         data = json.loads(text)
         return json.loads(data) if isinstance(data, str) else data
@@ -113,7 +117,7 @@ def from_json(data: Any, shown: str, text: str = "") -> Values:
     if not isinstance(data, dict):
         raise SpecgenError("a golden must be a JSON object", Span(shown))
     if not data:
-        raise SpecgenError("the file holds no values, only {}", Span(shown))
+        raise NoResults("the file holds no values, only {}", Span(shown))
     entries = [entry for entry in data.values() if isinstance(entry, dict)]
     if any(map(_is_curve, entries)):
         values = Values(shown, "curves", data, text=text)
