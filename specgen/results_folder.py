@@ -50,6 +50,11 @@ class JobStatus(NamedTuple):
         return self.status == "passed" and self.attempts > 1
 
     @property
+    def blocks(self) -> bool:
+        """Whether the job makes its run fail."""
+        return self.status not in ("passed", "skipped") and not self.allow_failure
+
+    @property
     def completed(self) -> bool:
         """Whether the job itself succeeded, whatever its comparison says."""
         return self.status == "passed" or self.failed_stage == "comparison"

@@ -64,13 +64,24 @@ class Process:
             stderr=stderr,
             start_new_session=True,
         )
+        # Waiting in a thread gives the time of the exit, not that of the next poll.
+        self._waiter = threading.Thread(target=self._await_exit, daemon=True)
+        self._waiter.start()
+
+    def _await_exit(self) -> None:
+        code = self._child.wait()
+        seconds = time.monotonic() - self._started
+        self._ending = Ending(code if code >= 0 else 128 - code, seconds, self._timed_out)
+
+    @property
+    def exited(self) -> bool:
+        """Whether the command itself has ended. Its descendants may not have."""
+        return self._ending is not None
 
     def poll(self) -> Ending | None:
         """The Ending, once the command and all its descendants are gone."""
         now = time.monotonic()
         seconds = now - self._started
-        if self._ending is None and (code := self._child.poll()) is not None:
-            self._ending = Ending(code if code >= 0 else 128 - code, seconds, self._timed_out)
         if self._ending is not None and not self._survivors():
             return self._ending
         if self._kill_at is None:
@@ -97,10 +108,12 @@ class Process:
         self._kill_at = min(self._kill_at or now, now)
         self._signal(signal.SIGKILL)
 
-    def wait(self) -> Ending:
-        while (ending := self.poll()) is None:
+    def pause(self) -> None:
+        """Sleep until it is time to poll again."""
+        if self._ending is None:
+            self._waiter.join(POLL_SECONDS)
+        else:
             time.sleep(POLL_SECONDS)
-        return ending
 
     def _survivors(self) -> list[int]:
         """Arguments for os.kill: process ids, or the negated group where there is no /proc."""
@@ -194,7 +207,7 @@ def run_process(
                 process.kill()
             elif received:
                 process.terminate()
-            time.sleep(POLL_SECONDS)
+            process.pause()
     if received:
         raise KeyboardInterrupt
     return ending

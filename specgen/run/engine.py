@@ -1,0 +1,192 @@
+"""The loop of a run: start what fits, judge what ends, retry, and stop when told."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from specgen.diagnostics import SpecgenError
+from specgen.results_folder import LOG_FILE, JobStatus
+from specgen.run.ledger import Earlier, Ledger
+from specgen.run.process import deferred_signals
+from specgen.run.progress import Progress
+from specgen.run.tasks import RUNNING_FILE, Executor, Outcome, Task
+from specgen.run.verdicts import Judge
+
+_TICK_SECONDS = 0.02
+_REVIEW_SECONDS = 1.0
+
+
+class Policy(NamedTuple):
+    retries: int = 0
+    fail_fast: bool = False
+
+
+class Engine:
+    def __init__(
+        self, executor: Executor, ledger: Ledger, judge: Judge, progress: Progress, policy: Policy
+    ) -> None:
+        self._executor, self._ledger, self._judge = executor, ledger, judge
+        self._progress, self._policy = progress, policy
+        self._waiting: dict[str, Task] = {}
+        self._active: set[str] = set()
+        self._attempts: dict[str, int] = {}
+        self._first_failure: dict[str, str] = {}
+        self._stopped_by: str | None = None
+        self._signals: list[int] = []
+
+    def run(self, tasks: Sequence[Task], earlier: Earlier) -> bool:
+        """Whether the run finished, rather than being interrupted."""
+        self._refuse_to_abandon(tasks, earlier)
+        with deferred_signals() as self._signals:
+            try:
+                self._progress.open(len(tasks) - len(earlier.kept))
+                self._begin(tasks, earlier)
+                self._loop()
+            finally:
+                self._executor.leave()
+                self._progress.close()
+            self._ledger.write(finished=not self._signals)
+        return not self._signals
+
+    def _refuse_to_abandon(self, tasks: Sequence[Task], earlier: Earlier) -> None:
+        for task in tasks:
+            other = earlier.left_running.get(task.job.id, {}).get("executor", self._executor.name)
+            if other != self._executor.name:
+                raise SpecgenError(
+                    f"an earlier run with --executor {other} may still be running {task.job.id}",
+                    hint=f"finish that run, or end the job and delete {task.folder / RUNNING_FILE}",
+                )
+
+    def _begin(self, tasks: Sequence[Task], earlier: Earlier) -> None:
+        # A kept job is compared again, since its golden may have changed.
+        kept = [
+            self._judge.again(task, status)
+            for task in tasks
+            if (status := earlier.kept.get(task.job.id))
+        ]
+        self._ledger.begin(kept)
+        runnable = []
+        for task in tasks:
+            key = task.job.id
+            if key in earlier.kept or self._adopt(task, earlier):
+                continue
+            if obstacle := self._executor.obstacle(task):
+                self._ledger.clear(task, 1)
+                self._close(task, self._status(task, Outcome("skipped", obstacle)))
+            else:
+                runnable.append(task)
+        self._waiting = {task.job.id: task for task in self._executor.order(runnable)}
+
+    def _adopt(self, task: Task, earlier: Earlier) -> bool:
+        key = task.job.id
+        if (record := earlier.left_running.get(key)) is None:
+            return False
+        wanted, attempt = key in earlier.attachable, record.get("attempt")
+        self._attempts[key] = max(1, attempt) if wanted and isinstance(attempt, int) else 1
+        if self._executor.adopt(task, record, wanted=wanted):
+            self._active.add(key)
+            self._progress.started(task)
+            return True
+        self._attempts[key] -= 1
+        return False
+
+    def _loop(self) -> None:
+        heeded, next_review = 0, 0.0
+        while self._waiting or self._active:
+            self._progress.update(self._executor.states())
+            ended = self._executor.poll()
+            for task, outcome in ended:
+                self._end(task, outcome)
+            if len(self._signals) > heeded:
+                heeded = len(self._signals)
+                if self._signals[0] == signal.SIGHUP and self._executor.name == "slurm":
+                    return  # A lost connection is no reason to throw away hours on a cluster.
+                self._stop("the run was interrupted", at_once=heeded > 1)
+            if ended:
+                self._ledger.write(finished=False)
+            if ended or time.monotonic() >= next_review:
+                self._start_what_fits()
+                next_review = time.monotonic() + _REVIEW_SECONDS
+            else:
+                time.sleep(_TICK_SECONDS)
+
+    def _start_what_fits(self) -> None:
+        for key, task in list(self._waiting.items()):
+            if not self._signals and self._executor.has_room(task):
+                attempt = self._attempts[key] = self._attempts.get(key, 0) + 1
+                self._ledger.prepare(task, attempt)
+                record = {"executor": self._executor.name, "attempt": attempt}
+                self._executor.start(task, {**record, "fingerprint": task.fingerprint})
+                del self._waiting[key]
+                self._active.add(key)
+                self._progress.started(task)
+                self._progress.update(self._executor.states())
+
+    def _end(self, task: Task, outcome: Outcome) -> None:
+        key = task.job.id
+        self._active.remove(key)
+        self._progress.stopped(task)
+        if outcome.status == "lost":
+            self._attempts[key] -= 1
+            if self._stopped_by is None:
+                self._waiting = {key: task} | self._waiting
+                return
+            outcome = Outcome("cancelled")
+        status = self._judge.verdict(task, self._status(task, outcome))
+        if self._deserves_retry(task, status):
+            self._first_failure.setdefault(key, status.reason)
+            self._progress.retrying(status)
+            self._waiting = {key: task} | self._waiting
+            return
+        if status.flaky:
+            notes = [f"flaky: passed on attempt {status.attempts}", status.reason]
+            if key in self._first_failure:
+                notes.append(f"the first failed: {self._first_failure[key]}")
+            status = status._replace(reason="; ".join(filter(None, notes)))
+        self._close(task, status)
+        if self._policy.fail_fast and status.blocks and self._stopped_by is None:
+            self._stop(f"--fail-fast, after {key}", at_once=False)
+
+    def _deserves_retry(self, task: Task, status: JobStatus) -> bool:
+        return (
+            status.status in ("failed", "timeout")
+            and status.attempts <= self._policy.retries
+            and self._stopped_by is None
+            and status.log is not None
+            and not (status.completed and self._judge.lacks_golden(task))
+        )
+
+    def _status(self, task: Task, outcome: Outcome) -> JobStatus:
+        job = task.job
+        assert outcome.status != "lost"
+        unexplained = outcome.status == "cancelled" and not outcome.reason
+        started = job.id in self._attempts and task.log.exists()
+        return JobStatus(
+            id=job.id,
+            name=job.name,
+            status=outcome.status,
+            reason=self._stopped_by or "" if unexplained else outcome.reason,
+            attempts=0 if outcome.status == "skipped" else self._attempts.get(job.id, 0),
+            allow_failure=job.allow_failure,
+            log=f"{job.id}/{LOG_FILE}" if started else None,
+            seconds=outcome.seconds if started else None,
+            exit_code=outcome.exit_code,
+            failed_stage="job" if outcome.status in ("failed", "timeout") else None,
+            fingerprint=task.fingerprint,
+        )
+
+    def _close(self, task: Task, status: JobStatus) -> None:
+        self._ledger.enter(task, status)
+        self._progress.ended(status)
+
+    def _stop(self, why: str, *, at_once: bool) -> None:
+        if self._stopped_by is None:
+            self._stopped_by = why
+            self._progress.stopping(why, len(self._active))
+        self._executor.cancel(at_once=at_once)
+        for task in self._waiting.values():
+            self._close(task, self._status(task, Outcome("cancelled")))
+        self._waiting = {}

@@ -1,0 +1,41 @@
+"""What `validate` has to say of the jobs that are about to run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from specgen.diagnostics import Diagnostic
+from specgen.jobs.job import Job
+from specgen.suite import Suite
+from specgen.wording import listing, plural
+
+# Only a run can give the values that mend these. Its comparison fails the job all the same.
+_MENDED_BY_A_RUN = ("missing-golden", "bad-golden")
+
+
+class Preflight(NamedTuple):
+    blocking: list[Diagnostic]
+    notes: list[str]
+
+
+def preflight(suite: Suite, jobs: Sequence[Job]) -> Preflight:
+    from specgen.validate.engine import validate_jobs
+
+    if not jobs:
+        return Preflight([], [])
+    report = validate_jobs(suite, jobs)
+    errors = [found for found in report.diagnostics if found.severity == "error"]
+    blocking = [found for found in errors if found.rule not in _MENDED_BY_A_RUN]
+    notes = []
+    if goldens := [found for found in errors if found.rule in _MENDED_BY_A_RUN]:
+        ids = sorted({key for found in goldens for key in found.jobs})
+        notes.append(
+            f"note: a golden is missing or unsound for {listing(ids, 3) or 'some jobs'}; "
+            "`specgen golden update` can record one from this run"
+        )
+    counts = [(len(report.diagnostics) - len(errors), "warning")]
+    counts.append((len(report.unchecked), "undecided check"))
+    if rest := [plural(count, noun) for count, noun in counts if count]:
+        notes.append(f"note: these jobs have {' and '.join(rest)}; see `specgen validate`")
+    return Preflight(blocking, notes)

@@ -1,0 +1,81 @@
+"""A job that has ended, judged against its golden."""
+
+from __future__ import annotations
+
+import os
+
+from specgen.golden.jobs import JobReport, compare_job, not_compared
+from specgen.golden.locate import stored_names
+from specgen.golden.verdict import SHIFTS, Comparison
+from specgen.results_folder import JobStatus
+from specgen.run.tasks import Task
+from specgen.suite import Suite
+
+
+class Judge:
+    def __init__(self, suite: Suite, *, lightweight: bool) -> None:
+        self._suite, self._lightweight = suite, lightweight
+        self._comparisons: dict[str, Comparison] = {}
+
+    def verdict(self, task: Task, status: JobStatus) -> JobStatus:
+        """`status` says how the script ended. A comparison can fail a job, but never pass one."""
+        self._comparisons.pop(task.job.id, None)
+        if status.status == "passed":
+            comparison = self._comparisons[task.job.id] = self._compare(task)
+            if comparison.verdict == "fail":
+                status = status._replace(status="failed", failed_stage="comparison")
+            return status._replace(reason=_reason(comparison))
+        if status.status == "failed" and self._driver_compared(task):
+            comparison = self._compare(task)
+            if comparison.kind in SHIFTS or (comparison.kind and self.lacks_golden(task)):
+                self._comparisons[task.job.id] = comparison
+                reason = f"{status.reason}; {_reason(comparison)}"
+                return status._replace(reason=reason, failed_stage="comparison")
+        return status
+
+    def again(self, task: Task, status: JobStatus) -> JobStatus:
+        """The verdict of today's golden on an earlier run's results."""
+        if not status.completed:
+            return status
+        ran = status._replace(status="failed" if status.exit_code else "passed", failed_stage=None)
+        now = self.verdict(task, ran)
+        return status if now.status == status.status else now
+
+    def lacks_golden(self, task: Task) -> bool:
+        if self._lightweight or not_compared(self._suite, task.job):
+            return False
+        return not self._suite.project.exists(self._suite.wiring(task.job).golden or "")
+
+    def report(self, task: Task, status: JobStatus) -> JobReport:
+        comparison = self._comparisons.get(status.id)
+        compared = comparison is not None and comparison.verdict != "skipped"
+        return JobReport(
+            status.id,
+            status.name,
+            status.status,
+            status.reason,
+            comparison,
+            status.seconds,
+            status.log,
+            status.allow_failure,
+            self._suite.wiring(task.job).golden if compared else None,
+        )
+
+    def _compare(self, task: Task) -> Comparison:
+        if self._lightweight:
+            return Comparison("skipped", "compares nothing, because of --lightweight")
+        return compare_job(self._suite, task.job, task.output)
+
+    def _driver_compared(self, task: Task) -> bool:
+        """Megatron-LM's driver stores a run's values, compares them, and exits 1 on a mismatch."""
+        golden = self._suite.wiring(task.job).golden
+        if not (self._suite.project.settings.driver and golden):
+            return False
+        return any((task.output / n).is_file() for n in stored_names(os.path.basename(golden)))
+
+
+def _reason(comparison: Comparison) -> str:
+    """With the first step at fault, so that one line of JSON or JUnit is enough to act on."""
+    failed = (m for m in comparison.metrics if m.blocks and comparison.reason.startswith(m.label))
+    details = next((metric.details() for metric in failed), [])
+    return "; ".join([comparison.reason, *details[:1]])
