@@ -12,6 +12,8 @@ from specgen.load.nodes import MapNode, Scalar, elements
 from specgen.project.settings import Settings
 from specgen.wording import suggestion
 
+MOST_WILDCARDS = 6  # in one pattern: each multiplies the time that a mismatch can take
+
 Matcher = Callable[[str], bool]
 
 
@@ -66,6 +68,9 @@ def _matcher(node: MapNode, key: str) -> Matcher:
 
     patterns: list[Any] = []
     for item in items:
+        if len(re.findall(r"\*+", item.text)) > MOST_WILDCARDS:
+            message = f"the pattern has more than the limit of {MOST_WILDCARDS} wildcards"
+            raise SpecgenError(message, item.span, rule="over-limit")
         # git would let "./src" match nothing, and nobody means that.
         text = re.sub(r"^(!?)\./", r"\1/", item.text)
         try:

@@ -94,7 +94,8 @@ def plan_text(schedule: Schedule, cost: Cost, paint: Paint) -> str:
     if not cost.jobs:
         total = f"nothing to run: {total}"
     if cost.saving:
-        total += f"; saves {cost.saving:.0%} of the {cost.all_gpu_hours:,.2f} that all would take"
+        share = min(cost.saving, 0.99) if cost.gpu_hours else 1
+        total += f"; saves {share:.0%} of the {cost.all_gpu_hours:,.2f} that all would take"
     return "\n".join([*lines, total])
 
 

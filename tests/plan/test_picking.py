@@ -126,6 +126,7 @@ def test_a_filter_that_selects_nothing_fails(specgen, root):
         ("[dense, sparse]", "[dense sparse]", "names the group dense sparse"),
         ("{model: gpt}", "{models: gpt}", "unknown key `models`"),
         ("{model: gpt}", "{model: []}", "not an empty list"),
+        ("docs/**", "*a" * 7, "limit of 6 wildcards"),
         ("two: 2", "two: many", "must be a number of GPUs"),
         ("two: 2", "two: {nodes: 2}", "lacks `gpus`"),
         ("two: 2", "two: {gpus: 9999, nodes: 9999}", "limit of 65,536 GPUs"),
