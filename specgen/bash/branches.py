@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from specgen.bash import limits
 from specgen.bash.files import Files
 from specgen.bash.flow import Jump, Rejoined
 from specgen.bash.shell import Shell, Visitor
-from specgen.bash.state import Pass
-from specgen.bash.text import known
+from specgen.bash.state import Pass, Scope
 from specgen.diagnostics import Note, Span
 
 
@@ -30,43 +29,38 @@ class Reading(NamedTuple):
     """False where there are more branches than the limit."""
 
 
-def read_script(
-    files: Files, visit: Visitor, env: Mapping[str, str], arguments: Sequence[str] = ()
-) -> Reading:
-    """What the script starts when its caller sets only `env` and `arguments`.
+def read_script(files: Files, visit: Visitor, prepare: Callable[[Scope], None]) -> Reading:
+    """What the script starts when its caller sets only what `prepare` sets.
 
     A script that would stop for want of a variable or an argument is read again, with that value
     taken as supplied but unknown.
     """
     supplied: frozenset[str] = frozenset()
-    first = reading = _explore(files, visit, env, arguments, supplied)
+    first = reading = _explore(files, visit, prepare, supplied)
     while not any(branch.found for branch in reading.branches):
         stopped = (branch for branch in reading.branches if branch.exit)
         wanted = (name for branch in stopped for name in reversed(branch.tested))
         if (name := next((name for name in wanted if name not in supplied), None)) is None:
             return first
         supplied |= {name}
-        reading = _explore(files, visit, env, arguments, supplied)
+        reading = _explore(files, visit, prepare, supplied)
     return reading
 
 
 def _explore(
     files: Files,
     visit: Visitor,
-    env: Mapping[str, str],
-    arguments: Sequence[str],
+    prepare: Callable[[Scope], None],
     supplied: frozenset[str],
 ) -> Reading:
-    text = files.read(files.script)
-    block, span = files.parse(text), text[0].span
+    block = files.parse(files.read(files.script))
     plans: list[tuple[bool, ...]] = [()]
     seen: set[Hashable] = set()
     branches: list[Branch] = []
     while plans and len(branches) < limits.BRANCHES:
         run = Pass(files.budget, plans.pop(), supplied, seen)
         shell = Shell(run, files, visit, files.script)
-        shell.scope.give(env, span)
-        shell.scope.arguments, shell.scope.shifted = [known(a, span) for a in arguments], 0
+        prepare(shell.scope)
         try:
             shell.block(block)
             branches.append(_branch(run, None))

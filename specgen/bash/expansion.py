@@ -265,7 +265,7 @@ class Expander:
         value, kind = joined(values or [], " ", node.span), node.operator[-1]
         unset = not values or (
             node.operator[0] == ":"
-            and (not chars(value) or is_absent(value) and not chars(value).isdigit())
+            and (not chars(value) or (is_absent(value) and not chars(value).isdigit()))
         )
         if kind == "+" and not unset and not chars(value).strip(HOLE) and why_unknown(value):
             name = node.name

@@ -13,7 +13,7 @@ from specgen.bash import syntax
 from specgen.bash.budget import Budget
 from specgen.bash.scanner import WORD_ENDS, BashSyntaxError, Scanner
 from specgen.bash.syntax import Assignment, Block, Chain, Command, Literal, Parts, Redirects
-from specgen.bash.text import Text, known
+from specgen.bash.text import Text, hole, known
 from specgen.diagnostics import Span
 
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n|\\\Z)*(?:#[^\n]*)?")
@@ -27,6 +27,10 @@ _ELEMENT = re.compile(r"()(?=\[[^\n=]{1,200}\]\+?=)")
 _FUNCTION = re.compile(r"([\w.:-]+)[ \t]*\([ \t]*\)")
 _FUNCTION_NAME = re.compile(r"([\w.:-]+)(?:[ \t]*\([ \t]*\))?")
 _REDIRECT = re.compile(r"(\d*|\{\w+\})(<<<|<<-?|&>>?|>[>&|]?|<[&>]?)(?!\()")
+# Examples leave blanks to fill in, as in `DATA=<path to data>`, which bash reads as redirections.
+_BLANK_TO_FILL = r"<[A-Za-z][^<>\n;|&$]{0,200}(?<! )>"
+_ASSIGNED_BLANK = re.compile(_BLANK_TO_FILL + r"[\w./-]*")
+_ARGUMENT_BLANK = re.compile(_BLANK_TO_FILL + r"(?:/[\w./-]*)?(?=[ \t]*(?:\\?\n|\Z|--|#))")
 _PROCESS = re.compile(r"[<>]\(")
 _CASE_END = re.compile(r";;&?|;&")
 _SEPARATOR = re.compile(r";(?![;&])|&")
@@ -253,7 +257,9 @@ class Parser(Scanner):
         words: list[Parts | Assignment] = []
         redirects, assigning = Redirects(), True
         while char := self._next():
-            if found := self.match(_REDIRECT):
+            if words and (blank := self._blank(_ARGUMENT_BLANK)):
+                words.append(blank)
+            elif found := self.match(_REDIRECT):
                 redirects = self._redirect(found, redirects)
             elif char in "\n;&|)":
                 break
@@ -267,9 +273,17 @@ class Parser(Scanner):
             raise self._unexpected()
         return syntax.Simple(tuple(assignments), tuple(words), redirects, self.source.span(start))
 
+    def _blank(self, pattern: re.Pattern[str]) -> Parts:
+        if not (found := self.match(pattern)):
+            return ()
+        reason = f"{found[0][:60]} is yet to be filled in"
+        return (Literal(hole(reason, self.source.span(found.start())), True),)
+
     def _word(self) -> Parts:
         self._next()
         start = self.at
+        if blank := self._blank(_ARGUMENT_BLANK):
+            return blank
         if self.match(_PROCESS):
             return (self.substitution(start)._replace(body=()),)
         word = self.parts(WORD_ENDS)
@@ -293,7 +307,8 @@ class Parser(Scanner):
             return None
         span = self.source.span(self.at)
         if not name[1] or not self.take("("):
-            return Assignment(name[1], subscript, append, self.parts(WORD_ENDS), None, span)
+            value = self._blank(_ASSIGNED_BLANK) or self.parts(WORD_ENDS)
+            return Assignment(name[1], subscript, append, value, None, span)
         elements = []
         self._newlines()
         while not self.take(")"):

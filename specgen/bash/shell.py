@@ -44,6 +44,8 @@ class Shell(Flow):
     def __init__(self, run: Pass, files: Files, visit: Visitor, script: str) -> None:
         super().__init__(Scope(run, {}, []))
         self.files, self._visit = files, visit
+        self.ancestors: tuple[str, ...] = (script,)
+        """This script and those that started it. One that restarts itself is not followed again."""
         self._shadowed: dict[str, Variable | None] | None = None
         span = Span(files.shown(script))
         self.scope.variables["PWD"] = Variable({0: hole(WORKING_FOLDER, span)}, exported=True)
@@ -59,6 +61,7 @@ class Shell(Flow):
         """Follow `code` in a new bash. The call's words are `$0`, `$1` and so on."""
         shell = Shell(self.run, self.files, visit, script or self.files.script)
         shell.scope.variables |= {name: Variable({0: v}, True) for name, v in call.env.items()}
+        shell.ancestors += self.ancestors
         shell.scope.arguments = call.words[1:]
         with self.subshell():
             shell.evaluate(code, call.span)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -101,8 +101,10 @@ class Scope:
         old = self.variables.get(name, Variable({}))
         self.variables[name] = Variable({0: hole(reason, span)}, old.exported)
 
-    def give(self, values: Mapping[str, str], span: Span) -> None:
-        for name, value in values.items():
+    def give(self, env: Mapping[str, str], arguments: Sequence[str], span: Span) -> None:
+        """Take the caller's variables and arguments."""
+        self.arguments, self.shifted = [known(word, span) for word in arguments], 0
+        for name, value in env.items():
             self.variables[name] = Variable({0: known(value, span)}, exported=True, given=True)
 
     def exported(self) -> dict[str, Text]:

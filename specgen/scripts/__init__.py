@@ -1,0 +1,1 @@
+"""Launch scripts: finds what they start, and checks it."""

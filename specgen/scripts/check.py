@@ -1,0 +1,132 @@
+"""What `validate` and `layout` ask of a shell script."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from specgen.bash.files import Files
+from specgen.bash.text import chars
+from specgen.diagnostics import Diagnostic, Finding, Unchecked
+from specgen.launch import Launch, LaunchLayout, World
+from specgen.megatron.check import check_launch
+from specgen.megatron.geometry import describe
+from specgen.project.project import Project
+from specgen.rules import define
+from specgen.scripts.hf_config import Models
+from specgen.scripts.megatron import megatron_launch
+from specgen.scripts.paths import check_paths
+from specgen.scripts.reading import Variant, read_launches
+from specgen.verl.check import check_run, training_launches
+from specgen.verl.layout import role_layouts
+from specgen.verl.run import Run
+
+UNFOLLOWED = define(
+    "script-not-followed",
+    "warning",
+    """Part of a launch script could not be followed, so what it does there is unchecked.
+
+A sourced file may be missing here, the script may exit before its launch, or it may have more
+branches than the limit. This is listed with the unchecked rules, and fails nothing:
+
+    source "$CLUSTER_DIR/sizes.sh"
+
+Supply what the script's caller would, with `--env NAME=VALUE` and arguments after `--`.""",
+    subject="Launch scripts",
+)
+
+
+class ScriptOptions(NamedTuple):
+    release: int
+    env: Mapping[str, str] = {}
+    arguments: tuple[str, ...] = ()
+    hf_config: str | None = None
+    """A config.json or its folder, as given on the command line."""
+    world: World | None = None
+    """For a script that states no size."""
+
+
+class _Read(NamedTuple):
+    launches: list[tuple[Variant, Launch | Run]]
+    gaps: list[str]
+    text: str
+
+
+def check_script(project: Project, path: str, options: ScriptOptions) -> list[Finding] | None:
+    """None if the script holds no launch."""
+    launches, gaps, text = _read(project, path, options)
+    if not launches and not gaps:
+        return None
+    branches: dict[Finding, list[Variant]] = {}
+    for variant, launch in launches:
+        check = (
+            check_run(launch, options.release, project)
+            if isinstance(launch, Run)
+            else check_launch(launch, options.release, project)
+        )
+        for finding in dict.fromkeys(check):
+            branches.setdefault(finding, []).append(variant)
+    names = {variant.branch for variant, _ in launches}
+    found = [
+        _named(finding, {v.branch for v in where}, names) for finding, where in branches.items()
+    ]
+    return [
+        *found,
+        *(Unchecked(UNFOLLOWED.id, path, gap) for gap in gaps),
+        *check_paths(path, text),
+    ]
+
+
+def script_layouts(project: Project, path: str, options: ScriptOptions) -> list[LaunchLayout]:
+    layouts = []
+    for variant, launch in _read(project, path, options).launches:
+        if isinstance(launch, Run):
+            roles = role_layouts(launch, options.release)
+        else:
+            roles = (describe(launch, options.release, "training"),)
+        layouts.append(LaunchLayout(variant.start.span.line, variant.branch, roles))
+    return list(dict.fromkeys(layouts))
+
+
+def megatron_launches(project: Project, path: str, options: ScriptOptions) -> list[Launch]:
+    """Each Megatron launch, and each verl role that trains with Megatron."""
+    return [
+        each._replace(label=", ".join(filter(None, (each.label, variant.branch))))
+        for variant, launch in _read(project, path, options).launches
+        for each in (training_launches(launch) if isinstance(launch, Run) else [launch])
+    ]
+
+
+def _read(project: Project, path: str, options: ScriptOptions) -> _Read:
+    files = Files(project.root, path, project.relative)
+    script = read_launches(files, options.env, options.arguments)
+    models = Models(project, files, options.hf_config)
+    launches: list[tuple[Variant, Launch | Run]] = []
+    for variant in script.variants:
+        start = variant.start
+        if start.verl:
+            ranks = start.world if start.world.size else options.world or start.world
+            run = Run(
+                project,
+                start.entry,
+                list(start.words),
+                start.span,
+                ranks,
+                options.world,
+                models.find,
+            )
+            launches.append((variant, run))
+        else:
+            launches.append(
+                (variant, megatron_launch(start, options.release, models, options.world))
+            )
+    return _Read(launches, script.gaps, chars(files.read(files.script)))
+
+
+def _named(finding: Finding, branches: set[str], everywhere: set[str]) -> Finding:
+    """Say which branches a finding is on, unless it is on all."""
+    if not isinstance(finding, Diagnostic) or "" in branches or branches == everywhere:
+        return finding
+    return finding._replace(
+        message=f"{finding.message} (when {'; or '.join(sorted(branches)[:3])})"
+    )

@@ -1,0 +1,99 @@
+"""Reads one script, and gathers its launches over all branches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from specgen.bash import limits
+from specgen.bash.branches import Branch, read_script
+from specgen.bash.files import Files
+from specgen.bash.state import Scope, Variable
+from specgen.bash.text import chars
+from specgen.diagnostics import Span, SpecgenError
+from specgen.scripts import launchers
+from specgen.scripts.starts import Finder, Start
+
+_NAMES_A_TRAINER = re.compile(
+    r"verl\.(?:trainer\.(?:main_ppo|sft_trainer)|experimental\.)|pretrain_\w+\.py"
+    r"|--(?:tensor|pipeline)-model-parallel-size"
+)
+_NAMES_A_LAUNCHER = re.compile(r"\b(?:torchrun|python[\d.]*|uv run)\b")
+
+
+class Variant(NamedTuple):
+    """A launch as some of the branches make it."""
+
+    start: Start
+    branch: str
+    """Empty where every branch that reaches the launch agrees on it."""
+
+
+class Script(NamedTuple):
+    variants: list[Variant]
+    gaps: list[str]
+    """Why there may be launches or settings that were not seen."""
+
+
+def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]) -> Script:
+    text = files.read(files.script)
+    allocation = launchers.header(text)
+
+    def prepare(scope: Scope) -> None:
+        for name, value in launchers.slurm_variables(allocation).items():
+            scope.variables[name] = Variable({0: value}, exported=True)
+        scope.give(env, arguments, text[0].span)
+
+    try:
+        reading = read_script(files, Finder(allocation), prepare)
+    except SpecgenError:
+        if _may_launch(chars(text)):
+            raise
+        return Script([], [])
+    variants = _variants(reading.branches)
+    if not variants and not _may_launch(chars(text)):
+        return Script([], [])
+    gaps = [note.message for branch in reading.branches for note in branch.unread]
+    if not reading.complete:
+        gaps.append(f"only the first {limits.BRANCHES} branches of the script were checked")
+    exits = [branch.exit for branch in reading.branches if branch.exit]
+    if exits and not variants:
+        gaps.append(f"the script exits at {_line(exits[0])} before it starts a trainer")
+    return Script(variants, list(dict.fromkeys(gaps)))
+
+
+def _line(span: Span) -> str:
+    return f"{span.path}:{span.line}"
+
+
+def _may_launch(text: str) -> bool:
+    code = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    return bool(_NAMES_A_TRAINER.search(code) and _NAMES_A_LAUNCHER.search(code))
+
+
+def _variants(branches: list[Branch]) -> list[Variant]:
+    groups: dict[Start, list[tuple[str, ...]]] = {}
+    for branch in branches:
+        for start in branch.found:
+            assert isinstance(start, Start)
+            groups.setdefault(start, []).append(branch.labels)
+    everywhere = (
+        set.intersection(*(set(b.labels) for b in branches if b.found)) if groups else set()
+    )
+    variants = []
+    for start, paths in groups.items():
+        shared = [label for label in paths[0] if all(label in path for path in paths)]
+        if not shared and len(paths) < sum(bool(branch.found) for branch in branches):
+            shared = list(paths[0])
+        variants.append(
+            Variant(start, _name([label for label in shared if label not in everywhere]))
+        )
+    return variants
+
+
+def _name(labels: list[str]) -> str:
+    """`DEVICE=npu` makes the `DEVICE!=gpu` before it needless."""
+    settled = {label.partition("=")[0] for label in labels if re.match(r"\w+=", label)}
+    kept = (label for label in labels if label.partition("!=")[0] not in settled)
+    return ", ".join(dict.fromkeys(kept))

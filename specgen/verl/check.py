@@ -1,0 +1,36 @@
+"""All rules over one verl launch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from specgen.diagnostics import Finding, Unchecked
+from specgen.launch import Launch
+from specgen.megatron.check import check_launch
+from specgen.project.project import Project
+from specgen.verl import batch_rules, grid_rules, hydra_rules, pool_rules, rollout_rules
+from specgen.verl.megatron import role_launch
+from specgen.verl.run import Run
+
+
+def training_launches(run: Run) -> list[Launch]:
+    """Each active Megatron role, but for those that only repeat an earlier one."""
+    distinct: dict[object, Launch] = {}
+    for role in run.roles()[0] if run.engine == "megatron" else ():
+        launch = role_launch(run, role)
+        sizes = frozenset((flag, s.words, s.unknown) for flag, s in launch.args.items())
+        distinct.setdefault(sizes, launch)
+    return list(distinct.values())
+
+
+def check_run(run: Run, release: int, project: Project) -> Iterator[Finding]:
+    trainers, servers, doubts = run.roles()
+    yield from hydra_rules.check(run)
+    for doubt in doubts:
+        yield Unchecked("world-size", run.span.path, doubt)
+    for index, launch in enumerate(training_launches(run)):
+        yield from check_launch(launch if index else launch._replace(label=""), release, project)
+    yield from grid_rules.check(run, trainers)
+    yield from batch_rules.check(run, trainers)
+    yield from rollout_rules.check(run, servers)
+    yield from pool_rules.check(run)

@@ -1,0 +1,81 @@
+"""A Hydra command line."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from specgen.bash.text import HOLE, Text, after, chars, place, why_unknown
+from specgen.diagnostics import Note, Span
+
+_OVERRIDE = re.compile(r" *(\+\+|\+|~|) *([\w$./@-]+) *(=|$)")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\\.|\$\{[^{}]*\}""", re.DOTALL)
+_OPTIONS = {"-cn": "--config-name", "-cp": "--config-path", "-cd": "--config-dir"}
+_TAKES_VALUE = {*_OPTIONS.values(), "--cfg", "-c", "--package", "-p", "--info", "-i"}
+
+
+class Value(NamedTuple):
+    text: str
+    key: str
+    """The key that it was written under, which is not the one asked for if that follows it."""
+    span: Span | None = None
+    """None for a default."""
+    unknown: str = ""
+
+
+class Override(NamedTuple):
+    prefix: str
+    key: str
+    value: Value
+    span: Span
+
+
+class CommandLine(NamedTuple):
+    overrides: list[Override]
+    options: dict[str, Text]
+    malformed: list[Note]
+    open: str
+    """Why there may be more overrides."""
+
+
+def parse_command_line(words: list[Text]) -> CommandLine:
+    overrides, malformed, options, opened = [], [], {}, ""
+    sweeping = any(chars(word) in ("-m", "--multirun") for word in words)
+    rest = iter(words)
+    for word in rest:
+        written, span = chars(word), place(word)
+        name, equals, _ = written.partition("=")
+        found = _OVERRIDE.match(written)
+        if written.startswith("-"):
+            if (option := _OPTIONS.get(name, name)) in _TAKES_VALUE:
+                options[option] = after(word, len(name) + 1) if equals else next(rest, word)
+        elif HOLE in name:
+            opened = why_unknown(word)
+        elif not found or not (found[3] or found[1] == "~"):
+            shown = written[:80] or "an empty argument"
+            malformed.append(Note(f"Hydra cannot parse {shown}: it is not key=value", span))
+        else:
+            text, key = after(word, found.end()), found[2]
+            value = Value(chars(text).strip(), key, place(text), why_unknown(text))
+            if (fault := _fault(value.text)) and not sweeping:
+                malformed.append(Note(f"Hydra cannot parse the value of {key}: {fault}", span))
+            if fault:
+                value = value._replace(unknown=f"{key} has no single value")
+            overrides.append(Override(found[1], key, value, span))
+    return CommandLine(overrides, options, malformed, opened)
+
+
+def _fault(value: str) -> str:
+    if HOLE in value or len(value) > 10_000:
+        return ""
+    bare = _QUOTED.sub("x", value)
+    if "${" in bare or "'" in bare or '"' in bare:
+        return ""
+    if "=" in bare and "(" not in bare:
+        return "`=` needs quotes"
+    level = 0
+    for char in bare:
+        level += (char in "[{(") - (char in "]})")
+        if char == "," and not level:
+            return "a comma makes it a sweep; write a list as [a,b], or quote it"
+    return "its brackets do not match" if level else ""
