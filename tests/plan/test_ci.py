@@ -202,3 +202,17 @@ def test_the_guard_the_clean_up_and_the_verdict(specgen, tmp_path):
     for (plan, count, test), status in verdicts.items():
         (step,) = jobs["result"]["steps"]
         assert run_step(step, tmp_path, PLAN=plan, COUNT=count, TEST=test).returncode == status
+
+
+def test_hostile_values_reach_specgen_as_they_are(specgen, tmp_path):
+    sized(tmp_path, {HOSTILE: {"model": HOSTILE, "platforms": HOSTILE}})
+    option = f"--set=note={HOSTILE}"
+    (job,) = gitlab_jobs(specgen, tmp_path, option).values()
+    assert not set("$`'\"\n") & set(job["stage"] + job["tags"][0])
+    step = yaml.safe_load(emit(specgen, tmp_path, "github", option))["jobs"]["test"]["steps"][2]
+    spy = """specgen() { printf '%s\\0' "$@"; }\n"""
+    assert "${{" not in step["run"]
+    for script in (job["script"][0], step["run"]):
+        done = subprocess.run(["bash", "-c", spy + script], cwd=tmp_path, capture_output=True)
+        assert option in done.stdout.decode().split("\0")
+    assert not (tmp_path / "pwned").exists()
