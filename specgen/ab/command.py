@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.ab.readers import Output
-from specgen.golden.results import NoResults, read_run
-from specgen.golden.values import Values
+from specgen.golden.results import read_run
+from specgen.golden.values import NoResults, Values
 from specgen.results_folder import OUTPUT_FOLDER
 from specgen.run.logs import tail
 from specgen.run.process import run_process

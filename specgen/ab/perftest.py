@@ -22,7 +22,7 @@ def read_perftest(text: str) -> Metrics:
     seen: Counter[str] = Counter()
     banner: dict[str, str] = {}
     ruler, labels, in_results = "", None, False
-    for line in map(str.strip, text.split("\n")):
+    for line in filter(None, map(str.strip, text.split("\n"))):
         if field := _BANNER.match(line):
             banner[field[1]] = field[2].strip()
         elif named := _RULER.match(line):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from specgen.golden.values import Values, finite
 from specgen.load.text import decode, read_bytes
 
 JSON_DEPTH = 16
+JSON_BYTES = 2**20
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _JOB_FOOTER = re.compile(r"specgen: results are in .*")
 _PERFORMANCE = re.compile(
@@ -56,9 +58,13 @@ class Reader(NamedTuple):
             found = read_values(output.results())
             return {n: v for n, v in found.items() if self.every_result or _is_performance(n)}
         if self.source == "regex":
-            return read_groups("\n".join(map(_text, output.logs)), self.patterns)
-        text = _text(output.logs[0])
-        return {"json": read_json, "csv": read_table, "ucx": read_perftest}[self.source](text)
+            logs = (read_bytes(log, log.name, limits.DATA_BYTES) for log in output.logs)
+            return read_groups("\n".join(map(_text, logs)), self.patterns)
+        stdout = output.logs[0]
+        if self.source == "json":
+            return read_json(_text(_ending(stdout)))
+        text = _text(read_bytes(stdout, stdout.name))
+        return read_table(text) if self.source == "csv" else read_perftest(text)
 
     def is_throughput(self, name: str) -> bool:
         """Only a source with a known vocabulary can tell."""
@@ -79,10 +85,16 @@ def compile_pattern(text: str) -> re.Pattern[str]:
     return pattern
 
 
-def _text(path: Path) -> str:
-    data = read_bytes(path, path.name, limits.DATA_BYTES)
+def _ending(path: Path) -> bytes:
+    """Only the last line matters, so the log before it may have any size."""
+    with path.open("rb") as stream:
+        stream.seek(max(0, stream.seek(0, os.SEEK_END) - JSON_BYTES))
+        return stream.read(JSON_BYTES)
+
+
+def _text(data: bytes) -> str:
     try:
-        text = decode(data, path.name)
+        text = decode(data, "output")
     except SpecgenError:
         # Whatever else a command prints is no reason to lose its metrics.
         text = re.sub("\r\n?", "\n", data.decode(errors="replace"))

@@ -11,11 +11,15 @@ from typing import NamedTuple
 from specgen.ab.samples import MOST_METRICS, Metrics
 from specgen.diagnostics import SpecgenError
 
-MOST_LINES = 100_000
+MOST_LINES = 20_000
+MOST_CELLS = 100_000
+# On a tie the first wins, so that a decimal comma does not pass for the delimiter.
+_DELIMITERS = ";\t|,"
 _DIGITS = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)"
 _PLAIN = re.compile(_DIGITS, re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+(?:e[-+]?[0-9]+)?", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"[-+]?(?:[0-9]+ |[0-9]*[.,][0-9]+ ?)[^\W\d]+(?:/\w+)?")
 _NO_RESULT = ("", "-", "n/a", "na", "none", "null", "failed", "error", "timeout", "skipped")
 
 
@@ -44,6 +48,7 @@ def read_table(text: str) -> Metrics:
     measured = [i for i, cells in enumerate(columns) if i not in labels and _is_measured(cells)]
     if header is None and (len(measured) != 1 or not labels):
         raise SpecgenError(f"the CSV at line {rows[0].line} of the output has no header")
+    _refuse_misreadings(rows, measured)
     titles = header or [""] * len(columns)
     metrics: Metrics = {}
     for row in rows:
@@ -65,13 +70,31 @@ def read_table(text: str) -> Metrics:
     return metrics
 
 
+def _refuse_misreadings(rows: list[_Row], measured: list[int]) -> None:
+    """A number that was taken for text would silently go unjudged."""
+    numbers = (row.cells[index] for row in rows for index in measured)
+    commas = any(_DECIMAL_COMMA.fullmatch(x) and not _GROUPED.fullmatch(x) for x in numbers)
+    of_numbers = set(measured)
+    for line, cells, _ in rows:
+        for index, cell in enumerate(cells):
+            if index not in of_numbers:
+                unclear = index > 0 and bool(_WITH_UNIT.fullmatch(cell))
+            elif _is_measured([cell]):
+                unclear = commas and "." in cell
+            else:
+                unclear = any(map(str.isdigit, cell))
+            if unclear:
+                message = f"line {line} of the output has {cell[:40]!r} for a number"
+                raise SpecgenError(message, hint="write numbers like 1234.5")
+
+
 def _find_table(text: str) -> tuple[list[str] | None, list[_Row]]:
     """The table is made of the lines with numbers that most often have the same shape."""
-    if text.count("\n") > MOST_LINES:
-        raise SpecgenError(f"the output is longer than the limit of {MOST_LINES:,} lines for CSV")
+    if text.count("\n") > MOST_LINES or max(map(text.count, _DELIMITERS)) > MOST_CELLS:
+        limit = f"{MOST_LINES:,} lines and {MOST_CELLS:,} cells"
+        raise SpecgenError(f"the output is longer than the limit of {limit} for CSV")
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(" ,;\t")]
-    # On a tie the first wins, so that a decimal comma does not pass for the delimiter.
-    split = {each: _split(lines, each) for each in ";\t|,"}
+    split = {each: _split(lines, each) for each in _DELIMITERS if each in text or each == ","}
     shapes = Counter(
         (each, len(row.cells)) for each, rows in split.items() for row in rows if row.has_number
     )
@@ -85,9 +108,15 @@ def _find_table(text: str) -> tuple[list[str] | None, list[_Row]]:
             counts = f"{len(row.cells)} cells, and the other rows {width}"
             raise SpecgenError(f"line {row.line} of the output has {counts}")
     above = [row.cells for row in rows[:start] if len(row.cells) == width]
-    # Rows without any result can stand between the header and the first number.
-    header = next((cells for cells in reversed(above) if _has_text(cells[1:] or cells)), None)
-    return header, [row for row in rows[start:] if row.has_number]
+    # Rows of units, or without any result, can stand between the header and the first number.
+    titled = [cells for cells in reversed(above) if _has_text(cells[1:] or cells)]
+    header = max(titled, key=lambda cells: _has_text(cells[:1]), default=None)
+    return header, [
+        row
+        for row in rows[start:]
+        if len(row.cells) == width and row.cells != header
+        if row.has_number or any(cell[:1].isdigit() for cell in row.cells[1:])
+    ]
 
 
 def _split(lines: list[tuple[int, str]], delimiter: str) -> list[_Row]:
@@ -100,7 +129,10 @@ def _split(lines: list[tuple[int, str]], delimiter: str) -> list[_Row]:
             except csv.Error:
                 continue
         cells = [" ".join(cell.split()) for cell in cells]
-        rows.append(_Row(number, cells, not line.startswith("#") and _is_measured(cells)))
+        has_number = _is_measured(cells)
+        # A comment can be the header, but never a result.
+        if not (has_number and line.startswith("#")):
+            rows.append(_Row(number, cells, has_number))
     return rows
 
 

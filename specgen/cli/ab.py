@@ -23,6 +23,7 @@ from specgen.cli.options import (
 )
 from specgen.diagnostics import SpecgenError
 from specgen.jobs.job import DEFAULT_TIME_LIMIT
+from specgen.run.machine import MOST_GPUS
 from specgen.terminal import painter
 
 if TYPE_CHECKING:
@@ -47,9 +48,9 @@ _SECONDS = click.IntRange(1, 10**9)
 @selection_options
 @click.option(
     "--gpus",
-    type=click.IntRange(0, 4096),
+    type=click.IntRange(0, MOST_GPUS),
     metavar="N",
-    help="GPUs that jobs may use.  [default: all that are visible]",
+    help="Use N of this machine's GPUs.  [default: all that are visible]",
 )
 @click.option("--allow-host", is_flag=True, help="Run container-only jobs outside a container.")
 @click.option(

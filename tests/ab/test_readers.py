@@ -64,6 +64,8 @@ def test_json(read, text, metrics):
         ('test,ms\n"a, b",1\n', {"a, b.ms": 1}),
         ("test,ms\na,n/a\nb,2\nc,FAILED\nd,nan\n", {"b.ms": 2}),
         ("test,ms\na,FAILED\nb,2\n", {"b.ms": 2}),
+        ("test,time\n,ms\na,1\n", {"a.time": 1}),
+        (",time\na,1\n", {"a.time": 1}),
         ("Title,,\ntest,ms,mb\na,1,2\n", {"a.ms": 1, "a.mb": 2}),
         ("test,ms,\na,1,\nb,2,\n", {"a.ms": 1, "b.ms": 2}),
     ],
@@ -86,6 +88,10 @@ def test_csv(read, text, metrics):
         ("csv", "a,b\n1.5,2\n1.6,3\n", "no column tells apart"),
         ("csv", "a,a\n1,2\n", "gives 'a' again"),
         ("csv", "t,ms\na,1\nb,2\nc,0,5\n", "line 4 of the output has 3 cells"),
+        ("csv", "t,time,n\na,1.5 ms,1\n", "has '1.5 ms' for a number"),
+        ("csv", "t,n\na,300\nb,4 000\n", "has '4 000' for a number"),
+        ("csv", "t;a;b\nx;1,5;4.000\n", "has '4.000' for a number"),
+        ("csv", "1," * 200_000, "longer than the limit"),
         ("csv", "t;ms\na;1,234\n", "decimals or thousands"),
         ("csv", "a,1\n" * (MOST_LINES + 1), "longer than the limit"),
     ],
@@ -94,6 +100,10 @@ def test_csv(read, text, metrics):
 def test_output_of_another_form_names_the_cause(read, source, text, message):
     with pytest.raises(SpecgenError, match=message):
         read(source, text)
+
+
+def test_json_after_a_log_of_any_size(read):
+    assert read("json", "é log\n" * 1_000_000 + '{"a": 1}') == {"a": 1}
 
 
 def test_named_groups(read):
