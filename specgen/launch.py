@@ -56,6 +56,15 @@ class Launch(NamedTuple):
     Only the rank, model-dimension, layer and expert rules then apply."""
 
 
+class Caller(NamedTuple):
+    """What the person who starts a file would supply."""
+
+    world: World | None = None
+    env: Mapping[str, str] = {}
+    arguments: tuple[str, ...] = ()
+    hf_config: str | None = None
+
+
 class RoleLayout(NamedTuple):
     """How one role of a launch splits its ranks. None is unknown."""
 

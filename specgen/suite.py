@@ -12,7 +12,7 @@ from specgen.jobs.recipe import BUILT_IN, Build, Recipe, expand_recipe
 from specgen.jobs.selection import Selection, select
 from specgen.jobs.wiring import Wiring, uses_model_args, wire
 from specgen.launch import Launch, Setting
-from specgen.load.model_config import ModelConfig, last_step, parse_model_config
+from specgen.load.model_config import ModelConfig, parse_model_config
 from specgen.load.nodes import is_on
 from specgen.project.project import Project
 
@@ -130,7 +130,12 @@ class Suite:
         path = self.wiring(job).config
         if path and path not in self._configs and not self.project.exists(path):
             message = f"the model config {path} does not exist"
-            raise SpecgenError(message, job.span, rule="missing-config")
+            hint = (
+                None
+                if self.project.settings.driver
+                else "if the job needs none, say `model_config: null`"
+            )
+            raise SpecgenError(message, job.span, hint=hint, rule="missing-config")
         return self.read_config(path) if path else None
 
     def arguments(self, job: Job) -> dict[str, Setting]:
@@ -142,16 +147,18 @@ class Suite:
         return job_arguments(job, config, "MODEL_ARGS", driver) if config else {}
 
     def launches(self, job: Job) -> list[Launch]:
-        from specgen.jobs.launches import job_launches
+        from specgen.jobs.launches import driver_environment, job_launches
 
         config = self.config(job)
         driver = self.project.settings.driver
-        return job_launches(job, self.wiring(job), config, driver) if config else []
+        launches = job_launches(job, self.wiring(job), config, driver) if config else []
+        defaults = driver_environment(self.project.root) if driver else {}
+        return [launch._replace(env={**defaults, **launch.env}) for launch in launches]
 
     def gpus_started(self, job: Job) -> int:
         """GPUs per node, taking in a GPUS_PER_NODE that the model config sets."""
         config = self.config(job) if self.project.settings.driver else None
-        if config and "GPUS_PER_NODE" in config.document.text:
+        if config and not config.perf and "GPUS_PER_NODE" in config.document.text:
             sizes = [launch.world.per_node for launch in self.launches(job)]
             return max(size or self.wiring(job).gpus for size in sizes)
         return self.wiring(job).gpus
@@ -159,12 +166,8 @@ class Suite:
     def last_step(self, job: Job) -> int | None:
         """The last step that the job trains, if its config states it."""
         config = self.config(job)
-        if config is None:
-            return None
-        overwritten = config.mode == "pretraining" and config.test_type != "release"
-        return last_step(
-            self.arguments(job), to_the_end=self.project.settings.driver and overwritten
-        )
+        driver = self.project.settings.driver
+        return config.last_step(self.arguments(job), driver=driver) if config else None
 
     def script(self, job: Job, key: str = "script") -> str | None:
         """The job's `script` or `script_setup` with placeholders filled, or its torchrun launch."""

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import click
 
-from specgen.diagnostics import SpecgenError
 from specgen.jobs.job import Job
 from specgen.jobs.selection import FILTERS, Selection, select, unmatched
 from specgen.project.project import Project, find_project
@@ -44,14 +43,7 @@ def selection_options(function: Callable[..., int]) -> Callable[..., int]:
         filters = {key: options.pop(key) for key in FILTERS}
         return function(choice=Choice(filters, options.pop("overrides")), **options)
 
-    decorated: Callable[..., int] = click.option(
-        "--set",
-        "overrides",
-        multiple=True,
-        metavar="KEY=VALUE",
-        callback=assignments,
-        help="Override a spec value or supply a placeholder.",
-    )(command)
+    decorated: Callable[..., int] = set_option(command)
     for key in reversed(FILTERS):
         decorated = click.option(
             "--" + key.replace("_", "-"),
@@ -69,6 +61,16 @@ def assignments(context: click.Context, option: object, words: Sequence[str]) ->
         if "=" not in word[1:]:
             raise click.BadParameter(f"{word!r} is not KEY=VALUE")
     return dict(word.split("=", 1) for word in words)
+
+
+set_option = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=assignments,
+    help="Override a spec value or supply a placeholder.",
+)
 
 
 def format_option(*formats: str) -> Callable[[Function], Function]:
@@ -93,12 +95,7 @@ def open_suite(choice: Choice, recipes: Sequence[str] = ()) -> Suite:
     named = list(dict.fromkeys(map(project.relative, recipes))) or None
     suite = Suite(project, choice.overrides, named)
     if not suite.recipes and not suite.broken:
-        if project.found:
-            raise SpecgenError(
-                f"no recipe matches {listing(project.settings.recipes) or '`recipes`'}"
-            )
-        hint = "run `specgen init` to start one, or pass -C DIR"
-        raise SpecgenError("this is not a specgen project or a Megatron-LM checkout", hint=hint)
+        raise project.no_recipes()
     return suite
 
 

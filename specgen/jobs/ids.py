@@ -10,7 +10,7 @@ from specgen.load.nodes import MapNode, Node, Scalar
 
 IDENTITY = ("model", "test_case", "environment", "scope", "platforms", "tag")
 # A row may set these without becoming another job.
-_ATTRIBUTES = frozenset(
+ATTRIBUTES = frozenset(
     [
         "allow_failure",
         "args",
@@ -35,7 +35,7 @@ _LONGEST = 160
 
 
 def variant_keys(row: Mapping[str, Node]) -> tuple[str, ...]:
-    return tuple(sorted(key for key in row if key not in IDENTITY and key not in _ATTRIBUTES))
+    return tuple(sorted(key for key in row if key not in IDENTITY and key not in ATTRIBUTES))
 
 
 def job_id(

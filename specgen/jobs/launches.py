@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
+from pathlib import Path
 
+from specgen.diagnostics import Span, SpecgenError
 from specgen.jobs.job import Job
 from specgen.jobs.wiring import Wiring, uses_model_args
 from specgen.launch import Framework, Launch, Setting, World
 from specgen.load.model_config import ModelConfig, argument
 from specgen.load.nodes import MapNode, Scalar, is_null
+from specgen.load.text import read_text
 from specgen.wording import plural
 
 NO_SIZE = World(None, "no job uses this file; give --nodes and --gpus-per-node")
@@ -25,8 +29,11 @@ def job_arguments(job: Job, config: ModelConfig, block: str, driver: bool) -> di
     return args
 
 
-def config_launches(config: ModelConfig, world: World = NO_SIZE) -> list[Launch]:
+def config_launches(config: ModelConfig, world: World | None = None) -> list[Launch]:
     """The launches of a config that no job runs."""
+    if config.perf:
+        return [_perf_launch(config)]
+    world = world or NO_SIZE
     nodes = world.size // world.per_node if world.size and world.per_node else 1
     return [
         _launch(config, block, config.arguments(block, driver=True), None)._replace(
@@ -37,6 +44,8 @@ def config_launches(config: ModelConfig, world: World = NO_SIZE) -> list[Launch]
 
 
 def job_launches(job: Job, wiring: Wiring, config: ModelConfig, driver: bool) -> list[Launch]:
+    if config.perf:
+        return [_perf_launch(config)]
     script = job.template("script")
     launches = []
     for block in config.blocks or ["MODEL_ARGS"]:
@@ -47,6 +56,21 @@ def job_launches(job: Job, wiring: Wiring, config: ModelConfig, driver: bool) ->
             launch = _beside_script(launch, script, uses_model_args(job))
         launches.append(launch)
     return launches
+
+
+@lru_cache(maxsize=4)
+def driver_environment(root: Path) -> dict[str, Setting]:
+    """The defaults that the checkout's test launcher exports, such as NCCL_ALGO."""
+    path = "tests/functional_tests/shell_test_utils/_run_training.sh"
+    try:
+        lines = read_text(root / path, path).splitlines()
+    except SpecgenError:
+        return {}
+    return {
+        match[1]: Setting((match[2],), Span(path, number))
+        for number, line in enumerate(lines, 1)
+        if (match := re.fullmatch(r'export (\w+)="?\$\{\1:-([^$}]+)\}"?', line))
+    }
 
 
 def _launch(config: ModelConfig, block: str, args: dict[str, Setting], entry: str | None) -> Launch:
@@ -65,6 +89,27 @@ def _launch(config: ModelConfig, block: str, args: dict[str, Setting], entry: st
         mode=config.mode,
         label=block if len(config.blocks) > 1 else "",
     )
+
+
+def _perf_launch(config: ModelConfig) -> Launch:
+    """An inference benchmark starts TP x PP x max(DP, EP) ranks, whatever its job asks for."""
+    root = config.root
+    flags = {
+        "TP": "--tensor-model-parallel-size",
+        "PP": "--pipeline-model-parallel-size",
+        "EP": "--expert-model-parallel-size",
+    }
+    args = {flag: argument(node) for key, flag in flags.items() if (node := root.get(key))}
+    elsewhere = "the model's shape is in the benchmark server's arguments"
+    texts = [root.text(key) or "1" for key in ("TP", "PP", "DP", "EP")]
+    world = World(None, "a parallel size is not a whole number")
+    if all(re.fullmatch("[1-9][0-9]{0,5}", text) for text in texts):
+        tp, pp, dp, ep = map(int, texts)
+        origin = f"TP {tp} x PP {pp} x the larger of DP {dp} and EP {ep}"
+        world = World(tp * pp * max(dp, ep), origin, (root.get("DP") or root).span)
+        if tp > 1:
+            args["--expert-tensor-parallel-size"] = Setting((), root.span, elsewhere)
+    return Launch("perf", root.span, world, args, {}, mode="inference", layout_only=elsewhere)
 
 
 def _beside_script(launch: Launch, script: Scalar, passes_args: bool) -> Launch:
@@ -87,8 +132,6 @@ def _assigned(script: Scalar, where: str) -> dict[str, Setting]:
 def _framework(config: ModelConfig, args: dict[str, Setting], entry: str | None) -> Framework:
     if config.root.text("FRAMEWORK") == "other":
         return "other"
-    if config.perf:
-        return "perf"
     dotted = [key for key in args if "." in key and not key.startswith("-")]
     if "nemo" in (entry or "").lower() or len(dotted) * 2 > len(args):
         return "nemo"

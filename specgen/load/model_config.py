@@ -88,6 +88,12 @@ class ModelConfig(NamedTuple):
         nodes = self.root.mapping(block).values
         return {flag: argument(node, driver=driver) for flag, node in nodes.items()}
 
+    def last_step(self, args: Mapping[str, Setting], *, driver: bool) -> int | None:
+        """The last training step that this config runs with `args`, if they state it."""
+        # Megatron-LM's launcher overwrites --exit-interval in every pretraining test but a release.
+        overwritten = driver and self.mode == "pretraining" and self.test_type != "release"
+        return last_step(args, to_the_end=overwritten)
+
 
 def parse_model_config(document: Document) -> ModelConfig:
     root = document.root

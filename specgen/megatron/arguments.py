@@ -154,11 +154,10 @@ class Arguments:
         always: dict[str, str] = {}
         if_absent: dict[str, str] = {}
         if self.launch.layout_only:
-            if_absent = dict.fromkeys(_MODEL_SHAPE | {"--num-experts"}, self.launch.layout_only)
-            if "--num-layers" in self.settings:
-                for derived in ("--num-experts", "--hybrid-layer-pattern", "--encoder-num-layers"):
-                    del if_absent[derived]
-            if_absent.pop("--hybrid-layer-pattern", None)
+            absent = _MODEL_SHAPE - {"--hybrid-layer-pattern", "--encoder-num-layers"}
+            # A model whose whole shape is given, and no experts with it, is a dense one.
+            experts = set() if "--hidden-size" in self.settings else {"--num-experts"}
+            if_absent = dict.fromkeys(absent | experts, self.launch.layout_only)
         if any(flag in self.settings for flag in _HETEROGENEOUS):
             reason = "the heterogeneous layers config sets the model's shape"
             always = dict.fromkeys(_MODEL_SHAPE | _MODEL_KIND, reason)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 import specgen.megatron.rules  # noqa: F401  (fills FAMILIES)
-from specgen.megatron.arguments import AlreadyReported, Arguments, Unknown
+from specgen.megatron.arguments import GBS, AlreadyReported, Arguments, Unknown
 from specgen.megatron.family import FAMILIES, Check, Problem
 from specgen.megatron.sizes import Size, Sizes
 
@@ -44,7 +44,10 @@ class Failure(NamedTuple):
 def checks_for(args: Arguments, severities: Mapping[str, str]) -> tuple[Check, ...]:
     off = frozenset(rule for rule, level in severities.items() if level == "off")
     forced = frozenset(rule for rule in _POLICY_RULES if rule in severities)
-    return _checks(args.release, bool(args.launch.layout_only), off, forced)
+    checks = _checks(args.release, bool(args.launch.layout_only), off, forced)
+    if args.launch.layout_only and GBS in args.settings and "global-batch" not in off:
+        return (*checks, *FAMILIES["global-batch"].checks)
+    return checks
 
 
 @cache

@@ -49,8 +49,8 @@ def _describe(m: Sizes, role: str) -> RoleLayout:
             lambda: f"{m.chunks:d} per rank" if m.chunks and m.chunks > 1 else None
         ),
         "experts": _known(lambda: _experts_per_rank(m)),
-        "microbatches": None if m.launch.layout_only else _known(lambda: _microbatches(m)),
-        "pipeline bubble": None if m.launch.layout_only else _known(lambda: _bubble(m)),
+        "microbatches": _known(lambda: _microbatches(m)),
+        "pipeline bubble": _known(lambda: _bubble(m)),
     }
     world, tp, pp, cp, ep, etp, dp, edp = map(
         number, ("world", "tp", "pp", "cp", "ep", "etp", "dp", "edp")

@@ -6,9 +6,11 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from specgen.diagnostics import SpecgenError
 from specgen.load.nodes import Document
 from specgen.load.yaml_io import read_yaml
 from specgen.project.settings import FILE_NAMES, Settings, load_settings
+from specgen.wording import listing
 
 _CHECKOUT_MARKS = {"megatron-lm": "tests/test_utils/recipes", "verl": "verl/trainer"}
 
@@ -31,6 +33,14 @@ class Project(NamedTuple):
 
     def exists(self, path: str) -> bool:
         return os.path.isfile(os.path.join(self.root, path))
+
+    def no_recipes(self) -> SpecgenError:
+        if self.found:
+            return SpecgenError(
+                f"no recipe matches {listing(self.settings.recipes) or '`recipes`'}"
+            )
+        hint = "run `specgen init` to start one, or pass -C DIR"
+        return SpecgenError("this is not a specgen project or a Megatron-LM checkout", hint=hint)
 
     def glob(self, *patterns: str) -> list[str]:
         """The files that match, sorted, relative to the project. `**` spans folders."""

@@ -1,0 +1,82 @@
+"""The options that `validate` and `layout` share: what a file does not say about its launch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from specgen.cli.options import assignments
+from specgen.launch import Caller, World
+from specgen.wording import plural
+
+_SIZE = click.IntRange(1, 2**20)
+_OPTIONS = (
+    click.option(
+        "--megatron",
+        "release",
+        metavar="X.Y",
+        help="The Megatron Core release. Default: the project's.",
+    ),
+    click.option(
+        "--nodes",
+        type=_SIZE,
+        metavar="N",
+        help="Nodes, for a file that no job or script gives a size.",
+    ),
+    click.option("--gpus-per-node", type=_SIZE, metavar="G", help="GPUs on each of them."),
+    click.option(
+        "--env",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=assignments,
+        help="A variable that a script's caller sets.",
+    ),
+    click.option(
+        "--hf-config",
+        type=click.Path(exists=True),
+        metavar="FILE",
+        help="The Hugging Face config.json of a script's model.",
+    ),
+)
+_SCRIPT_ARGUMENTS = "specgen.script_arguments"
+
+
+class TakesScriptArguments(click.Command):
+    """What follows `--` is what a script would be called with."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[_SCRIPT_ARGUMENTS] = tuple(args[end + 1 :])
+        return super().parse_args(ctx, args[:end])
+
+
+def launch_options(function: Callable[..., int]) -> Callable[..., int]:
+    """Passes `release`, and the other options as `caller`."""
+
+    @wraps(function)
+    def command(
+        nodes: int | None,
+        gpus_per_node: int | None,
+        env: dict[str, str],
+        hf_config: str | None,
+        **options: Any,
+    ) -> int:
+        world = None
+        if nodes or gpus_per_node:
+            count, each = nodes or 1, gpus_per_node or 8
+            default = (
+                ""
+                if nodes and gpus_per_node
+                else f" ({'8 per node' if nodes else '1 node'} is the default)"
+            )
+            world = World(count * each, f"{plural(count, 'node')} x {each}{default}", None, each)
+        arguments = click.get_current_context().meta[_SCRIPT_ARGUMENTS]
+        return function(caller=Caller(world, env, arguments, hf_config), **options)
+
+    decorated: Callable[..., int] = command
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,101 @@
+"""`specgen layout`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+import click
+
+from specgen.cli.launch_options import TakesScriptArguments, launch_options
+from specgen.cli.options import current_project, format_option, print_json, say
+from specgen.launch import Caller
+from specgen.layout import launch_record, launch_text, read_layouts, role_record, suggestions_text
+from specgen.megatron.arguments import CP, EP, ETP, GBS, MBS, PP, TP
+from specgen.megatron.geometry import fitting_layouts
+from specgen.megatron.releases import project_release
+from specgen.terminal import finding, painter
+
+_FLAGS = {
+    "tp": TP,
+    "pp": PP,
+    "cp": CP,
+    "ep": EP,
+    "etp": ETP,
+    "layers": "--num-layers",
+    "heads": "--num-attention-heads",
+    "experts": "--num-experts",
+    "micro_batch": MBS,
+    "global_batch": GBS,
+}
+
+
+def _size_options(function: Callable[..., int]) -> Callable[..., int]:
+    for name, flag in reversed(_FLAGS.items()):
+        option = "--" + name.replace("_", "-")
+        function = click.option(
+            option, type=click.IntRange(1, 2**31), metavar="N", help=f"Megatron's {flag}."
+        )(function)
+    return function
+
+
+@click.command("layout", cls=TakesScriptArguments)
+@click.argument(
+    "file",
+    required=False,
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="[FILE] [-- SCRIPT_ARGUMENT...]",
+)
+@_size_options
+@launch_options
+@click.option("--suggest", is_flag=True, help="List the layouts that fit this model on these GPUs.")
+@format_option("text", "json")
+def command(
+    file: str | None,
+    release: str | None,
+    caller: Caller,
+    suggest: bool,
+    output_format: str,
+    **sizes: int | None,
+) -> int:
+    """Show how a model config, a launch script or bare sizes split the ranks.
+
+    Exits 1 if the layout breaks a rule; with --suggest, if no layout fits.
+
+    \b
+    Examples:
+      specgen layout --nodes 2 --gpus-per-node 8 --tp 2 --pp 2 --ep 8 --etp 1
+      specgen layout model_config.yaml --nodes 4 --suggest
+    """
+    flags = {_FLAGS[name]: size for name, size in sizes.items() if size}
+    if not (file or flags or caller.world):
+        raise click.UsageError("give a FILE, or sizes such as --nodes 2 --tp 2")
+    project = current_project()
+    chosen, path = project_release(project, release), file and project.relative(file)
+    if chosen.notice:
+        say(chosen.notice)
+    layouts = read_layouts(project, path, flags, caller, chosen.release)
+    if suggest and not layouts.launches:
+        raise click.UsageError("--suggest needs a Megatron launch, and this file has none")
+    fitting = (
+        list(fitting_layouts(layouts.launches[0], chosen.release, project.settings.severities))
+        if suggest
+        else []
+    )
+    paint = painter(sys.stdout)
+    if output_format == "json":
+        extra = {"suggestions": list(map(role_record, fitting))} if suggest else {}
+        print_json({"launches": list(map(launch_record, layouts.shown)), **extra})
+    elif suggest:
+        print(suggestions_text(fitting, paint) if fitting else "no layout fits")
+        say("these pass the layout rules; whether they fit in memory is not checked")
+    else:
+        print(
+            "\n\n".join(launch_text(each, path, paint) for each in layouts.shown)
+            or f"no launch in {path}"
+        )
+    if suggest:
+        return int(not fitting)
+    for fault in layouts.faults:
+        print("\n" + finding(fault, project.root, painter(sys.stderr)), file=sys.stderr)
+    return int(any(fault.severity == "error" for fault in layouts.faults))

@@ -1,0 +1,89 @@
+"""The findings that a project has accepted for now.
+
+An entry holds a finding's rule, file and severity and the text of its line. So it survives moved
+lines and reworded messages, and lapses when that line is edited or a warning becomes an error.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from specgen import limits
+from specgen.diagnostics import Diagnostic, Span, SpecgenError
+from specgen.load.text import read_text
+from specgen.project.project import Project
+from specgen.terminal import source_lines
+from specgen.writing import write_file
+
+_KEYS = ("path", "rule", "severity", "source", "message")
+Entry = tuple[str, ...]
+
+
+def baseline_path(project: Project) -> str:
+    return project.settings.root.text("baseline") or "specgen-baseline.json"
+
+
+def _entry(diagnostic: Diagnostic, project: Project) -> Entry:
+    path, line, column = diagnostic.span
+    # A finding about a whole file does not depend on what its first line happens to be.
+    whole = path.endswith(".json") or (line, column) == (1, 1)
+    lines = [] if whole else source_lines(project.root / path)[line - 1 : line]
+    source = " ".join("".join(lines).split())[:200]
+    return (path, diagnostic.rule, diagnostic.severity, source, diagnostic.message)
+
+
+def write_baseline(project: Project, diagnostics: Sequence[Diagnostic]) -> None:
+    entries = sorted(_entry(each, project) for each in diagnostics)
+    rows = ",\n".join(
+        "    " + json.dumps(dict(zip(_KEYS, entry, strict=True))) for entry in entries
+    )
+    text = f'{{\n  "version": 1,\n  "findings": [\n{rows}\n  ]\n}}\n'
+    write_file(project.root / baseline_path(project), text)
+
+
+def _read(project: Project) -> list[Entry]:
+    path = baseline_path(project)
+    if not project.exists(path):
+        return []
+    hint = "`specgen validate --update-baseline` writes it anew"
+    try:
+        data = json.loads(read_text(project.root / path, path, limits.DATA_BYTES))
+        if data["version"] != 1:
+            raise SpecgenError(
+                f"the baseline has version {data['version']}, which needs a newer specgen",
+                Span(path),
+            )
+        return [tuple(str(entry[key]) for key in _KEYS) for entry in data["findings"]]
+    except json.JSONDecodeError as error:
+        raise SpecgenError(
+            f"invalid JSON: {error.msg}", Span(path, error.lineno, error.colno), hint=hint
+        ) from None
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise SpecgenError("this is not a baseline", Span(path), hint=hint) from None
+
+
+def without_baseline(
+    project: Project, diagnostics: Sequence[Diagnostic]
+) -> tuple[list[Diagnostic], int]:
+    """The new findings, and the number of entries that match nothing."""
+    accepted = Counter(_read(project))
+    if not accepted:
+        return list(diagnostics), 0
+    unmatched = []
+    for diagnostic in diagnostics:
+        entry = _entry(diagnostic, project)
+        if accepted[entry]:
+            accepted[entry] -= 1
+        else:
+            unmatched.append((diagnostic, entry[:-1]))
+    # What is left matches without its message, which a later specgen may word differently.
+    loosely = Counter(entry[:-1] for entry in accepted.elements())
+    new = []
+    for diagnostic, entry in unmatched:
+        if loosely[entry]:
+            loosely[entry] -= 1
+        else:
+            new.append(diagnostic)
+    return new, loosely.total()

@@ -1,0 +1,211 @@
+"""Applies the rules to recipes, jobs, configs and goldens, reading each file once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+
+from specgen.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError, Unchecked
+from specgen.inventory import Usage, config_of_golden, is_config, is_golden
+from specgen.jobs.job import Job
+from specgen.jobs.launches import config_launches
+from specgen.launch import Launch, World
+from specgen.load.model_config import ModelConfig
+from specgen.load.schema import check_shape
+from specgen.megatron.check import check_launch
+from specgen.scripts.paths import check_paths
+from specgen.suite import Suite
+from specgen.validate import case_rules, recipe_rules
+from specgen.validate.file_rules import duplicate_keys
+from specgen.validate.upstream_parser import check_dropped, parser_nests
+
+
+class Checker:
+    """Collects findings. Those that touch only unused files are kept apart, in `dormant`."""
+
+    def __init__(self, suite: Suite, release: int) -> None:
+        self.suite, self.project, self.release = suite, suite.project, release
+        self.settings = suite.project.settings
+        self.findings: list[Finding] = []
+        self.dormant: list[Finding] = []
+        self.files: set[str] = set()
+        self.jobs = 0
+        self._done: dict[object, list[Finding]] = {}
+        self._golden_readers: dict[str, Job] = {}
+
+    def _once(self, key: object, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
+        if key not in self._done:
+            self._done[key] = list(guarded(check))
+        return self._done[key]
+
+    def check_recipe(self, path: str) -> None:
+        self.files.add(path)
+        self.findings += self.suite.broken.get(path, ())
+        if recipe := self.suite.recipes.get(path):
+            document = recipe.document
+            self.findings += check_shape(document, "recipe")
+            self.findings += duplicate_keys(document)
+            self.findings += recipe_rules.check_recipe(recipe)
+            self.findings += check_paths(path, document.text)
+            if self.settings.driver:
+                self.findings += check_dropped(recipe, nests=self._nests)
+
+    @cached_property
+    def _nests(self) -> bool:
+        return parser_nests(self.suite)
+
+    def check_duplicates(self, ids: Collection[str]) -> None:
+        for job, first, found in recipe_rules.duplicate_jobs(self.suite):
+            if job.id in ids or first.id in ids:
+                self.findings.append(found._replace(jobs=(job.id,)))
+
+    def check_jobs(self, jobs: Sequence[Job]) -> None:
+        builds = [recipe.build.name for recipe in self.suite.recipes.values() if recipe.build]
+        for job in jobs:
+            self.jobs += 1
+            found: list[Finding] = [*self.suite.faults.get(job.id, ())]
+            found += recipe_rules.check_vocabularies(job, self.settings)
+            # A job with a misspelt value would draw a finding for each file named after it.
+            sound = not any(each.rule.startswith("unknown-") for each in found)
+            found += recipe_rules.check_wants(
+                job, builds if sound and not self.suite.broken else ()
+            )
+            if job.id not in self.suite.faults:
+                found += guarded(partial(self._test_case, job, sound))
+            ids = (job.id,)
+            self.findings += (
+                f._replace(jobs=ids) if isinstance(f, Diagnostic) else f for f in found
+            )
+
+    def _test_case(self, job: Job, sound: bool) -> Iterator[Finding]:
+        suite = self.suite
+        wiring, config, launches = suite.wiring(job), suite.config(job), suite.launches(job)
+        yield from case_rules.check_gpus(job, wiring, launches)
+        if config:
+            yield from self._config(config)
+            key = (
+                config.path,
+                wiring.entry,
+                job.platform,
+                job.test_case,
+                str(job.spec.get("args")),
+            )
+            places = (*(node.span for node in job.args.values()), job.origin("script"))
+            yield from self._once(
+                (*key, *places, *(launch.world for launch in launches)),
+                lambda: self._launches(job.test_case or "", config, launches),
+            )
+        if wiring.golden and sound:
+            yield from self._golden(job, wiring.golden, config)
+
+    def _config(self, config: ModelConfig) -> list[Finding]:
+        def check() -> Iterator[Finding]:
+            yield from check_shape(config.document, "model-config")
+            yield from duplicate_keys(config.document, is_config=True)
+            yield from case_rules.check_config(config, driver=self.settings.driver)
+            if "METRICS" in config.root.values:
+                from specgen.golden.lint import check_metrics
+
+                yield from check_metrics(self.project, config)
+
+        self.files.add(config.path)
+        return self._once(config.path, check)
+
+    def _launches(
+        self, name: str, config: ModelConfig, launches: list[Launch]
+    ) -> Iterator[Finding]:
+        yield from case_rules.check_name(name, config, launches)
+        if self.settings.driver:
+            yield from case_rules.check_driver_needs(config, launches)
+        for launch in launches:
+            yield from check_launch(launch, self.release, self.project)
+
+    def _golden(self, job: Job, path: str, config: ModelConfig | None) -> Iterator[Finding]:
+        # Megatron-LM runs its smoke scope in lightweight mode.
+        compares = not (config and config.not_compared) and not (
+            self.settings.driver and job.scope == "L0-smoke"
+        )
+        if not self.project.exists(path):
+            if compares:
+                hint = "run the job, then `specgen golden update`"
+                yield case_rules.MISSING_GOLDEN.at(
+                    job.span, f"the golden {path} does not exist", hint=hint
+                )
+            return
+        first = self._golden_readers.setdefault(path, job) if compares else job
+        if first.spec.get("args") != job.spec.get("args"):
+            message = f"jobs with different `args` all read {path}"
+            yield case_rules.SHARED_GOLDEN.at(
+                job.origin("args"), message, Note("one of them", first.span)
+            )
+        last = self.suite.last_step(job)
+        found = self._once(
+            (path, config and config.path, last), lambda: self._read_golden(path, config, last)
+        )
+        if compares:
+            yield from found
+        else:
+            self.dormant += found
+
+    def _read_golden(
+        self, path: str, config: ModelConfig | None, last: int | None
+    ) -> list[Diagnostic]:
+        from specgen.golden.lint import check_golden
+
+        self.files.add(path)
+        return check_golden(self.project, path, config, last)
+
+    @cached_property
+    def _usage(self) -> Usage | None:
+        try:
+            return Usage(self.suite)
+        except SpecgenError as error:
+            path = error.span.path if error.span else "."
+            reason = "a recipe that cannot be expanded may use any file"
+            self.findings += (
+                Unchecked(rule, path, reason) for rule in ("orphan-test-case", "orphan-golden")
+            )
+            return None
+
+    def check_lone_config(self, path: str, world: World | None) -> None:
+        """A config that no job uses. With a size given for it, it is checked as if one did."""
+        self.files.add(path)
+        belongs = bool(self.suite.recipes) and is_config(self.suite, path)
+        orphan = belongs and self._usage is not None and self._usage.is_orphan_config(path)
+        if orphan:
+            self.findings.append(
+                case_rules.ORPHAN_TEST_CASE.at(Span(path), "no job uses this test case")
+            )
+
+        def check() -> Iterator[Finding]:
+            config = self.suite.read_config(path)
+            yield from self._config(config)
+            name = (
+                (self.project.root / path).parent.name if path.endswith("model_config.yaml") else ""
+            )
+            yield from self._launches(name, config, config_launches(config, world))
+
+        (self.dormant if orphan and not world else self.findings).extend(guarded(check))
+
+    def check_lone_golden(self, path: str) -> None:
+        belongs = bool(self.suite.recipes) and is_golden(self.suite, path)
+        if belongs and self._usage and self._usage.is_orphan_golden(path):
+            self.findings.append(
+                case_rules.ORPHAN_GOLDEN.at(Span(path), "no job reads this golden")
+            )
+        config = None
+        if belongs and (beside := config_of_golden(self.suite, path)):
+            try:
+                config = self.suite.read_config(beside)
+            except SpecgenError:
+                config = None
+        last = config.last_step(config.arguments(), driver=self.settings.driver) if config else None
+        (self.dormant if belongs else self.findings).extend(self._read_golden(path, config, last))
+
+
+def guarded(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+    """A file that cannot be read is one finding, and hides no other."""
+    try:
+        yield from check()
+    except SpecgenError as error:
+        yield from error.diagnostics()

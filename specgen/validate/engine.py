@@ -1,0 +1,194 @@
+"""Decides what to check, and turns the findings into a report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from specgen.diagnostics import Diagnostic, Finding, SpecgenError, Unchecked
+from specgen.inventory import all_configs, all_goldens
+from specgen.jobs.job import Job
+from specgen.launch import Caller
+from specgen.megatron.releases import Chosen, project_release
+from specgen.project.project import Project
+from specgen.project.settings import FILE_NAMES
+from specgen.suite import Suite
+from specgen.validate import policy
+from specgen.validate.baseline import without_baseline
+from specgen.validate.checker import Checker, guarded
+from specgen.validate.file_rules import duplicate_keys
+from specgen.validate.targets import files_under, is_script, kind_of, project_scripts
+
+
+class Options(NamedTuple):
+    release: str | None = None
+    caller: Caller = Caller()
+    overrides: Mapping[str, str] = {}
+    use_baseline: bool = True
+
+
+class Report(NamedTuple):
+    diagnostics: list[Diagnostic]
+    unchecked: list[Unchecked]
+    release: Chosen
+    files: int
+    jobs: int
+    ignored: int
+    """Findings silenced by a comment."""
+    baselined: int
+    stale: int
+    """Baseline entries that match nothing. Counted only when the whole project is checked."""
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [each for each in self.diagnostics if each.severity == "error"]
+
+
+def validate_project(project: Project, options: Options, scripts: Sequence[str] = ()) -> Report:
+    """Check everything, and `scripts` besides those that the project lists."""
+    checker, release = _start(project, options, None)
+    suite = checker.suite
+    if not (suite.recipes or suite.broken or scripts or project.settings.root.get("scripts")):
+        raise project.no_recipes()
+    for path in (*suite.recipes, *suite.broken):
+        checker.check_recipe(path)
+    checker.check_jobs(suite.jobs)
+    checker.check_duplicates({job.id for job in suite.jobs})
+    used = _jobs_by_file(suite)
+    for path in all_configs(suite):
+        if path not in used:
+            checker.check_lone_config(path, options.caller.world)
+    for path in all_goldens(suite):
+        if path not in checker.files:
+            checker.check_lone_golden(path)
+    _check_scripts(checker, sorted({*project_scripts(project), *scripts}), options)
+    return _report(checker, release, options, whole=True)
+
+
+def validate_paths(
+    project: Project, paths: Sequence[str], options: Options, deleted: Sequence[str] = ()
+) -> Report:
+    """Check the files, and the jobs that use them. `deleted` files are expected to be gone."""
+    files = dict.fromkeys(deleted, False) | files_under(project, paths)
+    scripts = [path for path in files if project.exists(path) and is_script(project, path)]
+    if ("." in paths and project.found) or any(path in FILE_NAMES for path in files):
+        return validate_project(project, options, scripts)
+    only_scripts = len(scripts) == len(files)
+    checker, release = _start(project, options, [] if only_scripts else None)
+    if not only_scripts:
+        others = {path: named for path, named in files.items() if path not in scripts}
+        checker = _check_files(checker, others, options)
+    _check_scripts(checker, scripts, options)
+    return _report(checker, release, options, whole=False)
+
+
+def validate_jobs(suite: Suite, jobs: Sequence[Job]) -> Report:
+    """Check just these jobs, as `run` does before it starts them."""
+    release = project_release(suite.project)
+    checker = Checker(suite, release.release)
+    checker.check_jobs(jobs)
+    return _report(checker, release, Options(), whole=False)
+
+
+def _start(
+    project: Project, options: Options, recipes: Sequence[str] | None
+) -> tuple[Checker, Chosen]:
+    release = project_release(project, options.release)
+    return Checker(
+        Suite(project, options.overrides, recipes, options.release), release.release
+    ), release
+
+
+def _jobs_by_file(suite: Suite) -> dict[str, list[Job]]:
+    users: dict[str, list[Job]] = {}
+    for job in suite.jobs:
+        paths: list[str | None] = [job.recipe]
+        with suppress(SpecgenError):  # Reported when the job is checked.
+            paths += (suite.wiring(job).config, suite.wiring(job).golden)
+        for path in filter(None, paths):
+            users.setdefault(path, []).append(job)
+    return users
+
+
+def _check_files(checker: Checker, files: Mapping[str, bool], options: Options) -> Checker:
+    suite, project = checker.suite, checker.project
+    kinds = {path: kind_of(suite, path) for path in files}
+    known = [*suite.recipes, *suite.broken]
+    if further := [p for p, kind in kinds.items() if kind == "recipe" and p not in known]:
+        checker = _start(project, options, known + further)[0]
+        suite = checker.suite
+    users = _jobs_by_file(suite)
+    for path, kind in kinds.items():
+        if kind == "recipe":
+            checker.check_recipe(path)
+        elif path in users:
+            continue
+        elif not project.exists(path):
+            if files[path]:
+                raise SpecgenError(f"{path} does not exist, and no job uses it")
+        elif kind == "config":
+            checker.check_lone_config(path, options.caller.world)
+        elif kind == "golden":
+            checker.check_lone_golden(path)
+        elif files[path] and kind is None:
+            reason = "it is not a recipe, a model config, a golden or a shell script"
+            checker.findings.append(Unchecked("invalid-shape", path, reason))
+    jobs = {job.id: job for path in files for job in users.get(path, ())}
+    checker.check_jobs(list(jobs.values()))
+    if "recipe" in kinds.values():
+        checker.check_duplicates(jobs)
+    for path in suite.broken.keys() - files.keys():
+        reason = "this recipe cannot be expanded, so its jobs are not checked"
+        checker.findings.append(Unchecked(suite.broken[path][0].rule, path, reason))
+    return checker
+
+
+def _check_scripts(checker: Checker, paths: Sequence[str], options: Options) -> None:
+    if not paths:
+        return
+    from specgen.scripts.check import ScriptOptions, check_script
+
+    own = ScriptOptions(checker.release, **options.caller._asdict())
+
+    def check(path: str) -> list[Finding]:
+        found = check_script(checker.project, path, own)
+        if found is not None:
+            checker.files.add(path)
+        return found or []
+
+    for path in paths:
+        checker.findings += guarded(partial(check, path))
+
+
+def _report(checker: Checker, release: Chosen, options: Options, *, whole: bool) -> Report:
+    project = checker.project
+    if whole and (document := project.settings.document):
+        checker.findings += [*duplicate_keys(document), *policy.unknown_rules(project)]
+    disabled = {job.id for job in checker.suite.jobs if job.disabled}
+    graded = (
+        policy.graded(each, project, disabled, dormant=findings is checker.dormant)
+        for findings in (checker.findings, checker.dormant)
+        for each in findings
+        if isinstance(each, Diagnostic)
+    )
+    found = policy.merged(filter(None, graded))
+    heeded = [each for each in found if not policy.is_ignored(each, project)]
+    new, stale = without_baseline(project, heeded) if options.use_baseline else (heeded, 0)
+    severities = project.settings.severities
+    unchecked = {
+        each
+        for each in (*checker.findings, *checker.dormant)
+        if isinstance(each, Unchecked) and severities.get(each.rule) != "off"
+    }
+    return Report(
+        diagnostics=new,
+        unchecked=sorted(unchecked, key=lambda each: (each.path, each)),
+        release=release,
+        files=len(checker.files | {each.span.path for each in found}),
+        jobs=checker.jobs,
+        ignored=len(found) - len(heeded),
+        baselined=len(heeded) - len(new),
+        stale=stale if whole else 0,
+    )

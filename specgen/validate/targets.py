@@ -1,0 +1,97 @@
+"""What the paths given to `validate` stand for."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from specgen.diagnostics import SpecgenError
+from specgen.inventory import is_config, is_golden
+from specgen.load.text import read_text
+from specgen.project.project import Project
+from specgen.project.settings import FILE_NAMES
+from specgen.suite import Suite
+
+Kind = Literal["settings", "recipe", "config", "golden", "script"]
+_SHELL_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch", ".sub")
+_SUFFIXES = (".yaml", ".yml", ".json", *_SHELL_SUFFIXES)
+
+
+def files_under(project: Project, paths: Iterable[str]) -> dict[str, bool]:
+    """Each file, and whether it was named itself rather than through its folder."""
+    files: dict[str, bool] = {}
+    for path in paths:
+        if not os.path.isdir(project.root / path):
+            files[path] = True
+            continue
+        for folder, folders, names in os.walk(project.root / path):
+            folders[:] = sorted(
+                name for name in folders if name[0] != "." and name != "node_modules"
+            )
+            for name in sorted(names):
+                if name.endswith(_SUFFIXES):
+                    files.setdefault(project.relative(os.path.join(folder, name)), False)
+    return files
+
+
+def is_script(project: Project, path: str) -> bool:
+    if path.endswith(_SUFFIXES):
+        return path.endswith(_SHELL_SUFFIXES)
+    return bool(re.match(r"#!.*\b(ba)?sh\b", _text(project, path)))
+
+
+def kind_of(suite: Suite, path: str) -> Kind | None:
+    """By the project's patterns first, and else by the look of the file."""
+    project = suite.project
+    if path in FILE_NAMES:
+        return "settings"
+    if path in suite.recipes or path in suite.broken:
+        return "recipe"
+    if is_script(project, path):
+        return "script"
+    name = os.path.basename(path)
+    if path.endswith(".json"):
+        return "golden" if name.startswith("golden_values") or is_golden(suite, path) else None
+    if name.startswith("model_config.") or is_config(suite, path):
+        return "config"
+    if path.endswith((".yaml", ".yml")):
+        text = _text(project, path)
+        if re.search(r"(?m)^MODEL_ARGS\w*:", text):
+            return "config"
+        if re.search(r"(?m)^spec:", text) and re.search(r"(?m)^(products?|format_version):", text):
+            return "recipe"
+    return None
+
+
+def _text(project: Project, path: str) -> str:
+    try:
+        return read_text(project.root / path, path)
+    except SpecgenError:
+        return ""
+
+
+def project_scripts(project: Project) -> list[str]:
+    """The files that `scripts` in specgen.yaml selects: tracked ones, where git can tell."""
+    patterns = project.settings.root.texts("scripts")
+    if not patterns:
+        return []
+    from pathspec import GitIgnoreSpec
+
+    from specgen import git
+
+    try:
+        files = git.tracked_files(project.root)
+    except git.GitError:
+        files = []
+    matching = GitIgnoreSpec.from_lines(patterns).match_files(files or files_under(project, ["."]))
+    return sorted(path for path in map(str, matching) if project.exists(path))
+
+
+def staged_deletions(project: Project) -> list[str]:
+    """pre-commit passes a hook no deleted file, nor the old name of a renamed one."""
+    from specgen import git
+
+    options = ("--cached", "--name-only", "--no-renames", "--relative", "--diff-filter=D", "-z")
+    return git.paths(project.root, "diff", *options)

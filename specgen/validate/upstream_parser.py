@@ -1,0 +1,105 @@
+"""What Megatron-LM's own recipe parser loses, though specgen would expand it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from specgen.diagnostics import Diagnostic, Span
+from specgen.jobs.recipe import Recipe
+from specgen.load.nodes import ListNode, MapNode, Scalar, elements
+from specgen.rules import define
+from specgen.suite import Suite
+
+DROPPED = define(
+    "dropped-test-case",
+    "error",
+    """Megatron-LM's own parser drops or garbles this, so its CI never runs the test as written.
+
+    That parser takes only the first `test_case` of an entry, skips entries without inner
+    `products` and `.yml` files, ignores axes beside `test_case`, splits a value that is not in a
+    list into characters, and knows neither `exclude` nor deeper nesting. Checked only with
+    `driver: megatron-lm`; switch it off if CI takes its jobs from specgen.
+
+        - test_case: [gpt_perf, gpt_perf_async]
+          products: [{scope: [mr], environment: [dev]}]
+
+    Give each test case an entry of its own.
+    """,
+    subject="Recipes",
+)
+
+
+def _top_entries(recipe: Recipe) -> list[MapNode]:
+    root = recipe.document.root
+    products = root.get("products") if isinstance(root, MapNode) else None
+    return [entry for entry in elements(products) if isinstance(entry, MapNode)]
+
+
+def parser_nests(suite: Suite) -> bool:
+    """Whether the checkout's parser expects nested entries, as it has since 0.11."""
+    return any(
+        "products" in entry.values
+        for recipe in suite.recipes.values()
+        for entry in _top_entries(recipe)
+    )
+
+
+def check_dropped(recipe: Recipe, *, nests: bool) -> Iterator[Diagnostic]:
+    for span, loss, hint in _losses(recipe, nests):
+        rows = [job for job in recipe.jobs if span in (node.span for node in job.sources.values())]
+        jobs = [job.id for job in rows or recipe.jobs * (span.line == 1)]
+        yield DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
+
+
+def _losses(recipe: Recipe, nests: bool) -> Iterator[tuple[Span, str, str]]:
+    if recipe.document.path.endswith(".yml"):
+        yield Span(recipe.document.path), "reads only *.yaml files", "rename the file"
+    for entry in _top_entries(recipe):
+        if not nests:
+            yield from _row_losses(entry)
+        elif "products" not in entry.values:
+            if "product" not in entry.values:
+                yield (
+                    entry.span,
+                    "skips an entry without inner `products`",
+                    "nest the axes under `products`",
+                )
+        else:
+            yield from _entry_losses(entry)
+
+
+def _entry_losses(entry: MapNode) -> Iterator[tuple[Span, str, str]]:
+    cases = entry.get("test_case")
+    if cases is None:
+        yield entry.span, "crashes on an entry without `test_case`", "name the test case here"
+    elif isinstance(cases, Scalar):
+        yield cases.span, f"reads this as the test case {cases.text[:1]!r}", "put it in a list"
+    for case in elements(cases)[1:]:
+        yield (
+            case.span,
+            f"drops {case.data}: it takes only the first test case",
+            "give it an entry of its own",
+        )
+    for key, place in entry.keys.items():
+        if key not in ("test_case", "products", "cadence"):
+            yield place.span, f"ignores `{key}` beside `test_case`", "move it into the inner rows"
+    for row in elements(entry.get("products")):
+        if isinstance(row, MapNode):
+            yield from _row_losses(row)
+
+
+def _row_losses(row: MapNode) -> Iterator[tuple[Span, str, str]]:
+    for key, node in row.values.items():
+        if key in ("products", "exclude", "args", "drop_invalid") or any(
+            isinstance(item, MapNode) for item in elements(node)
+        ):
+            yield row.keys[key].span, f"takes `{key}` for a plain axis", "write the rows out"
+        elif not isinstance(node, ListNode):
+            text = isinstance(node.data, str) and key != "cadence"
+            if not text or len(node.data) > 1:
+                loss = (
+                    f"splits {node.data!r} into characters"
+                    if text
+                    else "crashes on a value outside a list"
+                )
+                yield node.span, loss, "put it in a list"
