@@ -91,6 +91,9 @@ class Condition:
         if sign not in ("-z", "-n"):
             # The files of this machine say nothing of those where the job runs.
             return bool(chars(text)) and Undecided((sign, _identity(text)))
+        if sign == "-z" and "!" not in self._tokens and text in self._expander.scope.run.presumed:
+            # Giving an unknown value a default leaves it unknown, so this need not branch.
+            return False
         only_holes = why_unknown(text) and not chars(text).strip(HOLE)
         empty: Status = Undecided(("-z", text)) if only_holes else not chars(text)
         return empty if sign == "-z" else negate(empty)

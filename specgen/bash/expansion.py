@@ -208,7 +208,9 @@ class Expander:
         elif name in self.scope.variables:
             return known("", span)
         elif self._run.unread:
-            return hole(f"${name} may be set where {self._run.unread[0].message}", span)
+            value = hole(f"${name} may be set where {self._run.unread[0].message}", span)
+            self._run.presumed.add(value)
+            return value
         else:
             reason = f"it comes from ${name}, which the script does not set (give --env {name}=...)"
         return hole(reason, span, "" if name in self._run.supplied else name)
@@ -217,6 +219,7 @@ class Expander:
         """The values of `$@` or of a whole array."""
         if node.name in ("@", "*"):
             given = self.scope.shifted is not None
+            self._run.forwards |= given and not self.scope.arguments
             return [_moved(a, node.span) if given else a for a in self.scope.arguments]
         if (variable := self.scope.variables.get(node.name)) is None:
             value = self.lookup(node)

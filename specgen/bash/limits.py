@@ -2,6 +2,6 @@
 
 NESTING = 40  # of commands, quotes and expansions in the source, and of calls and sourced files
 BRANCHES = 64  # complete passes through one script
-STEPS = 150_000  # words parsed and expanded and commands followed, over all branches
+STEPS = 100_000  # words parsed and expanded and commands followed, over all branches
 CHARACTERS_PER_STEP = 100
 LOOP_ROUNDS = 1_000  # past this, what the loop assigns is unknown

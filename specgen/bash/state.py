@@ -58,6 +58,10 @@ class Pass:
     found: list[Hashable] = field(default_factory=list)
     unread: list[Note] = field(default_factory=list)
     """Sourced files and evaluated text that could not be followed."""
+    presumed: set[Text] = field(default_factory=set)
+    """Unknown values that a file which could not be read may have set."""
+    forwards: bool = False
+    """`"$@"` was expanded, and the caller gave no arguments."""
     visits: dict[int, int] = field(default_factory=dict)
     depth: int = 0
     subshells: int = 0

@@ -10,8 +10,10 @@ from specgen.bash import syntax
 from specgen.bash.expansion import Expander, separator_pattern
 from specgen.bash.state import Status, Undecided, Variable
 from specgen.bash.syntax import Assignment, Parts
-from specgen.bash.text import Source, Text, after, chars, is_absent, known, why_unknown
+from specgen.bash.text import Source, Text, after, chars, hole, is_absent, known, why_unknown
 from specgen.diagnostics import Span
+
+_BLANK_TO_FILL = re.compile(r"<[A-Za-z]{1,40} [^<>\n]{1,100}>")
 
 
 def assign(expander: Expander, node: Assignment) -> None:
@@ -23,6 +25,8 @@ def assign(expander: Expander, node: Assignment) -> None:
     value = expander.text(node.value, node.span)
     if len(run.labels) > decided and not why_unknown(value):
         run.labels[decided:] = [f"{node.name}={chars(value)}"]
+    if _BLANK_TO_FILL.fullmatch(chars(value)):
+        value = hole(f"{chars(value)} is yet to be filled in", node.span)
     key = 0 if node.subscript is None else expander.key(node.name, node.subscript, node.span)
     if key is None:
         scope.forget(node.name, f"an unknown item of {node.name} is assigned", node.span)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from specgen.bash.text import Source, Text, after, chars, hole, known, place, why_unknown
 from specgen.diagnostics import Span
@@ -22,6 +23,7 @@ _TORCHRUN_SWITCHES = (
     "use-env",
     "virtual-local-rank",
 )
+_WORD = re.compile(r"\S+")
 _DIRECTIVE = re.compile(r"#SBATCH[ \t]+([^#\n]*)|#[^\n]*|\s+")
 
 
@@ -102,11 +104,12 @@ def header(script: Text) -> dict[str, Text]:
     """The `#SBATCH` options, which sbatch reads up to the first command."""
     if "#SBATCH" not in chars(script):
         return {}
-    source, words, offset = Source(script), [], 0
+    source, offset = Source(script), 0
+    words: list[Text] = []
     while line := _DIRECTIVE.match(source.chars, offset):
         if line[1] and len(words) < 1_000:
-            found = re.compile(r"\S+").finditer(source.chars, *line.span(1))
-            words += [source.cut(*word.span()) for word, _ in zip(found, range(100), strict=False)]
+            found = islice(_WORD.finditer(source.chars, *line.span(1)), 100)
+            words += [source.cut(*word.span()) for word in found]
         offset = line.end()
     return slurm_options(words)
 

@@ -13,12 +13,17 @@ from specgen.scripts.launchers import grid_world
 from specgen.scripts.starts import Start, is_pretraining
 
 _SLIME = ("--actor-num-nodes", "--actor-num-gpus-per-node")
+_MODEL = {"--num-layers", "--hidden-size", "--num-attention-heads"}
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
 
 
 def megatron_launch(start: Start, release: int, models: Models, fallback: World | None) -> Launch:
     flags, opened = _flags(start.words, release)
     args = {flag: _setting(words) for flag, words in flags.items()}
+    if not _MODEL.intersection(flags) and not opened:
+        # A script that states no model is a wrapper, whose caller supplies the rest.
+        extras = (why_unknown(word) for word in start.words if is_absent(word))
+        opened = next(extras, "the script's caller may add arguments" if start.forwards else "")
     world, layout_only = start.world, ""
     if any(flag in flags for flag in _SLIME):
         nodes, gpus = (flags.get(flag, ())[1:2] for flag in _SLIME)

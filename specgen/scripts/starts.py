@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -48,9 +49,12 @@ class Start(NamedTuple):
     env: tuple[tuple[str, Text], ...]
     world: World
     span: Span
+    forwards: bool
+    """The script passes on its own arguments, and was given none."""
 
 
-class Finder(NamedTuple):
+@dataclass(frozen=True)
+class Finder:
     """Hears of each command of a script, and records the Starts."""
 
     allocation: launchers.Options
@@ -69,7 +73,7 @@ class Finder(NamedTuple):
         if name in _TORCHRUN:
             world, is_module, words = launchers.torchrun(rest, call.env, call.span)
             if words and not is_module and _is_program(_name(words[0])):
-                return self._replace(world=world), call._replace(words=words)
+                return replace(self, world=world), call._replace(words=words)
             _record(shell, call._replace(words=words), world)
         elif _PYTHON.fullmatch(name):
             words = _after_python(rest)
@@ -105,11 +109,11 @@ class Finder(NamedTuple):
         if name == "srun":
             own = launchers.slurm_options(options)
             env |= launchers.slurm_variables({**self.allocation, **own} if own else {})
-            finder = self._replace(world=launchers.srun_world(self.allocation, own, call.span))
+            finder = replace(self, world=launchers.srun_world(self.allocation, own, call.span))
         elif name in ("mpirun", "mpiexec"):
             for flag, value in pairwise(options):
                 if chars(flag) in ("-n", "-np", "--np"):
-                    finder = self._replace(world=launchers.task_world(f"{name} -np", value))
+                    finder = replace(self, world=launchers.task_world(f"{name} -np", value))
         return finder, call
 
     def _shell(self, shell: Shell, call: Invocation) -> None:
@@ -178,6 +182,10 @@ def _after_python(words: list[Text]) -> list[Text]:
 def _record(shell: Shell, call: Invocation, world: World) -> None:
     if not call.words:
         return
+    if call.words[1:] and chars(call.words[1]) in ENTRIES:
+        call = call._replace(
+            words=call.words[1:]
+        )  # a module that registers a plug-in, then runs verl
     entry, words = chars(call.words[0]), tuple(call.words[1:])
     written = [chars(word) for word in words]
     dotted = "." + entry.removesuffix(".py").replace("/", ".")
@@ -195,4 +203,7 @@ def _record(shell: Shell, call: Invocation, world: World) -> None:
         env = () if module else tuple(call.env.items())
         if world is NO_LAUNCHER and (size := call.env.get("WORLD_SIZE")):
             world = launchers.task_world("WORLD_SIZE", size)
-        shell.run.found.append(Start(bool(module), module or entry, words, env, world, call.span))
+        start = Start(
+            bool(module), module or entry, words, env, world, call.span, shell.run.forwards
+        )
+        shell.run.found.append(start)

@@ -219,6 +219,12 @@ def _update_split(run: Run, role: Trainer) -> Found:
     total, dp = sequences(run, role.prefix + "ppo_mini_batch_size"), run.data_parallel(role)
     if not micro or not dp or total.value % dp.value:
         return
+    whole = (
+        run.config.get("data.train_batch_size").text
+        == run.config.get(ACTOR + "ppo_mini_batch_size").text
+    )
+    if whole and role.name == "actor" and any(_shared_out(run, role)):
+        return  # one mistake, which the train batch's rule reports
     share = total.value // dp.value
     if share % micro.value:
         message = (
@@ -271,11 +277,12 @@ def _log_prob_split(run: Run, role: Trainer) -> Found:
 
 
 def _below(run: Run, role: Trainer, key: str, longest: Size, named: str) -> Found:
+    key = run.config.known(key).key
     limit, ranks = run.config.size(key), run.axis(role, "cp")
     if limit.value * ranks.value < longest.value:
         cap = f"{limit} x {ranks} ranks = {limit.value * ranks.value}" if ranks.value > 1 else limit
         message = f"the limit of {cap} tokens per micro-batch is below {named} {longest}"
-        hint = f"set {run.config.get(key).key} to at least {-(-longest.value // ranks.value)}"
+        hint = f"set {key} to at least {-(-longest.value // ranks.value)}"
         yield report(TOKEN_LIMIT, run, message, limit, longest, hint=hint)
 
 

@@ -14,7 +14,7 @@ TEACHERS = "distillation.teacher_models."
 
 class Entry(NamedTuple):
     kind: str
-    """`ppo`, `one-step-off`, `fully-async`, `recipe`, `sft` or `sft-ray`."""
+    """`ppo`, `one-step-off`, `fully-async`, `recipe`, `generation`, `sft` or `sft-ray`."""
     config: str
 
 
@@ -26,6 +26,7 @@ ENTRIES = {
     "verl.experimental.fully_async_policy.fully_async_main": Entry(
         "fully-async", "fully_async_ppo_trainer"
     ),
+    "verl.trainer.main_generation_server": Entry("generation", "ppo_trainer"),
     "verl.trainer.sft_trainer": Entry("sft", "sft_trainer_engine"),
     "verl.trainer.sft_trainer_ray": Entry("sft-ray", "sft_trainer_engine"),
 }

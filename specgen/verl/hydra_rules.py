@@ -46,13 +46,13 @@ _SUPERVISED_ENGINES = (*SECTIONS, "automodel")
 def check(run: Run) -> Iterator[Finding]:
     for note in run.line.malformed:
         yield OVERRIDE.at(note.span or run.span, note.message)
-    if run.config.unread:
+    if run.config.unread or run.plugged_in:
         return
     yield from _selection(run)
     present = {key: value.text for key, value in (run.all_keys or run.config.defaults).items()}
     present |= {key: value.text for key, value in run.added.items()}
     for override in run.line.overrides:
-        if override.key == run.group or re.search("[@/]|^hydra\\.", override.key):
+        if override.key == run.group or "/" in override.key or override.key.startswith("hydra."):
             continue
         if section_engine(override.key) in (None, run.selected) and run.selected:
             yield from _field(run, override) or _key(run, override, present)
@@ -66,11 +66,10 @@ def _selection(run: Run) -> Found:
     engines = _SUPERVISED_ENGINES if run.supervised else tuple(SECTIONS)
     chosen = [override for override in run.line.overrides if override.key == run.group]
     if run.selected and run.selected not in engines:
-        if "--config-dir" not in run.line.options and not _extends_search_path(run):
-            message = f"verl has no {run.group} named {run.selected!r}"
-            names = ["fsdp" if run.supervised and name == "dp" else name for name in engines]
-            hint = "FSDP is named dp" if "fsdp" in run.selected else suggestion(run.selected, names)
-            yield OVERRIDE.at(chosen[-1].value.span or run.span, message, hint=hint)
+        message = f"verl has no {run.group} named {run.selected!r}"
+        names = ["fsdp" if run.supervised and name == "dp" else name for name in engines]
+        hint = "FSDP is named dp" if "fsdp" in run.selected else suggestion(run.selected, names)
+        yield OVERRIDE.at(chosen[-1].value.span or run.span, message, hint=hint)
         return
     added = tuple(o.key for o in run.line.overrides if o.prefix.startswith("+"))
     foreign = [
@@ -92,10 +91,6 @@ def _selection(run: Run) -> Found:
         if run.selected == "dp" and run.config.is_set(ACTOR + "strategy"):
             hint += "; actor.strategy does not select the engine"
         yield OVERRIDE.at(first.span, message, hint=hint)
-
-
-def _extends_search_path(run: Run) -> bool:
-    return any(override.key == "hydra.searchpath" for override in run.line.overrides)
 
 
 def _field(run: Run, override: Override) -> list[Diagnostic]:

@@ -30,17 +30,16 @@ def role_launch(run: Run, role: Trainer) -> Launch:
     keys |= {flag: _overridden(run, role, name) for name, flag in _OVERRIDDEN_SIZES.items()}
     for flag, key in keys.items():
         value = run.config.get(key)
-        stated = value.span or (value.unknown and flag != "--num-layers")
-        if stated and (value.unknown or value.text.lower() != "null"):
+        if value.span and (value.unknown or value.text.lower() != "null"):
             args[flag] = run.setting(key, least=0 if "-layers" in flag else 1)
     switches = {"--" + name.replace("_", "-"): _overridden(run, role, name) for name in _SWITCHES}
     switches["--sequence-parallel"] = role.section + "sequence_parallel"
     for flag, key in switches.items():
         value = run.config.get(key)
-        if value.unknown or run.config.on(key):
+        if value.span if value.unknown else run.config.on(key):
             args[flag] = Setting((), value.span or run.span, value.unknown, value.key)
     layout = run.config.get(_overridden(run, role, "pipeline_model_parallel_layout"))
-    if layout.unknown or layout.text.lower() != "null":
+    if layout.span and (layout.unknown or layout.text.lower() != "null"):
         unknown = layout.unknown or ("it is written as a list" if "[" in layout.text else "")
         setting = Setting((layout.text,), layout.span or run.span, unknown, layout.key)
         args["--pipeline-model-parallel-layout"] = setting
@@ -52,6 +51,7 @@ def role_launch(run: Run, role: Trainer) -> Launch:
         args=args,
         env={},
         label=f"the {role.name}",
+        open_args=run.config.unread,
         open_env="verl sets its workers' environment",
         layout_only=shape.missing or "the model's config.json does not state it",
     )

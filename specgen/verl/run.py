@@ -44,6 +44,7 @@ _AXIS_KEYS = {
         "cp": "context_parallel_size",
         "ep": "expert_parallel_size",
     },
+    "external": {axis: axis for axis in ("tp", "pp", "cp", "ep")},
     "automodel": {axis: f"{axis}_size" for axis in ("tp", "pp", "cp", "ep")},
 }
 
@@ -105,6 +106,13 @@ class Run:
         self.engine = self.selected or next(filter(None, intended), "")
         if self.selected == "dp" and "megatron" in intended:
             self.engine = "megatron"
+        self.plugged_in = "--config-dir" in self.line.options or any(
+            override.key == "hydra.searchpath" or "@" in override.key
+            for override in self.line.overrides
+        )
+        """Config groups are swapped, or may come from another package."""
+        if any(o.key in (ACTOR + "engine.tp", "engine.tp") for o in self.line.overrides):
+            self.engine = "external"
         texts = default_values(self.supervised, self.engine) | (base or {})
         defaults = {key: Value(text, key) for key, text in texts.items()}
         self.added = layer.values if layer else {}
@@ -228,11 +236,16 @@ class Run:
 
     def roles(self) -> tuple[list[Trainer], list[Server], list[str]]:
         """The active roles, and the reasons why others may be active too."""
+        if self.kind == "generation":
+            return [], self.rollout(), []
         trainers, servers, doubts = [self.main()], self.rollout(), []
         for find in (self.reference, self.critic, self.reward_model, self.teachers):
             try:
                 for role in find():
-                    trainers.append(role) if isinstance(role, Trainer) else servers.append(role)
+                    if isinstance(role, Trainer):
+                        trainers.append(role)
+                    else:
+                        servers.append(role)
             except Unknown as unknown:
                 doubts.append(
                     f"there may be a {find.__name__.replace('_', ' ').rstrip('s')}: {unknown}"
@@ -245,7 +258,8 @@ class Run:
             raise Unknown(f"the training engine is {self.engine or 'unknown'}")
         if name == "etp":
             key = role.section + "expert_tensor_parallel_size"
-            own = self.config.optional_size(key) if self.engine == "megatron" else None
+            key = role.section + "etp" if self.engine == "external" else key
+            own = self.config.optional_size(key)
             return own or self.axis(role, "tp")
         if (suffix := _AXIS_KEYS[self.engine].get(name)) is None:
             return Size(1)
@@ -295,6 +309,8 @@ class Run:
             return "distillation."
         if role.prefix.startswith(REWARD):
             return REWARD if self.config.on(REWARD + "enable_resource_pool") else None
+        if self.kind == "generation":
+            return "trainer."
         if self.kind in ("one-step-off", "fully-async"):
             return "rollout."
         if self.kind == "recipe" and self.config.is_set("rollout.n_gpus_per_node"):
