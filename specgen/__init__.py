@@ -1,3 +1,58 @@
-"""The compiler and linter of distributed-training test suites."""
+"""The compiler and linter of distributed-training test suites.
 
+The Python API is what `__all__` lists. Every other module and name is internal.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from specgen.diagnostics import SpecgenError
+
+__all__ = ["SpecgenError", "__version__", "check", "list_jobs"]
 __version__ = "0.1.0"
+
+
+def list_jobs(
+    folder: str | os.PathLike[str] = ".", **filters: str | Iterable[str]
+) -> list[dict[str, Any]]:
+    """The `jobs` of `specgen expand --format json`, for the project around `folder`.
+
+    The filters are scope, environment, platform, model, tag, cadence, test_case and job.
+    """
+    from specgen.jobs.selection import FILTERS
+    from specgen.listing import job_record
+    from specgen.project.project import find_project
+    from specgen.suite import Suite
+
+    if strangers := filters.keys() - set(FILTERS):
+        raise TypeError(f"list_jobs() got an unexpected keyword argument {min(strangers)!r}")
+    selection = {
+        key: [value] if isinstance(value, str) else list(value) for key, value in filters.items()
+    }
+    suite = Suite(find_project(folder))
+    if not suite.recipes and not suite.broken:
+        raise suite.project.no_recipes()
+    return [job_record(suite, job) for job in suite.select(selection, include_disabled=True)]
+
+
+def check(
+    folder: str | os.PathLike[str] = ".",
+    *,
+    paths: Iterable[str | os.PathLike[str]] = (),
+    megatron: str | None = None,
+) -> dict[str, Any]:
+    """What `specgen -C FOLDER validate PATHS --format json` prints."""
+    from specgen.project.project import find_project
+    from specgen.validate.engine import Options, validate_paths, validate_project
+    from specgen.validate.formats import as_json
+
+    project, options = find_project(folder), Options(megatron)
+    given = [paths] if isinstance(paths, str) else paths
+    named = [project.relative(os.path.join(folder, path)) for path in given]
+    report = (
+        validate_paths(project, named, options) if named else validate_project(project, options)
+    )
+    return {"version": 1, **as_json(report)}

@@ -79,7 +79,7 @@ def _of_config(project: Project, path: str, world: World | None) -> list[Launch]
                     (launch.world.size, launch.label, str(job.spec.get("args"))),
                     launch._replace(label=label),
                 )
-    launches = list(distinct.values()) or config_launches(config, world)
+    launches = list(distinct.values()) or config_launches(config, world, suite.driver)
     if not config.blocks and not config.perf:
         raise SpecgenError("this is neither a model config nor a shell script", Span(path))
     if launches[0].framework not in ("megatron", "perf"):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from specgen.diagnostics import Diagnostic, InvalidInput, SpecgenError
+from specgen.jobs.driver import Driver, detect_driver
 from specgen.jobs.job import Job
 from specgen.jobs.placeholders import PlaceholderError, fill
 from specgen.jobs.recipe import BUILT_IN, Build, Recipe, expand_recipe
@@ -103,6 +105,11 @@ class Suite:
             raise InvalidInput(list(dict.fromkeys(found)))
         return jobs
 
+    @cached_property
+    def driver(self) -> Driver | None:
+        """None unless the jobs go through Megatron-LM's drivers."""
+        return detect_driver(self.recipes.values()) if self.project.settings.driver else None
+
     def builds(self, jobs: Sequence[Job]) -> list[Build]:
         """The build recipes that `jobs` need."""
         needed = {job.text("build") for job in jobs}
@@ -111,7 +118,7 @@ class Suite:
     def wiring(self, job: Job) -> Wiring:
         """The job's config and golden paths, entry script and GPUs per node."""
         if job.id not in self._wirings:
-            self._wirings[job.id] = wire(job, self.project)
+            self._wirings[job.id] = wire(job, self.project, self.driver)
         return self._wirings[job.id]
 
     def read_config(self, path: str) -> ModelConfig:
@@ -143,16 +150,14 @@ class Suite:
         from specgen.jobs.launches import job_arguments
 
         config = self.config(job)
-        driver = self.project.settings.driver
-        return job_arguments(job, config, "MODEL_ARGS", driver) if config else {}
+        return job_arguments(job, config, "MODEL_ARGS", self.driver) if config else {}
 
     def launches(self, job: Job) -> list[Launch]:
         from specgen.jobs.launches import driver_environment, job_launches
 
         config = self.config(job)
-        driver = self.project.settings.driver
-        launches = job_launches(job, self.wiring(job), config, driver) if config else []
-        defaults = driver_environment(self.project.root) if driver else {}
+        launches = job_launches(job, self.wiring(job), config, self.driver) if config else []
+        defaults = driver_environment(self.project.root) if self.driver else {}
         return [launch._replace(env={**defaults, **launch.env}) for launch in launches]
 
     def gpus_started(self, job: Job) -> int:

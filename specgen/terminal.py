@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
+from stat import S_ISREG
 from typing import TextIO
 
 from specgen.diagnostics import Diagnostic, Span, SpecgenError
@@ -78,11 +79,20 @@ def _notes(diagnostic: Diagnostic, paint: Paint) -> list[str]:
     return lines
 
 
-@cache
 def source_lines(path: Path) -> list[str]:
+    """The lines of a file, or none if it cannot be read."""
     try:
-        return read_text(path, path.name).split("\n") if path.is_file() else []
-    except (SpecgenError, OSError):
+        status = path.stat()
+        return _lines(path, status.st_mtime_ns, status.st_size) if S_ISREG(status.st_mode) else []
+    except (OSError, ValueError):
+        return []
+
+
+@lru_cache(maxsize=64)
+def _lines(path: Path, modified: int, size: int) -> list[str]:
+    try:
+        return read_text(path, path.name).split("\n")
+    except SpecgenError:
         return []
 
 

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import settings
 
 from specgen.cli.main import run
-from specgen.terminal import source_lines
 from tests.support import Result, shared
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -32,7 +31,6 @@ def specgen(capfd, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def call(root, *arguments):
-        source_lines.cache_clear()
         capfd.readouterr()
         status = run(["-C", str(root), *map(str, arguments)])
         return Result(status, *capfd.readouterr())

@@ -33,7 +33,17 @@ COMMANDS = (
 )
 
 
+class _ClosedPipe(Exception):
+    """Gets a closed pipe past click, which would exit 1 as if for a finding."""
+
+
 class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise _ClosedPipe from None
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -102,10 +112,7 @@ def run(arguments: list[str]) -> int:
         return 2
     except (click.Abort, KeyboardInterrupt):
         return 130
-    except (BrokenPipeError, SystemExit) as stop:
-        # click answers a closed pipe with SystemExit(1), which would read as a finding.
-        if isinstance(stop, SystemExit) and not isinstance(stop.__context__, BrokenPipeError):
-            raise
+    except (BrokenPipeError, _ClosedPipe):
         return 141
     except SpecgenError as error:
         _report(error)

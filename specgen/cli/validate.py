@@ -77,9 +77,8 @@ def command(
         say(report.release.notice)
     if update_baseline:
         write_baseline(project, report.diagnostics)
-        say(
-            f"wrote {plural(len(report.diagnostics), 'finding')} to {baseline_path(project)}; commit it"
-        )
+        count = plural(len(report.diagnostics), "finding")
+        say(f"wrote {count} to {baseline_path(project)}; commit it")
         return 0
     if rules:
         report = _only(report, [id.strip() for each in rules for id in each.split(",")])

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from specgen.diagnostics import Span, SpecgenError
+from specgen.jobs.driver import Driver
 from specgen.jobs.job import Job
 from specgen.jobs.wiring import Wiring, uses_model_args
 from specgen.launch import Framework, Launch, Setting, World
@@ -18,9 +19,21 @@ from specgen.wording import plural
 NO_SIZE = World(None, "no job uses this file; give --nodes and --gpus-per-node")
 
 
-def job_arguments(job: Job, config: ModelConfig, block: str, driver: bool) -> dict[str, Setting]:
+def _block_arguments(config: ModelConfig, block: str, driver: Driver | None) -> dict[str, Setting]:
+    args = config.arguments(block, driver=driver is not None)
+    if driver is None or driver.quotes:
+        return args
+    return {
+        flag: each._replace(words=tuple(" ".join(each.words).split()))
+        for flag, each in args.items()
+    }
+
+
+def job_arguments(
+    job: Job, config: ModelConfig, block: str, driver: Driver | None
+) -> dict[str, Setting]:
     """The config's arguments under the recipe's overrides."""
-    args = config.arguments(block, driver=driver)
+    args = _block_arguments(config, block, driver)
     for flag, node in job.args.items():
         if is_null(node):
             args.pop(flag, None)
@@ -29,21 +42,25 @@ def job_arguments(job: Job, config: ModelConfig, block: str, driver: bool) -> di
     return args
 
 
-def config_launches(config: ModelConfig, world: World | None = None) -> list[Launch]:
+def config_launches(
+    config: ModelConfig, world: World | None = None, driver: Driver | None = None
+) -> list[Launch]:
     """The launches of a config that no job runs."""
     if config.perf:
         return [_perf_launch(config)]
     world = world or NO_SIZE
     nodes = world.size // world.per_node if world.size and world.per_node else 1
     return [
-        _launch(config, block, config.arguments(block, driver=True), None)._replace(
+        _launch(config, block, _block_arguments(config, block, driver or Driver()), None)._replace(
             world=_own_world(config, block, nodes) or world
         )
         for block in config.blocks or ["MODEL_ARGS"]
     ]
 
 
-def job_launches(job: Job, wiring: Wiring, config: ModelConfig, driver: bool) -> list[Launch]:
+def job_launches(
+    job: Job, wiring: Wiring, config: ModelConfig, driver: Driver | None
+) -> list[Launch]:
     if config.perf:
         return [_perf_launch(config)]
     script = job.template("script")

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from specgen.diagnostics import Span, SpecgenError
+from specgen.jobs.driver import Driver
 from specgen.jobs.job import Job
 from specgen.jobs.placeholders import PlaceholderError, fields, fill
 from specgen.project.project import Project
@@ -35,9 +36,9 @@ class Wiring(NamedTuple):
     ranks_span: Span | None = None
 
 
-def wire(job: Job, project: Project) -> Wiring:
-    if project.settings.driver and job.template("script"):
-        return _through_driver(job)
+def wire(job: Job, project: Project, driver: Driver | None) -> Wiring:
+    if driver and job.template("script"):
+        return _through_driver(job, driver)
     gpus = job.spec.get("gpus")
     key = "ranks_per_node" if job.spec.get("ranks_per_node") else "gpus"
     ranks, origin = job.spec.get(key), ""
@@ -84,7 +85,7 @@ def _path(job: Job, project: Project, key: str) -> str | None:
         raise SpecgenError(message, span, hint=error.hint, rule=error.rule) from None
 
 
-def _through_driver(job: Job) -> Wiring:
+def _through_driver(job: Job, driver: Driver) -> Wiring:
     """Megatron-LM's jobs name their files in `KEY=value` words, and start 8 ranks unless told."""
     script = job.template("script")
     assert script is not None
@@ -97,7 +98,8 @@ def _through_driver(job: Job) -> Wiring:
     stated = re.fullmatch(
         r"(?:\$\{GPUS_PER_NODE:-)?([1-9][0-9]{0,5})\}?", words.get("GPUS_PER_NODE") or ""
     )
-    if stated and int(stated[1]) == asked:
+    # Before torchrun, Slurm started one task for each GPU.
+    if (stated and int(stated[1]) == asked) or (asked and config and not driver.nested):
         return Wiring(config, golden, entry, asked, asked, "", job.origin("gpus"))
     if stated:
         count = int(stated[1])

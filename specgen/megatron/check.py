@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from specgen.diagnostics import Diagnostic, Finding, Note, Unchecked
+from specgen.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.launch import Launch, Setting
 from specgen.megatron.arguments import Arguments
 from specgen.megatron.evaluate import Failure, checks_for, failures
@@ -59,7 +59,7 @@ def _root_causes(
     args: Arguments, found: list[Failure], checks: Sequence[Check]
 ) -> list[Diagnostic]:
     """Report a failure, then drop those that would go away with its repair."""
-    diagnostics = []
+    diagnostics: list[Diagnostic] = []
     pending = sorted(found, key=lambda failure: not failure.is_error)
     while pending:
         failure, *pending = pending
@@ -87,21 +87,21 @@ def _setting(args: Arguments, name: str) -> Setting | None:
     return args.settings.get(name) or args.strangers.get(name) or args.launch.env.get(name)
 
 
+def _place(args: Arguments, failure: Failure, culprit: str | None) -> Span:
+    """The setting whose change repairs it, else the first named. A size of 1 is seldom at fault."""
+    written = {name: setting for name in failure.flags if (setting := _setting(args, name))}
+    if culprit in written and isinstance(failure.problem.causes[0], Size):
+        return written[culprit].span
+    likely = (each for name, each in written.items() if each.words != ("1",) or name[0] != "-")
+    setting = next(likely, None) or next(iter(written.values()), None)
+    return setting.span if setting else args.launch.span
+
+
 def _diagnostic(
     args: Arguments, failure: Failure, culprit: str | None, hint: str | None
 ) -> Diagnostic:
     problem = failure.problem
-    written = [(name, setting) for name in failure.flags if (setting := _setting(args, name))]
-    # The change that repairs it is the best guess. A size of 1 is seldom the mistake.
-    written.sort(
-        key=lambda pair: (
-            pair[0] != culprit
-            or pair[0] != failure.flags[0]
-            and isinstance(problem.causes[0], str),
-            pair[1].words == ("1",) and pair[0][0] == "-",
-        )
-    )
-    span = written[0][1].span if written else args.launch.span
+    span = _place(args, failure, culprit)
     notes: list[Note] = []
     for cause in problem.causes:
         if isinstance(cause, Size):

@@ -125,7 +125,9 @@ class Family:
         for check in self.checks:
             row = check.text.split("\0")
             text = (
-                _sentence(*row, code="`") + "." if len(row) == 3 else " ".join(check.text.split())
+                _sentence(row[0], row[1], row[2], "`") + "."
+                if len(row) == 3
+                else " ".join(check.text.split())
             )
             limited = check.since or check.until
             lines.append(

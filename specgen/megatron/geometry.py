@@ -81,8 +81,10 @@ def _stage_layers(m: Sizes) -> list[int] | None:
 
 def _layers_per_stage(m: Sizes) -> str | None:
     counts = _stage_layers(m)
-    if counts is None or len(set(counts)) == 1:
-        return counts and str(counts[0]) or None
+    if counts is None:
+        return None
+    if len(set(counts)) == 1:
+        return str(counts[0])
     runs = [(count, len(list(run))) for count, run in groupby(counts)]
     return ", ".join(f"{count} (x{times})" if times > 1 else str(count) for count, times in runs)
 

@@ -234,7 +234,7 @@ class Sizes:
 
     @cached_property
     def split_layers(self) -> Size:
-        """The layers that the pipeline divides: the embedding and the loss may count as one each."""
+        """The layers that the pipeline divides: the embedding and the loss may count too."""
         counted = [flag for flag in ACCOUNTING if self[flag]]
         if not counted:
             return self.layers

@@ -54,18 +54,19 @@ def find_root(start: Path) -> Path | None:
     """The nearest folder upwards with a specgen.yaml, else a Megatron-LM or verl checkout."""
     folders = [start.resolve(), *start.resolve().parents]
     configured = (f for f in folders if any(os.path.isfile(f / name) for name in FILE_NAMES))
-    return next(configured, None) or next((f for f in folders if _preset(f)), None)
+    return next(configured, None) or next((f for f in folders if detect_preset(f)), None)
 
 
-def find_project(start: Path) -> Project:
+def find_project(folder: str | os.PathLike[str]) -> Project:
+    start = Path(folder)
     root = find_root(start)
     return open_project(root) if root else open_project(start.resolve())._replace(found=False)
 
 
 def open_project(root: Path) -> Project:
     """The project whose top folder is `root`."""
-    return Project(root, load_settings(root, _preset(root)), found=True)
+    return Project(root, load_settings(root, detect_preset(root)), found=True)
 
 
-def _preset(folder: Path) -> str | None:
+def detect_preset(folder: Path) -> str | None:
     return next((n for n, mark in _CHECKOUT_MARKS.items() if os.path.isdir(folder / mark)), None)

@@ -185,8 +185,8 @@ def _lacks(config: ModelConfig, driver: bool) -> Iterator[tuple[str, str]]:
 
 
 def check_driver_needs(config: ModelConfig, launches: Sequence[Launch]) -> Iterator[Diagnostic]:
-    """Megatron-LM's driver reads results from TensorBoard, and resumes through the config's flags."""
-    if not launches or launches[0].framework != "megatron" or config.mode != "pretraining":
+    """Megatron-LM's driver reads results from TensorBoard, and resumes by the config's flags."""
+    if not launches[0].entry or launches[0].framework != "megatron" or config.mode != "pretraining":
         return
     first, last = launches[0], launches[-1]
     wanted = [(first, "--tensorboard-dir", "its results are read from there")] * (
@@ -203,7 +203,11 @@ def check_driver_needs(config: ModelConfig, launches: Sequence[Launch]) -> Itera
 
 def check_name(name: str, config: ModelConfig, launches: Sequence[Launch]) -> Iterator[Diagnostic]:
     place = config.root.values.get("TEST_TYPE")
-    if re.search(r"(?<![a-z])(?<!no_)(?<!no-)resume", name) and place and not config.resumes:
+    if (
+        re.search(r"(?<![a-z])(?<!no_)(?<!no-)resume", name)
+        and place
+        and config.test_type == "regular"
+    ):
         yield NAME_MISMATCH.at(
             place.span, f"{name} says resume, but TEST_TYPE {config.test_type} never resumes"
         )
@@ -212,6 +216,8 @@ def check_name(name: str, config: ModelConfig, launches: Sequence[Launch]) -> It
     promised: dict[str, set[int]] = {}
     for short, number in _SIZE_IN_NAME.findall(name.lower()):
         promised.setdefault(short, set()).add(int(number))
+    if any("--encoder-tensor-model-parallel-size" in launch.args for launch in launches):
+        promised.pop("etp", None)  # There it stands for the encoder's TP.
     wrong = []
     for short, numbers in promised.items():
         found = [_size(launch, _NAMED_SIZES[short]) for launch in launches]
@@ -246,7 +252,8 @@ def check_gpus(job: Job, wiring: Wiring, launches: Sequence[Launch]) -> Iterator
     if started and (started > asked or (wiring.ranks or asked) != asked):
         count = started if started > asked else wiring.ranks or started
         notes = [Note(f"{largest.size} ranks = {largest.origin}", largest.span)] if largest else []
-        message = f"the recipe asks for {plural(asked, 'GPU')} per node, but the job starts {plural(count, 'rank')}"
+        ranks = plural(count, "rank")
+        message = f"the recipe asks for {plural(asked, 'GPU')} per node, but the job starts {ranks}"
         notes = [
             note._replace(span=None) if note.span == job.origin("gpus") else note for note in notes
         ]

@@ -17,7 +17,7 @@ from specgen.scripts.paths import check_paths
 from specgen.suite import Suite
 from specgen.validate import case_rules, recipe_rules
 from specgen.validate.file_rules import duplicate_keys
-from specgen.validate.upstream_parser import check_dropped, parser_nests
+from specgen.validate.upstream_parser import check_dropped
 
 
 class Checker:
@@ -47,12 +47,8 @@ class Checker:
             self.findings += duplicate_keys(document)
             self.findings += recipe_rules.check_recipe(recipe)
             self.findings += check_paths(path, document.text)
-            if self.settings.driver:
-                self.findings += check_dropped(recipe, nests=self._nests)
-
-    @cached_property
-    def _nests(self) -> bool:
-        return parser_nests(self.suite)
+            if driver := self.suite.driver:
+                self.findings += check_dropped(recipe, nests=driver.nested)
 
     def check_duplicates(self, ids: Collection[str]) -> None:
         for job, first, found in recipe_rules.duplicate_jobs(self.suite):
@@ -120,11 +116,16 @@ class Checker:
         for launch in launches:
             yield from check_launch(launch, self.release, self.project)
 
+    def _reads_golden(self, job: Job, config: ModelConfig | None) -> bool:
+        driver = self.suite.driver
+        if driver and job.scope == "L0-smoke":  # Megatron-LM runs it in lightweight mode.
+            return False
+        if config and driver and not driver.nested and config.resumes:
+            return False
+        return not (config and config.not_compared)
+
     def _golden(self, job: Job, path: str, config: ModelConfig | None) -> Iterator[Finding]:
-        # Megatron-LM runs its smoke scope in lightweight mode.
-        compares = not (config and config.not_compared) and not (
-            self.settings.driver and job.scope == "L0-smoke"
-        )
+        compares = self._reads_golden(job, config)
         if not self.project.exists(path):
             if compares:
                 hint = "run the job, then `specgen golden update`"
@@ -183,7 +184,9 @@ class Checker:
             name = (
                 (self.project.root / path).parent.name if path.endswith("model_config.yaml") else ""
             )
-            yield from self._launches(name, config, config_launches(config, world))
+            yield from self._launches(
+                name, config, config_launches(config, world, self.suite.driver)
+            )
 
         (self.dormant if orphan and not world else self.findings).extend(guarded(check))
 

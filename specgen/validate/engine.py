@@ -162,10 +162,22 @@ def _check_scripts(checker: Checker, paths: Sequence[str], options: Options) -> 
         checker.findings += guarded(partial(check, path))
 
 
+def _check_planning(project: Project) -> list[Finding]:
+    """What would stop `plan` in CI."""
+    if project.settings.root.values.keys() & {"groups", "labels", "ignore_paths", "runners"}:
+        from specgen.plan.groups import read_groups
+        from specgen.plan.runners import read_runners
+
+        read_groups(project.settings)
+        read_runners(project.settings)
+    return []
+
+
 def _report(checker: Checker, release: Chosen, options: Options, *, whole: bool) -> Report:
     project = checker.project
     if whole and (document := project.settings.document):
         checker.findings += [*duplicate_keys(document), *policy.unknown_rules(project)]
+        checker.findings += guarded(partial(_check_planning, project))
     disabled = {job.id for job in checker.suite.jobs if job.disabled}
     graded = (
         policy.graded(each, project, disabled, dormant=findings is checker.dormant)

@@ -54,7 +54,8 @@ def as_annotations(report: Report) -> list[str]:
         for each in ordered
     ]
     if report.unchecked:
-        message = f"{plural(len(report.unchecked), 'check')} could not be decided; `specgen validate --verbose` lists them"
+        count = plural(len(report.unchecked), "check")
+        message = f"{count} could not be decided; `specgen validate --verbose` lists them"
         lines.append(github_annotation("notice", message, title="not checked"))
     return lines
 

@@ -67,9 +67,8 @@ def _unchecked(unchecked: list[Unchecked], everything: bool) -> list[str]:
         rules = listing(dict.fromkeys(each.rule for each in group), 1000 if everything else 3)
         lines.append(printable(f"not checked in {where}: {rules}: {group[0].reason}"))
     if len(ordered) > len(lines):
-        lines.append(
-            f"not checked for {plural(len(ordered) - len(lines), 'more reason')}; --verbose lists them"
-        )
+        rest = plural(len(ordered) - len(lines), "more reason")
+        lines.append(f"not checked for {rest}; --verbose lists them")
     return lines
 
 
@@ -91,5 +90,6 @@ def summary(report: Report, paint: Paint) -> str:
     release = f"Megatron Core 0.{report.release.release}, {report.release.origin}"
     line = f"{', '.join(counts)} ({scope}; {release})"
     if report.stale:
-        line += f"\nthe baseline holds {plural(report.stale, 'finding')} now fixed; --update-baseline drops them"
+        fixed = plural(report.stale, "finding")
+        line += f"\nthe baseline holds {fixed} now fixed; --update-baseline drops them"
     return line

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.diagnostics import Diagnostic, Span
+from specgen.jobs.driver import top_entries
 from specgen.jobs.recipe import Recipe
 from specgen.load.nodes import ListNode, MapNode, Scalar, elements
 from specgen.rules import define
-from specgen.suite import Suite
 
 DROPPED = define(
     "dropped-test-case",
@@ -29,21 +29,6 @@ DROPPED = define(
 )
 
 
-def _top_entries(recipe: Recipe) -> list[MapNode]:
-    root = recipe.document.root
-    products = root.get("products") if isinstance(root, MapNode) else None
-    return [entry for entry in elements(products) if isinstance(entry, MapNode)]
-
-
-def parser_nests(suite: Suite) -> bool:
-    """Whether the checkout's parser expects nested entries, as it has since 0.11."""
-    return any(
-        "products" in entry.values
-        for recipe in suite.recipes.values()
-        for entry in _top_entries(recipe)
-    )
-
-
 def check_dropped(recipe: Recipe, *, nests: bool) -> Iterator[Diagnostic]:
     for span, loss, hint in _losses(recipe, nests):
         rows = [job for job in recipe.jobs if span in (node.span for node in job.sources.values())]
@@ -54,7 +39,7 @@ def check_dropped(recipe: Recipe, *, nests: bool) -> Iterator[Diagnostic]:
 def _losses(recipe: Recipe, nests: bool) -> Iterator[tuple[Span, str, str]]:
     if recipe.document.path.endswith(".yml"):
         yield Span(recipe.document.path), "reads only *.yaml files", "rename the file"
-    for entry in _top_entries(recipe):
+    for entry in top_entries(recipe):
         if not nests:
             yield from _row_losses(entry)
         elif "products" not in entry.values:

@@ -99,7 +99,7 @@ SEQ_CP = Family(
 
 @SEQ_CP.check()
 def _seq_cp(m: Sizes) -> Problems:
-    """With CP > 1, 2 x CP divides `--seq-length`: each rank takes two pieces to balance the load."""
+    """With CP > 1, 2 x CP divides `--seq-length`: each rank takes two pieces of it."""
     if m.cp > 1 and m["--seq-length"] is not None and m.sequence % (2 * m.cp):
         yield problem(f"2 x {m.cp} does not divide {m.sequence}", m.cp, m.sequence)
 
@@ -118,7 +118,7 @@ def _seq_sp(m: Sizes) -> Problems:
     """With sequence parallelism, TP divides each context-parallel rank's share of the sequence.
     Megatron fails on this only at the first step."""
     if m.trains and m.sequence_parallel and m.sequence // m.cp % m.tp:
-        if m.launch.entry and not m.entry_name.startswith("pretrain_") or "vlm" in m.entry_name:
+        if m.launch.entry and (not m.entry_name.startswith("pretrain_") or "vlm" in m.entry_name):
             raise Unknown(f"{m.entry_name} may pad the sequence")
         share = f"{m.sequence} / {m.cp}" if m.cp > 1 else f"{m.sequence}"
         yield problem(

@@ -89,7 +89,7 @@ def _old_determinism(m: Sizes) -> Problems:
     if not m[_MODE]:
         return
     if m.args.env("NCCL_ALGO") not in ("Tree", *_ALGORITHMS):
-        message = f"{_MODE} needs NCCL_ALGO set to an algorithm such as Ring, but {_state(m, 'NCCL_ALGO')}"
+        message = f"{_MODE} needs NCCL_ALGO set, say to Ring, but {_state(m, 'NCCL_ALGO')}"
         yield problem(message, "NCCL_ALGO", _MODE)
     elif m["--transformer-impl"] == "transformer_engine" and m.args.env(_NVTE) != "0":
         if m["--use-legacy-models"] or m["--spec"]:

@@ -59,10 +59,11 @@ _FULL = "--recompute-granularity full --recompute-method uniform --recompute-num
     .excludes("selective recomputation", "--recompute-method or --recompute-num-layers")
 )
 
-_MODULES = "--recompute-modules"
+_MODULES, _SHARED = "--recompute-modules", "--moe-shared-expert-intermediate-size"
 _MODULES_SINCE = {
     **dict.fromkeys(("core_attn", "moe_act", "layernorm", "mla_up_proj", "mlp", "moe"), 12),
-    **{"shared_experts": 14, "gdn_norm_out": 19},
+    "shared_experts": 14,
+    "gdn_norm_out": 19,
     **dict.fromkeys(("gdp_in_proj", "gdp_qkv", "mhc"), 20),
 }
 MODULES = (
@@ -79,7 +80,7 @@ MODULES = (
         since=12,
     )
     .excludes(
-        f"{_MODULES}=shared_experts and selective recomputation and --moe-shared-expert-intermediate-size",
+        f"{_MODULES}=shared_experts and selective recomputation and {_SHARED}",
         "--moe-shared-expert-overlap",
         since=14,
     )
@@ -196,7 +197,6 @@ Family(
     passes=f"MEGATRON=0.15 {_MOE} {_GROUPED}",
 ).excludes("--fp16", "EP > 1", until=15).needs(_GROUPED, "--bf16", until=15)
 
-_SHARED = "--moe-shared-expert-intermediate-size"
 (
     Family(
         "moe-bias",

@@ -1,0 +1,33 @@
+"""The files that `specgen init` writes."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from specgen.diagnostics import SpecgenError
+from specgen.project.project import detect_preset
+from specgen.project.settings import FILE_NAMES
+from specgen.wording import listing
+from specgen.writing import write_file
+
+_SUITE = Path(__file__).with_name("starter_suite")
+_FOR_A_CHECKOUT = """\
+# specgen knows this checkout's layout. Keys here override the preset, one by one.
+preset: {preset}
+rules: {{}} # rule id: error, warning or off; `specgen explain` lists them
+"""
+
+
+def write_starter(folder: Path) -> list[Path]:
+    if preset := detect_preset(folder):
+        files = {folder / FILE_NAMES[0]: _FOR_A_CHECKOUT.format(preset=preset).encode()}
+    else:
+        sources = sorted(_SUITE.rglob("*.yaml"))
+        files = {folder / path.relative_to(_SUITE): path.read_bytes() for path in sources}
+    wanted = dict.fromkeys([*files, *(folder / name for name in FILE_NAMES)])
+    if present := [path for path in wanted if os.path.lexists(path)]:
+        raise SpecgenError(f"nothing was written, as these exist: {listing(present)}")
+    for path, content in files.items():
+        write_file(path, content)
+    return list(files)
