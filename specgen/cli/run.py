@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import click
 
@@ -22,20 +22,22 @@ from specgen.cli.render import script_options
 from specgen.diagnostics import SpecgenError
 from specgen.golden.jobs import explain
 from specgen.jobs.job import Job
+from specgen.jobs.shell import quote
 from specgen.render.script import ScriptOptions
-from specgen.results_folder import REPORT_FILE
+from specgen.results_folder import REPORT_FILE, JobStatus
 from specgen.run.engine import Engine, Policy
-from specgen.run.ledger import Earlier, Ledger, Mode, locked, source_state
+from specgen.run.intent import intent_document, intent_text
+from specgen.run.ledger import Earlier, Ledger, Mode, locked, of_earlier_run, source_state
 from specgen.run.machine import MOST_GPUS
 from specgen.run.preflight import preflight
-from specgen.run.preparation import action, make_executor, make_tasks, refuse_unless_ready
+from specgen.run.preparation import make_executor, make_tasks, refuse_unless_ready
 from specgen.run.progress import Progress
-from specgen.run.summary import intent_lines, summary_text, write_reports
+from specgen.run.summary import summary_text, write_reports
 from specgen.run.tasks import Executor, Task
 from specgen.run.verdicts import Judge
 from specgen.suite import Suite
 from specgen.terminal import finding, painter
-from specgen.wording import listing, plural, printable
+from specgen.wording import listing, plural
 
 
 class _Options(NamedTuple):
@@ -106,95 +108,91 @@ def command(choice: Choice, request: Request, script: ScriptOptions, **given: An
         raise click.UsageError("--rerun-failed and --fresh exclude each other")
     if options.executor == "slurm" and options.gpus is not None:
         raise click.UsageError("--gpus is for --executor local: on Slurm each job asks for its own")
-    suite = open_suite(choice)
+    return _run(open_suite(choice), choice, request, script, options)
+
+
+def _run(
+    suite: Suite, choice: Choice, request: Request, script: ScriptOptions, options: _Options
+) -> int:
     picked = picked_jobs(suite, choice, request)
-    if picked.failed or not _valid(suite, [pick.job for pick in picked.picks]):
+    picks = of_earlier_run(options.out, picked.picks) if options.rerun_failed else picked.picks
+    if picked.failed or not _valid(suite, [pick.job for pick in picks]):
         if options.output_format == "json":
             print_json({"jobs": []})
         return 1
     slurm, progress = options.executor == "slurm", Progress(follow=options.follow)
-    tasks = make_tasks(suite, picked.picks, options.out, script, slurm=slurm)
+    tasks = make_tasks(suite, picks, options.out, script, slurm=slurm)
     executor = make_executor(suite, tasks, options.executor, options.gpus, progress.tell)
     ledger = Ledger(options.out, tasks, executor.name, source_state(suite))
     if options.dry_run:
-        return _dry_run(suite, tasks, executor, ledger.earlier(options.mode), options, script)
+        _dry_run(tasks, executor, ledger.earlier(options.mode), options.output_format)
+        try:
+            refuse_unless_ready(suite, tasks, executor, allow_host=script.allow_host)
+        except SpecgenError as error:
+            say(f"a real run would stop: {explain(error)}")
+        return 0
     refuse_unless_ready(suite, tasks, executor, allow_host=script.allow_host)
     judge = Judge(suite, lightweight=script.lightweight)
     with locked(options.out):
         earlier = ledger.earlier(options.mode)
-        print(_intent(tasks, executor, earlier, sys.stderr), file=sys.stderr)
+        print(intent_text(tasks, executor, earlier, painter(sys.stderr)), file=sys.stderr)
         policy = Policy(options.retries, options.fail_fast)
         finished = Engine(executor, ledger, judge, progress, policy).run(tasks, earlier)
-        return _conclude(tasks, ledger, judge, options, finished=finished)
+        if len(ledger.statuses) < len(tasks):
+            return 130  # Jobs go on under Slurm, and a report without them would look like a pass.
+        _report(tasks, ledger, judge, options.output_format, finished=finished)
+    if not finished:
+        say("the run was interrupted; the same command resumes it")
+        return 130
+    return _exit_status(ledger.statuses, choice)
 
 
 def _valid(suite: Suite, jobs: Sequence[Job]) -> bool:
-    """Prints the errors that stop a run. Those in goldens do not: only a run can mend them."""
+    """Prints what validation found, and says whether the run may start."""
     found = preflight(suite, jobs)
-    for diagnostic in found.blocking:
-        print(finding(diagnostic, suite.project.root, painter(sys.stderr)), "\n", file=sys.stderr)
+    for diagnostic in found.shown:
+        print(finding(diagnostic, suite.project.root, painter(sys.stderr)) + "\n", file=sys.stderr)
     if found.blocking:
-        say(f"nothing was run: the selected jobs have {plural(len(found.blocking), 'error')}")
+        say(f"nothing was run because of {plural(found.blocking, 'error')} in the selected jobs")
+        say("  a finding in the baseline, or of a rule set to warning, does not stop a run")
         return False
     for note in found.notes:
         say(note)
     return True
 
 
-def _intent(tasks: Sequence[Task], executor: Executor, earlier: Earlier, stream: TextIO) -> str:
-    if not tasks:
-        return "no job is picked, so there is nothing to run"
-    actions = {task.job.id: action(task, executor, earlier) for task in tasks}
-    to_run = [task for task in tasks if actions[task.job.id][0] in ("run", "reattach")]
-    notes = [f"{len(to_run):,} of {plural(len(tasks), 'job')} to run on {executor.describe()}"]
-    platforms = {task.job.platform for task in to_run if task.pick.gpus and task.job.platform}
-    if executor.name == "local" and len(platforms) > 1:
-        named = listing(sorted(platforms))
-        notes.append(f"note: these jobs are meant for {named}; --platform picks this machine's")
-    notes += filter(None, [earlier.note])
-    return "\n".join([*intent_lines(tasks, actions, painter(stream)), "", *map(printable, notes)])
-
-
-def _dry_run(
-    suite: Suite,
-    tasks: Sequence[Task],
-    executor: Executor,
-    earlier: Earlier,
-    options: _Options,
-    script: ScriptOptions,
-) -> int:
-    if options.output_format == "json":
-        actions = ((task.job, *action(task, executor, earlier)) for task in tasks)
-        jobs = [{"id": j.id, "name": j.name, "action": a, "reason": why} for j, a, why in actions]
-        print_json({"executor": executor.name, "jobs": jobs})
+def _dry_run(tasks: Sequence[Task], executor: Executor, earlier: Earlier, form: str) -> None:
+    if form == "json":
+        print_json(intent_document(tasks, executor, earlier))
     else:
-        print(_intent(tasks, executor, earlier, sys.stdout))
-    try:
-        refuse_unless_ready(suite, tasks, executor, allow_host=script.allow_host)
-    except SpecgenError as error:
-        say(f"a real run would stop: {explain(error)}")
-    return 0
+        print(intent_text(tasks, executor, earlier, painter(sys.stdout)), flush=True)
 
 
-def _conclude(
-    tasks: Sequence[Task], ledger: Ledger, judge: Judge, options: _Options, *, finished: bool
-) -> int:
-    statuses, by_id, out = ledger.statuses, {task.job.id: task for task in tasks}, options.out
-    reports = [judge.report(by_id[status.id], status) for status in statuses]
-    if len(statuses) < len(tasks):
-        return 130  # Jobs go on under Slurm, and a report without them would look like a pass.
+def _report(
+    tasks: Sequence[Task], ledger: Ledger, judge: Judge, form: str, *, finished: bool
+) -> None:
+    statuses, out = ledger.statuses, ledger.out
+    reports = [judge.report(task, status) for task, status in zip(tasks, statuses, strict=True)]
     write_reports(out, reports)
-    if options.output_format == "json":
+    if form == "json":
         print_json(ledger.document(finished=finished))
     elif statuses:
         print("\n" + summary_text(out, statuses, reports, painter(sys.stdout)), flush=True)
-    if not finished:
-        say("the run was interrupted; the same command resumes it")
-        return 130
-    if statuses and all(status.status == "skipped" for status in statuses):
+    if any(map(judge.needs_refresh, tasks)):
+        update = f"specgen golden update --results {quote(str(out))} --only-failing --accept-shift"
+        say(f"if the new values are right, record them: {update}")
+    if statuses:
+        say(f"report: {out / REPORT_FILE}")
+
+
+def _exit_status(statuses: Sequence[JobStatus], choice: Choice) -> int:
+    skipped = [status for status in statuses if status.status == "skipped"]
+    if skipped and len(skipped) == len(statuses):
         say("every job was skipped, so nothing was tested")
         return 1
-    if any(status.failed_stage == "comparison" for status in statuses):
-        say(f"if the new values are right, `specgen golden update --results {out}` records them")
-    say(f"report: {out / REPORT_FILE}")
+    # A CI job names its tests, and must not turn green on a runner that is too small for some.
+    named = {word.strip() for words in choice.filters["job"] for word in words.split(",")}
+    if missed := [each.id for each in skipped if each.id in named and not each.allow_failure]:
+        say(f"--job asks for {listing(missed, 3)}, which could not run")
+        return 1
     return int(any(status.blocks for status in statuses))

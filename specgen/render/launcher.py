@@ -20,7 +20,8 @@ It holds a copy of job.sh and, from each node, `exit.<rank>`: the exit status an
 
 _HANDED_ON = ("OUTPUT_PATH", "MASTER_ADDR", "MASTER_PORT", "NUM_NODES", "NODE_RANK")
 _RECORDING = (
-    """bash -c 'bash "$0/job.sh"; s=$?; echo "$s $SECONDS" > "$0/exit.$NODE_RANK"; exit "$s"' """
+    """bash -c 'bash "$0/job.sh"; s=$?; mkdir -p "$0"; """
+    """echo "$s $SECONDS" > "$0/exit.$NODE_RANK"; exit "$s"' """
     f'"$OUTPUT_PATH/{OWN_FOLDER}"'
 )
 

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from specgen import git
 from specgen.diagnostics import SpecgenError
+from specgen.plan.picking import Pick
 from specgen.results_folder import (
     JUNIT_FILE,
     REPORT_FILE,
@@ -45,7 +46,10 @@ class Earlier(NamedTuple):
 
 @contextmanager
 def locked(out: Path) -> Iterator[None]:
-    out.mkdir(parents=True, exist_ok=True)
+    if not out.exists():
+        out.mkdir(parents=True, exist_ok=True)
+        # Untracked results would count as a change, and be committed by accident.
+        write_file(out / ".gitignore", "*\n")
     with (out / ".lock").open("a") as handle:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -54,6 +58,20 @@ def locked(out: Path) -> Iterator[None]:
         except OSError:
             pass  # Some cluster file systems have no locks.
         yield
+
+
+def of_earlier_run(out: Path, picks: Sequence[Pick]) -> list[Pick]:
+    """The picks that the run in `out` was about. The others have not failed."""
+    ids = _selected(read_record(out / RUN_FILE))
+    known = [pick for pick in picks if pick.job.id in ids]
+    if picks and not known:
+        raise SpecgenError(f"--rerun-failed needs an earlier run of these jobs, and {out} has none")
+    return known
+
+
+def _selected(run: dict[str, Any] | None) -> set[str]:
+    listed = run.get("selected") if run else None
+    return set(map(str, listed)) if isinstance(listed, list) else set()
 
 
 def source_state(suite: Suite) -> str:
@@ -87,12 +105,9 @@ class Ledger:
 
     def _earlier(self, mode: Mode) -> Earlier:
         run = None if mode == "fresh" else read_record(self.out / RUN_FILE)
-        if run is None and mode == "rerun-failed":
-            raise SpecgenError(f"--rerun-failed needs an earlier run, and {self.out} holds none")
         unfinished = run is not None and run.get("finished") is False
         same = run is not None and run.get("source") == self._source
-        listed = run.get("selected") if run else None
-        ids = set(map(str, listed)) if isinstance(listed, list) else set()
+        ids = _selected(run)
         keeps = ("passed", "failed", "timeout") if unfinished and same else ()
         earlier = Earlier({}, {}, set(), None)
         for task in self._tasks:

@@ -15,8 +15,8 @@ from specgen.render.launcher import OWN_FOLDER, start_command
 from specgen.results_folder import SCRIPT_FILE, write_record
 from specgen.run.machine import Gpus, free_port
 from specgen.run.process import Ending, Process, end_marked, new_mark
-from specgen.run.tasks import RUNNING_FILE, Outcome, Task, exit_outcome
-from specgen.wording import duration, plural
+from specgen.run.tasks import NOT_RUN, RUNNING_FILE, Outcome, Task, exit_outcome, timeout_outcome
+from specgen.wording import plural
 from specgen.writing import write_file
 
 
@@ -121,13 +121,12 @@ class LocalExecutor:
     def _outcome(self, task: Task, ending: Ending) -> Outcome:
         seconds, code = round(ending.seconds, 3), ending.exit_code
         if ending.timed_out:
-            reason = f"ran past its time limit of {duration(task.job.time_limit)}"
-            return Outcome("timeout", reason, seconds, code)
+            return timeout_outcome(task, seconds)
         if task.job.id in self._cancelled:
-            return Outcome("cancelled", "", seconds, code)
+            return Outcome("cancelled", "", seconds)
         if task.launcher and code == 0:
             if not (exits := task.recorded_exits()):
-                return Outcome("failed", "the launcher ended without running the job", seconds, 0)
+                return Outcome("failed", NOT_RUN, seconds, 0)
             code = exits[0][0]
         return exit_outcome(code, seconds)
 

@@ -12,10 +12,14 @@ from specgen.wording import listing, plural
 
 # Only a run can give the values that mend these. Its comparison fails the job all the same.
 _MENDED_BY_A_RUN = ("missing-golden", "bad-golden")
+# The job runs all the same, and specgen compares the metric or says that it cannot.
+_HARMLESS = ("unchecked-metric",)
 
 
 class Preflight(NamedTuple):
-    blocking: list[Diagnostic]
+    shown: list[Diagnostic]
+    blocking: int
+    """How many of those stop the run."""
     notes: list[str]
 
 
@@ -23,10 +27,10 @@ def preflight(suite: Suite, jobs: Sequence[Job]) -> Preflight:
     from specgen.validate.engine import validate_jobs
 
     if not jobs:
-        return Preflight([], [])
+        return Preflight([], 0, [])
     report = validate_jobs(suite, jobs)
     errors = [found for found in report.diagnostics if found.severity == "error"]
-    blocking = [found for found in errors if found.rule not in _MENDED_BY_A_RUN]
+    shown = [found for found in errors if found.rule not in _MENDED_BY_A_RUN]
     notes = []
     if goldens := [found for found in errors if found.rule in _MENDED_BY_A_RUN]:
         ids = sorted({key for found in goldens for key in found.jobs})
@@ -38,4 +42,4 @@ def preflight(suite: Suite, jobs: Sequence[Job]) -> Preflight:
     counts.append((len(report.unchecked), "undecided check"))
     if rest := [plural(count, noun) for count, noun in counts if count]:
         notes.append(f"note: these jobs have {' and '.join(rest)}; see `specgen validate`")
-    return Preflight(blocking, notes)
+    return Preflight(shown, sum(found.rule not in _HARMLESS for found in shown), notes)

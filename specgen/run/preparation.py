@@ -11,7 +11,6 @@ from specgen.render.sbatch import is_contained
 from specgen.render.script import Renderer, ScriptOptions
 from specgen.run import slurm_client
 from specgen.run.containers import runs_on_host
-from specgen.run.ledger import Earlier
 from specgen.run.local import LocalExecutor
 from specgen.run.machine import core_count, find_gpus
 from specgen.run.slurm import MAX_QUEUED, SlurmExecutor
@@ -54,14 +53,3 @@ def refuse_unless_ready(
     )
     if slurm:
         slurm_client.require_commands()
-
-
-def action(task: Task, executor: Executor, earlier: Earlier) -> tuple[str, str]:
-    """What the run will do with the task (run, skip, keep or reattach), and why."""
-    if kept := earlier.kept.get(task.job.id):
-        return "keep", f"{kept.status} earlier"
-    if obstacle := executor.obstacle(task):
-        return "skip", obstacle
-    if executor.name == "slurm" and task.job.id in earlier.attachable:
-        return "reattach", ""
-    return "run", "" if task.pick.reason == "selected" else task.pick.reason

@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple
 GRACE_SECONDS = 10.0
 """Between SIGTERM and SIGKILL: time for a trainer to flush its logs."""
 POLL_SECONDS = 0.01
+_STUCK_SECONDS = 30.0
 MARKER = "SPECGEN_PROCESS_MARKS"
 
 Stream = IO[Any] | int | None
@@ -55,6 +56,10 @@ class Process:
         self._kill_at: float | None = None
         self._ending: Ending | None = None
         self._timed_out = False
+        self._killed_at: float | None = None
+        self._strays: set[int] = set()
+        """Those told to end since the command ended by itself."""
+        self._empty_looks = 0
         self._child = subprocess.Popen(
             command,
             cwd=cwd,
@@ -82,17 +87,24 @@ class Process:
         """The Ending, once the command and all its descendants are gone."""
         now = time.monotonic()
         seconds = now - self._started
-        if self._ending is not None and not self._survivors():
-            return self._ending
-        if self._kill_at is None:
-            late = self._time_limit is not None and seconds >= self._time_limit
-            if self._ending is not None or late:
-                self._timed_out = self._ending is None
-                self.terminate()
-        elif now >= self._kill_at:
+        if self._ending is not None:
+            survivors = self._survivors()
+            # A process shows no environment during exec, so one empty look proves nothing.
+            self._empty_looks = 0 if survivors else self._empty_looks + 1
+            if self._empty_looks > 1:
+                return self._ending
+            if self._kill_at is None or self._strays:
+                self._kill_at = self._kill_at or now + GRACE_SECONDS
+                _send([pid for pid in survivors if pid not in self._strays], signal.SIGTERM)
+                self._strays.update([self._child.pid, *survivors])
+        elif self._kill_at is None and self._time_limit is not None and seconds >= self._time_limit:
+            self._timed_out = True
+            self.terminate()
+        if self._kill_at is not None and now >= self._kill_at:
             self._signal(signal.SIGKILL)
+            self._killed_at = self._killed_at or now
             # A process stuck in a driver call ignores even SIGKILL, and must not hang the run.
-            if now >= self._kill_at + GRACE_SECONDS:
+            if now >= self._killed_at + _STUCK_SECONDS:
                 return self._ending or Ending(128 + signal.SIGKILL, seconds, self._timed_out)
         return None
 

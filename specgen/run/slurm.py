@@ -155,11 +155,11 @@ class SlurmExecutor:
 
     def _settled(self, job: _Submitted, entry: QueueEntry) -> bool:
         job.ended_at = job.ended_at or time.monotonic()
-        return (
-            entry.state != "COMPLETED"
-            or len(job.task.recorded_exits()) >= job.task.job.nodes
-            or time.monotonic() - job.ended_at > _SETTLE_SECONDS
-        )
+        if entry.state == "COMPLETED":
+            visible = len(job.task.recorded_exits()) >= job.task.job.nodes
+        else:
+            visible = entry.state != "FAILED" or job.task.log.exists()
+        return visible or time.monotonic() - job.ended_at > _SETTLE_SECONDS
 
     def _note_silence(self, error: SpecgenError) -> None:
         now = time.monotonic()

@@ -1,8 +1,8 @@
-"""A run for people and for CI: before it starts, and once it has ended."""
+"""A run that has ended, for people and for CI."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from specgen.golden import report
@@ -11,7 +11,6 @@ from specgen.golden.page import html_page
 from specgen.junit import Case, junit_xml
 from specgen.results_folder import JUNIT_FILE, REPORT_FILE, JobStatus
 from specgen.run.logs import tail
-from specgen.run.tasks import Task
 from specgen.terminal import Paint, plain, table
 from specgen.wording import duration, printable
 from specgen.writing import write_file
@@ -29,22 +28,6 @@ _TAIL_LINES, _JUNIT_LINES = 15, 100
 def label(status: JobStatus) -> str:
     allowed = status.allow_failure and status.status not in ("passed", "skipped")
     return status.status + " (flaky)" * status.flaky + " (allowed)" * allowed
-
-
-def intent_lines(
-    tasks: Sequence[Task], actions: Mapping[str, tuple[str, str]], paint: Paint
-) -> list[str]:
-    """What is about to happen to each job."""
-    rows = [
-        (
-            t.job.nodes * t.pick.gpus,
-            duration(t.job.time_limit),
-            t.job.id,
-            ": ".join(filter(None, actions[t.job.id])),
-        )
-        for t in tasks
-    ]
-    return table(("GPUS", "LIMIT", "JOB", "ACTION"), rows, right=("GPUS", "LIMIT"), paint=paint)
 
 
 def summary_text(

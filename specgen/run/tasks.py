@@ -16,7 +16,9 @@ from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer
 from specgen.results_folder import LOG_FILE, OUTPUT_FOLDER, Status
 from specgen.suite import Suite
+from specgen.wording import duration
 
+NOT_RUN = "the launcher ended without running the job"
 RUNNING_FILE = "running.json"
 """In a job's folder from just before it starts until it ends: how to find it again."""
 
@@ -129,6 +131,11 @@ def _config_data(suite: Suite, job: Job) -> Any:
         # Megatron-LM's driver rewrites this one in the file as it starts.
         data["MODEL_ARGS"].pop("--exit-interval", None)
     return data
+
+
+def timeout_outcome(task: Task, seconds: float | None) -> Outcome:
+    reason = f"ran past its time limit of {duration(task.job.time_limit)}"
+    return Outcome("timeout", reason, seconds)
 
 
 def exit_outcome(code: int, seconds: float | None) -> Outcome:

@@ -27,7 +27,7 @@ class Judge:
             return status._replace(reason=_reason(comparison))
         if status.status == "failed" and self._driver_compared(task):
             comparison = self._compare(task)
-            if comparison.kind in SHIFTS or (comparison.kind and self.lacks_golden(task)):
+            if self._only_differs(task, comparison):
                 self._comparisons[task.job.id] = comparison
                 reason = f"{status.reason}; {_reason(comparison)}"
                 return status._replace(reason=reason, failed_stage="comparison")
@@ -45,6 +45,15 @@ class Judge:
         if self._lightweight or not_compared(self._suite, task.job):
             return False
         return not self._suite.project.exists(self._suite.wiring(task.job).golden or "")
+
+    def needs_refresh(self, task: Task) -> bool:
+        comparison = self._comparisons.get(task.job.id)
+        return comparison is not None and self._only_differs(task, comparison)
+
+    def _only_differs(self, task: Task, comparison: Comparison) -> bool:
+        return comparison.kind in SHIFTS or (
+            comparison.kind is not None and self.lacks_golden(task)
+        )
 
     def report(self, task: Task, status: JobStatus) -> JobReport:
         comparison = self._comparisons.get(status.id)
