@@ -139,8 +139,6 @@ def prune(delete: bool, output_format: str) -> int:
     from specgen.inventory import orphan_goldens
 
     suite = open_suite(Choice({}, {}))
-    # This raises if a recipe is broken: the goldens of its jobs would look like orphans.
-    suite.select({}, include_disabled=True)
     orphans = orphan_goldens(suite)
     for path in orphans if delete else ():
         (suite.project.root / path).unlink()

@@ -24,7 +24,7 @@ class _Axis(NamedTuple):
         return round(self.start + share * (self.end - self.start), 1)
 
     def ticks(self, whole: bool = False) -> list[float]:
-        rough = (self.high - self.low) / 5
+        rough = (self.high - self.low) / 7
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
         step = max(step, 1) if whole else step
@@ -39,11 +39,15 @@ def chart(curve: Curve) -> str:
     if not curve.golden and not curve.actual:
         return ""
     x = _Axis(min(steps), max(max(steps), min(steps) + 1), _LEFT, _RIGHT)
+    if curve.reduced and curve.reduced[1] - curve.reduced[0] < (x.high - x.low) / 20:
+        # In a long run the window is too narrow to see, so its band is drawn to the end.
+        curve = curve._replace(reduced=(curve.reduced[0], max(steps), *curve.reduced[2:]))
     y = _value_axis(curve)
-    parts = [_grid(x, y), _band(curve, x, y)]
+    parts = [_grid(x, y)]
     for name, points in (("golden", curve.golden), ("actual", curve.actual)):
         # Repeating the only point makes a dot of it.
         parts.append(f'<polyline class="{name}" points="{_path([*points, *points[-1:]], x, y)}"/>')
+    parts.append(_band(curve, x, y))
     if curve.reduced and math.isfinite(curve.reduced[3]):
         first, last, _, actual = curve.reduced
         level = _path([(first, actual), (last, actual)], x, y)

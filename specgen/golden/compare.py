@@ -70,5 +70,7 @@ def compare(
             return Comparison("fail", f"cannot compare: {holds}, not {DESCRIPTIONS[kind]}")
     results = _COMPARERS[kind](golden, run, checks)
     if resumed:
-        results += compare_resumed(run, resumed, checks)
+        # Where the first run died, comparing the second with it would only say so again.
+        dead = {result.name for result in results if result.kind in ("incomplete", "nan")}
+        results += [r for r in compare_resumed(run, resumed, checks) if r.name not in dead]
     return conclude(results, notes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ EVENT_FILE_BYTES = 4 * 2**30
 RECORD_BYTES = 256 * 2**20
 
 _HEADER = struct.Struct("<QI")
+_CHECKSUM = struct.Struct("<I")
 _SESSION_START = 1
 # The fields that scalars need, as (name, number, type). `*` marks a list.
 _MESSAGES = {
@@ -129,7 +131,7 @@ def _read_file(path: Path, shown: str) -> EventFile:
 
 def _collect(path: Path, records: Iterator[bytes | None]) -> EventFile:
     parse = _event_class().FromString
-    curves: dict[Any, Series] = {}
+    curves: dict[Any, Series] = defaultdict(dict)
     other_plugins: set[bytes] = set()
     started, purged_from, torn = 0.0, None, False
     for record in records:
@@ -138,7 +140,8 @@ def _collect(path: Path, records: Iterator[bytes | None]) -> EventFile:
             break
         event = parse(record)
         started = started or event.wall_time
-        summaries = event.summary.value
+        # Slicing is faster than iterating over a protobuf list.
+        summaries = event.summary.value[:]
         if not summaries and event.session_log.status == _SESSION_START:
             _purge(curves, event.step)
             purged_from = event.step if purged_from is None else min(purged_from, event.step)
@@ -147,7 +150,7 @@ def _collect(path: Path, records: Iterator[bytes | None]) -> EventFile:
             if not scalar and not value.HasField("simple_value"):
                 scalar = _tensor_scalar(value, other_plugins)
             if scalar is not None:
-                curves.setdefault(value.tag, {})[event.step] = scalar
+                curves[value.tag][event.step] = scalar
     named = {tag.decode(errors="replace"): series for tag, series in curves.items() if series}
     return EventFile(path, started, named, purged_from, torn)
 
@@ -156,33 +159,46 @@ def _records(stream: BinaryIO, shown: str) -> Iterator[bytes | None]:
     """Each record's data, then None if the file ends inside one."""
     from google_crc32c import value as crc32c
 
-    def checksum(data: bytes) -> int:
-        crc: int = crc32c(data)
-        return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-    offset = 0
-    while header := stream.read(_HEADER.size):
-        if len(header) < _HEADER.size:
-            break
-        length, expected = _HEADER.unpack(header)
-        if checksum(header[:8]) != expected:
-            # A crash can leave a file with its final size and zeros for its last blocks.
-            if offset and not (header + stream.read(RECORD_BYTES)).strip(b"\0"):
+    offset, read = 0, stream.read
+    # Scalars come in a few lengths, so most headers have been checked before.
+    lengths: dict[bytes, int] = {}
+    while header := read(_HEADER.size):
+        if (length := lengths.get(header)) is None:
+            if (length := _length(header, stream, offset, shown)) is None:
                 break
-            raise _bad_checksum(offset, shown)
-        if length > RECORD_BYTES:
-            message = f"a record is larger than the limit of {RECORD_BYTES // 2**20} MB"
-            raise SpecgenError(message, Span(shown), rule="over-limit")
-        data, footer = stream.read(length), stream.read(4)
+            lengths[header] = length
+        data, footer = read(length), read(4)
         if len(footer) < 4:
             break
-        if checksum(data) != int.from_bytes(footer, "little"):
+        if _masked(crc32c(data)) != footer:
             raise _bad_checksum(offset, shown)
         yield data
         offset += length + 16
     else:
         return
     yield None
+
+
+def _masked(crc: int) -> bytes:
+    return _CHECKSUM.pack(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def _length(header: bytes, stream: BinaryIO, offset: int, shown: str) -> int | None:
+    """The length of the record that `header` starts. None if the file is torn here."""
+    from google_crc32c import value as crc32c
+
+    if len(header) < _HEADER.size:
+        return None
+    if _masked(crc32c(header[:8])) != header[8:]:
+        # A crash can leave a file with its final size and zeros for its last blocks.
+        if offset and not (header + stream.read(RECORD_BYTES)).strip(b"\0"):
+            return None
+        raise _bad_checksum(offset, shown)
+    length: int = _HEADER.unpack(header)[0]
+    if length > RECORD_BYTES:
+        message = f"a record is larger than the limit of {RECORD_BYTES // 2**20} MB"
+        raise SpecgenError(message, Span(shown), rule="over-limit")
+    return length
 
 
 def _bad_checksum(offset: int, shown: str) -> SpecgenError:
@@ -195,7 +211,8 @@ def _tensor_scalar(value: Any, other_plugins: set[bytes]) -> float | None:
     if value.metadata.plugin_data.plugin_name not in (b"", b"scalars"):
         other_plugins.add(value.tag)
     tensor = value.tensor
-    single = all(dimension.size == 1 for dimension in tensor.tensor_shape.dim)
+    dimensions = tensor.tensor_shape.dim
+    single = not dimensions or all(dimension.size == 1 for dimension in dimensions)
     if value.tag in other_plugins or tensor.dtype not in _DTYPES or not single:
         return None
     code, field = _DTYPES[tensor.dtype]

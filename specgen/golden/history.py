@@ -12,6 +12,7 @@ from specgen.golden.jobs import job_checks
 from specgen.golden.lint import check_golden
 from specgen.golden.shift import Shift, shifts
 from specgen.golden.values import Values, parse_golden, read_golden
+from specgen.inventory import is_golden
 from specgen.jobs.job import Job
 from specgen.load.text import decode
 from specgen.suite import Suite
@@ -41,8 +42,6 @@ class Change(NamedTuple):
 
 def changes(suite: Suite, commit: str) -> list[Change]:
     """The working tree against `commit`, with what most needs a look first."""
-    from specgen.inventory import is_golden
-
     root = suite.project.root
     readers: dict[str, list[Job]] = {}
     for job in suite.jobs:

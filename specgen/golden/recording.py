@@ -36,11 +36,23 @@ def extract(run: Values, metrics: Sequence[str] = (), interval: int = 1) -> dict
 def _logged(run: Values, name: str) -> Series:
     """Without the placeholders of steps that were never logged. A nan tail is kept."""
     series = recorded(run, name)
+    if all(map(math.isfinite, series.values())):
+        return series
+    series = {step: _unquoted(value) for step, value in series.items()}
     end = max((step for step, value in series.items() if math.isfinite(value)), default=-1)
     return {s: v for s, v in series.items() if s > end or not isinstance(v, Word)}
 
 
+def _unquoted(value: float) -> float:
+    try:
+        return float(value.text) if isinstance(value, Word) and value.text != "nan" else value
+    except ValueError:
+        return value
+
+
 def _sampled(series: Series, interval: int, also: Series | None = None) -> Series:
+    if interval == 1:
+        return series
     kept = {0, 1, *(also or ())}
     return {s: value for s, value in series.items() if s % interval == 0 or s in kept}
 
@@ -105,7 +117,6 @@ def record_baseline(run: Values, old: Values | None, platform: str) -> dict[str,
 
 def nan_notes(data: Mapping[str, Any]) -> Iterator[str]:
     """Names the curves that would make a bad golden."""
-    values = Values("", data=dict(data))
-    for name in values.metrics:
-        if steps := [s for s, value in values.series(name).items() if not math.isfinite(value)]:
+    for name in Values("", data=dict(data)).metrics:
+        if steps := [int(step) for step, value in data[name]["values"].items() if value == "nan"]:
             yield f"`{name}` is nan at {plural(len(steps), 'step')}, from step {min(steps):,}"

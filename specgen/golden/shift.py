@@ -10,7 +10,7 @@ from specgen.golden.compare import compare
 from specgen.golden.curves import aligned
 from specgen.golden.inference import summary_value
 from specgen.golden.perf import batches
-from specgen.golden.tolerance import INFERENCE
+from specgen.golden.tolerance import INFERENCE, Tolerance
 from specgen.golden.values import REQUEST_FIELDS, Values, finite, has_batches, number
 from specgen.golden.verdict import Checks, Point, percent
 
@@ -129,6 +129,12 @@ def _shift(name: str, old: Readings, new: Readings) -> Shift:
     )
 
 
+def _without_exact_check(tolerance: Tolerance) -> Tolerance:
+    """Where a match must be exact no outlier is expected, so a single spike is a shift too."""
+    outliers = 0 if tolerance.exact else tolerance.outliers
+    return tolerance._replace(exact=False, outliers=outliers, advisory=False)
+
+
 def _beyond_tolerance(
     old: Values,
     new: Values,
@@ -136,10 +142,9 @@ def _beyond_tolerance(
     after: Mapping[str, Readings],
     checks: Checks,
 ) -> set[str]:
-    """The metrics whose new values would fail against the old in approximate mode."""
     both = [name for name in checks.tolerances if name in before and name in after]
     tolerances = {
-        name: tolerance._replace(exact=tolerance.exact and old.kind != "curves", advisory=False)
+        name: _without_exact_check(tolerance)
         for name in both
         if (tolerance := checks.tolerances[name]) and before[name] != after[name]
     }

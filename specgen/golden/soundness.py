@@ -72,8 +72,11 @@ def run_fault(
     sparse = bool(tolerance.reduce) and reached >= end and _logged_at_an_interval(run, numbers)
     blanks = sorted(run.keys() - numbers.keys())
     if not sparse and (tail := [step for step in blanks if step > reached]):
-        reason = f"the run is nan from step {tail[0]:,} on"
-        return failure(name, "nan", reason, _point(tail[0], golden, run))
+        point = _point(tail[0], golden, run)
+        if _is_nan(point.actual):
+            return failure(name, "nan", f"the run is nan from step {tail[0]:,} on", point)
+        # Older drivers stored "nan" for every step that a run did not reach.
+        return failure(name, "incomplete", f"it has only nan from step {tail[0]:,} on", point)
     if holes and reached < end:
         return failure(name, "incomplete", _stopped(reached, expected, last_step), first)
     if holes:

@@ -21,6 +21,7 @@ _BLANKS = ("", "-", "n/a", "#n/a", "na", "none", "null")
 _NUMBER = re.compile(
     r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)", re.I
 )
+_GROUPED = re.compile(r"[-+]?[0-9]{1,3}(?:[\s,.'_][0-9]{3})+(?:[.,][0-9]+)?")
 _NESTING = 8
 
 Row = tuple[int, Mapping[str, Any]]
@@ -134,7 +135,7 @@ def _curves(rows: Iterable[Row], shown: str) -> dict[str, Series]:
             elif value is None and isinstance(cell, str) and cell.lower() not in _BLANKS:
                 first_text.setdefault(name, (line, cell))
     for name, (line, cell) in first_text.items():
-        if name in curves:
+        if name in curves or _GROUPED.fullmatch(cell):
             message = f"`{name}` is {cell[:40]!r} here, which is not a number"
             raise SpecgenError(message, Span(shown, line), hint="write numbers like 1234.5")
     if not curves:

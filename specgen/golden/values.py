@@ -62,12 +62,7 @@ class Values:
     def series(self, metric: str) -> Series:
         """Converted when first asked for, as most of a golden's curves are never compared."""
         if metric not in self._curves:
-            try:
-                self._curves[metric] = _series(self.data[metric])
-            except OverflowError:
-                raise SpecgenError(
-                    f"`{metric}` holds a number too large", Span(self.path)
-                ) from None
+            self._curves[metric] = _series(self.data[metric])
         return self._curves[metric]
 
     def positional(self, metric: str) -> bool:
@@ -180,7 +175,10 @@ def _series(entry: dict[str, Any]) -> Series:
 def number(value: object) -> float:
     """A stored value as a number. Anything else is a Word."""
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value)
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
     return Word(value if isinstance(value, str) else "null" if value is None else "not a number")
 
 
@@ -208,6 +206,20 @@ def curve_entry(series: Series) -> dict[str, Any]:
 def dump_golden(data: Mapping[str, Any], like: str = "") -> str:
     """JSON with the indentation and ending of the text `like`, or else Megatron-LM's."""
     if not like.strip("{} \n"):
-        return json.dumps(data, indent=4)
+        return _indented(data, "    ")
     indent = re.match(r"\s*\{\n([ \t]*)", like)
-    return json.dumps(data, indent=indent[1] if indent else None) + "\n" * like.endswith("\n")
+    text = _indented(data, indent[1]) if indent else json.dumps(data)
+    return text + "\n" * like.endswith("\n")
+
+
+def _indented(data: object, indent: str, depth: int = 0) -> str:
+    """What `json.dumps` gives with an indent, but with each curve written by its C encoder."""
+    margin = "\n" + indent * depth
+    if not isinstance(data, dict) or not data or depth > 2:
+        return json.dumps(data, indent=indent).replace("\n", margin)
+    if set(map(type, data.values())) <= _STORED_TYPES:
+        body = json.dumps(data, separators=(f",{margin}{indent}", ": "))[1:-1]
+    else:
+        items = (f"{json.dumps(k)}: {_indented(v, indent, depth + 1)}" for k, v in data.items())
+        body = f",{margin}{indent}".join(items)
+    return f"{{{margin}{indent}{body}{margin}}}"
