@@ -118,8 +118,7 @@ class Engine:
             if not self._signals and self._executor.has_room(task):
                 attempt = self._attempts[key] = self._attempts.get(key, 0) + 1
                 self._ledger.prepare(task, attempt)
-                record = {"executor": self._executor.name, "attempt": attempt}
-                self._executor.start(task, {**record, "fingerprint": task.fingerprint})
+                self._executor.start(task, {**self._ledger.stamp(task), "attempt": attempt})
                 del self._waiting[key]
                 self._active.add(key)
                 self._progress.started(task)

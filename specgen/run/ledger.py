@@ -116,7 +116,7 @@ class Ledger:
             if status is None:
                 if record := read_record(task.folder / RUNNING_FILE):
                     earlier.left_running[key] = record
-                    if same and record.get("fingerprint") == task.fingerprint:
+                    if same and self.stamp(task).items() <= record.items():
                         earlier.attachable.add(key)
             elif status.fingerprint == task.fingerprint and status.status in (
                 ("passed",) if mode == "rerun-failed" else keeps
@@ -126,6 +126,10 @@ class Ledger:
             note = f"the unfinished run in {self.out} is not resumed: tracked files have changed"
             return earlier._replace(note=note)
         return earlier
+
+    def stamp(self, task: Task) -> dict[str, Any]:
+        """What a started job notes of itself, for a later run to tell whether it still counts."""
+        return {"executor": self._executor, "source": self._source, "fingerprint": task.fingerprint}
 
     def begin(self, kept: Sequence[JobStatus]) -> None:
         """Nothing of an earlier run may pass for a result of this one, even if it is killed."""
