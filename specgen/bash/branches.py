@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from specgen.bash import limits
+from specgen.bash.budget import too_deep
 from specgen.bash.files import Files
 from specgen.bash.flow import Jump, Rejoined
 from specgen.bash.shell import Shell, Visitor
@@ -32,15 +33,15 @@ class Reading(NamedTuple):
 def read_script(files: Files, visit: Visitor, prepare: Callable[[Scope], None]) -> Reading:
     """What the script starts when its caller sets only what `prepare` sets.
 
-    A script that would stop for want of a variable or an argument is read again, with that value
+    A script that starts nothing for want of a variable or an argument is read again, with that value
     taken as supplied but unknown.
     """
     supplied: frozenset[str] = frozenset()
     first = reading = _explore(files, visit, prepare, supplied)
     while not any(branch.found for branch in reading.branches):
-        stopped = (branch for branch in reading.branches if branch.exit)
-        wanted = (name for branch in stopped for name in reversed(branch.tested))
-        if (name := next((name for name in wanted if name not in supplied), None)) is None:
+        wanted = (name for branch in reading.branches for name in reversed(branch.tested))
+        name = next((name for name in wanted if name not in supplied), None)
+        if name is None or len(supplied) == limits.SUPPLIED:
             return first
         supplied |= {name}
         reading = _explore(files, visit, prepare, supplied)
@@ -68,6 +69,9 @@ def _explore(
             branches.append(_branch(run, jump.span))
         except Rejoined:
             pass
+        except RecursionError:
+            # Calls, expansions and evaluated text can each stay within the limit, and add up.
+            raise too_deep(Span(files.shown(files.script))) from None
         files.budget.spend(len(run.answers) ** 2 // 100)
         plans += [(*run.answers[:i], False) for i in range(len(run.planned), len(run.answers))]
     return Reading(branches, complete=not plans)

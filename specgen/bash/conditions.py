@@ -119,11 +119,8 @@ class Condition:
 
     def _search(self, text: Text, expression: str) -> Status:
         scope, subject = self._expander.scope, chars(text)
-        repeats = len(re.findall(r"[*+{]", expression)) + expression.count("?") // 2
-        # Python's matcher backtracks, so only searches with a small worst case are tried.
-        risky = re.search(r"\)[*+{]|\[\[|\(\?|--|&&|~~|\|\|", expression) or len(expression) > 200
-        if HOLE not in subject + expression and not risky and (len(subject) + 2) ** repeats < 10**7:
-            scope.run.budget.spend(characters=(len(subject) + 2) ** repeats // 10)
+        if HOLE not in subject + expression and (cost := _worst_case(expression, subject)) < 10**7:
+            scope.run.budget.spend(characters=cost // 10)
             try:
                 found = re.search(expression, subject)
             except (re.error, OverflowError):
@@ -134,6 +131,15 @@ class Condition:
             return bool(found)
         scope.forget("BASH_REMATCH", "it comes from a match that cannot be decided", self._span)
         return Undecided(("=~", _identity(text), expression))
+
+
+def _worst_case(expression: str, subject: str) -> int:
+    """A bound on the steps of Python's matcher, which backtracks where bash's does not."""
+    # A repeated group has no small bound, and the other forms mean something else to Python.
+    if len(expression) > 200 or re.search(r"\)[*+{]|\[\[|\(\?|--|&&|~~|\|\|", expression):
+        return 10**9
+    repeats = len(re.findall("[*+{]", expression)) + (not expression.startswith("^"))
+    return int((len(subject) + 2) ** repeats) << len(re.findall("[?|]", expression))
 
 
 def _identity(text: Text) -> object:

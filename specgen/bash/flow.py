@@ -67,6 +67,7 @@ class Flow(ABC):
         run = self.run
         visit = run.visits[id(chain)] = run.visits.get(id(chain), 0) + 1
         if len(run.answers) >= len(run.planned) and self.stdout is None and not run.subshells:
+            run.budget.spend(10 * len(run.found))
             known_so_far = (tuple(run.found), tuple(run.unread), tuple(run.equal.items()))
             functions = tuple(map(id, self.functions.values()))
             state = (id(chain), visit, self.scope.fingerprint(), functions, known_so_far)

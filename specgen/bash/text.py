@@ -94,4 +94,11 @@ class Source:
 
 
 def after(text: Text, offset: int) -> Text:
+    """`text` from `offset` on."""
+    first = text[0]
+    if offset == len(first.text) and len(text) > 1:
+        return text[1:]
+    if offset < len(first.text) and not first.unknown and "\n" not in first.text:
+        path, line, column = first.span
+        return (Piece(first.text[offset:], Span(path, line, column + offset)), *text[1:])
     return Source(text).cut(offset)

@@ -26,6 +26,9 @@ def output(words: list[Text], stdin: Text | None, span: Span) -> Text | None:
         return text if "n" in options else text + known("\n", span)
     if name == "cat" and not arguments:
         return stdin
+    if name in ("tr", "wc") and stdin and not why_unknown(stdin):
+        filtered = _filter(name, arguments, chars(stdin))
+        return None if filtered is None else known(filtered, span)
     if name == "git" and arguments[-2:] == ["rev-parse", "--show-toplevel"]:
         return hole(WORKING_FOLDER, span)
     if name in ("realpath", "readlink") and arguments and why_unknown(words[-1]):
@@ -40,6 +43,16 @@ def is_probe(words: list[Text]) -> bool:
     """Whether the command answers by its exit status alone."""
     line = " ".join(chars(word) for word in words[:4])
     return bool(re.fullmatch(r"(?s)\S*python[\d.]* -c import [\w., ]+|grep -\w*q.*", line[:200]))
+
+
+def _filter(name: str, arguments: list[str], text: str) -> str | None:
+    """As much of `tr` and `wc` as it takes to count the devices in a list."""
+    if name == "wc":
+        counts = {"-l": text.count("\n"), "-w": len(text.split())}
+        return f"{counts[arguments[0]]}\n" if arguments in (["-l"], ["-w"]) else None
+    sets = [unescape(argument) for argument in arguments]
+    simple = len(sets) == 2 and len(sets[0]) == len(sets[1]) == 1 and HOLE not in sets
+    return text.replace(sets[0], sets[1]) if simple else None
 
 
 def _dirname(arguments: list[str]) -> str | None:

@@ -20,6 +20,7 @@ _NAMES_A_TRAINER = re.compile(
     r"|--(?:tensor|pipeline)-model-parallel-size"
 )
 _NAMES_A_LAUNCHER = re.compile(r"\b(?:torchrun|python[\d.]*|uv run)\b")
+_LAUNCH_LINE = re.compile(r"(?m)^[ \t]{0,80}(?:torchrun |python[\d.]* -m (?:verl|torch)\.)")
 
 
 class Variant(NamedTuple):
@@ -57,10 +58,14 @@ def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]
     gaps = [note.message for branch in reading.branches for note in branch.unread]
     if not reading.complete:
         gaps.append(f"only the first {limits.BRANCHES} branches of the script were checked")
+    if len(variants) > limits.LAUNCHES:
+        gaps.append(f"only the first {limits.LAUNCHES} launches of the script were checked")
     exits = [branch.exit for branch in reading.branches if branch.exit]
     if exits and not variants:
         gaps.append(f"the script exits at {_line(exits[0])} before it starts a trainer")
-    return Script(variants, list(dict.fromkeys(gaps)))
+    elif not variants and _LAUNCH_LINE.search(chars(text)):
+        gaps.append("with its defaults, the script does not reach its launch")
+    return Script(variants[: limits.LAUNCHES], list(dict.fromkeys(gaps)))
 
 
 def _line(span: Span) -> str:

@@ -129,7 +129,7 @@ def _key(run: Run, override: Override, present: dict[str, str]) -> list[Diagnost
     if override.prefix or old is not None or _inside_value(key, present):
         return []
     parent, _, leaf = key.rpartition(".")
-    siblings = (name.rpartition(".") for name in present)
+    siblings = (name.rpartition(".") for name in run.all_keys or run.config.defaults)
     leaves = [name for above, _, name in siblings if above == parent]
     if key == ACTOR + "model_engine":
         hint = f"select the engine with the top-level model_engine={override.value.text}"

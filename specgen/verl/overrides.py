@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from specgen.bash import limits
 from specgen.bash.text import HOLE, Text, after, chars, place, why_unknown
-from specgen.diagnostics import Note, Span
+from specgen.diagnostics import Note, Span, SpecgenError
 
 _OVERRIDE = re.compile(r" *(\+\+|\+|~|) *([\w$./@-]+) *(=|$)")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\\.|\$\{[^{}]*\}""", re.DOTALL)
 _OPTIONS = {"-cn": "--config-name", "-cp": "--config-path", "-cd": "--config-dir"}
+_LONGEST_KEY = 300
 _TAKES_VALUE = {*_OPTIONS.values(), "--cfg", "-c", "--package", "-p", "--info", "-i"}
 
 
@@ -39,6 +41,9 @@ class CommandLine(NamedTuple):
 
 
 def parse_command_line(words: list[Text]) -> CommandLine:
+    if len(words) > limits.OVERRIDES:
+        message = f"the launch has more than the limit of {limits.OVERRIDES:,} overrides"
+        raise SpecgenError(message, place(words[limits.OVERRIDES]), rule="over-limit")
     overrides, malformed, options, opened = [], [], {}, ""
     sweeping = any(chars(word) in ("-m", "--multirun") for word in words)
     rest = iter(words)
@@ -49,8 +54,8 @@ def parse_command_line(words: list[Text]) -> CommandLine:
         if written.startswith("-"):
             if (option := _OPTIONS.get(name, name)) in _TAKES_VALUE:
                 options[option] = after(word, len(name) + 1) if equals else next(rest, word)
-        elif HOLE in name:
-            opened = why_unknown(word)
+        elif HOLE in name or len(name) > _LONGEST_KEY:
+            opened = why_unknown(word) or "an override is too long to read"
         elif not found or not (found[3] or found[1] == "~"):
             shown = written[:80] or "an empty argument"
             malformed.append(Note(f"Hydra cannot parse {shown}: it is not key=value", span))

@@ -1,7 +1,5 @@
 """Reads scripts that the tests write."""
 
-import textwrap
-
 from specgen.bash.branches import read_script
 from specgen.bash.files import Files
 from specgen.bash.text import HOLE, chars
@@ -26,7 +24,7 @@ def verl(overrides="", module="verl.trainer.main_ppo"):
 
 
 def _save(root, script):
-    (root / "run.sh").write_text(textwrap.dedent(script).lstrip("\n"))
+    (root / "run.sh").write_text(script)
 
 
 def findings(root, script, release=18, **options):

@@ -158,6 +158,7 @@ def test_generated_scripts(folder, body, arguments, value):
         'L; stub "${L[@]}"',
         "stub $(basename /a/b.sh .sh) $(dirname a/b/c) $(printf '%s,' a b) {01..03} {a,{b,c}}d",
         "x=Ab; stub ${x,,} ${x^^} ${x/#A/c} ${x/%b/c}; printf -v y %s-%d a 3; stub $y",
+        "D=0,1,2; stub $(echo $D | tr , '\\n' | wc -l) $(tr , ' ' <<< $D | wc -w)",
         "i=0; until ((i >= 2)); do stub $((i += 1)); done",
         'E=(); stub ${E[@]+"${E[@]}"} "${E[@]:-}"; E=(\'a b\'); stub ${E[@]+"${E[@]}"}',
     ],

@@ -57,6 +57,11 @@ def test_what_a_script_insists_on_is_unknown(tmp_path, guard):
     assert list(stub_calls(tmp_path, f"{guard}\nstub $X ${{TP:-2}}").values()) == [[["?", "2"]]]
 
 
+def test_a_search_that_could_take_forever_is_undecided(tmp_path):
+    script = f"[[ {'a' * 40} =~ {'(a|a)' * 35}b ]] && stub yes || stub no"
+    assert len(stub_calls(tmp_path, script)) > 1
+
+
 def test_an_endless_loop_makes_its_variables_unknown(tmp_path):
     assert stub_calls(tmp_path, "n=0; while :; do n=$((n + 1)); done; stub $n") == {"": [["?"]]}
 
@@ -99,9 +104,20 @@ def test_an_early_exit_is_not_a_pass(tmp_path):
     assert "run.sh:1" in unchecked(tmp_path, script, env={"SITE": "b"})["script-not-followed"]
 
 
+def test_a_launch_that_the_caller_must_ask_for_is_checked(tmp_path):
+    launch = verl("trainer.n_gpus_per_node=1")
+    assert diagnostics(tmp_path, f'case "$1" in train)\n{launch};; esac')
+    assert "script-not-followed" in unchecked(tmp_path, f"if ((${{GO:-0}})); then\n{launch}fi")
+
+
 def test_branches_past_the_limit_are_unchecked(tmp_path):
     script = "".join(f"probe{n} && V{n}=1\n" for n in range(7)) + verl()
     assert "first 64 branches" in unchecked(tmp_path, script)["script-not-followed"]
+
+
+def test_launches_past_the_limit_are_unchecked(tmp_path):
+    script = "for n in {1..65}; do " + verl("trainer.seed=$n") + "done"
+    assert "first 64 launches" in unchecked(tmp_path, script)["script-not-followed"]
 
 
 @pytest.mark.parametrize("script", ["", "echo hello", "if then (", "pkill python", "\0\1"])
@@ -130,6 +146,8 @@ def test_a_syntax_error_has_its_place(tmp_path):
         "echo " + "$(" * 500,
         "echo " + "${A:-" * 500,
         "f() " * 500,
+        "f() { echo " + "${A:-" * 30 + "$(f)" + "}" * 30 + "; }; f",
+        "python -m verl.trainer.main_ppo +k{1..1001}=1",
         "echo {1..999999999}",
         "echo " + "{a,b}" * 39,
         "A=1 " * 200_000,
