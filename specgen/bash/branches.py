@@ -33,8 +33,8 @@ class Reading(NamedTuple):
 def read_script(files: Files, visit: Visitor, prepare: Callable[[Scope], None]) -> Reading:
     """What the script starts when its caller sets only what `prepare` sets.
 
-    A script that starts nothing for want of a variable or an argument is read again, with that value
-    taken as supplied but unknown.
+    A script that starts nothing for want of a variable or an argument is read again, with that
+    value taken as supplied but unknown.
     """
     supplied: frozenset[str] = frozenset()
     first = reading = _explore(files, visit, prepare, supplied)

@@ -102,17 +102,12 @@ class Run:
         self.group = "engine" if self.supervised else "model_engine"
         self.selected = self._selected_engine(base)
         """None where it cannot be known."""
-        intended = [section_engine(o.key) for o in self.line.overrides if o.prefix == ""]
-        self.engine = self.selected or next(filter(None, intended), "")
-        if self.selected == "dp" and "megatron" in intended:
-            self.engine = "megatron"
+        self.engine = self._intended_engine()
         self.plugged_in = "--config-dir" in self.line.options or any(
             override.key == "hydra.searchpath" or "@" in override.key
             for override in self.line.overrides
         )
         """Config groups are swapped, or may come from another package."""
-        if any(o.key in (ACTOR + "engine.tp", "engine.tp") for o in self.line.overrides):
-            self.engine = "external"
         texts = default_values(self.supervised, self.engine) | (base or {})
         defaults = {key: Value(text, key) for key, text in texts.items()}
         self.added = layer.values if layer else {}
@@ -149,6 +144,16 @@ class Run:
                 None if chosen[-1].unknown else "dp" if text == "fsdp" and self.supervised else text
             )
         return None if base is None or self.line.open else base.get("model_engine", "dp")
+
+    def _intended_engine(self) -> str:
+        """The engine that the keys are written for, so that a missing selection is one error."""
+        keys = [override.key for override in self.line.overrides if not override.prefix]
+        if ACTOR + "engine.tp" in keys or "engine.tp" in keys:
+            return "external"
+        named = [engine for key in keys if (engine := section_engine(key))]
+        if self.selected == "dp" and "megatron" in named:
+            return "megatron"
+        return self.selected or next(iter(named), "")
 
     def gpus(self, prefix: str, least: int = 1) -> Size:
         """The size of the pool whose `nnodes` and `n_gpus_per_node` are under `prefix`."""
