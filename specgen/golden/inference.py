@@ -160,7 +160,10 @@ def _sequence(
             )
     if name == "generated_text" and not (expected and actual):
         return failure(name, "incomplete", f"request {key} has no text")
-    if name == "generated_text" and not strict:
+    # A golden may hold only the start of the text, but must cover enough of it to be a check.
+    if name == "generated_text" and (
+        not strict or len(expected) <= len(actual) <= 2 * len(expected)
+    ):
         return None
     return _length_fault(name, key, len(expected), len(actual), noun)
 

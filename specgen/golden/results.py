@@ -16,7 +16,7 @@ from specgen.load.text import decode, read_bytes
 from specgen.wording import listing
 
 LOG_BYTES = 256 * 2**20
-FOLDER_DEPTH = 8
+FOLDER_DEPTH = 12
 _TABLES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 _LOGS = (".log", ".out", ".txt")
 _USUAL_STEMS = ("metrics", "results")

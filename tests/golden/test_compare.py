@@ -203,6 +203,8 @@ CASES = [
     ("inference", ["logprobs"], answers(), answers(logprobs=[-1.0011, -2.0]), "fail fail"),
     ("inference", ["logprobs"], answers(), answers(logprobs=[math.nan, -2.0]), "fail fail"),
     ("inference", ["generated_text"], answers(), answers(generated_text="h"), "pass fail"),
+    ("inference", ["generated_text"], answers(generated_text="h"), answers(), "pass fail"),
+    ("inference", ["generated_text"], answers(generated_text="hell"), answers(), "pass pass"),
     ("inference", ["generated_text"], answers(), answers(generated_text=""), "fail fail"),
     ("inference", [*TOKENS, "logprob"], answers(), answers(), "pass fail"),
     ("inference", ["logprob"], answers(), answers(), "fail fail"),
