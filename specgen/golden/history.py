@@ -78,7 +78,9 @@ def _change(suite: Suite, path: str, blob: bytes | None, jobs: list[Job]) -> Cha
         needed = config and not config.not_compared
         return Change(path, "removed", [], ids, ["a job still reads it"] if needed else [])
     last_step = suite.last_step(job) if job and config else None
-    warnings += [found.message for found in check_golden(project, path, config, last_step)]
+    warnings += [
+        found.message for found in check_golden(project, path, config, last_step, suite.driver)
+    ]
     try:
         new = read_golden(project.root / path, path)
     except SpecgenError:

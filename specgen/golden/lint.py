@@ -23,6 +23,7 @@ from specgen.golden.tolerance import (
 )
 from specgen.golden.values import REQUEST_FIELDS, Values, read_golden
 from specgen.golden.verdict import Checks
+from specgen.jobs.driver import Driver
 from specgen.load.model_config import ModelConfig
 from specgen.load.nodes import Scalar, elements
 from specgen.project.project import Project
@@ -73,13 +74,17 @@ _THRESHOLD_FILES = {
 
 
 def check_golden(
-    project: Project, path: str, config: ModelConfig | None, last_step: int | None
+    project: Project,
+    path: str,
+    config: ModelConfig | None,
+    last_step: int | None,
+    driver: Driver | None,
 ) -> list[Diagnostic]:
     """`config` is None for a file whose use is unknown."""
     try:
         golden = read_golden(project.root / path, path)
         faults: dict[str, list[str]] = {}
-        for metric, fault in _faults(project, golden, config, last_step):
+        for metric, fault in _faults(project, golden, config, last_step, driver):
             faults.setdefault(fault, []).append(metric)
     except SpecgenError as error:
         span = error.span or Span(path)
@@ -98,7 +103,11 @@ def check_golden(
 
 
 def _faults(
-    project: Project, golden: Values, config: ModelConfig | None, last_step: int | None
+    project: Project,
+    golden: Values,
+    config: ModelConfig | None,
+    last_step: int | None,
+    driver: Driver | None,
 ) -> Iterator[tuple[str, str]]:
     """Each fault with its metric, or with "" if it is the whole file's."""
     if config and config.not_compared:
@@ -107,8 +116,8 @@ def _faults(
     if golden.kind != (kind := kind_of(checks.mode)):
         yield "", f"the golden holds {DESCRIPTIONS[golden.kind]}, not {DESCRIPTIONS[kind]}"
     elif kind == "curves":
-        yield from _curve_faults(project, golden, config, checks, last_step)
-    elif kind == "inference" and config and project.settings.driver and _is_bare_request(golden):
+        yield from _curve_faults(project, golden, config, checks, last_step, driver)
+    elif kind == "inference" and config and driver and _is_bare_request(golden):
         yield "", "the golden is one bare request, and Megatron-LM's comparer needs request ids"
     else:
         # What is no metric at all is the config's mistake, which `unchecked-metric` reports.
@@ -136,21 +145,20 @@ def _curve_faults(
     config: ModelConfig | None,
     checks: Checks,
     last_step: int | None,
+    driver: Driver | None,
 ) -> Iterator[tuple[str, str]]:
     listed = any(map(golden.positional, golden.metrics))
-    if listed and config and not reads_list_form(project, golden.path):
+    if listed and config and not reads_list_form(project, driver):
         yield "", "the golden has the old list form, which this checkout's comparer cannot read"
         return
     # Before METRICS existed, the comparer took whatever the golden held.
-    required = config and (
-        config.root.get("METRICS") or _takes_listed_metrics(project, golden.path)
-    )
+    required = config and (config.root.get("METRICS") or _takes_listed_metrics(project, driver))
     for name, tolerance in checks.tolerances.items():
         stored = stored_name(name, golden, checks)
         if stored in golden.metrics:
             if fault := _curve_fault(golden, stored, tolerance or Tolerance(), config, last_step):
                 yield name, fault
-        elif tolerance and required and not (project.settings.driver and name in checks.ignored):
+        elif tolerance and required and not (driver and name in checks.ignored):
             yield name, "the test compares it, and the golden lacks it"
 
 
@@ -192,23 +200,19 @@ def _comparer_source(root: Path, name: str) -> str | None:
         return None
 
 
-def _named_by_platform(project: Project, path: str) -> bool:
-    """Megatron-LM began to name goldens so only after it had rewritten its comparer."""
-    return path.removesuffix(".json").endswith(project.settings.platforms or ())
-
-
-def reads_list_form(project: Project, path: str) -> bool:
-    if not project.settings.driver:
+def reads_list_form(project: Project, driver: Driver | None) -> bool:
+    """The comparer's source tells, or else the generation of the recipes."""
+    if driver is None:
         return True
     source = _comparer_source(project.root, "common.py")
-    return "GoldenValueMetric" not in source if source else not _named_by_platform(project, path)
+    return "GoldenValueMetric" not in source if source else not driver.nested
 
 
-def _takes_listed_metrics(project: Project, path: str) -> bool:
-    if not project.settings.driver:
+def _takes_listed_metrics(project: Project, driver: Driver | None) -> bool:
+    if driver is None:
         return True
     source = _comparer_source(project.root, _THRESHOLD_FILES["pretraining"])
-    return '"METRICS"' in source if source else _named_by_platform(project, path)
+    return '"METRICS"' in source if source else driver.quotes
 
 
 def check_metrics(project: Project, config: ModelConfig) -> list[Diagnostic]:

@@ -13,7 +13,7 @@ from specgen.golden.locate import Output
 from specgen.golden.results import read_run
 from specgen.golden.values import NoResults, Values, read_golden
 from specgen.golden.verdict import Checks, Comparison, MetricResult, conclude
-from specgen.load.model_config import ModelConfig, last_step
+from specgen.load.model_config import ModelConfig
 from specgen.project.project import Project
 from specgen.wording import listing
 
@@ -45,9 +45,11 @@ def compare_files(
         golden = read_golden(golden_path, shown)
     except NoResults as error:
         return report(Comparison("fail", f"cannot compare: {explain(error)}"))
+    driver = project.settings.driver
+    last_step = config.last_step(config.arguments(), driver=driver) if config else None
     checks = checks_for(
         project.settings, config, golden, metrics=metrics, approximate=approximate, policy=policy
-    )._replace(last_step=_last_step(project, config), platform=platform)
+    )._replace(last_step=last_step, platform=platform)
     resumes = bool(config and config.resumes) and not resumed
     output = Output(actual_path, actual_shown, golden_path.name, None, resumes)
     try:
@@ -59,13 +61,6 @@ def compare_files(
         return report(Comparison("fail", f"cannot compare: {explain(error)}"))
     comparison = _compare(golden, run, second, output, checks)
     return report(comparison if metrics or config else _with_unlisted(comparison, golden, checks))
-
-
-def _last_step(project: Project, config: ModelConfig | None) -> int | None:
-    if config is None:
-        return None
-    overwritten = config.mode == "pretraining" and config.test_type != "release"
-    return last_step(config.arguments(), to_the_end=project.settings.driver and overwritten)
 
 
 def _compare(

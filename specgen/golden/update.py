@@ -111,7 +111,7 @@ class Planner:
         old = old if old and old.kind == kind else None
         if self.only_failing and old and compare_output(old, run, output, checks).verdict == "pass":
             return Proposal(path, job, "passing")
-        data = self._record(job, path, run, old, checks)
+        data = self._record(job, run, old, checks)
         if not data:
             raise Refusal(f"the run logged none of {listing(checks.tolerances)}")
         new = from_json(data, path, dump_golden(data, old.text if old else ""))
@@ -154,9 +154,7 @@ class Planner:
             message = f"{explain(error)}; pass --accept-shift to replace it unseen"
             raise Refusal(message) from None
 
-    def _record(
-        self, job: Job, path: str, run: Values, old: Values | None, checks: Checks
-    ) -> dict[str, Any]:
+    def _record(self, job: Job, run: Values, old: Values | None, checks: Checks) -> dict[str, Any]:
         if run.kind == "inference":
             return recording.record_answers(run, old)
         if run.kind == "perf":
@@ -170,7 +168,7 @@ class Planner:
             [*names, *(RECORDED if project.settings.driver else ())],
             last_step=checks.last_step,
             interval=recording.RELEASE_INTERVAL if release else 1,
-            keep_lists=reads_list_form(project, path),
+            keep_lists=reads_list_form(project, self.suite.driver),
         )
 
     def _agreed(self, group: list[Proposal]) -> Proposal:

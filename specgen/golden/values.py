@@ -141,8 +141,15 @@ def _is_curve(entry: object) -> bool:
     return isinstance(entry, dict) and "values" in entry
 
 
-def _curve_fault(entry: dict[str, Any]) -> str | None:
+def _stored(entry: dict[str, Any]) -> Any:
+    """The old comparer took a list that holds exactly one list for that list."""
     stored = entry.get("values")
+    wrapped = isinstance(stored, list) and len(stored) == 1 and isinstance(stored[0], list)
+    return entry["values"][0] if wrapped else stored
+
+
+def _curve_fault(entry: dict[str, Any]) -> str | None:
+    stored = _stored(entry)
     if isinstance(stored, dict):
         digits = "".join(stored)
         plain = digits.isdigit() and digits.isascii() and max(map(len, stored)) < 16
@@ -165,7 +172,7 @@ def _curve_fault(entry: dict[str, Any]) -> str | None:
 
 
 def _series(entry: dict[str, Any]) -> Series:
-    stored = entry["values"]
+    stored = _stored(entry)
     if isinstance(stored, list):
         start, interval = entry.get("start_step", 0) + 1, entry.get("step_interval", 1)
         return {start + index * interval: number(value) for index, value in enumerate(stored)}

@@ -154,7 +154,7 @@ class Checker:
         from specgen.golden.lint import check_golden
 
         self.files.add(path)
-        return check_golden(self.project, path, config, last)
+        return check_golden(self.project, path, config, last, self.suite.driver)
 
     @cached_property
     def _usage(self) -> Usage | None:
@@ -171,7 +171,7 @@ class Checker:
     def check_lone_config(self, path: str, world: World | None) -> None:
         """A config that no job uses. With a size given for it, it is checked as if one did."""
         self.files.add(path)
-        belongs = bool(self.suite.recipes) and is_config(self.suite, path)
+        belongs = self.suite.has_recipes and is_config(self.suite, path)
         orphan = belongs and self._usage is not None and self._usage.is_orphan_config(path)
         if orphan:
             self.findings.append(
@@ -191,7 +191,7 @@ class Checker:
         (self.dormant if orphan and not world else self.findings).extend(guarded(check))
 
     def check_lone_golden(self, path: str) -> None:
-        belongs = bool(self.suite.recipes) and is_golden(self.suite, path)
+        belongs = self.suite.has_recipes and is_golden(self.suite, path)
         if belongs and self._usage and self._usage.is_orphan_golden(path):
             self.findings.append(
                 case_rules.ORPHAN_GOLDEN.at(Span(path), "no job reads this golden")

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from specgen.golden.lint import check_golden, check_metrics
-from specgen.load.model_config import last_step, parse_model_config
+from specgen.jobs.driver import Driver
+from specgen.load.model_config import parse_model_config
 from specgen.load.yaml_io import parse_yaml
 from specgen.project.project import open_project
 from tests.golden.samples import checkout, config, curves, falling, flat, loss, save
@@ -13,6 +14,7 @@ from tests.support import write_tree
 
 COMPARERS = "tests/functional_tests/python_test_utils"
 TIME = config(["iteration-time"], None)
+NEWEST, OLDEST = Driver(), Driver(nested=False, quotes=False)
 LISTED = {"lm loss": {"start_step": 0, "end_step": 50, "step_interval": 5, "values": [1.0] * 10}}
 
 
@@ -24,10 +26,11 @@ def parsed(text):
     return parse_model_config(parse_yaml(text, "model_config.yaml"))
 
 
-def golden_findings(root, golden, text, name="golden_values_dev_dgx_h100.json"):
+def golden_findings(root, golden, text, name="golden.json", driver=NEWEST):
     save(root / name, golden)
     model = parsed(text) if text else None
-    found = check_golden(open_project(root), name, model, model and last_step(model.arguments()))
+    last_step = model and model.last_step(model.arguments(), driver=True)
+    found = check_golden(open_project(root), name, model, last_step, driver)
     return " / ".join(diagnostic.message for diagnostic in found)
 
 
@@ -66,11 +69,11 @@ def test_bad_golden(tmp_path, golden, text, words):
 def test_older_checkouts_keep_their_own_rules(tmp_path):
     checkout(tmp_path)
     without_metrics = json.dumps({"MODEL_ARGS": {"--train-iters": 50}})
-    assert not golden_findings(tmp_path, LISTED, without_metrics, "golden_values_dev.json")
+    assert not golden_findings(tmp_path, LISTED, without_metrics, driver=OLDEST)
     newer = tmp_path / "newer"
     checkout(newer)
     write_tree(newer, {f"{COMPARERS}/common.py": "class GoldenValueMetric: ..."})
-    assert "list form" in golden_findings(newer, LISTED, without_metrics, "golden_values_dev.json")
+    assert "list form" in golden_findings(newer, LISTED, without_metrics, driver=OLDEST)
 
 
 def test_a_resumed_runs_file_may_lack_the_first_half(tmp_path):

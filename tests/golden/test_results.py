@@ -159,6 +159,7 @@ TABLES = {
     "long.csv": "step,metric,value\n2,loss,1.25\n1,loss,2.5\n",
     "rows.jsonl": '{"config": 1}\n{"step": 1, "loss": "2.5"}\n\n{"step": 2, "loss": 1.25}\n{"st',
     "verl.jsonl": '{"step": 1, "data": {"loss": 2.5}}\n{"step": 2, "data": {"loss": 1.25}}\n',
+    "wrapped.json": '{"loss": {"values": [[2.5, 1.25]]}}',
     "rows.json": '[{"step": 1, "loss": 2.5},\n {"step": 2, "loss": 1.25, "done": true}]',
     "golden.json": json.dumps({"loss": {"values": {"1": 2.5, "2": 1.25}}}).encode("utf-8-sig"),
 }
@@ -185,7 +186,7 @@ def test_tables_as_people_save_them(tmp_path, name):
         ("a.jsonl", '{"step": 1, "a": 1}\n{oops\n{"step": 2}\n', "a.jsonl:2:1"),
         ("a.json", '{"a": {"values": {"1": 2', "cut off"),
         ("a.json", '{"a": {"values": {"x": 2}}}', "the step 'x'"),
-        ("a.json", '{"a": {"values": [[1]]}}', "a list where a number belongs"),
+        ("a.json", '{"a": {"values": [[1], 2]}}', "a list where a number belongs"),
         ("a.json", '{"a": {"values": [1], "step_interval": 0}}', "whole numbers"),
         ("a.json", '{"a": {"values": [1' + "0" * 5000 + "]}}", "too large"),
         ("a.json", "[" * 100_000, "nests too deeply|cut off"),

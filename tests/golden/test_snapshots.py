@@ -51,8 +51,8 @@ def moved(golden, metric):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("2024", {"sound": 181, "refused": 1}),
-        ("seed", {"sound": 305, "refused": 1}),
+        ("2024", {"sound": 182}),
+        ("seed", {"sound": 306}),
         ("main", {"sound": 797, "unsound": 120, "refused": 6}),
     ],
 )
@@ -81,7 +81,7 @@ def test_every_golden_passes_itself_and_fails_when_moved(snapshot, name, expecte
 
 
 @pytest.mark.parametrize(
-    ("name", "unchanged", "refused"), [("2024", 168, 1), ("seed", 280, 1), ("main", 375, 2)]
+    ("name", "unchanged", "refused"), [("2024", 169, 0), ("seed", 281, 0), ("main", 375, 2)]
 )
 def test_an_update_from_the_goldens_themselves_writes_nothing(
     snapshot, tmp_path, name, unchanged, refused
@@ -93,7 +93,6 @@ def test_an_update_from_the_goldens_themselves_writes_nothing(
             link.parent.mkdir(parents=True)
             link.symlink_to(suite.project.root / path)
     refresh = Planner(suite, only_failing=False, accept_shift=True).plan(suite.jobs, tmp_path)
-    assert Counter(p.action for p in refresh.proposals) == {
-        "unchanged": unchanged,
-        "refused": refused,
-    }
+    assert Counter(p.action for p in refresh.proposals) == Counter(
+        unchanged=unchanged, refused=refused
+    )
