@@ -14,9 +14,10 @@ import time
 from pathlib import Path
 from statistics import median
 
+from specgen.launch import Caller
 from specgen.megatron.releases import project_release
 from specgen.project.project import open_project
-from specgen.scripts.check import ScriptOptions, script_layouts
+from specgen.scripts.check import script_layouts
 
 # Judged by pattern, not by specgen: a size outside a comment, whether or not a launch uses it.
 STATES_A_LAYOUT = re.compile(
@@ -34,7 +35,7 @@ def validate(root, scripts):
 
 
 def has_layout(project, script, release):
-    roles = (launch.roles[0] for launch in script_layouts(project, script, ScriptOptions(release)))
+    roles = (launch.roles[0] for launch in script_layouts(project, script, Caller(), release))
     return any(None not in (role.tp, role.pp, role.cp, role.ep) for role in roles)
 
 

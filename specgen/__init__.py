@@ -33,7 +33,7 @@ def list_jobs(
         key: [value] if isinstance(value, str) else list(value) for key, value in filters.items()
     }
     suite = Suite(find_project(folder))
-    if not suite.recipes and not suite.broken:
+    if not suite.has_recipes:
         raise suite.project.no_recipes()
     return [job_record(suite, job) for job in suite.select(selection, include_disabled=True)]
 

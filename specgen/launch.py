@@ -60,9 +60,11 @@ class Caller(NamedTuple):
     """What the person who starts a file would supply."""
 
     world: World | None = None
+    """For a file that states no size."""
     env: Mapping[str, str] = {}
     arguments: tuple[str, ...] = ()
     hf_config: str | None = None
+    """A config.json or its folder, as given on the command line."""
 
 
 class RoleLayout(NamedTuple):

@@ -88,13 +88,14 @@ def _of_config(project: Project, path: str, world: World | None) -> list[Launch]
 
 
 def _of_script(project: Project, path: str, caller: Caller, release: int) -> Layouts:
-    from specgen.scripts.check import ScriptOptions, check_script, megatron_launches, script_layouts
+    from specgen.scripts.check import check_script, megatron_launches, script_layouts
 
-    options = ScriptOptions(release, **caller._asdict())
-    found = check_script(project, path, options) or []
+    found = check_script(project, path, caller, release) or []
     faults = [each for each in found if isinstance(each, Diagnostic) and each.severity == "error"]
     return Layouts(
-        script_layouts(project, path, options), megatron_launches(project, path, options), faults
+        script_layouts(project, path, caller, release),
+        megatron_launches(project, path, caller, release),
+        faults,
     )
 
 

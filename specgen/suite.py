@@ -105,6 +105,10 @@ class Suite:
             raise InvalidInput(list(dict.fromkeys(found)))
         return jobs
 
+    @property
+    def has_recipes(self) -> bool:
+        return bool(self.recipes or self.broken)
+
     @cached_property
     def driver(self) -> Driver | None:
         """None unless the jobs go through Megatron-LM's drivers."""

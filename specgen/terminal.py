@@ -68,7 +68,7 @@ def finding(diagnostic: Diagnostic, root: Path, paint: Paint = plain) -> str:
 
 def _notes(diagnostic: Diagnostic, paint: Paint) -> list[str]:
     placed = [len(note.message) for note in diagnostic.related if note.span]
-    width = max((length for length in placed if length < 60), default=0)
+    width = max((length for length in placed if length < 76), default=0)
     lines = []
     for message, span in diagnostic.related:
         line = f"  {printable(message)}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from specgen.ab.comparison import Comparison, Judged
 from specgen.annotations import github_annotation
-from specgen.golden.report import MARKDOWN_CHARACTERS, markdown_table, markdown_text
+from specgen.markdown import MARKDOWN_CHARACTERS, markdown_table, markdown_text
 from specgen.terminal import Paint, table
 from specgen.wording import plural, printable
 

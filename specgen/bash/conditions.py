@@ -126,8 +126,9 @@ class Condition:
             except (re.error, OverflowError):
                 return False
             groups = (found[0], *found.groups("")) if found else ()
-            items = {index: known(group, place(text)) for index, group in enumerate(groups)}
-            scope.variables["BASH_REMATCH"] = Variable({**items})
+            scope.variables["BASH_REMATCH"] = Variable(
+                {index: known(group, place(text)) for index, group in enumerate(groups)}
+            )
             return bool(found)
         scope.forget("BASH_REMATCH", "it comes from a match that cannot be decided", self._span)
         return Undecided(("=~", _identity(text), expression))

@@ -102,7 +102,8 @@ class Flow(ABC):
         else:
             piped = self.stdin
             for command in pipeline.commands[:-1]:
-                with self.streams(piped, printed := []), self.subshell():
+                printed: list[Piece] = []
+                with self.streams(piped, printed), self.subshell():
                     self.command(command)
                 piped = tuple(printed) or None
             with self.streams(piped, self.stdout), self.subshell():

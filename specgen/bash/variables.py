@@ -176,7 +176,8 @@ def _read(expander: Expander, words: list[Text], stdin: Text | None, span: Span)
     source = Source(stdin)
     line = source.chars.partition("\n")[0].rstrip(" \t")
     scope.run.budget.spend(len(line))
-    start, fields = len(line) - len(line.lstrip(" \t")), []
+    start = len(line) - len(line.lstrip(" \t"))
+    fields: list[Text] = []
     for gap in separator_pattern(separators).finditer(line, start):
         if "a" in options or len(fields) < len(names) - 1:
             fields.append(source.cut(start, gap.start()))

@@ -94,7 +94,7 @@ def open_suite(choice: Choice, recipes: Sequence[str] = ()) -> Suite:
     project = current_project()
     named = list(dict.fromkeys(map(project.relative, recipes))) or None
     suite = Suite(project, choice.overrides, named)
-    if not suite.recipes and not suite.broken:
+    if not suite.has_recipes:
         raise project.no_recipes()
     return suite
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from specgen.diff.difference import Difference, Entry
 from specgen.diff.fields import Change
-from specgen.golden.report import MARKDOWN_CHARACTERS, markdown_text
+from specgen.markdown import MARKDOWN_CHARACTERS, markdown_text
 from specgen.terminal import Paint, table
 from specgen.wording import plural, printable
 

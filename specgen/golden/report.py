@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -11,10 +10,9 @@ from typing import Any
 from specgen.golden.jobs import JobReport
 from specgen.golden.verdict import KINDS, Comparison, MetricResult, Point
 from specgen.junit import Case, junit_xml
+from specgen.markdown import MARKDOWN_CHARACTERS, markdown_table
 from specgen.terminal import Paint, plain
 from specgen.wording import plural, printable
-
-MARKDOWN_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
 
 
 def passes(jobs: Sequence[JobReport]) -> bool:
@@ -166,24 +164,6 @@ def jobs_junit(jobs: Sequence[JobReport]) -> str:
             case = case._replace(output=lines)
         cases.append(case)
     return junit_xml("specgen golden compare", cases)
-
-
-def markdown_text(text: str) -> str:
-    """Text that Markdown shows as it is, and that mentions nobody."""
-    escaped = re.sub(r"[\\`*_\[\]|~$#!]", r"\\\g<0>", printable(text).replace("&", "&amp;"))
-    return escaped.replace("<", "&lt;").replace(">", "&gt;").replace("@", "@&#8203;")
-
-
-def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[str]:
-    """As many rows as fit in `room` characters. Within a cell, a newline breaks the line."""
-    lines = ["| " + " | ".join(header) + " |", "|" + "---|" * len(header)]
-    for index, row in enumerate(rows):
-        cells = ("<br>".join(map(markdown_text, cell.split("\n"))) for cell in row)
-        line = "| " + " | ".join(cells) + " |"
-        if (room := room - len(line) - 1) < 0:
-            return [*lines, "", f"And {plural(len(rows) - index, 'more row')}."]
-        lines.append(line)
-    return lines
 
 
 def jobs_markdown(jobs: Sequence[JobReport]) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 from specgen.golden.calibrate import Spread, widest
 from specgen.golden.history import Change
-from specgen.golden.report import MARKDOWN_CHARACTERS, markdown_table
 from specgen.golden.shift import COLUMNS, Shift
 from specgen.golden.update import Refresh
+from specgen.markdown import MARKDOWN_CHARACTERS, markdown_table
 from specgen.terminal import Paint, table
 from specgen.wording import listing, plural, printable
 

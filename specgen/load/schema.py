@@ -34,9 +34,6 @@ def load_schema(name: str) -> dict[str, Any]:
         _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
     )
     schema: dict[str, Any] = json.loads((folder / f"{name}.schema.json").read_bytes())
-    if name == "specgen":
-        for part in sorted(folder.glob("parts/*.json")):
-            schema["properties"] |= json.loads(part.read_bytes())
     return schema
 
 

@@ -146,6 +146,8 @@ def _explain(error: yaml.YAMLError, text: str, shown: str) -> SpecgenError:
     lines = text.split("\n")
     row = min(mark.line, len(lines) - 1)
     span = Span(shown, row + 1, mark.column + 1)
+    if "nesting depth" in str(getattr(error, "problem", "")):  # libyaml scans ahead of its events.
+        return _over_limit(0, span)
     indent = lines[row][: len(lines[row]) - len(lines[row].lstrip())]
     if "\t" in indent:
         return SpecgenError("a tab indents this line", span, hint="YAML indents with spaces")

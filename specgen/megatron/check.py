@@ -16,18 +16,17 @@ from specgen.project.project import Project
 
 ALL_RULES = "megatron-rules"
 """Stands for every Megatron rule in an Unchecked."""
-_OTHER_FRAMEWORKS = {
-    "nemo": "NeMo configs are not Megatron's flags",
-    "other": "the config says that its arguments are not Megatron's",
-}
 _unknown_flag_hint = cache(unknown_flag_hint)
 
 
 def check_launch(launch: Launch, release: int, project: Project | None = None) -> list[Finding]:
     """`project` gives the rules that it switched on or off, and the flags that it defines."""
-    reason = _OTHER_FRAMEWORKS.get(launch.framework)
-    if reason or "--yaml-cfg" in launch.args:
-        return [Unchecked(ALL_RULES, launch.span.path, reason or "--yaml-cfg replaces the flags")]
+    if launch.framework == "other":
+        return []
+    if launch.framework == "nemo":
+        return [Unchecked(ALL_RULES, launch.span.path, "NeMo configs are not Megatron's flags")]
+    if "--yaml-cfg" in launch.args:
+        return [Unchecked(ALL_RULES, launch.span.path, "--yaml-cfg replaces the flags")]
     args = Arguments(launch, release)
     if args.strangers and project and project.found:
         from specgen.megatron.checkout import defined_flags
@@ -47,7 +46,7 @@ def check_launch(launch: Launch, release: int, project: Project | None = None) -
 def first_layout_error(
     launch: Launch, release: int, severities: Mapping[str, str]
 ) -> Diagnostic | None:
-    if launch.framework in _OTHER_FRAMEWORKS:
+    if launch.framework in ("nemo", "other"):
         return None
     args = Arguments(launch, release)
     checks = (check for check in checks_for(args, severities) if check.family.layout)

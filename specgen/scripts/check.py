@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from specgen.bash.files import Files
 from specgen.bash.text import chars
 from specgen.diagnostics import Diagnostic, Finding, Unchecked
-from specgen.launch import Launch, LaunchLayout, World
+from specgen.launch import Caller, Launch, LaunchLayout
 from specgen.megatron.check import check_launch
 from specgen.megatron.geometry import describe
 from specgen.project.project import Project
@@ -36,33 +35,23 @@ Supply what the script's caller would, with `--env NAME=VALUE` and arguments aft
 )
 
 
-class ScriptOptions(NamedTuple):
-    release: int
-    env: Mapping[str, str] = {}
-    arguments: tuple[str, ...] = ()
-    hf_config: str | None = None
-    """A config.json or its folder, as given on the command line."""
-    world: World | None = None
-    """For a script that states no size."""
-
-
 class _Read(NamedTuple):
     launches: list[tuple[Variant, Launch | Run]]
     gaps: list[str]
     text: str
 
 
-def check_script(project: Project, path: str, options: ScriptOptions) -> list[Finding] | None:
+def check_script(project: Project, path: str, caller: Caller, release: int) -> list[Finding] | None:
     """None if the script holds no launch."""
-    launches, gaps, text = _read(project, path, options)
+    launches, gaps, text = _read(project, path, caller, release)
     if not launches and not gaps:
         return None
     branches: dict[Finding, list[Variant]] = {}
     for variant, launch in launches:
         check = (
-            check_run(launch, options.release, project)
+            check_run(launch, release, project)
             if isinstance(launch, Run)
-            else check_launch(launch, options.release, project)
+            else check_launch(launch, release, project)
         )
         for finding in dict.fromkeys(check):
             branches.setdefault(finding, []).append(variant)
@@ -77,49 +66,47 @@ def check_script(project: Project, path: str, options: ScriptOptions) -> list[Fi
     ]
 
 
-def script_layouts(project: Project, path: str, options: ScriptOptions) -> list[LaunchLayout]:
+def script_layouts(project: Project, path: str, caller: Caller, release: int) -> list[LaunchLayout]:
     layouts = []
-    for variant, launch in _read(project, path, options).launches:
+    for variant, launch in _read(project, path, caller, release).launches:
         if isinstance(launch, Run):
-            roles = role_layouts(launch, options.release)
+            roles = role_layouts(launch, release)
         else:
-            roles = (describe(launch, options.release, "training"),)
+            roles = (describe(launch, release, "training"),)
         layouts.append(LaunchLayout(variant.start.span.line, variant.branch, roles))
     return list(dict.fromkeys(layouts))
 
 
-def megatron_launches(project: Project, path: str, options: ScriptOptions) -> list[Launch]:
+def megatron_launches(project: Project, path: str, caller: Caller, release: int) -> list[Launch]:
     """Each Megatron launch, and each verl role that trains with Megatron."""
     return [
         each._replace(label=", ".join(filter(None, (each.label, variant.branch))))
-        for variant, launch in _read(project, path, options).launches
+        for variant, launch in _read(project, path, caller, release).launches
         for each in (training_launches(launch) if isinstance(launch, Run) else [launch])
     ]
 
 
-def _read(project: Project, path: str, options: ScriptOptions) -> _Read:
+def _read(project: Project, path: str, caller: Caller, release: int) -> _Read:
     files = Files(project.root, path, project.relative)
-    script = read_launches(files, options.env, options.arguments)
-    models = Models(project, files, options.hf_config)
+    script = read_launches(files, caller.env, caller.arguments)
+    models = Models(project, files, caller.hf_config)
     launches: list[tuple[Variant, Launch | Run]] = []
     for variant in script.variants:
         start = variant.start
         if start.verl:
-            ranks = start.world if start.world.size else options.world or start.world
+            ranks = start.world if start.world.size else caller.world or start.world
             run = Run(
                 project,
                 start.entry,
                 list(start.words),
                 start.span,
                 ranks,
-                options.world,
+                caller.world,
                 models.find,
             )
             launches.append((variant, run))
         else:
-            launches.append(
-                (variant, megatron_launch(start, options.release, models, options.world))
-            )
+            launches.append((variant, megatron_launch(start, release, models, caller.world)))
     return _Read(launches, script.gaps, chars(files.read(files.script)))
 
 

@@ -50,7 +50,7 @@ def validate_project(project: Project, options: Options, scripts: Sequence[str] 
     """Check everything, and `scripts` besides those that the project lists."""
     checker, release = _start(project, options, None)
     suite = checker.suite
-    if not (suite.recipes or suite.broken or scripts or project.settings.root.get("scripts")):
+    if not (suite.has_recipes or scripts or project.settings.root.get("scripts")):
         raise project.no_recipes()
     for path in (*suite.recipes, *suite.broken):
         checker.check_recipe(path)
@@ -148,12 +148,10 @@ def _check_files(checker: Checker, files: Mapping[str, bool], options: Options) 
 def _check_scripts(checker: Checker, paths: Sequence[str], options: Options) -> None:
     if not paths:
         return
-    from specgen.scripts.check import ScriptOptions, check_script
-
-    own = ScriptOptions(checker.release, **options.caller._asdict())
+    from specgen.scripts.check import check_script
 
     def check(path: str) -> list[Finding]:
-        found = check_script(checker.project, path, own)
+        found = check_script(checker.project, path, options.caller, checker.release)
         if found is not None:
             checker.files.add(path)
         return found or []

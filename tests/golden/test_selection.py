@@ -11,8 +11,9 @@ from junitparser import Error, JUnitXml
 
 from specgen.golden.jobs import JobReport
 from specgen.golden.page import html_page
-from specgen.golden.report import MARKDOWN_CHARACTERS, jobs_markdown
+from specgen.golden.report import jobs_markdown
 from specgen.junit import Case, junit_xml
+from specgen.markdown import MARKDOWN_CHARACTERS
 from tests.golden.samples import (
     GOLDEN,
     JOB,

@@ -4,8 +4,9 @@ from specgen.bash.branches import read_script
 from specgen.bash.files import Files
 from specgen.bash.text import HOLE, chars
 from specgen.diagnostics import Diagnostic, Span, Unchecked
+from specgen.launch import Caller
 from specgen.project.project import open_project
-from specgen.scripts.check import ScriptOptions, check_script, script_layouts
+from specgen.scripts.check import check_script, script_layouts
 
 ACTOR = "actor_rollout_ref.actor."
 GRID = ACTOR + "megatron."
@@ -29,7 +30,7 @@ def _save(root, script):
 
 def findings(root, script, release=18, **options):
     _save(root, script)
-    return check_script(open_project(root), "run.sh", ScriptOptions(release, **options))
+    return check_script(open_project(root), "run.sh", Caller(**options), release)
 
 
 def diagnostics(root, script, **options):
@@ -47,7 +48,7 @@ def unchecked(root, script, **options):
 
 def layouts(root, script, **options):
     _save(root, script)
-    return script_layouts(open_project(root), "run.sh", ScriptOptions(18, **options))
+    return script_layouts(open_project(root), "run.sh", Caller(**options), 18)
 
 
 def stub_calls(root, script, env=None, arguments=()):

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specgen.diagnostics import SpecgenError
+from specgen.launch import Caller
 from specgen.project.project import open_project
-from specgen.scripts.check import ScriptOptions, check_script
+from specgen.scripts.check import check_script
 from tests.scripts.helpers import GRID, diagnostics, findings, stub_calls, unchecked, verl
 from tests.support import write_tree
 
@@ -165,7 +166,7 @@ def test_windows_files_read_as_the_clean_one(tmp_path, encoding):
     script = verl("trainer.n_gpus_per_node=1")
     clean = findings(tmp_path, script)
     (tmp_path / "run.sh").write_bytes(script.replace("\n", "\r\n").encode(encoding))
-    assert check_script(open_project(tmp_path), "run.sh", ScriptOptions(18)) == clean
+    assert check_script(open_project(tmp_path), "run.sh", Caller(), 18) == clean
 
 
 TOKENS = st.sampled_from(

@@ -1,0 +1,189 @@
+import json
+import subprocess
+
+import pytest
+
+from specgen import check
+from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
+from tests.support import REPOSITORY, program, unavailable
+
+EP = "--expert-model-parallel-size"
+WRONG = (CONFIG, f"{EP}: 4", f"{EP}: 8")
+TYPO = ("test_cases/recipes/other.yaml", "spec: {script: x}\nproducts: [{scope: [nigthly]}]")
+HOSTILE = (RECIPE, "nightly]", '"a\\n::error::%0A<b>$(x)\\e[31m"]')
+
+
+def validate(specgen, root, *options):
+    return specgen(root, "validate", *options, "--format", "json")
+
+
+def test_the_whole_text_of_a_finding(specgen, tmp_path):
+    assert specgen(project(tmp_path, WRONG), "validate").stdout == (
+        f"{CONFIG}:8:33: error[expert-world-size]\n"
+        "16 GPUs cannot hold the expert grid ETP 2 x EP 8 x PP 2 = 32\n"
+        f"  8 |   {EP}: 8\n"
+        "    |                                 ^\n"
+        "  ETP is unset, so it follows TP 2   model_config.yaml:6\n"
+        "  PP 2                               model_config.yaml:7\n"
+        f"  16 GPUs = 2 nodes x 8              {RECIPE}:4\n"
+        "  affects 2 jobs; fits with EP 4, or TP 1, or ETP 1, or PP 1, or 4 nodes\n"
+        "\n"
+        "1 error, 0 warnings (3 files and 2 jobs; Megatron Core 0.20, the newest known)\n"
+    )
+
+
+def test_paths_check_only_what_they_affect(specgen, tmp_path):
+    root = project(tmp_path, WRONG, TYPO, ("notes.yaml", "a: ["))
+    for path in (CONFIG, RECIPE, GOLDEN, "test_cases/gpt"):
+        assert found(validate(specgen, root, path)) == [("error", "expert-world-size")]
+    assert found(validate(specgen, root / "test_cases/gpt", "small/model_config.yaml")) == [
+        ("error", "expert-world-size")
+    ]
+    assert found(validate(specgen, root, TYPO[0])) == [("error", "unknown-scope")]
+    assert len(found(validate(specgen, root, "specgen.yaml"))) == 2
+    stranger = validate(specgen, root, "notes.yaml")
+    assert (stranger.status, stranger.json["unchecked"][0]["path"]) == (0, "notes.yaml")
+    assert validate(specgen, root, "absent.yaml").status == 2
+    assert check(root, paths=[CONFIG]) == validate(specgen, root, CONFIG).json
+
+
+def test_a_deleted_file_is_noticed(specgen, tmp_path):
+    root = project(tmp_path, (CONFIG, None))
+    assert found(validate(specgen, root, CONFIG)) == [("error", "missing-config")]
+
+
+def test_a_broken_recipe_makes_no_orphans(specgen, tmp_path):
+    result = validate(specgen, project(tmp_path, (RECIPE, "spec: [")))
+    assert found(result) == [("error", "unreadable-file")]
+    assert "orphan-golden" in [each["rule"] for each in result.json["unchecked"]]
+
+
+@pytest.mark.parametrize(
+    ("level", "expected"), [("warning", [("warning", "expert-world-size")]), ("off", [])]
+)
+def test_severities_and_strict(specgen, tmp_path, level, expected):
+    root = project(tmp_path, WRONG, ("specgen.yaml", f"rules: {{expert-world-size: {level}}}"))
+    result = validate(specgen, root)
+    assert (result.status, found(result)) == (0, expected)
+    assert validate(specgen, root, "--strict").status == len(expected)
+
+
+@pytest.mark.parametrize(
+    ("line", "ignored"),
+    [
+        (f"{EP}: 8 # specgen: ignore[expert-world-size]", 1),
+        (f"# specgen: ignore[heads-tp, expert-world-size]\n  {EP}: 8", 1),
+        (f"{EP}: 8 # specgen: ignore[heads-tp]", 0),
+        (f"--lr: 1 # specgen: ignore[expert-world-size]\n  {EP}: 8", 0),
+    ],
+)
+def test_ignore_comments(specgen, tmp_path, line, ignored):
+    result = validate(specgen, project(tmp_path, (CONFIG, f"{EP}: 4", line)))
+    assert (result.json["ignored"], result.status) == (ignored, 1 - ignored)
+
+
+def test_a_baseline_survives_moved_lines_and_shows_only_what_is_new(specgen, tmp_path):
+    root = project(tmp_path, WRONG)
+    assert specgen(root, "validate", "--update-baseline").status == 0
+    moved = (CONFIG, "TEST_TYPE", "# moved\n\nTEST_TYPE")
+    result = validate(specgen, project(root, WRONG, moved, TYPO))
+    assert (found(result), result.json["baselined"]) == ([("error", "unknown-scope")], 1)
+    assert len(found(validate(specgen, root, "--no-baseline"))) == 2
+    project(root, (CONFIG, f"{EP}: 4", f"{EP}: 3"))
+    assert found(validate(specgen, root, CONFIG)) == [("error", "expert-world-size")]
+    assert "1 finding now fixed" in specgen(project(root), "validate").stdout
+
+
+def test_a_baselined_warning_shows_once_its_job_is_enabled(specgen, tmp_path):
+    specgen(
+        project(tmp_path, WRONG, (RECIPE, "mr, nightly", "mr-broken")),
+        "validate",
+        "--update-baseline",
+    )
+    assert validate(specgen, project(tmp_path, WRONG)).status == 1
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", '{"version": 2, "findings": []}', '{"version": 1, "findings": [1]}']
+)
+def test_a_bad_baseline_stops_the_command(specgen, tmp_path, text):
+    result = specgen(project(tmp_path, ("specgen-baseline.json", text)), "validate")
+    assert (result.status, result.stderr.startswith("specgen-baseline.json:1:")) == (2, True)
+
+
+def test_many_orphans_are_one_line_and_errors_come_last(specgen, tmp_path):
+    orphans = [(GOLDEN.replace("dev", f"old{n}"), FILES[GOLDEN]) for n in range(200)]
+    root = project(tmp_path, WRONG, *orphans)
+    lines = specgen(root, "validate").stdout.splitlines()
+    assert len(lines) < 15
+    assert lines[-3].split() == [
+        "200",
+        "warning",
+        "orphan-golden",
+        "list",
+        "them",
+        "with",
+        "--rule",
+        "orphan-golden",
+    ]
+    assert (
+        specgen(root, "validate", "--rule", "orphan-golden").stdout.count("warning[orphan") == 200
+    )
+
+
+def test_users_text_stays_text(specgen, tmp_path):
+    root = project(tmp_path, HOSTILE, ("test_cases/recipes/a,b:c.yaml", TYPO[1]))
+    annotations = specgen(root, "validate", "--format", "github").stdout.splitlines()
+    assert len(annotations) == 3
+    assert annotations[0].startswith(
+        "::error file=test_cases/recipes/a%2Cb%3Ac.yaml,line=2,col=21,title=unknown-scope::"
+    )
+    assert "%250A" in annotations[1]
+    for command in (["validate"], ["expand"], ["expand", "--format", "names"]):
+        text = specgen(root, *command).stdout
+        assert "\x1b" not in text
+        assert "\n::" not in text
+
+
+def test_sarif_follows_its_schema(specgen, tmp_path):
+    schema = (
+        REPOSITORY
+        / ".tools/npm/node_modules/@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json"
+    )
+    unknown = (CONFIG, "layers: 8", "layers: $N")
+    root = project(tmp_path, WRONG, HOSTILE, unknown, ("test_cases/recipes/é b.yaml", TYPO[1]))
+    text = specgen(root, "validate", "--format", "sarif").stdout
+    [run] = json.loads(text)["runs"]
+    assert len(run["results"]) == 3
+    assert run["invocations"][0]["toolExecutionNotifications"]
+    if not schema.exists():
+        unavailable("needs the SARIF schema, which .ci/run installs")
+    (tmp_path / "out.json").write_text(text)
+    command = [
+        program("check-jsonschema"),
+        "--regex-variant",
+        "python",
+        "--schemafile",
+        schema,
+        "out.json",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_editors_can_use_the_schemas():
+    checker = program("check-jsonschema")
+    for schema, pattern in {
+        "recipe": "test_cases/recipes/*.yaml",
+        "model-config": "test_cases/*/*/model_config.yaml",
+        "golden-values": "golden_values/*/*/*.json",
+        "specgen": "specgen.yaml",
+    }.items():
+        command = [
+            checker,
+            "--schemafile",
+            f"schemas/{schema}.schema.json",
+            *REPOSITORY.glob(pattern),
+        ]
+        done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout

@@ -1,0 +1,317 @@
+import pytest
+
+from specgen.validate.catalogue import all_rules
+from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
+
+ROW, SCRIPT = "scope: [mr, nightly]", "torchrun pretrain_gpt.py"
+BUILD = ("test_cases/recipes/_build.yaml", "type: build\nspec: {name: image-dev}")
+SKIPPED = (CONFIG, "ENV_VARS:", "ENV_VARS:\n  SKIP_PYTEST: 1")
+SWEEP = (RECIPE, ROW, ROW + "\n        lr: [1, 2]\n        args: {--lr: '{lr}'}")
+OPEN = ("specgen.yaml", "")
+
+CASES = "tests/functional_tests/test_cases/"
+UP_RECIPE, UP_CONFIG = "tests/test_utils/recipes/gpt.yaml", f"{CASES}gpt/small/model_config.yaml"
+UP_GOLDEN = f"{CASES}gpt/small/golden_values_dev_dgx_h100.json"
+CHECKOUT = {
+    UP_RECIPE: FILES[RECIPE].replace(
+        f"{SCRIPT} {{model_args}}",
+        "bash driver.sh TRAINING_SCRIPT_PATH=pretrain_gpt.py"
+        " TRAINING_PARAMS_PATH=./" + CASES + "{model}/{test_case}/model_config.yaml"
+        " GOLDEN_VALUES_PATH=/opt/megatron-lm/" + CASES + "{model}/{test_case}/"
+        "golden_values_{environment}_{platforms}.json",
+    ),
+    UP_CONFIG: FILES[CONFIG] + "  --tensorboard-dir: ${TENSORBOARD_PATH}\n",
+    UP_GOLDEN: FILES[GOLDEN],
+}
+
+
+def row(*lines):
+    return (RECIPE, ROW, "\n        ".join([ROW, *lines]))
+
+
+def renamed(name):
+    moved = [(path.replace("small", name), FILES[path]) for path in (CONFIG, GOLDEN)]
+    return [(RECIPE, "small", name), (CONFIG, None), (GOLDEN, None), *moved]
+
+
+# rule, severity, edits that draw it, and a near miss
+EXAMPLES = [
+    (
+        "unreadable-file",
+        "error",
+        [(RECIPE, "model: gpt", "model: {a}_b")],
+        [(RECIPE, "model: gpt", "model: 'gpt'")],
+    ),
+    ("over-limit", "error", [(RECIPE, SCRIPT, "{gpus:1001}")], [(RECIPE, SCRIPT, "{gpus:1000}")]),
+    (
+        "invalid-shape",
+        "error",
+        [(RECIPE, "gpus: 8", "gpus: eight")],
+        [(RECIPE, "gpus: 8", "gpus: '8'")],
+    ),
+    ("invalid-shape", "error", [row("tag:")], [row("tag: a")]),
+    (
+        "invalid-shape",
+        "error",
+        [(CONFIG, "regular", "reguler")],
+        [(CONFIG, "regular", "frozen-start")],
+    ),
+    (
+        "unknown-key",
+        "error",
+        [row("platform: [dgx_h100]")],
+        [row("platform: [x]"), (RECIPE, SCRIPT, "{platform}")],
+    ),
+    (
+        "unknown-key",
+        "error",
+        [(RECIPE, "\nproducts:", "\nproduct:")],
+        [(RECIPE, "\nproducts:", "\nx-a: 1\nproducts:")],
+    ),
+    (
+        "unknown-key",
+        "warning",
+        [(CONFIG, "ENV_VARS:", "ENV_VARS:\n  N_REPEATS: 5")],
+        [(CONFIG, "ENV_VARS:", "ENV_VARS:\n  N_REPEAT: 5")],
+    ),
+    (
+        "unknown-key",
+        "error",
+        [("specgen.yaml", "rules: {world-sise: 'off'}")],
+        [("specgen.yaml", "rules: {world-size: off}")],
+    ),
+    ("duplicate-key", "error", [row("scope: [mr]")], [row("tag: [a]")]),
+    (
+        "duplicate-key",
+        "warning",
+        [(CONFIG, "  --num-layers", "  --num-layers: 4\n  --num-layers")],
+        [],
+    ),
+    (
+        "unknown-placeholder",
+        "error",
+        [(RECIPE, SCRIPT, "{enviroment}")],
+        [(RECIPE, SCRIPT, "{environment}")],
+    ),
+    (
+        "undoubled-brace",
+        "error",
+        [(RECIPE, SCRIPT, "${HOME:-x}")],
+        [(RECIPE, SCRIPT, "${{HOME:-x}}")],
+    ),
+    ("undoubled-brace", "error", [(RECIPE, SCRIPT, "f() }")], [(RECIPE, SCRIPT, "f() }}")]),
+    ("undoubled-brace", "warning", [(RECIPE, SCRIPT, "${model}")], [(RECIPE, SCRIPT, "{model}")]),
+    (
+        "unknown-scope",
+        "error",
+        [(RECIPE, "nightly", "nigthly")],
+        [(RECIPE, "nightly", "L2, mr-broken")],
+    ),
+    (
+        "unknown-platform",
+        "error",
+        [row("platforms: [dgx_h100, dg  x_h100]")],
+        [row("platforms: [dgx_h100]")],
+    ),
+    (
+        "unknown-environment",
+        "error",
+        [(RECIPE, "[dev]", "[dev, dev lts]")],
+        [(RECIPE, "[dev]", "[dev, lts]"), SKIPPED],
+    ),
+    ("unknown-cadence", "error", [row("cadence: [PR]")], [row("cadence: [pr]")]),
+    (
+        "missing-comma",
+        "warning",
+        [OPEN, (RECIPE, "mr, ", "mr ")],
+        [OPEN, (RECIPE, "mr, nightly", "'mr nightly'")],
+    ),
+    ("duplicate-job", "error", [(RECIPE, "nightly", "nightly, L2")], [(RECIPE, "nightly", "L2")]),
+    ("no-jobs", "error", [(RECIPE, ROW, ROW + "\n      - scope: []")], []),
+    ("no-jobs", "error", [row("cadence: []")], [row("cadence: [pr]")]),
+    (
+        "unused-exclude",
+        "warning",
+        [row("exclude: [{scope: weekly}]")],
+        [row("exclude: [{scope: mr}]")],
+    ),
+    (
+        "unknown-build",
+        "error",
+        [BUILD, row("build: image")],
+        [BUILD, row("build: 'image-{environment}'")],
+    ),
+    ("missing-script", "warning", [(RECIPE, "script:", "notes:")], []),
+    ("missing-config", "error", [(CONFIG, None)], []),
+    ("missing-golden", "error", [(GOLDEN, None)], [(GOLDEN, None), SKIPPED]),
+    ("missing-golden", "warning", [(GOLDEN, None), (RECIPE, "mr, nightly", "mr-broken")], []),
+    ("shared-golden", "warning", [SWEEP], [SWEEP, SKIPPED]),
+    (
+        "missing-key",
+        "error",
+        [(CONFIG, "TEST_TYPE: regular\nMETRICS: [lm loss]", "TEST_TYPE: frozen-start\nMODE: rl")],
+        [],
+    ),
+    (
+        "orphan-test-case",
+        "warning",
+        [(CONFIG.replace("small", "old"), FILES[CONFIG])],
+        [(CONFIG.replace("small", "old"), FILES[CONFIG].replace("regular", "release"))],
+    ),
+    (
+        "orphan-golden",
+        "warning",
+        [(GOLDEN.replace("dgx_h100", "eos"), FILES[GOLDEN])],
+        [
+            (GOLDEN.replace("small", "old"), FILES[GOLDEN]),
+            (CONFIG.replace("small", "old"), FILES[CONFIG].replace("regular", "release")),
+        ],
+    ),
+    ("name-mismatch", "warning", renamed("tp4_pp2"), renamed("tp2tp4_pp2_etp2_step5")),
+    ("name-mismatch", "warning", renamed("resume"), renamed("no_resume")),
+    ("bad-golden", "error", [(GOLDEN, "10.0", '"nan"')], []),
+    ("bad-golden", "error", [(CONFIG, "iters: 3", "iters: 2")], []),
+    ("unchecked-metric", "error", [(CONFIG, "[lm loss]", "[lm loss, lm los]")], []),
+]
+IN_A_CHECKOUT = [
+    (
+        "gpus-mismatch",
+        "warning",
+        [(UP_RECIPE, "gpus: 8", "gpus: 1")],
+        [
+            (UP_RECIPE, "nodes: 2\n  gpus: 8", "nodes: 4\n  gpus: 4"),
+            (UP_RECIPE, "bash", "GPUS_PER_NODE={gpus} bash"),
+        ],
+    ),
+    (
+        "dropped-test-case",
+        "error",
+        [
+            (UP_RECIPE, "[small]", "[small, b]"),
+            (UP_CONFIG.replace("small", "b"), CHECKOUT[UP_CONFIG]),
+            (UP_GOLDEN.replace("small", "b"), FILES[GOLDEN]),
+        ],
+        [],
+    ),
+    ("dropped-test-case", "error", [(UP_RECIPE, "[dev]", "dev")], []),
+    (
+        "dropped-test-case",
+        "error",
+        [(UP_RECIPE, "[small]", "[small]\n    tag: [a]")],
+        [(UP_RECIPE, "[small]", "[small]\n    cadence: [pr]")],
+    ),
+    (
+        "dropped-test-case",
+        "error",
+        [(UP_RECIPE, None), (UP_RECIPE.replace("yaml", "yml"), CHECKOUT[UP_RECIPE])],
+        [],
+    ),
+    ("missing-key", "error", [(UP_CONFIG, "--tensorboard-dir", "--data-cache-path")], []),
+    (
+        "missing-golden",
+        "error",
+        [(UP_GOLDEN, None), (UP_RECIPE, "mr, nightly", "mr-github-slim")],
+        [(UP_GOLDEN, None), (UP_RECIPE, "mr, nightly", "L0-smoke")],
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("files", "rule", "severity", "wrong", "near_miss"),
+    [
+        pytest.param(files, *case, id=case[0])
+        for files, cases in ((FILES, EXAMPLES), (CHECKOUT, IN_A_CHECKOUT))
+        for case in cases
+    ],
+)
+def test_a_mistake_is_one_finding_and_its_near_miss_none(
+    specgen, tmp_path, files, rule, severity, wrong, near_miss
+):
+    result = specgen(project(tmp_path / "a", *wrong, files=files), "validate", "--format", "json")
+    assert found(result) == [(severity, rule)]
+    assert result.status == (severity == "error")
+    passing = specgen(
+        project(tmp_path / "b", *near_miss, files=files), "validate", "--format", "json"
+    )
+    assert found(passing) == []
+
+
+def test_every_suite_rule_has_an_example_here():
+    subjects = ("Files", "Recipes", "Test cases", "Golden values")
+    rules = {id for id, rule in all_rules().items() if rule.subject in subjects}
+    assert rules == {case[0] for case in EXAMPLES + IN_A_CHECKOUT}
+
+
+@pytest.mark.parametrize("rule", all_rules())
+def test_every_rule_explains_itself_with_an_example(specgen, tmp_path, rule):
+    text = specgen(tmp_path, "explain", rule).stdout
+    assert all_rules()[rule].summary in text
+    assert "\n\n    " in text
+
+
+def test_a_duplicate_key_shows_both_places(specgen, tmp_path):
+    [finding] = specgen(project(tmp_path, row("scope: [mr]")), "validate", "--format", "json").json[
+        "diagnostics"
+    ]
+    assert (finding["related"][0]["line"], finding["line"]) == (12, 13)
+
+
+def test_a_defaulted_node_count_is_said_and_the_needed_one_named(specgen, tmp_path):
+    edits = [
+        (RECIPE, "  nodes: 2\n", ""),
+        (CONFIG, "size: 2", "size: 8"),
+        (CONFIG, "size: 4", "size: 1"),
+    ]
+    text = specgen(project(tmp_path, *edits), "validate").stdout
+    assert "8 GPUs cannot hold the model grid TP 8 x PP 8 x CP 1 = 64" in text
+    assert "1 node is the default" in text
+    assert "8 nodes" in text
+
+
+def test_variants_of_one_wrong_base_are_one_finding(specgen, tmp_path):
+    edits = [
+        (RECIPE, ROW, "scope: [mr]\n        nodes: [8]\n        precision: [bf16, fp8, mxfp8]"),
+        (CONFIG, "pipeline-model-parallel-size: 2", "pipeline-model-parallel-size: 8"),
+        (CONFIG, "size: 4", "size: 32\n  --expert-tensor-parallel-size: 1"),
+        (CONFIG, "experts: 24", "experts: 64"),
+    ]
+    [finding] = specgen(project(tmp_path, *edits), "validate", "--format", "json").json[
+        "diagnostics"
+    ]
+    assert finding["message"] == "64 GPUs cannot hold the expert grid ETP 1 x EP 32 x PP 8 = 256"
+    assert [job.rpartition("-")[2] for job in finding["jobs"]] == ["bf16", "fp8", "mxfp8"]
+
+
+def test_parked_jobs_can_be_listed(specgen, tmp_path):
+    root = project(tmp_path, (RECIPE, "nightly", "mr-broken"))
+    assert "mr-broken.dgx_h100 (disabled)" in specgen(root, "expand", "--scope", "*-broken").stdout
+
+
+def test_the_first_drivers_split_words_and_resume_without_a_golden(specgen, tmp_path):
+    edits = [
+        (UP_RECIPE, "_{platforms}.json", ".json"),
+        (
+            UP_RECIPE,
+            "    products:\n      - environment: [dev]\n        scope",
+            "    environment: [dev]\n    scope",
+        ),
+        (UP_CONFIG, "regular", "ckpt-resume"),
+        (
+            UP_CONFIG,
+            "MODEL_ARGS:",
+            "MODEL_ARGS:\n  --save: a\n  --load: a\n  --save-interval: 1\n  --profile-ranks: 0 1",
+        ),
+        (UP_GOLDEN, None),
+    ]
+    assert (
+        found(
+            specgen(
+                project(tmp_path / "old", *edits, files=CHECKOUT), "validate", "--format", "json"
+            )
+        )
+        == []
+    )
+    result = specgen(
+        project(tmp_path / "new", *edits[2:], files=CHECKOUT), "validate", "--format", "json"
+    )
+    assert found(result) == [("error", "bad-value"), ("error", "missing-golden")]
