@@ -115,7 +115,7 @@ def on_megatron(tree: Path, runs: int) -> bool:
 
 
 def write_suite(root: Path, jobs: int) -> None:
-    """Recipes of 100 jobs, a config and a golden for every 4, and an uncommitted edit of a tenth."""
+    """Recipes of 100 jobs, a tenth of them edited, and a config and a golden for every 4 jobs."""
     config = (
         Path(__file__).parents[1] / "test_cases/gpt/gpt_tp2_pp2/model_config.yaml"
     ).read_text()
@@ -124,8 +124,9 @@ def write_suite(root: Path, jobs: int) -> None:
         '{"lm loss": {"values": {' + ", ".join(f'"{step}": 9.5' for step in range(1, 51)) + "}}}"
     )
     files = {"specgen.yaml": "runners: {big: 8}\n"}
+    shared = "entrypoint: pretrain_gpt.py, gpus: 8, platforms: dgx_h100, time_limit: 600"
     for number in range(jobs // 100):
-        spec = f"{{model: m{number}, entrypoint: pretrain_gpt.py, gpus: 8, platforms: dgx_h100, time_limit: 600}}"
+        spec = f"{{model: m{number}, {shared}}}"
         cases = [f"case{case}" for case in range(25)]
         rows = "".join(
             f"  - {{test_case: [{case}], environment: [dev], scope: [a, b, c, d]}}\n"

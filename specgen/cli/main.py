@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import io
 import os
 import sys
@@ -10,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import NoReturn
 
 import click
 
@@ -99,9 +97,7 @@ def cli(folder: str | None) -> None:
         os.chdir(folder)
 
 
-def main() -> NoReturn:
-    # Loading makes many objects and almost no cycles, so frequent collection only costs time.
-    gc.set_threshold(200_000)
+def run_process() -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -111,7 +107,7 @@ def main() -> NoReturn:
     except OSError:
         # Python would try again at exit and print a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(status)
+    return status
 
 
 def run(arguments: list[str]) -> int:

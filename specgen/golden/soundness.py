@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import filterfalse
 
 from specgen.golden.tolerance import Tolerance
 from specgen.golden.values import Series, Word, finite, stride
@@ -39,7 +40,7 @@ def _logged_at_an_interval(series: Series, numbers: Series) -> bool:
 
 
 def _quoted_number(series: Series) -> str | None:
-    for value in series.values():
+    for value in dict.fromkeys(filterfalse(math.isfinite, series.values())):
         if isinstance(value, Word) and value.text != "nan" and any(map(str.isdigit, value.text)):
             return figure(value)
     return None

@@ -124,15 +124,15 @@ def default_tolerance(mode: str, metric: str, config: ModelConfig | None) -> Tol
     if mode == "inference":
         return INFERENCE.get(metric)
     if mode == "perf":
-        below = _setting(config and config.root, "TOLERANCE_PCT", 10) / 100
-        above = _setting(config and config.root, "UPPER_TOLERANCE_PCT", 20) / 100
+        below = _setting(config.root if config else None, "TOLERANCE_PCT", 10) / 100
+        above = _setting(config.root if config else None, "UPPER_TOLERANCE_PCT", 20) / 100
         if metric == PERF_THROUGHPUT:
             return Tolerance(rtol=below, rtol_above=above, scaled=True, outliers=0)
         return Tolerance(rtol=below, direction="lower-is-better", scaled=True, outliers=0)
     if mode != "rl":
         return TRAINING.get(metric)
     if metric == "iteration-time":
-        variables = config and config.root.mapping("ENV_VARS")
+        variables = config.root.mapping("ENV_VARS") if config else None
         return RL[metric]._replace(skip=int(_setting(variables, "THROUGHPUT_START_STEP", 1)))
     # Megatron-LM ignores the other training metrics in this mode. specgen compares them.
     known = RL.get("lm-loss" if metric == "lm loss" else metric) or TRAINING.get(metric)

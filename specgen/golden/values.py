@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +22,7 @@ Kind = Literal["curves", "inference", "perf"]
 
 REQUEST_FIELDS = ("generated_tokens", "logprobs", "generated_text", "routing_indices")
 LAST_STEP = 10**15
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _STORED_TYPES = {int, float, str, type(None)}
 
 
@@ -31,6 +35,9 @@ class Word(float):
         word = super().__new__(cls, "nan")
         word.text = text
         return word
+
+
+_word = lru_cache(maxsize=64)(Word)
 
 
 class NoResults(SpecgenError):
@@ -95,8 +102,8 @@ def parse_json(text: str, shown: str) -> Any:
     if not text or text.isspace():
         raise NoResults("the file is empty", Span(shown))
     try:
-        data = json.loads(text)
-        return json.loads(data) if isinstance(data, str) else data
+        data = _loads(text)
+        return _loads(data) if isinstance(data, str) else data
     except json.JSONDecodeError as error:
         span = Span(shown, error.lineno, error.colno)
         cut_off = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
@@ -106,6 +113,15 @@ def parse_json(text: str, shown: str) -> Any:
         raise SpecgenError("the JSON nests too deeply", Span(shown), rule="over-limit") from None
     except ValueError:
         raise SpecgenError("the file holds a number too large", Span(shown)) from None
+
+
+def _loads(text: str) -> Any:
+    """orjson is twice as fast, but has no NaN and words its errors less well."""
+    import orjson
+
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(text)
+    return json.loads(text)
 
 
 def from_json(data: Any, shown: str, text: str = "") -> Values:
@@ -151,9 +167,7 @@ def _stored(entry: dict[str, Any]) -> Any:
 def _curve_fault(entry: dict[str, Any]) -> str | None:
     stored = _stored(entry)
     if isinstance(stored, dict):
-        digits = "".join(stored)
-        plain = digits.isdigit() and digits.isascii() and max(map(len, stored)) < 16
-        if stored and (not plain or "" in stored):
+        if stored and not _are_steps(stored):
             step = next(key for key in stored if not re.fullmatch("[0-9]{1,15}", key))
             return f"has the step {step[:40]!r}, which is not a whole number"
         types = set(map(type, stored.values()))
@@ -171,12 +185,24 @@ def _curve_fault(entry: dict[str, Any]) -> str | None:
     return None
 
 
+def _are_steps(keys: Collection[str]) -> bool:
+    """Whether each key is 1 to 15 digits, without a Python step for each of a million keys."""
+    shape = f",{','.join(keys)},".encode("ascii", "replace").translate(_DIGITS_AS_ZERO)
+    only_digits = shape.count(b"0") + len(keys) + 1 == len(shape)
+    return only_digits and b",," not in shape and b"0" * 16 not in shape
+
+
 def _series(entry: dict[str, Any]) -> Series:
     stored = _stored(entry)
     if isinstance(stored, list):
         start, interval = entry.get("start_step", 0) + 1, entry.get("step_interval", 1)
         return {start + index * interval: number(value) for index, value in enumerate(stored)}
-    return {int(k): v if type(v) is float else number(v) for k, v in stored.items()}
+    values = stored.values()
+    try:
+        numbers = [_word(v) if type(v) is str else float(v) for v in values]
+    except (TypeError, OverflowError):
+        numbers = list(map(number, values))
+    return dict(zip(map(int, stored), numbers, strict=True))
 
 
 def number(value: object) -> float:
@@ -190,7 +216,7 @@ def number(value: object) -> float:
 
 
 def finite(series: Series) -> Series:
-    return {step: value for step, value in series.items() if math.isfinite(value)}
+    return dict(compress(series.items(), map(math.isfinite, series.values())))
 
 
 def stride(steps: Iterable[int]) -> int:

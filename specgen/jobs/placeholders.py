@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from string import Formatter
 from typing import Any, NamedTuple
@@ -66,14 +67,23 @@ def faults(template: str, values: Mapping[str, Any]) -> list[PlaceholderError]:
 
 
 def fill(template: str, values: Mapping[str, Any]) -> str:
-    if "{" not in template and "}" not in template:
-        return template
+    if _is_simple(template):
+        with suppress(KeyError):
+            if len(text := template.format_map(values)) <= limits.RENDERED_CHARACTERS:
+                return text
     if found := faults(template, values):
         raise found[0]
     if sum(len(str(values[field.name])) for field in fields(template)) > limits.RENDERED_CHARACTERS:
         message = f"the text grows past the limit of {limits.RENDERED_CHARACTERS:,} characters"
         raise PlaceholderError("over-limit", message, None, "{", 0)
     return template.format_map(values)
+
+
+@lru_cache(maxsize=8192)
+def _is_simple(template: str) -> bool:
+    """Whether it has only a few bare names, so that formatting it before any check is safe."""
+    found = fields(template)
+    return len(found) <= 16 and all(field.written[1:-1].isidentifier() for field in found)
 
 
 def _fault(field: Field, values: Mapping[str, Any]) -> PlaceholderError | None:

@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 
 from specgen import limits
 from specgen.diagnostics import Diagnostic, InvalidInput, Span, SpecgenError
-from specgen.jobs.ids import job_id, variant_keys
+from specgen.jobs.ids import IDENTITY, job_id, variant_keys
 from specgen.jobs.job import Job
 from specgen.jobs.matrix import Misshapen, Point, expand_matrix
 from specgen.jobs.placeholders import PlaceholderError, faults, fill
-from specgen.load.nodes import Document, ListNode, MapNode, Node, Scalar, elements, is_null
+from specgen.load.nodes import Document, ListNode, MapNode, Node, Scalar, elements
 from specgen.project.settings import Scopes
 
 SCRIPTS = ("script", "script_setup")
 BUILT_IN = {"assets_dir": "$OUTPUT_PATH", "artifacts_dir": "$OUTPUT_PATH", "model_args": ""}
 _COUNTS = {"nodes": 1, "gpus": 0, "ranks_per_node": 1, "time_limit": 1, "n_repeat": 1}
 _TEXTS = ("name", "build", "entrypoint", "model_config", "golden", "results")
+_SINGLE = frozenset((*_TEXTS, *IDENTITY))
 _TOP_KEYS = {"type", "format_version", "maintainers", "loggers", "launchers", "spec", "products"}
 _CADENCE_BY_SCOPE = {"nightly": ["nightly"], "weekly": ["weekly"]}
 _DEFAULT_CADENCE = ["pr", "nightly", "mergegroup"]
@@ -85,7 +86,9 @@ class _JobMaker:
         }
         self.faults: list[tuple[int, Diagnostic]] = []
         self.index = 0
-        self._values: dict[tuple[str, Node], Any] = {}
+        self._defaults = {
+            key: _value(key, node) for key, node in spec.values.items() if key not in SCRIPTS
+        }
         self._disabled: dict[str, bool] = {}
         self._located: dict[tuple[Scalar, int, str], Diagnostic] = {}
         self._script_faults: dict[tuple[object, ...], list[PlaceholderError]] = {}
@@ -94,7 +97,10 @@ class _JobMaker:
         self.index = index
         written = self.spec.values | point.values
         sources = written | self.overrides
-        spec = {k: self.value(k, node) for k, node in sources.items() if k not in SCRIPTS}
+        spec = self._defaults.copy()
+        for key, node in (point.values | self.overrides).items():
+            if key not in SCRIPTS:
+                spec[key] = _value(key, node)
         spec["n_repeat"] = spec.get("n_repeat") or 1
         scope = str(spec.get("scope"))
         if spec.get("cadence") is None:
@@ -116,11 +122,6 @@ class _JobMaker:
             disabled=self._disabled[scope],
         )
 
-    def value(self, key: str, node: Node) -> Any:
-        if (key, node) not in self._values:
-            self._values[key, node] = _value(key, node)
-        return self._values[key, node]
-
     def fill_in(
         self, spec: dict[str, Any], sources: dict[str, Node], point: Point
     ) -> dict[str, Node]:
@@ -131,7 +132,7 @@ class _JobMaker:
             values["name"] = spec["name"] = str(spec.get("test_case") or stem)
             sources.pop("name", None)
         for key in _TEXTS:
-            if isinstance(node := sources.get(key), Scalar) and not is_null(node):
+            if spec.get(key) is not None and isinstance(node := sources.get(key), Scalar):
                 values[key] = spec[key] = self.filled(node, values)
         if isinstance(mounts := sources.get("artifacts"), MapNode):
             spec["artifacts"] = {
@@ -187,24 +188,23 @@ class _JobMaker:
 
 
 def _value(key: str, node: Node) -> Any:
-    if is_null(node):
+    data = node.data
+    if data is None:
         return None
+    if key in _COUNTS:
+        return _count(key, node)
     if key == "cadence":
         return [item.text for item in elements(node) if isinstance(item, Scalar)]
-    if key in _COUNTS:
-        text = node.text.strip().replace("_", "") if isinstance(node, Scalar) else ""
-        if re.fullmatch("[0-9]{1,10}", text) and _COUNTS[key] <= int(text) <= limits.COUNT:
-            return int(text)
-        if node.span == Span("--set"):
-            raise SpecgenError(f"--set {key} takes a whole number of at least {_COUNTS[key]}")
+    if key in _SINGLE and not isinstance(node, Scalar):
         raise Misshapen(node)
-    scalar_only = key in _TEXTS or key in (
-        "model",
-        "test_case",
-        "environment",
-        "scope",
-        "platforms",
-    )
-    if scalar_only and not isinstance(node, Scalar):
-        raise Misshapen(node)
-    return node.data
+    return data
+
+
+def _count(key: str, node: Node) -> int:
+    text = node.text.strip().replace("_", "") if isinstance(node, Scalar) else ""
+    whole = text.isascii() and text.isdigit() and len(text) <= 10
+    if whole and _COUNTS[key] <= int(text) <= limits.COUNT:
+        return int(text)
+    if node.span == Span("--set"):
+        raise SpecgenError(f"--set {key} takes a whole number of at least {_COUNTS[key]}")
+    raise Misshapen(node)

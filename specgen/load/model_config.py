@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import cached_property
 
 from specgen.diagnostics import InvalidInput
 from specgen.launch import Setting
@@ -14,9 +14,10 @@ DEFAULT_METRICS = ("lm loss", "num-zeros")
 VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*(?::?-[\w./:,=+@%-]*)?\})", re.ASCII)
 
 
-class ModelConfig(NamedTuple):
-    document: Document
-    root: MapNode
+class ModelConfig:
+    def __init__(self, document: Document, root: MapNode) -> None:
+        self.document, self.root = document, root
+        self._arguments: dict[tuple[str, bool], dict[str, Setting]] = {}
 
     @property
     def path(self) -> str:
@@ -31,7 +32,7 @@ class ModelConfig(NamedTuple):
     def test_type(self) -> str | None:
         return self.root.text("TEST_TYPE")
 
-    @property
+    @cached_property
     def mode(self) -> str:
         """pretraining, inference, rl or perf."""
         return "perf" if self.perf else self.root.text("MODE") or "pretraining"
@@ -52,7 +53,7 @@ class ModelConfig(NamedTuple):
         switches = ("NVTE_ALLOW_NONDETERMINISTIC_ALGO", "NON_DETERMINSTIC_RESULTS")
         return any(self.variable(name) == "1" for name in switches)
 
-    @property
+    @cached_property
     def not_compared(self) -> str | None:
         """Why a run of this config is compared with no golden. None if it is compared."""
         if self.test_type != "release" and self.variable("SKIP_PYTEST") == "1":
@@ -67,7 +68,7 @@ class ModelConfig(NamedTuple):
             return "its config lists no METRICS"
         return None
 
-    @property
+    @cached_property
     def blocks(self) -> list[str]:
         """The keys that hold arguments: MODEL_ARGS, and MODEL_ARGS_<n> for run n."""
         return [key for key in self.root.values if re.fullmatch(r"MODEL_ARGS(_\d+)?", key)]
@@ -85,8 +86,12 @@ class ModelConfig(NamedTuple):
         return self.root.mapping("ENV_VARS").text(name)
 
     def arguments(self, block: str = "MODEL_ARGS", *, driver: bool = False) -> dict[str, Setting]:
-        nodes = self.root.mapping(block).values
-        return {flag: argument(node, driver=driver) for flag, node in nodes.items()}
+        if (block, driver) not in self._arguments:
+            nodes = self.root.mapping(block).values
+            self._arguments[block, driver] = {
+                f: argument(n, driver=driver) for f, n in nodes.items()
+            }
+        return dict(self._arguments[block, driver])
 
     def last_step(self, args: Mapping[str, Setting], *, driver: bool) -> int | None:
         """The last training step that this config runs with `args`, if they state it."""

@@ -23,7 +23,7 @@ def resolve(text: str) -> str | int | float | bool | None:
     """
     if text in _WORDS:
         return _WORDS[text]
-    if text[-1].isdigit() and len(text) < 30:
+    if text[-1].isdigit() and not text[0].isalpha() and len(text) < 30:
         for number in (int, float):
             try:
                 if str(value := number(text)) == text:

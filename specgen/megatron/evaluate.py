@@ -70,10 +70,11 @@ def failures(
     args: Arguments, checks: Iterable[Check], unknown: dict[str, str] | None = None
 ) -> Iterator[Failure]:
     """`unknown` collects, by rule, why it could not be decided."""
-    sizes, given = Sizes(args), args.settings
+    sizes = Sizes(args)
+    if not args.launch.open_args:
+        given = {None, *args.settings}
+        checks = [check for check in checks if check.trigger in given]
     for check in checks:
-        if check.trigger and check.trigger not in given and not args.launch.open_args:
-            continue
         try:
             for problem in check.run(sizes):
                 yield Failure(check, problem)

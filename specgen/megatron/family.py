@@ -8,7 +8,8 @@
         \"\"\"What must hold, for the rule's documentation.\"\"\"
 
 A row's terms are `--flag` (given, and not zero), `--flag=a|b`, either after `no `, and the names
-in `_NAMED`. `fails` and `passes` are added to `BASE_EXAMPLE`; the tests run both.
+in `_NAMED`. A row that starts with a flag applies only where that flag is given.
+`fails` and `passes` are added to `BASE_EXAMPLE`; the tests run both.
 """
 
 from __future__ import annotations
@@ -104,19 +105,19 @@ class Family:
         return self._row(when, "excludes", barred, since, until)
 
     def _row(self, when: str, verb: str, then: str, since: int | None, until: int | None) -> Family:
-        conditions = when.split(" and ")
+        conditions, terms = when.split(" and "), then.split(" or ")
 
         def run(m: Sizes) -> Problems:
-            if all(_holds(m, term) for term in conditions):
-                terms = then.split(" or ")
-                hit = next((term for term in terms if _holds(m, term)), None)
-                if (hit is None) == (verb == "needs"):
-                    involved = [*conditions, *([hit] if hit else terms)]
-                    causes = [cause for term in involved for cause in _causes(m, term)]
-                    yield problem(_sentence(when, verb, hit or then), *causes)
+            for term in conditions:
+                if not _holds(m, term):
+                    return
+            hit = next((term for term in terms if _holds(m, term)), None)
+            if (hit is None) == (verb == "needs"):
+                involved = [*conditions, *([hit] if hit else terms)]
+                causes = [cause for term in involved for cause in _causes(m, term)]
+                yield problem(_sentence(when, verb, hit or then), *causes)
 
-        first = conditions[0]
-        trigger = first if first.startswith("--") and "=" not in first else None
+        trigger = conditions[0].partition("=")[0] if when.startswith("--") else None
         self.checks.append(Check(self, run, f"{when}\0{verb}\0{then}", since, until, trigger))
         return self
 

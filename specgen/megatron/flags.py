@@ -74,6 +74,7 @@ def releases_with(spelling: str) -> list[int]:
     return [release for release in known_releases() if find_flag(spelling, release)]
 
 
+@cache
 def spellings(release: int) -> list[str]:
     return [name for name in (*_table()["flags"], *_aliases()) if find_flag(name, release)]
 

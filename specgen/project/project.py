@@ -32,7 +32,7 @@ class Project(NamedTuple):
         return read_yaml(self.root / path, path)
 
     def exists(self, path: str) -> bool:
-        return os.path.isfile(os.path.join(self.root, path))
+        return os.path.isfile(path if path.startswith("/") else f"{self.root}/{path}")
 
     def no_recipes(self) -> SpecgenError:
         if self.found:

@@ -202,7 +202,13 @@ class Checker:
                 config = self.suite.read_config(beside)
             except SpecgenError:
                 config = None
-        last = config.last_step(config.arguments(), driver=self.settings.driver) if config else None
+        last = (
+            config.last_step(
+                config.arguments(driver=self.settings.driver), driver=self.settings.driver
+            )
+            if config
+            else None
+        )
         (self.dormant if belongs else self.findings).extend(self._read_golden(path, config, last))
 
 

@@ -16,6 +16,7 @@ from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
 from specgen.suite import Suite
 from specgen.validate import policy
+from specgen.validate.background import in_background
 from specgen.validate.baseline import without_baseline
 from specgen.validate.checker import Checker, guarded
 from specgen.validate.file_rules import duplicate_keys
@@ -52,19 +53,33 @@ def validate_project(project: Project, options: Options, scripts: Sequence[str] 
     suite = checker.suite
     if not (suite.has_recipes or scripts or project.settings.root.get("scripts")):
         raise project.no_recipes()
-    for path in (*suite.recipes, *suite.broken):
-        checker.check_recipe(path)
-    checker.check_jobs(suite.jobs)
-    checker.check_duplicates({job.id for job in suite.jobs})
-    used = _jobs_by_file(suite)
-    for path in all_configs(suite):
-        if path not in used:
-            checker.check_lone_config(path, options.caller.world)
-    for path in all_goldens(suite):
-        if path not in checker.files:
-            checker.check_lone_golden(path)
+    used, goldens = _jobs_by_file(suite), all_goldens(suite)
+    # In Megatron-LM, the goldens that no job reads are half of all the work.
+    unused = [path for path in goldens if path not in used]
+    lone = partial(_check_lone_goldens, Checker(suite, release.release), unused)
+    with in_background(lone, worth_it=len(unused) > 50) as lone_goldens:
+        for path in (*suite.recipes, *suite.broken):
+            checker.check_recipe(path)
+        checker.check_jobs(suite.jobs)
+        checker.check_duplicates({job.id for job in suite.jobs})
+        for path in all_configs(suite):
+            if path not in used:
+                checker.check_lone_config(path, options.caller.world)
+        findings, dormant = lone_goldens()
+    checker.findings += findings
+    checker.dormant += dormant
+    checker.files.update(unused)
+    _check_lone_goldens(checker, [path for path in goldens if path not in checker.files])
     _check_scripts(checker, sorted({*project_scripts(project), *scripts}), options)
     return _report(checker, release, options, whole=True)
+
+
+def _check_lone_goldens(
+    checker: Checker, paths: Sequence[str]
+) -> tuple[list[Finding], list[Finding]]:
+    for path in paths:
+        checker.check_lone_golden(path)
+    return checker.findings, checker.dormant
 
 
 def validate_paths(

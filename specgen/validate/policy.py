@@ -48,6 +48,16 @@ def _merge(group: list[Diagnostic]) -> Diagnostic:
     ]
     if len(variants) > _MOST_VARIANTS:
         notes.append(Note(f"and {len(variants) - _MOST_VARIANTS:,} more variants"))
+    # The same words can come from several recipes, and each is a place to look.
+    files = {note.span.path for note in first.related if note.span} | {first.span.path}
+    elsewhere = {
+        note.span.path: note
+        for each in group
+        if each.message == first.message
+        for note in each.related
+        if note.span and note.span.path not in files
+    }
+    notes[:0] = list(elsewhere.values())[:_MOST_VARIANTS]
     jobs = tuple(dict.fromkeys(job for each in group for job in each.jobs))
     return first._replace(related=(*first.related, *notes), jobs=jobs)
 

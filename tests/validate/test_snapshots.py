@@ -15,7 +15,8 @@ ERRORS = {
     ("seed", "0.11"): {"bad-golden": 18},
     ("2024", "0.10"): {"bad-golden": 1},
 }
-CASE = "tests/functional_tests/test_cases/moe/gpt3_mcore_te_tp2_pp1_te_8experts2parallel_ddp_average_in_collective"
+CASE = "tests/functional_tests/test_cases/moe/"
+CASE += "gpt3_mcore_te_tp2_pp1_te_8experts2parallel_ddp_average_in_collective"
 
 
 def errors(result):

@@ -41,7 +41,9 @@ def unknown_flag_hint(name: str, release: int) -> str | None:
         return f"it exists in {release_range(others[0], others[-1])}"
     known = spellings(release)
     longer = [flag for flag in known if flag.startswith(name + "-")]
-    meant = longer[0] if len(longer) == 1 else nearest(name, known, 0.87)
+    # A slip spoils one end of a name at most, and this spares comparing with every flag.
+    alike = (flag for flag in known if flag[:5] == name[:5] or flag[-4:] == name[-4:])
+    meant = longer[0] if len(longer) == 1 else nearest(name, alike, 0.87)
     return f"did you mean {meant}?" if meant else "that is fine if the entry script adds it"
 
 
