@@ -6,7 +6,6 @@ BIN := .venv/bin
 demo: install ## List the example suite's merge-request jobs, check it, and run the ones that need no GPU
 	$(BIN)/specgen expand --scope mr
 	$(BIN)/specgen validate
-	rm -rf results
 	$(BIN)/specgen run --model tiny --out results
 
 install: .venv/.installed
