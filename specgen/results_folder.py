@@ -20,6 +20,8 @@ from specgen.writing import write_file
 VERSION = 1
 RUN_FILE, JUNIT_FILE, REPORT_FILE = "run.json", "junit.xml", "report.html"
 SCRIPT_FILE, LOG_FILE, STATUS_FILE, OUTPUT_FOLDER = "job.sh", "job.log", "status.json", "output"
+RUNNING_FILE = "running.json"
+"""In a job's folder from just before it starts until it ends: how to find it again."""
 
 Status = Literal["passed", "failed", "timeout", "skipped", "cancelled"]
 Stage = Literal["job", "comparison"]
@@ -44,6 +46,11 @@ class JobStatus(NamedTuple):
     """With "comparison", the job itself ran to its end, and its results can become a golden."""
     fingerprint: str = ""
     """Of the script and config that ran, so that a resumed run keeps no stale result."""
+    arguments: str = ""
+    """A checksum of the model's arguments, which alone outlasts an edit of METRICS."""
+    source: str = ""
+    """A checksum of the tracked files. Empty outside a git repository."""
+    lightweight: bool = False
 
     @property
     def flaky(self) -> bool:
@@ -79,6 +86,9 @@ _ACCEPTS: dict[str, Callable[[Any], bool]] = {
     "exit_code": lambda value: type(value) is int,
     "failed_stage": lambda value: value in get_args(Stage),
     "fingerprint": lambda value: isinstance(value, str),
+    "arguments": lambda value: isinstance(value, str),
+    "source": lambda value: isinstance(value, str),
+    "lightweight": lambda value: isinstance(value, bool),
 }
 
 
@@ -100,6 +110,12 @@ def read_record(path: Path) -> dict[str, Any] | None:
         message = f"the file has version {record['version']}, and this specgen reads {VERSION}"
         raise SpecgenError(message, Span(shown), hint="upgrade specgen")
     return record
+
+
+def selected_ids(run: Mapping[str, Any] | None) -> set[str]:
+    """The jobs that the run in a RUN_FILE was about."""
+    listed = run.get("selected") if run else None
+    return set(map(str, listed)) if isinstance(listed, list) else set()
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:

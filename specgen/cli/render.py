@@ -11,6 +11,7 @@ import click
 
 from specgen.cli.options import Choice, open_suite, say, selected_jobs, selection_options
 from specgen.render.folder import stale_files, write_scripts
+from specgen.render.notes import script_notes
 from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer, ScriptOptions
 from specgen.wording import plural, printable
@@ -43,7 +44,7 @@ def script_options(function: Callable[..., int]) -> Callable[..., int]:
         "--repeat",
         type=click.IntRange(1),
         metavar="N",
-        help="The value of {n_repeat}.  [default: 1]",
+        help="The value of {n_repeat}, for scripts that use it.  [default: 1]",
     )(decorated)
 
 
@@ -99,6 +100,8 @@ def command(
             if prune
             else f"kept {count} of other jobs; --prune deletes them"
         )
+    for note in script_notes(suite, jobs):
+        say(note)
     if suite.project.settings.container_only:
         guard = (
             "will start anywhere"

@@ -23,6 +23,7 @@ from specgen.diagnostics import SpecgenError
 from specgen.golden.jobs import explain
 from specgen.jobs.job import Job
 from specgen.jobs.shell import quote
+from specgen.render.notes import script_notes
 from specgen.render.script import ScriptOptions
 from specgen.results_folder import REPORT_FILE, JobStatus
 from specgen.run.engine import Engine, Policy
@@ -122,6 +123,8 @@ def _run(
         return 1
     slurm, progress = options.executor == "slurm", Progress(follow=options.follow)
     tasks = make_tasks(suite, picks, options.out, script, slurm=slurm)
+    for note in script_notes(suite, [task.job for task in tasks]):
+        say(note)
     executor = make_executor(suite, tasks, options.executor, options.gpus, progress.tell)
     ledger = Ledger(options.out, tasks, executor.name, source_state(suite))
     if options.dry_run:

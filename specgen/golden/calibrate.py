@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from specgen.diagnostics import Span, SpecgenError
 from specgen.golden.compare import checks_for
 from specgen.golden.curves import after_warmup, recorded, reduce_values, window_steps
-from specgen.golden.jobs import explain, job_output, not_compared
+from specgen.golden.jobs import explain, job_output
 from specgen.golden.locate import ResultsFolder
+from specgen.golden.needs import not_compared
 from specgen.golden.results import read_run
 from specgen.golden.shift import readings
 from specgen.golden.soundness import golden_fault
@@ -154,7 +155,7 @@ def calibrate_jobs(
         try:
             found = [] if not_compared(suite, job) else [each.find(job) for each in results]
             present = [each for each in found if each]
-            whole = [each for each in present if not each.status or each.status.completed]
+            whole = [each for each in present if not each.fault]
             if len(whole) > 1:
                 runs = [job_output(suite, job, each.output).read() for each in whole]
                 settings, config = suite.project.settings, suite.config(job)
@@ -162,7 +163,8 @@ def calibrate_jobs(
                     runs, checks_for(settings, config, runs[0], metrics=metrics)
                 )
             elif present:
-                left_out[job.id] = "it has fewer than two complete runs"
+                faults = [each.fault for each in present if each.fault]
+                left_out[job.id] = "; ".join(["it has fewer than two complete runs", *faults[:1]])
         except SpecgenError as error:
             left_out[job.id] = explain(error)
     return by_job, left_out

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from specgen.golden.curves import compare_curves, compare_resumed
+from specgen.golden.curves import compare_curves, compare_resumed, retrained
 from specgen.golden.inference import compare_inference
 from specgen.golden.perf import compare_perf
 from specgen.golden.tolerance import PERF_METRICS, RL, project_entries, tolerance_for
@@ -70,6 +70,8 @@ def compare(
             return Comparison("fail", f"cannot compare: {holds}, not {DESCRIPTIONS[kind]}")
     results = _COMPARERS[kind](golden, run, checks)
     if resumed:
+        if retrained(run, resumed, checks):
+            notes += ("the resumed run starts at the first step, so it may have loaded nothing",)
         # Where the first run died, comparing the second with it would only say so again.
         dead = {result.name for result in results if result.kind in ("incomplete", "nan")}
         results += [r for r in compare_resumed(run, resumed, checks) if r.name not in dead]

@@ -52,6 +52,16 @@ def compare_resumed(first: Values, second: Values, checks: Checks) -> list[Metri
     return results
 
 
+def retrained(first: Values, second: Values, checks: Checks) -> bool:
+    """A trainer that finds no checkpoint starts anew, and then matches the first run."""
+    starts = [
+        [min(finite(run.series(name)), default=None) for run in (first, second)]
+        for name in checks.tolerances
+        if name in first.metrics and name in second.metrics and not second.positional(name)
+    ]
+    return bool(starts) and all(one is not None and one == other for one, other in starts)
+
+
 def recorded(run: Values, metric: str) -> Series:
     """A run's curve as a golden would store it."""
     series = run.series(metric)

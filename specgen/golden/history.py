@@ -10,6 +10,7 @@ from specgen.diagnostics import SpecgenError
 from specgen.golden.compare import checks_for, kind_of
 from specgen.golden.jobs import job_checks
 from specgen.golden.lint import check_golden
+from specgen.golden.needs import reads_golden
 from specgen.golden.shift import Shift, shifts
 from specgen.golden.values import Values, parse_golden, read_golden
 from specgen.inventory import is_golden
@@ -75,7 +76,7 @@ def _change(suite: Suite, path: str, blob: bytes | None, jobs: list[Job]) -> Cha
         config = None
     ids = [job.id for job in jobs]
     if not project.exists(path):
-        needed = config and not config.not_compared
+        needed = job and config and reads_golden(suite, job)
         return Change(path, "removed", [], ids, ["a job still reads it"] if needed else [])
     last_step = suite.last_step(job) if job and config else None
     warnings += [

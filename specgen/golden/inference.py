@@ -144,7 +144,11 @@ def _sequence(
     noun = {"generated_text": "character", "generated_tokens": "token"}.get(name, "row")
     if name == "routing_indices":
         try:
-            expected, actual = _sorted_rows(expected), _sorted_rows(sampled_routing(golden, run))
+            # Up to Megatron Core 0.17 a golden holds the routing of every token.
+            rows = (
+                actual if strict and SAMPLED_TOKENS not in golden else sampled_routing(golden, run)
+            )
+            expected, actual = _sorted_rows(expected), _sorted_rows(rows)
         except IndexError:
             return failure(name, "incomplete", f"request {key} routes too few tokens")
         except (KeyError, TypeError, RecursionError):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from specgen.diagnostics import SpecgenError
 from specgen.golden.compare import checks_for, compare
 from specgen.golden.locate import Output, ResultsFolder
+from specgen.golden.needs import not_compared, reads_golden
 from specgen.golden.values import NoResults, Values, read_golden
 from specgen.golden.verdict import Checks, Comparison, conclude, failure
 from specgen.jobs.job import Job
@@ -37,12 +38,12 @@ class JobReport(NamedTuple):
         return self.status not in ("passed", "skipped")
 
 
-def not_compared(suite: Suite, job: Job) -> str | None:
-    """Why the job is compared with no golden. None if it is compared."""
-    config = suite.config(job)
-    if suite.wiring(job).golden is None:
-        return "it has no golden" if config else "it has no model config"
-    return config.not_compared if config else None
+def golden_read(suite: Suite, job: Job) -> str | None:
+    """The path that a report names."""
+    try:
+        return suite.wiring(job).golden if reads_golden(suite, job) else None
+    except SpecgenError:
+        return None
 
 
 def job_checks(suite: Suite, job: Job, golden: Values | None, policy: str = "strict") -> Checks:
@@ -78,6 +79,8 @@ def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") ->
             run = results.read()
         except NoResults as error:
             return Comparison("fail", f"no results: {explain(error)}")
+        if not reads_golden(suite, job):
+            return _compare_runs(run, results, job_checks(suite, job, None, policy))
         if not suite.project.exists(path):
             reason = f"the golden {path} does not exist; `specgen golden update` records it"
             return Comparison("fail", f"cannot compare: {reason}")
@@ -85,6 +88,19 @@ def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") ->
         return compare_output(golden, run, results, job_checks(suite, job, golden, policy))
     except SpecgenError as error:
         return Comparison("fail", f"cannot compare: {explain(error)}")
+
+
+def _compare_runs(first: Values, output: Output, checks: Checks) -> Comparison:
+    """The resume tests that have no golden check only the loss."""
+    loss = {name: each for name, each in checks.tolerances.items() if name == "lm loss"}
+    checks = checks._replace(tolerances=loss or checks.tolerances)
+    both = compare_output(first, first, output, checks)
+    told = [
+        each._replace(reason=each.reason.replace("the golden", "the first run"))
+        for each in both.metrics
+        if each.resumed or each.blocks
+    ]
+    return conclude(told, both.notes) if told else both
 
 
 def compare_output(golden: Values, run: Values, output: Output, checks: Checks) -> Comparison:
@@ -114,7 +130,7 @@ def compare_selection(
             report._replace(
                 seconds=status.seconds if status else None,
                 allow_failure=job.allow_failure,
-                golden=None if outcome == "skipped" else suite.wiring(job).golden,
+                golden=golden_read(suite, job),
             )
         )
     return reports
@@ -123,23 +139,16 @@ def compare_selection(
 def _compare_found(
     suite: Suite, job: Job, results: ResultsFolder, policy: str
 ) -> tuple[Comparison, JobStatus | None]:
-    found = None if not_compared(suite, job) else results.find(job)
-    if found is None:
-        if not_compared(suite, job):
-            return compare_job(suite, job, results.path, policy), None
+    if not_compared(suite, job):
+        return compare_job(suite, job, results.path, policy), None
+    if (found := results.find(job)) is None:
         return Comparison("fail", f"no results: {results.path} has none for this job"), None
+    if found.void:
+        return Comparison("fail", found.void), None
     comparison = compare_job(suite, job, found.output, policy)
-    if found.status and not found.status.completed:
-        reason = ending(found.status)
+    if reason := found.fault:
         if comparison.verdict == "fail" and comparison.metrics:
             reason += f"; {comparison.reason}"
         comparison = comparison._replace(verdict="fail", reason=reason)
-    return comparison, found.status
-
-
-def ending(status: JobStatus) -> str:
-    """How a job that did not complete ended."""
-    words = {"timeout": "timed out", "skipped": "was skipped", "cancelled": "was cancelled"}
-    return f"the job {words.get(status.status, 'failed')}" + f" ({status.reason})" * bool(
-        status.reason
-    )
+    notes = (*comparison.notes, *filter(None, [found.note]))
+    return comparison._replace(notes=notes), found.status

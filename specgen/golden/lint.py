@@ -9,7 +9,7 @@ from pathlib import Path
 from specgen.diagnostics import Diagnostic, Note, Span, SpecgenError
 from specgen.golden.compare import DESCRIPTIONS, checks_for, kind_of
 from specgen.golden.curves import after_warmup, stored_name, window_steps
-from specgen.golden.inference import compare_inference
+from specgen.golden.inference import SAMPLED_TOKENS, compare_inference
 from specgen.golden.perf import compare_perf
 from specgen.golden.soundness import golden_fault, stops_short
 from specgen.golden.tolerance import (
@@ -117,8 +117,13 @@ def _faults(
         yield "", f"the golden holds {DESCRIPTIONS[golden.kind]}, not {DESCRIPTIONS[kind]}"
     elif kind == "curves":
         yield from _curve_faults(project, golden, config, checks, last_step, driver)
-    elif kind == "inference" and config and driver and _is_bare_request(golden):
-        yield "", "the golden is one bare request, and Megatron-LM's comparer needs request ids"
+    elif (
+        kind == "inference"
+        and config
+        and driver
+        and (fault := _form_fault(project, golden, checks))
+    ):
+        yield "", fault
     else:
         # What is no metric at all is the config's mistake, which `unchecked-metric` reports.
         known = {n: t for n, t in checks.tolerances.items() if not _is_misspelt(n, golden, checks)}
@@ -129,8 +134,17 @@ def _faults(
                 yield metric, result.reason.replace("cannot compare: ", "")
 
 
-def _is_bare_request(golden: Values) -> bool:
-    return any(field in golden.data for field in REQUEST_FIELDS)
+def _form_fault(project: Project, golden: Values, checks: Checks) -> str | None:
+    """An older form of inference golden, which the checkout's comparer no longer reads."""
+    source = _comparer_source(project.root, _THRESHOLD_FILES["inference"])
+    bare = any(field in golden.data for field in REQUEST_FIELDS)
+    if bare and (source is None or "request_id" in source):
+        return "the golden is one bare request, and Megatron-LM's comparer needs request ids"
+    if "routing_indices" in checks.tolerances and (source is None or SAMPLED_TOKENS in source):
+        for key, request in golden.requests.items():
+            if "routing_indices" in request and SAMPLED_TOKENS not in request:
+                return f"request {key} lacks `{SAMPLED_TOKENS}`, which Megatron-LM's comparer needs"
+    return None
 
 
 def _is_misspelt(name: str, golden: Values, checks: Checks) -> bool:

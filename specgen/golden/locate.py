@@ -7,14 +7,15 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from specgen.diagnostics import Span, SpecgenError
 from specgen.golden import events
+from specgen.golden.provenance import Found, examine
 from specgen.golden.results import event_files, read_run, walk
 from specgen.golden.values import NoResults, Values
 from specgen.jobs.job import Job
-from specgen.results_folder import LOG_FILE, OUTPUT_FOLDER, JobStatus, read_status
+from specgen.results_folder import LOG_FILE, OUTPUT_FOLDER, RUN_FILE, read_record
 from specgen.suite import Suite
 from specgen.wording import listing
 
@@ -49,6 +50,12 @@ class Output(NamedTuple):
     def _places(self, run: int) -> Iterator[str]:
         if self.stated:
             stated = re.sub(r"^\$\{?OUTPUT_PATH\}?/*", "", self.stated)
+            # Only the job's own folder is emptied before it starts, so any other may be stale.
+            place = os.path.normpath(stated)
+            if place.split("/")[0] in ("", "..") and place != f"../{LOG_FILE}":
+                hint = "have the job write, or copy, its results there"
+                message = f"the recipe's `results`, {self.stated}, is not under $OUTPUT_PATH"
+                raise SpecgenError(message, hint=hint)
             if self.resumes:
                 yield from (os.path.join(f"run_{run}", stated), os.path.join(stated, f"run_{run}"))
             else:
@@ -80,14 +87,15 @@ class Output(NamedTuple):
         for where in named:
             if where.name == f"run_{run}":
                 return read_run(where, self._show(where.relative_to(self.folder)))
-        # Older drivers put both runs in one folder, an event file each.
+        # Older drivers put both runs of every repeat in one folder, an event file each.
         paths, shown = ([], "") if named else event_files(self.folder, self.shown)
         files = events.read_event_files(paths, shown) if paths else []
-        if len(files) == 2:
-            return events.merge([files[run - 1]], shown)
+        if files and len(files) % 2 == 0:
+            return events.merge([files[-2:][run - 1]], shown)
         if run == 1 and not named:
             return self._single()
-        raise NoResults(f"the folder has no run_{run}", Span(self.shown))
+        hint = "a resume test leaves its first run in run_1/ and the resumed one in run_2/"
+        raise NoResults(f"the folder has no run_{run}", Span(self.shown), hint=hint)
 
 
 def stored_names(golden_name: str, run: int = 1) -> list[str]:
@@ -97,11 +105,6 @@ def stored_names(golden_name: str, run: int = 1) -> list[str]:
     if run == 2:
         return [golden_name.removesuffix(".json") + "_2nd.json"]
     return [golden_name, golden_name.replace("golden_values", "generations")]
-
-
-class Found(NamedTuple):
-    output: Path
-    status: JobStatus | None
 
 
 class ResultsFolder:
@@ -117,7 +120,7 @@ class ResultsFolder:
 
     def find(self, job: Job) -> Found | None:
         if (self.path / job.id).is_dir():
-            return Found(self.path / job.id / OUTPUT_FOLDER, read_status(self.path / job.id))
+            return examine(self.suite, job, self.path / job.id, self._last_run)
         case = _hyphenated(job.test_case or job.name)
         cluster = _hyphenated(f"{case}-{job.environment}-{job.platform}")
         golden = self.suite.wiring(job).golden or ""
@@ -125,7 +128,7 @@ class ResultsFolder:
             for folder in self._artifacts.get(key, ()):
                 if any((folder / n).is_file() for n in stored_names(os.path.basename(golden))):
                     self._refuse_namesakes(job, golden, folder, by_case=key == case)
-                    return Found(folder, None)
+                    return Found(folder)
         return None
 
     def _refuse_namesakes(self, job: Job, golden: str, folder: Path, *, by_case: bool) -> None:
@@ -142,6 +145,10 @@ class ResultsFolder:
             message = f"these results could also be those of {listing(rivals, 3)}"
             hint = "select one with --model or --platform"
             raise SpecgenError(message, Span(str(folder)), hint=hint)
+
+    @cached_property
+    def _last_run(self) -> dict[str, Any] | None:
+        return read_record(self.path / RUN_FILE)
 
     @cached_property
     def _artifacts(self) -> dict[str, list[Path]]:

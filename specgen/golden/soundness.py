@@ -6,7 +6,7 @@ import math
 from itertools import filterfalse
 
 from specgen.golden.tolerance import Tolerance
-from specgen.golden.values import Series, Word, finite, stride
+from specgen.golden.values import Series, Word, finite
 from specgen.golden.verdict import MetricResult, Point, failure, figure
 from specgen.wording import plural
 
@@ -34,9 +34,9 @@ def golden_fault(series: Series, tolerance: Tolerance | None) -> str | None:
 
 def _logged_at_an_interval(series: Series, numbers: Series) -> bool:
     """With --log-interval 2, Megatron times every other step, and the rest were stored as nan."""
-    interval = stride(numbers)
-    due = {step for step in series if step % interval == 0}
-    return interval > 1 and len(due) > 2 and due <= numbers.keys()
+    interval = math.gcd(*(step for step in numbers if step > 1))
+    due = {step for step in series if interval and step % interval == 0}
+    return interval > 1 and len(due) > 1 and due <= numbers.keys()
 
 
 def _quoted_number(series: Series) -> str | None:

@@ -13,17 +13,12 @@ from specgen.diagnostics import SpecgenError
 from specgen.golden import recording
 from specgen.golden.compare import DESCRIPTIONS, compare, kind_of
 from specgen.golden.curves import aligned, stored_name
-from specgen.golden.jobs import (
-    compare_output,
-    ending,
-    explain,
-    job_checks,
-    job_output,
-    not_compared,
-)
+from specgen.golden.jobs import compare_output, explain, job_checks, job_output
 from specgen.golden.lint import reads_list_form
-from specgen.golden.locate import Found, ResultsFolder, stored_names
+from specgen.golden.locate import Output, ResultsFolder, stored_names
+from specgen.golden.needs import not_compared, reads_golden
 from specgen.golden.perf import platform_key
+from specgen.golden.provenance import Found
 from specgen.golden.shift import Shift, readings, shifts
 from specgen.golden.tolerance import RECORDED
 from specgen.golden.values import (
@@ -65,6 +60,8 @@ class Refresh(NamedTuple):
     without_results: list[Job]
     siblings: dict[str, list[str]]
     """The refreshed test cases' other goldens, by environment and platform."""
+    without_golden: dict[str, str]
+    """By job id, why the job reads none."""
 
     @property
     def files(self) -> dict[str, str]:
@@ -80,21 +77,26 @@ class Planner:
     def plan(self, jobs: Sequence[Job], folder: Path) -> Refresh:
         results = ResultsFolder(folder, self.suite, jobs)
         sharing: dict[tuple[str, str | None], list[Proposal]] = {}
-        without_results = []
+        without_results, without_golden = [], {}
         for job in jobs:
             path = self.suite.wiring(job).golden or ""
             try:
-                if not_compared(self.suite, job):
+                if not reads_golden(self.suite, job):
+                    why = not_compared(self.suite, job) or "it compares only its two runs"
+                    without_golden[job.id] = why
                     continue
-                if (found := results.find(job)) is None:
+                if (found := results.find(job)) is None or found.absent:
                     without_results.append(job)
                     continue
                 proposal = self._propose(job, path, found)
+                if found.note:
+                    reason = "; ".join(filter(None, (proposal.reason, found.note)))
+                    proposal = proposal._replace(reason=reason)
             except SpecgenError as error:
                 proposal = Proposal(path, job, "refused", explain(error))
             sharing.setdefault(_target(self.suite, job), []).append(proposal)
         proposals = [self._onto_pending(self._agreed(group)) for group in sharing.values()]
-        return Refresh(proposals, without_results, self._siblings(proposals))
+        return Refresh(proposals, without_results, self._siblings(proposals), without_golden)
 
     def _propose(self, job: Job, path: str, found: Found) -> Proposal:
         suite = self.suite
@@ -113,7 +115,9 @@ class Planner:
             return Proposal(path, job, "passing")
         data = self._record(job, run, old, checks)
         if not data:
-            raise Refusal(f"the run logged none of {listing(checks.tolerances)}")
+            logged = f"{listing(checks.tolerances)}, only {listing(run.metrics, 6)}"
+            hint = "list the ones to compare under METRICS in the model config"
+            raise Refusal(f"the run logged none of {logged}", hint=hint)
         new = from_json(data, path, dump_golden(data, old.text if old else ""))
         _require_fit(old, new, checks)
         moved = shifts(old, new, checks)
@@ -124,23 +128,19 @@ class Planner:
                 f"{listing(beyond)} moved beyond tolerance; pass --accept-shift if that is meant"
             )
             return Proposal(path, job, "refused", reason, moved)
-        if (
-            output.resumes
-            and (second := compare_output(new, run, output, checks)).verdict == "fail"
-        ):
-            why_new = f"the test will still fail: {second.reason}"
+        if output.resumes:
+            why_new = _resume_warning(new, run, output, checks, found) or why_new
         action: Action = "update" if suite.project.exists(path) else "create"
         return Proposal(path, job, action, why_new, moved, new)
 
     def _require_completed(self, path: str, found: Found) -> None:
-        status = found.status
-        if status is None or status.completed:
+        if not found.fault:
             return
         # Megatron-LM's driver compares by itself, so a mismatch looks like a failed job.
         stored = (found.output / name for name in stored_names(os.path.basename(path)))
         by_driver = self.suite.project.settings.driver and any(map(Path.is_file, stored))
-        if not (by_driver and status.status == "failed"):
-            raise Refusal(ending(status))
+        if found.void or not (by_driver and found.status and found.status.status == "failed"):
+            raise Refusal(found.fault)
 
     def _old(self, path: str) -> tuple[Values | None, str]:
         """The present golden, or else why one that exists is of no use."""
@@ -209,6 +209,19 @@ class Planner:
                 if path and suite.project.exists(path) and _target(suite, job) not in settled:
                     found.setdefault(f"{job.environment} on {job.platform}", {})[path] = None
         return {key: list(paths) for key, paths in sorted(found.items())}
+
+
+def _resume_warning(new: Values, run: Values, output: Output, checks: Checks, found: Found) -> str:
+    """A resumed run that died is refused. One that only differs leaves the first run sound."""
+    second = compare_output(new, run, output, checks)
+    if second.verdict != "fail":
+        return ""
+    # Megatron-LM's driver stores the second run only once the first has matched its golden.
+    if found.status is None and any(result.name == "resume" for result in second.metrics):
+        return "the resumed run is not among the results, so it was not checked"
+    if second.kind in ("incomplete", "nan"):
+        raise Refusal(second.reason)
+    return f"the test will still fail: {second.reason}"
 
 
 def _target(suite: Suite, job: Job) -> tuple[str, str | None]:

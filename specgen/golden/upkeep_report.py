@@ -45,6 +45,9 @@ def refresh_text(refresh: Refresh, paint: Paint) -> str:
     closing = f"{plural(len(refresh.proposals), 'golden')}" + f": {', '.join(parts)}" * bool(parts)
     if refresh.without_results:
         closing += f"; {plural(len(refresh.without_results), 'job')} without results"
+    if not refresh.proposals:
+        unread = list(refresh.without_golden.items())[:_SIBLINGS_SHOWN]
+        lines += [printable(f"{job} reads no golden, because {why}") for job, why in unread]
     return "\n".join([*lines, *[""] * bool(refresh.siblings), paint(closing, "bold")])
 
 

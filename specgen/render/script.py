@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specgen.diagnostics import Span, SpecgenError
+from specgen.golden.needs import always_lightweight
 from specgen.jobs.job import Job
 from specgen.jobs.shell import quote, quote_expanding
 from specgen.suite import Suite
@@ -59,6 +60,9 @@ class Renderer:
     def bash(self, job: Job) -> str:
         return self.render("job.sh.j2", self.variables(job))
 
+    def lightweight(self, job: Job) -> bool:
+        return self.options.lightweight or always_lightweight(self.suite, job)
+
     def variables(self, job: Job) -> dict[str, Any]:
         """What a template can use. docs/rendering.md lists the names."""
         suite, options = self.suite, self.options
@@ -86,7 +90,7 @@ class Renderer:
             "env": {name: setting.words[0] for name, setting in env.items()},
             "guard": settings.container_only and not options.allow_host,
             "output_root": options.output_root,
-            "lightweight": options.lightweight,
+            "lightweight": self.lightweight(job),
             "record_checkpoints": options.record_checkpoints,
         }
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from specgen.diagnostics import SpecgenError
-from specgen.results_folder import LOG_FILE, JobStatus
+from specgen.results_folder import LOG_FILE, RUNNING_FILE, JobStatus
 from specgen.run.ledger import Earlier, Ledger
 from specgen.run.process import deferred_signals
 from specgen.run.progress import Progress
-from specgen.run.tasks import RUNNING_FILE, Executor, Outcome, Task
+from specgen.run.tasks import Executor, Outcome, Task
 from specgen.run.verdicts import Judge
 
 _TICK_SECONDS = 0.02
@@ -175,6 +175,9 @@ class Engine:
             exit_code=outcome.exit_code,
             failed_stage="job" if outcome.status in ("failed", "timeout") else None,
             fingerprint=task.fingerprint,
+            arguments=task.arguments,
+            source=self._ledger.source,
+            lightweight=task.lightweight,
         )
 
     def _close(self, task: Task, status: JobStatus) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import posixpath
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,15 +19,17 @@ from specgen.results_folder import (
     JUNIT_FILE,
     REPORT_FILE,
     RUN_FILE,
+    RUNNING_FILE,
     SCRIPT_FILE,
     STATUS_FILE,
     JobStatus,
     read_record,
     read_status,
+    selected_ids,
     write_record,
     write_status,
 )
-from specgen.run.tasks import RUNNING_FILE, Task
+from specgen.run.tasks import Task
 from specgen.suite import Suite
 from specgen.writing import write_file
 
@@ -62,25 +65,21 @@ def locked(out: Path) -> Iterator[None]:
 
 def of_earlier_run(out: Path, picks: Sequence[Pick]) -> list[Pick]:
     """The picks that the run in `out` was about. The others have not failed."""
-    ids = _selected(read_record(out / RUN_FILE))
+    ids = selected_ids(read_record(out / RUN_FILE))
     known = [pick for pick in picks if pick.job.id in ids]
     if picks and not known:
         raise SpecgenError(f"--rerun-failed needs an earlier run of these jobs, and {out} has none")
     return known
 
 
-def _selected(run: dict[str, Any] | None) -> set[str]:
-    listed = run.get("selected") if run else None
-    return set(map(str, listed)) if isinstance(listed, list) else set()
-
-
 def source_state(suite: Suite) -> str:
     """Tells versions of the tracked files apart. Empty outside a git repository.
 
-    Model configs are left out, since each counts for its own jobs only.
+    Model configs are left out, since each counts for its own jobs only, and so are goldens.
     """
-    pattern = posixpath.basename(suite.project.settings.model_config)
-    root, others = suite.project.root, [".", f":(exclude,glob)**/{pattern}"]
+    root, settings = suite.project.root, suite.project.settings
+    patterns = ("**/" + posixpath.basename(settings.model_config), settings.golden)
+    others = [".", *(":(exclude,glob)" + re.sub(r"\{[^{}]*\}", "*", each) for each in patterns)]
     try:
         commit = git.run(root, "rev-parse", "HEAD")
         edits = git.run(root, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", *others)
@@ -91,7 +90,7 @@ def source_state(suite: Suite) -> str:
 
 class Ledger:
     def __init__(self, out: Path, tasks: Sequence[Task], executor: str, source: str) -> None:
-        self.out, self._tasks, self._executor, self._source = out, tasks, executor, source
+        self.out, self._tasks, self._executor, self.source = out, tasks, executor, source
         self._statuses: dict[str, JobStatus] = {}
 
     def earlier(self, mode: Mode) -> Earlier:
@@ -106,8 +105,8 @@ class Ledger:
     def _earlier(self, mode: Mode) -> Earlier:
         run = None if mode == "fresh" else read_record(self.out / RUN_FILE)
         unfinished = run is not None and run.get("finished") is False
-        same = run is not None and run.get("source") == self._source
-        ids = _selected(run)
+        same = run is not None and run.get("source") == self.source
+        ids = selected_ids(run)
         keeps = ("passed", "failed", "timeout") if unfinished and same else ()
         earlier = Earlier({}, {}, set(), None)
         for task in self._tasks:
@@ -129,7 +128,7 @@ class Ledger:
 
     def stamp(self, task: Task) -> dict[str, Any]:
         """What a started job notes of itself, for a later run to tell whether it still counts."""
-        return {"executor": self._executor, "source": self._source, "fingerprint": task.fingerprint}
+        return {"executor": self._executor, "source": self.source, "fingerprint": task.fingerprint}
 
     def begin(self, kept: Sequence[JobStatus]) -> None:
         """Nothing of an earlier run may pass for a result of this one, even if it is killed."""
@@ -182,7 +181,7 @@ class Ledger:
         return {
             "executor": self._executor,
             "finished": finished,
-            "source": self._source,
+            "source": self.source,
             "selected": [task.job.id for task in self._tasks],
             "jobs": [status.record() for status in self.statuses],
         }

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from specgen.plan.packing import pack
 from specgen.plan.runners import Runner
 from specgen.render.launcher import OWN_FOLDER, start_command
-from specgen.results_folder import SCRIPT_FILE, write_record
+from specgen.results_folder import RUNNING_FILE, SCRIPT_FILE, write_record
 from specgen.run.machine import Gpus, free_port
 from specgen.run.process import Ending, Process, end_marked, new_mark
-from specgen.run.tasks import NOT_RUN, RUNNING_FILE, Outcome, Task, exit_outcome, timeout_outcome
+from specgen.run.tasks import NOT_RUN, Outcome, Task, exit_outcome, timeout_outcome
 from specgen.wording import plural
 from specgen.writing import write_file
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from specgen.diagnostics import SpecgenError
-from specgen.results_folder import write_record
+from specgen.results_folder import RUNNING_FILE, write_record
 from specgen.run import slurm_client
 from specgen.run.slurm_client import QueueEntry, Refused, Unreachable
 from specgen.run.slurm_states import ENDED, from_files, from_state, never_starts, not_started
-from specgen.run.tasks import RUNNING_FILE, Outcome, Task
+from specgen.run.tasks import Outcome, Task
 from specgen.wording import duration, plural
 from specgen.writing import write_file
 

@@ -9,18 +9,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+from specgen.golden.provenance import REWRITTEN, arguments_checksum
 from specgen.jobs.job import Job
 from specgen.plan.picking import Pick
 from specgen.render.launcher import OWN_FOLDER, launcher_words
 from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer
 from specgen.results_folder import LOG_FILE, OUTPUT_FOLDER, Status
+from specgen.results_folder import RUNNING_FILE as RUNNING_FILE
 from specgen.suite import Suite
 from specgen.wording import duration
 
 NOT_RUN = "the launcher ended without running the job"
-RUNNING_FILE = "running.json"
-"""In a job's folder from just before it starts until it ends: how to find it again."""
 
 
 class Task(NamedTuple):
@@ -33,6 +33,9 @@ class Task(NamedTuple):
     ranks: int
     env: Mapping[str, str]
     fingerprint: str
+    arguments: str
+    """Their checksum."""
+    lightweight: bool
 
     @property
     def job(self) -> Job:
@@ -106,7 +109,8 @@ class Executor(Protocol):
 
 
 def make_task(renderer: Renderer, pick: Pick, out: Path, *, slurm: bool, on_host: bool) -> Task:
-    suite, options, job = renderer.suite, renderer.options, pick.job
+    suite, job = renderer.suite, pick.job
+    lightweight = renderer.lightweight(job)
     folder = out.absolute() / job.id
     script = renderer.bash(job)
     batch_script = sbatch_script(renderer, job) if slurm else None
@@ -114,22 +118,22 @@ def make_task(renderer: Renderer, pick: Pick, out: Path, *, slurm: bool, on_host
     env = {
         "OUTPUT_PATH": str(folder / OUTPUT_FOLDER),
         # An inherited value would shorten the job without specgen knowing.
-        "ENABLE_LIGHTWEIGHT_MODE": str(options.lightweight).lower(),
+        "ENABLE_LIGHTWEIGHT_MODE": str(lightweight).lower(),
     }
     if on_host:
         env |= {"HOME": str(folder / "home"), "SPECGEN_ALLOW_HOST": "1"}
     inputs = json.dumps([batch_script or script, launcher, _config_data(suite, job)])
     fingerprint = hashlib.sha256(inputs.encode()).hexdigest()[:16]
     ranks = suite.wiring(job).ranks or 1
-    return Task(pick, folder, script, batch_script, launcher, ranks, env, fingerprint)
+    checksums = fingerprint, arguments_checksum(suite, job)
+    return Task(pick, folder, script, batch_script, launcher, ranks, env, *checksums, lightweight)
 
 
 def _config_data(suite: Suite, job: Job) -> Any:
     config = suite.config(job)
     data = config.root.data if config else {}
     if suite.project.settings.driver and isinstance(data.get("MODEL_ARGS"), dict):
-        # Megatron-LM's driver rewrites this one in the file as it starts.
-        data["MODEL_ARGS"].pop("--exit-interval", None)
+        data["MODEL_ARGS"].pop(REWRITTEN, None)
     return data
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from specgen.golden.jobs import JobReport, compare_job, not_compared
+from specgen.golden.jobs import JobReport, compare_job, golden_read
 from specgen.golden.locate import stored_names
 from specgen.golden.verdict import SHIFTS, Comparison
 from specgen.results_folder import JobStatus
@@ -42,13 +42,16 @@ class Judge:
         return status if now.status == status.status else now
 
     def lacks_golden(self, task: Task) -> bool:
-        if self._lightweight or not_compared(self._suite, task.job):
-            return False
-        return not self._suite.project.exists(self._suite.wiring(task.job).golden or "")
+        golden = None if self._lightweight else golden_read(self._suite, task.job)
+        return golden is not None and not self._suite.project.exists(golden)
 
     def needs_refresh(self, task: Task) -> bool:
         comparison = self._comparisons.get(task.job.id)
-        return comparison is not None and self._only_differs(task, comparison)
+        if comparison is None or not self._only_differs(task, comparison):
+            return False
+        # No golden mends a resumed run that leaves the first.
+        failed = [metric for metric in comparison.metrics if metric.blocks]
+        return not failed or not all(metric.resumed for metric in failed)
 
     def _only_differs(self, task: Task, comparison: Comparison) -> bool:
         return comparison.kind in SHIFTS or (
@@ -67,7 +70,7 @@ class Judge:
             status.seconds,
             status.log,
             status.allow_failure,
-            self._suite.wiring(task.job).golden if compared else None,
+            golden_read(self._suite, task.job) if compared else None,
         )
 
     def _compare(self, task: Task) -> Comparison:
@@ -87,4 +90,4 @@ def _reason(comparison: Comparison) -> str:
     """With the first step at fault, so that one line of JSON or JUnit is enough to act on."""
     failed = (m for m in comparison.metrics if m.blocks and comparison.reason.startswith(m.label))
     details = next((metric.details() for metric in failed), [])
-    return "; ".join([comparison.reason, *details[:1]])
+    return "; ".join([comparison.reason, *details[:1], *comparison.notes])

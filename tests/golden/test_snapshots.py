@@ -81,7 +81,7 @@ def test_every_golden_passes_itself_and_fails_when_moved(snapshot, name, expecte
 
 
 @pytest.mark.parametrize(
-    ("name", "unchanged", "refused"), [("2024", 169, 0), ("seed", 281, 0), ("main", 375, 2)]
+    ("name", "unchanged", "refused"), [("2024", 157, 0), ("seed", 281, 0), ("main", 375, 2)]
 )
 def test_an_update_from_the_goldens_themselves_writes_nothing(
     snapshot, tmp_path, name, unchanged, refused

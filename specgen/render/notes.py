@@ -1,0 +1,35 @@
+"""What a job's script does not do, though an option or its config may suggest it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from specgen.jobs.job import Job
+from specgen.suite import Suite
+from specgen.wording import listing
+
+
+def script_notes(suite: Suite, jobs: Sequence[Job]) -> Iterator[str]:
+    if once := [job.id for job in jobs if _ignores_repeat(suite, job)]:
+        yield (
+            f"note: --repeat has no effect on {listing(once, 3)}: it only sets {{n_repeat}}, "
+            "for a `script` to loop over"
+        )
+    if single := [job.id for job in jobs if _resumes_in_one_launch(suite, job)]:
+        yield (
+            "note: specgen starts an `entrypoint` once and resumes nothing, so "
+            f"{listing(single, 3)} must write run_1/ and run_2/ under $OUTPUT_PATH unaided; "
+            "a `script` can start it twice"
+        )
+
+
+def _ignores_repeat(suite: Suite, job: Job) -> bool:
+    # A project's own template may do the looping.
+    if job.spec.get("n_repeat") == 1 or suite.project.settings.root.text("templates"):
+        return False
+    return "{n_repeat" not in suite.recipes[job.recipe].document.text
+
+
+def _resumes_in_one_launch(suite: Suite, job: Job) -> bool:
+    config = None if job.template("script") else suite.config(job)
+    return bool(config and config.resumes)
