@@ -192,7 +192,8 @@ class Shell(Flow):
         if _SETUP_FILE.search(chars(name)):
             return True
         if (path := self.locate(name)) is None:
-            shown = chars(name).replace(HOLE, "...")[-80:]
+            written = chars(name).replace(HOLE, "...")
+            shown = (self.files.shown(written) if written.startswith("/") else written)[-80:]
             return self._skip(f"line {span.line} sources {shown}, which was not found", span)
         saved = {"BASH_SOURCE": self.scope.variables.get("BASH_SOURCE")}
         self.scope.assign("BASH_SOURCE", known(path, span))

@@ -171,6 +171,12 @@ def _read(expander: Expander, words: list[Text], stdin: Text | None, span: Span)
     names = [word for word in written if word.isidentifier()] or ["REPLY"]
     options = "".join(word[1:] for word in written if word.startswith("-"))
     separators = chars(scope.scalar("IFS") or known(" \t\n", span))
+    if stdin and written[-2:] == ["", names[0]] and options == "rd" and not separators.strip():
+        # With -d '' the variable takes all of the input, and `read` fails at its end.
+        source = Source(stdin)
+        start = len(source.chars) - len(source.chars.lstrip(separators))
+        scope.assign(names[0], source.cut(start, len(source.chars.rstrip(separators))))
+        return False
     if stdin is None or why_unknown(stdin) or options.strip("ra") or not separators:
         return _unknown_input(expander, words, stdin, span)
     source = Source(stdin)

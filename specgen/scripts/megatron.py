@@ -14,6 +14,7 @@ from specgen.scripts.starts import Start, is_pretraining
 
 _SLIME = ("--actor-num-nodes", "--actor-num-gpus-per-node")
 _MODEL = {"--num-layers", "--hidden-size", "--num-attention-heads"}
+_TRAINING = {"--train-iters", "--train-samples", "--lr", *_SLIME}
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
 
 
@@ -35,6 +36,7 @@ def megatron_launch(start: Start, release: int, models: Models, fallback: World 
         layout_only = f"{start.entry.rpartition('/')[2].replace(HOLE, '...')} may set it itself"
     if "--num-layers" not in args and models.given:
         args = models.given.megatron_arguments() | args
+    trains = is_pretraining(start.entry) or _TRAINING.intersection(flags)
     return Launch(
         framework="megatron",
         span=start.span,
@@ -42,10 +44,15 @@ def megatron_launch(start: Start, release: int, models: Models, fallback: World 
         args=args,
         env={name: _setting([value, value]) for name, value in start.env},
         entry=start.entry.replace(HOLE, "..."),
+        mode="pretraining" if trains else "inference",
         open_args=opened,
         open_env="the script's caller may export it",
         layout_only=layout_only,
     )
+
+
+def is_slime(launch: Launch) -> bool:
+    return any(flag in launch.args for flag in _SLIME)
 
 
 def _flags(words: Sequence[Text], release: int) -> tuple[dict[str, list[Text]], str]:

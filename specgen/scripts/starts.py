@@ -18,6 +18,7 @@ _WRAPPERS = {
     *("apptainer", "command", "conda", "debugpy-run", "docker", "env", "exec", "micromamba"),
     *("mpiexec", "mpirun", "nice", "nohup", "nsys", "numactl", "pixi", "poetry", "ray", "sbatch"),
     *("setsid", "singularity", "srun", "stdbuf", "sudo", "taskset", "time", "timeout", "uv"),
+    *("accelerate", "deepspeed", "pdsh", "ssh"),
 }
 _SHELLS = ("bash", "sh", "dash", "zsh")
 _TORCHRUN = ("torchrun", "ft_launcher", "torch.distributed.run", "torch.distributed.launch")
@@ -96,6 +97,9 @@ class Finder:
         words = call.words
         index = next((i for i in range(1, len(words)) if _starts_command(words, i)), len(words))
         options, command = words[1:index], words[index:]
+        if name in ("ssh", "pdsh") and " " in chars(words[-1]):
+            shell.child(words[-1], call._replace(words=[], env={}), self)
+            return None, call
         if command and chars(command[0]) == "-m":
             command = [known("python", call.span), *command]
         env = dict(call.env)

@@ -95,7 +95,7 @@ def longest_sequence(run: Run) -> Size:
 
 def _validates(run: Run) -> bool:
     """Whether verl's early check of the train batch applies."""
-    return run.kind != "fully-async" and not run.config.on(ACTOR + "use_dynamic_bsz")
+    return not run.streams() and not run.config.on(ACTOR + "use_dynamic_bsz")
 
 
 def _shared_out(run: Run, role: Trainer) -> Found:
@@ -121,7 +121,7 @@ def _shared_out(run: Run, role: Trainer) -> Found:
 
 
 def _holds_mini_batches(run: Run, role: Trainer) -> Found:
-    if run.kind == "fully-async" or run.separate_async():
+    if run.streams() or run.separate_async():
         return
     batch = run.config.size("data.train_batch_size")
     mini = run.config.size(role.prefix + "ppo_mini_batch_size")
@@ -250,11 +250,7 @@ def _update_split(run: Run, role: Trainer) -> Found:
 
 def _log_prob_split(run: Run, role: Trainer) -> Found:
     config, prefix = run.config, scoring_prefix(role)
-    if (
-        config.on(prefix + "log_prob_use_dynamic_bsz")
-        or run.kind == "fully-async"
-        or run.separate_async()
-    ):
+    if config.on(prefix + "log_prob_use_dynamic_bsz") or run.streams() or run.separate_async():
         return
     if role.name == "actor" and config.on("algorithm.rollout_correction.bypass_mode"):
         return

@@ -34,7 +34,8 @@ def verl_rule(id: str, severity: Severity, doc: str) -> Rule:
 
 
 def bad_value(run: Run, bad: BadValue) -> Diagnostic:
-    hint = "Hydra spells it null" if bad.value.text == "None" else None
+    hints = {"None": "Hydra spells it null", "": "is a shell variable empty, or misspelt?"}
+    hint = hints.get(bad.value.text)
     return BAD_VALUE.at(bad.value.span or run.span, str(bad), hint=hint)
 
 

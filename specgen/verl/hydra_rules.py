@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from specgen.diagnostics import Diagnostic, Finding
+from specgen.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.verl.checks import Found, verl_rule
 from specgen.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
 from specgen.verl.overrides import Override
@@ -40,13 +40,15 @@ resembles no field is a warning, as another verl release may have it.""",
 )
 
 _MEGATRON_KEY = re.compile(r"(?:actor_rollout_ref\.(?:actor|ref)|critic)\.megatron\.(\w+)")
-_SUPERVISED_ENGINES = (*SECTIONS, "automodel")
+_KNOWN = (*SECTIONS, "automodel")
 
 
 def check(run: Run) -> Iterator[Finding]:
     for note in run.line.malformed:
         yield OVERRIDE.at(note.span or run.span, note.message)
-    if run.config.unread or run.plugged_in:
+    if reason := _keys_unknown(run):
+        yield Unchecked(OVERRIDE.id, run.span.path, reason)
+    if run.config.unread or run.plugged_in or (run.older and run.all_keys is None):
         return
     yield from _selection(run)
     present = {key: value.text for key, value in (run.all_keys or run.config.defaults).items()}
@@ -54,7 +56,7 @@ def check(run: Run) -> Iterator[Finding]:
     for override in run.line.overrides:
         if override.key == run.group or "/" in override.key or override.key.startswith("hydra."):
             continue
-        if section_engine(override.key) in (None, run.selected) and run.selected:
+        if section_engine(override.key) in (None, run.selected) and run.selected in _KNOWN:
             yield from _field(run, override) or _key(run, override, present)
         parent = override.key
         while parent := parent.rpartition(".")[0]:
@@ -62,20 +64,33 @@ def check(run: Run) -> Iterator[Finding]:
         present[override.key] = "null" if override.prefix == "~" else override.value.text
 
 
+def _keys_unknown(run: Run) -> str:
+    """Why some keys cannot be looked up."""
+    if run.plugged_in:
+        return "a search path or an @ override brings in config that specgen does not read"
+    if run.config.unread:
+        return f"whether a key exists is unknown: {run.config.unread}"
+    if run.all_keys is None:
+        return "verl's composed config is not at hand, so a misspelt key may go unnoticed"
+    return ""
+
+
 def _selection(run: Run) -> Found:
-    engines = _SUPERVISED_ENGINES if run.supervised else tuple(SECTIONS)
+    engines = _KNOWN if run.supervised else run.own_engines or tuple(SECTIONS)
     chosen = [override for override in run.line.overrides if override.key == run.group]
-    if run.selected and run.selected not in engines:
+    if chosen and run.selected and run.selected not in engines:
         message = f"verl has no {run.group} named {run.selected!r}"
         names = ["fsdp" if run.supervised and name == "dp" else name for name in engines]
         hint = "FSDP is named dp" if "fsdp" in run.selected else suggestion(run.selected, names)
         yield OVERRIDE.at(chosen[-1].value.span or run.span, message, hint=hint)
         return
+    if run.selected not in _KNOWN:
+        return
     added = tuple(o.key for o in run.line.overrides if o.prefix.startswith("+"))
     foreign = [
         override
         for override in run.line.overrides
-        if run.selected and not override.prefix and not override.key.startswith(added)
+        if not override.prefix and not override.key.startswith(added)
         if section_engine(override.key) not in (None, run.selected)
     ]
     if foreign:

@@ -53,7 +53,7 @@ def _batches(run: Run, role: Trainer, dp: int | None) -> Iterator[Row]:
         yield "micro-batch", _micro(run, *keys, total, dp)
         return
     batch = _value(partial(sequences, run, "data.train_batch_size"))
-    if run.kind != "fully-async":
+    if not run.streams():
         yield "train batch", _prompts(run, "data.train_batch_size") + _shared(batch, dp)
     if role.name != "reference":
         mini = _value(partial(sequences, run, key := role.prefix + "ppo_mini_batch_size"))

@@ -15,6 +15,7 @@ _SIZES = {
     "expert_tensor_parallel_size": "--expert-tensor-parallel-size",
     "virtual_pipeline_model_parallel_size": "--num-virtual-stages-per-pipeline-rank",
 }
+_GRID = [flag for name, flag in _SIZES.items() if not name.startswith("virtual")]
 _OVERRIDDEN_SIZES = {
     "num_layers": "--num-layers",
     "num_layers_in_first_pipeline_stage": "--decoder-first-pipeline-num-layers",
@@ -30,7 +31,9 @@ def role_launch(run: Run, role: Trainer) -> Launch:
     keys |= {flag: _overridden(run, role, name) for name, flag in _OVERRIDDEN_SIZES.items()}
     for flag, key in keys.items():
         value = run.config.get(key)
-        if value.span and (value.unknown or value.text.lower() != "null"):
+        # An unset ETP follows TP, so a default that is a number has to be passed on.
+        stated = value.span or (flag == "--expert-tensor-parallel-size" and value.text.isdigit())
+        if stated and (value.unknown or value.text.lower() != "null"):
             args[flag] = run.setting(key, least=0 if "-layers" in flag else 1)
     switches = {"--" + name.replace("_", "-"): _overridden(run, role, name) for name in _SWITCHES}
     switches["--sequence-parallel"] = role.section + "sequence_parallel"
@@ -43,6 +46,13 @@ def role_launch(run: Run, role: Trainer) -> Launch:
         unknown = layout.unknown or ("it is written as a list" if "[" in layout.text else "")
         setting = Setting((layout.text,), layout.span or run.span, unknown, layout.key)
         args["--pipeline-model-parallel-layout"] = setting
+    if unread := run.config.unread:
+        # Only what verl passes on is in doubt. Any option that places layers leaves them unknown.
+        doubt = Setting((), run.span, unread)
+        args = args | {"--num-layers": doubt}
+        args |= {flag: doubt for flag in _GRID if not run.config.get(keys[flag]).span}
+        if run.config.get(switches["--sequence-parallel"]).unknown:
+            args.setdefault("--sequence-parallel", doubt)
     _drop_unused(run, role, args)
     return Launch(
         framework="megatron",
@@ -51,7 +61,6 @@ def role_launch(run: Run, role: Trainer) -> Launch:
         args=args,
         env={},
         label=f"the {role.name}",
-        open_args=run.config.unread,
         open_env="verl sets its workers' environment",
         layout_only=shape.missing or "the model's config.json does not state it",
     )

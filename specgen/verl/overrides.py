@@ -57,8 +57,7 @@ def parse_command_line(words: list[Text]) -> CommandLine:
         elif HOLE in name or len(name) > _LONGEST_KEY:
             opened = why_unknown(word) or "an override is too long to read"
         elif not found or not (found[3] or found[1] == "~"):
-            shown = written[:80] or "an empty argument"
-            malformed.append(Note(f"Hydra cannot parse {shown}: it is not key=value", span))
+            malformed.append(Note(_not_an_override(written), span))
         else:
             text, key = after(word, found.end()), found[2]
             value = Value(chars(text).strip(), key, place(text), why_unknown(text))
@@ -68,6 +67,12 @@ def parse_command_line(words: list[Text]) -> CommandLine:
                 value = value._replace(unknown=f"{key} has no single value")
             overrides.append(Override(found[1], key, value, span))
     return CommandLine(overrides, options, malformed, opened)
+
+
+def _not_an_override(written: str) -> str:
+    if written.isspace():
+        return "Hydra cannot parse a blank argument: a backslash must be the last thing on its line"
+    return f"Hydra cannot parse {written[:80] or 'an empty argument'}: it is not key=value"
 
 
 def _fault(value: str) -> str:

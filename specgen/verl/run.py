@@ -29,6 +29,7 @@ from specgen.verl.shape import FIELDS, FindShape, Shape
 from specgen.wording import plural
 
 AXES = ("tp", "pp", "cp", "ep", "etp")
+_PPO_CONFIGS = ("ppo_trainer", "ppo_megatron_trainer")
 _AXIS_KEYS = {
     "megatron": {
         "tp": "tensor_model_parallel_size",
@@ -108,32 +109,41 @@ class Run:
             for override in self.line.overrides
         )
         """Config groups are swapped, or may come from another package."""
-        texts = default_values(self.supervised, self.engine) | (base or {})
-        defaults = {key: Value(text, key) for key, text in texts.items()}
+        self.older = checkout.older_version(project)
+        self.own_engines = [] if self.supervised else checkout.engines(project)
+        composed = None if self.supervised else checkout.composed_keys(project, self.engine)
+        defaults = self._defaults(composed or {}, base or {})
         self.added = layer.values if layer else {}
         self.config = Config(defaults | self.added, unread or self.line.open)
         for override in self.line.overrides:
             self.config.apply(override)
         self.all_keys = None
         """Every key that Hydra knows, where the checkout's own files tell."""
-        if (
-            not self.supervised
-            and self.selected in SECTIONS
-            and (layer or name in ("ppo_trainer", "ppo_megatron_trainer"))
-        ):
-            self.all_keys = checkout.composed_keys(project, self.selected or "")
+        if composed and self.selected and (layer or name in _PPO_CONFIGS):
+            self.all_keys = checkout.composed_keys(project, self.selected)
+
+    def _defaults(self, composed: dict[str, Value], base: dict[str, str]) -> dict[str, Value]:
+        """They have changed between releases, so the checkout's own come first."""
+        texts = default_values(self.supervised, self.engine)
+        for key in composed.keys() & {*texts, ROLLOUT + "name"}:
+            texts[key] = checkout.own_default(composed, key).replace("???", "null")
+        return {key: Value(text, key) for key, text in (texts | base).items()}
 
     def _config_file(
         self, project: Project, module: str, entry: Entry
     ) -> tuple[str, checkout.Layer | None]:
         named, path = (self.line.options.get(f"--config-{word}", ()) for word in ("name", "path"))
-        name = (chars(named) or entry.config).removesuffix(".yaml")
-        if entry.kind == "recipe" and not name:
-            name = module.rpartition(".main_")[2] + "_trainer"
+        own_path, own_name = "", entry.config
+        if entry.kind == "recipe":
+            own_path, own_name = checkout.declared_config(project, module)
+        stated = (chars(named) or own_name).removesuffix(".yaml")
         if why_unknown(named + path):
-            return name if name in CONFIGS else "", None
-        folder = os.path.join(*module.split(".")[:-1], chars(path) or "config")
+            return stated if stated in CONFIGS else "", None
+        name = stated or module.rpartition(".main_")[2] + "_trainer"
+        folder = os.path.join(*module.split(".")[:-1], chars(path) or own_path or "config")
         layer = checkout.read_layer(project, folder, name)
+        if not stated and not layer and name in CONFIGS:
+            return "", None  # a recipe's main_ppo has a config of its own, whatever it is called
         return name, layer._replace(base=name) if layer and name in CONFIGS else layer
 
     def _selected_engine(self, base: dict[str, str] | None) -> str | None:
@@ -302,6 +312,12 @@ class Run:
             size(prefix + key) for key in ("data_parallel_size", "pipeline_model_parallel_size")
         )
         return product(width, *(other for other in others if other.value > 1))
+
+    def streams(self) -> bool:
+        """Whether samples arrive one by one, so that there is no train batch."""
+        if self.kind == "recipe":
+            return self.config.get("data.train_batch_size").text == "0"
+        return self.kind == "fully-async"
 
     def separate_async(self) -> bool:
         if self.kind != "ppo" or self.config.text("trainer.v1.trainer_mode") != "separate_async":
