@@ -47,6 +47,11 @@ class Expander:
 
     def words(self, word: Parts) -> list[Text]:
         """With brace expansion and word splitting. File name patterns are left as they are."""
+        if len(word) == 1 and isinstance(part := word[0], Literal):
+            written = chars(part.text)
+            if written and written[0] != "~" and "{" not in written:
+                self._run.budget.spend()
+                return [part.text]
         variants = patterns.expand_braces(word, self._run.budget)
         return [field for variant in variants for field in self._split(self._tilde(variant))]
 

@@ -11,8 +11,16 @@ from specgen.bash.parser import parse
 from specgen.bash.state import WORKING_FOLDER
 from specgen.bash.syntax import Block
 from specgen.bash.text import Text, chars, known, why_unknown
-from specgen.diagnostics import Span
-from specgen.load.text import read_text
+from specgen.diagnostics import Span, SpecgenError
+from specgen.load.text import decode, read_bytes
+
+
+def _decoded(data: bytes, shown: str) -> str:
+    """bash takes bytes, so a comment in a legacy encoding is no fault."""
+    try:
+        return decode(data, shown)
+    except SpecgenError:
+        return decode(data.decode(errors="replace").encode(), shown)
 
 
 class Files:
@@ -49,7 +57,7 @@ class Files:
     def read(self, path: str) -> Text:
         if path not in self._texts:
             shown = self.shown(path)
-            self._texts[path] = known(read_text(Path(path), shown), Span(shown))
+            self._texts[path] = known(_decoded(read_bytes(Path(path), shown), shown), Span(shown))
         return self._texts[path]
 
     def parse(self, text: Text) -> Block:

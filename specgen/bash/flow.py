@@ -44,13 +44,15 @@ class Flow(ABC):
     def simple(self, node: syntax.Simple) -> Status: ...
 
     def block(self, block: Block) -> Status:
-        for chain in block:
-            with self.nested(chain.span):
+        if not block:
+            return True
+        with self.nested(block[0].span):
+            for chain in block:
                 decided = len(self.run.answers)
                 self.status = self._chain(chain)
                 if len(self.run.answers) > decided and chain is not block[-1]:
                     self._rejoin(chain)
-        return self.status if block else True
+        return self.status
 
     @contextmanager
     def nested(self, span: Span) -> Iterator[None]:

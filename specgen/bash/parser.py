@@ -25,6 +25,7 @@ _CLOSERS = ("then", "elif", "else", "fi", "esac", "do", "done", "}")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?=(?:\[[^\n=]{1,200}\])?\+?=)", re.ASCII)
 _ELEMENT = re.compile(r"()(?=\[[^\n=]{1,200}\]\+?=)")
 _FUNCTION = re.compile(r"([\w.:-]+)[ \t]*\([ \t]*\)")
+_OPENING = re.compile(r"[\w.:-]*[ \t]*\(")
 _FUNCTION_NAME = re.compile(r"([\w.:-]+)(?:[ \t]*\([ \t]*\))?")
 _REDIRECT = re.compile(r"(\d*|\{\w+\})(<<<|<<-?|&>>?|>[>&|]?|<[&>]?)(?!\()")
 # Examples leave blanks to fill in, as in `DATA=<path to data>`, which bash reads as redirections.
@@ -70,6 +71,9 @@ class Parser(Scanner):
 
     def _next(self) -> str:
         """The first character of the next token."""
+        char = self.chars[self.at : self.at + 1]
+        if char not in " \t\\#":
+            return char
         self.match(_BLANKS)
         return self.chars[self.at : self.at + 1]
 
@@ -120,8 +124,10 @@ class Parser(Scanner):
         return Chain(tuple(links), span)
 
     def _pipeline(self) -> syntax.Pipeline:
-        self._accept("time")
-        negated = self._accept("!")
+        negated = False
+        if self._keyword():
+            self._accept("time")
+            negated = self._accept("!")
         start = self.at
         commands = [self._command()]
         while self._next() == "|" and self.match(_PIPE):
@@ -144,6 +150,8 @@ class Parser(Scanner):
 
     def _compound(self) -> Command | None:
         keyword, start = self._keyword(), self.at
+        if not keyword and not _OPENING.match(self.chars, start):
+            return None
         if arithmetic := self.arithmetic("(("):
             return arithmetic
         if self.take("("):
@@ -257,9 +265,9 @@ class Parser(Scanner):
         words: list[Parts | Assignment] = []
         redirects, assigning = Redirects(), True
         while char := self._next():
-            if words and (blank := self._blank(_ARGUMENT_BLANK)):
+            if words and char == "<" and (blank := self._blank(_ARGUMENT_BLANK)):
                 words.append(blank)
-            elif found := self.match(_REDIRECT):
+            elif char in "<>&{0123456789" and (found := self.match(_REDIRECT)):
                 redirects = self._redirect(found, redirects)
             elif char in "\n;&|)":
                 break
@@ -280,11 +288,10 @@ class Parser(Scanner):
         return (Literal(hole(reason, self.source.span(found.start())), True),)
 
     def _word(self) -> Parts:
-        self._next()
-        start = self.at
-        if blank := self._blank(_ARGUMENT_BLANK):
+        char, start = self._next(), self.at
+        if char == "<" and (blank := self._blank(_ARGUMENT_BLANK)):
             return blank
-        if self.match(_PROCESS):
+        if char in "<>" and self.match(_PROCESS):
             return (self.substitution(start)._replace(body=()),)
         word = self.parts(WORD_ENDS)
         while self.at > start and self.chars[self.at - 1] in "?*+@!" and self.take("("):

@@ -23,6 +23,7 @@ _SETUP_FILE = re.compile(
     r"(?:^|/)(?:activate|\.?(?:bashrc|bash_profile|profile)|conda\.sh|set_?env\.(?:sh|bash)"
     r"|setvars\.sh|\.cargo/env)$|^/etc/"
 )
+_NOT_REDIRECTED = syntax.Redirects()
 _SUCCEEDING = (":", "true", "mkdir", "trap", "ulimit", "umask", "shopt", "wait", "sleep", "popd")
 
 
@@ -92,6 +93,8 @@ class Shell(Flow):
             for assignment in node.assignments:
                 variables.assign(self.expander, assignment)
             return self.status
+        if not node.assignments and node.redirects == _NOT_REDIRECTED:
+            return self._dispatch(words, node.span)
         with self.redirected(node.redirects, node.span), self._prefixed(node.assignments):
             return self._dispatch(words, node.span)
 

@@ -39,7 +39,10 @@ def chars(text: Text) -> str:
 
 
 def why_unknown(text: Text) -> str:
-    return next((piece.unknown for piece in text if piece.unknown), "")
+    for piece in text:
+        if piece.unknown:
+            return piece.unknown
+    return ""
 
 
 def is_absent(text: Text) -> bool:
@@ -49,7 +52,10 @@ def is_absent(text: Text) -> bool:
 
 def place(text: Text) -> Span:
     """Where the value was set."""
-    return next((piece for piece in text if piece.text), text[0]).span
+    for piece in text:
+        if piece.text:
+            return piece.span
+    return text[0].span
 
 
 def joined(texts: Iterable[Text], separator: str, span: Span) -> Text:
@@ -71,10 +77,11 @@ class Source:
         self._breaks = [match.start() for match in re.finditer("\n", self.chars)]
 
     def span(self, offset: int) -> Span:
-        index = min(bisect_right(self._starts, offset), len(self._pieces)) - 1
+        count = len(self._pieces)
+        index = 0 if count == 1 else min(bisect_right(self._starts, offset), count) - 1
         start, (path, line, column) = self._starts[index], self._pieces[index].span
         before = bisect_left(self._breaks, offset)
-        if lines := before - bisect_left(self._breaks, start):
+        if lines := before - (start and bisect_left(self._breaks, start)):
             return Span(path, line + lines, offset - self._breaks[before - 1])
         return Span(path, line, column + offset - start)
 
@@ -82,6 +89,8 @@ class Source:
         end = len(self.chars) if end is None else min(end, len(self.chars))
         if start >= end:
             return known("", self.span(start))
+        if len(self._pieces) == 1 and not self._pieces[0].unknown:
+            return (Piece(self.chars[start:end], self.span(start)),)
         pieces = []
         index = bisect_right(self._starts, start) - 1
         while start < end:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 from typing import NamedTuple
 
 from specgen.bash.text import Text, after, chars, why_unknown
@@ -68,6 +69,7 @@ class Server(NamedTuple):
     model_path: str
 
 
+@lru_cache(maxsize=2_048)
 def section_engine(key: str) -> str | None:
     """The engine whose selection creates `key`."""
     for engine, (section, critic) in SECTIONS.items():
@@ -90,6 +92,7 @@ class Run:
         """`ranks` is what the launcher starts. `fallback` is for a script that states no size."""
         self.span, self._ranks, self._fallback = span, ranks, fallback
         self._words, self._find_shape = words, find_shape
+        self._shapes: dict[str, Shape] = {}
         entry = ENTRIES.get(module, Entry("recipe", ""))
         self.kind, self.supervised = entry.kind, entry.kind.startswith("sft")
         self.line = parse_command_line(words)
@@ -340,6 +343,11 @@ class Run:
 
     def shape(self, path_key: str) -> Shape:
         """The model at `path_key`, under its `override_config`."""
+        if path_key not in self._shapes:
+            self._shapes[path_key] = self._shape(path_key)
+        return self._shapes[path_key]
+
+    def _shape(self, path_key: str) -> Shape:
         shape = self._find_shape(self._path(path_key), path_key in (MODEL + "path", "model.path"))
         if (
             path_key == "critic.model.path"

@@ -201,3 +201,8 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
         assert refusal.span.path == "run.sh"
     else:
         assert found
+
+
+def test_a_comment_in_a_legacy_encoding_is_no_fault(tmp_path, specgen):
+    (tmp_path / "run.sh").write_bytes(("# café\n" + verl()).encode("latin-1"))
+    assert specgen(tmp_path, "validate", "run.sh").status == 0
