@@ -36,7 +36,9 @@ _MEGATRON_FLAGS = {
     "--actor-num-nodes",
     "--actor-num-gpus-per-node",
 }
+_SUPERVISED = {"data", "model", "engine", "trainer"}
 _PRETRAIN = re.compile(r"(?:.*/)?pretrain_(?:gpt|bert|t5|mamba|hybrid|vlm)\.py", re.DOTALL)
+_FEWEST_WORDS = 6  # a shorter command only names a trainer, as pkill does
 NO_LAUNCHER = World(None, "no torchrun, srun or mpirun in the script says how many ranks start")
 
 
@@ -89,6 +91,9 @@ class Finder:
             self._script(shell, call)
         elif name in _WRAPPERS or name == HOLE:
             return self._wrapper(shell, call, name)
+        elif len(rest) >= _FEWEST_WORDS and (inner := _python_command(rest)):
+            # A site's own launcher. How many ranks it starts is unknown.
+            return replace(self, world=NO_LAUNCHER), call._replace(words=inner)
         return None, call
 
     def _wrapper(
@@ -100,6 +105,8 @@ class Finder:
         if name in ("ssh", "pdsh") and " " in chars(words[-1]):
             shell.child(words[-1], call._replace(words=[], env={}), self)
             return None, call
+        if name == HOLE and not command:
+            _record(shell, call, self.world)
         if command and chars(command[0]) == "-m":
             command = [known("python", call.span), *command]
         env = dict(call.env)
@@ -160,6 +167,11 @@ def _is_program(name: str) -> bool:
     return name in _SHELLS or name in _TORCHRUN or bool(_PYTHON.fullmatch(name))
 
 
+def _python_command(words: list[Text]) -> list[Text]:
+    names = enumerate(map(_name, words[: -_FEWEST_WORDS + 1]))
+    return next((words[i:] for i, n in names if n in _TORCHRUN or _PYTHON.fullmatch(n)), [])
+
+
 def _starts_command(words: list[Text], index: int) -> bool:
     written, name = chars(words[index]), _name(words[index])
     if written == "-m":
@@ -201,6 +213,8 @@ def _record(shell: Shell, call: Invocation, world: World) -> None:
         and any(word.startswith("actor_rollout_ref.actor.") for word in written)
     ):
         module = dotted[1:].replace(HOLE, "?")
+    elif not module and HOLE in entry and {w.partition(".")[0] for w in written} >= _SUPERVISED:
+        module = "verl.trainer.sft_trainer"
     flags = _MEGATRON_FLAGS.intersection(word.partition("=")[0] for word in written)
     parallel = any(flag.endswith(("-parallel-size", "-nodes", "-per-node")) for flag in flags)
     if module or is_pretraining(entry) or (parallel and len(flags) > 1) or len(flags) > 2:

@@ -137,3 +137,17 @@ def test_a_file_that_does_not_train_needs_no_sequence_parallelism(tmp_path):
 def test_a_launch_is_found_in_remote_commands_and_here_documents(tmp_path, script):
     flags = MODEL_FLAGS + " --pipeline-model-parallel-size 3"
     assert rules(tmp_path, script.replace("FLAGS", flags)) == ["world-size"]
+
+
+@pytest.mark.parametrize("command", ["site-run --gpus 8 -- python pretrain_gpt.py", "$LAUNCH"])
+def test_an_unknown_launcher_hides_only_the_world_size(tmp_path, command):
+    script = f"{command} {MODEL_FLAGS} --pipeline-model-parallel-size 5"
+    assert rules(tmp_path, script) == ["layers-pp"]
+    assert "world-size" in unchecked(tmp_path, script)
+
+
+def test_an_unknown_command_is_told_by_its_overrides(tmp_path):
+    keys = "data.train_batch_size=8 model.path=m trainer.total_epochs=1 engine=megatron"
+    (launch,) = layouts(tmp_path, f"$COMMAND {keys} engine.tensor_model_parallel_size=2")
+    assert (launch.roles[0].world, launch.roles[0].tp) == (None, 2)
+    assert layouts(tmp_path, "pkill -9 -u me -f python pretrain_gpt.py") == []
