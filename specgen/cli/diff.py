@@ -9,8 +9,8 @@ import click
 from specgen import git
 from specgen.cli.options import (
     Choice,
+    current_project,
     format_option,
-    open_suite,
     print_json,
     selected_jobs,
     selection_options,
@@ -18,6 +18,7 @@ from specgen.cli.options import (
 from specgen.diff.difference import compare
 from specgen.diff.report import difference_document, difference_markdown, difference_text
 from specgen.diff.revision import past_suite
+from specgen.suite import Suite
 from specgen.terminal import painter
 
 
@@ -36,11 +37,13 @@ def command(revision: str, merge_base: bool, choice: Choice, output_format: str)
       specgen diff HEAD
       specgen diff origin/main --merge-base --format markdown
     """
-    present = open_suite(choice)
+    present = Suite(current_project(), choice.overrides)
     # The jobs of a broken recipe would pass for removed, so it stops the command here.
     present.select(choice.filters, include_disabled=True)
     commit = (git.merge_base if merge_base else git.resolve)(present.project.root, revision)
     with past_suite(present, commit, choice.overrides) as past:
+        if not (past.has_recipes or present.has_recipes):
+            raise present.project.no_recipes()
         difference = compare(past, present, choice.filters)
     if output_format == "json":
         print_json(difference_document(difference, commit))

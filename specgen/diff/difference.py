@@ -78,6 +78,9 @@ def compare(past: Suite, present: Suite, filters: Selection) -> Difference:
         path: f"it cannot be read at the old revision: {found[0].message}"
         for path, found in past.broken.items()
     }
+    if not past.has_recipes:
+        reason = "the old revision has no recipe where they are now, so every job counts as added"
+        unchecked[min(present.recipes)] = reason
     return Difference(entries, hours, unchecked | comparer.unchecked, len(pairs))
 
 

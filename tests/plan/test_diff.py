@@ -231,3 +231,12 @@ def test_between_megatron_snapshots(specgen, snapshot, tmp_path, diff):
     users = {job for job in new if f".{case}." in job}
     assert users
     assert changes(diff()) == {job: [("arguments", "--novel", None, "7")] for job in users}
+
+
+def test_deleting_the_last_recipe_stops_every_job(diff, root):
+    for recipe in GPT_RECIPE, MOE_RECIPE:
+        (root / recipe).unlink()
+    assert set(ids(diff(), "stopped")) == {SMALL, LARGE, ROUTED}
+    commit_all(root)
+    git(root, "checkout", "HEAD~1", "--", MOE_RECIPE)
+    assert "no recipe" in diff()["unchecked"][0]["reason"]
