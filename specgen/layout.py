@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from specgen.diagnostics import Diagnostic, Span, SpecgenError
-from specgen.jobs.launches import config_launches
 from specgen.launch import Caller, Launch, LaunchLayout, RoleLayout, Setting, World
 from specgen.megatron.check import check_launch
 from specgen.megatron.family import FAMILIES
+from specgen.megatron.flags import find_flag
 from specgen.megatron.geometry import describe
 from specgen.project.project import Project
 from specgen.suite import Suite
@@ -61,6 +61,10 @@ def read_layouts(
         for f in found
         if isinstance(f, Diagnostic) and (FAMILIES[f.rule].layout or f.rule == "bad-value")
     ]
+    for flag in flags:
+        if not find_flag(flag, release):
+            message = f"Megatron Core 0.{release} has no flag {flag}, so it is left out"
+            faults.append(FAMILIES["unknown-flag"].rule.at(COMMAND_LINE, message))
     return Layouts(shown, launches, list(dict.fromkeys(faults)))
 
 
@@ -79,7 +83,7 @@ def _of_config(project: Project, path: str, world: World | None) -> list[Launch]
                     (launch.world.size, launch.label, str(job.spec.get("args"))),
                     launch._replace(label=label),
                 )
-    launches = list(distinct.values()) or config_launches(config, world, suite.driver)
+    launches = list(distinct.values()) or suite.lone_launches(config, world)
     if not config.blocks and not config.perf:
         raise SpecgenError("this is neither a model config nor a shell script", Span(path))
     if launches[0].framework not in ("megatron", "perf"):

@@ -13,7 +13,7 @@ from specgen.jobs.placeholders import PlaceholderError, fill
 from specgen.jobs.recipe import BUILT_IN, Build, Recipe, expand_recipe
 from specgen.jobs.selection import Selection, select
 from specgen.jobs.wiring import Wiring, uses_model_args, wire
-from specgen.launch import Launch, Setting
+from specgen.launch import Launch, Setting, World
 from specgen.load.model_config import ModelConfig, parse_model_config
 from specgen.load.nodes import is_on
 from specgen.project.project import Project
@@ -157,10 +157,21 @@ class Suite:
         return job_arguments(job, config, "MODEL_ARGS", self.driver) if config else {}
 
     def launches(self, job: Job) -> list[Launch]:
-        from specgen.jobs.launches import driver_environment, job_launches
+        from specgen.jobs.launches import job_launches
 
         config = self.config(job)
         launches = job_launches(job, self.wiring(job), config, self.driver) if config else []
+        return self._with_driver_defaults(launches)
+
+    def lone_launches(self, config: ModelConfig, world: World | None) -> list[Launch]:
+        """The launches of a config that no job runs."""
+        from specgen.jobs.launches import config_launches
+
+        return self._with_driver_defaults(config_launches(config, world, self.driver))
+
+    def _with_driver_defaults(self, launches: list[Launch]) -> list[Launch]:
+        from specgen.jobs.launches import driver_environment
+
         defaults = driver_environment(self.project.root) if self.driver else {}
         return [launch._replace(env={**defaults, **launch.env}) for launch in launches]
 

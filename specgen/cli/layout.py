@@ -10,11 +10,21 @@ import click
 from specgen.cli.launch_options import TakesScriptArguments, launch_options
 from specgen.cli.options import current_project, format_option, print_json, say
 from specgen.launch import Caller
-from specgen.layout import launch_record, launch_text, read_layouts, role_record, suggestions_text
+from specgen.layout import (
+    Layouts,
+    launch_record,
+    launch_text,
+    read_layouts,
+    role_record,
+    suggestions_text,
+)
+from specgen.limits import LAYOUTS_SEARCHED
 from specgen.megatron.arguments import CP, EP, ETP, GBS, MBS, PP, TP
 from specgen.megatron.geometry import fitting_layouts
 from specgen.megatron.releases import project_release
+from specgen.project.project import Project
 from specgen.terminal import finding, painter
+from specgen.wording import printable
 
 _FLAGS = {
     "tp": TP,
@@ -75,27 +85,30 @@ def command(
     if chosen.notice:
         say(chosen.notice)
     layouts = read_layouts(project, path, flags, caller, chosen.release)
-    if suggest and not layouts.launches:
-        raise click.UsageError("--suggest needs a Megatron launch, and this file has none")
-    fitting = (
-        list(fitting_layouts(layouts.launches[0], chosen.release, project.settings.severities))
-        if suggest
-        else []
-    )
-    paint = painter(sys.stdout)
-    if output_format == "json":
-        extra = {"suggestions": list(map(role_record, fitting))} if suggest else {}
-        print_json({"launches": list(map(launch_record, layouts.shown)), **extra})
-    elif suggest:
-        print(suggestions_text(fitting, paint) if fitting else "no layout fits")
-        say("these pass the layout rules; whether they fit in memory is not checked")
-    else:
-        print(
-            "\n\n".join(launch_text(each, path, paint) for each in layouts.shown)
-            or f"no launch in {path}"
-        )
     if suggest:
-        return int(not fitting)
+        return _suggest(layouts, chosen.release, project, output_format)
+    if output_format == "json":
+        print_json({"launches": list(map(launch_record, layouts.shown))})
+    else:
+        texts = (launch_text(each, path, painter(sys.stdout)) for each in layouts.shown)
+        print("\n\n".join(texts) or printable(f"no launch in {path}"))
     for fault in layouts.faults:
         print("\n" + finding(fault, project.root, painter(sys.stderr)), file=sys.stderr)
     return int(any(fault.severity == "error" for fault in layouts.faults))
+
+
+def _suggest(layouts: Layouts, release: int, project: Project, output_format: str) -> int:
+    if not layouts.launches:
+        raise click.UsageError("--suggest needs a Megatron launch, and this file has none")
+    fitting, complete = fitting_layouts(layouts.launches[0], release, project.settings.severities)
+    if output_format == "json":
+        found = {"suggestions": list(map(role_record, fitting)), "complete": complete}
+        print_json({"launches": list(map(launch_record, layouts.shown)), **found})
+    elif fitting:
+        print(suggestions_text(fitting, painter(sys.stdout)))
+        say("these pass the layout rules; whether they fit in memory is not checked")
+    else:
+        print("no layout fits" if complete else "no layout that was tried fits")
+    if not complete:
+        say(f"the search stopped at its limit of {LAYOUTS_SEARCHED:,} layouts, by rising TP")
+    return int(not fitting)

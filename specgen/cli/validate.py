@@ -76,8 +76,8 @@ def command(
     if report.release.notice:
         say(report.release.notice)
     if update_baseline:
-        write_baseline(project, report.diagnostics)
-        count = plural(len(report.diagnostics), "finding")
+        write_baseline(project, report.variants)
+        count = plural(len(report.variants), "finding")
         say(f"wrote {count} to {baseline_path(project)}; commit it")
         return 0
     if rules:

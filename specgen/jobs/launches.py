@@ -50,9 +50,11 @@ def config_launches(
         return [_perf_launch(config)]
     world = world or NO_SIZE
     nodes = world.size // world.per_node if world.size and world.per_node else 1
+    # A private recipe picks the hardware of a release case, so only its name can tell.
+    platform = config.path if config.test_type == "release" else None
     return [
         _launch(config, block, _block_arguments(config, block, driver or Driver()), None)._replace(
-            world=_own_world(config, block, nodes) or world
+            world=_own_world(config, block, nodes) or world, platform=platform
         )
         for block in config.blocks or ["MODEL_ARGS"]
     ]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from specgen import limits
 from specgen.diagnostics import Span, SpecgenError
 from specgen.load.nodes import ListNode, MapNode, Node, Scalar, elements, is_null
+from specgen.wording import nearest
 
 _STRUCTURE = ("products", "exclude")
 _MAPPING_VALUED = ("args", "artifacts")
@@ -30,6 +31,8 @@ class Row(NamedTuple):
     span: Span
     axes: Mapping[str, list[Choice]]
     excludes: tuple[MapNode, ...]
+    weight: int
+    """The most values that one of its jobs holds or is tested against."""
 
 
 class Point(NamedTuple):
@@ -45,20 +48,16 @@ class Matrix(NamedTuple):
 
 
 def expand_matrix(root: MapNode) -> Matrix:
-    rows = list(_rows(root.get("products"), Row(root.span, {}, ()), depth=0))
-    count = 0
-    for row in rows:
-        count += prod(map(len, row.axes.values()))
-        if count > limits.JOBS_PER_RECIPE:
-            message = f"the matrix has more than the limit of {limits.JOBS_PER_RECIPE:,} jobs"
-            raise SpecgenError(message, row.span, rule="over-limit")
-    defaults = root.mapping("spec").values
+    spec = root.mapping("spec")
+    rows = list(_bounded(_rows(root.get("products"), Row(root.span, {}, (), _weight(spec)), 0)))
+    defaults = spec.values
     idle = {id(rule): rule for row in rows for rule in row.excludes}
     points = []
     for row in rows:
         for choices in product(*row.axes.values()):
             values = {key: node for choice in choices for key, node in choice.items()}
-            hits = [rule for rule in row.excludes if _matches(rule, defaults | values)]
+            merged = defaults | values if row.excludes else values
+            hits = [rule for rule in row.excludes if _matches(rule, merged)]
             for rule in hits:
                 idle.pop(id(rule), None)
             if not hits:
@@ -68,24 +67,63 @@ def expand_matrix(root: MapNode) -> Matrix:
     return Matrix(points, list(idle.values()))
 
 
-def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[Row]:
+def _bounded(entries: Iterator[tuple[Row, bool]]) -> Iterator[Row]:
+    """The innermost entries. Each is counted before the next is built."""
+    jobs = values = 0
+    for row, innermost in entries:
+        count = prod(map(len, row.axes.values())) if innermost else 0
+        jobs += count
+        values += max(count, 1) * row.weight
+        if jobs > limits.JOBS_PER_RECIPE:
+            message = f"the matrix has more than the limit of {limits.JOBS_PER_RECIPE:,} jobs"
+            raise SpecgenError(message, row.span, rule="over-limit")
+        if values > limits.VALUES_PER_RECIPE:
+            message = f"the jobs hold more than the limit of {limits.VALUES_PER_RECIPE:,} values"
+            hint = "each job counts all of `spec`, its row and its `exclude` rows; split the recipe"
+            raise SpecgenError(message, row.span, hint=hint, rule="over-limit")
+        if innermost:
+            yield row
+
+
+def _weight(node: Node) -> int:
+    if isinstance(node, Scalar):
+        return 1 + len(node.text) // limits.VALUE_CHARACTERS
+    if isinstance(node, MapNode):
+        keys = sum(map(len, node.values)) // limits.VALUE_CHARACTERS
+        return 1 + keys + sum(map(_weight, node.values.values()))
+    return 1 + sum(map(_weight, elements(node)))
+
+
+def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, bool]]:
+    """Every entry, and whether it is an innermost one."""
     for entry in elements(products):
         if not isinstance(entry, MapNode):
             raise Misshapen(entry)
-        axes = dict(outer.axes)
+        axes, weight = dict(outer.axes), outer.weight
         for key, node in entry.values.items():
             if key not in _STRUCTURE:
+                _refuse_misspelt_products(entry, key)
                 axes[f"args at {depth}" if key == "args" else key] = _choices(key, node)
+                one = [node] if key == "cadence" else elements(node)
+                weight += max(map(_weight, one), default=1)
         excludes = []
         for rule in elements(entry.get("exclude")):
             if not isinstance(rule, MapNode) or not rule.values:
                 raise Misshapen(rule)
             excludes.append(rule)
-        row = Row(entry.span, axes, (*outer.excludes, *excludes))
-        if "products" in entry.values:
-            yield from _rows(entry.get("products"), row, depth + 1)
-        else:
-            yield row
+            weight += _weight(rule)
+        row = Row(entry.span, axes, (*outer.excludes, *excludes), weight)
+        yield row, "products" not in entry.values
+        yield from _rows(entry.get("products"), row, depth + 1)
+
+
+def _refuse_misspelt_products(entry: MapNode, key: str) -> None:
+    """Its rows would be read as values that vary together, and draw a complaint for each axis."""
+    if key[:1] in "pP" and "products" not in entry.values:
+        rows = any(isinstance(item, MapNode) for item in elements(entry.values[key]))
+        if rows and nearest(key, ["products"], 0.85):
+            span, hint = entry.keys[key].span, "did you mean 'products'?"
+            raise SpecgenError(f"unknown key `{key}`", span, hint=hint, rule="unknown-key")
 
 
 def _choices(key: str, node: Node) -> list[Choice]:

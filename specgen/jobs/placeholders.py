@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from string import Formatter
 from typing import Any, NamedTuple
 
@@ -63,7 +65,23 @@ def faults(template: str, values: Mapping[str, Any]) -> list[PlaceholderError]:
         found = fields(template)
     except PlaceholderError as error:
         return [error]
-    return [fault for field in found if (fault := _fault(field, values))]
+    each = filter(None, (_fault(field, values) for field in found))
+    return list(islice(each, limits.FAULTS_PER_TEMPLATE))
+
+
+def filled_characters(template: str, values: Mapping[str, Any]) -> int:
+    """At most how much its placeholders add to a template, without filling them."""
+    return sum(
+        count * len(str(values.get(name, ""))) + padding for name, count, padding in _uses(template)
+    )
+
+
+@lru_cache(maxsize=8192)
+def _uses(template: str) -> list[tuple[str, int, int]]:
+    """Each name, how often it stands, and the most that formats can pad it by."""
+    counts = Counter(field.name for field in fields(template))
+    formatted = Counter(field.name for field in fields(template) if ":" in field.written)
+    return [(name, n, formatted[name] * limits.PLACEHOLDER_WIDTH) for name, n in counts.items()]
 
 
 def fill(template: str, values: Mapping[str, Any]) -> str:
@@ -73,7 +91,7 @@ def fill(template: str, values: Mapping[str, Any]) -> str:
                 return text
     if found := faults(template, values):
         raise found[0]
-    if sum(len(str(values[field.name])) for field in fields(template)) > limits.RENDERED_CHARACTERS:
+    if filled_characters(template, values) > limits.RENDERED_CHARACTERS:
         message = f"the text grows past the limit of {limits.RENDERED_CHARACTERS:,} characters"
         raise PlaceholderError("over-limit", message, None, "{", 0)
     return template.format_map(values)

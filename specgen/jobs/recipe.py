@@ -11,7 +11,7 @@ from specgen.diagnostics import Diagnostic, InvalidInput, Span, SpecgenError
 from specgen.jobs.ids import IDENTITY, job_id, variant_keys
 from specgen.jobs.job import Job
 from specgen.jobs.matrix import Misshapen, Point, expand_matrix
-from specgen.jobs.placeholders import PlaceholderError, faults, fill
+from specgen.jobs.placeholders import PlaceholderError, faults, fill, filled_characters
 from specgen.load.nodes import Document, ListNode, MapNode, Node, Scalar, elements
 from specgen.project.settings import Scopes
 
@@ -51,6 +51,10 @@ def expand_recipe(document: Document, scopes: Scopes, overrides: Mapping[str, st
         raise
 
 
+def is_build_name(path: str) -> bool:
+    return path.rpartition("/")[2].startswith("_build")
+
+
 def _refuse_if_invalid(document: Document) -> None:
     from specgen.load.schema import check_shape
 
@@ -65,7 +69,7 @@ def _expand(document: Document, scopes: Scopes, overrides: Mapping[str, str]) ->
     if not _TOP_KEYS.issuperset(root.values):
         _refuse_if_invalid(document)
     spec = root.mapping("spec")
-    if root.text("type") == "build" or document.path.rpartition("/")[2].startswith("_build"):
+    if root.text("type") == "build" or is_build_name(document.path):
         image = spec.mapping("source").text("image")
         return Recipe(document, [], Build(spec.text("name") or "", document.path, image))
     matrix = expand_matrix(root)
@@ -86,6 +90,7 @@ class _JobMaker:
         }
         self.faults: list[tuple[int, Diagnostic]] = []
         self.index = 0
+        self._characters = 0
         self._defaults = {
             key: _value(key, node) for key, node in spec.values.items() if key not in SCRIPTS
         }
@@ -165,10 +170,19 @@ class _JobMaker:
 
     def filled(self, template: Scalar, values: Mapping[str, Any]) -> str:
         try:
-            return fill(template.text, values)
+            text = fill(template.text, values)
         except PlaceholderError as first:
             self.report(template, faults(template.text, values) or [first])
             return template.text
+        self.count(template, len(text))
+        return text
+
+    def count(self, template: Scalar, characters: int) -> None:
+        self._characters += characters
+        if self._characters > limits.CHARACTERS_PER_RECIPE:
+            most = f"{limits.CHARACTERS_PER_RECIPE:,} characters"
+            message = f"the texts of the recipe's jobs grow past the limit of {most}"
+            raise SpecgenError(message, template.span, rule="over-limit")
 
     def check_script(self, template: Node, values: Mapping[str, Any]) -> None:
         """Scripts are long, so they are checked once per set of names and formatted on demand."""
@@ -177,13 +191,17 @@ class _JobMaker:
         key = (template, *values)
         if key not in self._script_faults:
             self._script_faults[key] = faults(template.text, values)
-        self.report(template, self._script_faults[key])
+        if found := self._script_faults[key]:
+            self.report(template, found)
+        else:
+            self.count(template, filled_characters(template.text, values))
 
     def report(self, template: Scalar, found: list[PlaceholderError]) -> None:
         for fault in found:
             key = (template, fault.offset, fault.message)
             if key not in self._located:
-                self._located[key] = fault.diagnostic(template, self.document.text)
+                own = template.span.path == self.document.path  # A --set value is in no file.
+                self._located[key] = fault.diagnostic(template, self.document.text * own)
             self.faults.append((self.index, self._located[key]))
 
 

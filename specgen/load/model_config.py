@@ -130,6 +130,8 @@ def argument(node: Node, *, driver: bool = False) -> Setting:
 def _words(text: str, driver: bool) -> tuple[str, ...]:
     if driver and ("\\" in text or "'" in text or '"' in text):
         text = " ".join(_unquoted(text))
+        if " " not in text:  # Trimmed by xargs, a single word then goes through eval unquoted.
+            text = " ".join(_unquoted(text))
     if text in ("true", ""):
         return ()
     if text[0] == "[" and text.find("]") == len(text) - 1 > 1:

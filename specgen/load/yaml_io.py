@@ -61,15 +61,16 @@ class _Builder:
         stack: list[tuple[ListNode | MapNode, list[Node], str | None, int, int]] = []
         children: list[Node] = []
         size = deepest = 0
+        long_text = limits.VALUE_CHARACTERS
         while (event := get_event()) is not None:
             kind, mark = type(event), event.start_mark
             if kind is scalar_event:
                 plain = not event.style and event.tag is None
                 node: Node = Scalar(event.value, plain, path, mark.line + 1, mark.column + 1)
                 children.append(node)
-                size += 1
+                size += (weight := 1 + len(event.value) // long_text)
                 if event.anchor:
-                    self.anchors[event.anchor] = (node, 1, 0)
+                    self.anchors[event.anchor] = (node, weight, 0)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 make = MapNode if kind is yaml.MappingStartEvent else ListNode
                 opened = make(path, mark.line + 1, mark.column + 1)
@@ -122,10 +123,15 @@ class _Builder:
                 self.repeats.append(Repeat(keys[name], values[name], key, value))
             keys[name] = key
             values[name] = value
-        for base in merged:
-            if not isinstance(base, MapNode):
-                raise SpecgenError("`<<` merges only mappings", base.span)
-            node.keys, node.values = base.keys | node.keys, base.values | node.values
+        if merged:
+            node.keys, node.values = {}, {}
+            for base in reversed(merged):
+                if not isinstance(base, MapNode):
+                    raise SpecgenError("`<<` merges only mappings", base.span)
+                node.keys |= base.keys
+                node.values |= base.values
+            node.keys |= keys
+            node.values |= values
 
 
 def _over_limit(size: int, span: Span) -> SpecgenError:
@@ -153,6 +159,14 @@ def _explain(error: yaml.YAMLError, text: str, shown: str) -> SpecgenError:
         return SpecgenError("a tab indents this line", span, hint="YAML indents with spaces")
     if "\xa0" in indent:
         return SpecgenError("a no-break space indents this line", span, hint="use plain spaces")
+    if lines[row].startswith("```"):
+        return SpecgenError("a Markdown fence was pasted in", span, hint="delete the ``` lines")
+    for number in (row, row - 1)[: row + 1]:
+        if gap := re.search("[:-]\xa0", lines[number]):
+            place = Span(shown, number + 1, gap.end())
+            return SpecgenError(
+                f"a no-break space follows `{gap[0][0]}`", place, hint="use a plain one"
+            )
     message = f"invalid YAML: {getattr(error, 'problem', error)}"
     context, start = getattr(error, "context", None), getattr(error, "context_mark", None)
     if context and start:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from specgen.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
+from specgen.ignores import is_ignored
 from specgen.launch import Launch, Setting
 from specgen.megatron.arguments import Arguments
 from specgen.megatron.evaluate import Failure, checks_for, failures
@@ -16,6 +17,7 @@ from specgen.project.project import Project
 
 ALL_RULES = "megatron-rules"
 """Stands for every Megatron rule in an Unchecked."""
+_IGNORED, _WARNING, _ERROR = range(3)
 _unknown_flag_hint = cache(unknown_flag_hint)
 
 
@@ -35,8 +37,12 @@ def check_launch(launch: Launch, release: int, project: Project | None = None) -
         args.strangers = {name: each for name, each in args.strangers.items() if name not in own}
     checks = checks_for(args, project.settings.severities if project else {})
     unknown: dict[str, str] = {}
-    found = list(failures(args, checks, unknown))
-    diagnostics = _root_causes(args, found, checks)
+    blocked: list[str] = []
+    found = list(failures(args, checks, unknown, blocked))
+    diagnostics = _root_causes(args, found, checks, project)
+    if blocked and all(_weight(each, project) < _ERROR for each in diagnostics):
+        reason = "it needs a value that another rule refuses, and that rule gives no error here"
+        unknown = dict.fromkeys(blocked, reason) | unknown
     return [
         *diagnostics,
         *(Unchecked(rule, launch.span.path, why) for rule, why in unknown.items()),
@@ -55,31 +61,57 @@ def first_layout_error(
 
 
 def _root_causes(
-    args: Arguments, found: list[Failure], checks: Sequence[Check]
+    args: Arguments, found: list[Failure], checks: Sequence[Check], project: Project | None
 ) -> list[Diagnostic]:
-    """Report a failure, then drop those that would go away with its repair."""
-    diagnostics: list[Diagnostic] = []
-    pending = sorted(found, key=lambda failure: not failure.is_error)
-    while pending:
-        failure, *pending = pending
-        culprit, hint = None, failure.problem.hint
-        if failure.check.family.layout:
-            from specgen.megatron.repair import best_change, repairs
+    """Report a failure, then drop those that would go away with its repair or share its place.
 
-            options = repairs(args, failure, checks)
-            if options:
-                fits = "fits with " + ", or ".join(option.describe(args) for option in options)
-                hint = f"{fits}; {hint}" if hint else fits
-            if change := next(iter(options), None) or best_change(args, failure, checks):
-                culprit = next(iter(change.changes), None)
-                left = {each.check for each in failures(change.apply(args), checks)}
-                pending = [each for each in pending if each.check in left]
-        elif failure.check.family.id == "unknown-flag":
-            hint = _unknown_flag_hint(failure.flags[0], args.release)
-        diagnostic = _diagnostic(args, failure, culprit, hint and hint.removeprefix("or "))
-        if not any(diagnostic.span == each.span != args.launch.span for each in diagnostics):
+    A finding stands for no graver one, so what a project ignores or tones down hides nothing.
+    """
+    diagnostics: list[Diagnostic] = []
+    by_place: dict[Span, int] = {}
+    by_check: dict[Check, int] = {}
+    for failure in sorted(found, key=lambda failure: not failure.is_error):
+        gravity = _weight(_diagnostic(args, failure, None, None), project, ignores=False)
+        if by_check.get(failure.check, _IGNORED) >= gravity:
+            continue
+        diagnostic, mended = _explained(args, failure, found, checks)
+        weight = _weight(diagnostic, project)
+        for check in mended:
+            by_check[check] = max(weight, by_check.get(check, _IGNORED))
+        if diagnostic.span == args.launch.span or by_place.get(diagnostic.span, _IGNORED) < gravity:
+            by_place[diagnostic.span] = max(weight, by_place.get(diagnostic.span, _IGNORED))
             diagnostics.append(diagnostic)
     return diagnostics
+
+
+def _weight(diagnostic: Diagnostic, project: Project | None, *, ignores: bool = True) -> int:
+    """How much a finding counts once the project has had its say."""
+    if project and ignores and is_ignored(diagnostic, project):
+        return _IGNORED
+    severities = project.settings.severities if project else {}
+    return _ERROR if severities.get(diagnostic.rule, diagnostic.severity) == "error" else _WARNING
+
+
+def _explained(
+    args: Arguments, failure: Failure, found: list[Failure], checks: Sequence[Check]
+) -> tuple[Diagnostic, set[Check]]:
+    """The finding with its repairs, and the checks that the nearest of them would mend."""
+    culprit, hint = None, failure.problem.hint
+    mended: set[Check] = set()
+    if failure.check.family.layout:
+        from specgen.megatron.repair import best_change, repairs
+
+        options = repairs(args, failure, checks)
+        if options:
+            fits = "fits with " + ", or ".join(option.describe(args) for option in options)
+            hint = f"{fits}; {hint}" if hint else fits
+        if change := next(iter(options), None) or best_change(args, failure, checks):
+            culprit = next(iter(change.changes), None)
+            left = {each.check for each in failures(change.apply(args), checks)}
+            mended = {each.check for each in found} - left
+    elif failure.check.family.id == "unknown-flag":
+        hint = _unknown_flag_hint(failure.flags[0], args.release)
+    return _diagnostic(args, failure, culprit, hint and hint.removeprefix("or ")), mended
 
 
 def _setting(args: Arguments, name: str) -> Setting | None:

@@ -67,9 +67,13 @@ def _checks(
 
 
 def failures(
-    args: Arguments, checks: Iterable[Check], unknown: dict[str, str] | None = None
+    args: Arguments,
+    checks: Iterable[Check],
+    unknown: dict[str, str] | None = None,
+    blocked: list[str] | None = None,
 ) -> Iterator[Failure]:
-    """`unknown` collects, by rule, why it could not be decided."""
+    """`unknown` collects, by rule, why it could not be decided. `blocked` collects the rules that
+    need a value which another rule refuses."""
     sizes = Sizes(args)
     if not args.launch.open_args:
         given = {None, *args.settings}
@@ -79,7 +83,8 @@ def failures(
             for problem in check.run(sizes):
                 yield Failure(check, problem)
         except AlreadyReported:
-            continue
+            if blocked is not None:
+                blocked.append(check.family.id)
         except Unknown as why:
             if unknown is not None:
                 unknown.setdefault(check.family.id, str(why))

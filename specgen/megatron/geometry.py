@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from itertools import groupby, product
-from typing import TypeVar
+from itertools import groupby, islice
+from typing import NamedTuple, TypeVar
 
+from specgen import limits
 from specgen.diagnostics import SpecgenError
 from specgen.launch import Launch, RoleLayout
 from specgen.megatron.arguments import (
@@ -105,25 +106,41 @@ def _bubble(m: Sizes) -> str | None:
     return f"{idle / (m.microbatches + idle):.1%}"
 
 
-def fitting_layouts(
-    launch: Launch, release: int, severities: Mapping[str, str]
-) -> Iterator[RoleLayout]:
+class Suggestions(NamedTuple):
+    layouts: list[RoleLayout]
+    complete: bool
+    """False where the search stopped at its limit. It goes by rising TP, PP and CP."""
+
+
+def fitting_layouts(launch: Launch, release: int, severities: Mapping[str, str]) -> Suggestions:
     """Each TP, PP, CP, EP and ETP for which no layout rule finds fault, the rest unchanged."""
-    args = Arguments(launch, release)
-    world = launch.world.size
-    if not world:
+    if not launch.world.size:
         raise SpecgenError(f"layouts need a world size: {launch.world.origin}")
+    tried = _tried(Arguments(launch, release), launch.world.size, severities)
+    fitting = filter(None, islice(tried, limits.LAYOUTS_SEARCHED))
+    layouts = [_describe(Sizes(each), "training") for each in fitting]
+    return Suggestions(layouts, complete=not list(islice(tried, 1)))
+
+
+def _tried(
+    args: Arguments, world: int, severities: Mapping[str, str]
+) -> Iterator[Arguments | None]:
+    """For each candidate, its arguments if it fits."""
     checks = [check for check in checks_for(args, severities) if check.family.layout]
-    sizes = divisors(world)
     moe = _known(lambda: Sizes(args).experts) or args.values.get(EP, 1) > 1
-    for tp, pp, cp in product(sizes, repeat=3):
-        if world % (tp * pp * cp):
-            continue
-        dense = args.changed({TP: tp, PP: pp, CP: cp, EP: 1} | ({ETP: tp} if release > 9 else {}))
+    folded = args.release > 9
+    grids = (
+        (tp, pp, cp)
+        for tp in divisors(world)
+        for pp in divisors(world // tp)
+        for cp in divisors(world // tp // pp)
+    )
+    for tp, pp, cp in grids:
+        dense = args.changed({TP: tp, PP: pp, CP: cp, EP: 1} | ({ETP: tp} if folded else {}))
         if any(not {EP, ETP} & set(failure.flags) for failure in failures(dense, checks)):
+            yield None
             continue
-        for ep, etp in product(sizes if moe else [1], sizes if moe and release > 9 else [tp]):
-            if world % (ep * etp * pp) == 0:
-                changed = dense.changed({EP: ep} | ({ETP: etp} if release > 9 else {}))
-                if next(failures(changed, checks), None) is None:
-                    yield _describe(Sizes(changed), "training")
+        for ep in divisors(world // pp) if moe else [1]:
+            for etp in divisors(world // pp // ep) if moe and folded else [tp]:
+                changed = dense.changed({EP: ep} | ({ETP: etp} if folded else {}))
+                yield None if next(failures(changed, checks), None) else changed

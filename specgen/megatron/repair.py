@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, product
-from math import log
+from contextlib import suppress
+from itertools import combinations, islice, product
+from math import lcm, log
 from typing import NamedTuple
 
 from specgen.megatron.arguments import (
@@ -54,22 +55,21 @@ def repairs(args: Arguments, failure: Failure, checks: Sequence[Check]) -> list[
 
     A repair passes every layout rule, and breaks no other rule that held before.
     """
-    before = {each.check for each in failures(args, checks)}
-    tolerated = {each.check for each in failures(args, checks) if not each.is_error} - {
-        failure.check
-    }
-    required = [
-        failure.check,
-        *(c for c in checks if c not in tolerated and (c.family.layout or c not in before)),
-    ]
+    present = list(failures(args, checks))
+    before = {each.check for each in present}
+    to_mend = [failure, *(f for f in present if f.is_error and f.check.family.layout)]
+    # What fails now is tried first: most candidates fall at it.
+    required = [*dict.fromkeys(f.check for f in to_mend), *(c for c in checks if c not in before)]
+    world_can_help = all(WORLD in each.flags for each in to_mend)
 
     def passes(repair: Repair) -> bool:
+        if repair.world is not None and not world_can_help:
+            return False
         return next(failures(repair.apply(args), required), None) is None
 
     found = [next(filter(passes, options), None) for options in _single_changes(args, failure)]
-    return [repair for repair in found if repair] or list(
-        _first(filter(passes, _pairs(args, failure)))
-    )
+    pairs = filter(passes, _pairs(args, failure))
+    return [repair for repair in found if repair] or list(islice(pairs, 1))
 
 
 def best_change(args: Arguments, failure: Failure, checks: Sequence[Check]) -> Repair | None:
@@ -88,12 +88,6 @@ def best_change(args: Arguments, failure: Failure, checks: Sequence[Check]) -> R
     return best
 
 
-def _first(found: Iterator[Repair]) -> Iterator[Repair]:
-    for repair in found:
-        yield repair
-        return
-
-
 def _single_changes(args: Arguments, failure: Failure) -> Iterator[list[Repair]]:
     """For each setting, its candidate values, nearest first."""
     sizes, flags = Sizes(args), failure.flags
@@ -104,8 +98,10 @@ def _single_changes(args: Arguments, failure: Failure) -> Iterator[list[Repair]]
     if failure.check.family.id == "layers-pp":
         yield _stage_sizes(sizes)
     if WORLD in flags and args.launch.world.size:
-        unit = args.launch.world.per_node or 1
-        worlds = _nearest_first(args.launch.world.size, range(unit, unit * _LARGEST // 2 + 1, unit))
+        unit = step = args.launch.world.per_node or 1
+        with suppress(Unknown, AlreadyReported):
+            step = lcm(unit, max(sizes.grid[0], 1))
+        worlds = _nearest_first(args.launch.world.size, range(step, unit * _LARGEST // 2 + 1, step))
         yield [Repair({}, world) for world in worlds]
 
 

@@ -1,12 +1,14 @@
 """The findings that a project has accepted for now.
 
-An entry holds a finding's rule, file and severity and the text of its line. So it survives moved
-lines and reworded messages, and lapses when that line is edited or a warning becomes an error.
+An entry holds a finding's rule, file and severity, the text of its line, and the numbers and names
+in its message. So it survives moved lines and rewording, and lapses when that line is edited, the
+facts change, or a warning becomes an error.
 """
 
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -19,6 +21,9 @@ from specgen.writing import write_file
 
 _KEYS = ("path", "rule", "severity", "source", "message")
 Entry = tuple[str, ...]
+# Lines move, and releases (0.15) go by, while the mistake stays.
+_NO_FACT = re.compile(r"\bline \d+|\b0\.\d+\b")
+_FACT = re.compile(r"`[^`]*`|(?<!\w)'[^']*'|--[\w-]+|\w*[\d_/]\w*")
 
 
 def baseline_path(project: Project) -> str:
@@ -32,6 +37,10 @@ def _entry(diagnostic: Diagnostic, project: Project) -> Entry:
     lines = [] if whole else source_lines(project.root / path)[line - 1 : line]
     source = " ".join("".join(lines).split())[:200]
     return (path, diagnostic.rule, diagnostic.severity, source, diagnostic.message)
+
+
+def _facts(entry: Entry) -> Entry:
+    return (*entry[:-1], *sorted(set(_FACT.findall(_NO_FACT.sub("", entry[-1])))))
 
 
 def write_baseline(project: Project, diagnostics: Sequence[Diagnostic]) -> None:
@@ -77,13 +86,15 @@ def without_baseline(
         if accepted[entry]:
             accepted[entry] -= 1
         else:
-            unmatched.append((diagnostic, entry[:-1]))
-    # What is left matches without its message, which a later specgen may word differently.
-    loosely = Counter(entry[:-1] for entry in accepted.elements())
+            unmatched.append((diagnostic, _facts(entry)))
+    # What is left matches by the facts in its message, which a later specgen may word differently.
+    loosely = Counter(map(_facts, accepted.elements()))
     new = []
     for diagnostic, entry in unmatched:
-        if loosely[entry]:
-            loosely[entry] -= 1
+        # What is an error in the whole project is a warning where only parked jobs are checked.
+        graver = (*entry[:2], "error", *entry[3:])
+        if match := next((each for each in (entry, graver) if loosely[each]), None):
+            loosely[match] -= 1
         else:
             new.append(diagnostic)
     return new, loosely.total()

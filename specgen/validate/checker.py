@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from specgen.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError, Unchecked
+from specgen.golden.needs import reads_golden
 from specgen.inventory import Usage, config_of_golden, is_config, is_golden
 from specgen.jobs.job import Job
-from specgen.jobs.launches import config_launches
 from specgen.launch import Launch, World
 from specgen.load.model_config import ModelConfig
 from specgen.load.schema import check_shape
@@ -54,6 +54,12 @@ class Checker:
         for job, first, found in recipe_rules.duplicate_jobs(self.suite):
             if job.id in ids or first.id in ids:
                 self.findings.append(found._replace(jobs=(job.id,)))
+
+    def check_sweeps(self, paths: Collection[str] | None = None) -> None:
+        """All of them, or those that have their recipe or config among `paths`."""
+        for job, found in recipe_rules.emptied_sweeps(self.suite):
+            if paths is None or job.recipe in paths or self.suite.wiring(job).config in paths:
+                (self.dormant if job.disabled else self.findings).append(found)
 
     def check_jobs(self, jobs: Sequence[Job]) -> None:
         builds = [recipe.build.name for recipe in self.suite.recipes.values() if recipe.build]
@@ -116,16 +122,8 @@ class Checker:
         for launch in launches:
             yield from check_launch(launch, self.release, self.project)
 
-    def _reads_golden(self, job: Job, config: ModelConfig | None) -> bool:
-        driver = self.suite.driver
-        if driver and job.scope == "L0-smoke":  # Megatron-LM runs it in lightweight mode.
-            return False
-        if config and driver and not driver.nested and config.resumes:
-            return False
-        return not (config and config.not_compared)
-
     def _golden(self, job: Job, path: str, config: ModelConfig | None) -> Iterator[Finding]:
-        compares = self._reads_golden(job, config)
+        compares = reads_golden(self.suite, job)
         if not self.project.exists(path):
             if compares:
                 hint = "run the job, then `specgen golden update`"
@@ -184,9 +182,7 @@ class Checker:
             name = (
                 (self.project.root / path).parent.name if path.endswith("model_config.yaml") else ""
             )
-            yield from self._launches(
-                name, config, config_launches(config, world, self.suite.driver)
-            )
+            yield from self._launches(name, config, self.suite.lone_launches(config, world))
 
         (self.dormant if orphan and not world else self.findings).extend(guarded(check))
 

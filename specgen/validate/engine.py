@@ -8,8 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 from specgen.diagnostics import Diagnostic, Finding, SpecgenError, Unchecked
+from specgen.ignores import is_ignored
 from specgen.inventory import all_configs, all_goldens
 from specgen.jobs.job import Job
+from specgen.jobs.recipe import is_build_name
 from specgen.launch import Caller
 from specgen.megatron.releases import Chosen, project_release
 from specgen.project.project import Project
@@ -32,6 +34,8 @@ class Options(NamedTuple):
 
 class Report(NamedTuple):
     diagnostics: list[Diagnostic]
+    variants: list[Diagnostic]
+    """The same findings, with one for each way in which a mistake reads. A baseline holds these."""
     unchecked: list[Unchecked]
     release: Chosen
     files: int
@@ -61,6 +65,7 @@ def validate_project(project: Project, options: Options, scripts: Sequence[str] 
         for path in (*suite.recipes, *suite.broken):
             checker.check_recipe(path)
         checker.check_jobs(suite.jobs)
+        checker.check_sweeps()
         checker.check_duplicates({job.id for job in suite.jobs})
         for path in all_configs(suite):
             if path not in used:
@@ -151,13 +156,23 @@ def _check_files(checker: Checker, files: Mapping[str, bool], options: Options) 
             reason = "it is not a recipe, a model config, a golden or a shell script"
             checker.findings.append(Unchecked("invalid-shape", path, reason))
     jobs = {job.id: job for path in files for job in users.get(path, ())}
+    if any(_may_be_build(suite, path) for path in files):
+        builds = {build.name for build in suite.builds(suite.jobs)}
+        jobs |= {job.id: job for job in suite.jobs if job.text("build") not in {None, *builds}}
     checker.check_jobs(list(jobs.values()))
+    checker.check_sweeps(files)
     if "recipe" in kinds.values():
         checker.check_duplicates(jobs)
     for path in suite.broken.keys() - files.keys():
         reason = "this recipe cannot be expanded, so its jobs are not checked"
         checker.findings.append(Unchecked(suite.broken[path][0].rule, path, reason))
     return checker
+
+
+def _may_be_build(suite: Suite, path: str) -> bool:
+    """Of a deleted file, only the name is left to go by."""
+    recipe = suite.recipes.get(path)
+    return bool(recipe.build) if recipe else is_build_name(path)
 
 
 def _check_scripts(checker: Checker, paths: Sequence[str], options: Options) -> None:
@@ -198,8 +213,8 @@ def _report(checker: Checker, release: Chosen, options: Options, *, whole: bool)
         for each in findings
         if isinstance(each, Diagnostic)
     )
-    found = policy.merged(filter(None, graded))
-    heeded = [each for each in found if not policy.is_ignored(each, project)]
+    found = policy.merged(filter(None, graded), variants=True)
+    heeded = [each for each in found if not is_ignored(each, project)]
     new, stale = without_baseline(project, heeded) if options.use_baseline else (heeded, 0)
     severities = project.settings.severities
     unchecked = {
@@ -208,7 +223,8 @@ def _report(checker: Checker, release: Chosen, options: Options, *, whole: bool)
         if isinstance(each, Unchecked) and severities.get(each.rule) != "off"
     }
     return Report(
-        diagnostics=new,
+        diagnostics=policy.merged(new, variants=False),
+        variants=new,
         unchecked=sorted(unchecked, key=lambda each: (each.path, each)),
         release=release,
         files=len(checker.files | {each.span.path for each in found}),

@@ -1,18 +1,15 @@
-"""From raw findings to the ones shown: merging, severities and `# specgen: ignore[rule]`."""
+"""From raw findings to the ones shown: merging and severities."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 
-from specgen.diagnostics import Diagnostic, Note, Span
+from specgen.diagnostics import Diagnostic, Note
 from specgen.project.project import Project
 from specgen.rules import REGISTRY
-from specgen.terminal import source_lines
 from specgen.validate.file_rules import UNKNOWN_KEY
 from specgen.wording import suggestion
 
-_IGNORE = re.compile(r"#\s*specgen:\s*ignore\[([^\]]*)\]")
 _MOST_VARIANTS = 4
 
 
@@ -28,18 +25,24 @@ def graded(
     return diagnostic._replace(severity="error" if severe else "warning")
 
 
-def merged(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """One finding for each mistake, sorted by place, with all the jobs that share it."""
+def merged(diagnostics: Iterable[Diagnostic], *, variants: bool) -> list[Diagnostic]:
+    """One finding for each mistake, with all the jobs that share it.
+
+    One wrong size reads differently on each number of GPUs; `variants` keeps those apart,
+    and in their order. Otherwise the findings are sorted by place.
+    """
     groups: dict[object, list[Diagnostic]] = {}
     for each in diagnostics:
         rule = REGISTRY.get(each.rule)
-        # One wrong size reads differently on each number of GPUs that it is run on.
-        by_place = rule is not None and rule.subject == "Megatron layouts"
+        by_place = not variants and rule is not None and rule.subject == "Megatron layouts"
         groups.setdefault((each.rule, each.span, by_place or each.message), []).append(each)
-    return sorted(map(_merge, groups.values()), key=lambda d: (d.span, d.rule, d.message))
+    found = list(map(_merge, groups.values()))
+    return found if variants else sorted(found, key=lambda d: (d.span, d.rule, d.message))
 
 
 def _merge(group: list[Diagnostic]) -> Diagnostic:
+    if len(group) == 1:
+        return group[0]
     first = min(group, key=lambda each: each.severity != "error")
     variants = {each.message: each for each in group if each.message != first.message}
     notes = [
@@ -60,26 +63,6 @@ def _merge(group: list[Diagnostic]) -> Diagnostic:
     notes[:0] = list(elsewhere.values())[:_MOST_VARIANTS]
     jobs = tuple(dict.fromkeys(job for each in group for job in each.jobs))
     return first._replace(related=(*first.related, *notes), jobs=jobs)
-
-
-def is_ignored(diagnostic: Diagnostic, project: Project) -> bool:
-    """By a comment on its line or on a line of comment just above."""
-    span = diagnostic.span
-    return not span.path.endswith(".json") and diagnostic.rule in _ignored_at(span, project)
-
-
-def _ignored_at(span: Span, project: Project) -> list[str]:
-    lines = source_lines(project.root / span.path)
-    nearby = lines[span.line - 1 : span.line]
-    above = span.line - 2
-    # A comment cannot stand inside a continued shell command, so it counts from above its start.
-    while 0 <= above < len(lines) and (
-        lines[above].lstrip().startswith("#") or lines[above].endswith("\\")
-    ):
-        nearby.append(lines[above])
-        above -= 1
-    listed = (match for line in nearby for match in _IGNORE.findall(line))
-    return [rule.strip() for rules in listed for rule in rules.split(",")]
 
 
 def unknown_rules(project: Project) -> Iterator[Diagnostic]:

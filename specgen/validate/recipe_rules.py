@@ -96,7 +96,8 @@ NO_JOBS = define(
     "error",
     """A row yields no job, or a job that nothing selects.
 
-    An empty axis empties the whole product, and an empty cadence matches no trigger.
+    An empty axis empties the whole product, and an empty cadence matches no trigger. With
+    `drop_invalid`, one wrong value in the config can drop every combination.
 
         - {test_case: [gpt], scope: []}
 
@@ -173,6 +174,24 @@ def check_recipe(recipe: Recipe) -> Iterator[Diagnostic]:
         yield from _empty_axes(row, is_spec=row is root.get("spec"))
         yield from _near_miss_keys(row, recipe)
         yield from _dollar_fields(row, recipe)
+    for row in rows:
+        yield from _run_together(row)
+
+
+def _run_together(row: MapNode) -> Iterator[Diagnostic]:
+    """On a project's own axis: numbers side by side, or a list that is only a few bare words."""
+    for key, node in row.values.items():
+        if isinstance(node, ListNode) and (key not in _KNOWN_KEYS or key in ("model", "tag")):
+            word = r"\w[\w.-]*" if len(node.items) == 1 else r"[\d.]+"
+            for item in node.items:
+                bare = isinstance(item, Scalar) and item.plain and " " in item.text
+                if bare and re.fullmatch(f"{word}( +{word})+", str(item.data)):
+                    yield _missing_comma(key, item)
+
+
+def _missing_comma(key: str, node: Node) -> Diagnostic:
+    hint = "put commas between values, or quote it"
+    return MISSING_COMMA.at(node.span, f"{node.data!r} is one value of `{key}`", hint=hint)
 
 
 def _empty_axes(row: MapNode, *, is_spec: bool) -> Iterator[Diagnostic]:
@@ -245,10 +264,7 @@ def check_vocabularies(job: Job, settings: Settings) -> Iterator[Diagnostic]:
                     node.span, f"unknown {noun} {node.text!r}: nothing selects this job", hint=hint
                 )
             elif known is None and node.plain and " " in node.text:
-                message = f"{node.text!r} is one value of `{key}`"
-                yield MISSING_COMMA.at(
-                    node.span, message, hint="put commas between values, or quote it"
-                )
+                yield _missing_comma(key, node)
 
 
 def check_wants(job: Job, builds: Sequence[str]) -> Iterator[Diagnostic]:
@@ -259,6 +275,17 @@ def check_wants(job: Job, builds: Sequence[str]) -> Iterator[Diagnostic]:
     if not job.template("script") and not job.text("entrypoint"):
         message = "the job has neither a `script` nor an `entrypoint`"
         yield MISSING_SCRIPT.at(job.origin("name" if "name" in job.sources else "model"), message)
+
+
+def emptied_sweeps(suite: Suite) -> Iterator[tuple[Job, Diagnostic]]:
+    """Test cases of which `drop_invalid` leaves nothing, each with one of its combinations."""
+    seen = {job.span for job in suite.jobs} if suite.dropped else set()
+    for job, reason in sorted(suite.dropped, key=lambda dropped: dropped.job.disabled):
+        if job.span not in seen:
+            seen.add(job.span)
+            message = "`drop_invalid` drops every combination, so this test never runs"
+            note = Note(f"the first breaks {reason.rule}: {reason.message}", reason.span)
+            yield job, NO_JOBS.at(job.span, message, note, hint="`specgen expand` lists them all")
 
 
 def duplicate_jobs(suite: Suite) -> Iterator[tuple[Job, Job, Diagnostic]]:

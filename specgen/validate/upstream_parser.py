@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 from specgen.diagnostics import Diagnostic, Span
 from specgen.jobs.driver import top_entries
+from specgen.jobs.job import Job
 from specgen.jobs.recipe import Recipe
 from specgen.load.nodes import ListNode, MapNode, Scalar, elements
 from specgen.rules import define
+from specgen.wording import nearest
 
 DROPPED = define(
     "dropped-test-case",
@@ -17,8 +19,9 @@ DROPPED = define(
 
     That parser takes only the first `test_case` of an entry, skips entries without inner
     `products` and `.yml` files, ignores axes beside `test_case`, splits a value that is not in a
-    list into characters, and knows neither `exclude` nor deeper nesting. Checked only with
-    `driver: megatron-lm`; switch it off if CI takes its jobs from specgen.
+    list into characters, knows neither `exclude` nor deeper nesting, and cannot select a job that
+    lacks a scope or an environment. Checked only with `driver: megatron-lm`; switch it off if CI
+    takes its jobs from specgen.
 
         - test_case: [gpt_perf, gpt_perf_async]
           products: [{scope: [mr], environment: [dev]}]
@@ -34,6 +37,17 @@ def check_dropped(recipe: Recipe, *, nests: bool) -> Iterator[Diagnostic]:
         rows = [job for job in recipe.jobs if span in (node.span for node in job.sources.values())]
         jobs = [job.id for job in rows or recipe.jobs * (span.line == 1)]
         yield DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
+    for job in recipe.jobs:
+        for key in ("scope", "environment"):
+            if job.text(key) is None and not _misspelt(key, job):
+                message = f"Megatron-LM's parser selects by `{key}`, and this job has none"
+                hint = f"give its row the axis `{key}`"
+                yield DROPPED.at(job.span, message, hint=hint, jobs=[job.id])
+
+
+def _misspelt(key: str, job: Job) -> bool:
+    """That is reported as an unknown key."""
+    return nearest(key, job.variant, 0.85) is not None
 
 
 def _losses(recipe: Recipe, nests: bool) -> Iterator[tuple[Span, str, str]]:
@@ -43,12 +57,8 @@ def _losses(recipe: Recipe, nests: bool) -> Iterator[tuple[Span, str, str]]:
         if not nests:
             yield from _row_losses(entry)
         elif "products" not in entry.values:
-            if "product" not in entry.values:
-                yield (
-                    entry.span,
-                    "skips an entry without inner `products`",
-                    "nest the axes under `products`",
-                )
+            hint = "nest the axes under `products`"
+            yield entry.span, "skips an entry without inner `products`", hint
         else:
             yield from _entry_losses(entry)
 

@@ -55,6 +55,7 @@ def test_an_unreadable_file_names_the_cause_and_hides_no_other(
 
 
 HUNDRED = str(list(range(100)))
+WIDE = f"a: {HUNDRED}, b: {HUNDRED}"
 
 
 @pytest.mark.parametrize(
@@ -64,8 +65,12 @@ HUNDRED = str(list(range(100)))
         f"spec: {{script: x}}\nproducts: [{{a: {HUNDRED}, b: {HUNDRED}, c: {HUNDRED}}}]",
         "spec: {script: '{a:999999999}'}\nproducts: [{a: [1]}]",
         f"spec: {{name: '{'{a}' * 3000}', script: x}}\nproducts: [{{a: [{'x' * 3000}]}}]",
+        f"spec: {{script: x}}\nproducts: [{{{WIDE}, exclude: [{'{a: x}, ' * 500}]}}]",
+        f"spec: {{script: {'x' * 200_000}}}\nproducts: [{{{WIDE}}}]",
+        f"spec: {{c: {'x' * 2000}, script: '{'{c}' * 2000}'}}\nproducts: [{{{WIDE}}}]",
+        f"spec: {{name: '{'{a:999}' * 5000}', script: x}}\nproducts: [{{a: [1]}}]",
     ],
-    ids=["size", "matrix", "width", "growth"],
+    ids=["size", "matrix", "width", "growth", "excludes", "copies", "scripts", "padding"],
 )
 def test_past_a_limit_the_file_is_named(specgen, tmp_path, recipe):
     root = project(tmp_path, ("test_cases/recipes/huge.yaml", recipe))

@@ -89,7 +89,7 @@ def test_every_repair_in_a_hint_passes_the_layout_rules(args, nodes, release):
 
 def test_suggestions_are_exactly_the_layouts_without_an_error():
     args = {MBS: 1, GBS: 16, "--num-layers": 6, "--num-attention-heads": 12, "--num-experts": 4}
-    suggested = {role[2:7] for role in fitting_layouts(launch(args, 1), 20, {})}
+    suggested = {role[2:7] for role in fitting_layouts(launch(args, 1), 20, {}).layouts}
     every = product([1, 2, 4, 8], repeat=5)
     valid = {
         grid
@@ -141,3 +141,17 @@ def test_bare_sizes_without_a_world_leave_dp_unknown(specgen, tmp_path):
     role = result.json["launches"][0]["roles"][0]
     assert (result.status, role["tp"], role["world"], role["dp"]) == (0, 2, None, None)
     assert specgen(tmp_path, "layout", "--tp", 2, "--suggest").status == 2
+
+
+def test_a_search_that_stops_at_its_limit_says_so(specgen, tmp_path, monkeypatch):
+    options = ("layout", "--nodes", 2, "--experts", 8, "--suggest", "--format", "json")
+    assert specgen(tmp_path, *options).json["complete"] is True
+    monkeypatch.setattr("specgen.limits.LAYOUTS_SEARCHED", 10)
+    result = specgen(tmp_path, *options)
+    assert (result.json["complete"], len(result.json["suggestions"])) == (False, 10)
+    assert "stopped at its limit" in result.stderr
+
+
+def test_a_size_that_the_release_lacks_is_not_passed_over(specgen, tmp_path):
+    result = specgen(tmp_path, "layout", "--nodes", 1, "--etp", 1, "--megatron", "0.9")
+    assert "0.9 has no flag --expert-tensor-parallel-size" in result.stderr

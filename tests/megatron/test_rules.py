@@ -195,3 +195,14 @@ class TestReportedFaults:
         words = f"--group-query-attention --num-query-groups 2 {TP} 8"
         assert found(check(f"MEGATRON=0.15 {words}")) == [("error", "query-groups-tp")]
         assert found(check(words)) == []
+
+
+@pytest.mark.parametrize("release", [14, 15, 16, 20])
+@pytest.mark.parametrize(
+    ("layout", "refused"),
+    [("Et*8|t*8mmL", False), ("Et*16m|mL", True), ("Et*8|t*8mm||L", True)],
+)
+def test_where_a_layout_may_hold_mtp_layers(check, release, layout, refused):
+    mtp = "--mtp-num-layers 2 --position-embedding-type rope"
+    result = check(f"MEGATRON=0.{release} {PP} 2 {mtp} --pipeline-model-parallel-layout '{layout}'")
+    assert found(result) == [("error", "layout-mtp")] * refused

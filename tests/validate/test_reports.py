@@ -187,3 +187,51 @@ def test_editors_can_use_the_schemas():
         ]
         done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout
+
+
+TP = "--tensor-model-parallel-size"
+TP_3 = (CONFIG, f"{TP}: 2", f"{TP}: 3")
+
+
+@pytest.mark.parametrize(
+    "muting",
+    [
+        (CONFIG, f"{TP}: 3", f"{TP}: 3 # specgen: ignore[world-size, expert-world-size]"),
+        ("specgen.yaml", "rules: {world-size: warning, expert-world-size: warning}"),
+    ],
+)
+def test_a_muted_finding_hides_no_error_of_another_rule(specgen, tmp_path, muting):
+    assert found(validate(specgen, project(tmp_path, TP_3))) == [("error", "world-size")]
+    result = validate(specgen, project(tmp_path, TP_3, muting))
+    assert ("error", "heads-tp") in found(result)
+
+
+def test_what_a_switched_off_rule_blocks_is_unchecked(specgen, tmp_path):
+    three_ranks = (RECIPE, "nodes: 2\n  gpus: 8", "nodes: 1\n  gpus: 3")
+    off = ("specgen.yaml", "rules: {world-size: 'off', expert-world-size: 'off'}")
+    result = validate(specgen, project(tmp_path, three_ranks, off))
+    assert (found(result), result.json["unchecked"][0]["rule"]) == ([], "global-batch")
+
+
+def test_a_baseline_entry_stands_for_its_facts_in_any_wording(specgen, tmp_path):
+    root = project(tmp_path, (RECIPE, "[dev]", "[dev, lts]"))
+    specgen(root, "validate", "--update-baseline")
+    baseline = root / "specgen-baseline.json"
+    baseline.write_text(baseline.read_text().replace("does not exist", "is absent"))
+    assert found(validate(specgen, root)) == []
+    (root / GOLDEN).rename(root / GOLDEN.replace("dev", "lts"))
+    assert found(validate(specgen, root)) == [("error", "missing-golden")]
+
+
+def test_a_baseline_holds_each_size_on_which_a_config_fails(specgen, tmp_path):
+    def recipe(nodes, scope):
+        text = FILES[RECIPE].replace("nodes: 2", f"nodes: {nodes}").replace("mr, nightly", scope)
+        return (f"test_cases/recipes/on_{nodes}.yaml", text)
+
+    second, third = recipe(1, "one-broken"), recipe(3, "three-broken")
+    root = project(tmp_path, WRONG, second)
+    specgen(root, "validate", "--update-baseline")
+    for paths in ([], [RECIPE], [second[0]], [CONFIG]):
+        assert found(validate(specgen, root, *paths)) == []
+    [new] = validate(specgen, project(root, WRONG, third)).json["diagnostics"]
+    assert new["message"].startswith("24 GPUs")

@@ -315,3 +315,70 @@ def test_the_first_drivers_split_words_and_resume_without_a_golden(specgen, tmp_
         project(tmp_path / "new", *edits[2:], files=CHECKOUT), "validate", "--format", "json"
     )
     assert found(result) == [("error", "bad-value"), ("error", "missing-golden")]
+
+
+def checkout(specgen, tmp_path, *edits):
+    root = project(tmp_path, *edits, files=CHECKOUT)
+    return specgen(root, "validate", "--format", "json")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [(ROW, "tag: [a]"), ("environment: [dev]", "tag: [a]"), ("mr, nightly", "mr, null")],
+)
+def test_a_job_that_upstream_cannot_select(specgen, tmp_path, edit):
+    assert ("error", "dropped-test-case") in found(checkout(specgen, tmp_path, (UP_RECIPE, *edit)))
+
+
+def test_misspelt_inner_products(specgen, tmp_path):
+    result = checkout(specgen, tmp_path, (UP_RECIPE, "    products", "    product"))
+    assert [(d["rule"], d["line"]) for d in result.json["diagnostics"]] == [("unknown-key", 10)]
+
+
+@pytest.mark.parametrize("escape", ["", "\\", "\\\\"])
+def test_a_layout_escaped_for_the_launchers_eval(specgen, tmp_path, escape):
+    layout = f"  --pipeline-model-parallel-layout: Et*4{escape}|t*4L\n  --train-iters"
+    assert found(checkout(specgen, tmp_path, (UP_CONFIG, "  --train-iters", layout))) == []
+
+
+@pytest.mark.parametrize(("name", "errors"), [("big", 0), ("big_gb_200", 0), ("big_h100", 1)])
+def test_only_its_name_tells_a_release_cases_hardware(specgen, tmp_path, name, errors):
+    text = FILES[CONFIG].replace("regular", "release").replace("CONNECTIONS: 1", "CONNECTIONS: 8")
+    result = checkout(specgen, tmp_path, (UP_CONFIG.replace("small", name), text))
+    assert found(result) == [("error", "max-connections")] * errors
+    assert ("max-connections" in [u["rule"] for u in result.json["unchecked"]]) == (name == "big")
+
+
+def test_a_config_without_a_job_gets_the_launchers_defaults(specgen, tmp_path):
+    text = FILES[CONFIG].replace("regular", "release").replace("CUDA_DEVICE_MAX_", "")
+    launcher = (
+        "tests/functional_tests/shell_test_utils/_run_training.sh",
+        'export CUDA_DEVICE_MAX_CONNECTIONS="${CUDA_DEVICE_MAX_CONNECTIONS:-1}"\n',
+    )
+    config = (UP_CONFIG.replace("small", "big_h100"), text)
+    assert found(checkout(specgen, tmp_path, config, launcher)) == []
+
+
+@pytest.mark.parametrize(
+    ("axis", "warned"),
+    [("[1, 2 4]", True), ("[fp16 bf16]", True), ("['a b']", False), ("[-a 1]", False)],
+)
+def test_a_missing_comma_on_an_own_axis(specgen, tmp_path, axis, warned):
+    result = specgen(project(tmp_path, row(f"own: {axis}")), "validate", "--format", "json")
+    assert found(result) == [("warning", "missing-comma")] * warned
+
+
+@pytest.mark.parametrize("paths", [[], [CONFIG], [RECIPE]])
+def test_a_sweep_that_drops_everything(specgen, tmp_path, paths):
+    sweep = row("tp: [2, 3]", "args: {--tensor-model-parallel-size: '{tp}'}", "drop_invalid: true")
+    assert specgen(project(tmp_path, sweep), "validate", *paths).status == 0
+    root = project(tmp_path, sweep, (CONFIG, "--num-layers: 8", "--num-layers: 7"))
+    assert ("error", "no-jobs") in found(specgen(root, "validate", *paths, "--format", "json"))
+
+
+def test_a_changed_build_recipe_is_checked_against_its_jobs(specgen, tmp_path):
+    edits = [BUILD, (RECIPE, "model: gpt", "model: gpt\n  build: image-dev")]
+    assert specgen(project(tmp_path, *edits), "validate", BUILD[0]).status == 0
+    root = project(tmp_path, *edits, (BUILD[0], "image-dev", "image-new"))
+    result = specgen(root, "validate", BUILD[0], "--format", "json")
+    assert found(result) == [("error", "unknown-build")]

@@ -10,7 +10,7 @@ from specgen.megatron.sizes import Sizes
 
 _CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
 _FSDP = ("--use-torch-fsdp2", "--use-custom-fsdp", "--use-megatron-fsdp")
-_BLACKWELL = r"(?<![a-z0-9])(?:dgx)?(?:g?b[123]00|blackwell)"
+_BLACKWELL = r"(?<![a-z0-9])(?:dgx)?(?:gb_?[23]00|b[123]00|blackwell)"
 _BEFORE_BLACKWELL = r"[avh][128]00|h20|l[24]0|a[134]0|ampere|hopper"
 
 

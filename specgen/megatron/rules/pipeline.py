@@ -122,9 +122,9 @@ def _layout_mtp(m: Sizes) -> Problems:
         )
     elif holders and "t" in symbols[symbols.index("m") :]:
         yield problem("the layout has a t after an m", LAYOUT)
-    elif len(holders) > 1 and m.release > 14:
+    elif len(holders) > 1:
         yield problem("the layout spreads m over several stages", LAYOUT)
-    elif holders and m.release > 14 and holders[0] < len(stages) - (1 if m.release == 15 else m.pp):
+    elif holders and holders[0] < len(stages) - (1 if m.release == 15 else m.pp):
         where = "the last stage" if m.release == 15 else "the last virtual stage of its rank"
         yield problem(f"m must be in {where}", LAYOUT, m.pp)
 
