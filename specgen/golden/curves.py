@@ -113,6 +113,8 @@ def _metric(name: str, golden: Values, run: Values, checks: Checks) -> MetricRes
         reason = "no tolerance is known for it; set one under `metrics` in specgen.yaml"
         return failure(name, "uncomparable", reason)
     expected, actual = aligned(golden, run, stored)
+    if name == "lm-loss" and not checks.strict and len(finite(expected)) < len(expected):
+        return failure(name, "uncomparable", "Megatron-LM's RL comparer crashes on a nan golden")
     last_step = None if run.positional(stored) else checks.last_step
     return _curve(name, expected, actual, tolerance, checks.strict, last_step)
 

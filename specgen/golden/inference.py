@@ -14,6 +14,13 @@ from specgen.wording import listing, plural, suggestion
 
 Request = Mapping[str, Any]
 SAMPLED_TOKENS = "routing_indices_token_indices"
+_FIGURES = {
+    "throughput",
+    "mem-max-allocated-bytes",
+    "lifetime_prefill_token_count",
+    "async_sched_step_count",
+    "async_sched_compaction_step_count",
+}
 
 
 def compare_inference(golden: Values, run: Values, checks: Checks) -> list[MetricResult]:
@@ -36,12 +43,21 @@ def _request_fault(golden: Values, run: Values, checks: Checks) -> MetricResult 
         return failure("requests", "uncomparable", "the golden has no requests")
     if extra := [key for key in actual if key not in expected]:
         return failure("requests", "regression", f"the golden lacks request {listing(extra)}")
+    if not checks.strict and (odd := _unknown_figures(golden) | _unknown_figures(run)):
+        reason = f"Megatron-LM takes {listing(sorted(odd))} for a request"
+        return failure("requests", "uncomparable", reason)
     listed = [name for name in checks.tolerances if name in REQUEST_FIELDS]
     for key, request in expected.items():
         if not any(name in request for name in listed):
             reason = f"no listed metric applies to the golden's request {key}"
             return failure("requests", "uncomparable", reason)
     return None
+
+
+def _unknown_figures(values: Values) -> set[str]:
+    if any(field in values.data for field in REQUEST_FIELDS):
+        return set()
+    return values.data.keys() - values.requests.keys() - _FIGURES
 
 
 def _metric(

@@ -125,10 +125,14 @@ class ResultsFolder:
         cluster = _hyphenated(f"{case}-{job.environment}-{job.platform}")
         golden = self.suite.wiring(job).golden or ""
         for key in (_hyphenated(job.name), cluster, case):
+            note = ""
             for folder in self._artifacts.get(key, ()):
                 if any((folder / n).is_file() for n in stored_names(os.path.basename(golden))):
                     self._refuse_namesakes(job, golden, folder, by_case=key == case)
-                    return Found(folder)
+                    return Found(folder, note=note)
+                # It may be another platform's, so it does not void the ones before it.
+                if not any(folder.glob("g*.json")) and not (folder / PERF_RESULTS).exists():
+                    note = f"a later attempt left no results: {folder.relative_to(self.path)}"
         return None
 
     def _refuse_namesakes(self, job: Job, golden: str, folder: Path, *, by_case: bool) -> None:

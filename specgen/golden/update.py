@@ -36,6 +36,7 @@ from specgen.suite import Suite
 from specgen.wording import listing, plural
 
 Action = Literal["create", "update", "unchanged", "passing", "refused"]
+_LENGTH_UNKNOWN = "the config has no --train-iters, so check that the run reached its last step"
 
 
 class Refusal(SpecgenError):
@@ -130,6 +131,8 @@ class Planner:
             return Proposal(path, job, "refused", reason, moved)
         if output.resumes:
             why_new = _resume_warning(new, run, output, checks, found) or why_new
+        if kind == "curves" and not old and checks.last_step is None:
+            why_new = "; ".join(filter(None, (why_new, _LENGTH_UNKNOWN)))
         action: Action = "update" if suite.project.exists(path) else "create"
         return Proposal(path, job, action, why_new, moved, new)
 
@@ -267,7 +270,9 @@ def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:
         found = compare(old, new, checks).metrics if old else ()
         faults = (f"{r.name}: {r.reason}" for r in found if r.kind == "incomplete")
     if fault := next(faults, None):
-        raise Refusal(fault)
+        unsure = new.kind == "curves" and checks.last_step is None and "incomplete" in fault
+        hint = "if it is meant to be shorter, delete the golden first"
+        raise Refusal(fault, hint=hint if unsure else None)
     if new.kind != "curves":
         try:
             json.dumps(new.data, allow_nan=False)

@@ -79,7 +79,10 @@ def source_state(suite: Suite) -> str:
     """
     root, settings = suite.project.root, suite.project.settings
     patterns = ("**/" + posixpath.basename(settings.model_config), settings.golden)
-    others = [".", *(":(exclude,glob)" + re.sub(r"\{[^{}]*\}", "*", each) for each in patterns)]
+    inside = (
+        each for each in map(posixpath.normpath, patterns) if not each.startswith(("/", "../"))
+    )
+    others = [".", *(":(exclude,glob)" + re.sub(r"\{[^{}]*\}", "*", each) for each in inside)]
     try:
         commit = git.run(root, "rev-parse", "HEAD")
         edits = git.run(root, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", *others)

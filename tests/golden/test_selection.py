@@ -137,6 +137,30 @@ def test_the_latest_downloaded_artifact_counts(specgen, tmp_path, pattern):
     assert [job["reason"][:10] for job in jobs] == ["1 metric w", "no results"]
 
 
+def test_a_later_attempt_without_results_is_named(specgen, tmp_path):
+    save(checkout(tmp_path) / NAME, loss(falling()))
+    save(tmp_path / "results/logs-my_Case-1" / NAME, loss(falling()))
+    write_tree(tmp_path, {"results/logs-my_Case-2/stderr.log": "out of memory"})
+    assert "a later attempt left no results: logs-my_Case-2" in specgen(tmp_path, *COMPARE).stdout
+
+
+@pytest.mark.parametrize(
+    ("data", "mode", "metric"),
+    [
+        ({"0": {"logprobs": [1]}, "seconds": 3}, "inference", "logprobs"),
+        (curves({"lm-loss": falling() | {1: "nan"}}), "rl", "lm-loss"),
+    ],
+)
+def test_what_crashes_megatrons_comparer_fails_under_its_policy(
+    specgen, tmp_path, data, mode, metric
+):
+    project(tmp_path, config([metric], MODE=mode, TEST_TYPE="frozen-start"))
+    save(tmp_path / GOLDEN, data)
+    leave(tmp_path, data)
+    assert specgen(tmp_path, *COMPARE).status == 0
+    assert specgen(tmp_path, *COMPARE, "--policy=megatron").status == 1
+
+
 def test_an_artifact_that_fits_two_models_is_not_guessed(specgen, tmp_path):
     save(checkout(tmp_path, models=("gpt", "moe")) / NAME, loss(falling()))
     save(tmp_path / "results/logs-my_Case-1" / NAME, loss(falling()))

@@ -293,3 +293,13 @@ def test_an_unwritable_results_folder_is_an_error(specgen, tmp_path):
     root = project(tmp_path, {"a": "touch ran"})
     result = specgen(root, "run", "--gpus", 0, "--out", "specgen.yaml/out")
     assert result.status == 2 and not (root / "ran").exists()
+
+
+def test_a_config_cannot_take_another_jobs_device_or_port(run, tmp_path):
+    config = (
+        "FRAMEWORK: other\nMETRICS: []\nENV_VARS: {CUDA_VISIBLE_DEVICES: 7, MASTER_PORT: 1, A: b}"
+    )
+    job = {"script": 'echo "$CUDA_VISIBLE_DEVICES $((MASTER_PORT > 1)) $A"', "gpus": 1}
+    root = project(tmp_path, {"a": job}, files={"test_cases/m/a/model_config.yaml": config})
+    assert run(root, "--gpus", 1).status == 0
+    assert log(root, "a").startswith("0 1 b\n")

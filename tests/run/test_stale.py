@@ -78,6 +78,20 @@ def test_results_outside_the_output_folder_are_not_read(run, tmp_path, place):
     assert "not under $OUTPUT_PATH" in results(tmp_path)["a"]["reason"]
 
 
+def test_a_run_of_unstated_length_is_not_vouched_for(specgen, run, tmp_path):
+    run(suite(tmp_path, losses(3, 2)))
+    assert "check that the run reached its last step" in specgen(tmp_path, *UPDATE).stdout
+    run(suite(tmp_path, losses(3)))
+    assert "delete the golden first" in specgen(tmp_path, *UPDATE).stdout
+
+
+def test_sources_are_told_apart_when_the_goldens_lie_elsewhere(run, tmp_path):
+    root = project(tmp_path / "p", {"a": "true"}, "golden: ../g/{test_case}.json")
+    commit_all(root)
+    run(root)
+    assert results(root)["a"]["source"]
+
+
 def test_a_skipped_job_is_no_refusal(specgen, run, tmp_path):
     suite(tmp_path, losses(3, 2), "ab")
     project(tmp_path, {"a": {"script": "true", "gpus": 8}})
