@@ -206,3 +206,11 @@ def test_where_a_layout_may_hold_mtp_layers(check, release, layout, refused):
     mtp = "--mtp-num-layers 2 --position-embedding-type rope"
     result = check(f"MEGATRON=0.{release} {PP} 2 {mtp} --pipeline-model-parallel-layout '{layout}'")
     assert found(result) == [("error", "layout-mtp")] * refused
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "refusing"), [("muon", [16, 17]), ("dist_muon", [16])], ids=["muon", "dist_muon"]
+)
+def test_muon_with_overlapped_reduction(check, optimizer, refusing):
+    words = f"--optimizer {optimizer} --overlap-grad-reduce"
+    assert [n for n in (16, 17, 18) if check(f"MEGATRON=0.{n} {words}").status] == refusing

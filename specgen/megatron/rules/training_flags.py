@@ -101,6 +101,8 @@ _EMERGING = "--optimizer=muon|dist_muon|lion|soap|adaptive_muon"
         passes="--optimizer muon",
     )
     .excludes("--optimizer=muon|dist_muon", f"{_FSDP2} or {_FSDP} or {_DISTRIBUTED}", 16, 17)
+    .excludes("--optimizer=muon", "--overlap-grad-reduce", 16, 17)
+    .excludes("--optimizer=dist_muon", "--overlap-grad-reduce", 16, 16)
     .excludes(_EMERGING, _FSDP2, since=18)
     .needs(_EMERGING, "--ckpt-format=torch|torch_dist", since=18)
 )
