@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from specgen.bash.files import Files
 from specgen.bash.text import chars
 from specgen.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.launch import Caller, Launch, LaunchLayout
-from specgen.megatron.check import check_launch
 from specgen.megatron.geometry import describe
-from specgen.megatron.releases import project_release
 from specgen.project.project import Project
 from specgen.rules import define
+from specgen.scripts.doubts import check_megatron
 from specgen.scripts.hf_config import Models
-from specgen.scripts.megatron import is_slime, megatron_launch
+from specgen.scripts.megatron import megatron_launch
 from specgen.scripts.misspelt import without_misspelt
 from specgen.scripts.paths import check_paths
 from specgen.scripts.reading import Variant, read_launches
@@ -36,8 +34,6 @@ branches than the limit. This is listed with the unchecked rules, and fails noth
 Supply what the script's caller would, with `--env NAME=VALUE` and arguments after `--`.""",
     subject="Launch scripts",
 )
-_SLIME_RELEASE = 16
-_GUESSED = "the newest known"
 
 
 class _Read(NamedTuple):
@@ -56,7 +52,7 @@ def check_script(project: Project, path: str, caller: Caller, release: int) -> l
         check = (
             check_run(launch, release, project)
             if isinstance(launch, Run)
-            else _check_megatron(launch, release, project)
+            else check_megatron(launch, release, project)
         )
         for finding in dict.fromkeys(check):
             branches.setdefault(finding, []).append(variant)
@@ -69,23 +65,6 @@ def check_script(project: Project, path: str, caller: Caller, release: int) -> l
         *(Unchecked(UNFOLLOWED.id, path, gap) for gap in gaps),
         *check_paths(path, text),
     ]
-
-
-def _check_megatron(launch: Launch, release: int, project: Project) -> Iterable[Finding]:
-    """slime pins a Megatron commit, so the newest release is no safe guess for its launches."""
-    found = list(check_launch(launch, release, project))
-    errors = {f for f in found if isinstance(f, Diagnostic) and f.severity == "error"}
-    if not errors or not is_slime(launch) or project_release(project)[:2] != (release, _GUESSED):
-        return found
-    older = check_launch(launch, _SLIME_RELEASE, project)
-    certain = {each.rule for each in older if isinstance(each, Diagnostic)}
-    hint = f"Core 0.{_SLIME_RELEASE}, which slime pins, accepts it; set `megatron` in specgen.yaml"
-    softened = {
-        error: error._replace(severity="warning", hint=hint)
-        for error in errors
-        if error.rule not in certain
-    }
-    return [softened.get(each, each) if isinstance(each, Diagnostic) else each for each in found]
 
 
 def script_layouts(project: Project, path: str, caller: Caller, release: int) -> list[LaunchLayout]:

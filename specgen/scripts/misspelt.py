@@ -8,7 +8,7 @@ from specgen.bash.text import Piece, Text
 from specgen.wording import nearest
 
 _ASSIGNMENT = re.compile(r"(?m)^[ \t]{0,80}([A-Za-z_]\w{0,60})=.*")
-_MOST_NAMES = 200
+_MOST_UNSET, _MOST_NAMES = 20, 200  # each pair is compared
 
 
 def without_misspelt(words: tuple[Text, ...], script: str) -> list[Text]:
@@ -23,7 +23,7 @@ def without_misspelt(words: tuple[Text, ...], script: str) -> list[Text]:
     unread = _unread(script)
     empty = {
         name
-        for name in sorted(absent)[:_MOST_NAMES]
+        for name in sorted(absent)[:_MOST_UNSET]
         if f"{name}=" not in script and nearest(name, unread, 0.8)
     }
     return [tuple(Piece("", p.span) if p.absent in empty else p for p in word) for word in words]

@@ -145,8 +145,9 @@ class Run:
         name = stated or module.rpartition(".main_")[2] + "_trainer"
         folder = os.path.join(*module.split(".")[:-1], chars(path) or own_path or "config")
         layer = checkout.read_layer(project, folder, name)
-        if not stated and not layer and name in CONFIGS:
-            return "", None  # a recipe's main_ppo has a config of its own, whatever it is called
+        own = not stated or os.path.basename(folder.rstrip("/")) != "config"
+        if entry.kind == "recipe" and own and not layer and name in CONFIGS:
+            return "", None  # it has a config of its own, under the name of one of verl's
         return name, layer._replace(base=name) if layer and name in CONFIGS else layer
 
     def _selected_engine(self, base: dict[str, str] | None) -> str | None:

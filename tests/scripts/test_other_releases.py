@@ -151,3 +151,20 @@ def test_an_unknown_command_is_told_by_its_overrides(tmp_path):
     (launch,) = layouts(tmp_path, f"$COMMAND {keys} engine.tensor_model_parallel_size=2")
     assert (launch.roles[0].world, launch.roles[0].tp) == (None, 2)
     assert layouts(tmp_path, "pkill -9 -u me -f python pretrain_gpt.py") == []
+
+
+def test_another_parser_may_accept_a_value(tmp_path):
+    script = f"torchrun --nproc 8 pretrain_gpt.py {MODEL_FLAGS} --normalization rmsnorm"
+    assert rules(tmp_path, script) == ["bad-value"]
+    for other in script.replace("pretrain_gpt", "finetune"), script + " --deepspeed":
+        assert "bad-value" not in rules(tmp_path, other)
+        assert "rmsnorm" in unchecked(tmp_path, other)["bad-value"]
+    write_tree(tmp_path, {"megatron/core/package_info.py": "MAJOR = 0\nMINOR = 2\n"})
+    script += " --pipeline-model-parallel-size 3"
+    assert rules(tmp_path, script, release=9) == ["world-size"]
+
+
+def test_a_config_in_another_folder_is_not_verls_own(tmp_path):
+    script = verl(f"{MEGATRON} +trainer.nnodes=1", "recipe.own.main")
+    assert rules(tmp_path, script) == ["hydra-override"]
+    assert rules(tmp_path, script.rstrip() + " --config-path=copies") == []
