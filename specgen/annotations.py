@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from specgen.diagnostics import Span
+from specgen.wording import printable
 
 
 def github_annotation(
@@ -19,4 +20,4 @@ def github_annotation(
 
 
 def _escaped(text: str) -> str:
-    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    return printable(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))

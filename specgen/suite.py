@@ -112,7 +112,10 @@ class Suite:
     @cached_property
     def driver(self) -> Driver | None:
         """None unless the jobs go through Megatron-LM's drivers."""
-        return detect_driver(self.recipes.values()) if self.project.settings.driver else None
+        project = self.project
+        return (
+            detect_driver(self.recipes.values(), project.root) if project.settings.driver else None
+        )
 
     def builds(self, jobs: Sequence[Job]) -> list[Build]:
         """The build recipes that `jobs` need."""

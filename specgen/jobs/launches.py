@@ -6,14 +6,13 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from specgen.diagnostics import Span, SpecgenError
-from specgen.jobs.driver import Driver
+from specgen.diagnostics import Span
+from specgen.jobs.driver import LAUNCHER, Driver, launcher_source
 from specgen.jobs.job import Job
 from specgen.jobs.wiring import Wiring, uses_model_args
 from specgen.launch import Framework, Launch, Setting, World
-from specgen.load.model_config import ModelConfig, argument
+from specgen.load.model_config import ModelConfig, argument, unquoted
 from specgen.load.nodes import MapNode, Scalar, is_null
-from specgen.load.text import read_text
 from specgen.wording import plural
 
 NO_SIZE = World(None, "no job uses this file; give --nodes and --gpus-per-node")
@@ -21,6 +20,11 @@ NO_SIZE = World(None, "no job uses this file; give --nodes and --gpus-per-node")
 
 def _block_arguments(config: ModelConfig, block: str, driver: Driver | None) -> dict[str, Setting]:
     args = config.arguments(block, driver=driver is not None)
+    if driver and "\\" in config.document.text:
+        for flag, each in args.items():
+            text = " ".join(each.words)
+            if "\\" in text and set(text).isdisjoint(driver.guarded):
+                args[flag] = each._replace(words=tuple(unquoted(text)))
     if driver is None or driver.quotes:
         return args
     return {
@@ -80,14 +84,9 @@ def job_launches(
 @lru_cache(maxsize=4)
 def driver_environment(root: Path) -> dict[str, Setting]:
     """The defaults that the checkout's test launcher exports, such as NCCL_ALGO."""
-    path = "tests/functional_tests/shell_test_utils/_run_training.sh"
-    try:
-        lines = read_text(root / path, path).splitlines()
-    except SpecgenError:
-        return {}
     return {
-        match[1]: Setting((match[2],), Span(path, number))
-        for number, line in enumerate(lines, 1)
+        match[1]: Setting((match[2],), Span(LAUNCHER, number))
+        for number, line in enumerate(launcher_source(root).splitlines(), 1)
         if (match := re.fullmatch(r'export (\w+)="?\$\{\1:-([^$}]+)\}"?', line))
     }
 

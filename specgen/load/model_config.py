@@ -129,9 +129,7 @@ def argument(node: Node, *, driver: bool = False) -> Setting:
 
 def _words(text: str, driver: bool) -> tuple[str, ...]:
     if driver and ("\\" in text or "'" in text or '"' in text):
-        text = " ".join(_unquoted(text))
-        if " " not in text:  # Trimmed by xargs, a single word then goes through eval unquoted.
-            text = " ".join(_unquoted(text))
+        text = " ".join(unquoted(text))
     if text in ("true", ""):
         return ()
     if text[0] == "[" and text.find("]") == len(text) - 1 > 1:
@@ -139,7 +137,7 @@ def _words(text: str, driver: bool) -> tuple[str, ...]:
     return (text,)
 
 
-def _unquoted(text: str) -> list[str]:
+def unquoted(text: str) -> list[str]:
     import shlex
 
     try:

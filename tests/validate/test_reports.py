@@ -139,6 +139,8 @@ def test_users_text_stays_text(specgen, tmp_path):
         "::error file=test_cases/recipes/a%2Cb%3Ac.yaml,line=2,col=21,title=unknown-scope::"
     )
     assert "%250A" in annotations[1]
+    project(root, HOSTILE, (CONFIG, "TEST_TYPE", '"\\e[31m": 1\nTEST_TYPE'))
+    assert "`\\x1b[31m`" in specgen(root, "validate", "--format", "github").stdout
     for command in (["validate"], ["expand"], ["expand", "--format", "names"]):
         text = specgen(root, *command).stdout
         assert "\x1b" not in text

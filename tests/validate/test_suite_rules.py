@@ -1,5 +1,6 @@
 import pytest
 
+from specgen.jobs.driver import LAUNCHER
 from specgen.validate.catalogue import all_rules
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
 
@@ -352,7 +353,7 @@ def test_only_its_name_tells_a_release_cases_hardware(specgen, tmp_path, name, e
 def test_a_config_without_a_job_gets_the_launchers_defaults(specgen, tmp_path):
     text = FILES[CONFIG].replace("regular", "release").replace("CUDA_DEVICE_MAX_", "")
     launcher = (
-        "tests/functional_tests/shell_test_utils/_run_training.sh",
+        LAUNCHER,
         'export CUDA_DEVICE_MAX_CONNECTIONS="${CUDA_DEVICE_MAX_CONNECTIONS:-1}"\n',
     )
     config = (UP_CONFIG.replace("small", "big_h100"), text)
@@ -382,3 +383,10 @@ def test_a_changed_build_recipe_is_checked_against_its_jobs(specgen, tmp_path):
     root = project(tmp_path, *edits, (BUILD[0], "image-dev", "image-new"))
     result = specgen(root, "validate", BUILD[0], "--format", "json")
     assert found(result) == [("error", "unknown-build")]
+
+
+def test_a_launcher_that_quotes_bars_keeps_the_second_escape(specgen, tmp_path):
+    layout = "  --pipeline-model-parallel-layout: Et*4\\\\|t*4L\n  --train-iters"
+    launcher = (LAUNCHER, 'case $value in *"|"*) quote;; esac')
+    result = checkout(specgen, tmp_path, (UP_CONFIG, "  --train-iters", layout), launcher)
+    assert found(result) == [("error", "layout-syntax")]
