@@ -61,11 +61,12 @@ def run_once(command: list[str], folder: Path) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
-def side_by_side(commands: dict[str, list[str]], folder: Path, runs: int) -> dict[str, Cost]:
-    """The first round warms the caches, and counts only if it is the only one."""
+def side_by_side(
+    commands: dict[str, list[str]], folder: Path, runs: int, *, warm_up: bool = True
+) -> dict[str, Cost]:
     rounds = [
         {name: run_once(each, folder) for name, each in commands.items()}
-        for _ in range(runs + (runs > 1))
+        for _ in range(runs + warm_up)
     ]
     kept = rounds[-runs:]
     return {
@@ -154,14 +155,17 @@ def write_suite(root: Path, jobs: int) -> None:
 
 
 def scaling(scratch: Path) -> bool:
-    commands = {
-        words[0]: [SPECGEN, *words]
-        for words in (["expand"], ["validate"], ["plan"], ["diff", "HEAD"])
-    }
-    sizes, costs = (1_000, 10_000, 100_000), []
+    commands = {words[0]: words for words in (["expand"], ["validate"], ["plan"], ["diff", "HEAD"])}
+    sizes = (1_000, 10_000, 100_000)
     for jobs in sizes:
         write_suite(scratch / str(jobs), jobs)
-        costs.append(side_by_side(commands, scratch / str(jobs), 3 if jobs < sizes[-1] else 1))
+    every = {
+        f"{name} {jobs}": [SPECGEN, "-C", str(jobs), *words]
+        for name, words in commands.items()
+        for jobs in sizes
+    }
+    measured = side_by_side(every, scratch, 3, warm_up=False)
+    costs = [{name: measured[f"{name} {jobs}"] for name in commands} for jobs in sizes]
     print(f"\n{'jobs':15}" + "".join(f"{jobs:>19,}" for jobs in sizes))
     verdicts = []
     for name in commands:

@@ -17,12 +17,12 @@ from specgen.plan.picking import estimate
 from specgen.project.project import open_project
 from specgen.render.launcher import launcher_words
 from specgen.render.script import Renderer, ScriptOptions
-from specgen.results_folder import SCRIPT_FILE
+from specgen.results_folder import RUNNING_FILE, SCRIPT_FILE
 from specgen.run.containers import runs_on_host
 from specgen.run.local import LocalExecutor
 from specgen.run.machine import Gpus, core_count
 from specgen.run.process import POLL_SECONDS, deferred_signals
-from specgen.run.tasks import RUNNING_FILE, Outcome, Task, make_task
+from specgen.run.tasks import Outcome, Task, make_task
 from specgen.suite import Suite
 from specgen.writing import write_file
 

@@ -30,12 +30,13 @@ ATTRIBUTES = frozenset(
         "time_limit",
     ]
 )
+_NO_VARIANT = ATTRIBUTES.union(IDENTITY)
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
 _LONGEST = 160
 
 
 def variant_keys(row: Mapping[str, Node]) -> tuple[str, ...]:
-    return tuple(sorted(key for key in row if key not in IDENTITY and key not in ATTRIBUTES))
+    return tuple(sorted(row.keys() - _NO_VARIANT))
 
 
 def job_id(

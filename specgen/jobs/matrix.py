@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from specgen import limits
 from specgen.diagnostics import Span, SpecgenError
+from specgen.jobs.ids import IDENTITY
 from specgen.load.nodes import ListNode, MapNode, Node, Scalar, elements, is_null
 from specgen.wording import nearest
 
@@ -56,14 +57,16 @@ def expand_matrix(root: MapNode) -> Matrix:
     for row in rows:
         for choices in product(*row.axes.values()):
             values = {key: node for choice in choices for key, node in choice.items()}
-            merged = defaults | values if row.excludes else values
-            hits = [rule for rule in row.excludes if _matches(rule, merged)]
-            for rule in hits:
-                idle.pop(id(rule), None)
-            if not hits:
-                layers = (c["args"] for c in choices if "args" in c) if "args" in values else ()
-                args = tuple(layer for layer in layers if isinstance(layer, MapNode))
-                points.append(Point(row.span, values, args))
+            if row.excludes:
+                merged = defaults | values
+                if hits := [rule for rule in row.excludes if _matches(rule, merged)]:
+                    for rule in hits:
+                        idle.pop(id(rule), None)
+                    continue
+            args: tuple[MapNode, ...] = ()
+            if "args" in values:
+                args = tuple(layer for c in choices if isinstance(layer := c.get("args"), MapNode))
+            points.append(Point(row.span, values, args))
     return Matrix(points, list(idle.values()))
 
 
@@ -102,10 +105,11 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
         axes, weight = dict(outer.axes), outer.weight
         for key, node in entry.values.items():
             if key not in _STRUCTURE:
-                _refuse_misspelt_products(entry, key)
-                axes[f"args at {depth}" if key == "args" else key] = _choices(key, node)
-                one = [node] if key == "cadence" else elements(node)
-                weight += max(map(_weight, one), default=1)
+                if key not in IDENTITY:
+                    _refuse_misspelt_products(entry, key)
+                choices, heaviest = _choices(key, node)
+                axes[f"args at {depth}" if key == "args" else key] = choices
+                weight += heaviest
         excludes = []
         for rule in elements(entry.get("exclude")):
             if not isinstance(rule, MapNode) or not rule.values:
@@ -113,8 +117,10 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
             excludes.append(rule)
             weight += _weight(rule)
         row = Row(entry.span, axes, (*outer.excludes, *excludes), weight)
-        yield row, "products" not in entry.values
-        yield from _rows(entry.get("products"), row, depth + 1)
+        innermost = "products" not in entry.values
+        yield row, innermost
+        if not innermost:
+            yield from _rows(entry.get("products"), row, depth + 1)
 
 
 def _refuse_misspelt_products(entry: MapNode, key: str) -> None:
@@ -126,12 +132,14 @@ def _refuse_misspelt_products(entry: MapNode, key: str) -> None:
             raise SpecgenError(f"unknown key `{key}`", span, hint=hint, rule="unknown-key")
 
 
-def _choices(key: str, node: Node) -> list[Choice]:
+def _choices(key: str, node: Node) -> tuple[list[Choice], int]:
+    """The values of an axis, and the weight of the heaviest."""
     if key == "cadence":
-        return [{key: node}]
-    if is_null(node):
+        return [{key: node}], _weight(node)
+    if not isinstance(node, ListNode) and is_null(node):
         raise Misshapen(node)
-    choices = []
+    choices: list[Choice] = []
+    heaviest = 1
     for item in elements(node):
         if isinstance(item, ListNode):
             raise Misshapen(item)
@@ -141,7 +149,9 @@ def _choices(key: str, node: Node) -> list[Choice]:
             choices.append(item.values)
         else:
             choices.append({key: item})
-    return choices
+        if (weight := _weight(item)) > heaviest:
+            heaviest = weight
+    return choices, heaviest
 
 
 def _matches(rule: MapNode, values: Choice) -> bool:

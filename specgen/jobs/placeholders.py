@@ -71,9 +71,10 @@ def faults(template: str, values: Mapping[str, Any]) -> list[PlaceholderError]:
 
 def filled_characters(template: str, values: Mapping[str, Any]) -> int:
     """At most how much its placeholders add to a template, without filling them."""
-    return sum(
-        count * len(str(values.get(name, ""))) + padding for name, count, padding in _uses(template)
-    )
+    total = 0
+    for name, count, padding in _uses(template):
+        total += count * len(str(values.get(name, ""))) + padding
+    return total
 
 
 @lru_cache(maxsize=8192)

@@ -112,7 +112,7 @@ def _through_driver(job: Job, driver: Driver) -> Wiring:
 
 @lru_cache(maxsize=1024)
 def _words(template: str) -> dict[str, str]:
-    code = re.sub(r"(?m)^\s*#.*", "", template)
+    code = "\n".join(line for line in template.split("\n") if not line.lstrip().startswith("#"))
     words = dict(_WORD.findall(code))
     if "GPUS_PER_NODE" not in words and (direct := re.search(r"--nproc.per.node[ =](\S+)", code)):
         words["GPUS_PER_NODE"] = direct[1]

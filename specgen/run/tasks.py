@@ -16,7 +16,6 @@ from specgen.render.launcher import OWN_FOLDER, launcher_words
 from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer
 from specgen.results_folder import LOG_FILE, OUTPUT_FOLDER, Status
-from specgen.results_folder import RUNNING_FILE as RUNNING_FILE
 from specgen.suite import Suite
 from specgen.wording import duration
 

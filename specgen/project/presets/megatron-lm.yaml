@@ -15,4 +15,5 @@ scopes:
   aliases: {L0: mr-github-slim, L1: mr-github, L2: nightly, L3: weekly}
 platforms: [dgx_a100, dgx_h100, dgx_gb200]
 environments: [dev, lts]
+ignore_paths: ["docs/**", "*.md", "*.rst"]
 cadences: [pr, nightly, mergegroup, weekly]
