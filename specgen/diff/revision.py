@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from specgen import git
+from specgen import git, limits
 from specgen.diagnostics import SpecgenError
 from specgen.project.project import Project, open_project
 from specgen.suite import Suite
@@ -25,9 +25,9 @@ def past_suite(present: Suite, commit: str, overrides: Mapping[str, str]) -> Ite
     root = present.project.root
     with tempfile.TemporaryDirectory(prefix="specgen-") as scratch:
         top = Path(scratch).resolve()
-        _export(root, commit, _suffixes(present), top)
+        configs = _export(root, commit, _suffixes(present), top)
         try:
-            project = open_project(top / git.prefix(root))
+            project = open_project(top / git.prefix(root))._replace(in_memory=configs)
             suite = Suite(project, overrides, release=_release(project, present))
         except SpecgenError as error:
             # Without its span, because an excerpt would show today's line.
@@ -52,19 +52,27 @@ def _release(past: Project, present: Suite) -> str | None:
     return f"0.{project_release(present.project).release}"
 
 
-def _export(root: Path, commit: str, suffixes: tuple[str, ...], top: Path) -> None:
+def _export(root: Path, commit: str, suffixes: tuple[str, ...], top: Path) -> dict[str, bytes]:
+    """Model configs are returned, not written: a folder for each is slow to make and to delete."""
     files = [
         entry
         for entry in git.entries(root, commit)
         if (entry.link or entry.path.endswith(suffixes))
         and {"", ".."}.isdisjoint(entry.path.split("/"))
     ]
-    # Folders first and links last, so that nothing is written through a link.
-    for folder in {posixpath.dirname(file.path) for file in files}:
-        (top / folder).mkdir(parents=True, exist_ok=True)
-    files.sort(key=lambda file: file.link)
+    configs, on_disk = {}, []
     for file, content in zip(files, git.contents(root, files), strict=True):
+        is_config = posixpath.basename(file.path).startswith("model_config.") and not file.link
+        if is_config and len(content) <= limits.TEXT_BYTES:
+            configs[f"{top}/{file.path}"] = content
+        else:
+            on_disk.append((file, content))
+    # Folders first and links last, so that nothing is written through a link.
+    for folder in {posixpath.dirname(file.path) for file, _ in on_disk}:
+        (top / folder).mkdir(parents=True, exist_ok=True)
+    for file, content in sorted(on_disk, key=lambda pair: pair[0].link):
         if file.link:
             (top / file.path).symlink_to(os.fsdecode(content))
         else:
             (top / file.path).write_bytes(content)
+    return configs

@@ -183,8 +183,10 @@ def _curve_fault(
     config: ModelConfig | None,
     last_step: int | None,
 ) -> str | None:
-    series = after_warmup(golden.series(name), tolerance)
-    if golden.path.endswith("_2nd.json"):
+    second = golden.path.endswith("_2nd.json")
+    ending = None if second or tolerance.reduce or tolerance.warmup else golden.sound_ending(name)
+    series = ending or after_warmup(golden.series(name), tolerance)
+    if second:
         # A resumed run logs nothing for the first half.
         series = after_warmup(series, Tolerance(warmup=max(series, default=0) // 2))
     if fault := golden_fault(series, tolerance):

@@ -72,6 +72,20 @@ class Values:
             self._curves[metric] = _series(self.data[metric])
         return self._curves[metric]
 
+    def sound_ending(self, metric: str) -> Series | None:
+        """Step 0 and the last two steps of a curve that has a number at each. Else None.
+
+        That is all that a check of its length needs, at a fraction of the cost of `series`.
+        """
+        stored = self.data[metric]["values"]
+        try:
+            if not isinstance(stored, dict) or not math.isfinite(sum(stored.values())):
+                return None
+        except (TypeError, OverflowError):
+            return None
+        ending = sorted(stored, key=int)[-2:]
+        return {int(step): float(stored[step]) for step in ("0", *ending) if step in stored}
+
     def positional(self, metric: str) -> bool:
         """Whether the curve has the old list form, which counts logged values and not steps."""
         return metric in self.data and isinstance(self.data[metric]["values"], list)

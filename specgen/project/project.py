@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from specgen.diagnostics import SpecgenError
 from specgen.load.nodes import Document
-from specgen.load.yaml_io import read_yaml
+from specgen.load.text import decode
+from specgen.load.yaml_io import parse_yaml, read_yaml
 from specgen.project.settings import FILE_NAMES, Settings, load_settings
 from specgen.wording import listing
 
@@ -20,6 +22,8 @@ class Project(NamedTuple):
     settings: Settings
     found: bool
     """False where nothing marks a project, and `root` is just the working folder."""
+    in_memory: Mapping[str, bytes] = {}
+    """Files that `read_yaml` and `exists` see although they are not on disk, by real path."""
 
     def relative(self, path: str | Path) -> str:
         """A path given on the command line, as output shows it: relative to the project."""
@@ -29,9 +33,20 @@ class Project(NamedTuple):
         return os.path.abspath(path) if shown.startswith("../..") else shown
 
     def read_yaml(self, path: str) -> Document:
-        return read_yaml(self.root / path, path)
+        content = self._from_memory(path)
+        if content is None:
+            return read_yaml(self.root / path, path)
+        return parse_yaml(decode(content, path), path)
+
+    def _from_memory(self, path: str) -> bytes | None:
+        if not self.in_memory or "\0" in path:
+            return None
+        whole = os.path.join(self.root, path)
+        return self.in_memory.get(whole if whole in self.in_memory else os.path.realpath(whole))
 
     def exists(self, path: str) -> bool:
+        if self._from_memory(path) is not None:
+            return True
         return os.path.isfile(path if path.startswith("/") else f"{self.root}/{path}")
 
     def no_recipes(self) -> SpecgenError:
