@@ -58,33 +58,33 @@ def validate_project(project: Project, options: Options, scripts: Sequence[str] 
     if not (suite.has_recipes or scripts or project.settings.root.get("scripts")):
         raise project.no_recipes()
     used, goldens = _jobs_by_file(suite), all_goldens(suite)
-    # In Megatron-LM, the goldens that no job reads are half of all the work.
     unused = [path for path in goldens if path not in used]
-    lone = partial(_check_lone_goldens, Checker(suite, release.release), unused)
-    with in_background(lone, worth_it=len(unused) > 50) as lone_goldens:
+
+    def check_unused() -> tuple[list[Finding], list[Finding], set[str]]:
+        own = Checker(suite, release.release)
+        for path in all_configs(suite):
+            if path not in used:
+                own.check_lone_config(path, options.caller.world)
+        for path in unused:
+            own.check_lone_golden(path)
+        return own.findings, own.dormant, own.files
+
+    # In Megatron-LM, the files that no job uses are half of all the work.
+    with in_background(check_unused, worth_it=len(unused) > 50) as unused_findings:
         for path in (*suite.recipes, *suite.broken):
             checker.check_recipe(path)
         checker.check_jobs(suite.jobs)
         checker.check_sweeps()
         checker.check_duplicates({job.id for job in suite.jobs})
-        for path in all_configs(suite):
-            if path not in used:
-                checker.check_lone_config(path, options.caller.world)
-        findings, dormant = lone_goldens()
+        findings, dormant, files = unused_findings()
     checker.findings += findings
     checker.dormant += dormant
-    checker.files.update(unused)
-    _check_lone_goldens(checker, [path for path in goldens if path not in checker.files])
+    checker.files |= files
+    for path in goldens:
+        if path not in checker.files:  # Its jobs have a fault that kept it from being read.
+            checker.check_lone_golden(path)
     _check_scripts(checker, sorted({*project_scripts(project), *scripts}), options)
     return _report(checker, release, options, whole=True)
-
-
-def _check_lone_goldens(
-    checker: Checker, paths: Sequence[str]
-) -> tuple[list[Finding], list[Finding]]:
-    for path in paths:
-        checker.check_lone_golden(path)
-    return checker.findings, checker.dormant
 
 
 def validate_paths(

@@ -1,11 +1,13 @@
 import json
+import os
 import subprocess
+from functools import partial
 
 import pytest
 
 from specgen import check
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
-from tests.support import REPOSITORY, program, unavailable
+from tests.support import REPOSITORY, program, spawn, unavailable
 
 EP = "--expert-model-parallel-size"
 WRONG = (CONFIG, f"{EP}: 4", f"{EP}: 8")
@@ -237,3 +239,15 @@ def test_a_baseline_holds_each_size_on_which_a_config_fails(specgen, tmp_path):
         assert found(validate(specgen, root, *paths)) == []
     [new] = validate(specgen, project(root, WRONG, third)).json["diagnostics"]
     assert new["message"].startswith("24 GPUs")
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_one_core_finds_what_two_do(tmp_path):
+    orphans = [
+        (GOLDEN.replace("dev", f"old{n}"), "{" * (n % 2) or FILES[GOLDEN]) for n in range(60)
+    ]
+    root = project(tmp_path, WRONG, (CONFIG.replace("small", "old"), FILES[CONFIG]), *orphans)
+    one_core = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
+    result = spawn(root, "validate", "--format", "json")
+    assert len(found(result)) == 1 + 1 + 60 + 30
+    assert result == spawn(root, "validate", "--format", "json", preexec_fn=one_core)
