@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 import click
 
 from specgen.jobs.job import Job
-from specgen.jobs.selection import FILTERS, Selection, select, unmatched
+from specgen.jobs.selection import FILTERS, Selection, unmatched, why_empty
 from specgen.project.project import Project, find_project
 from specgen.suite import Suite
-from specgen.wording import listing, plural, printable
+from specgen.wording import printable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -105,17 +105,7 @@ def selected_jobs(suite: Suite, choice: Choice, *, include_disabled: bool = Fals
     scopes = suite.project.settings.scopes
     sentences = unmatched(suite.jobs, choice.filters, scopes)
     if not jobs and not sentences:
-        parked = select(suite.jobs, choice.filters, scopes, include_disabled=True)
-        if parked:
-            names = listing(sorted({job.scope or "" for job in parked}))
-            count = plural(len(parked), "job")
-            sentences = [f"only disabled scopes match ({count}); ask for {names} with --scope"]
-        else:
-            sentences = [
-                "no job passes all the filters together"
-                if choice.narrows
-                else "the recipes hold no job"
-            ]
+        sentences = [why_empty(suite.jobs, choice.filters, scopes)]
     for sentence in sentences:
         say(sentence)
     return jobs

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from specgen.jobs.job import Job
 from specgen.project.settings import Scopes
-from specgen.wording import suggestion
+from specgen.wording import listing, plural, suggestion
 
 FILTERS = ("scope", "environment", "platform", "model", "tag", "cadence", "test_case", "job")
 
@@ -46,11 +46,30 @@ def unmatched(jobs: Sequence[Job], selection: Selection, scopes: Scopes) -> list
             if not _matching(pattern, known, key, scopes):
                 aliases = [a for a, s in scopes.aliases.items() if key == "scope" and s in known]
                 hint = suggestion(pattern, [*known, *aliases])
-                noun = "id" if key == "job" else key.replace("_", " ")
                 sentences.append(
-                    f"no job has the {noun} {pattern!r}" + (f"; {hint}" if hint else "")
+                    f"no job has the {_noun(key)} {pattern!r}" + (f"; {hint}" if hint else "")
                 )
     return sentences
+
+
+def why_empty(jobs: Sequence[Job], selection: Selection, scopes: Scopes) -> str:
+    """Why nothing is selected, although each filter value matches some job."""
+    if parked := select(jobs, selection, scopes, include_disabled=True):
+        names = listing(sorted({job.scope or "" for job in parked}))
+        count = plural(len(parked), "job")
+        return f"only disabled scopes match ({count}); ask for {names} with --scope"
+    if not jobs:
+        return "the recipes hold no job"
+    sentence = "no job passes all the filters together"
+    for key in FILTERS:
+        rest = select(jobs, {**selection, key: ()}, scopes, include_disabled=True)
+        if values := sorted(_known(rest, key)):
+            return f"{sentence}; those that pass the others have the {_noun(key)} {listing(values)}"
+    return sentence
+
+
+def _noun(key: str) -> str:
+    return "id" if key == "job" else key.replace("_", " ")
 
 
 def _values(job: Job, key: str) -> Sequence[str]:

@@ -185,6 +185,14 @@ def test_an_empty_selection_fails_and_names_the_nearest_value(specgen, suite):
     assert specgen(suite, "expand", "--scope", "nigthly", "--allow-empty").status == 0
 
 
+def test_filters_that_exclude_each_other_name_what_would_pass(specgen, tmp_path):
+    rows = "[{test_case: a, scope: mr}, {test_case: b, scope: [nightly, weekly]}]"
+    write_tree(tmp_path, {"r.yaml": f"spec: {{script: ls}}\nproducts: {rows}\n"})
+    result = specgen(tmp_path, "expand", "r.yaml", "--scope", "mr", "--test-case", "b")
+    assert result.status == 1
+    assert "those that pass the others have the scope nightly, weekly" in result.stderr
+
+
 def test_formats_agree(specgen, tmp_path):
     root = project(tmp_path)
     as_json = specgen(root, "expand", "--format", "json").json
