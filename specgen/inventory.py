@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
-from functools import cache
+from functools import cache, cached_property
 
 from specgen.diagnostics import InvalidInput, SpecgenError
 from specgen.suite import Suite
@@ -120,13 +121,31 @@ class Usage:
             if name
         )
 
+    @cached_property
+    def _used_files(self) -> set[tuple[int, int] | None]:
+        root = self.suite.project.root
+        return {_identity(f"{root}/{path}") for path in self._used if path} - {None}
+
+    def _is_linked(self, path: str) -> bool:
+        """Whether a job reaches the file under another name."""
+        return _identity(f"{self.suite.project.root}/{path}") in self._used_files
+
     def is_orphan_config(self, path: str) -> bool:
-        return path not in self._used and not self._is_named(path) and not self.is_release(path)
+        return not self._is_used(path) and not self.is_release(path)
 
     def is_orphan_golden(self, path: str) -> bool:
-        if path in self._used or self._is_named(path):
-            return False
-        return not self.is_release(config_of_golden(self.suite, path))
+        return not self._is_used(path) and not self.is_release(config_of_golden(self.suite, path))
+
+    def _is_used(self, path: str) -> bool:
+        return path in self._used or self._is_named(path) or self._is_linked(path)
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
 
 
 def orphan_goldens(suite: Suite) -> list[str]:

@@ -8,8 +8,16 @@ from pathlib import Path
 from specgen.diagnostics import SpecgenError
 
 
-def write_file(path: Path, content: str | bytes, *, executable: bool = False) -> None:
-    """Replace `path` atomically, creating its folder. An existing file keeps its permissions."""
+def write_file(
+    path: Path, content: str | bytes, *, executable: bool = False, follow_link: bool = False
+) -> None:
+    """Replace `path` atomically, creating its folder. An existing file keeps its permissions.
+
+    A link is replaced, so that nothing leaves an output folder, unless `follow_link` is set.
+    """
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise SpecgenError(f"cannot write {path}: it is a device or a pipe, not a file")
+    path = Path(os.path.realpath(path)) if follow_link else path
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     scratch = path.with_name(f".specgen-{os.urandom(6).hex()}.tmp")
     try:

@@ -154,11 +154,13 @@ def extract(source: Path, metrics: tuple[str, ...], step_interval: int, out: Pat
     from specgen.writing import write_file
 
     run = read_run(source, current_project().relative(source))
+    if out and out.exists() and out.samefile(source):
+        raise click.UsageError("--out is SOURCE itself, which would be lost")
     data = recording.extract(run, metrics, step_interval)
     for note in (*run.notes, *recording.nan_notes(data)):
         say(f"note: {note}")
     if out:
-        write_file(out, dump_golden(data))
+        write_file(out, dump_golden(data), follow_link=True)
     else:
         print(dump_golden(data))
     return 0

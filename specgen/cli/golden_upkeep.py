@@ -77,7 +77,7 @@ def update(
     declined = bool(files) and not yes and not _confirmed(f"Write {plural(len(files), 'file')}?")
     written = [] if declined else list(files)
     for path in written:
-        write_file((suite.project.root / path).resolve(), files[path])
+        write_file(suite.project.root / path, files[path], follow_link=True)
     if output_format == "json":
         print_json(refresh_record(refresh, written))
     say(f"wrote {plural(len(written), 'file')}" if written else "wrote nothing")
@@ -136,10 +136,12 @@ def prune(delete: bool, output_format: str) -> int:
       specgen golden prune
       specgen golden prune --delete
     """
-    from specgen.inventory import orphan_goldens
+    from specgen.golden.prune import prunable
 
     suite = open_suite(Choice({}, {}))
-    orphans = orphan_goldens(suite)
+    orphans, kept = prunable(suite)
+    for reason in kept:
+        say(f"kept, as it may be no golden: {reason}")
     for path in orphans if delete else ():
         (suite.project.root / path).unlink()
     if output_format == "json":

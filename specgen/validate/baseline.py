@@ -49,7 +49,7 @@ def write_baseline(project: Project, diagnostics: Sequence[Diagnostic]) -> None:
         "    " + json.dumps(dict(zip(_KEYS, entry, strict=True))) for entry in entries
     )
     text = f'{{\n  "version": 1,\n  "findings": [\n{rows}\n  ]\n}}\n'
-    write_file(project.root / baseline_path(project), text)
+    write_file(project.root / baseline_path(project), text, follow_link=True)
 
 
 def _read(project: Project) -> list[Entry]:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import os
 import random
 from pathlib import Path
 
@@ -287,3 +288,33 @@ def test_calibrate_takes_no_dead_run_for_noise(specgen, root):
     assert (result.status, "no number at step 21" in result.stderr) == (1, True)
     assert "rtol: 0.005" in specgen(root, *calibrate, "--results=three").stdout
     assert specgen(root, *calibrate, "--results=one").status == 2
+
+
+def test_prune_keeps_a_linked_golden_and_what_is_no_golden(specgen, root):
+    target = (root / GOLDEN).rename((root / GOLDEN).with_name("dev_shared.json"))
+    (root / GOLDEN).symlink_to(target.name)
+    settings = save(target.with_name("ds_config.json"), {"zero": 1})
+    empty = save(target.with_name("dev_empty.json"), {})
+    pruned = specgen(root, "golden", "prune", "--delete")
+    assert (target.exists(), settings.exists(), empty.exists()) == (True, True, False)
+    assert "may be no golden: golden_values/gpt/a/ds_config.json" in pruned.stderr
+
+
+def test_prune_refuses_while_a_forgotten_dash_hides_jobs(specgen, root):
+    rows = "products:\n- test_case: a\n  test_case: b\n  environment: dev\n  platforms: h100\n"
+    write_tree(root, {"test_cases/recipes/gpt.yaml": "spec: {model: gpt, script: ls}\n" + rows})
+    pruned = specgen(root, "golden", "prune", "--delete")
+    assert (pruned.status, (root / GOLDEN).exists()) == (2, True)
+    assert "gpt.yaml:4" in pruned.stderr
+
+
+def test_extract_follows_a_link_and_replaces_neither_a_pipe_nor_its_source(specgen, tmp_path):
+    write_tree(tmp_path, {"run.csv": "step,lm loss\n1,2\n", "old.json": "{}"})
+    (tmp_path / "link.json").symlink_to("old.json")
+    os.mkfifo(tmp_path / "pipe")
+    extract = ("golden", "extract", "run.csv", "--out")
+    statuses = [specgen(tmp_path, *extract, out).status for out in ("link.json", "pipe", "run.csv")]
+    assert statuses == [0, 2, 2]
+    assert stored(tmp_path, "old.json") == loss({1: 2.0})
+    assert (tmp_path / "link.json").is_symlink() and (tmp_path / "pipe").is_fifo()
+    assert (tmp_path / "run.csv").read_text().startswith("step")
