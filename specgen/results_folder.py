@@ -47,7 +47,7 @@ class JobStatus(NamedTuple):
     fingerprint: str = ""
     """Of the script and config that ran, so that a resumed run keeps no stale result."""
     arguments: str = ""
-    """A checksum of the model's arguments, which alone outlasts an edit of METRICS."""
+    """A checksum of the arguments, variables and script. It outlasts an edit of METRICS."""
     source: str = ""
     """A checksum of the tracked files. Empty outside a git repository."""
     lightweight: bool = False
@@ -114,7 +114,16 @@ def read_record(path: Path) -> dict[str, Any] | None:
 
 def selected_ids(run: Mapping[str, Any] | None) -> set[str]:
     """The jobs that the run in a RUN_FILE was about."""
-    listed = run.get("selected") if run else None
+    return _ids(run, "selected")
+
+
+def rerun_ids(run: Mapping[str, Any] | None) -> set[str]:
+    """Those, and the jobs of the runs before it that a narrowed --rerun-failed left for later."""
+    return _ids(run, "selected") | _ids(run, "deferred")
+
+
+def _ids(run: Mapping[str, Any] | None, key: str) -> set[str]:
+    listed = run.get(key) if run else None
     return set(map(str, listed)) if isinstance(listed, list) else set()
 
 

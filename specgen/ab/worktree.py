@@ -46,7 +46,8 @@ def checked_out(folder: Path, commit: str) -> Iterator[Path]:
 @contextmanager
 def _ending_as_interrupt() -> Iterator[None]:
     """A cancelled CI job gets SIGTERM, which by default would skip the clean-up."""
-    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    stops = (signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP)
+    fatal = [number for number in stops if signal.getsignal(number) == signal.SIG_DFL]
     for number in fatal:
         signal.signal(number, signal.default_int_handler)
     try:

@@ -144,6 +144,10 @@ def _run(
         if len(ledger.statuses) < len(tasks):
             return 130  # Jobs go on under Slurm, and a report without them would look like a pass.
         _report(tasks, ledger, judge, options.output_format, finished=finished)
+    if any(map(judge.needs_refresh, tasks)):
+        say(f"if the new values are right, record them: {_update_command(options.out, choice)}")
+    if ledger.statuses:
+        say(f"report: {options.out / REPORT_FILE}")
     if not finished:
         say("the run was interrupted; the same command resumes it")
         return 130
@@ -181,11 +185,13 @@ def _report(
         print_json(ledger.document(finished=finished))
     elif statuses:
         print("\n" + summary_text(out, statuses, reports, painter(sys.stdout)), flush=True)
-    if any(map(judge.needs_refresh, tasks)):
-        update = f"specgen golden update --results {quote(str(out))} --only-failing --accept-shift"
-        say(f"if the new values are right, record them: {update}")
-    if statuses:
-        say(f"report: {out / REPORT_FILE}")
+
+
+def _update_command(out: Path, choice: Choice) -> str:
+    words = ["--results", str(out), "--only-failing", "--accept-shift"]
+    for key, value in choice.overrides.items():
+        words += ["--set", f"{key}={value}"] * (key != "n_repeat")
+    return "specgen golden update " + " ".join(map(quote, words))
 
 
 def _exit_status(statuses: Sequence[JobStatus], choice: Choice) -> int:

@@ -15,7 +15,7 @@ from specgen.golden.locate import ResultsFolder
 from specgen.golden.needs import not_compared
 from specgen.golden.results import read_run
 from specgen.golden.shift import readings
-from specgen.golden.soundness import golden_fault
+from specgen.golden.soundness import golden_fault, stops_short
 from specgen.golden.tolerance import Tolerance
 from specgen.golden.values import Series, Values, finite
 from specgen.golden.verdict import Checks
@@ -67,6 +67,7 @@ def spreads(runs: Sequence[Values], checks: Checks) -> list[Spread]:
     for name, tolerance in checks.tolerances.items():
         for run, table in zip(runs, tables, strict=True):
             _require_comparable(name, run, table, runs[0], tables[0], tolerance)
+            _require_whole(name, run, checks.last_step)
         if runs[0].kind == "curves":
             columns = _curve_columns([finite(recorded(run, name)) for run in runs], tolerance)
         else:
@@ -94,6 +95,14 @@ def _require_comparable(
         lacking, other = (first, run) if step in table[name] else (run, first)
         message = f"`{name}` has no number at step {step:,}, and {other.path} has"
         raise SpecgenError(message, Span(lacking.path), hint="leave out runs that did not finish")
+
+
+def _require_whole(name: str, run: Values, last_step: int | None) -> None:
+    if run.kind == "curves" and last_step and not run.positional(name):
+        numbers = finite(run.series(name))
+        if stops_short(name, numbers, last_step):
+            message = f"`{name}` stops at step {max(numbers):,} of {last_step:,}"
+            raise SpecgenError(message, Span(run.path), hint="leave out runs that did not finish")
 
 
 def _curve_columns(curves: Sequence[Series], tolerance: Tolerance | None) -> list[list[Any]]:
@@ -142,7 +151,10 @@ def calibrate_files(
     runs = [read_run(path, project.relative(path)) for path in paths]
     if not metrics and not config and runs[0].kind != "perf":
         metrics = [name for name in readings(runs[0]) if not name.endswith(" vs samples")]
-    return spreads(runs, checks_for(project.settings, config, runs[0], metrics=metrics))
+    checks = checks_for(project.settings, config, runs[0], metrics=metrics)
+    driver = project.settings.driver
+    last_step = config.last_step(config.arguments(), driver=driver) if config else None
+    return spreads(runs, checks._replace(last_step=last_step))
 
 
 def calibrate_jobs(
@@ -156,12 +168,13 @@ def calibrate_jobs(
             found = [] if not_compared(suite, job) else [each.find(job) for each in results]
             present = [each for each in found if each]
             whole = [each for each in present if not each.fault]
-            if len(whole) > 1:
+            if len({each.status.source for each in whole if each.status} - {""}) > 1:
+                left_out[job.id] = "its runs are of different commits or tracked files"
+            elif len(whole) > 1:
                 runs = [job_output(suite, job, each.output).read() for each in whole]
                 settings, config = suite.project.settings, suite.config(job)
-                by_job[job.id] = spreads(
-                    runs, checks_for(settings, config, runs[0], metrics=metrics)
-                )
+                checks = checks_for(settings, config, runs[0], metrics=metrics)
+                by_job[job.id] = spreads(runs, checks._replace(last_step=suite.last_step(job)))
             elif present:
                 faults = [each.fault for each in present if each.fault]
                 left_out[job.id] = "; ".join(["it has fewer than two complete runs", *faults[:1]])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
+from specgen.golden.logs import prints_as
 from specgen.golden.soundness import golden_fault, run_fault
 from specgen.golden.tolerance import MEMORY, RECORDED, Tolerance
 from specgen.golden.values import Series, Values, Word, finite
@@ -74,7 +75,12 @@ def aligned(golden: Values, run: Values, metric: str) -> tuple[Series, Series]:
     """Both curves by step, the run's rounded if the golden's is."""
     expected, actual = golden.series(metric), run.series(metric)
     if not run.data and all(round(v, DECIMALS) == v for v in finite(expected).values()):
-        actual = recorded(run, metric)
+        unrounded, actual = actual, recorded(run, metric)
+        if run.printed and metric.endswith("loss"):
+            # Rounding twice can end one digit away from rounding once.
+            shared = unrounded.keys() & expected.keys()
+            same = (s for s in shared if prints_as(unrounded[s], expected[s], DECIMALS))
+            actual = actual | {step: expected[step] for step in same}
     if (
         golden.positional(metric)
         and not run.positional(metric)

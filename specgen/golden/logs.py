@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from specgen.golden.values import Series
@@ -19,6 +20,14 @@ _TAGS = {
     "global batch size": ("batch-size", 1),
     "throughput per GPU (TFLOP/s/GPU)": ("throughput", 1),
 }
+
+
+def prints_as(printed: float, stored: float, decimals: int) -> bool:
+    """Whether one loss can be printed as the first, with 7 digits, and stored as the second."""
+    if not (printed and math.isfinite(printed)):
+        return False
+    last_digit = 10.0 ** (math.floor(math.log10(abs(printed))) - 6)
+    return abs(printed - stored) < (last_digit + 10.0**-decimals) * 0.499
 
 
 def parse_log(text: str) -> dict[str, Series]:

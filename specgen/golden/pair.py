@@ -45,6 +45,10 @@ def compare_files(
         golden = read_golden(golden_path, shown)
     except NoResults as error:
         return report(Comparison("fail", f"cannot compare: {explain(error)}"))
+    except SpecgenError as error:
+        if golden_path.suffix.lower() != ".json":
+            error.hint = error.hint or "`specgen golden extract` turns a run into a golden"
+        raise
     driver = project.settings.driver
     last_step = config.last_step(config.arguments(), driver=driver) if config else None
     checks = checks_for(

@@ -19,6 +19,7 @@ from specgen.suite import Suite
 
 REWRITTEN = "--exit-interval"
 """Megatron-LM's driver rewrites this argument in the config's file as it starts."""
+_ONLY_FOR_COMPARING = ("SKIP_PYTEST", "NON_DETERMINSTIC_RESULTS")
 
 
 class Found(NamedTuple):
@@ -43,10 +44,17 @@ class Found(NamedTuple):
 
 
 def arguments_checksum(suite: Suite, job: Job) -> str:
+    """Of what decides a job's values: its arguments, its variables and its script."""
     words = {flag: setting.words for flag, setting in suite.arguments(job).items()}
     if suite.project.settings.driver:
         words.pop(REWRITTEN, None)
-    return hashlib.sha256(json.dumps(words, sort_keys=True).encode()).hexdigest()[:16]
+    config = suite.config(job)
+    env = config.env if config else {}
+    variables = {name: env[name].words for name in env if name not in _ONLY_FOR_COMPARING}
+    # `run` sets the number of repeats, and that changes no value.
+    script = suite.script(job._replace(spec={**job.spec, "n_repeat": 1}))
+    inputs = json.dumps([words, variables, script], sort_keys=True)
+    return hashlib.sha256(inputs.encode()).hexdigest()[:16]
 
 
 def examine(suite: Suite, job: Job, folder: Path, run: dict[str, Any] | None) -> Found:
@@ -61,10 +69,13 @@ def examine(suite: Suite, job: Job, folder: Path, run: dict[str, Any] | None) ->
             void = "the job was not in the last run, and its results are of other sources"
             return found._replace(void=void, absent=True)
         found = found._replace(note="these results are of an earlier run in the same folder")
+    elif run and status.source != run.get("source", ""):
+        found = found._replace(note="--rerun-failed kept these results from other sources")
     if status.status == "skipped":
         return found._replace(absent=True)
     if status.lightweight:
         return found._replace(void="the job ran with --lightweight, which cuts it short")
     if status.arguments and status.arguments != arguments_checksum(suite, job):
-        return found._replace(void="the job ran with other arguments than it has now; run it again")
+        void = "the job ran with other arguments, variables or script than it has now"
+        return found._replace(void=f"{void}; run it again, or repeat the run's --set")
     return found

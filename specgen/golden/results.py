@@ -46,7 +46,7 @@ def read_run(path: Path, shown: str) -> Values:
 
 def _from_log(text: str, shown: str) -> Values | None:
     curves = logs.parse_log(text)
-    return Values(shown, curves=curves) if curves else None
+    return Values(shown, curves=curves, printed=True) if curves else None
 
 
 def _from_text(text: str, shown: str, suffix: str) -> Values:

@@ -23,6 +23,7 @@ _NUMBER = re.compile(
 )
 _GROUPED = re.compile(r"[-+]?[0-9]{1,3}(?:[\s,.'_][0-9]{3})+(?:[.,][0-9]+)?")
 _NESTING = 8
+_NOTED = 5
 
 Row = tuple[int, Mapping[str, Any]]
 """A line number, and the cells by column."""
@@ -54,7 +55,7 @@ def from_objects(rows: list[Row], shown: str, notes: Iterable[str] = ()) -> Valu
         if not isinstance(row, dict):
             raise SpecgenError("each row must be a JSON object", Span(shown, line))
     flat = ((line, dict(_flatten(row))) for line, row in rows)
-    return Values(shown, curves=_curves(flat, shown), notes=notes)
+    return _values(flat, shown, notes)
 
 
 def _flatten(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -74,7 +75,7 @@ def parse_csv(text: str, shown: str) -> Values | None:
             cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
             if len(cells) > 1 and step_column(cells):
                 rows = list(_csv_rows("\n".join(lines[index:]), delimiter, index, shown))
-                return Values(shown, curves=_curves(_decimal_points(rows, shown), shown))
+                return _values(_decimal_points(rows, shown), shown)
     return None
 
 
@@ -115,9 +116,45 @@ def _decimal_points(rows: list[Row], shown: str) -> list[Row]:
     return [(line, {name: numbers.get(c, c) for name, c in row.items()}) for line, row in rows]
 
 
-def _curves(rows: Iterable[Row], shown: str) -> dict[str, Series]:
+class _Curves:
+    """Tells a restart, which goes back once, from ranks or splits that share their steps."""
+
+    def __init__(self) -> None:
+        self.series: dict[str, Series] = {}
+        self._last: dict[str, int] = {}
+        self._rewritten: dict[str, int] = {}
+        """The first line that changes a value."""
+        self._clashes: dict[str, set[int]] = {}
+        """The steps that have two values in a row."""
+
+    def add(self, name: str, step: int, value: float, line: int) -> None:
+        series = self.series.setdefault(name, {})
+        if step in series and repr(series[step]) != repr(value):
+            self._rewritten.setdefault(name, line)
+            if self._last[name] == step:
+                self._clashes.setdefault(name, set()).add(step)
+        series[step], self._last[name] = value, step
+
+    def settle(self) -> list[str]:
+        """Drops the curves that are several in one, and says what was done about repeats."""
+        mixed = [name for name, steps in self._clashes.items() if len(steps) > 1]
+        again = [name for name in self._rewritten if name not in mixed]
+        for name in mixed:
+            del self.series[name]
+        remarks = (
+            (mixed, "has several values for each step, and is left out; log one row for each"),
+            (again, "is logged again with other values, and the later ones count"),
+        )
+        return [
+            f"from line {self._rewritten[name]:,}, `{name}` {remark}"
+            for names, remark in remarks
+            for name in names[:_NOTED]
+        ]
+
+
+def _values(rows: Iterable[Row], shown: str, notes: Iterable[str] = ()) -> Values:
     """A column without any number is left out. In any other, text is an error."""
-    curves: dict[str, Series] = {}
+    curves = _Curves()
     first_text: dict[str, tuple[int, str]] = {}
     layouts: dict[tuple[str, ...], tuple[str | None, str | None, str | None]] = {}
     for line, row in rows:
@@ -131,17 +168,21 @@ def _curves(rows: Iterable[Row], shown: str) -> dict[str, Series]:
         cells = {str(row[name_key]): row[value_key]} if name_key and value_key else row
         for name, cell in cells.items():
             if (value := _cell(cell)) is not None and name != step_key:
-                curves.setdefault(name, {})[step] = value
+                curves.add(name, step, value, line)
             elif value is None and isinstance(cell, str) and cell.lower() not in _BLANKS:
                 first_text.setdefault(name, (line, cell))
     for name, (line, cell) in first_text.items():
-        if name in curves or _GROUPED.fullmatch(cell):
+        if name in curves.series or _GROUPED.fullmatch(cell):
             message = f"`{name}` is {cell[:40]!r} here, which is not a number"
             raise SpecgenError(message, Span(shown, line), hint="write numbers like 1234.5")
-    if not curves:
+    if not curves.series:
         hint = f"the step is called one of {listing(STEP_NAMES)}"
         raise SpecgenError("no row has both a step and a number", Span(shown), hint=hint)
-    return {name: dict(sorted(series.items())) for name, series in curves.items()}
+    remarks = curves.settle()
+    if not curves.series:
+        raise SpecgenError(remarks[0], Span(shown))
+    ordered = {name: dict(sorted(series.items())) for name, series in curves.series.items()}
+    return Values(shown, curves=ordered, notes=(*notes, *remarks))
 
 
 def _layout(columns: tuple[str, ...]) -> tuple[str | None, str | None, str | None]:

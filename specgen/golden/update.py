@@ -113,7 +113,7 @@ class Planner:
             raise Refusal(f"{run.path} holds {DESCRIPTIONS[run.kind]}, not {DESCRIPTIONS[kind]}")
         old = old if old and old.kind == kind else None
         if self.only_failing and old and compare_output(old, run, output, checks).verdict == "pass":
-            return Proposal(path, job, "passing")
+            return Proposal(path, job, "passing", new=run)
         data = self._record(job, run, old, checks)
         if not data:
             logged = f"{listing(checks.tolerances)}, only {listing(run.metrics, 6)}"

@@ -56,11 +56,14 @@ class Values:
         *,
         text: str = "",
         notes: Iterable[str] = (),
+        printed: bool = False,
     ) -> None:
         self.path, self.kind, self.text = path, kind, text
         self.data = data or {}
         """The parsed JSON. Empty for results that came from events, a log or a table."""
         self.notes = tuple(notes)
+        self.printed = printed
+        """Whether the values are from Megatron's log, and so already rounded."""
         self._curves = dict(curves or {})
         stored = [name for name, entry in self.data.items() if _is_curve(entry)]
         self.metrics = tuple(self._curves or stored)

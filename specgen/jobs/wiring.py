@@ -63,12 +63,19 @@ def uses_model_args(job: Job) -> bool:
 
 
 def _config(job: Job, project: Project) -> str | None:
-    """A job has a config if the file exists, or if the job or the project counts on one."""
+    """A job has a config if that or its golden exists, or if the job or project counts on one."""
     path = _path(job, project, "model_config")
     stated = "model_config" in job.spec or project.settings.root.get("model_config")
     if path and (stated or job.args or uses_model_args(job) or project.exists(path)):
         return path
-    return None
+    return path if path and "golden" not in job.spec and _has_golden(job, project) else None
+
+
+def _has_golden(job: Job, project: Project) -> bool:
+    try:
+        return project.exists(_path(job, project, "golden") or "")
+    except SpecgenError:
+        return False
 
 
 def _path(job: Job, project: Project, key: str) -> str | None:

@@ -67,7 +67,7 @@ class Engine:
             for task in tasks
             if (status := earlier.kept.get(task.job.id))
         ]
-        self._ledger.begin(kept)
+        self._ledger.begin(kept, earlier.deferred)
         runnable = []
         for task in tasks:
             key = task.job.id

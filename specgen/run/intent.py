@@ -46,5 +46,8 @@ def intent_text(tasks: Sequence[Task], executor: Executor, earlier: Earlier, pai
         named = listing(sorted(platforms))
         notes.append(f"note: these jobs are meant for {named}; --platform picks this machine's")
     notes += filter(None, [earlier.note])
+    if earlier.deferred:
+        left = plural(len(earlier.deferred), "job")
+        notes.append(f"note: the selection leaves {left} of the earlier run for a later rerun")
     lines = table(("GPUS", "LIMIT", "JOB", "ACTION"), rows, right=("GPUS", "LIMIT"), paint=paint)
     return "\n".join([*lines, "", *map(printable, notes)])

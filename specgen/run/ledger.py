@@ -7,7 +7,7 @@ import hashlib
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -25,12 +25,14 @@ from specgen.results_folder import (
     JobStatus,
     read_record,
     read_status,
+    rerun_ids,
     selected_ids,
     write_record,
     write_status,
 )
 from specgen.run.tasks import Task
 from specgen.suite import Suite
+from specgen.wording import plural
 from specgen.writing import write_file
 
 Mode = Literal["resume", "rerun-failed", "fresh"]
@@ -44,7 +46,9 @@ class Earlier(NamedTuple):
     """The content of RUNNING_FILE."""
     attachable: set[str]
     """Of those, the ones that would be started in just the same way now."""
-    note: str | None
+    note: str | None = None
+    deferred: Sequence[str] = ()
+    """The earlier run's jobs that this --rerun-failed does not select."""
 
 
 @contextmanager
@@ -65,7 +69,7 @@ def locked(out: Path) -> Iterator[None]:
 
 def of_earlier_run(out: Path, picks: Sequence[Pick]) -> list[Pick]:
     """The picks that the run in `out` was about. The others have not failed."""
-    ids = selected_ids(read_record(out / RUN_FILE))
+    ids = rerun_ids(read_record(out / RUN_FILE))
     known = [pick for pick in picks if pick.job.id in ids]
     if picks and not known:
         raise SpecgenError(f"--rerun-failed needs an earlier run of these jobs, and {out} has none")
@@ -95,6 +99,7 @@ class Ledger:
     def __init__(self, out: Path, tasks: Sequence[Task], executor: str, source: str) -> None:
         self.out, self._tasks, self._executor, self.source = out, tasks, executor, source
         self._statuses: dict[str, JobStatus] = {}
+        self._deferred: Sequence[str] = ()
 
     def earlier(self, mode: Mode) -> Earlier:
         """Reads only. A run that finished is not resumed: the same command runs it again."""
@@ -109,9 +114,9 @@ class Ledger:
         run = None if mode == "fresh" else read_record(self.out / RUN_FILE)
         unfinished = run is not None and run.get("finished") is False
         same = run is not None and run.get("source") == self.source
-        ids = selected_ids(run)
+        ids = rerun_ids(run) if mode == "rerun-failed" else selected_ids(run)
         keeps = ("passed", "failed", "timeout") if unfinished and same else ()
-        earlier = Earlier({}, {}, set(), None)
+        earlier = Earlier({}, {}, set())
         for task in self._tasks:
             key = task.job.id
             status = read_status(task.folder) if key in ids else None
@@ -127,15 +132,25 @@ class Ledger:
         if unfinished and not same and mode == "resume":
             note = f"the unfinished run in {self.out} is not resumed: tracked files have changed"
             return earlier._replace(note=note)
-        return earlier
+        others = ids.difference(task.job.id for task in self._tasks)
+        deferred = sorted(others) if mode == "rerun-failed" else []
+        return earlier._replace(note=self._doubt(earlier.kept.values()), deferred=deferred)
+
+    def _doubt(self, kept: Collection[JobStatus]) -> str | None:
+        """Why kept results may no longer hold."""
+        if kept and not self.source:
+            return "note: outside git, a change to the code since the kept results cannot be seen"
+        if older := sum(status.source != self.source for status in kept):
+            return f"note: tracked files have changed since {plural(older, 'kept result')}"
+        return None
 
     def stamp(self, task: Task) -> dict[str, Any]:
         """What a started job notes of itself, for a later run to tell whether it still counts."""
         return {"executor": self._executor, "source": self.source, "fingerprint": task.fingerprint}
 
-    def begin(self, kept: Sequence[JobStatus]) -> None:
+    def begin(self, kept: Sequence[JobStatus], deferred: Sequence[str]) -> None:
         """Nothing of an earlier run may pass for a result of this one, even if it is killed."""
-        self._statuses = {status.id: status for status in kept}
+        self._statuses, self._deferred = {status.id: status for status in kept}, deferred
         for name in (JUNIT_FILE, REPORT_FILE):
             (self.out / name).unlink(missing_ok=True)
         for task in self._tasks:
@@ -186,6 +201,7 @@ class Ledger:
             "finished": finished,
             "source": self.source,
             "selected": [task.job.id for task in self._tasks],
+            "deferred": list(self._deferred),
             "jobs": [status.record() for status in self.statuses],
         }
 

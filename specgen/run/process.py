@@ -180,12 +180,12 @@ def _send(pids: Sequence[int], number: int) -> None:
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Collects Ctrl-C, SIGTERM and SIGHUP in a list, so that they interrupt nothing half-way."""
+    """Collects the signals that ask to stop in a list, so that they interrupt nothing half-way."""
     received: list[int] = []
     in_main = threading.current_thread() is threading.main_thread()
     previous = {
         number: signal.signal(number, lambda number, frame: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP)
         # An ignored SIGHUP is how nohup asks for the run to go on.
         if in_main and (number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN)
     }

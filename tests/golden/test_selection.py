@@ -236,3 +236,12 @@ def test_the_tiny_model_matches_its_goldens_and_another_learning_rate_does_not(s
     path = tmp_path / "test_cases/tiny/tiny_lm/model_config.yaml"
     path.write_text(path.read_text().replace("--lr: 0.2", "--lr: 0.201"))
     assert run_and_compare("--test-case=tiny_lm")["jobs"][0]["kind"] == "regression"
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, 0), (2, 1)])
+def test_attempts_of_one_github_run_count_only_if_they_agree(specgen, tmp_path, factor, status):
+    save(checkout(tmp_path) / NAME, loss(falling()))
+    save(tmp_path / f"results/logs-my_Case-7-{UUID}" / NAME, loss(falling(factor=factor)))
+    save(tmp_path / f"results/logs-my_Case-7-{UUID.replace('1', 'f')}" / NAME, loss(falling()))
+    result = specgen(tmp_path, *COMPARE)
+    assert (result.status, "delete all but one" in result.stdout) == (status, bool(status))

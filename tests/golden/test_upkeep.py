@@ -318,3 +318,20 @@ def test_extract_follows_a_link_and_replaces_neither_a_pipe_nor_its_source(specg
     assert stored(tmp_path, "old.json") == loss({1: 2.0})
     assert (tmp_path / "link.json").is_symlink() and (tmp_path / "pipe").is_fifo()
     assert (tmp_path / "run.csv").read_text().startswith("step")
+
+
+def test_only_failing_does_not_break_a_passing_job_with_the_same_golden(specgen, root):
+    project(root, scopes=("mr", "nightly"))
+    leave(root, loss(falling()))
+    leave(root, loss(falling(factor=2)), job=JOB.replace(".mr.", ".nightly."))
+    update = specgen(root, *UPDATE, "--only-failing", "--accept-shift", "--yes")
+    assert (update.status, "shares this golden and disagrees" in update.stdout) == (1, True)
+    assert stored(root) == loss(falling())
+
+
+@pytest.mark.parametrize(("steps", "status"), [(40, 2), (50, 0)])
+def test_calibrate_refuses_runs_that_all_stop_early(specgen, tmp_path, steps, status):
+    for name in "ab":
+        save(tmp_path / name, loss(falling(steps)))
+    write_tree(tmp_path, {"config.yaml": config()})
+    assert specgen(tmp_path, "golden", "calibrate", *"ab", "--config=config.yaml").status == status

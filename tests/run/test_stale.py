@@ -3,7 +3,17 @@
 import pytest
 
 from tests.run.cluster import until
-from tests.run.projects import CONFIG, GATE, background, golden, is_up, losses, project, results
+from tests.run.projects import (
+    CONFIG,
+    GATE,
+    background,
+    golden,
+    is_up,
+    losses,
+    project,
+    results,
+    statuses,
+)
 from tests.support import commit_all, write_tree
 
 COMPARE = ("golden", "compare", "--results", "out")
@@ -127,3 +137,67 @@ def test_what_an_entrypoint_cannot_do_is_said(specgen, tmp_path, command):
     said = specgen(tmp_path, *command, "--out=out", "--repeat=2").stderr
     assert "--repeat has no effect on m.a:" in said and "resumes nothing, so m.a must" in said
     assert "--repeat" not in specgen(tmp_path, *command, "--out=out").stderr
+
+
+@pytest.mark.parametrize("edit", [{"config": CONFIG + "ENV_VARS: {SCALE: 2}"}, {"script": "true"}])
+def test_a_run_with_other_variables_or_another_script(specgen, run, tmp_path, edit):
+    run(suite(tmp_path, losses(3, 2)))
+    suite(tmp_path, **{"script": losses(3, 2), **edit})
+    assert_void(specgen, tmp_path, "other arguments, variables or script")
+
+
+def test_the_suggested_refresh_repeats_what_the_run_set(specgen, run, tmp_path):
+    recipe = suite(tmp_path, losses(3, "LAST"), last=2) / "test_cases/recipes/000.yaml"
+    recipe.write_text(recipe.read_text().replace("LAST", "{last}"))
+    assert "--accept-shift --set last=1" in run(tmp_path, "--set", "last=1").stderr
+    assert specgen(tmp_path, *UPDATE).status == 1
+    assert specgen(tmp_path, *UPDATE, "--set", "last=1").status == 0
+
+
+def test_a_narrowed_rerun_leaves_the_other_failures_for_the_next(run, tmp_path):
+    root = project(tmp_path, {"a": "test -e mended", "b": "false"})
+    run(root)
+    (root / "mended").touch()
+    narrowed = run(root, "--rerun-failed", "--test-case=a")
+    assert (narrowed.status, "leaves 1 job of the earlier run" in narrowed.stderr) == (0, True)
+    assert run(root, "--rerun-failed").status == 1
+    assert statuses(root) == {"a": "passed", "b": "failed"}
+
+
+def test_a_pass_kept_from_other_sources_is_pointed_out(specgen, run, tmp_path):
+    root = suite(tmp_path, "bash train.sh")
+    commit_all(write_tree(root, {"train.sh": losses(3, 2), GOLDEN.format("a"): golden(3, 2)}))
+    run(root)
+    assert "note:" not in run(root, "--rerun-failed").stderr
+    write_tree(root, {"train.sh": "false"})
+    assert "changed since 1 kept result" in run(root, "--rerun-failed").stderr
+    assert "kept these results from other sources" in specgen(root, *COMPARE).stdout
+
+
+@pytest.mark.parametrize(("script", "verdict"), [("false", "fail"), ("true", "skipped")])
+def test_a_crash_fails_a_job_that_compares_nothing(specgen, run, tmp_path, script, verdict):
+    run(suite(tmp_path, script, config=CONFIG + "ENV_VARS: {SKIP_PYTEST: 1}"))
+    assert specgen(tmp_path, *COMPARE, "--format=json").json["jobs"][0]["verdict"] == verdict
+
+
+def test_a_job_with_a_golden_does_not_lose_its_config_unnoticed(run, tmp_path):
+    root = write_tree(suite(tmp_path, losses(9, 9)), {GOLDEN.format("a"): golden(3, 2)})
+    (root / "test_cases/m/a/model_config.yaml").rename(root / "test_cases/m/a/model_config.yml")
+    result = run(root)
+    assert (result.status, "error[missing-config]" in result.stderr) == (1, True)
+
+
+def test_calibrating_takes_no_runs_of_different_code(specgen, run, tmp_path):
+    root = suite(tmp_path, "bash train.sh")
+    commit_all(write_tree(root, {"train.sh": losses(3, 2)}))
+    run(root)
+    specgen(write_tree(root, {"train.sh": losses(3, 1)}), "run", "--out", "later")
+    result = specgen(root, "golden", "calibrate", "--results=out", "--results=later")
+    assert (result.status, "different commits or tracked files" in result.stderr) == (1, True)
+
+
+def test_the_number_of_repeats_does_not_make_results_stale(specgen, run, tmp_path):
+    recipe = suite(tmp_path, losses(3, 2) + " # N", n_repeat=5) / "test_cases/recipes/000.yaml"
+    recipe.write_text(recipe.read_text().replace("# N", "# {n_repeat}"))
+    run(tmp_path)
+    assert specgen(tmp_path, *UPDATE).status == 0

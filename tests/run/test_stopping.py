@@ -82,7 +82,7 @@ def test_200_jobs_never_share_a_device_also_across_ctrl_c(run, tmp_path):
     assert all(after[case] == job for case, job in before.items() if job["status"] == "passed")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP])
 def test_other_signals_stop_a_run_as_ctrl_c_does(tmp_path, number):
     root = project(tmp_path, {"a": f"{STRAYS} {GATE}"})
     with background(root) as running:
