@@ -58,12 +58,14 @@ def compare(samples: Samples) -> Comparison:
         metrics.append(_judge(name, criterion, values, together, samples))
     if samples.head_failure:
         return Comparison("error", samples.head_failure, metrics, samples)
-    if samples.base_failure:
+    if samples.base_failure and all(each.decision.verdict != "regression" for each in metrics):
         return Comparison("skipped", samples.base_failure, metrics, samples)
     for verdict, state in ("regression", "regressed"), ("inconclusive", "undecided"):
         if names := [each.name for each in metrics if each.decision.verdict == verdict]:
             reason = f"{len(names)} of {plural(len(metrics), 'metric')} {state}"
-            return Comparison(verdict, f"{reason}: {listing(names, 5)}", metrics, samples)  # type: ignore[arg-type]
+            reason += f": {listing(names, 5)}"
+            reason += f"; {samples.base_failure}" if samples.base_failure else ""
+            return Comparison(verdict, reason, metrics, samples)  # type: ignore[arg-type]
     if not metrics:
         return Comparison("inconclusive", "there is no metric to judge", metrics, samples)
     return Comparison("pass", f"{plural(len(metrics), 'metric')} within limits", metrics, samples)
@@ -91,7 +93,7 @@ def _judge(
     rounds = max(len(values.base), len(values.head))
     undecided = Decision("inconclusive", len(values.pairs))
     judged = Judged(name, criterion, undecided, _median(values.base), _median(values.head))
-    if samples.base_failure or samples.head_failure:
+    if samples.head_failure or (samples.base_failure and not values.base):
         return judged._replace(reason="not compared")
     if values.base_alone and not values.head_alone:
         reason = f"missing on head in {values.base_alone} of {plural(rounds, 'round')}"

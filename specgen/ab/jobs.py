@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from specgen.ab.command import Run, RunFailed
 from specgen.ab.readers import Output
 from specgen.diagnostics import SpecgenError
 from specgen.golden.jobs import job_output
+from specgen.golden.soundness import stops_short
+from specgen.golden.values import Values
 from specgen.jobs.job import Job
 from specgen.plan.picking import estimate
 from specgen.project.project import open_project
@@ -105,7 +107,18 @@ def _run(executor: LocalExecutor, suite: Suite, task: Task) -> Output:
     if outcome.status != "passed":
         raise RunFailed(outcome.reason, task.log)
     results = job_output(suite, task.job, task.output)._replace(shown="$OUTPUT_PATH")
-    return Output((task.log,), partial(results.read, 1), outcome.seconds or 0.0)
+    last_step = None if task.lightweight else suite.last_step(task.job)
+    return Output((task.log,), partial(_whole, results.read, last_step), outcome.seconds or 0.0)
+
+
+def _whole(read: Callable[[], Values], last_step: int | None) -> Values:
+    """A script can hide its trainer's death, and the steps before it may be quick."""
+    run = read()
+    curves = {name: run.series(name) for name in run.metrics if not run.positional(name)}
+    if last_step and curves and all(stops_short(n, s, last_step) for n, s in curves.items() if s):
+        reached = max(max(series, default=0) for series in curves.values())
+        raise SpecgenError(f"its results stop at step {reached:,} of {last_step:,}")
+    return run
 
 
 def _await(executor: LocalExecutor, task: Task) -> Outcome:

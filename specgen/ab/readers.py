@@ -15,7 +15,7 @@ from specgen.ab.perftest import read_perftest
 from specgen.ab.samples import MOST_METRICS, Metrics, is_number
 from specgen.ab.table import parse_number, read_table
 from specgen.diagnostics import SpecgenError
-from specgen.golden.values import Values, finite
+from specgen.golden.values import Series, Values, Word, finite
 from specgen.load.text import decode, read_bytes
 
 JSON_DEPTH = 16
@@ -65,6 +65,12 @@ class Reader(NamedTuple):
             return read_json(_text(_ending(stdout)))
         text = _text(read_bytes(stdout, stdout.name))
         return read_table(text) if self.source == "csv" else read_perftest(text)
+
+    @property
+    def nothing_found(self) -> str:
+        if self.source == "results" and not self.every_result:
+            return "reports no metric of time, throughput or memory; --metric names others"
+        return "reports no metric"
 
     def is_throughput(self, name: str) -> bool:
         """Only a source with a known vocabulary can tell."""
@@ -156,9 +162,16 @@ def read_values(run: Values) -> Metrics:
     metrics = {}
     for name in run.metrics:
         steps = sorted(run.series(name).items())
-        if (values := finite(dict(steps[1:] or steps))) and not name.endswith(" vs samples"):
-            metrics[name] = _middle(values.values())
+        curve = dict(steps[1:] or steps)
+        if curve and not name.endswith(" vs samples") and not _turns_nan(curve):
+            metrics[name] = _middle(finite(curve).values())
     return metrics
+
+
+def _turns_nan(series: Series) -> bool:
+    """A placeholder before the end stands for a step that was not logged."""
+    computed = (value for value in series.values() if not isinstance(value, Word))
+    return not all(map(is_number, (*computed, float(series[max(series)]))))
 
 
 def _is_performance(name: str) -> bool:

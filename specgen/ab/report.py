@@ -77,7 +77,8 @@ def comparison_markdown(comparison: Comparison) -> str:
 
 def _table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
     """Without a comparison there are just values. A column that says nothing is left out."""
-    compared = comparison.verdict not in ("skipped", "error")
+    decided = any(each.decision.verdict != "inconclusive" for each in comparison.metrics)
+    compared = decided or comparison.verdict not in ("skipped", "error")
     ordered = sorted(comparison.metrics, key=lambda m: _WORST_FIRST.index(m.decision.verdict))
     rows = [_row(metric) for metric in ordered]
     kept = [

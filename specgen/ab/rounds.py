@@ -45,8 +45,8 @@ def measure(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> Samples:
     started = time.monotonic()
     for number in range(1 - bench.warmup, samples.round_limit + 1):
         begun = time.monotonic()
-        samples = _play(bench, pairs, samples, number)
-        if samples.base_failure or samples.head_failure:
+        samples, pairs = _play(bench, pairs, samples, number)
+        if _is_over(samples, pairs):
             return _finish(bench, samples, "failure")
         if number > 0:
             write_samples(bench.out, samples)
@@ -57,6 +57,11 @@ def measure(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> Samples:
         if not another_fits and number < samples.round_limit:
             return _finish(bench, samples, "time-limit")
     return _finish(bench, samples, "round-limit")
+
+
+def _is_over(samples: Samples, pairs: Sequence[Pair]) -> bool:
+    """A job that fails on base does not end the comparison of the others."""
+    return bool(samples.head_failure) or not any(pair.base for pair in pairs)
 
 
 def _finish(bench: Bench, samples: Samples, stop: Stop) -> Samples:
@@ -79,17 +84,19 @@ def _open_pairs(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> list[P
     return [pair for pair in pairs if pair.base and pair.job in jobs]
 
 
-def _play(bench: Bench, pairs: Sequence[Pair], samples: Samples, number: int) -> Samples:
-    """One round. Those before the first are warm-up, and are kept only if they fail.
+def _play(
+    bench: Bench, pairs: Sequence[Pair], samples: Samples, number: int
+) -> tuple[Samples, list[Pair]]:
+    """One round. Those before the first are warm-up, and are kept only if they are the last.
 
-    After a failure of base, the remaining heads still run: they must be known to work.
+    A base that fails is taken out of its pair. Its head still runs: it must be known to work.
     """
     label = f"{number:03}" if number > 0 else f"warmup{number + bench.warmup}"
-    played = Round({}, {})
+    played, remaining = Round({}, {}), []
     for pair in pairs:
         found: dict[str, Metrics] = {}
         for side in ("head", "base") if number % 2 else ("base", "head"):
-            run = pair.head if side == "head" else None if samples.base_failure else pair.base
+            run = pair.head if side == "head" else pair.base
             if run and not samples.head_failure:
                 folder = bench.out / LOGS_FOLDER / f"{label}-{side}" / (pair.job or "")
                 try:
@@ -99,18 +106,23 @@ def _play(bench: Bench, pairs: Sequence[Pair], samples: Samples, number: int) ->
                     samples = failed(samples, side, f"{_subject(pair, side)} failed: {failure}")
         # A head without metrics beside a base with some is left to count as a regression.
         if found.get("head") == {} and not found.get("base"):
-            samples = failed(samples, "head", f"{_subject(pair, 'head')} reports no metric")
+            samples = failed(
+                samples, "head", f"{_subject(pair, 'head')} {bench.reader.nothing_found}"
+            )
         elif found.get("base") == {}:
-            samples = failed(samples, "base", f"{_subject(pair, 'base')} reports no metric")
+            samples = failed(
+                samples, "base", f"{_subject(pair, 'base')} {bench.reader.nothing_found}"
+            )
+        remaining.append(pair if found.get("base") else pair._replace(base=None))
         prefix = f"{pair.job}:" if pair.job else ""
         for side, metrics in zip(Round._fields, played, strict=True):
             metrics.update((prefix + name, value) for name, value in found.get(side, {}).items())
-    if number <= 0 and not (samples.base_failure or samples.head_failure):
+    if number <= 0 and not _is_over(samples, remaining):
         bench.say(f"warm-up {number + bench.warmup} of {bench.warmup}")
-        return samples
+        return samples, remaining
     names = dict.fromkeys((*samples.throughputs, *played.base, *played.head))
     higher = (n for n in names if bench.reader.is_throughput(own_name(n, samples.of_jobs)))
-    return samples._replace(rounds=(*samples.rounds, played), throughputs=tuple(higher))
+    return samples._replace(rounds=(*samples.rounds, played), throughputs=tuple(higher)), remaining
 
 
 def _subject(pair: Pair, side: str) -> str:
@@ -120,7 +132,7 @@ def _subject(pair: Pair, side: str) -> str:
 def failed(samples: Samples, side: str, reason: str) -> Samples:
     if side == "head":
         return samples._replace(head_failure=reason, stopped="failure")
-    return samples._replace(base_failure=reason, stopped="failure")
+    return samples._replace(base_failure=samples.base_failure or reason, stopped="failure")
 
 
 def _read(reader: Reader, run: Run, folder: Path) -> Metrics:

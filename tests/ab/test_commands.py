@@ -276,3 +276,18 @@ def test_hostile_names_stay_text_in_every_output(ab, again, monkeypatch):
     assert row.count("|") - row.count("\\|") == header.count("|")
     alone = ab(None, prints(**{name: 1}), "--format", "text").stdout
     assert not any(line.lstrip().startswith("::") for line in alone.splitlines())
+
+
+def test_a_regression_outlasts_a_later_failure_of_base(ab):
+    count = "echo >> $SPECGEN_AB_SIDE; n=$(wc -l < $SPECGEN_AB_SIDE); "
+    base = count + """((n < 10)) && echo '{"t": 1, "noisy": 10}'"""
+    head = count + """echo '{"t": 5, "noisy": '$((n % 2 ? 5 : 20))'}'"""
+    result = ab(base, head, "--blocking")
+    assert (result.status, verdicts(result)) == (1, {"t": "regression", "noisy": "inconclusive"})
+    assert "base failed" in result.json["reason"]
+
+
+def test_a_curve_that_turns_nan_is_missing(ab):
+    table = "printf 'step,iteration-time\\n1,5\\n2,1\\n3,%s\\n' "
+    assert ab(table + "1", table + "1", "--read=results").json["verdict"] == "pass"
+    assert ab(table + "1", table + "nan", "--read=results").json["verdict"] == "regression"

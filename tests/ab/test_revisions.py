@@ -189,3 +189,22 @@ def test_the_drivers_fixed_folder_stands_for_each_sides_checkout(ab, repo, tmp_p
     git(tmp_path, "clone", "-q", str(repo), "plain")
     plain = write_tree(tmp_path / "plain", {"a": "134"})
     assert ab("--scope", "mr", "--base-ref", "HEAD", at=plain).json["verdict"] == "regression"
+
+
+@pytest.mark.parametrize(("cost", "verdict"), [(100, "skipped"), (134, "regression")])
+def test_a_job_that_fails_on_base_does_not_spare_the_others(ab, repo, cost, verdict):
+    suite(repo, mended="broken", other=100)
+    suite(repo, mended=1, other=cost)
+    result = ab("--scope", "mr", "--base-ref", "HEAD~1", "--warmup", "1")
+    assert (result.json["verdict"], "toy.mended.mr of base" in result.json["reason"]) == (
+        verdict,
+        True,
+    )
+    assert verdicts(result)["toy.other.mr:iteration-time"] == verdict.replace("skipped", "pass")
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(2, "skipped"), (10, "error")])
+def test_a_job_whose_results_stop_early_has_failed(ab, repo, steps, verdict):
+    config = f"FRAMEWORK: other\nMODEL_ARGS: {{--train-iters: {steps}}}\n"
+    suite(write_tree(repo, {"test_cases/toy/a/model_config.yaml": config}), a=1)
+    assert ab("--scope", "mr").json["verdict"] == verdict
