@@ -69,13 +69,14 @@ def read_layouts(
 
 
 def _of_config(project: Project, path: str, world: World | None) -> list[Launch]:
-    """One launch for each different way in which jobs run the config."""
+    """One launch for each different way in which jobs run the config, on `world` if given."""
     suite = Suite(project)
     config = suite.read_config(path)
     distinct: dict[object, Launch] = {}
-    for job in suite.jobs if world is None else ():
+    for job in suite.jobs:
         if suite.wiring(job).config == path:
-            for launch in suite.launches(job):
+            for own in suite.launches(job):
+                launch = own._replace(world=world) if world and own.framework != "perf" else own
                 label = " ".join(
                     filter(None, [launch.label, *(f"{key}={job.text(key)}" for key in job.variant)])
                 )
@@ -104,7 +105,8 @@ def _of_script(project: Project, path: str, caller: Caller, release: int) -> Lay
 
 
 def role_record(role: RoleLayout) -> dict[str, Any]:
-    return {**role._asdict(), "details": dict(role.details)}
+    details = [{"label": label, "text": text} for label, text in role.details]
+    return {**role._asdict(), "details": details}
 
 
 def launch_record(launch: LaunchLayout) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from specgen.wording import printable
 @click.command("expand")
 @click.argument("recipes", nargs=-1, type=click.Path(), metavar="[RECIPE]...")
 @selection_options
-@format_option("table", "json", "yaml", "names", "ids")
+@format_option("table", "text", "json", "yaml", "names", "ids")
 @click.option("--allow-empty", is_flag=True, help="Exit 0 even if no job is selected.")
 def command(recipes: tuple[str, ...], choice: Choice, output_format: str, allow_empty: bool) -> int:
     """List the jobs that the recipes expand into.
@@ -46,7 +46,7 @@ def command(recipes: tuple[str, ...], choice: Choice, output_format: str, allow_
         print_json(jobs_document(suite, jobs, dropped))
     elif output_format == "yaml":
         print(dump_yaml({"version": 1, **jobs_document(suite, jobs, dropped)}), end="")
-    elif output_format == "table":
+    elif output_format in ("table", "text"):
         print(jobs_table(suite, jobs, dropped, painter(sys.stdout)))
     else:
         for job in jobs:

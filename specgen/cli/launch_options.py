@@ -24,9 +24,9 @@ _OPTIONS = (
         "--nodes",
         type=_SIZE,
         metavar="N",
-        help="Nodes, for a file that no job or script gives a size.",
+        help="Nodes, for a file that no job or script gives a size. `layout` resizes a job too.",
     ),
-    click.option("--gpus-per-node", type=_SIZE, metavar="G", help="GPUs on each of them."),
+    click.option("--gpus-per-node", type=_SIZE, metavar="G", help="GPUs on each.  [default: 8]"),
     click.option(
         "--env",
         multiple=True,

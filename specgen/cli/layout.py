@@ -109,6 +109,9 @@ def _suggest(layouts: Layouts, release: int, project: Project, output_format: st
         say("these pass the layout rules; whether they fit in memory is not checked")
     else:
         print("no layout fits" if complete else "no layout that was tried fits")
+    if len(layouts.launches) > 1:
+        first = layouts.launches[0]
+        say(f"of several launches, this is for {first.label or f'line {first.span.line}'}")
     if not complete:
         say(f"the search stopped at its limit of {LAYOUTS_SEARCHED:,} layouts, by rising TP")
     return int(not fitting)

@@ -114,7 +114,7 @@ def picked_jobs(suite: Suite, choice: Choice, request: Request) -> Picked:
     selected = selected_jobs(suite, choice)
     triggers = request.triggers._replace(changed=_files(suite.project, request.triggers.changed))
     picker = Picker(suite, triggers, choice.overrides)
-    for note in picker.notes:
+    for note in (*picker.notes, *_unknown_scopes(suite)):
         say(note)
     durations = _durations(suite, request.durations)
     picks = [estimate(suite, job, why, durations) for job, why in picker.picked(choice.filters)]
@@ -127,6 +127,18 @@ def picked_jobs(suite: Suite, choice: Choice, request: Request) -> Picked:
         picks = shares[index - 1] if index <= len(shares) else []
     failed = nothing_selected or _over_budget(picks, request.max_gpu_hours)
     return Picked(picks, failed, picker, durations)
+
+
+def _unknown_scopes(suite: Suite) -> list[str]:
+    """A misspelt scope takes its job out of every plan, and so out of every check in a run."""
+    scopes = suite.project.settings.scopes
+    if scopes.known is None:
+        return []
+    used = {job.scope for job in suite.jobs if job.scope and not job.disabled}
+    return [
+        f"note: a recipe has the unknown scope {scope!r}; `specgen validate` says where"
+        for scope in sorted(used.difference(scopes.known, scopes.aliases))
+    ]
 
 
 def _files(project: Project, paths: Sequence[str]) -> list[str]:

@@ -18,6 +18,7 @@ _WORD = re.compile(
     r"\b(TRAINING_PARAMS_PATH|CONFIG_PATH|GOLDEN_VALUES_PATH|TRAINING_SCRIPT_PATH|GPUS_PER_NODE)"
     r"""=["']?([^\s"';]+)"""
 )
+_NPROC = re.compile(r"--nproc.per.node[ =]+(\S+)")
 _UNSET = dict.fromkeys(("model", "test_case", "environment", "platforms", "scope"), "default")
 
 
@@ -44,12 +45,33 @@ def wire(job: Job, project: Project, driver: Driver | None) -> Wiring:
     ranks, origin = job.spec.get(key), ""
     if not ranks and not job.template("script"):
         ranks, origin = 1, "one rank per node is the default"
+    elif key == "gpus" and (stated := _torchrun_ranks(job)) and stated != {gpus}:
+        ranks = stated.pop() if len(stated) == 1 else None
+        key, origin = "script", "the script sets that"
     config = _config(job, project)
     golden = _path(job, project, "golden") if config or job.spec.get("golden") else None
     entry = job.text("entrypoint")
     return Wiring(
         config, golden, entry, 1 if gpus is None else gpus, ranks or None, origin, job.origin(key)
     )
+
+
+def _torchrun_ranks(job: Job) -> set[int]:
+    """The numbers that a script gives to --nproc-per-node where it passes the model's arguments."""
+    script = job.template("script")
+    words = (_filled(word, job) or "" for word in _nproc_words(script.text if script else ""))
+    return {int(word) for word in words if re.fullmatch("[1-9][0-9]{0,5}", word)}
+
+
+@lru_cache(maxsize=1024)
+def _nproc_words(template: str) -> list[str]:
+    commands = _code(template).replace("\\\n", " ").split("\n")
+    training = [command for command in commands if "{model_args}" in command]
+    return [word.strip("\"'") for word in _NPROC.findall("\n".join(training or commands))]
+
+
+def _code(template: str) -> str:
+    return "\n".join(line for line in template.split("\n") if not line.lstrip().startswith("#"))
 
 
 def uses_model_args(job: Job) -> bool:
@@ -119,9 +141,9 @@ def _through_driver(job: Job, driver: Driver) -> Wiring:
 
 @lru_cache(maxsize=1024)
 def _words(template: str) -> dict[str, str]:
-    code = "\n".join(line for line in template.split("\n") if not line.lstrip().startswith("#"))
+    code = _code(template)
     words = dict(_WORD.findall(code))
-    if "GPUS_PER_NODE" not in words and (direct := re.search(r"--nproc.per.node[ =](\S+)", code)):
+    if "GPUS_PER_NODE" not in words and (direct := _NPROC.search(code)):
         words["GPUS_PER_NODE"] = direct[1]
     return words
 

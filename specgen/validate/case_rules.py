@@ -123,7 +123,8 @@ GPUS_MISMATCH = define(
 
         spec: {gpus: 1}    # and the script does not export GPUS_PER_NODE
 
-    Correct `gpus`, or add `export GPUS_PER_NODE={gpus}` to the script.
+    Correct `gpus`, or add `export GPUS_PER_NODE={gpus}` to the script. Where another script's
+    `--nproc-per-node` is meant to differ, say so with `ranks_per_node`.
     """,
     subject=_SUBJECT,
 )

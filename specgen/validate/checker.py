@@ -12,7 +12,7 @@ from specgen.jobs.job import Job
 from specgen.launch import Launch, World
 from specgen.load.model_config import ModelConfig
 from specgen.load.schema import check_shape
-from specgen.megatron.check import check_launch
+from specgen.megatron.check import ALL_RULES, check_launch
 from specgen.scripts.paths import check_paths
 from specgen.suite import Suite
 from specgen.validate import case_rules, recipe_rules
@@ -83,6 +83,10 @@ class Checker:
         suite = self.suite
         wiring, config, launches = suite.wiring(job), suite.config(job), suite.launches(job)
         yield from case_rules.check_gpus(job, wiring, launches)
+        yield from recipe_rules.check_args(job, driver=self.settings.driver)
+        if not config and (script := job.template("script")) and "-parallel-size" in script.text:
+            reason = "flags in a recipe's script are not read; put them in a model config"
+            yield Unchecked(ALL_RULES, job.recipe, reason)
         if config:
             yield from self._config(config)
             key = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -144,7 +144,9 @@ def _check_files(checker: Checker, files: Mapping[str, bool], options: Options) 
         if kind == "recipe":
             checker.check_recipe(path)
         elif path in users:
-            continue
+            if kind == "config" and options.caller.world:
+                reason = "its jobs give its size; `specgen layout` tries it on other --nodes"
+                checker.findings.append(Unchecked("world-size", path, reason))
         elif not project.exists(path):
             if files[path]:
                 raise SpecgenError(f"{path} does not exist, and no job uses it")
@@ -190,22 +192,22 @@ def _check_scripts(checker: Checker, paths: Sequence[str], options: Options) -> 
         checker.findings += guarded(partial(check, path))
 
 
-def _check_planning(project: Project) -> list[Finding]:
-    """What would stop `plan` in CI."""
-    if project.settings.root.values.keys() & {"groups", "labels", "ignore_paths", "runners"}:
-        from specgen.plan.groups import read_groups
+def _check_planning(suite: Suite) -> Iterator[Finding]:
+    """What would stop `plan` in CI, or make it pick nothing."""
+    settings = suite.project.settings
+    if settings.root.values.keys() & {"groups", "labels", "ignore_paths", "runners"}:
         from specgen.plan.runners import read_runners
+        from specgen.validate.group_rules import check_groups
 
-        read_groups(project.settings)
-        read_runners(project.settings)
-    return []
+        yield from check_groups(suite)
+        read_runners(settings)
 
 
 def _report(checker: Checker, release: Chosen, options: Options, *, whole: bool) -> Report:
     project = checker.project
     if whole and (document := project.settings.document):
         checker.findings += [*duplicate_keys(document), *policy.unknown_rules(project)]
-        checker.findings += guarded(partial(_check_planning, project))
+        checker.findings += guarded(partial(_check_planning, checker.suite))
     disabled = {job.id for job in checker.suite.jobs if job.disabled}
     graded = (
         policy.graded(each, project, disabled, dormant=findings is checker.dormant)

@@ -94,10 +94,11 @@ DUPLICATE_JOB = define(
 NO_JOBS = define(
     "no-jobs",
     "error",
-    """A row yields no job, or a job that nothing selects.
+    """A row or a group yields no job, or a job that nothing selects.
 
     An empty axis empties the whole product, and an empty cadence matches no trigger. With
-    `drop_invalid`, one wrong value in the config can drop every combination.
+    `drop_invalid`, one wrong value in the config can drop every combination. A group of
+    specgen.yaml with a misspelt value still claims its paths, so a change to them runs nothing.
 
         - {test_case: [gpt], scope: []}
 
@@ -145,10 +146,27 @@ MISSING_SCRIPT = define(
     """,
     subject="Recipes",
 )
+UNUSED_ARGS = define(
+    "unused-args",
+    "warning",
+    """A job has `args`, and its script does not pass them on.
+
+    The jobs of a sweep then all run the same layout, though each is checked as another. A script
+    that uses the placeholders of `args` itself draws no finding. With `driver: megatron-lm` it is
+    an error, as that driver reads only the config's file.
+
+        script: bash train.sh
+        args: {--tensor-model-parallel-size: "{tp}"}
+
+    Write `bash train.sh {model_args}`, or use an `entrypoint`.
+    """,
+    subject="Recipes",
+)
 
 _KNOWN_KEYS = frozenset(
     {*IDENTITY, *ATTRIBUTES, "nodes", "gpus", "ranks_per_node", "products", "exclude"}
 )
+_PLACEHOLDER = re.compile(r"(?<!\{)\{(\w+)")
 
 
 def entries(products: Node | None) -> Iterator[MapNode]:
@@ -275,6 +293,23 @@ def check_wants(job: Job, builds: Sequence[str]) -> Iterator[Diagnostic]:
     if not job.template("script") and not job.text("entrypoint"):
         message = "the job has neither a `script` nor an `entrypoint`"
         yield MISSING_SCRIPT.at(job.origin("name" if "name" in job.sources else "model"), message)
+
+
+def check_args(job: Job, *, driver: bool) -> Iterator[Diagnostic]:
+    script, args = job.template("script"), job.sources.get("args")
+    if not (script and args and job.args):
+        return
+    setup = job.template("script_setup")
+    used = set(_PLACEHOLDER.findall(script.text + (setup.text if setup else "")))
+    by_hand = {"model_args", "args", *_PLACEHOLDER.findall(str(args.data))}
+    if used.isdisjoint({"model_args"} if driver else by_hand):
+        yield UNUSED_ARGS.at(
+            args.span,
+            "these `args` never reach the trainer: the script has no {model_args}",
+            Note("the script", script.span),
+            hint="give each combination a config of its own" if driver else None,
+            severity="error" if driver else "warning",
+        )
 
 
 def emptied_sweeps(suite: Suite) -> Iterator[tuple[Job, Diagnostic]]:

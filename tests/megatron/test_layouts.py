@@ -22,7 +22,7 @@ from specgen.megatron.arguments import (
 from specgen.megatron.check import check_launch
 from specgen.megatron.family import FAMILIES
 from specgen.megatron.geometry import fitting_layouts
-from tests.projects import CONFIG, project
+from tests.projects import CONFIG, RECIPE, project
 
 FLAGS = {
     "TP": TP,
@@ -115,12 +115,12 @@ def test_a_config_is_laid_out_on_its_jobs_gpus(specgen, tmp_path):
             "etp": 2,
             "dp": 4,
             "edp": 1,
-            "details": {
-                "layers per stage": "4",
-                "experts": "6 per rank",
-                "microbatches": "8 per step",
-                "pipeline bubble": "11.1%",
-            },
+            "details": [
+                {"label": "layers per stage", "text": "4"},
+                {"label": "experts", "text": "6 per rank"},
+                {"label": "microbatches", "text": "8 per step"},
+                {"label": "pipeline bubble", "text": "11.1%"},
+            ],
         }
     ]
 
@@ -155,3 +155,12 @@ def test_a_search_that_stops_at_its_limit_says_so(specgen, tmp_path, monkeypatch
 def test_a_size_that_the_release_lacks_is_not_passed_over(specgen, tmp_path):
     result = specgen(tmp_path, "layout", "--nodes", 1, "--etp", 1, "--megatron", "0.9")
     assert "0.9 has no flag --expert-tensor-parallel-size" in result.stderr
+
+
+def test_another_size_keeps_the_jobs_own_arguments(specgen, tmp_path):
+    sweep = (RECIPE, "scope: [mr, nightly]", "args: {--pipeline-model-parallel-size: 1}")
+    result = specgen(project(tmp_path, sweep), "layout", CONFIG, "--nodes=4", "--format=json")
+    (role,) = result.json["launches"][0]["roles"]
+    assert (role["world"], role["pp"]) == (32, 1)
+    checked = specgen(tmp_path, "validate", CONFIG, "--nodes=3", "--format=json").json
+    assert "its jobs give its size" in checked["unchecked"][0]["reason"]

@@ -30,6 +30,10 @@ def row(*lines):
     return (RECIPE, ROW, "\n        ".join([ROW, *lines]))
 
 
+def group(select):
+    return ("specgen.yaml", f"groups: {{g: {{select: {{{select}}}}}}}")
+
+
 def renamed(name):
     moved = [(path.replace("small", name), FILES[path]) for path in (CONFIG, GOLDEN)]
     return [(RECIPE, "small", name), (CONFIG, None), (GOLDEN, None), *moved]
@@ -130,6 +134,14 @@ EXAMPLES = [
     ("duplicate-job", "error", [(RECIPE, "nightly", "nightly, L2")], [(RECIPE, "nightly", "L2")]),
     ("no-jobs", "error", [(RECIPE, ROW, ROW + "\n      - scope: []")], []),
     ("no-jobs", "error", [row("cadence: []")], [row("cadence: [pr]")]),
+    ("no-jobs", "error", [group("model: gtp")], [group("model: gpt")]),
+    ("no-jobs", "warning", [group("model: [gpt, gone]")], [group("model: ['g*']")]),
+    (
+        "unused-args",
+        "warning",
+        [SKIPPED, SWEEP, (RECIPE, "{model_args}", "")],
+        [SKIPPED, SWEEP, (RECIPE, "{model_args}", "--lr {lr}")],
+    ),
     (
         "unused-exclude",
         "warning",
@@ -390,3 +402,38 @@ def test_a_launcher_that_quotes_bars_keeps_the_second_escape(specgen, tmp_path):
     launcher = (LAUNCHER, 'case $value in *"|"*) quote;; esac')
     result = checkout(specgen, tmp_path, (UP_CONFIG, "  --train-iters", layout), launcher)
     assert found(result) == [("error", "layout-syntax")]
+
+
+def test_megatrons_driver_passes_no_args_on(specgen, tmp_path):
+    sweep = (UP_RECIPE, ROW, ROW + "\n        args: {--lr: 1}")
+    root = project(
+        tmp_path, sweep, ("specgen.yaml", "rules: {dropped-test-case: 'off'}"), files=CHECKOUT
+    )
+    assert found(specgen(root, "validate", "--format=json")) == [("error", "unused-args")]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "errors"), [("1", ["world-size"]), ("4", []), ("{gpus}", []), ("$N", [])]
+)
+def test_a_script_that_states_its_ranks_is_checked_on_them(specgen, tmp_path, ranks, errors):
+    script = "torchrun --nproc-per-node 1 prepare.py\n    "
+    script += f"torchrun --nproc-per-node {ranks} \\\n    a.py"
+    dense = (CONFIG, "--expert-model-parallel-size: 4", "--expert-model-parallel-size: 1")
+    result = specgen(
+        project(tmp_path, (RECIPE, SCRIPT, script), dense), "validate", "--format=json"
+    )
+    assert [rule for severity, rule in found(result) if severity == "error"] == errors
+    assert (("warning", "gpus-mismatch") in found(result)) == ranks.isdigit()
+
+
+def test_flags_in_a_script_without_a_config_are_listed_as_unchecked(specgen, tmp_path):
+    inline = (RECIPE, "{model_args}", "--tensor-model-parallel-size 3")
+    root = project(tmp_path, inline, (CONFIG, None), (GOLDEN, None))
+    (unchecked,) = specgen(root, "validate", "--format=json").json["unchecked"]
+    assert (unchecked["rule"], unchecked["path"]) == ("megatron-rules", RECIPE)
+
+
+def test_a_plan_says_that_a_scope_is_unknown(specgen, tmp_path):
+    assert "unknown scope" not in specgen(project(tmp_path), "plan", "--scope=nightly").stderr
+    root = project(tmp_path, (RECIPE, ROW, "scope: [mrr, nightly]"))
+    assert "unknown scope 'mrr'" in specgen(root, "plan", "--scope=nightly").stderr

@@ -2,6 +2,7 @@
 spec:
   name: "{test_case}_{environment}"
   model: smoke
+  model_config: null
   gpus: 0
   time_limit: 60
   script: |
