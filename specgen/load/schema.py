@@ -114,9 +114,8 @@ def _expected(error: Any) -> str:
 def _described(node: Node) -> str:
     if isinstance(node, Scalar):
         return "empty" if is_null(node) else repr(node.text[:60])
-    return (
-        ("a list" if node.data else "an empty list") if isinstance(node, ListNode) else "a mapping"
-    )
+    kind = "list" if isinstance(node, ListNode) else "mapping"
+    return f"a {kind}" if node.data else f"an empty {kind}"
 
 
 def _hint(error: Any, node: Node) -> str | None:

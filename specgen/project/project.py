@@ -50,10 +50,12 @@ class Project(NamedTuple):
         return os.path.isfile(path if path.startswith("/") else f"{self.root}/{path}")
 
     def no_recipes(self) -> SpecgenError:
-        if self.found:
+        if self.found and not self.settings.recipes:
             return SpecgenError(
-                f"no recipe matches {listing(self.settings.recipes) or '`recipes`'}"
+                "the project has no recipes", hint="list them under `recipes` in specgen.yaml"
             )
+        if self.found:
+            return SpecgenError(f"no recipe matches {listing(self.settings.recipes)}")
         hint = "run `specgen init` to start one, or pass -C DIR"
         return SpecgenError("this is not a specgen project or a Megatron-LM checkout", hint=hint)
 

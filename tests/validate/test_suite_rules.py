@@ -437,3 +437,9 @@ def test_a_plan_says_that_a_scope_is_unknown(specgen, tmp_path):
     assert "unknown scope" not in specgen(project(tmp_path), "plan", "--scope=nightly").stderr
     root = project(tmp_path, (RECIPE, ROW, "scope: [mrr, nightly]"))
     assert "unknown scope 'mrr'" in specgen(root, "plan", "--scope=nightly").stderr
+
+
+def test_modules_run_together_are_named_as_such(specgen, tmp_path):
+    flags = "--recompute-activations: true\n  --recompute-modules: core_attn mlp"
+    root = project(tmp_path, (CONFIG, "--train-iters: 3", f"--train-iters: 3\n  {flags}"))
+    assert "several are written [core_attn mlp]" in specgen(root, "validate").stdout

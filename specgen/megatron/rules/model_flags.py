@@ -95,7 +95,9 @@ def _modules(m: Sizes) -> Problems:
         for name in m[_MODULES] or ():
             if name not in known:
                 message = f"0.{m.release} cannot recompute a module {name!r}"
-                yield problem(message, _MODULES, hint=suggestion(name, known))
+                several = f"that is one word; in a config, several are written [{name}]"
+                hint = several if len(name.split()) > 1 else suggestion(name, known)
+                yield problem(message, _MODULES, hint=hint)
 
 
 _DISTRIBUTE = "--distribute-saved-activations"
