@@ -10,7 +10,7 @@ from specgen.bash.budget import too_deep
 from specgen.bash.files import Files
 from specgen.bash.flow import Jump, Rejoined
 from specgen.bash.shell import Shell, Visitor
-from specgen.bash.state import Pass, Scope
+from specgen.bash.state import Pass, Remarks, Scope
 from specgen.diagnostics import Note, Span
 
 
@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     branches: list[Branch]
     complete: bool
     """False where there are more branches than the limit."""
+    remarks: Remarks
 
 
 def read_script(files: Files, visit: Visitor, prepare: Callable[[Scope], None]) -> Reading:
@@ -37,14 +38,15 @@ def read_script(files: Files, visit: Visitor, prepare: Callable[[Scope], None]) 
     value taken as supplied but unknown.
     """
     supplied: frozenset[str] = frozenset()
-    first = reading = _explore(files, visit, prepare, supplied)
+    remarks = Remarks()
+    first = reading = _explore(files, visit, prepare, supplied, remarks)
     while not any(branch.found for branch in reading.branches):
         wanted = (name for branch in reading.branches for name in reversed(branch.tested))
         name = next((name for name in wanted if name not in supplied), None)
         if name is None or len(supplied) == limits.SUPPLIED:
             return first
         supplied |= {name}
-        reading = _explore(files, visit, prepare, supplied)
+        reading = _explore(files, visit, prepare, supplied, remarks)
     return reading
 
 
@@ -53,13 +55,14 @@ def _explore(
     visit: Visitor,
     prepare: Callable[[Scope], None],
     supplied: frozenset[str],
+    remarks: Remarks,
 ) -> Reading:
     block = files.parse(files.read(files.script))
     plans: list[tuple[bool, ...]] = [()]
     seen: set[Hashable] = set()
     branches: list[Branch] = []
     while plans and len(branches) < limits.BRANCHES:
-        run = Pass(files.budget, plans.pop(), supplied, seen)
+        run = Pass(files.budget, plans.pop(), supplied, seen, remarks)
         shell = Shell(run, files, visit, files.script)
         prepare(shell.scope)
         try:
@@ -74,7 +77,7 @@ def _explore(
             raise too_deep(Span(files.shown(files.script))) from None
         files.budget.spend(len(run.answers) ** 2 // 100)
         plans += [(*run.answers[:i], False) for i in range(len(run.planned), len(run.answers))]
-    return Reading(branches, complete=not plans)
+    return Reading(branches, not plans, remarks)
 
 
 def _branch(run: Pass, exit: Span | None) -> Branch:

@@ -212,8 +212,9 @@ class Expander:
             reason = f"it comes from the script's argument ${name} (give it after --)"
         elif name in self.scope.variables:
             return known("", span)
-        elif self._run.unread:
-            value = hole(f"${name} may be set where {self._run.unread[0].message}", span)
+        elif self.scope.unseen or self._run.unread:
+            how = self.scope.unseen or f"where {self._run.unread[0].message}"
+            value = hole(f"${name} may be set {how}", span)
             self._run.presumed.add(value)
             return value
         else:

@@ -34,6 +34,8 @@ class Invocation(NamedTuple):
     env: Mapping[str, Text]
     stdin: Text | None
     span: Span
+    unseen: str = ""
+    """How a variable that `env` lacks may be set all the same, as in "by --env-file"."""
 
 
 Visitor = Callable[["Shell", Invocation], None]
@@ -63,7 +65,7 @@ class Shell(Flow):
         shell = Shell(self.run, self.files, visit, script or self.files.script)
         shell.scope.variables |= {name: Variable({0: v}, True) for name, v in call.env.items()}
         shell.ancestors += self.ancestors
-        shell.scope.arguments = call.words[1:]
+        shell.scope.arguments, shell.scope.unseen = call.words[1:], call.unseen
         with self.subshell():
             shell.evaluate(code, call.span)
 
@@ -151,7 +153,8 @@ class Shell(Flow):
             self.run.budget.spend(characters=len(chars(printed or ())))
             return True
         self.run.budget.spend(len(self.scope.variables) // 20)
-        self._visit(self, Invocation(words, self.scope.exported(), self.stdin, span))
+        call = Invocation(words, self.scope.exported(), self.stdin, span, self.scope.unseen)
+        self._visit(self, call)
         if name == "exec" and len(words) > 1:
             raise Jump("exit", True, span)
         return Undecided(tuple(word if why_unknown(word) else chars(word) for word in words))

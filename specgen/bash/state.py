@@ -39,6 +39,14 @@ def negate(status: Status) -> Status:
 
 
 @dataclass
+class Remarks:
+    """What any pass noticed, and that does not change how the script goes on."""
+
+    passed_over: dict[str, None] = field(default_factory=dict)
+    """Why the visitor could not follow a command."""
+
+
+@dataclass
 class Pass:
     """One way through a script. It is shared with every subshell and child script."""
 
@@ -49,6 +57,7 @@ class Pass:
     """What the caller must supply, since the script stops without it."""
     seen: set[Hashable]
     """The states that earlier passes reached."""
+    remarks: Remarks
     answers: list[bool] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     facts: dict[Hashable, bool] = field(default_factory=dict)
@@ -88,6 +97,8 @@ class Scope:
         self.shifted: int | None = None
         """How many of the caller's arguments were shifted off. None where they are the script's."""
         self.export_all = False
+        self.unseen = ""
+        """How a variable that is not among these may have been set all the same."""
 
     def scalar(self, name: str) -> Text | None:
         variable = self.variables.get(name)

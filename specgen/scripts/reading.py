@@ -9,18 +9,14 @@ from typing import NamedTuple
 from specgen.bash import limits
 from specgen.bash.branches import Branch, read_script
 from specgen.bash.files import Files
+from specgen.bash.shell import Invocation
 from specgen.bash.state import Scope, Variable
 from specgen.bash.text import chars
 from specgen.diagnostics import Span, SpecgenError
 from specgen.scripts import launchers
+from specgen.scripts.environment import slurm_export
+from specgen.scripts.mentions import has_launch_line, may_launch
 from specgen.scripts.starts import Finder, Start
-
-_NAMES_A_TRAINER = re.compile(
-    r"verl\.(?:trainer\.(?:main_ppo|sft_trainer)|experimental\.)|pretrain_\w+\.py"
-    r"|--(?:tensor|pipeline)-model-parallel-size"
-)
-_NAMES_A_LAUNCHER = re.compile(r"\b(?:torchrun|python[\d.]*|uv run)\b")
-_LAUNCH_LINE = re.compile(r"(?m)^[ \t]{0,80}(?:torchrun |python[\d.]* -m (?:verl|torch)\.)")
 
 
 class Variant(NamedTuple):
@@ -40,20 +36,22 @@ class Script(NamedTuple):
 def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]) -> Script:
     text = files.read(files.script)
     allocation = launchers.header(text)
+    job = slurm_export(allocation.get("export"), Invocation([], {}, None, text[0].span))
 
     def prepare(scope: Scope) -> None:
-        for name, value in launchers.slurm_variables(allocation).items():
+        for name, value in {**job.env, **launchers.slurm_variables(allocation)}.items():
             scope.variables[name] = Variable({0: value}, exported=True)
         scope.give(env, arguments, text[0].span)
 
     try:
         reading = read_script(files, Finder(allocation), prepare)
     except SpecgenError:
-        if _may_launch(chars(text)):
+        if may_launch(chars(text)):
             raise
         return Script([], [])
     variants = _variants(reading.branches)
-    if not variants and not _may_launch(chars(text)):
+    passed_over = list(reading.remarks.passed_over)[: limits.LAUNCHES]
+    if not variants and not passed_over and not may_launch(chars(text)):
         return Script([], [])
     gaps = [note.message for branch in reading.branches for note in branch.unread]
     if not reading.complete:
@@ -61,20 +59,17 @@ def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]
     if len(variants) > limits.LAUNCHES:
         gaps.append(f"only the first {limits.LAUNCHES} launches of the script were checked")
     exits = [branch.exit for branch in reading.branches if branch.exit]
-    if exits and not variants:
+    if variants or passed_over:
+        gaps += passed_over
+    elif exits:
         gaps.append(f"the script exits at {_line(exits[0])} before it starts a trainer")
-    elif not variants and _LAUNCH_LINE.search(chars(text)):
+    elif has_launch_line(chars(text)):
         gaps.append("with its defaults, the script does not reach its launch")
     return Script(variants[: limits.LAUNCHES], list(dict.fromkeys(gaps)))
 
 
 def _line(span: Span) -> str:
     return f"{span.path}:{span.line}"
-
-
-def _may_launch(text: str) -> bool:
-    code = re.sub(r"(?m)^[ \t]*#.*", "", text)
-    return bool(_NAMES_A_TRAINER.search(code) and _NAMES_A_LAUNCHER.search(code))
 
 
 def _variants(branches: list[Branch]) -> list[Variant]:

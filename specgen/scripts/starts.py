@@ -11,20 +11,12 @@ from specgen.bash.shell import Invocation, Shell
 from specgen.bash.text import HOLE, Text, after, chars, known
 from specgen.diagnostics import Span
 from specgen.launch import World
-from specgen.scripts import launchers
+from specgen.scripts import launchers, wrappers
+from specgen.scripts.environment import handed_on, slurm_export
+from specgen.scripts.mentions import holds_launch, only_reads
+from specgen.scripts.wrappers import PYTHON, SHELLS, TORCHRUN, own_ranks, program_name
 from specgen.verl.defaults import ENTRIES
 
-_WRAPPERS = {
-    *("apptainer", "command", "conda", "debugpy-run", "docker", "env", "exec", "micromamba"),
-    *("mpiexec", "mpirun", "nice", "nohup", "nsys", "numactl", "pixi", "poetry", "ray", "sbatch"),
-    *("setsid", "singularity", "srun", "stdbuf", "sudo", "taskset", "time", "timeout", "uv"),
-    *("accelerate", "deepspeed", "pdsh", "ssh"),
-}
-_SHELLS = ("bash", "sh", "dash", "zsh")
-_TORCHRUN = ("torchrun", "ft_launcher", "torch.distributed.run", "torch.distributed.launch")
-_PYTHON = re.compile(r"python[\d.]*")
-_SCRIPT_ENDINGS = (".py", ".sh", ".sbatch", ".slurm", ".sub")
-_NAMES_A_PROGRAM = ("--python", "--job-name", "-J", "--name", "--container-image", "--with")
 _MEGATRON_FLAGS = {
     "--tensor-model-parallel-size",
     "--pipeline-model-parallel-size",
@@ -72,60 +64,93 @@ class Finder:
     def _unwrap(self, shell: Shell, call: Invocation) -> tuple[Finder | None, Invocation]:
         """Take off one wrapper, or deal with the command that is left."""
         first, rest = call.words[0], call.words[1:]
-        name = _name(first)
-        if name in _TORCHRUN:
+        name = program_name(first)
+        if name in TORCHRUN:
             world, is_module, words = launchers.torchrun(rest, call.env, call.span)
-            if words and not is_module and _is_program(_name(words[0])):
+            if words and not is_module and wrappers.is_interpreter(program_name(words[0])):
                 return replace(self, world=world), call._replace(words=words)
             _record(shell, call._replace(words=words), world)
-        elif _PYTHON.fullmatch(name):
+        elif PYTHON.fullmatch(name):
             words = _after_python(rest)
-            if words and chars(words[0]) in _TORCHRUN:
+            if words and chars(words[0]) in TORCHRUN:
                 return self, call._replace(words=words)
-            _record(shell, call._replace(words=words), self.world)
+            _record(shell, call._replace(words=words), self._ranks_of(words))
         elif name.endswith(".py"):
-            _record(shell, call, self.world)
-        elif name in _SHELLS:
+            _record(shell, call, self._ranks_of(call.words))
+        elif name in SHELLS:
             self._shell(shell, call)
-        elif name.endswith(_SCRIPT_ENDINGS):
+        elif name.endswith(wrappers.SCRIPT_ENDINGS):
             self._script(shell, call)
-        elif name in _WRAPPERS or name == HOLE:
+        elif name in wrappers.WRAPPERS or name == HOLE:
             return self._wrapper(shell, call, name)
-        elif len(rest) >= _FEWEST_WORDS and (inner := _python_command(rest)):
-            # A site's own launcher. How many ranks it starts is unknown.
-            return replace(self, world=NO_LAUNCHER), call._replace(words=inner)
+        elif name in wrappers.REPEATERS and (inner := wrappers.repeated_command(call.words)):
+            if not only_reads(call):
+                return replace(self, world=own_ranks(first)), call._replace(words=inner)
+        else:
+            self._stranger(shell, call)
         return None, call
+
+    def _ranks_of(self, words: list[Text]) -> World:
+        """A Python program that is given one of Megatron's entries is a launcher itself."""
+        launches = any(is_pretraining(chars(word)) for word in words[1:])
+        return own_ranks(words[0]) if launches else self.world
+
+    def _stranger(self, shell: Shell, call: Invocation) -> None:
+        """A program that cannot be read, such as a site's own launcher."""
+        first, rest = call.words[0], call.words[1:]
+        if (inner := _python_command(rest)) and not only_reads(call):
+            found = len(shell.run.found)
+            call = handed_on(program_name(first), rest[: -len(inner)], call)
+            replace(self, world=own_ranks(first))(shell, call._replace(words=inner))
+            if len(shell.run.found) > found:
+                return
+        _pass_over(shell, call)
 
     def _wrapper(
         self, shell: Shell, call: Invocation, name: str
     ) -> tuple[Finder | None, Invocation]:
         words = call.words
-        index = next((i for i in range(1, len(words)) if _starts_command(words, i)), len(words))
-        options, command = words[1:index], words[index:]
-        if name in ("ssh", "pdsh") and " " in chars(words[-1]):
-            shell.child(words[-1], call._replace(words=[], env={}), self)
+        options, command = wrappers.split(words)
+        remote = name in ("ssh", "pdsh") and " " in chars(words[-1])
+        if remote and len(command) < _FEWEST_WORDS and not only_reads(call):
+            call = handed_on(name, words[1:-1], call)
+            finder = replace(self, world=own_ranks(words[0]))
+            shell.child(words[-1], call._replace(words=[]), finder)
             return None, call
-        if name == HOLE and not command:
-            _record(shell, call, self.world)
-        if command and chars(command[0]) == "-m":
-            command = [known("python", call.span), *command]
-        env = dict(call.env)
-        for word in options if name in ("env", "sudo") else ():
-            if (variable := chars(word).partition("=")[0]).isidentifier() and "=" in chars(word):
-                env[variable] = after(word, len(variable) + 1)
-        finder, call = self, call._replace(words=command, env=env)
         if name == "sbatch":
-            self._script(shell, call, launchers.slurm_options(options))
+            self._submit(shell, handed_on(name, options, call), options, command)
             return None, call
+        launcher = wrappers.inner_launcher(words[0], options, command)
+        if not command:
+            if name != HOLE or not _record(shell, call, own_ranks(words[0])):
+                _pass_over(shell, call)
+            return None, call
+        if chars(command[0]) == "-m":
+            command = [known("python", call.span), *command]
+        world, call = self.world, handed_on(name, options, call)._replace(words=command)
         if name == "srun":
             own = launchers.slurm_options(options)
-            env |= launchers.slurm_variables({**self.allocation, **own} if own else {})
-            finder = replace(self, world=launchers.srun_world(self.allocation, own, call.span))
+            call = slurm_export(own.get("export"), call)
+            step = launchers.slurm_variables({**self.allocation, **own} if own else {})
+            call = call._replace(env={**call.env, **step})
+            world = launchers.srun_world(self.allocation, own, call.span)
         elif name in ("mpirun", "mpiexec"):
+            world = own_ranks(words[0])
             for flag, value in pairwise(options):
                 if chars(flag) in ("-n", "-np", "--np"):
-                    finder = replace(self, world=launchers.task_world(f"{name} -np", value))
-        return finder, call
+                    world = launchers.task_world(f"{name} -np", value)
+        return replace(self, world=own_ranks(launcher) if launcher else world), call
+
+    def _submit(
+        self, shell: Shell, call: Invocation, options: list[Text], command: list[Text]
+    ) -> None:
+        if wrapped := launchers.slurm_options(call.words[1:]).get("wrap"):
+            allocation = launchers.slurm_options(call.words[1:])
+            shell.child(wrapped, _in_job(allocation, call._replace(words=[])), Finder(allocation))
+        elif command or call.stdin:
+            self._script(shell, call._replace(words=command), launchers.slurm_options(options))
+        else:
+            _pass_over(shell, call)
 
     def _shell(self, shell: Shell, call: Invocation) -> None:
         words, inline = call.words[1:], False
@@ -145,13 +170,26 @@ class Finder:
     ) -> None:
         path = shell.locate(call.words[0]) if call.words else None
         code = shell.files.read(path) if path else None if call.words else call.stdin
-        if code is None or path in shell.ancestors:
-            return
-        finder = self
-        if sbatch is not None:
-            finder = Finder({**launchers.header(code), **sbatch})
-            call = call._replace(env={**call.env, **launchers.slurm_variables(finder.allocation)})
-        shell.child(code, call, finder, path)
+        if code is None:
+            self._stranger(shell, call)
+        elif path not in shell.ancestors:
+            finder = self
+            if sbatch is not None:
+                finder = Finder({**launchers.header(code), **sbatch})
+                call = _in_job(finder.allocation, call)
+            shell.child(code, call, finder, path)
+
+
+def _in_job(allocation: launchers.Options, call: Invocation) -> Invocation:
+    call = slurm_export(allocation.get("export"), call)
+    return call._replace(env={**call.env, **launchers.slurm_variables(allocation)})
+
+
+def _pass_over(shell: Shell, call: Invocation) -> None:
+    if holds_launch(call):
+        name = program_name(call.words[0]).replace(HOLE, "...")[:60]
+        reason = f"line {call.span.line} hands a launch to {name}, which specgen cannot follow"
+        shell.run.remarks.passed_over[reason] = None
 
 
 def is_pretraining(entry: str) -> bool:
@@ -159,26 +197,9 @@ def is_pretraining(entry: str) -> bool:
     return bool(_PRETRAIN.fullmatch(entry))
 
 
-def _name(word: Text) -> str:
-    return chars(word).rpartition("/")[2]
-
-
-def _is_program(name: str) -> bool:
-    return name in _SHELLS or name in _TORCHRUN or bool(_PYTHON.fullmatch(name))
-
-
 def _python_command(words: list[Text]) -> list[Text]:
-    names = enumerate(map(_name, words[: -_FEWEST_WORDS + 1]))
-    return next((words[i:] for i, n in names if n in _TORCHRUN or _PYTHON.fullmatch(n)), [])
-
-
-def _starts_command(words: list[Text], index: int) -> bool:
-    written, name = chars(words[index]), _name(words[index])
-    if written == "-m":
-        return _name(words[0]) in ("uv", "debugpy-run", HOLE)
-    if written.startswith("-") or "=" in written or chars(words[index - 1]) in _NAMES_A_PROGRAM:
-        return False
-    return _is_program(name) or name in _WRAPPERS or name.endswith(_SCRIPT_ENDINGS)
+    names = enumerate(map(program_name, words[: -_FEWEST_WORDS + 1]))
+    return next((words[i:] for i, n in names if n in TORCHRUN or PYTHON.fullmatch(n)), [])
 
 
 def _after_python(words: list[Text]) -> list[Text]:
@@ -195,9 +216,10 @@ def _after_python(words: list[Text]) -> list[Text]:
     return words[index:]
 
 
-def _record(shell: Shell, call: Invocation, world: World) -> None:
+def _record(shell: Shell, call: Invocation, world: World) -> bool:
+    """Whether the command starts a trainer."""
     if not call.words:
-        return
+        return False
     if call.words[1:] and chars(call.words[1]) in ENTRIES:
         call = call._replace(
             words=call.words[1:]
@@ -225,3 +247,5 @@ def _record(shell: Shell, call: Invocation, world: World) -> None:
             bool(module), module or entry, words, env, world, call.span, shell.run.forwards
         )
         shell.run.found.append(start)
+        return True
+    return False
