@@ -183,6 +183,7 @@ class Expander:
     def lookup(self, node: Parameter, key: int | str = 0) -> Text | None:
         """One value. None if it is unset, or is the caller's to set."""
         scope, name = self.scope, node.name
+        scope.note_read(name)
         if name == "#":
             if scope.shifted is not None and "#" in self._run.supplied:
                 return hole("it depends on the script's arguments", node.span)
@@ -223,6 +224,7 @@ class Expander:
 
     def _items(self, node: Parameter) -> list[Text] | None:
         """The values of `$@` or of a whole array."""
+        self.scope.note_read(node.name)
         if node.name in ("@", "*"):
             given = self.scope.shifted is not None
             self._run.forwards |= given and not self.scope.arguments

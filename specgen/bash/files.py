@@ -30,6 +30,7 @@ class Files:
         self.budget = Budget(script)
         self._folders = (str(root), os.path.dirname(self.script))
         self._texts: dict[str, Text] = {}
+        self._lines: dict[str, list[str]] = {}
         self._parsed: dict[Text, Block] = {}
 
     def locate(self, path: Text, folder: Text | None = None) -> str | None:
@@ -59,6 +60,13 @@ class Files:
             shown = self.shown(path)
             self._texts[path] = known(_decoded(read_bytes(Path(path), shown), shown), Span(shown))
         return self._texts[path]
+
+    def line(self, span: Span) -> str:
+        """The line at `span`, of a file that was read."""
+        if span.path not in self._lines:
+            texts = (chars(text) for text in self._texts.values() if text[0].span.path == span.path)
+            self._lines[span.path] = next(texts, "").split("\n")
+        return "".join(self._lines[span.path][span.line - 1 : span.line])
 
     def parse(self, text: Text) -> Block:
         if text not in self._parsed:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 
-from specgen.bash import syntax
+from specgen.bash import continuation, syntax
 from specgen.bash.budget import Budget
 from specgen.bash.scanner import WORD_ENDS, BashSyntaxError, Scanner
 from specgen.bash.syntax import Assignment, Block, Chain, Command, Literal, Parts, Redirects
@@ -260,7 +260,7 @@ class Parser(Scanner):
         return syntax.Test(tuple(words), span)
 
     def _simple(self) -> syntax.Simple:
-        start = self.at
+        start = end = self.at
         assignments: list[Assignment] = []
         words: list[Parts | Assignment] = []
         redirects, assigning = Redirects(), True
@@ -277,9 +277,19 @@ class Parser(Scanner):
                 word = self._word()
                 assigning = assigning if words else syntax.bare(word) in DECLARATIONS
                 words.append(word)
+            end = self.at
         if self.at == start:
             raise self._unexpected()
-        return syntax.Simple(tuple(assignments), tuple(words), redirects, self.source.span(start))
+        span, following = self.source.span(start), self._next_line(end) if words else None
+        return syntax.Simple(tuple(assignments), tuple(words), redirects, span, following)
+
+    def _next_line(self, last_word_end: int) -> syntax.NextLine | None:
+        if self._documents or not (found := continuation.NEXT_WORD.match(self.chars, self.at)):
+            return None
+        word = Parser(self.source.cut(*found.span("word")), self.budget, self.depth).parts("")
+        cause, offset = continuation.cause(self.chars, last_word_end, self.at)
+        span = self.source.span
+        return syntax.NextLine(word, span(found.start("line")), cause, span(offset))
 
     def _blank(self, pattern: re.Pattern[str]) -> Parts:
         if not (found := self.match(pattern)):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from specgen.bash import syntax, tools, variables
 from specgen.bash.conditions import classic_test
+from specgen.bash.continuation import ARGUMENT, Break
 from specgen.bash.files import Files
 from specgen.bash.flow import UNKNOWN_OUTPUT, Flow, Jump
 from specgen.bash.parser import DECLARATIONS
@@ -24,6 +25,7 @@ _SETUP_FILE = re.compile(
     r"|setvars\.sh|\.cargo/env)$|^/etc/"
 )
 _NOT_REDIRECTED = syntax.Redirects()
+_JUMPS = ("exit", "return", "break", "continue")
 _SUCCEEDING = (":", "true", "mkdir", "trap", "ulimit", "umask", "shopt", "wait", "sleep", "popd")
 
 
@@ -95,10 +97,28 @@ class Shell(Flow):
             for assignment in node.assignments:
                 variables.assign(self.expander, assignment)
             return self.status
+        if node.next_line and self._is_cut_off(node.next_line, chars(words[0])):
+            line = node.next_line.cause_span.line
+            words.append(hole(f"the command is cut off at line {line}", node.span))
         if not node.assignments and node.redirects == _NOT_REDIRECTED:
             return self._dispatch(words, node.span)
         with self.redirected(node.redirects, node.span), self._prefixed(node.assignments):
             return self._dispatch(words, node.span)
+
+    def _is_cut_off(self, following: syntax.NextLine, name: str) -> bool:
+        """Whether the next line starts with an argument, which bash will take for a command."""
+        breaks = self.run.remarks.breaks
+        assigns = name in self.functions or name in ("eval", "source", ".", "printf")
+        if assigns and syntax.bare(following.word) is None:
+            return False
+        if name in variables.BUILTINS or name in (*_JUMPS, "[", "test") or ARGUMENT.match(name):
+            return False
+        argument = chars(next(iter(self.expander.words(following.word)), ()))
+        if not ARGUMENT.match(argument):
+            return False
+        shown = argument.partition("=")[0].replace(HOLE, "...")[:100]
+        breaks[following.span] = Break(following.cause, following.cause_span, shown, following.span)
+        return True
 
     @contextmanager
     def _prefixed(self, assignments: tuple[Assignment, ...]) -> Iterator[None]:
@@ -128,7 +148,7 @@ class Shell(Flow):
             return variables.BUILTINS[name](self.expander, rest, self.stdin, span)
         if name in ("[", "test"):
             return classic_test(self.expander, rest[:-1] if name == "[" else rest, span)
-        if name in ("exit", "return", "break", "continue"):
+        if name in _JUMPS:
             raise self._jump(name, chars(rest[0]) if rest else "", span)
         if name in ("source", ".") and rest:
             return self._source(rest[0], rest[1:], span)

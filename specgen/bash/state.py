@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from specgen.bash.budget import Budget
+from specgen.bash.continuation import Break
 from specgen.bash.text import Text, hole, known
 from specgen.diagnostics import Note, Span
 
@@ -44,6 +45,12 @@ class Remarks:
 
     passed_over: dict[str, None] = field(default_factory=dict)
     """Why the visitor could not follow a command."""
+    breaks: dict[Span, Break] = field(default_factory=dict)
+    """By the place of the line that was cut off."""
+    read: set[str] = field(default_factory=set)
+    """The caller's variables that were read, and `@` if any of its arguments was."""
+    unset: set[str] = field(default_factory=set)
+    """The variables that were read with no value, so that a caller could give them one."""
 
 
 @dataclass
@@ -58,6 +65,7 @@ class Pass:
     seen: set[Hashable]
     """The states that earlier passes reached."""
     remarks: Remarks
+    given: dict[str, Text] = field(default_factory=dict)
     answers: list[bool] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     facts: dict[Hashable, bool] = field(default_factory=dict)
@@ -120,7 +128,20 @@ class Scope:
         """Take the caller's variables and arguments."""
         self.arguments, self.shifted = [known(word, span) for word in arguments], 0
         for name, value in env.items():
-            self.variables[name] = Variable({0: known(value, span)}, exported=True, given=True)
+            self.run.given[name] = known(value, span)
+            self.variables[name] = Variable({0: self.run.given[name]}, exported=True, given=True)
+
+    def note_read(self, name: str) -> None:
+        """Remember whether what the caller gave has a part in a parameter that is read."""
+        remarks = self.run.remarks
+        if name in self.run.given:
+            if self.scalar(name) == self.run.given[name]:
+                remarks.read.add(name)
+        elif name.isidentifier():
+            if name not in self.variables:
+                remarks.unset.add(name)
+        elif self.shifted is not None and name not in ("0", "?", "$", "!", "-"):
+            remarks.read.add("@")
 
     def exported(self) -> dict[str, Text]:
         return {n: v.items[0] for n, v in self.variables.items() if v.exported and 0 in v.items}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from specgen.bash.continuation import Cause
 from specgen.bash.text import Text, chars
 from specgen.diagnostics import Span
 
@@ -62,11 +63,22 @@ class Redirects(NamedTuple):
     """A here-document or here-string. A list, as the text follows the command's line."""
 
 
+class NextLine(NamedTuple):
+    """The start of the line after a command, where that could be one more argument."""
+
+    word: Parts
+    span: Span
+    cause: Cause
+    """Why it is not one."""
+    cause_span: Span
+
+
 class Simple(NamedTuple):
     assignments: tuple[Assignment, ...]
     words: tuple[Parts | Assignment, ...]
     redirects: Redirects
     span: Span
+    next_line: NextLine | None = None
 
 
 class Test(NamedTuple):

@@ -18,6 +18,8 @@ _BLANK_TO_FILL = re.compile(r"<[A-Za-z]{1,40} [^<>\n]{1,100}>")
 
 def assign(expander: Expander, node: Assignment) -> None:
     scope, run = expander.scope, expander.scope.run
+    if node.append:
+        scope.note_read(node.name)
     if node.elements is not None:
         _assign_array(expander, node, node.elements)
         return
@@ -203,6 +205,7 @@ def _unknown_input(expander: Expander, words: list[Text], stdin: Text | None, sp
 
 
 def _getopts(expander: Expander, words: list[Text], stdin: Text | None, span: Span) -> Status:
+    expander.scope.note_read("@")
     if not expander.scope.arguments and "#" not in expander.scope.run.supplied:
         expander.scope.run.tested.append("#")
         expander.scope.assign("OPTIND", known("1", span))

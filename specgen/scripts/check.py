@@ -11,12 +11,14 @@ from specgen.launch import Caller, Launch, LaunchLayout
 from specgen.megatron.geometry import describe
 from specgen.project.project import Project
 from specgen.rules import define
+from specgen.scripts.broken_lines import report_break, without_strays
 from specgen.scripts.doubts import check_megatron
 from specgen.scripts.hf_config import Models
 from specgen.scripts.megatron import megatron_launch
 from specgen.scripts.misspelt import without_misspelt
 from specgen.scripts.paths import check_paths
 from specgen.scripts.reading import Variant, read_launches
+from specgen.scripts.unused import unused_options
 from specgen.verl.check import check_run, training_launches
 from specgen.verl.layout import role_layouts
 from specgen.verl.run import Run
@@ -26,8 +28,9 @@ UNFOLLOWED = define(
     "warning",
     """Part of a launch script could not be followed, so what it does there is unchecked.
 
-A sourced file may be missing here, the script may exit before its launch, or it may have more
-branches than the limit. This is listed with the unchecked rules, and fails nothing:
+A sourced file may be missing here, the script may exit before its launch or hand it to a program
+such as tmux, or it may have more branches than the limit. This is listed with the unchecked rules,
+and fails nothing:
 
     source "$CLUSTER_DIR/sizes.sh"
 
@@ -40,12 +43,14 @@ class _Read(NamedTuple):
     launches: list[tuple[Variant, Launch | Run]]
     gaps: list[str]
     text: str
+    findings: list[Finding]
+    """About the script itself, rather than what it starts."""
 
 
 def check_script(project: Project, path: str, caller: Caller, release: int) -> list[Finding] | None:
     """None if the script holds no launch."""
-    launches, gaps, text = _read(project, path, caller, release)
-    if not launches and not gaps:
+    launches, gaps, text, own = _read(project, path, caller, release)
+    if not launches and not gaps and not own:
         return None
     branches: dict[Finding, list[Variant]] = {}
     for variant, launch in launches:
@@ -61,6 +66,7 @@ def check_script(project: Project, path: str, caller: Caller, release: int) -> l
         _named(finding, {v.branch for v in where}, names) for finding, where in branches.items()
     ]
     return [
+        *own,
         *found,
         *(Unchecked(UNFOLLOWED.id, path, gap) for gap in gaps),
         *check_paths(path, text),
@@ -93,8 +99,13 @@ def _read(project: Project, path: str, caller: Caller, release: int) -> _Read:
     models = Models(project, files, caller.hf_config)
     text = chars(files.read(files.script))
     launches: list[tuple[Variant, Launch | Run]] = []
+    breaks = list(script.remarks.breaks.values())
+    own: list[Finding] = [*map(report_break, breaks)]
+    if script.variants and not script.gaps and not breaks:
+        own += unused_options(path, caller, script.remarks)
     for variant in script.variants:
-        start = variant.start
+        start, strays = without_strays(variant.start, files, breaks)
+        own += strays
         if start.verl:
             ranks = start.world if start.world.size else caller.world or start.world
             run = Run(
@@ -109,7 +120,7 @@ def _read(project: Project, path: str, caller: Caller, release: int) -> _Read:
             launches.append((variant, run))
         else:
             launches.append((variant, megatron_launch(start, release, models, caller.world)))
-    return _Read(launches, script.gaps, text)
+    return _Read(launches, script.gaps, text, list(dict.fromkeys(own)))
 
 
 def _named(finding: Finding, branches: set[str], everywhere: set[str]) -> Finding:

@@ -10,7 +10,7 @@ from specgen.bash import limits
 from specgen.bash.branches import Branch, read_script
 from specgen.bash.files import Files
 from specgen.bash.shell import Invocation
-from specgen.bash.state import Scope, Variable
+from specgen.bash.state import Remarks, Scope, Variable
 from specgen.bash.text import chars
 from specgen.diagnostics import Span, SpecgenError
 from specgen.scripts import launchers
@@ -31,6 +31,7 @@ class Script(NamedTuple):
     variants: list[Variant]
     gaps: list[str]
     """Why there may be launches or settings that were not seen."""
+    remarks: Remarks
 
 
 def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]) -> Script:
@@ -48,24 +49,24 @@ def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]
     except SpecgenError:
         if may_launch(chars(text)):
             raise
-        return Script([], [])
+        return Script([], [], Remarks())
     variants = _variants(reading.branches)
     passed_over = list(reading.remarks.passed_over)[: limits.LAUNCHES]
     if not variants and not passed_over and not may_launch(chars(text)):
-        return Script([], [])
+        return Script([], [], Remarks())
     gaps = [note.message for branch in reading.branches for note in branch.unread]
     if not reading.complete:
         gaps.append(f"only the first {limits.BRANCHES} branches of the script were checked")
     if len(variants) > limits.LAUNCHES:
         gaps.append(f"only the first {limits.LAUNCHES} launches of the script were checked")
     exits = [branch.exit for branch in reading.branches if branch.exit]
-    if variants or passed_over:
+    if variants or passed_over or reading.remarks.breaks:
         gaps += passed_over
     elif exits:
         gaps.append(f"the script exits at {_line(exits[0])} before it starts a trainer")
     elif has_launch_line(chars(text)):
         gaps.append("with its defaults, the script does not reach its launch")
-    return Script(variants[: limits.LAUNCHES], list(dict.fromkeys(gaps)))
+    return Script(variants[: limits.LAUNCHES], list(dict.fromkeys(gaps)), reading.remarks)
 
 
 def _line(span: Span) -> str:

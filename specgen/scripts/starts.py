@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from specgen.bash.continuation import ARGUMENT
 from specgen.bash.shell import Invocation, Shell
 from specgen.bash.text import HOLE, Text, after, chars, known
 from specgen.diagnostics import Span
@@ -57,6 +58,8 @@ class Finder:
 
     def __call__(self, shell: Shell, call: Invocation) -> None:
         finder: Finder | None = self
+        if shell.run.remarks.breaks and ARGUMENT.match(chars(call.words[0])):
+            return  # the rest of a command that was cut off
         while finder and call.words:
             shell.run.budget.spend(1 + len(call.words) // 20)
             finder, call = finder._unwrap(shell, call)

@@ -175,7 +175,7 @@ def test_rule(tmp_path, rule, common, fails, passes):
 
 def test_every_rule_has_cases_and_an_example():
     own = [rule for rule in REGISTRY.values() if rule.subject in ("verl", "Launch scripts")]
-    elsewhere = {"hard-coded-path", "script-not-followed"}
+    elsewhere = {"broken-continuation", "hard-coded-path", "script-not-followed", "unused-option"}
     assert {rule.id for rule in own} - {case[0] for case in CASES} == elsewhere
     assert all("\n\n    " in rule.doc for rule in own)
 
