@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from specgen.bash import patterns
+from specgen.bash import patterns, tilde
 from specgen.bash.arithmetic import Evaluator, Invalid
 from specgen.bash.state import Scope, Undecided
 from specgen.bash.syntax import Arithmetic, Literal, Parameter, Parts, Quoted, Substitution, bare
@@ -49,16 +49,17 @@ class Expander:
         """With brace expansion and word splitting. File name patterns are left as they are."""
         if len(word) == 1 and isinstance(part := word[0], Literal):
             written = chars(part.text)
-            if written and written[0] != "~" and "{" not in written:
+            if written and "~" not in written and "{" not in written:
                 self._run.budget.spend()
                 return [part.text]
         variants = patterns.expand_braces(word, self._run.budget)
-        return [field for variant in variants for field in self._split(self._tilde(variant))]
+        words = (tilde.in_word(variant, self.scope.magic_equals) for variant in variants)
+        return [field for word in words for field in self._split(word)]
 
     def text(self, parts: Parts, span: Span) -> Text:
         """Without splitting, as on the right of an assignment."""
         pieces: list[Piece] = []
-        for chunk in self._chunks(self._tilde(parts), False):
+        for chunk in self._chunks(tilde.in_value(parts), False):
             pieces += known(" ", span) + chunk.text if chunk.starts_word else chunk.text
         return tuple(pieces) or known("", span)
 
@@ -120,15 +121,6 @@ class Expander:
         return 1 + max(
             (k for k in (variable.items if variable else ()) if isinstance(k, int)), default=-1
         )
-
-    def _tilde(self, parts: Parts) -> Parts:
-        if parts and isinstance(first := parts[0], Literal) and not first.quoted:
-            text = chars(first.text)
-            if text.startswith("~/") or (text == "~" and len(parts) == 1):
-                span = place(first.text)
-                rest = Literal(Source(first.text).cut(1), False)
-                return (Quoted((Parameter("HOME", span),), span), rest, *parts[1:])
-        return parts
 
     def _split(self, parts: Parts) -> list[Text]:
         fields: list[list[Piece]] = [[]]
@@ -297,7 +289,8 @@ class Expander:
         if not node.operands[0] and kind == "-":
             absent = self._missing(node.name, node.span)[0].absent
             return [Chunk((Piece("", node.span, absent=absent),), quoted, not quoted)]
-        chunks = self._chunks(node.operands[0] if quoted else self._tilde(node.operands[0]), quoted)
+        word = node.operands[0] if quoted else tilde.in_value(node.operands[0])
+        chunks = self._chunks(word, quoted)
         return [chunk._replace(splits=not chunk.quoted) for chunk in chunks]
 
     def _size(self, node: Parameter, values: list[Text], whole: bool) -> Text:

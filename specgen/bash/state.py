@@ -105,6 +105,8 @@ class Scope:
         self.shifted: int | None = None
         """How many of the caller's arguments were shifted off. None where they are the script's."""
         self.export_all = False
+        self.magic_equals = False
+        """zsh's option that expands a `~` after any `=`."""
         self.unseen = ""
         """How a variable that is not among these may have been set all the same."""
 

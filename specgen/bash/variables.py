@@ -161,6 +161,12 @@ def _set(expander: Expander, words: list[Text], stdin: Text | None, span: Span) 
     return True
 
 
+def _setopt(expander: Expander, words: list[Text], stdin: Text | None, span: Span) -> Status:
+    options = {chars(word).lower().replace("_", "") for word in words}
+    expander.scope.magic_equals |= "magicequalsubst" in options
+    return True
+
+
 def _let(expander: Expander, words: list[Text], stdin: Text | None, span: Span) -> Status:
     values = [expander.number(word) for word in words]
     return bool(values) and (
@@ -237,6 +243,7 @@ BUILTINS: dict[str, Callable[[Expander, list[Text], Text | None, Span], Status]]
     "read": _read,
     "readarray": _unknown_input,
     "set": _set,
+    "setopt": _setopt,
     "shift": _shift,
     "unset": _unset,
 }

@@ -116,6 +116,7 @@ def _read(project: Project, path: str, caller: Caller, release: int) -> _Read:
                 ranks,
                 caller.world,
                 models.find,
+                start.certain,
             )
             launches.append((variant, run))
         else:

@@ -47,6 +47,8 @@ class Start(NamedTuple):
     span: Span
     forwards: bool
     """The script passes on its own arguments, and was given none."""
+    certain: bool
+    """The command names `entry` itself, so no other program reads its arguments first."""
 
 
 @dataclass(frozen=True)
@@ -223,10 +225,10 @@ def _record(shell: Shell, call: Invocation, world: World) -> bool:
     """Whether the command starts a trainer."""
     if not call.words:
         return False
+    first = chars(call.words[0])
     if call.words[1:] and chars(call.words[1]) in ENTRIES:
-        call = call._replace(
-            words=call.words[1:]
-        )  # a module that registers a plug-in, then runs verl
+        # A module that registers a plug-in, then runs verl.
+        call = call._replace(words=call.words[1:])
     entry, words = chars(call.words[0]), tuple(call.words[1:])
     written = [chars(word) for word in words]
     dotted = "." + entry.removesuffix(".py").replace("/", ".")
@@ -246,9 +248,9 @@ def _record(shell: Shell, call: Invocation, world: World) -> bool:
         env = () if module else tuple(call.env.items())
         if world is NO_LAUNCHER and (size := call.env.get("WORLD_SIZE")):
             world = launchers.task_world("WORLD_SIZE", size)
-        start = Start(
-            bool(module), module or entry, words, env, world, call.span, shell.run.forwards
-        )
+        name, forwards = module or entry, shell.run.forwards
+        certain = first == entry and dotted.endswith(name)
+        start = Start(bool(module), name, words, env, world, call.span, forwards, certain)
         shell.run.found.append(start)
         return True
     return False

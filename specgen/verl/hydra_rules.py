@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from specgen.bash.text import HOLE, chars, place
 from specgen.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.verl.checks import Found, verl_rule
 from specgen.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
@@ -46,6 +47,7 @@ _KNOWN = (*SECTIONS, "automodel")
 def check(run: Run) -> Iterator[Finding]:
     for note in run.line.malformed:
         yield OVERRIDE.at(note.span or run.span, note.message)
+    yield from _options(run)
     if reason := _keys_unknown(run):
         yield Unchecked(OVERRIDE.id, run.span.path, reason)
     if run.config.unread or run.plugged_in or (run.older and run.all_keys is None):
@@ -64,6 +66,18 @@ def check(run: Run) -> Iterator[Finding]:
         present[override.key] = "null" if override.prefix == "~" else override.value.text
 
 
+def _options(run: Run) -> Iterator[Finding]:
+    for word in run.line.foreign:
+        name = chars(word).partition("=")[0].replace(HOLE, "...")[:100]
+        if not run.only_hydra:
+            reason = f"Hydra has no option {name}, but the entry script may read it itself"
+            yield Unchecked(OVERRIDE.id, run.span.path, reason)
+            continue
+        meant = nearest(name, ("--config-name", "--config-path", "--config-dir"), 0.8)
+        hint = f"did you mean {meant}?" if meant else f"an override is written {name[2:]}=..."
+        yield OVERRIDE.at(place(word), f"Hydra has no option {name}", hint=hint)
+
+
 def _keys_unknown(run: Run) -> str:
     """Why some keys cannot be looked up."""
     if run.plugged_in:
@@ -78,6 +92,11 @@ def _keys_unknown(run: Run) -> str:
 def _selection(run: Run) -> Found:
     engines = _KNOWN if run.supervised else run.own_engines or tuple(SECTIONS)
     chosen = [override for override in run.line.overrides if override.key == run.group]
+    is_group = not run.supervised and (run.own_engines or run.all_keys is None)
+    for override in chosen if is_group else ():
+        if override.prefix.startswith("+"):
+            message = f"verl selects a {run.group} already, so Hydra refuses to add one"
+            yield OVERRIDE.at(override.span, message, hint=f"remove the {override.prefix}")
     if chosen and run.selected and run.selected not in engines:
         message = f"verl has no {run.group} named {run.selected!r}"
         names = ["fsdp" if run.supervised and name == "dp" else name for name in engines]
@@ -141,8 +160,18 @@ def _key(run: Run, override: Override, present: dict[str, str]) -> list[Diagnost
             return []
         message = f"{key} exists already, so Hydra refuses to add it with +"
         return [OVERRIDE.at(override.span, message, hint=f"write {key}=... or ++{key}=...")]
-    if override.prefix or old is not None or _inside_value(key, present):
+    if override.prefix == "++" or old is not None:
         return []
+    if not override.prefix and (link := _link_above(run, key, present)):
+        message = f"{link} only refers to another key, so Hydra cannot override a key inside it"
+        hint = "set the key that it refers to, or replace the reference with ++"
+        return [OVERRIDE.at(override.span, message, hint=hint)]
+    if _inside_value(key, present):
+        return []
+    if override.prefix:
+        # A name without a dot may be that of a config group.
+        missing = run.all_keys is not None and "." in key
+        return [OVERRIDE.at(override.span, f"verl's config has no key {key} to delete")] * missing
     parent, _, leaf = key.rpartition(".")
     siblings = (name.rpartition(".") for name in run.all_keys or run.config.defaults)
     leaves = [name for above, _, name in siblings if above == parent]
@@ -158,6 +187,20 @@ def _key(run: Run, override: Override, present: dict[str, str]) -> list[Diagnost
     else:
         return []
     return [OVERRIDE.at(override.span, f"verl's config has no key {key}", hint=hint)]
+
+
+def _link_above(run: Run, key: str, present: dict[str, str]) -> str | None:
+    """The key above `key` whose value in the checkout's config is still an `oc.select`.
+
+    OmegaConf puts an empty mapping in its place before it looks for the key inside.
+    """
+    names = key.split(".")
+    for parent in (".".join(names[:length]) for length in range(1, len(names))):
+        if (text := present.get(parent, "")) != "{}":
+            own = (run.all_keys or {}).get(parent)
+            stands = own and own.text == text and text.startswith("${oc.select:")
+            return parent if stands and parent == key.rpartition(".")[0] else None
+    return None
 
 
 def _inside_value(key: str, present: dict[str, str]) -> bool:

@@ -88,6 +88,7 @@ class Run:
         ranks: World,
         fallback: World | None,
         find_shape: FindShape,
+        direct: bool,
     ) -> None:
         """`ranks` is what the launcher starts. `fallback` is for a script that states no size."""
         self.span, self._ranks, self._fallback = span, ranks, fallback
@@ -95,6 +96,8 @@ class Run:
         self._shapes: dict[str, Shape] = {}
         entry = ENTRIES.get(module, Entry("recipe", ""))
         self.kind, self.supervised = entry.kind, entry.kind.startswith("sft")
+        self.only_hydra = direct and module in ENTRIES
+        """No other parser reads the command line, so an option that Hydra lacks is refused."""
         self.line = parse_command_line(words)
         name, layer = self._config_file(project, module, entry)
         base = CONFIGS.get(layer.base if layer else name)

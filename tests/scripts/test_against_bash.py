@@ -165,3 +165,12 @@ def test_generated_scripts(folder, body, arguments, value):
 )
 def test_idioms(tmp_path, script):
     assert stub_calls(tmp_path, script) == {"": bash_calls(tmp_path, script.removesuffix("\\"))}
+
+
+def test_tildes(tmp_path):
+    script = (
+        'A=~/a:~/b:~; B="${U:-~/c}"; C=${U:-~/d}; L=(~/e a.b=~/f); D=~"/g"; E=~$B\n'
+        'stub $A $B $C ${L[@]} $D $E ~ ~/h a.b=~/i ab=~/j +ab=~/k ab=c:~/l "ab"=~/m x~/n ~no.key'
+    )
+    env = {"HOME": "/h"}
+    assert stub_calls(tmp_path, script, env) == {"": bash_calls(tmp_path, script, env)}
