@@ -206,8 +206,8 @@ def _link_above(run: Run, key: str, present: dict[str, str]) -> str | None:
 def _inside_value(key: str, present: dict[str, str]) -> bool:
     """Whether `key` lies inside a list, or a mapping whose keys are not listed."""
     while key := key.rpartition(".")[0]:
-        if key in present:
-            return present[key] != "{}"
+        if present.get(key, "{}") != "{}":
+            return True
     return False
 
 

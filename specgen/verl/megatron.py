@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from specgen.launch import Launch, Setting
 from specgen.verl.config import Unknown
 from specgen.verl.run import Run, Trainer
@@ -21,6 +23,7 @@ _OVERRIDDEN_SIZES = {
     "num_layers_in_first_pipeline_stage": "--decoder-first-pipeline-num-layers",
     "num_layers_in_last_pipeline_stage": "--decoder-last-pipeline-num-layers",
 }
+_PLACES_LAYERS = re.compile("--decoder-(?:first|last)-|--account-for-")
 _SWITCHES = ("account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split")
 
 
@@ -77,6 +80,12 @@ def _overridden(run: Run, role: Trainer, name: str) -> str:
 def _drop_unused(run: Run, role: Trainer, args: dict[str, Setting]) -> None:
     """Leave out what verl turns off itself, or what one of its own rules reports."""
     virtual = _SIZES["virtual_pipeline_model_parallel_size"]
+    if "--pipeline-model-parallel-layout" in args:
+        # A layout string fixes the number of virtual stages, and Megatron's flags take only one.
+        args.pop(virtual, None)
+        # Another way to place layers is no conflict while it may be unset.
+        for flag in [name for name in args if _PLACES_LAYERS.match(name) and args[name].unknown]:
+            del args[flag]
     try:
         if run.axis(role, "tp").value == 1:
             args.pop("--sequence-parallel", None)
@@ -84,6 +93,3 @@ def _drop_unused(run: Run, role: Trainer, args: dict[str, Setting]) -> None:
             del args[virtual]
     except Unknown:
         return
-    # A layout string fixes the number of virtual stages, and Megatron's flags take only one.
-    if "--pipeline-model-parallel-layout" in args:
-        args.pop(virtual, None)

@@ -23,7 +23,7 @@ _SWITCHES = (
     "--shell-completion",
 )
 _NEEDS_QUOTES = re.compile(r"""[^\w \t/\\+.$%*@?|:=,()\[\]{}'"`-]""", re.ASCII)
-_CALL = re.compile(r"([\w$-]*)[ \t]*\(", re.ASCII)
+_CALL = re.compile(r"(?<![\w$-])([\w$-]*)[ \t]{0,20}\(", re.ASCII)
 _FUNCTIONS = (
     *("bool", "choice", "extend_list", "float", "glob", "int", "interval", "json_str", "range"),
     *("shuffle", "sort", "str", "tag"),

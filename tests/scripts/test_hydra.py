@@ -53,6 +53,7 @@ def test_anywhere(tmp_path, fails, passes, says):
         ("~trainer.nope", "~trainer.logger"),
         ("~trainer.x", "+trainer.x=1 ~trainer.x ~critic"),
         ("~trainer.x.a", "+trainer.x={a:1} ~trainer.x.a"),
+        ("~actor_rollout_ref.ref.a", "++actor_rollout_ref={ref:{a:1}} ~actor_rollout_ref.ref.a"),
         (f"{REF}.recompute_method=uniform", f"{ACTOR}.recompute_method=uniform"),
         (f"+{ACTOR}.a=1 {REF}.a=2", f"++{REF}.a=1 {REF}.a=2"),
         (f"+{REF}.b=1 {REF}.a=2", f"{REF}={{a:1}} {REF}.a=2"),
@@ -85,3 +86,11 @@ def test_a_tilde_in_an_argument(tmp_path):
 @pytest.mark.parametrize("module", ["recipe.own.main", "plugin verl.trainer.main_ppo"])
 def test_another_entry_may_have_options_of_its_own(tmp_path, module):
     assert rules(tmp_path, verl("--own 1", module)) == []
+
+
+def test_options_inside_an_unknown_mapping_do_not_conflict(tmp_path):
+    launch = "model_engine=megatron actor_rollout_ref.actor.megatron.pipeline_model_parallel_size=2"
+    assert rules(tmp_path, verl(f"{launch} {ACTOR}=$(probe)")) == []
+    both = "pipeline_model_parallel_layout='Et|tL'", "num_layers_in_first_pipeline_stage=1"
+    script = verl(" ".join([launch, *(f"+{ACTOR}.{each}" for each in both)]))
+    assert "pipeline-option-conflict" in rules(tmp_path, script)
