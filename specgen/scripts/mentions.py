@@ -20,6 +20,15 @@ _SETTING = re.compile(
 _ENTRY = re.compile(r"(?:.*/)?pretrain_\w+\.py|verl\.(?:trainer|experimental)\.[\w.]+")
 _COMMANDS = re.compile(r"[^;&|\n]+")
 _PROGRAM = re.compile(r"[ \t({]*(?:(?:--?[\w-]+=|\w+=\S*[ \t]+)){0,20}(\S+)")
+_LAUNCH_LINE = re.compile(
+    r"(?m)^[ \t]{0,80}(?:(?:srun|mpirun|nohup|exec) [^\n\"']{0,500}?)?"
+    r"(?:torchrun |python[\d.]* +(?:-u +)?(?:-m (?:verl|torch)\.|\S{0,200}pretrain_\w+\.py))"
+)
+# Usage texts: what `cat` or `echo` shows, with no file or pipe to take it.
+_PRINTED = re.compile(
+    r"""(?ms)^[ \t]{0,80}(?:cat (?:>&2 )?<<-? ?['"]?(\w+)['"]?(?: >&2)?\n.{0,5000}?^\t*\1"""
+    r"""|echo (?:-e )?(?:"[^"]{0,5000}"|'[^']{0,5000}')(?: >&2)?)$"""
+)
 _ONLY_READS = {
     *("awk", "cat", "curl", "echo", "egrep", "fgrep", "git", "grep", "killall", "logger", "mail"),
     *("pgrep", "pkill", "printf", "rg", "sed", "tee", "wc"),
@@ -33,14 +42,8 @@ def may_launch(script: str) -> bool:
 
 
 def has_launch_line(script: str) -> bool:
-    """Whether a line looks like a launch, be it in a here-document or a branch never taken."""
-    lines = (line.strip() for line in script.replace("\\\n", " ").split("\n"))
-    return any(
-        line.startswith("torchrun ")
-        or re.match(r"python[\d.]* -m (?:verl|torch)\.", line)
-        or (_LAUNCHER.match(line) and _is_launch(line))
-        for line in lines
-    )
+    """Whether a line looks like a launch, be it in a file to be written or a branch never taken."""
+    return bool(_LAUNCH_LINE.search(_PRINTED.sub("", script.replace("\\\n", " "))))
 
 
 def only_reads(call: Invocation) -> bool:
@@ -61,7 +64,12 @@ def holds_launch(call: Invocation) -> bool:
     entry = next((i for i, word in enumerate(words) if _ENTRY.fullmatch(word)), len(words))
     if any(re.match(r"--(?:lr|train-\w+)\b|\w+\.[\w.]+=", word) for word in words[entry:]):
         return True
-    texts = (text.replace("\\\n", " ") for text in (*words, chars(call.stdin or ())))
+    return quotes_launch(call)
+
+
+def quotes_launch(call: Invocation) -> bool:
+    """Whether one of the command's words, or its input, is a whole launch."""
+    texts = (chars(text).replace("\\\n", " ") for text in (*call.words, call.stdin or ()))
     return any(_is_launch(command) for text in texts for command in _COMMANDS.findall(text))
 
 

@@ -14,7 +14,7 @@ from specgen.diagnostics import Span
 from specgen.launch import World
 from specgen.scripts import launchers, wrappers
 from specgen.scripts.environment import handed_on, slurm_export
-from specgen.scripts.mentions import holds_launch, only_reads
+from specgen.scripts.mentions import holds_launch, only_reads, quotes_launch
 from specgen.scripts.wrappers import PYTHON, SHELLS, TORCHRUN, own_ranks, program_name
 from specgen.verl.defaults import ENTRIES
 
@@ -79,9 +79,9 @@ class Finder:
             words = _after_python(rest)
             if words and chars(words[0]) in TORCHRUN:
                 return self, call._replace(words=words)
-            _record(shell, call._replace(words=words), self._ranks_of(words))
+            self._python(shell, call._replace(words=words))
         elif name.endswith(".py"):
-            _record(shell, call, self._ranks_of(call.words))
+            self._python(shell, call)
         elif name in SHELLS:
             self._shell(shell, call)
         elif name.endswith(wrappers.SCRIPT_ENDINGS):
@@ -95,10 +95,15 @@ class Finder:
             self._stranger(shell, call)
         return None, call
 
-    def _ranks_of(self, words: list[Text]) -> World:
-        """A Python program that is given one of Megatron's entries is a launcher itself."""
-        launches = any(is_pretraining(chars(word)) for word in words[1:])
-        return own_ranks(words[0]) if launches else self.world
+    def _python(self, shell: Shell, call: Invocation) -> None:
+        """A module or file. One that is given another to run is a launcher itself."""
+        rest = call.words[1:]
+        launches = any(is_pretraining(chars(word)) for word in rest) or any(
+            chars(word).endswith(".py") for word in wrappers.operands(rest)
+        )
+        world = own_ranks(call.words[0]) if launches else self.world
+        if call.words and not _record(shell, call, world) and quotes_launch(call):
+            _pass_over(shell, call)
 
     def _stranger(self, shell: Shell, call: Invocation) -> None:
         """A program that cannot be read, such as a site's own launcher."""

@@ -63,7 +63,8 @@ def _starts_command(words: list[Text], index: int) -> bool:
         return False  # no program, but a subcommand, as in `docker exec`
     if written.startswith("-") or "=" in written or chars(words[index - 1]) in _NAMES_A_PROGRAM:
         return False
-    return starts_others(name) or (name.endswith(SCRIPT_ENDINGS) and " -" not in written)
+    is_text = " -" in written or starts_others(written.partition(" ")[0])
+    return starts_others(name) or (name.endswith(SCRIPT_ENDINGS) and not is_text)
 
 
 def own_ranks(launcher: Text) -> World:
@@ -82,11 +83,13 @@ def inner_launcher(wrapper: Text, options: list[Text], command: list[Text]) -> T
     # An unset variable may stand for extra options, unless nothing else can start the entry.
     bare = not command or chars(command[0]).endswith(".py") or chars(command[0]) == "-m"
     words = [wrapper, *options] if name == HOLE else options
-    operands = _operands([word for word in words if bare or not is_absent(word)])
-    return next(iter(operands[WRAPPERS.get(name, 0) :]), None)
+    others = operands([word for word in words if bare or not is_absent(word)])
+    # After an option that may be a switch, an unknown word need not be that option's value.
+    unknown = [word for word in words[-1:] if bare and program_name(word) == HOLE]
+    return next(iter(others[WRAPPERS.get(name, 0) :] + unknown), None)
 
 
-def _operands(words: Sequence[Text]) -> list[Text]:
+def operands(words: Sequence[Text]) -> list[Text]:
     """The words that are neither an option, nor its value, nor an assignment."""
     found, values = [], 0
     for word in words:

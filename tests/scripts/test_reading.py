@@ -188,6 +188,7 @@ TOKENS = st.sampled_from(
         ),
         *("torchrun ", "python ", "-m ", "--nnodes", "pretrain_gpt.py ", "#SBATCH -N", "IFS="),
         *("verl.trainer.main_ppo ", "trainer.nnodes=", "--config-name", "model_engine=", "9" * 30),
+        *("xargs -I", "docker ", " -e ", "--export=", "--wrap", "ssh ", "find ", "\n--a", "\\ "),
     ]
 )
 

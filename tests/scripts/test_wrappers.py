@@ -22,6 +22,7 @@ def brief(value):
         "srun accelerate launch --num_processes 16 --num_machines 2",
         "srun deepspeed --no_ssh --num_gpus 8",
         "srun $LAUNCHER",
+        "srun --no-kill $LAUNCHER",
         "srun -l $LAUNCHER --nproc_per_node 8",
         "srun $(cat launcher) python",
         "srun --mpi=pmix colossalai run --nproc_per_node 8",
@@ -40,6 +41,12 @@ def test_a_launcher_behind_another_makes_the_world_unknown(tmp_path, launcher):
     script = f"{HEADER}{launcher} {GPT} {TP} 8 --pipeline-model-parallel-size 2"
     assert rules(tmp_path, script) == []
     assert "world-size" in unchecked(tmp_path, script)
+
+
+def test_a_python_file_that_is_given_another_is_a_launcher(tmp_path):
+    script = f"{HEADER}srun python spawn.py %s train.py {MODEL_FLAGS} {TP} 8"
+    assert rules(tmp_path, script % "--gpus 8") == []
+    assert rules(tmp_path, script % "--config") == ["world-size"]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +126,8 @@ def test_a_wrapped_job_is_followed(tmp_path, wrap):
         f"at now <<EOF\nnohup {LAUNCH} 3\nEOF",
         f"ssh host <<EOF\nnohup {LAUNCH} 3\nEOF",
         f"site-run {GPT}",
+        f'python submit.py --command "{LAUNCH} 3"',
+        f"if ((${{GO:-0}})); then\n  srun -l python -u {GPT}\nfi",
         f"bash missing.sh {TP} 3",
         "accelerate launch -m verl.trainer.sft_trainer data.train_batch_size=8",
         f"cat > job <<EOF\nsrun python \\\n{GPT}\nEOF\nsbatch job",
@@ -135,6 +144,9 @@ def test_a_launch_that_is_not_followed_is_listed(tmp_path, script):
     "script",
     [
         f'echo "{LAUNCH} 3"',
+        f'echo "Usage:\n  {LAUNCH} 3"',
+        f"usage() {{\n  cat <<EOF\n  {LAUNCH} 3\nEOF\n}}",
+        f"python -m pylint pretrain_gpt.py\npython convert.py {TP} 2",
         f"/bin/echo {LAUNCH} 3",
         f'grep -r -- "{LAUNCH}" .',
         f"grep -e {TP} run.log",
