@@ -228,7 +228,7 @@ def _parse(flag: Flag, words: tuple[str, ...]) -> Any:
             hint = (
                 "leave the flag out to switch it off"
                 if off
-                else "a switch is `true`, in lower case"
+                else "a switch stands alone; in a config it is `true`, in lower case"
             )
             raise Refused(f"takes no value, but is followed by {words[0]!r}", hint)
         return True

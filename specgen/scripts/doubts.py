@@ -20,7 +20,7 @@ _ABOUT_A_GRID_SIZE = re.compile(r"--[\w-]+-parallel-size ")
 
 
 def check_megatron(launch: Launch, release: int, project: Project) -> list[Finding]:
-    found = [_for_a_script(each) for each in check_launch(launch, release, project)]
+    found = check_launch(launch, release, project)
     if not any(map(_is_error, found)):
         return found
     chosen = project_release(project)
@@ -33,13 +33,6 @@ def check_megatron(launch: Launch, release: int, project: Project) -> list[Findi
     elif chosen.notice and chosen.release == release == known_releases()[0]:
         fork = "the project's Megatron is older than specgen knows"
     return [_doubted(each, launch, fork) for each in found]
-
-
-def _for_a_script(finding: Finding) -> Finding:
-    """A model config gives a switch the value `true`. A command line gives it none."""
-    if isinstance(finding, Diagnostic) and "a switch is `true`" in (finding.hint or ""):
-        return finding._replace(hint="a switch stands alone on a command line")
-    return finding
 
 
 def _is_error(finding: Finding) -> bool:

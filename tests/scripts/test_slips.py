@@ -70,9 +70,9 @@ def test_a_broken_line_matters_only_beside_a_launch(tmp_path):
     assert rules(tmp_path, f"ls\n  --all\n{GPT}") == ["broken-continuation"]
 
 
-def test_a_switch_with_a_value_gets_no_hint_about_yaml(tmp_path):
+def test_a_switch_with_a_value_gets_a_hint_that_fits_a_script(tmp_path):
     (found,) = diagnostics(tmp_path, f"{GPT} True")
-    assert found.hint == "a switch stands alone on a command line"
+    assert found.hint.startswith("a switch stands alone")
 
 
 @pytest.mark.parametrize(
