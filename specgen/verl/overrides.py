@@ -23,6 +23,7 @@ _SWITCHES = (
     "--shell-completion",
 )
 _NEEDS_QUOTES = re.compile(r"""[^\w \t/\\+.$%*@?|:=,()\[\]{}'"`-]""", re.ASCII)
+_TO_FILL_IN = re.compile(r"[\w./-]{0,200}<[A-Za-z][^<>]{0,200}>")
 _CALL = re.compile(r"(?<![\w$-])([\w$-]*)[ \t]{0,20}\(", re.ASCII)
 _FUNCTIONS = (
     *("bool", "choice", "extend_list", "float", "glob", "int", "interval", "json_str", "range"),
@@ -83,6 +84,8 @@ def parse_command_line(words: list[Text]) -> CommandLine:
         else:
             text, key = after(word, found.end()), found[2]
             value = Value(chars(text).strip(), key, place(text), why_unknown(text))
+            if _TO_FILL_IN.match(value.text):
+                value = value._replace(text=HOLE, unknown=f"{key} is a blank to fill in")
             if (fault := _fault(value.text)) and not sweeping:
                 malformed.append(Note(f"Hydra cannot parse the value of {key}: {fault}", span))
             if fault:

@@ -31,6 +31,7 @@ KEYS = f"""
         ("data.train_files=~/$(date)", "data.train_files=\"'$(date)~'\"", "$HOME"),
         ('data.train_files="${D:-~/a}"', "data.train_files=${D:-~/a}", "$HOME"),
         (f"{NAME}=é", f"{NAME}='\"é\"'", "`é` needs quotes"),
+        (f"{NAME}='a<b'", f"{NAME}='<your_name>'", "`<` needs quotes"),
         (f"{NAME}=a#1", f"{NAME}='a@1|b%?'", "`#` needs quotes"),
         (f"'{NAME}=run(1)'", f"'{NAME}=str(1)'", "`(` needs quotes"),
         (f"'{NAME}=(1)'", f"'{NAME}=run\\(1\\)'", "`(` needs quotes"),
