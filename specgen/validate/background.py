@@ -1,30 +1,47 @@
-"""Does one piece of work on a second core."""
+"""Starts pieces of work on a second core."""
 
 from __future__ import annotations
 
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_PIECES = 128  # at most 256, as each is claimed by reading one byte from a pipe
+_WORTH_A_FORK = 50
 
 
 @contextmanager
-def in_background(work: Callable[[], Result], *, worth_it: bool) -> Iterator[Callable[[], Result]]:
-    """Gives a function that waits for the result of `work`, which must change nothing.
+def in_background(
+    work: Callable[[Sequence[Item]], Result], items: Sequence[Item]
+) -> Iterator[Callable[[], list[Result]]]:
+    """Gives a function that helps to finish `items`, and returns what `work` made of each piece.
 
-    A bare fork shares the loaded suite, and `multiprocessing` takes longer to import than a hook
-    may. Where forking is unsafe or the child fails, `work` runs in this process instead.
+    `work` must change nothing that the caller needs. A bare fork shares the loaded suite, and
+    `multiprocessing` takes longer to import than a hook may. Where forking is unsafe or the child
+    fails, this process does it all.
     """
     safe = sys.platform == "linux" and threading.active_count() == 1
-    if not (worth_it and safe and len(os.sched_getaffinity(0)) > 1):
-        yield work
+    if not (len(items) > _WORTH_A_FORK and safe and len(os.sched_getaffinity(0)) > 1):
+        yield lambda: [work(items)]
         return
     import pickle
     import signal
+
+    size = -(-len(items) // _PIECES)
+    pieces = [items[start : start + size] for start in range(0, len(items), size)]
+    queue, filler = os.pipe()
+    os.write(filler, bytes(range(len(pieces))))
+    os.close(filler)
+
+    def take_pieces() -> dict[int, Result]:
+        claims = iter(lambda: os.read(queue, 1), b"")
+        return {claim[0]: work(pieces[claim[0]]) for claim in claims}
 
     reader, writer = os.pipe()
     try:
@@ -35,22 +52,22 @@ def in_background(work: Callable[[], Result], *, worth_it: bool) -> Iterator[Cal
         try:
             os.close(reader)
             with open(writer, "wb") as stream:
-                pickle.dump(work(), stream)
+                pickle.dump(take_pieces(), stream)
         finally:
             os._exit(0)
     os.close(writer)
 
-    def result() -> Result:
-        try:
-            answer: Result = pickle.loads(answers.read())
-        except (EOFError, pickle.UnpicklingError):
-            return work()
-        return answer
+    def finish() -> list[Result]:
+        done = take_pieces()
+        with suppress(EOFError, pickle.UnpicklingError):
+            done |= pickle.loads(answers.read())
+        return [done[at] if at in done else work(piece) for at, piece in enumerate(pieces)]
 
     try:
         with open(reader, "rb") as answers:
-            yield result
+            yield finish
     finally:
+        os.close(queue)
         if child > 0:
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)

@@ -58,28 +58,30 @@ def validate_project(project: Project, options: Options, scripts: Sequence[str] 
     if not (suite.has_recipes or scripts or project.settings.root.get("scripts")):
         raise project.no_recipes()
     used, goldens = _jobs_by_file(suite), all_goldens(suite)
-    unused = [path for path in goldens if path not in used]
+    configs = dict.fromkeys(all_configs(suite))
+    unused = [path for path in (*goldens, *configs) if path not in used]
+    lone = Checker(suite, release.release)
 
-    def check_unused() -> tuple[list[Finding], list[Finding], set[str]]:
-        own = Checker(suite, release.release)
-        for path in all_configs(suite):
-            if path not in used:
-                own.check_lone_config(path, options.caller.world)
-        for path in unused:
-            own.check_lone_golden(path)
-        return own.findings, own.dormant, own.files
+    def check_unused(paths: Sequence[str]) -> tuple[list[Finding], list[Finding], set[str]]:
+        lone.findings, lone.dormant, lone.files = [], [], set()
+        for path in paths:
+            if path in configs:
+                lone.check_lone_config(path, options.caller.world)
+            else:
+                lone.check_lone_golden(path)
+        return lone.findings, lone.dormant, lone.files
 
     # In Megatron-LM, the files that no job uses are half of all the work.
-    with in_background(check_unused, worth_it=len(unused) > 50) as unused_findings:
+    with in_background(check_unused, unused) as finish_unused:
         for path in (*suite.recipes, *suite.broken):
             checker.check_recipe(path)
         checker.check_jobs(suite.jobs)
         checker.check_sweeps()
         checker.check_duplicates({job.id for job in suite.jobs})
-        findings, dormant, files = unused_findings()
-    checker.findings += findings
-    checker.dormant += dormant
-    checker.files |= files
+        for findings, dormant, files in finish_unused():
+            checker.findings += findings
+            checker.dormant += dormant
+            checker.files |= files
     for path in goldens:
         if path not in checker.files:  # Its jobs have a fault that kept it from being read.
             checker.check_lone_golden(path)
