@@ -105,14 +105,12 @@ def _play(
                     bench.say(f"the failed run's logs are in {folder}")
                     samples = failed(samples, side, f"{_subject(pair, side)} failed: {failure}")
         # A head without metrics beside a base with some is left to count as a regression.
+        silent = "base" if found.get("base") == {} else None
         if found.get("head") == {} and not found.get("base"):
-            samples = failed(
-                samples, "head", f"{_subject(pair, 'head')} {bench.reader.nothing_found}"
-            )
-        elif found.get("base") == {}:
-            samples = failed(
-                samples, "base", f"{_subject(pair, 'base')} {bench.reader.nothing_found}"
-            )
+            silent = "head"
+        if silent:
+            reason = f"{_subject(pair, silent)} {bench.reader.nothing_found}"
+            samples = failed(samples, silent, reason)
         remaining.append(pair if found.get("base") else pair._replace(base=None))
         prefix = f"{pair.job}:" if pair.job else ""
         for side, metrics in zip(Round._fields, played, strict=True):

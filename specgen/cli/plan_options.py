@@ -131,13 +131,13 @@ def picked_jobs(suite: Suite, choice: Choice, request: Request) -> Picked:
 
 def _unknown_scopes(suite: Suite) -> list[str]:
     """A misspelt scope takes its job out of every plan, and so out of every check in a run."""
-    scopes = suite.project.settings.scopes
-    if scopes.known is None:
+    known = suite.project.settings.scopes.vocabulary
+    if known is None:
         return []
     used = {job.scope for job in suite.jobs if job.scope and not job.disabled}
     return [
         f"note: a recipe has the unknown scope {scope!r}; `specgen validate` says where"
-        for scope in sorted(used.difference(scopes.known, scopes.aliases))
+        for scope in sorted(used.difference(known))
     ]
 
 

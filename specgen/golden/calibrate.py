@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specgen.diagnostics import Span, SpecgenError
-from specgen.golden.compare import checks_for
+from specgen.golden.compare import file_checks
 from specgen.golden.curves import after_warmup, recorded, reduce_values, window_steps
-from specgen.golden.jobs import explain, job_output
+from specgen.golden.jobs import explain, job_checks, job_output
 from specgen.golden.locate import ResultsFolder
 from specgen.golden.needs import not_compared
 from specgen.golden.results import read_run
@@ -151,10 +151,7 @@ def calibrate_files(
     runs = [read_run(path, project.relative(path)) for path in paths]
     if not metrics and not config and runs[0].kind != "perf":
         metrics = [name for name in readings(runs[0]) if not name.endswith(" vs samples")]
-    checks = checks_for(project.settings, config, runs[0], metrics=metrics)
-    driver = project.settings.driver
-    last_step = config.last_step(config.arguments(), driver=driver) if config else None
-    return spreads(runs, checks._replace(last_step=last_step))
+    return spreads(runs, file_checks(project.settings, config, runs[0], metrics=metrics))
 
 
 def calibrate_jobs(
@@ -172,9 +169,7 @@ def calibrate_jobs(
                 left_out[job.id] = "its runs are of different commits or tracked files"
             elif len(whole) > 1:
                 runs = [job_output(suite, job, each.output).read() for each in whole]
-                settings, config = suite.project.settings, suite.config(job)
-                checks = checks_for(settings, config, runs[0], metrics=metrics)
-                by_job[job.id] = spreads(runs, checks._replace(last_step=suite.last_step(job)))
+                by_job[job.id] = spreads(runs, job_checks(suite, job, runs[0], metrics=metrics))
             elif present:
                 faults = [each.fault for each in present if each.fault]
                 left_out[job.id] = "; ".join(["it has fewer than two complete runs", *faults[:1]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from specgen.golden.curves import compare_curves, compare_resumed, retrained
 from specgen.golden.inference import compare_inference
@@ -44,6 +45,14 @@ def checks_for(
         n for n in names if mode == "rl" and n not in RL and not project_entries(settings, n)
     ]
     return Checks(mode, tolerances, policy == "strict", ignored=frozenset(ignored))
+
+
+def file_checks(
+    settings: Settings, config: ModelConfig | None, golden: Values, **options: Any
+) -> Checks:
+    """For files that belong to no job, so that the config alone gives the length of the run."""
+    last_step = config.last_step(config.arguments(), driver=settings.driver) if config else None
+    return checks_for(settings, config, golden, **options)._replace(last_step=last_step)
 
 
 def _usual_metrics(settings: Settings, golden: Values | None) -> Sequence[str]:

@@ -55,7 +55,7 @@ def _request_fault(golden: Values, run: Values, checks: Checks) -> MetricResult 
 
 
 def _unknown_figures(values: Values) -> set[str]:
-    if any(field in values.data for field in REQUEST_FIELDS):
+    if values.bare:
         return set()
     return values.data.keys() - values.requests.keys() - _FIGURES
 

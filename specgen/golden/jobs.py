@@ -46,8 +46,15 @@ def golden_read(suite: Suite, job: Job) -> str | None:
         return None
 
 
-def job_checks(suite: Suite, job: Job, golden: Values | None, policy: str = "strict") -> Checks:
-    checks = checks_for(suite.project.settings, suite.config(job), golden, policy=policy)
+def job_checks(
+    suite: Suite,
+    job: Job,
+    golden: Values | None,
+    policy: str = "strict",
+    metrics: Sequence[str] = (),
+) -> Checks:
+    settings, config = suite.project.settings, suite.config(job)
+    checks = checks_for(settings, config, golden, metrics=metrics, policy=policy)
     return checks._replace(last_step=suite.last_step(job), platform=job.platform)
 
 

@@ -21,7 +21,7 @@ from specgen.golden.tolerance import (
     default_tolerance,
     project_entries,
 )
-from specgen.golden.values import REQUEST_FIELDS, Values, read_golden
+from specgen.golden.values import Values, read_golden
 from specgen.golden.verdict import Checks
 from specgen.jobs.driver import Driver
 from specgen.load.model_config import ModelConfig
@@ -137,8 +137,7 @@ def _faults(
 def _form_fault(project: Project, golden: Values, checks: Checks) -> str | None:
     """An older form of inference golden, which the checkout's comparer no longer reads."""
     source = _comparer_source(project.root, _THRESHOLD_FILES["inference"])
-    bare = any(field in golden.data for field in REQUEST_FIELDS)
-    if bare and (source is None or "request_id" in source):
+    if golden.bare and (source is None or "request_id" in source):
         return "the golden is one bare request, and Megatron-LM's comparer needs request ids"
     if "routing_indices" in checks.tolerances and (source is None or SAMPLED_TOKENS in source):
         for key, request in golden.requests.items():

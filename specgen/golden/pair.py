@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from specgen.diagnostics import Span, SpecgenError
-from specgen.golden.compare import checks_for, compare
+from specgen.golden.compare import compare, file_checks
 from specgen.golden.jobs import JobReport, compare_output, explain
 from specgen.golden.locate import Output
 from specgen.golden.results import read_run
@@ -49,11 +49,9 @@ def compare_files(
         if golden_path.suffix.lower() != ".json":
             error.hint = error.hint or "`specgen golden extract` turns a run into a golden"
         raise
-    driver = project.settings.driver
-    last_step = config.last_step(config.arguments(), driver=driver) if config else None
-    checks = checks_for(
+    checks = file_checks(
         project.settings, config, golden, metrics=metrics, approximate=approximate, policy=policy
-    )._replace(last_step=last_step, platform=platform)
+    )._replace(platform=platform)
     resumes = bool(config and config.resumes) and not resumed
     output = Output(actual_path, actual_shown, golden_path.name, None, resumes)
     try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from specgen import limits
 from specgen.diagnostics import Span, SpecgenError
 from specgen.golden import events, logs, tables
-from specgen.golden.values import NoResults, Series, Values, from_json, parse_json
+from specgen.golden.values import NoResults, Values, from_json, parse_json
 from specgen.load.text import decode, read_bytes
 from specgen.wording import listing
 
@@ -21,14 +21,6 @@ _TABLES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 _LOGS = (".log", ".out", ".txt")
 _USUAL_STEMS = ("metrics", "results")
 _FORMS = "golden-shaped JSON, TensorBoard events, a Megatron log, or CSV or JSON Lines with a step"
-
-
-def read_results(path: Path, shown: str) -> dict[str, Series]:
-    """Metric to step to value, unrounded. What is stored as text reads as nan."""
-    run = read_run(path, shown)
-    if run.kind != "curves":
-        raise SpecgenError(f"the file holds {run.kind} results, not values by step", Span(shown))
-    return {metric: run.series(metric) for metric in run.metrics}
 
 
 def read_run(path: Path, shown: str) -> Values:

@@ -94,9 +94,14 @@ class Values:
         return metric in self.data and isinstance(self.data[metric]["values"], list)
 
     @property
+    def bare(self) -> bool:
+        """Whether an inference file has the oldest form: one request, without an id."""
+        return any(field in self.data for field in REQUEST_FIELDS)
+
+    @property
     def requests(self) -> dict[str, dict[str, Any]]:
-        """An inference file's answers by request id. The oldest form is one bare request."""
-        if any(field in self.data for field in REQUEST_FIELDS):
+        """An inference file's answers by request id."""
+        if self.bare:
             return {"0": self.data}
         return {key: entry for key, entry in self.data.items() if isinstance(entry, dict)}
 

@@ -23,7 +23,6 @@ KINDS: tuple[Kind, ...] = (
 )
 SHIFTS: tuple[Kind, ...] = ("regression", "improvement", "drift")
 """The kinds in which both sides are sound, and differ."""
-POLICIES = ("strict", "megatron")
 
 _LAST_DIGITS = 1e-4
 _LAST_DECIMAL = 1.5e-5

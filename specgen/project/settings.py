@@ -19,6 +19,11 @@ class Scopes(NamedTuple):
     disabled: tuple[str, ...]
     aliases: Mapping[str, str]
 
+    @property
+    def vocabulary(self) -> tuple[str, ...] | None:
+        """The known scopes with their aliases. None where any scope is allowed."""
+        return None if self.known is None else (*self.known, *self.aliases)
+
     def canonical(self, scope: str) -> str:
         return self.aliases.get(scope, scope)
 

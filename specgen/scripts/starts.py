@@ -154,8 +154,8 @@ class Finder:
     def _submit(
         self, shell: Shell, call: Invocation, options: list[Text], command: list[Text]
     ) -> None:
-        if wrapped := launchers.slurm_options(call.words[1:]).get("wrap"):
-            allocation = launchers.slurm_options(call.words[1:])
+        allocation = launchers.slurm_options(call.words[1:])
+        if wrapped := allocation.get("wrap"):
             shell.child(wrapped, _in_job(allocation, call._replace(words=[])), Finder(allocation))
         elif command or call.stdin:
             self._script(shell, call._replace(words=command), launchers.slurm_options(options))

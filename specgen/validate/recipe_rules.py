@@ -258,10 +258,8 @@ def _dollar_fields(row: MapNode, recipe: Recipe) -> Iterator[Diagnostic]:
 
 
 def check_vocabularies(job: Job, settings: Settings) -> Iterator[Diagnostic]:
-    scopes = settings.scopes
-    known_scopes = None if scopes.known is None else (*scopes.known, *scopes.aliases)
     for rule, key, known in (
-        (UNKNOWN_SCOPE, "scope", None if job.disabled else known_scopes),
+        (UNKNOWN_SCOPE, "scope", None if job.disabled else settings.scopes.vocabulary),
         (UNKNOWN_PLATFORM, "platforms", settings.platforms),
         (UNKNOWN_ENVIRONMENT, "environment", settings.environments),
         (UNKNOWN_CADENCE, "cadence", settings.cadences),

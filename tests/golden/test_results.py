@@ -20,9 +20,14 @@ from tensorboard.util.tensor_util import make_ndarray
 from specgen import limits
 from specgen.diagnostics import SpecgenError
 from specgen.golden import events
-from specgen.golden.results import read_results, read_run
+from specgen.golden.results import read_run
 from specgen.golden.values import dump_golden
 from tests.golden.samples import GOLDEN, JOB, config, falling, loss, project, save
+
+
+def read_results(path, shown):
+    run = read_run(path, shown)
+    return {metric: run.series(metric) for metric in run.metrics}
 
 
 def simple(tag, value):
