@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import median
 
 from specgen.ab.decision import DEFAULT_ROUNDS, Criterion, decide
-from specgen.terminal import table
+from specgen.output.terminal import table
 
 MODELS = {"2%": 0.02, "5%": 0.05, "10%": 0.10, "15%": 0.15, "bursty": 0.10}
 SLOWDOWNS = (0, 5, 15, 20, 34)

@@ -22,7 +22,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from specgen.terminal import table
+from specgen.output.terminal import table
 
 TARGET = 3
 TAGS = [f"metric {number}" for number in range(10)]

@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 from statistics import median
 
-from specgen.launch import Caller
-from specgen.megatron.releases import project_release
+from specgen.frameworks.launch import Caller
+from specgen.frameworks.megatron.releases import project_release
 from specgen.project.project import open_project
-from specgen.scripts.check import script_layouts
+from specgen.validate.scripts import script_layouts
 
 # Judged by pattern, not by specgen: a size outside a comment, whether or not a launch uses it.
 STATES_A_LAYOUT = re.compile(

@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from specgen.diagnostics import SpecgenError
+from specgen.core.diagnostics import SpecgenError
 
 __all__ = ["SpecgenError", "__version__", "check", "list_jobs"]
 __version__ = "0.1.0"
@@ -22,10 +22,10 @@ def list_jobs(
 
     The filters are scope, environment, platform, model, tag, cadence, test_case and job.
     """
-    from specgen.jobs.selection import FILTERS
-    from specgen.listing import job_record
     from specgen.project.project import find_project
-    from specgen.suite import Suite
+    from specgen.recipes.selection import FILTERS
+    from specgen.suite.report import job_record
+    from specgen.suite.suite import Suite
 
     if strangers := filters.keys() - set(FILTERS):
         raise TypeError(f"list_jobs() got an unexpected keyword argument {min(strangers)!r}")
@@ -47,7 +47,7 @@ def check(
     """What `specgen -C FOLDER validate PATHS --format json` prints."""
     from specgen.project.project import find_project
     from specgen.validate.engine import Options, validate_paths, validate_project
-    from specgen.validate.formats import as_json
+    from specgen.validate.report.json_sarif_github import as_json
 
     project, options = find_project(folder), Options(megatron)
     given = [paths] if isinstance(paths, str) else paths

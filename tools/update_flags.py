@@ -1,4 +1,4 @@
-"""Rebuild one release's entry in specgen/megatron/flags.json from an installed megatron-core.
+"""Rebuild one release's entry in the flag table from an installed megatron-core.
 
     python tools/update_flags.py            # the installed release
     python tools/update_flags.py --check    # exit 1 if the table differs
@@ -17,7 +17,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-TABLE = Path(__file__).resolve().parent.parent / "specgen" / "megatron" / "flags.json"
+TABLE = Path(__file__).resolve().parent.parent / "specgen/frameworks/megatron/flags.json"
 ACTIONS = {
     "_StoreAction": "store",
     "_StoreTrueAction": "store_true",

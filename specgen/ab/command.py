@@ -7,14 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from specgen.ab.readers import Output
-from specgen.golden.results import read_run
-from specgen.golden.values import NoResults, Values
-from specgen.results_folder import OUTPUT_FOLDER
+from specgen.core.wording import duration
+from specgen.results.folder import OUTPUT_FOLDER
+from specgen.results.readers import read_run
+from specgen.results.readers.stdout import Output
+from specgen.results.values import NoResults, Values
 from specgen.run.logs import tail
 from specgen.run.process import run_process
-from specgen.run.tasks import exit_outcome
-from specgen.wording import duration
+from specgen.run.task import exit_outcome
 
 _QUOTED_CHARACTERS = 200
 

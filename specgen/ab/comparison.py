@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from specgen.ab.decision import LOOKS, Criterion, Decision, Verdict, decide
 from specgen.ab.policy import matches, own_name
 from specgen.ab.samples import Samples
-from specgen.wording import listing, plural, suggestion
+from specgen.core.wording import listing, plural, suggestion
 
 _SOUNDS_FAST = re.compile(
     r"throughput|bandwidth|flops|(?<![a-z])(bw|mfu|[qtfs]ps|[gm]bps)(?![a-z])|(per.?|/)s(ec(ond)?)?\b",

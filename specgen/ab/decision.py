@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import copysign, expm1, inf, log, log1p
 from typing import Literal, NamedTuple
 
-from specgen.ab.ranks import Shift, paired, unpaired
+from specgen.ab.hodges_lehmann import Shift, paired, unpaired
 
 Verdict = Literal["pass", "regression", "inconclusive"]
 

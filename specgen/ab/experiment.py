@@ -7,16 +7,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from specgen import git
 from specgen.ab.command import Command, Run, RunFailed
 from specgen.ab.rounds import LOGS_FOLDER, Bench, Pair, failed, measure
 from specgen.ab.samples import Samples, write_samples
 from specgen.ab.worktree import checked_out, delete, first_parent
-from specgen.diagnostics import SpecgenError
-from specgen.golden.jobs import explain
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import plural
+from specgen.files import git
+from specgen.files.write import write_file
+from specgen.golden.compare.jobs import explain
 from specgen.render.script import ScriptOptions
-from specgen.wording import plural
-from specgen.writing import write_file
 
 if TYPE_CHECKING:
     from specgen.ab.jobs import Jobs

@@ -9,24 +9,24 @@ from functools import partial
 from pathlib import Path
 
 from specgen.ab.command import Run, RunFailed
-from specgen.ab.readers import Output
-from specgen.diagnostics import SpecgenError
-from specgen.golden.jobs import job_output
-from specgen.golden.soundness import stops_short
-from specgen.golden.values import Values
-from specgen.jobs.job import Job
+from specgen.core.diagnostics import SpecgenError
+from specgen.files.write import write_file
+from specgen.golden.compare.jobs import job_output
+from specgen.golden.compare.soundness import stops_short
 from specgen.plan.picking import estimate
 from specgen.project.project import open_project
-from specgen.render.launcher import launcher_words
+from specgen.recipes.job import Job
+from specgen.render.container import launcher_words
 from specgen.render.script import Renderer, ScriptOptions
-from specgen.results_folder import RUNNING_FILE, SCRIPT_FILE
+from specgen.results.folder import RUNNING_FILE, SCRIPT_FILE
+from specgen.results.readers.stdout import Output
+from specgen.results.values import Values
 from specgen.run.containers import runs_on_host
-from specgen.run.local import LocalExecutor
-from specgen.run.machine import Gpus, core_count
+from specgen.run.executors.local import LocalExecutor
+from specgen.run.executors.machine import Gpus, core_count
 from specgen.run.process import POLL_SECONDS, deferred_signals
-from specgen.run.tasks import Outcome, Task, make_task
-from specgen.suite import Suite
-from specgen.writing import write_file
+from specgen.run.task import Outcome, Task, make_task
+from specgen.suite.suite import Suite
 
 _DRIVER_CHECKOUT = re.compile(r"/opt/megatron-lm(?![\w.-])")
 _SAFE_PATH = re.compile(r"[\w/.@+-]+")

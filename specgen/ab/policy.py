@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from specgen.ab.decision import Criterion
-from specgen.diagnostics import Span, SpecgenError
-from specgen.load.nodes import MapNode, is_on
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.nodes import MapNode, is_on
 from specgen.project.settings import Settings
 
 LARGEST_THRESHOLD = 1000.0

@@ -8,10 +8,10 @@ from math import isfinite
 from typing import Any
 
 from specgen.ab.comparison import Comparison, Judged
-from specgen.annotations import github_annotation
-from specgen.markdown import MARKDOWN_CHARACTERS, markdown_table, markdown_text
-from specgen.terminal import Paint, table
-from specgen.wording import plural, printable
+from specgen.core.wording import plural, printable
+from specgen.output.github import github_annotation
+from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table, markdown_text
+from specgen.output.terminal import Paint, table
 
 _HEADER = ("Verdict", "Metric", "Base", "Head", "Change", "99% interval", "Limit", "Rounds", "Note")
 _NUMBERS = ("Base", "Head", "Change", "Limit", "Rounds")

@@ -11,13 +11,13 @@ from specgen.ab.command import Run, RunFailed
 from specgen.ab.comparison import compare, reported_names
 from specgen.ab.decision import LOOKS
 from specgen.ab.policy import own_name
-from specgen.ab.readers import Reader
 from specgen.ab.samples import MOST_METRICS, Metrics, Round, Samples, Stop, write_samples
 from specgen.ab.worktree import delete
-from specgen.diagnostics import SpecgenError
-from specgen.golden.jobs import explain
-from specgen.results_folder import OUTPUT_FOLDER
-from specgen.wording import plural
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import plural
+from specgen.golden.compare.jobs import explain
+from specgen.results.folder import OUTPUT_FOLDER
+from specgen.results.readers.stdout import Reader
 
 LOGS_FOLDER = "ab-logs"
 

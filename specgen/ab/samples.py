@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from specgen.ab.decision import DEFAULT_ROUNDS, MOST_ROUNDS
 from specgen.ab.policy import LARGEST_THRESHOLD, Clause, Policy
-from specgen.diagnostics import Span, SpecgenError
-from specgen.results_folder import read_record, write_record
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.results.folder import read_record, write_record
 
 SAMPLES_FILE = "samples.json"
 MOST_METRICS = 2_000

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from specgen import git
+from specgen.files import git
 from specgen.run.process import deferred_signals
 
 

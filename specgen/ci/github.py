@@ -9,7 +9,7 @@ from typing import Any
 
 from specgen.ci.settings import INSTALL, CiSettings, shell_line
 from specgen.ci.units import Unit, over_limit
-from specgen.load.yaml_io import dump_yaml
+from specgen.files.yaml import dump_yaml
 
 MOST_JOBS = 256
 OUTPUT_BYTES = 10**6  # of one job's outputs, counted as UTF-16

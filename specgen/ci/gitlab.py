@@ -8,8 +8,8 @@ from typing import Any
 
 from specgen.ci.settings import INSTALL, CiSettings, shell_line
 from specgen.ci.units import Unit, over_limit, slug
-from specgen.load.yaml_io import dump_yaml
-from specgen.results_folder import JUNIT_FILE
+from specgen.files.yaml import dump_yaml
+from specgen.results.folder import JUNIT_FILE
 
 MOST_JOBS = 500  # active at once on the hosted free tier
 FILE_BYTES = 5 * 10**6

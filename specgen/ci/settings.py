@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from specgen import git
-from specgen.diagnostics import Span, SpecgenError
-from specgen.jobs.shell import quote
-from specgen.load.nodes import MapNode
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files import git
+from specgen.files.nodes import MapNode
 from specgen.project.project import Project
+from specgen.suite.job_script import quote
 
 RESULTS = "specgen-results"
 SPARE_MINUTES = 15

@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from specgen.diagnostics import SpecgenError
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import plural
 from specgen.plan.picking import Pick, split_evenly
 from specgen.plan.runners import Runner
 from specgen.plan.schedule import Lane
-from specgen.wording import plural
 
 JOB_LIST_BYTES = 120_000  # Linux passes no single argument or variable of 128 KiB
 

@@ -21,10 +21,10 @@ from specgen.cli.options import (
     selected_jobs,
     selection_options,
 )
-from specgen.diagnostics import SpecgenError
-from specgen.jobs.job import DEFAULT_TIME_LIMIT
-from specgen.run.machine import MOST_GPUS
-from specgen.terminal import painter
+from specgen.core.diagnostics import SpecgenError
+from specgen.output.terminal import painter
+from specgen.recipes.job import DEFAULT_TIME_LIMIT
+from specgen.run.executors.machine import MOST_GPUS
 
 if TYPE_CHECKING:
     from specgen.ab.jobs import Jobs
@@ -181,7 +181,7 @@ def _check_usage(choice: Choice, options: dict[str, Any]) -> None:
 
 def _jobs(choice: Choice, options: dict[str, Any]) -> Jobs | None:
     from specgen.ab.jobs import Jobs
-    from specgen.run.machine import find_gpus
+    from specgen.run.executors.machine import find_gpus
 
     overrides = {"n_repeat": "1", **choice.overrides}
     suite = open_suite(choice._replace(overrides=overrides))
@@ -196,9 +196,9 @@ def _jobs(choice: Choice, options: dict[str, Any]) -> Jobs | None:
 
 def _measure(head: str | Jobs, policy: Policy, options: dict[str, Any]) -> tuple[Samples, Path]:
     from specgen.ab.experiment import Sides, base_commit, conduct, fresh_folder
-    from specgen.ab.readers import Reader, compile_pattern
     from specgen.ab.rounds import Bench
     from specgen.ab.samples import Samples
+    from specgen.results.readers.stdout import Reader, compile_pattern
 
     folder, usual = (Path.cwd(), "json") if isinstance(head, str) else (head.root, "results")
     patterns = tuple(map(compile_pattern, options["patterns"]))

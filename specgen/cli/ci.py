@@ -11,11 +11,11 @@ from specgen.ci.settings import CiSettings, read_ci_settings
 from specgen.ci.units import Unit, make_units
 from specgen.cli.options import Choice, open_suite, say, selection_options
 from specgen.cli.plan_options import Request, picked_jobs, plan_options
+from specgen.core.wording import plural
 from specgen.plan.picking import gpu_hours
 from specgen.plan.runners import read_runners
 from specgen.plan.schedule import apart, packed
-from specgen.suite import Suite
-from specgen.wording import plural
+from specgen.suite.suite import Suite
 
 
 @click.group("ci")

@@ -6,7 +6,6 @@ import sys
 
 import click
 
-from specgen import git
 from specgen.cli.options import (
     Choice,
     current_project,
@@ -18,8 +17,9 @@ from specgen.cli.options import (
 from specgen.diff.difference import compare
 from specgen.diff.report import difference_document, difference_markdown, difference_text
 from specgen.diff.revision import past_suite
-from specgen.suite import Suite
-from specgen.terminal import painter
+from specgen.files import git
+from specgen.output.terminal import painter
+from specgen.suite.suite import Suite
 
 
 @click.command("diff")

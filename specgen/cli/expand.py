@@ -14,11 +14,11 @@ from specgen.cli.options import (
     selected_jobs,
     selection_options,
 )
-from specgen.jobs.selection import select
-from specgen.listing import jobs_document, jobs_table
-from specgen.load.yaml_io import dump_yaml
-from specgen.terminal import painter
-from specgen.wording import printable
+from specgen.core.wording import printable
+from specgen.files.yaml import dump_yaml
+from specgen.output.terminal import painter
+from specgen.recipes.selection import select
+from specgen.suite.report import jobs_document, jobs_table
 
 
 @click.command("expand")

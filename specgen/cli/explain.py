@@ -7,8 +7,8 @@ from textwrap import fill
 
 import click
 
-from specgen.terminal import painter, table
-from specgen.validate.catalogue import all_rules, find_rule
+from specgen.output.terminal import painter, table
+from specgen.validate.rules.catalogue import all_rules, find_rule
 
 
 def _complete(context: click.Context, parameter: object, start: str) -> list[str]:

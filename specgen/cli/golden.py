@@ -21,10 +21,10 @@ from specgen.cli.options import (
     selected_jobs,
     selection_options,
 )
-from specgen.terminal import painter
+from specgen.output.terminal import painter
 
 if TYPE_CHECKING:
-    from specgen.golden.jobs import JobReport
+    from specgen.golden.compare.jobs import JobReport
 
 
 @click.group("golden")
@@ -76,26 +76,30 @@ def compare(
       specgen golden compare golden.json output/tensorboard --metric "lm loss"
       specgen golden compare --scope mr --results results --format html > report.html
     """
-    from specgen.golden import report
+    from specgen.golden.report import comparison
 
     if len(files) != (0 if results else 2):
         raise click.UsageError("give either GOLDEN and ACTUAL, or --results DIR")
     reports = _selection(choice, results, **how) if results else [_pair(choice, *files, **how)]
     single = None if results else reports[0].comparison
     if output_format == "json":
-        print_json(report.comparison_record(single) if single else report.jobs_record(reports))
+        print_json(
+            comparison.comparison_record(single) if single else comparison.jobs_record(reports)
+        )
     elif output_format == "text":
         paint = painter(sys.stdout)
-        print(report.pair_text(single, paint) if single else report.jobs_text(reports, paint))
+        print(
+            comparison.pair_text(single, paint) if single else comparison.jobs_text(reports, paint)
+        )
     else:
         print(_document(reports, output_format).rstrip("\n"))
     if reports and all(each.status == "skipped" for each in reports):
         say("nothing was compared")
-    return 0 if report.passes(reports) else 1
+    return 0 if comparison.passes(reports) else 1
 
 
 def _selection(choice: Choice, results: Path, policy: str, **for_pairs: Any) -> list[JobReport]:
-    from specgen.golden.jobs import compare_selection
+    from specgen.golden.compare.jobs import compare_selection
 
     if any(for_pairs.values()):
         options = "--metric, --config, --approximate and --resumed"
@@ -105,7 +109,7 @@ def _selection(choice: Choice, results: Path, policy: str, **for_pairs: Any) -> 
 
 
 def _pair(choice: Choice, golden: Path, actual: Path, config: Path | None, **how: Any) -> JobReport:
-    from specgen.golden.pair import compare_files
+    from specgen.golden.compare.files import compare_files
 
     platforms = choice.filters["platform"]
     if any(v for key, v in choice.filters.items() if key != "platform") or len(platforms) > 1:
@@ -116,10 +120,10 @@ def _pair(choice: Choice, golden: Path, actual: Path, config: Path | None, **how
 
 
 def _document(reports: Sequence[JobReport], output_format: str) -> str:
-    from specgen.golden import page, report
+    from specgen.golden.report import comparison, html
 
-    writers = {"junit": report.jobs_junit, "markdown": report.jobs_markdown}
-    return writers[output_format](reports) if output_format in writers else page.html_page(reports)
+    writers = {"junit": comparison.jobs_junit, "markdown": comparison.jobs_markdown}
+    return writers[output_format](reports) if output_format in writers else html.html_page(reports)
 
 
 @command.command("extract")
@@ -148,10 +152,10 @@ def extract(source: Path, metrics: tuple[str, ...], step_interval: int, out: Pat
       specgen golden extract output/tensorboard --out golden.json
       specgen golden extract train.log --metric "lm loss" --step-interval 5
     """
-    from specgen.golden import recording
-    from specgen.golden.results import read_run
-    from specgen.golden.values import dump_golden
-    from specgen.writing import write_file
+    from specgen.files.write import write_file
+    from specgen.golden.update import recording
+    from specgen.results.readers import read_run
+    from specgen.results.values import dump_golden
 
     run = read_run(source, current_project().relative(source))
     if out and out.exists() and out.samefile(source):

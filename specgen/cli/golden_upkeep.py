@@ -17,12 +17,12 @@ from specgen.cli.options import (
     selected_jobs,
     selection_options,
 )
-from specgen.diagnostics import SpecgenError
-from specgen.load.model_config import ModelConfig, parse_model_config
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import plural, printable
+from specgen.output.terminal import painter
 from specgen.project.project import Project
-from specgen.suite import Suite
-from specgen.terminal import painter
-from specgen.wording import plural, printable
+from specgen.recipes.model_config import ModelConfig, parse_model_config
+from specgen.suite.suite import Suite
 
 metric_option = click.option(
     "--metric", "metrics", multiple=True, metavar="NAME", help="Only this metric. Repeatable."
@@ -65,9 +65,9 @@ def update(
       specgen golden update --scope mr --results results --dry-run
       specgen golden update --results artifacts --platform dgx_h100 --only-failing --yes
     """
-    from specgen.golden.update import Planner
-    from specgen.golden.upkeep_report import refresh_record, refresh_text
-    from specgen.writing import write_file
+    from specgen.files.write import write_file
+    from specgen.golden.report.update import refresh_record, refresh_text
+    from specgen.golden.update.plan import Planner
 
     suite = open_suite(choice)
     refresh = Planner(suite, **switches).plan(selected_jobs(suite, choice), results)
@@ -109,9 +109,9 @@ def diff(revision: str, merge_base: bool, output_format: str) -> int:
       specgen golden diff
       specgen golden diff origin/main --merge-base --format markdown
     """
-    from specgen import git
-    from specgen.golden.history import changes
-    from specgen.golden.upkeep_report import changes_markdown, changes_text
+    from specgen.files import git
+    from specgen.golden.report.update import changes_markdown, changes_text
+    from specgen.golden.update.history import changes
 
     project = current_project()
     commit = (git.merge_base if merge_base else git.resolve)(project.root, revision)
@@ -136,7 +136,7 @@ def prune(delete: bool, output_format: str) -> int:
       specgen golden prune
       specgen golden prune --delete
     """
-    from specgen.golden.prune import prunable
+    from specgen.golden.update.prune import prunable
 
     suite = open_suite(Choice({}, {}))
     orphans, kept = prunable(suite)
@@ -181,8 +181,8 @@ def calibrate(
       specgen golden calibrate run1/tensorboard run2/tensorboard run3/tensorboard
       specgen golden calibrate --scope mr --results monday --results tuesday
     """
-    from specgen.golden.calibrate import calibrate_files, calibrate_jobs
-    from specgen.golden.upkeep_report import spreads_record, spreads_text
+    from specgen.golden.report.update import spreads_record, spreads_text
+    from specgen.golden.update.calibrate import calibrate_files, calibrate_jobs
 
     given = runs or results
     if (runs and (results or choice.narrows)) or (results and config):

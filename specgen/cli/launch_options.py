@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from specgen.cli.options import assignments
-from specgen.launch import Caller, World
-from specgen.wording import plural
+from specgen.core.wording import plural
+from specgen.frameworks.launch import Caller, World
 
 _SIZE = click.IntRange(1, 2**20)
 _OPTIONS = (

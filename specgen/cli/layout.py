@@ -9,8 +9,15 @@ import click
 
 from specgen.cli.launch_options import TakesScriptArguments, launch_options
 from specgen.cli.options import current_project, format_option, print_json, say
-from specgen.launch import Caller
-from specgen.layout import (
+from specgen.core.limits import LAYOUTS_SEARCHED
+from specgen.core.wording import printable
+from specgen.frameworks.launch import Caller
+from specgen.frameworks.megatron.arguments import CP, EP, ETP, GBS, MBS, PP, TP
+from specgen.frameworks.megatron.layout import fitting_layouts
+from specgen.frameworks.megatron.releases import project_release
+from specgen.output.terminal import finding, painter
+from specgen.project.project import Project
+from specgen.validate.layout import (
     Layouts,
     launch_record,
     launch_text,
@@ -18,13 +25,6 @@ from specgen.layout import (
     role_record,
     suggestions_text,
 )
-from specgen.limits import LAYOUTS_SEARCHED
-from specgen.megatron.arguments import CP, EP, ETP, GBS, MBS, PP, TP
-from specgen.megatron.geometry import fitting_layouts
-from specgen.megatron.releases import project_release
-from specgen.project.project import Project
-from specgen.terminal import finding, painter
-from specgen.wording import printable
 
 _FLAGS = {
     "tp": TP,

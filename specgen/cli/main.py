@@ -13,8 +13,8 @@ from pathlib import Path
 import click
 
 from specgen import __version__
-from specgen.diagnostics import InvalidInput, SpecgenError
-from specgen.wording import printable
+from specgen.core.diagnostics import InvalidInput, SpecgenError
+from specgen.core.wording import printable
 
 # Each is the `command` of the module of that name, imported only when it is used.
 COMMANDS = (
@@ -67,7 +67,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from specgen.wording import suggestion
+            from specgen.core.wording import suggestion
 
             ctx.fail(f"No such command {args[0]!r}; {suggestion(args[0], COMMANDS)}")
         return super().resolve_command(ctx, args)
@@ -139,8 +139,8 @@ def run(arguments: list[str]) -> int:
 
 
 def _report(error: SpecgenError) -> None:
+    from specgen.output.terminal import finding, painter
     from specgen.project.project import find_root
-    from specgen.terminal import finding, painter
 
     paint = painter(sys.stderr)
     if isinstance(error, InvalidInput) or error.span:

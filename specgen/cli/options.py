@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import click
 
-from specgen.jobs.job import Job
-from specgen.jobs.selection import FILTERS, Selection, unmatched, why_empty
+from specgen.core.wording import printable
 from specgen.project.project import Project, find_project
-from specgen.suite import Suite
-from specgen.wording import printable
+from specgen.recipes.job import Job
+from specgen.recipes.selection import FILTERS, Selection, unmatched, why_empty
+from specgen.suite.suite import Suite
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -15,12 +15,12 @@ from specgen.cli.options import (
     selection_options,
 )
 from specgen.cli.plan_options import Request, picked_jobs, plan_options
+from specgen.core.wording import listing, plural
+from specgen.output.terminal import painter
 from specgen.plan.report import answers_text, cost, plan_document, plan_text
 from specgen.plan.runners import MOST_GPUS, Runner, read_runners, too_large
 from specgen.plan.schedule import packed
 from specgen.plan.why import explain
-from specgen.terminal import painter
-from specgen.wording import listing, plural
 
 
 @click.command("plan")

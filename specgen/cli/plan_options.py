@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import click
 
 from specgen.cli.options import Choice, say, selected_jobs
-from specgen.diagnostics import InvalidInput
+from specgen.core.diagnostics import InvalidInput
 from specgen.plan.picking import Pick, Picker, Triggers, estimate, gpu_hours, split_evenly
 from specgen.project.project import Project
-from specgen.suite import Suite
+from specgen.suite.suite import Suite
 
 
 class Request(NamedTuple):
@@ -155,7 +155,7 @@ def _files(project: Project, paths: Sequence[str]) -> list[str]:
 def _durations(suite: Suite, folder: Path | None) -> Mapping[str, float]:
     if folder is None:
         return {}
-    from specgen.results_folder import read_durations
+    from specgen.results.folder import read_durations
 
     durations = read_durations(folder)
     if not any(job.id in durations for job in suite.jobs):

@@ -10,11 +10,11 @@ from typing import Any
 import click
 
 from specgen.cli.options import Choice, open_suite, say, selected_jobs, selection_options
+from specgen.core.wording import plural, printable
 from specgen.render.folder import stale_files, write_scripts
 from specgen.render.notes import script_notes
 from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer, ScriptOptions
-from specgen.wording import plural, printable
 
 _SWITCHES = {
     "lightweight": "Set ENABLE_LIGHTWEIGHT_MODE: a few steps, no comparison.",

@@ -19,26 +19,26 @@ from specgen.cli.options import (
 )
 from specgen.cli.plan_options import Request, picked_jobs, plan_options
 from specgen.cli.render import script_options
-from specgen.diagnostics import SpecgenError
-from specgen.golden.jobs import explain
-from specgen.jobs.job import Job
-from specgen.jobs.shell import quote
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import listing, plural
+from specgen.golden.compare.jobs import explain
+from specgen.output.terminal import finding, painter
+from specgen.recipes.job import Job
 from specgen.render.notes import script_notes
 from specgen.render.script import ScriptOptions
-from specgen.results_folder import REPORT_FILE, JobStatus
+from specgen.results.folder import REPORT_FILE, JobStatus
+from specgen.run.dry_run import intent_document, intent_text
 from specgen.run.engine import Engine, Policy
-from specgen.run.intent import intent_document, intent_text
-from specgen.run.ledger import Earlier, Ledger, Mode, locked, of_earlier_run, source_state
-from specgen.run.machine import MOST_GPUS
+from specgen.run.executors import make_executor, make_tasks, refuse_unless_ready
+from specgen.run.executors.machine import MOST_GPUS
+from specgen.run.judge import Judge
 from specgen.run.preflight import preflight
-from specgen.run.preparation import make_executor, make_tasks, refuse_unless_ready
 from specgen.run.progress import Progress
-from specgen.run.summary import summary_text, write_reports
-from specgen.run.tasks import Executor, Task
-from specgen.run.verdicts import Judge
-from specgen.suite import Suite
-from specgen.terminal import finding, painter
-from specgen.wording import listing, plural
+from specgen.run.report import summary_text, write_reports
+from specgen.run.state import Earlier, Ledger, Mode, locked, of_earlier_run, source_state
+from specgen.run.task import Executor, Task
+from specgen.suite.job_script import quote
+from specgen.suite.suite import Suite
 
 
 class _Options(NamedTuple):

@@ -8,14 +8,14 @@ import click
 
 from specgen.cli.launch_options import TakesScriptArguments, launch_options
 from specgen.cli.options import current_project, format_option, print_json, say, set_option
-from specgen.launch import Caller
+from specgen.core.wording import plural
+from specgen.frameworks.launch import Caller
+from specgen.output.terminal import painter, plain
 from specgen.project.project import Project
-from specgen.terminal import painter, plain
 from specgen.validate.baseline import baseline_path, write_baseline
 from specgen.validate.engine import Options, Report, validate_paths, validate_project
+from specgen.validate.report.text import as_text, summary
 from specgen.validate.targets import staged_deletions
-from specgen.validate.text import as_text, summary
-from specgen.wording import plural
 
 
 @click.command("validate", cls=TakesScriptArguments)
@@ -87,7 +87,7 @@ def command(
 
 
 def _only(report: Report, ids: list[str]) -> Report:
-    from specgen.validate.catalogue import find_rule
+    from specgen.validate.rules.catalogue import find_rule
 
     wanted = {find_rule(id).id for id in ids}
     return report._replace(
@@ -100,11 +100,11 @@ def _print(report: Report, project: Project, output_format: str, *, everything: 
     if output_format == "text":
         print(as_text(report, project.root, painter(sys.stdout), everything=everything))
         return
-    from specgen.validate import formats
+    from specgen.validate.report import json_sarif_github
 
     if output_format == "json":
-        print_json(formats.as_json(report))
+        print_json(json_sarif_github.as_json(report))
     elif output_format == "sarif":
-        print_json(formats.as_sarif(report))
+        print_json(json_sarif_github.as_sarif(report))
     else:
-        print("\n".join([*formats.as_annotations(report), summary(report, plain)]))
+        print("\n".join([*json_sarif_github.as_annotations(report), summary(report, plain)]))

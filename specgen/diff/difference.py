@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from specgen.core.wording import listing
 from specgen.diff.facts import gpus_per_node
 from specgen.diff.fields import Change, Comparer
 from specgen.diff.pairing import Pair, pair_jobs
-from specgen.jobs.job import Job
-from specgen.jobs.selection import Selection, select
-from specgen.suite import Suite
-from specgen.wording import listing
+from specgen.recipes.job import Job
+from specgen.recipes.selection import Selection, select
+from specgen.suite.suite import Suite
 
 
 class Entry(NamedTuple):

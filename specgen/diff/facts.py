@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from specgen.diagnostics import SpecgenError
-from specgen.jobs.job import Job
-from specgen.jobs.recipe import SCRIPTS
-from specgen.load.model_config import ModelConfig
-from specgen.suite import Suite
+from specgen.core.diagnostics import SpecgenError
+from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
+from specgen.recipes.recipe import SCRIPTS
+from specgen.suite.suite import Suite
 
 
 def gpus_per_node(suite: Suite, job: Job) -> int:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from difflib import unified_diff
 from typing import Any, NamedTuple
 
-from specgen.diagnostics import SpecgenError
+from specgen.core.diagnostics import SpecgenError
 from specgen.diff.facts import config_or_error, differing, script, template
-from specgen.jobs.job import Job
-from specgen.jobs.recipe import SCRIPTS
-from specgen.load.model_config import ModelConfig
-from specgen.suite import Suite
+from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
+from specgen.recipes.recipe import SCRIPTS
+from specgen.suite.suite import Suite
 
 
 class Change(NamedTuple):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from specgen.jobs.ids import IDENTITY
-from specgen.jobs.job import Job
 from specgen.project.settings import Scopes
+from specgen.recipes.ids import IDENTITY
+from specgen.recipes.job import Job
 
 Pair = tuple[Job | None, Job | None]
 """Old and new. An added job has no old one, a removed job no new one."""

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from specgen.core.wording import plural, printable
 from specgen.diff.difference import Difference, Entry
 from specgen.diff.fields import Change
-from specgen.markdown import MARKDOWN_CHARACTERS, markdown_text
-from specgen.terminal import Paint, table
-from specgen.wording import plural, printable
+from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_text
+from specgen.output.terminal import Paint, table
 
 _HOURS = ("Scope", "GPU-hours before", "After", "Change")
 _NAMED = 10  # of the jobs that share one edit; JSON has them all

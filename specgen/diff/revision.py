@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from specgen import git, limits
-from specgen.diagnostics import SpecgenError
+from specgen.core import limits
+from specgen.core.diagnostics import SpecgenError
+from specgen.files import git
 from specgen.project.project import Project, open_project
-from specgen.suite import Suite
+from specgen.suite.suite import Suite
 
 
 class UnreadablePast(SpecgenError):
@@ -47,7 +48,7 @@ def _release(past: Project, present: Suite) -> str | None:
     drops = present.dropped or any("drop_invalid" in job.spec for job in present.jobs)
     if past.settings.root.text("megatron") or not drops:
         return None
-    from specgen.megatron.releases import project_release
+    from specgen.frameworks.megatron.releases import project_release
 
     return f"0.{project_release(present.project).release}"
 

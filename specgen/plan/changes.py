@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from specgen.diff.facts import same_recipe
-from specgen.jobs.job import Job
 from specgen.plan.groups import Groups
-from specgen.suite import Suite
+from specgen.recipes.job import Job
+from specgen.suite.suite import Suite
 
 
 @dataclass
@@ -33,8 +33,8 @@ def affected_by(suite: Suite, groups: Groups, paths: Iterable[str]) -> Affected:
 def affected_since(
     suite: Suite, groups: Groups, revision: str, overrides: Mapping[str, str]
 ) -> Affected:
-    from specgen import git
     from specgen.diff.revision import UnreadablePast, past_suite
+    from specgen.files import git
 
     root = suite.project.root
     base = git.merge_base(root, revision)

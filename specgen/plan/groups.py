@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from specgen.diagnostics import SpecgenError
-from specgen.jobs.selection import Selection
-from specgen.load.nodes import MapNode, Scalar, elements
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import suggestion
+from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.project.settings import Settings
-from specgen.wording import suggestion
+from specgen.recipes.selection import Selection
 
 MOST_WILDCARDS = 6  # in one pattern: each multiplies the time that a mismatch can take
 

@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from specgen.core.wording import nearest
 from specgen.diff.facts import gpus_per_node
-from specgen.jobs.job import Job
-from specgen.jobs.selection import Selection, select, unmatched
 from specgen.plan.changes import Affected, affected_by, affected_since
 from specgen.plan.groups import Groups, read_groups
-from specgen.suite import Suite
-from specgen.wording import nearest
+from specgen.recipes.job import Job
+from specgen.recipes.selection import Selection, select, unmatched
+from specgen.suite.suite import Suite
 
 
 class Triggers(NamedTuple):

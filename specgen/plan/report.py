@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from specgen.core.wording import duration, plural, printable
+from specgen.output.terminal import Paint, table
 from specgen.plan.packing import Slot
 from specgen.plan.picking import Pick, estimate, gpu_hours
 from specgen.plan.schedule import Lane, Schedule
 from specgen.plan.why import Answer
-from specgen.suite import Suite
-from specgen.terminal import Paint, table
-from specgen.wording import duration, plural, printable
+from specgen.suite.suite import Suite
 
 _BAR = 20
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from specgen.diagnostics import SpecgenError
-from specgen.load.nodes import MapNode, Scalar
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import plural
+from specgen.files.nodes import MapNode, Scalar
 from specgen.plan.picking import Pick
 from specgen.project.settings import Settings
-from specgen.wording import plural
 
 MOST_GPUS = 65_536  # of one runner, over all its nodes
 

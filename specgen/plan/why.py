@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from specgen.diagnostics import SpecgenError
-from specgen.jobs.job import Job
-from specgen.jobs.selection import Selection, select
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import listing, nearest
 from specgen.plan.picking import Pick, Picker
-from specgen.suite import Suite
-from specgen.wording import listing, nearest
+from specgen.recipes.job import Job
+from specgen.recipes.selection import Selection, select
+from specgen.suite.suite import Suite
 
 
 class Answer(NamedTuple):

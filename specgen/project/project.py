@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from specgen.diagnostics import SpecgenError
-from specgen.load.nodes import Document
-from specgen.load.text import decode
-from specgen.load.yaml_io import parse_yaml, read_yaml
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import listing
+from specgen.files.nodes import Document
+from specgen.files.text import decode
+from specgen.files.yaml import parse_yaml, read_yaml
 from specgen.project.settings import FILE_NAMES, Settings, load_settings
-from specgen.wording import listing
 
 _CHECKOUT_MARKS = {"megatron-lm": "tests/test_utils/recipes", "verl": "verl/trainer"}
 

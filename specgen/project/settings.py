@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from specgen.diagnostics import InvalidInput
-from specgen.load.nodes import Document, MapNode, is_null, is_on
-from specgen.load.yaml_io import read_yaml
+from specgen.core.diagnostics import InvalidInput
+from specgen.files.nodes import Document, MapNode, is_null, is_on
+from specgen.files.yaml import read_yaml
 
 FILE_NAMES = ("specgen.yaml", "specgen.yml")
 
@@ -72,7 +72,7 @@ def _own_document(folder: Path) -> Document | None:
         return None
     document = read_yaml(folder / name, name)
     if not is_null(document.root):
-        from specgen.load.schema import check_shape
+        from specgen.files.schema import check_shape
 
         # An unread key here would silently leave a check or a limit out of force.
         if found := check_shape(document, "specgen"):

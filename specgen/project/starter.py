@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from specgen.diagnostics import SpecgenError
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import listing
+from specgen.files.write import write_file
 from specgen.project.project import detect_preset
 from specgen.project.settings import FILE_NAMES
-from specgen.wording import listing
-from specgen.writing import write_file
 
 _SUITE = Path(__file__).with_name("starter_suite")
 _FOR_A_CHECKOUT = """\

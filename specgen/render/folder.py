@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from specgen.files.write import write_file
 from specgen.render.script import MARK
-from specgen.writing import write_file
 
 
 def stale_files(out: Path, scripts: Mapping[str, str]) -> dict[str, str]:

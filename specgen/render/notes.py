@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from specgen.jobs.job import Job
-from specgen.suite import Suite
-from specgen.wording import listing
+from specgen.core.wording import listing
+from specgen.recipes.job import Job
+from specgen.suite.suite import Suite
 
 
 def script_notes(suite: Suite, jobs: Sequence[Job]) -> Iterator[str]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import posixpath
 import re
 
-from specgen.diagnostics import Span, SpecgenError
-from specgen.jobs.job import Job
-from specgen.load.nodes import Scalar, elements
-from specgen.render.launcher import OWN_FOLDER, filled, launcher_words, placeholders, start_command
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.core.wording import printable
+from specgen.files.nodes import Scalar, elements
+from specgen.recipes.job import Job
+from specgen.render.container import OWN_FOLDER, filled, launcher_words, placeholders, start_command
 from specgen.render.script import Renderer
-from specgen.suite import Suite
-from specgen.wording import printable
+from specgen.suite.suite import Suite
 
 
 class Site:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specgen.diagnostics import SpecgenError
+from specgen.core.diagnostics import SpecgenError
 from specgen.project.settings import Settings
 
 

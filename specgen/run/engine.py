@@ -7,13 +7,13 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from specgen.diagnostics import SpecgenError
-from specgen.results_folder import LOG_FILE, RUNNING_FILE, JobStatus
-from specgen.run.ledger import Earlier, Ledger
+from specgen.core.diagnostics import SpecgenError
+from specgen.results.folder import LOG_FILE, RUNNING_FILE, JobStatus
+from specgen.run.judge import Judge
 from specgen.run.process import deferred_signals
 from specgen.run.progress import Progress
-from specgen.run.tasks import Executor, Outcome, Task
-from specgen.run.verdicts import Judge
+from specgen.run.state import Earlier, Ledger
+from specgen.run.task import Executor, Outcome, Task
 
 _TICK_SECONDS = 0.02
 _REVIEW_SECONDS = 1.0

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from specgen.wording import printable
+from specgen.core.wording import printable
 
 TAIL_BYTES = 64 * 2**10
 LINE_CHARACTERS = 2_000

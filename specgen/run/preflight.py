@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from specgen.diagnostics import Diagnostic
-from specgen.jobs.job import Job
-from specgen.suite import Suite
-from specgen.wording import listing, plural
+from specgen.core.diagnostics import Diagnostic
+from specgen.core.wording import listing, plural
+from specgen.recipes.job import Job
+from specgen.suite.suite import Suite
 
 # Only a run can give the values that mend these. Its comparison fails the job all the same.
 _MENDED_BY_A_RUN = ("missing-golden", "bad-golden")

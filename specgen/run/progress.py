@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from specgen.results_folder import JobStatus
+from specgen.core.wording import duration, plural, printable
+from specgen.output.terminal import painter, plain
+from specgen.results.folder import JobStatus
 from specgen.run.logs import Follower
-from specgen.run.summary import COLOURS, label
-from specgen.run.tasks import Task
-from specgen.terminal import painter, plain
-from specgen.wording import duration, plural, printable
+from specgen.run.report import COLOURS, label
+from specgen.run.task import Task
 
 
 class Progress:

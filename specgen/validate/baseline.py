@@ -12,12 +12,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from specgen import limits
-from specgen.diagnostics import Diagnostic, Span, SpecgenError
-from specgen.load.text import read_text
+from specgen.core import limits
+from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
+from specgen.files.text import read_text
+from specgen.files.write import write_file
+from specgen.output.terminal import source_lines
 from specgen.project.project import Project
-from specgen.terminal import source_lines
-from specgen.writing import write_file
 
 _KEYS = ("path", "rule", "severity", "source", "message")
 Entry = tuple[str, ...]

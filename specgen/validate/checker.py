@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
-from specgen.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError, Unchecked
-from specgen.golden.needs import reads_golden
-from specgen.inventory import Usage, config_of_golden, is_config, is_golden
-from specgen.jobs.job import Job
-from specgen.launch import Launch, World
-from specgen.load.model_config import ModelConfig
-from specgen.load.schema import check_shape
-from specgen.megatron.check import ALL_RULES, check_launch
-from specgen.scripts.paths import check_paths
-from specgen.suite import Suite
-from specgen.validate import case_rules, recipe_rules
-from specgen.validate.file_rules import duplicate_keys
-from specgen.validate.upstream_parser import check_dropped
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError, Unchecked
+from specgen.files.schema import check_shape
+from specgen.frameworks.launch import Launch, World
+from specgen.frameworks.megatron.check import ALL_RULES, check_launch
+from specgen.golden.compare.needs import reads_golden
+from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
+from specgen.shell.rules.home_paths import check_paths
+from specgen.suite.inventory import Usage, config_of_golden, is_config, is_golden
+from specgen.suite.suite import Suite
+from specgen.validate.rules import recipes, test_cases
+from specgen.validate.rules.files import duplicate_keys
+from specgen.validate.rules.megatron_lm import check_dropped
 
 
 class Checker:
@@ -45,19 +45,19 @@ class Checker:
             document = recipe.document
             self.findings += check_shape(document, "recipe")
             self.findings += duplicate_keys(document)
-            self.findings += recipe_rules.check_recipe(recipe)
+            self.findings += recipes.check_recipe(recipe)
             self.findings += check_paths(path, document.text)
             if driver := self.suite.driver:
                 self.findings += check_dropped(recipe, nests=driver.nested)
 
     def check_duplicates(self, ids: Collection[str]) -> None:
-        for job, first, found in recipe_rules.duplicate_jobs(self.suite):
+        for job, first, found in recipes.duplicate_jobs(self.suite):
             if job.id in ids or first.id in ids:
                 self.findings.append(found._replace(jobs=(job.id,)))
 
     def check_sweeps(self, paths: Collection[str] | None = None) -> None:
         """All of them, or those that have their recipe or config among `paths`."""
-        for job, found in recipe_rules.emptied_sweeps(self.suite):
+        for job, found in recipes.emptied_sweeps(self.suite):
             if paths is None or job.recipe in paths or self.suite.wiring(job).config in paths:
                 (self.dormant if job.disabled else self.findings).append(found)
 
@@ -66,12 +66,10 @@ class Checker:
         for job in jobs:
             self.jobs += 1
             found: list[Finding] = [*self.suite.faults.get(job.id, ())]
-            found += recipe_rules.check_vocabularies(job, self.settings)
+            found += recipes.check_vocabularies(job, self.settings)
             # A job with a misspelt value would draw a finding for each file named after it.
             sound = not any(each.rule.startswith("unknown-") for each in found)
-            found += recipe_rules.check_wants(
-                job, builds if sound and not self.suite.broken else ()
-            )
+            found += recipes.check_wants(job, builds if sound and not self.suite.broken else ())
             if job.id not in self.suite.faults:
                 found += guarded(partial(self._test_case, job, sound))
             ids = (job.id,)
@@ -82,8 +80,8 @@ class Checker:
     def _test_case(self, job: Job, sound: bool) -> Iterator[Finding]:
         suite = self.suite
         wiring, config, launches = suite.wiring(job), suite.config(job), suite.launches(job)
-        yield from case_rules.check_gpus(job, wiring, launches)
-        yield from recipe_rules.check_args(job, driver=self.settings.driver)
+        yield from test_cases.check_gpus(job, wiring, launches)
+        yield from recipes.check_args(job, driver=self.settings.driver)
         if not config and (script := job.template("script")) and "-parallel-size" in script.text:
             reason = "flags in a recipe's script are not read; put them in a model config"
             yield Unchecked(ALL_RULES, job.recipe, reason)
@@ -108,9 +106,9 @@ class Checker:
         def check() -> Iterator[Finding]:
             yield from check_shape(config.document, "model-config")
             yield from duplicate_keys(config.document, is_config=True)
-            yield from case_rules.check_config(config, driver=self.settings.driver)
+            yield from test_cases.check_config(config, driver=self.settings.driver)
             if "METRICS" in config.root.values:
-                from specgen.golden.lint import check_metrics
+                from specgen.validate.rules.goldens import check_metrics
 
                 yield from check_metrics(self.project, config)
 
@@ -120,9 +118,9 @@ class Checker:
     def _launches(
         self, name: str, config: ModelConfig, launches: list[Launch]
     ) -> Iterator[Finding]:
-        yield from case_rules.check_name(name, config, launches)
+        yield from test_cases.check_name(name, config, launches)
         if self.settings.driver:
-            yield from case_rules.check_driver_needs(config, launches)
+            yield from test_cases.check_driver_needs(config, launches)
         for launch in launches:
             yield from check_launch(launch, self.release, self.project)
 
@@ -131,14 +129,14 @@ class Checker:
         if not self.project.exists(path):
             if compares:
                 hint = "run the job, then `specgen golden update`"
-                yield case_rules.MISSING_GOLDEN.at(
+                yield test_cases.MISSING_GOLDEN.at(
                     job.span, f"the golden {path} does not exist", hint=hint
                 )
             return
         first = self._golden_readers.setdefault(path, job) if compares else job
         if first.spec.get("args") != job.spec.get("args"):
             message = f"jobs with different `args` all read {path}"
-            yield case_rules.SHARED_GOLDEN.at(
+            yield test_cases.SHARED_GOLDEN.at(
                 job.origin("args"), message, Note("one of them", first.span)
             )
         last = self.suite.last_step(job)
@@ -153,7 +151,7 @@ class Checker:
     def _read_golden(
         self, path: str, config: ModelConfig | None, last: int | None
     ) -> list[Diagnostic]:
-        from specgen.golden.lint import check_golden
+        from specgen.validate.rules.goldens import check_golden
 
         self.files.add(path)
         return check_golden(self.project, path, config, last, self.suite.driver)
@@ -177,7 +175,7 @@ class Checker:
         orphan = belongs and self._usage is not None and self._usage.is_orphan_config(path)
         if orphan:
             self.findings.append(
-                case_rules.ORPHAN_TEST_CASE.at(Span(path), "no job uses this test case")
+                test_cases.ORPHAN_TEST_CASE.at(Span(path), "no job uses this test case")
             )
 
         def check() -> Iterator[Finding]:
@@ -194,7 +192,7 @@ class Checker:
         belongs = self.suite.has_recipes and is_golden(self.suite, path)
         if belongs and self._usage and self._usage.is_orphan_golden(path):
             self.findings.append(
-                case_rules.ORPHAN_GOLDEN.at(Span(path), "no job reads this golden")
+                test_cases.ORPHAN_GOLDEN.at(Span(path), "no job reads this golden")
             )
         config = None
         if belongs and (beside := config_of_golden(self.suite, path)):

@@ -7,21 +7,21 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from specgen.diagnostics import Diagnostic, Finding, SpecgenError, Unchecked
-from specgen.ignores import is_ignored
-from specgen.inventory import all_configs, all_goldens
-from specgen.jobs.job import Job
-from specgen.jobs.recipe import is_build_name
-from specgen.launch import Caller
-from specgen.megatron.releases import Chosen, project_release
+from specgen.core.diagnostics import Diagnostic, Finding, SpecgenError, Unchecked
+from specgen.frameworks.launch import Caller
+from specgen.frameworks.megatron.releases import Chosen, project_release
+from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
-from specgen.suite import Suite
-from specgen.validate import policy
-from specgen.validate.background import in_background
+from specgen.recipes.job import Job
+from specgen.recipes.recipe import is_build_name
+from specgen.suite.inventory import all_configs, all_goldens
+from specgen.suite.suite import Suite
+from specgen.validate import severity
 from specgen.validate.baseline import without_baseline
 from specgen.validate.checker import Checker, guarded
-from specgen.validate.file_rules import duplicate_keys
+from specgen.validate.parallel import in_background
+from specgen.validate.rules.files import duplicate_keys
 from specgen.validate.targets import files_under, is_script, kind_of, project_scripts
 
 
@@ -182,7 +182,7 @@ def _may_be_build(suite: Suite, path: str) -> bool:
 def _check_scripts(checker: Checker, paths: Sequence[str], options: Options) -> None:
     if not paths:
         return
-    from specgen.scripts.check import check_script
+    from specgen.validate.scripts import check_script
 
     def check(path: str) -> list[Finding]:
         found = check_script(checker.project, path, options.caller, checker.release)
@@ -199,7 +199,7 @@ def _check_planning(suite: Suite) -> Iterator[Finding]:
     settings = suite.project.settings
     if settings.root.values.keys() & {"groups", "labels", "ignore_paths", "runners"}:
         from specgen.plan.runners import read_runners
-        from specgen.validate.group_rules import check_groups
+        from specgen.validate.rules.groups import check_groups
 
         yield from check_groups(suite)
         read_runners(settings)
@@ -208,16 +208,16 @@ def _check_planning(suite: Suite) -> Iterator[Finding]:
 def _report(checker: Checker, release: Chosen, options: Options, *, whole: bool) -> Report:
     project = checker.project
     if whole and (document := project.settings.document):
-        checker.findings += [*duplicate_keys(document), *policy.unknown_rules(project)]
+        checker.findings += [*duplicate_keys(document), *severity.unknown_rules(project)]
         checker.findings += guarded(partial(_check_planning, checker.suite))
     disabled = {job.id for job in checker.suite.jobs if job.disabled}
     graded = (
-        policy.graded(each, project, disabled, dormant=findings is checker.dormant)
+        severity.graded(each, project, disabled, dormant=findings is checker.dormant)
         for findings in (checker.findings, checker.dormant)
         for each in findings
         if isinstance(each, Diagnostic)
     )
-    found = policy.merged(filter(None, graded), variants=True)
+    found = severity.merged(filter(None, graded), variants=True)
     heeded = [each for each in found if not is_ignored(each, project)]
     new, stale = without_baseline(project, heeded) if options.use_baseline else (heeded, 0)
     severities = project.settings.severities
@@ -227,7 +227,7 @@ def _report(checker: Checker, release: Chosen, options: Options, *, whole: bool)
         if isinstance(each, Unchecked) and severities.get(each.rule) != "off"
     }
     return Report(
-        diagnostics=policy.merged(new, variants=False),
+        diagnostics=severity.merged(new, variants=False),
         variants=new,
         unchecked=sorted(unchecked, key=lambda each: (each.path, each)),
         release=release,

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from specgen.diagnostics import SpecgenError
-from specgen.inventory import is_config, is_golden
-from specgen.load.text import read_text
+from specgen.core.diagnostics import SpecgenError
+from specgen.files.text import read_text
 from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
-from specgen.suite import Suite
+from specgen.suite.inventory import is_config, is_golden
+from specgen.suite.suite import Suite
 
 Kind = Literal["settings", "recipe", "config", "golden", "script"]
 _SHELL_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch", ".sub")
@@ -79,7 +79,7 @@ def project_scripts(project: Project) -> list[str]:
         return []
     from pathspec import GitIgnoreSpec
 
-    from specgen import git
+    from specgen.files import git
 
     try:
         files = git.tracked_files(project.root)
@@ -91,7 +91,7 @@ def project_scripts(project: Project) -> list[str]:
 
 def staged_deletions(project: Project) -> list[str]:
     """pre-commit passes a hook no deleted file, nor the old name of a renamed one."""
-    from specgen import git
+    from specgen.files import git
 
     options = ("--cached", "--name-only", "--no-renames", "--relative", "--diff-filter=D", "-z")
     return git.paths(project.root, "diff", *options)

@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks import ab_simulation as simulation
 from specgen.ab.decision import decide
-from specgen.ab.readers import Output, Reader
 from specgen.ab.rounds import Bench, Pair, measure
 from specgen.ab.samples import Samples
+from specgen.results.readers.stdout import Output, Reader
 from tests.support import shared
 
 TRIALS = 120

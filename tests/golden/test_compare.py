@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specgen.golden.compare import compare
-from specgen.golden.tolerance import TRAINING, Tolerance
-from specgen.golden.values import from_json
-from specgen.golden.verdict import Checks
+from specgen.golden.compare.checks import compare
+from specgen.golden.compare.tolerance import TRAINING, Tolerance
+from specgen.golden.compare.verdict import Checks
+from specgen.results.values import from_json
 from tests.golden.samples import config, curves, falling, flat, loss, save
 
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.golden.samples import checkout, curves, falling, save
-from tests.golden.test_lint import COMPARERS, TIME, golden_findings, inference
-from tests.golden.test_results import losses, write_events
+from tests.results.test_readers import losses, write_events
 from tests.support import write_tree
+from tests.validate.test_golden_rules import COMPARERS, TIME, golden_findings, inference
 
 COMPARE = ("golden", "compare", "--results", "results")
 WHOLE_ROUTING = {"0": {"routing_indices": [[[1, 2]], [[3, 4]]]}}

@@ -9,11 +9,11 @@ from html.parser import HTMLParser
 import pytest
 from junitparser import Error, JUnitXml
 
-from specgen.golden.jobs import JobReport
-from specgen.golden.page import html_page
-from specgen.golden.report import jobs_markdown
-from specgen.junit import Case, junit_xml
-from specgen.markdown import MARKDOWN_CHARACTERS
+from specgen.golden.compare.jobs import JobReport
+from specgen.golden.report.comparison import jobs_markdown
+from specgen.golden.report.html import html_page
+from specgen.output.junit import Case, junit_xml
+from specgen.output.markdown import MARKDOWN_CHARACTERS
 from tests.golden.samples import (
     GOLDEN,
     JOB,

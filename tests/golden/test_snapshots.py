@@ -7,14 +7,14 @@ from collections import Counter
 import jsonschema_rs
 import pytest
 
-from specgen.diagnostics import SpecgenError
-from specgen.golden.compare import checks_for, compare
-from specgen.golden.locate import stored_names
-from specgen.golden.update import Planner
-from specgen.golden.values import from_json, read_golden
-from specgen.load.schema import load_schema
+from specgen.core.diagnostics import SpecgenError
+from specgen.files.schema import load_schema
+from specgen.golden.compare.checks import checks_for, compare
+from specgen.golden.locate.outputs import stored_names
+from specgen.golden.update.plan import Planner
 from specgen.project.project import open_project
-from specgen.suite import Suite
+from specgen.results.values import from_json, read_golden
+from specgen.suite.suite import Suite
 from tests.support import shared
 
 

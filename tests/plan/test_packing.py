@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specgen.diagnostics import Span
-from specgen.jobs.job import Job
+from specgen.core.diagnostics import Span
 from specgen.plan.packing import length, pack
 from specgen.plan.picking import Pick
 from specgen.plan.runners import Runner
 from specgen.plan.schedule import packed
+from specgen.recipes.job import Job
 from tests.plan.suites import plan, sized
 
 

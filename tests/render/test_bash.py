@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specgen.jobs.shell import quote
+from specgen.suite.job_script import quote
 from tests.support import program, unavailable, write_tree
 
 HOSTILE = [

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from junitparser import JUnitXml
 
-from specgen.results_folder import read_durations
+from specgen.results.folder import read_durations
 from tests.run.projects import CONFIG, golden, log, losses, project, results, statuses
 from tests.support import COMMAND, commit_all, write_tree
 

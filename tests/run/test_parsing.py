@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specgen.diagnostics import SpecgenError
-from specgen.results_folder import JobStatus, read_durations, read_status, write_status
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import printable
+from specgen.results.folder import JobStatus, read_durations, read_status, write_status
+from specgen.run.executors.slurm_client import QueueEntry, parse_queue
 from specgen.run.logs import Follower, tail
-from specgen.run.slurm_client import QueueEntry, parse_queue
-from specgen.wording import printable
 from tests.run.projects import project
 
 VALUES = st.recursive(

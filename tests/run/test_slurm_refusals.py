@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from specgen.run import slurm
+from specgen.run.executors import slurm
 from tests.run.projects import project, results
 
 

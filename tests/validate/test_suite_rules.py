@@ -1,7 +1,7 @@
 import pytest
 
-from specgen.jobs.driver import LAUNCHER
-from specgen.validate.catalogue import all_rules
+from specgen.suite.harness.megatron_lm import LAUNCHER
+from specgen.validate.rules.catalogue import all_rules
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
 
 ROW, SCRIPT = "scope: [mr, nightly]", "torchrun pretrain_gpt.py"

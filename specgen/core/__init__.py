@@ -1,0 +1,1 @@
+"""The values that every other package shares: findings, rules, sizes, limits and wording."""

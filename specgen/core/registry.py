@@ -1,0 +1,48 @@
+"""The registry of rules: each has a stable id, a default severity and its own documentation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from inspect import cleandoc
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Diagnostic, Note, Severity, Span
+
+
+class Rule(NamedTuple):
+    id: str
+    severity: Severity
+    text: str | Callable[[], str]
+    """A one-line summary, a blank line, then the reason, a failing example and the repair."""
+    subject: str
+
+    @property
+    def doc(self) -> str:
+        return cleandoc(self.text if isinstance(self.text, str) else self.text())
+
+    @property
+    def summary(self) -> str:
+        return self.doc.partition("\n")[0]
+
+    def at(
+        self,
+        span: Span,
+        message: str,
+        *related: Note,
+        hint: str | None = None,
+        jobs: Iterable[str] = (),
+        severity: Severity | None = None,
+    ) -> Diagnostic:
+        level = severity or self.severity
+        return Diagnostic(self.id, level, message, span, related, hint, tuple(jobs))
+
+
+REGISTRY: dict[str, Rule] = {}
+
+
+def define(id: str, severity: Severity, doc: str | Callable[[], str], *, subject: str) -> Rule:
+    """Register a rule. `subject` is its chapter in the rule reference."""
+    if id in REGISTRY:
+        raise ValueError(f"rule {id} is defined twice")
+    REGISTRY[id] = Rule(id, severity, doc, subject)
+    return REGISTRY[id]

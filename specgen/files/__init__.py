@@ -1,0 +1,1 @@
+"""Reading and writing files: text, YAML with positions, JSON, schemas and git."""

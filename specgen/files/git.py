@@ -1,0 +1,126 @@
+"""The one module that runs git."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.core.diagnostics import SpecgenError
+
+
+class GitError(SpecgenError):
+    """git refused, or is not installed."""
+
+
+class Entry(NamedTuple):
+    """A file in a commit. The path is relative to the repository's top folder."""
+
+    path: str
+    blob: str
+    link: bool
+
+
+def run(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+    """What `git ARGUMENTS` prints in `root`."""
+    try:
+        done = subprocess.run(["git", *arguments], cwd=root, input=stdin, capture_output=True)
+    except OSError as error:
+        raise GitError(f"cannot run git: {error.strerror}") from None
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
+        raise GitError(f"git {arguments[0]} failed: {said[0].removeprefix('fatal: ')}")
+    return done.stdout
+
+
+def paths(root: Path, *arguments: str) -> list[str]:
+    """The output of a command that was given `-z`."""
+    return [os.fsdecode(path) for path in run(root, *arguments).split(b"\0") if path]
+
+
+def resolve(root: Path, revision: str) -> str:
+    """The commit that `revision` names. Only this form may be put on git's command line."""
+    shallow = is_shallow(root)
+    try:
+        found = run(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    except GitError:
+        hint = DEEPEN if shallow else "check the spelling, or `git fetch` it first"
+        raise GitError(f"git knows no revision {revision!r}", hint=hint) from None
+    return found.decode().strip()
+
+
+def is_shallow(root: Path) -> bool:
+    return run(root, "rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
+def tracked_files(root: Path, *patterns: str) -> list[str]:
+    """Tracked files under `root`, relative to it."""
+    return paths(root, "ls-files", "-z", "--", *patterns)
+
+
+def show(root: Path, commit: str, path: str) -> bytes:
+    """The content at `commit` of a file given relative to `root`."""
+    return run(root, "cat-file", "blob", f"{commit}:./{path}")
+
+
+def prefix(root: Path) -> str:
+    """Where `root` lies in its repository: empty at the top, else with a closing slash."""
+    return os.fsdecode(run(root, "rev-parse", "--show-prefix")).removesuffix("\n")
+
+
+def merge_base(root: Path, revision: str) -> str:
+    """The commit at which HEAD left `revision`."""
+    commit = resolve(root, revision)
+    try:
+        return run(root, "merge-base", commit, "HEAD").decode().strip()
+    except GitError:
+        hint = DEEPEN if is_shallow(root) else "name a revision of this branch's history"
+        raise GitError(f"git finds no common ancestor of {revision} and HEAD", hint=hint) from None
+
+
+def changed_files(root: Path, commit: str) -> list[str]:
+    """Tracked files that differ from `commit`, relative to `root`. A rename gives both names."""
+    switches = ("--name-only", "--no-renames", "--no-relative", "--ignore-submodules=dirty")
+    inside = prefix(root)
+    return [
+        path.removeprefix(inside) if path.startswith(inside) else posixpath.relpath(path, inside)
+        for path in paths(root, "diff", "-z", *switches, commit, "--")
+    ]
+
+
+def untracked_files(root: Path) -> list[str]:
+    """Files under `root` that git neither tracks nor ignores."""
+    return paths(root, "ls-files", "-z", "--others", "--exclude-standard")
+
+
+def entries(root: Path, commit: str) -> list[Entry]:
+    """Every file of the repository at `commit`, without those of submodules."""
+    found = []
+    for line in paths(root, "ls-tree", "-z", "-r", "--full-tree", commit):
+        about, _, path = line.partition("\t")
+        mode, kind, blob = about.split()
+        if kind == "blob":
+            found.append(Entry(path, blob, link=mode == "120000"))
+    return found
+
+
+def contents(root: Path, files: Sequence[Entry]) -> Iterator[bytes]:
+    """The content of each file, from one git process."""
+    asked = "".join(f"{file.blob}\n" for file in files)
+    output, position = run(root, "cat-file", "--batch", stdin=asked.encode()), 0
+    for file in files:
+        start = output.index(b"\n", position) + 1
+        size = output[position:start].split()[-1]
+        if not size.isdigit():
+            raise GitError(f"git has no content for {file.path}", hint="run `git fetch`")
+        position = start + int(size) + 1
+        yield output[start : position - 1]
+
+
+DEEPEN = (
+    "this clone is shallow: run `git fetch --unshallow`, or set `fetch-depth: 0` on GitHub "
+    "or `GIT_DEPTH: 0` on GitLab"
+)

@@ -1,0 +1,73 @@
+"""Reads a text file however it was saved, or names the reason why it cannot."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import stat
+from pathlib import Path
+
+from specgen.core import limits
+from specgen.core.diagnostics import Span, SpecgenError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_bytes(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> bytes:
+    """The content of `path`, which messages call `shown`."""
+    try:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise SpecgenError("this is a folder, not a file", Span(shown))
+        if status.st_size <= limit:
+            with open(path, "rb") as stream:
+                # A pipe or device reports no size, so only the read can bound it.
+                data = stream.read() if status.st_size else stream.read(limit + 1)
+            if len(data) <= limit:
+                return data
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise SpecgenError(f"cannot read the file: {reason}", Span(shown)) from None
+    message = f"the file is larger than the limit of {limit // 2**20} MB"
+    raise SpecgenError(message, Span(shown), rule="over-limit")
+
+
+def read_text(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> str:
+    """The text of `path`, with `\\n` line ends."""
+    return decode(read_bytes(path, shown, limit), shown)
+
+
+def decode(data: bytes, shown: str) -> str:
+    try:
+        text = data.decode(_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        message = f"the file is not UTF-8 or UTF-16 text (byte 0x{data[error.start]:02x})"
+        raise SpecgenError(message, Span(shown, line), hint="save it as UTF-8") from None
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("version https://git-lfs.github.com/spec/"):
+        message = "this is a Git LFS pointer, not the file itself"
+        raise SpecgenError(message, Span(shown), hint="run `git lfs pull`")
+    if "<<<<<<< " in text and "\n>>>>>>> " in text and (mark := re.search("(?m)^<{7} ", text)):
+        span = Span(shown, text.count("\n", 0, mark.start()) + 1)
+        raise SpecgenError("the file has merge-conflict markers", span, hint="finish the merge")
+    return text
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    if len(data) >= 4 and data[0] and not data[1] and data[2] and not data[3]:
+        return "utf-16-le"
+    if len(data) >= 4 and not data[0] and data[1] and not data[2] and data[3]:
+        return "utf-16-be"
+    return "utf-8"

@@ -1,0 +1,1 @@
+"""The training frameworks that specgen can check."""

@@ -1,0 +1,1 @@
+"""Hydra's command line and config values, for the frameworks that use it."""

@@ -1,0 +1,146 @@
+"""The values that a verl launch ends up with, each with the place where it was set."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Note, Span
+from specgen.frameworks.hydra.overrides import Override, Value
+from specgen.frameworks.verl.defaults import IMPLIED, INFERENCE, REWARD, ROLLOUT, TEACHERS
+
+_FOLLOWS = re.compile(r"\$\{([\w.]+)\}")
+_PAIR = re.compile(r"\s*(\w+)\s*:\s*([^{}\[\]]*)")
+
+
+class Unknown(Exception):
+    """A rule needs a value that cannot be known. The message says why."""
+
+
+class BadValue(Unknown):
+    def __init__(self, value: Value, expected: str) -> None:
+        shown = value.text[:60] or "empty"
+        super().__init__(f"{value.key} is {shown}, but verl needs {expected}")
+        self.value = value
+
+
+class Size(NamedTuple):
+    """A number, with the facts that it rests on."""
+
+    value: int
+    notes: tuple[Note, ...] = ()
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+def product(*sizes: Size) -> Size:
+    result = 1
+    for size in sizes:
+        result *= size.value
+    return Size(result, tuple(note for size in sizes for note in size.notes))
+
+
+class Config:
+    def __init__(self, defaults: Mapping[str, Value], unread: str) -> None:
+        """`unread` says why a key that is not overridden cannot be known, if it cannot."""
+        self.defaults = defaults
+        self.values: dict[str, Value] = {}
+        self.unread = unread
+
+    def apply(self, override: Override) -> None:
+        key, value = override.key, override.value
+        if override.prefix == "~":
+            self.values[key] = value._replace(text="null")
+        elif value.text.startswith("{") and value.text.endswith("}") and not value.unknown:
+            pairs = [_PAIR.fullmatch(item) for item in value.text[1:-1].split(",") if item.strip()]
+            if not all(pairs):
+                self.values[key] = value._replace(unknown=f"{key} is given as a nested mapping")
+            for pair in filter(None, pairs if all(pairs) else []):
+                inner = f"{key}.{pair[1]}"
+                self.values[inner] = value._replace(text=pair[2].strip(), key=inner)
+        else:
+            self.values[key] = value
+
+    def is_set(self, key: str) -> bool:
+        return key in self.values
+
+    def get(self, key: str) -> Value:
+        """The value in force, after following `${other.key}`. A missing key is null."""
+        value = self._written(key)
+        for _ in range(8):
+            text = value.text.strip("'\"")
+            followed = _FOLLOWS.fullmatch(text)
+            if value.unknown or "${" not in text:
+                return value._replace(text=text)
+            if not followed or followed[1].startswith("."):
+                break
+            target = self._written(followed[1])
+            if value.span and not target.span and followed[1] not in self.defaults:
+                break
+            value = target
+        return value._replace(unknown=f"{key} is an interpolation that specgen does not resolve")
+
+    def _written(self, key: str) -> Value:
+        if key in self.values:
+            return self.values[key]
+        parent = key
+        while parent := parent.rpartition(".")[0]:
+            if (whole := self.values.get(parent)) and (whole.unknown or "${" in whole.text):
+                return Value("", key, whole.span, whole.unknown or f"{parent} is set as a whole")
+        if self.unread:
+            return Value("", key, None, self.unread)
+        return self.defaults.get(key) or Value(_implied(key), key)
+
+    def known(self, key: str) -> Value:
+        value = self.get(key)
+        if value.unknown:
+            raise Unknown(f"{key} is unknown: {value.unknown}")
+        return value
+
+    def text(self, key: str) -> str | None:
+        text = self.known(key).text
+        return None if text.lower() == "null" else text
+
+    def on(self, key: str) -> bool:
+        return (self.text(key) or "").lower() not in ("", "false", "0")
+
+    def note(self, key: str) -> Note:
+        value = self.known(key)
+        if value.key != key:
+            default = "" if value.span else ", which is the default"
+            return Note(
+                f"{_short(key)} follows {_short(value.key)}={value.text}{default}", value.span
+            )
+        if value.span is None:
+            return Note(f"{_short(key)} is not set, and defaults to {value.text}")
+        return Note(f"{_short(key)}={value.text}", value.span)
+
+    def size(self, key: str, least: int = 1) -> Size:
+        value = self.known(key)
+        if re.fullmatch(r"[-+]?\d{1,12}(?:_\d{3}){0,3}", value.text, re.ASCII):
+            if int(value.text) >= least:
+                return Size(int(value.text), (self.note(key),))
+        elif re.fullmatch(r"[\d.]{1,20}(?:e\d+)?|\w+\(.*\)", value.text) or value.span is None:
+            raise Unknown(f"{key} is {value.text[:60]}, which is not a plain whole number")
+        raise BadValue(value, "a whole number" + (f" of at least {least}" if least >= 0 else ""))
+
+    def optional_size(self, key: str, least: int = 1) -> Size | None:
+        return None if self.text(key) is None else self.size(key, least)
+
+
+def _implied(key: str) -> str:
+    if key.startswith(TEACHERS):
+        suffix = key.partition(".inference.")[2]
+        return (INFERENCE | IMPLIED).get(suffix, "null")
+    suffix = key.removeprefix(ROLLOUT).removeprefix(REWARD + "rollout.")
+    return IMPLIED.get(suffix, "null")
+
+
+def _short(key: str) -> str:
+    return key.removeprefix("actor_rollout_ref.")
+
+
+def first_place(notes: tuple[Note, ...], otherwise: Span) -> Span:
+    return next((note.span for note in notes if note.span), otherwise)

@@ -1,0 +1,258 @@
+"""A Launch's arguments as one release's parser would read them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from specgen.core.wording import listing, suggestion
+from specgen.frameworks.launch import Launch, Setting
+from specgen.frameworks.megatron.flags import Flag, find_flag
+from specgen.frameworks.megatron.patterns import layer_list
+
+TP = "--tensor-model-parallel-size"
+PP = "--pipeline-model-parallel-size"
+CP = "--context-parallel-size"
+EP = "--expert-model-parallel-size"
+ETP = "--expert-tensor-parallel-size"
+LAYERS_PER_CHUNK = "--num-layers-per-virtual-pipeline-stage"
+CHUNKS = "--num-virtual-stages-per-pipeline-rank"
+FIRST = "--decoder-first-pipeline-num-layers"
+LAST = "--decoder-last-pipeline-num-layers"
+LAYOUT = "--pipeline-model-parallel-layout"
+ACCOUNTING = ("--account-for-embedding-in-pipeline-split", "--account-for-loss-in-pipeline-split")
+MBS = "--micro-batch-size"
+GBS = "--global-batch-size"
+
+# With --use-checkpoint-args the checkpoint fills the first set where absent, and always the second.
+_MODEL_SHAPE = frozenset(
+    [
+        "--num-layers",
+        "--encoder-num-layers",
+        "--hidden-size",
+        "--ffn-hidden-size",
+        "--seq-length",
+        "--encoder-seq-length",
+        "--num-attention-heads",
+        "--kv-channels",
+        "--max-position-embeddings",
+        "--hybrid-layer-pattern",
+    ]
+)
+_MODEL_KIND = frozenset(
+    [
+        "--num-query-groups",
+        "--group-query-attention",
+        "--position-embedding-type",
+        "--no-position-embedding",
+        "--use-rotary-position-embeddings",
+        "--disable-bias-linear",
+        "--squared-relu",
+        "--swiglu",
+        "--untie-embeddings-and-output-weights",
+        "--mtp-num-layers",
+        "--spec",
+        "--num-experts",
+        "--moe-layer-freq",
+        "--moe-ffn-hidden-size",
+        "--moe-router-topk",
+        "--moe-router-pre-softmax",
+        "--moe-grouped-gemm",
+        "--moe-shared-expert-intermediate-size",
+        "--moe-router-score-function",
+        "--moe-router-enable-expert-bias",
+        "--mamba-head-dim",
+        "--mamba-num-groups",
+        "--mamba-num-heads",
+        "--hybrid-override-pattern",
+    ]
+)
+_HETEROGENEOUS = (
+    "--heterogeneous-layers-config-path",
+    "--heterogeneous-layers-config-encoded-json",
+)
+# The parser takes any integer for these, and Megatron later divides by it.
+_POSITIVE = frozenset(
+    [
+        TP,
+        PP,
+        CP,
+        EP,
+        ETP,
+        LAYERS_PER_CHUNK,
+        CHUNKS,
+        MBS,
+        GBS,
+        "--num-attention-heads",
+        "--hidden-size",
+        "--num-distributed-optimizer-instances",
+        "--eval-micro-batch-size",
+        "--mamba-num-groups",
+        "--mamba-head-dim",
+        "--mamba-num-heads",
+        "--tensor-parallel-num-weight-shards",
+        "--expert-tensor-parallel-num-weight-shards",
+    ]
+)
+_CONVERTERS: dict[str | None, Any] = {
+    "int": int,
+    "float": float,
+    "moe_freq_type": layer_list,
+    "no_rope_freq_type": layer_list,
+    "la_freq_type": layer_list,
+}
+
+
+class Unknown(Exception):
+    """A rule needs a value that cannot be known. The message says why."""
+
+
+class AlreadyReported(Exception):
+    """A rule needs a value that another rule has refused."""
+
+
+class Refused(Exception):
+    """The parser refuses a value."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class Arguments:
+    """Flags are named by their first spelling. A switch reads True when it is given."""
+
+    def __init__(self, launch: Launch, release: int) -> None:
+        self.launch, self.release = launch, release
+        self.settings: dict[str, Setting] = {}
+        self.values: dict[str, Any] = {}
+        self.refused: dict[str, Refused] = {}
+        self.strangers: dict[str, Setting] = {}
+        """Flags that this release's parser does not have."""
+        for spelling, setting in launch.args.items():
+            self._take(spelling, setting)
+        self._always_unknown, self._unknown_if_absent = self._outside_sources()
+        self.complete = not (launch.open_args or self._always_unknown or self._unknown_if_absent)
+        """Whether a flag that is absent is known to hold its default."""
+
+    def _take(self, spelling: str, setting: Setting) -> None:
+        spelling, equals, attached = spelling.strip().partition("=")
+        if equals:
+            setting = setting._replace(words=(attached, *setting.words))
+        flag = find_flag(spelling, self.release)
+        if flag is None:
+            self.strangers[spelling] = setting
+            return
+        self.settings[flag.name] = setting
+        if not setting.unknown:
+            try:
+                self.values[flag.name] = _parse(flag, setting.words)
+            except Refused as refusal:
+                self.refused[flag.name] = refusal
+
+    def _outside_sources(self) -> tuple[dict[str, str], dict[str, str]]:
+        always: dict[str, str] = {}
+        if_absent: dict[str, str] = {}
+        if self.launch.layout_only:
+            absent = _MODEL_SHAPE - {"--hybrid-layer-pattern", "--encoder-num-layers"}
+            # A model whose whole shape is given, and no experts with it, is a dense one.
+            experts = set() if "--hidden-size" in self.settings else {"--num-experts"}
+            if_absent = dict.fromkeys(absent | experts, self.launch.layout_only)
+        if any(flag in self.settings for flag in _HETEROGENEOUS):
+            reason = "the heterogeneous layers config sets the model's shape"
+            always = dict.fromkeys(_MODEL_SHAPE | _MODEL_KIND, reason)
+        if "--use-checkpoint-args" in self.settings:
+            reason = "--use-checkpoint-args takes the model's shape from the checkpoint"
+            always, if_absent = (
+                dict.fromkeys(_MODEL_KIND, reason),
+                dict.fromkeys(_MODEL_SHAPE, reason),
+            )
+            if self.release < 10 or "--use-mp-args-from-checkpoint-args" in self.settings:
+                always |= dict.fromkeys((TP, PP, EP), "the checkpoint sets the parallel sizes")
+        return always, if_absent
+
+    def __getitem__(self, name: str) -> Any:
+        """The value in force: given, default, or None for a flag that the release lacks."""
+        if name in self._always_unknown and find_flag(name, self.release):
+            raise Unknown(self._always_unknown[name])
+        if name in self.values:
+            return self.values[name]
+        if name in self.refused:
+            raise AlreadyReported
+        if name in self.settings:
+            setting = self.settings[name]
+            raise Unknown(f"{setting.spelling or name} is not known: {setting.unknown}")
+        flag = find_flag(name, self.release)
+        if flag is None:
+            return None
+        if not self.complete and (
+            reason := self._unknown_if_absent.get(name, self.launch.open_args)
+        ):
+            raise Unknown(reason)
+        return flag.default if flag.takes_value else False
+
+    def given(self, name: str) -> bool:
+        """Whether the flag is on the command line, whatever its value."""
+        if name in self.settings:
+            return True
+        if not self.complete:
+            self[name]  # Raises if something else may supply it.
+        return False
+
+    def env(self, name: str) -> str | None:
+        setting = self.launch.env.get(name)
+        if setting is None:
+            if self.launch.open_env:
+                raise Unknown(f"{name} is not known: {self.launch.open_env}")
+            return None
+        if setting.unknown:
+            raise Unknown(f"{name} is not known: {setting.unknown}")
+        return " ".join(setting.words)
+
+    def changed(self, changes: Mapping[str, int], world: int | None = None) -> Arguments:
+        """A copy with other values for some whole-number flags, or another world size."""
+        other = object.__new__(Arguments)
+        other.__dict__.update(self.__dict__)
+        other.values = {**self.values, **changes}
+        added = {name: Setting((str(value),), self.launch.span) for name, value in changes.items()}
+        other.settings = {**added, **self.settings}
+        if world is not None:
+            other.launch = self.launch._replace(world=self.launch.world._replace(size=world))
+        return other
+
+
+def _parse(flag: Flag, words: tuple[str, ...]) -> Any:
+    if not flag.takes_value:
+        if words:
+            off = words[0].lower() in ("false", "no", "off", "null", "0")
+            hint = (
+                "leave the flag out to switch it off"
+                if off
+                else "a switch stands alone; in a config it is `true`, in lower case"
+            )
+            raise Refused(f"takes no value, but is followed by {words[0]!r}", hint)
+        return True
+    count = 1 if flag.nargs is None else int(flag.nargs) if str(flag.nargs).isdigit() else None
+    if not words and flag.nargs not in ("*", "?"):
+        raise Refused("needs a value")
+    if count is not None and len(words) != count:
+        wanted = "one value" if count == 1 else f"{count} values"
+        raise Refused(f"takes {wanted}, but gets {len(words)}: {listing(words, 4)}")
+    values = [_convert(flag, word) for word in words]
+    return values[0] if flag.nargs is None else values
+
+
+def _convert(flag: Flag, word: str) -> Any:
+    try:
+        value = _CONVERTERS.get(flag.type, str)(word)
+    except ValueError as error:
+        kind = {"int": "a whole number", "float": "a number"}.get(flag.type or "")
+        problem = f"takes {kind}, not" if kind else f"is refused, as {error}:"
+        raise Refused(f"{problem} {word[:60]!r}") from None
+    if flag.choices and value not in flag.choices:
+        raise Refused(f"cannot be {word[:60]!r}", suggestion(word, map(str, flag.choices)))
+    if flag.name in _POSITIVE and value < 1:
+        raise Refused(f"must be at least 1, not {value}")
+    if isinstance(value, int) and abs(value) >= 2**63:
+        raise Refused("is too large for a 64-bit integer")
+    return value

@@ -1,0 +1,150 @@
+"""Megatron's rules on one Launch: one finding for each wrong value, with its repairs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
+from specgen.frameworks.launch import Launch, Setting
+from specgen.frameworks.megatron.arguments import Arguments
+from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
+from specgen.frameworks.megatron.rule_dsl import Check
+from specgen.frameworks.megatron.rules.parsing import unknown_flag_hint
+from specgen.frameworks.megatron.sizes import Size
+from specgen.project.ignores import is_ignored
+from specgen.project.project import Project
+
+ALL_RULES = "megatron-rules"
+"""Stands for every Megatron rule in an Unchecked."""
+_IGNORED, _WARNING, _ERROR = range(3)
+_unknown_flag_hint = cache(unknown_flag_hint)
+
+
+def check_launch(launch: Launch, release: int, project: Project | None = None) -> list[Finding]:
+    """`project` gives the rules that it switched on or off, and the flags that it defines."""
+    if launch.framework == "other":
+        return []
+    if launch.framework == "nemo":
+        return [Unchecked(ALL_RULES, launch.span.path, "NeMo configs are not Megatron's flags")]
+    if "--yaml-cfg" in launch.args:
+        return [Unchecked(ALL_RULES, launch.span.path, "--yaml-cfg replaces the flags")]
+    args = Arguments(launch, release)
+    if args.strangers and project and project.found:
+        from specgen.frameworks.megatron.checkout import defined_flags
+
+        own = defined_flags(project.root)
+        args.strangers = {name: each for name, each in args.strangers.items() if name not in own}
+    checks = checks_for(args, project.settings.severities if project else {})
+    unknown: dict[str, str] = {}
+    blocked: list[str] = []
+    found = list(failures(args, checks, unknown, blocked))
+    diagnostics = _root_causes(args, found, checks, project)
+    if blocked and all(_weight(each, project) < _ERROR for each in diagnostics):
+        reason = "it needs a value that another rule refuses, and that rule gives no error here"
+        unknown = dict.fromkeys(blocked, reason) | unknown
+    return [
+        *diagnostics,
+        *(Unchecked(rule, launch.span.path, why) for rule, why in unknown.items()),
+    ]
+
+
+def first_layout_error(
+    launch: Launch, release: int, severities: Mapping[str, str]
+) -> Diagnostic | None:
+    if launch.framework in ("nemo", "other"):
+        return None
+    args = Arguments(launch, release)
+    checks = (check for check in checks_for(args, severities) if check.family.layout)
+    failure = next((each for each in failures(args, checks) if each.is_error), None)
+    return failure and _diagnostic(args, failure, None, None)
+
+
+def _root_causes(
+    args: Arguments, found: list[Failure], checks: Sequence[Check], project: Project | None
+) -> list[Diagnostic]:
+    """Report a failure, then drop those that would go away with its repair or share its place.
+
+    A finding stands for no graver one, so what a project ignores or tones down hides nothing.
+    """
+    diagnostics: list[Diagnostic] = []
+    by_place: dict[Span, int] = {}
+    by_check: dict[Check, int] = {}
+    for failure in sorted(found, key=lambda failure: not failure.is_error):
+        gravity = _weight(_diagnostic(args, failure, None, None), project, ignores=False)
+        if by_check.get(failure.check, _IGNORED) >= gravity:
+            continue
+        diagnostic, mended = _explained(args, failure, found, checks)
+        weight = _weight(diagnostic, project)
+        for check in mended:
+            by_check[check] = max(weight, by_check.get(check, _IGNORED))
+        if diagnostic.span == args.launch.span or by_place.get(diagnostic.span, _IGNORED) < gravity:
+            by_place[diagnostic.span] = max(weight, by_place.get(diagnostic.span, _IGNORED))
+            diagnostics.append(diagnostic)
+    return diagnostics
+
+
+def _weight(diagnostic: Diagnostic, project: Project | None, *, ignores: bool = True) -> int:
+    """How much a finding counts once the project has had its say."""
+    if project and ignores and is_ignored(diagnostic, project):
+        return _IGNORED
+    severities = project.settings.severities if project else {}
+    return _ERROR if severities.get(diagnostic.rule, diagnostic.severity) == "error" else _WARNING
+
+
+def _explained(
+    args: Arguments, failure: Failure, found: list[Failure], checks: Sequence[Check]
+) -> tuple[Diagnostic, set[Check]]:
+    """The finding with its repairs, and the checks that the nearest of them would mend."""
+    culprit, hint = None, failure.problem.hint
+    mended: set[Check] = set()
+    if failure.check.family.layout:
+        from specgen.frameworks.megatron.repair import best_change, repairs
+
+        options = repairs(args, failure, checks)
+        if options:
+            fits = "fits with " + ", or ".join(option.describe(args) for option in options)
+            hint = f"{fits}; {hint}" if hint else fits
+        if change := next(iter(options), None) or best_change(args, failure, checks):
+            culprit = next(iter(change.changes), None)
+            left = {each.check for each in failures(change.apply(args), checks)}
+            mended = {each.check for each in found} - left
+    elif failure.check.family.id == "unknown-flag":
+        hint = _unknown_flag_hint(failure.flags[0], args.release)
+    return _diagnostic(args, failure, culprit, hint and hint.removeprefix("or ")), mended
+
+
+def _setting(args: Arguments, name: str) -> Setting | None:
+    return args.settings.get(name) or args.strangers.get(name) or args.launch.env.get(name)
+
+
+def _place(args: Arguments, failure: Failure, culprit: str | None) -> Span:
+    """The setting whose change repairs it, else the first named. A size of 1 is seldom at fault."""
+    written = {name: setting for name in failure.flags if (setting := _setting(args, name))}
+    if culprit in written and isinstance(failure.problem.causes[0], Size):
+        return written[culprit].span
+    likely = (each for name, each in written.items() if each.words != ("1",) or name[0] != "-")
+    setting = next(likely, None) or next(iter(written.values()), None)
+    return setting.span if setting else args.launch.span
+
+
+def _diagnostic(
+    args: Arguments, failure: Failure, culprit: str | None, hint: str | None
+) -> Diagnostic:
+    problem = failure.problem
+    span = _place(args, failure, culprit)
+    notes: list[Note] = []
+    for cause in problem.causes:
+        if isinstance(cause, Size):
+            notes += cause.notes
+        elif setting := _setting(args, cause):
+            notes.append(
+                Note(" ".join([setting.spelling or cause, *setting.words])[:80], setting.span)
+            )
+    related = [
+        note for note in dict.fromkeys(notes) if note.span != span or "unset" in note.message
+    ]
+    label = f" (in {args.launch.label})" if args.launch.label else ""
+    return failure.check.family.rule.at(
+        span, problem.message + label, *related, hint=hint, severity=problem.severity
+    )

@@ -1,0 +1,90 @@
+"""Runs the checks that apply to a set of arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import specgen.frameworks.megatron.rules  # noqa: F401  (fills FAMILIES)
+from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments, Unknown
+from specgen.frameworks.megatron.rule_dsl import FAMILIES, Check, Problem
+from specgen.frameworks.megatron.sizes import Size, Sizes
+
+_POLICY_RULES = ("ep-divides-dp",)
+# Another framework has its own batches and sequences, and sets these flags itself.
+_NOT_FOR_OTHER_FRAMEWORKS = frozenset(
+    [
+        "global-batch",
+        "eval-batch",
+        "interleaved-microbatches",
+        "seq-cp",
+        "seq-sp",
+        "seq-max-position",
+        "hidden-heads",
+    ]
+)
+
+
+class Failure(NamedTuple):
+    check: Check
+    problem: Problem
+
+    @property
+    def is_error(self) -> bool:
+        return (self.problem.severity or self.check.family.rule.severity) == "error"
+
+    @property
+    def flags(self) -> list[str]:
+        """Every flag and variable that went into the problem, the likeliest culprit first."""
+        groups = (c.flags if isinstance(c, Size) else (c,) for c in self.problem.causes)
+        return list(dict.fromkeys(flag for group in groups for flag in group))
+
+
+def checks_for(args: Arguments, severities: Mapping[str, str]) -> tuple[Check, ...]:
+    off = frozenset(rule for rule, level in severities.items() if level == "off")
+    forced = frozenset(rule for rule in _POLICY_RULES if rule in severities)
+    checks = _checks(args.release, bool(args.launch.layout_only), off, forced)
+    if args.launch.layout_only and GBS in args.settings and "global-batch" not in off:
+        return (*checks, *FAMILIES["global-batch"].checks)
+    return checks
+
+
+@cache
+def _checks(
+    release: int, layout_only: bool, off: frozenset[str], forced: frozenset[str]
+) -> tuple[Check, ...]:
+    return tuple(
+        check
+        for id, family in FAMILIES.items()
+        if id not in off
+        if not layout_only
+        or id == "bad-value"
+        or (family.layout and id not in _NOT_FOR_OTHER_FRAMEWORKS)
+        for check in family.checks
+        if check.holds_in(release) or id in forced
+    )
+
+
+def failures(
+    args: Arguments,
+    checks: Iterable[Check],
+    unknown: dict[str, str] | None = None,
+    blocked: list[str] | None = None,
+) -> Iterator[Failure]:
+    """`unknown` collects, by rule, why it could not be decided. `blocked` collects the rules that
+    need a value which another rule refuses."""
+    sizes = Sizes(args)
+    if not args.launch.open_args:
+        given = {None, *args.settings}
+        checks = [check for check in checks if check.trigger in given]
+    for check in checks:
+        try:
+            for problem in check.run(sizes):
+                yield Failure(check, problem)
+        except AlreadyReported:
+            if blocked is not None:
+                blocked.append(check.family.id)
+        except Unknown as why:
+            if unknown is not None:
+                unknown.setdefault(check.family.id, str(why))

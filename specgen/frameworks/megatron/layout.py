@@ -1,0 +1,146 @@
+"""How a launch splits its ranks, layers and batch, and which other splits would fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import groupby, islice
+from typing import NamedTuple, TypeVar
+
+from specgen.core import limits
+from specgen.core.diagnostics import SpecgenError
+from specgen.frameworks.launch import Launch, RoleLayout
+from specgen.frameworks.megatron.arguments import (
+    ACCOUNTING,
+    CP,
+    EP,
+    ETP,
+    FIRST,
+    LAST,
+    PP,
+    TP,
+    AlreadyReported,
+    Arguments,
+    Unknown,
+)
+from specgen.frameworks.megatron.evaluate import checks_for, failures
+from specgen.frameworks.megatron.repair import divisors
+from specgen.frameworks.megatron.sizes import Sizes
+
+Value = TypeVar("Value")
+
+
+def _known(read: Callable[[], Value]) -> Value | None:
+    with suppress(Unknown, AlreadyReported):
+        return read()
+    return None
+
+
+def describe(launch: Launch, release: int, role: str = "training") -> RoleLayout:
+    return _describe(Sizes(Arguments(launch, release)), role)
+
+
+def _describe(m: Sizes, role: str) -> RoleLayout:
+    def number(name: str) -> int | None:
+        return _known(lambda: int(getattr(m, name)))
+
+    details = {
+        "layers per stage": _known(lambda: _layers_per_stage(m)),
+        "virtual stages": _known(
+            lambda: f"{m.chunks:d} per rank" if m.chunks and m.chunks > 1 else None
+        ),
+        "experts": _known(lambda: _experts_per_rank(m)),
+        "microbatches": _known(lambda: _microbatches(m)),
+        "pipeline bubble": _known(lambda: _bubble(m)),
+    }
+    world, tp, pp, cp, ep, etp, dp, edp = map(
+        number, ("world", "tp", "pp", "cp", "ep", "etp", "dp", "edp")
+    )
+    rows = tuple((name, text) for name, text in details.items() if text)
+    return RoleLayout(role, world, tp, pp, cp, ep, etp, dp, edp, rows)
+
+
+def _stage_layers(m: Sizes) -> list[int] | None:
+    """The layers on each pipeline rank, if they divide."""
+    pp = int(m.pp)
+    if pp > 4096:
+        return None
+    stated = [stage.count("t") for stage in m.layout] if m.layout else None
+    if m.hybrid_segments and len(m.hybrid_segments) > 1:
+        stated = list(map(len, m.hybrid_segments))
+    if stated:
+        return None if len(stated) % pp else [sum(stated[rank::pp]) for rank in range(pp)]
+    first, last = ([] if m[flag] is None else [m[flag]] for flag in (FIRST, LAST))
+    others, rest = pp - len(first + last), m.split_layers - sum(first + last)
+    if others < 0 or rest < 0 or (rest % others if others else rest):
+        return None
+    counts = first + [rest // max(others, 1)] * others + last
+    for end, flag in zip((0, -1), ACCOUNTING, strict=True):
+        counts[end] -= bool(m[flag])
+    return counts
+
+
+def _layers_per_stage(m: Sizes) -> str | None:
+    counts = _stage_layers(m)
+    if counts is None:
+        return None
+    if len(set(counts)) == 1:
+        return str(counts[0])
+    runs = [(count, len(list(run))) for count, run in groupby(counts)]
+    return ", ".join(f"{count} (x{times})" if times > 1 else str(count) for count, times in runs)
+
+
+def _experts_per_rank(m: Sizes) -> str | None:
+    return f"{m.experts // m.ep} per rank" if m.experts and m.experts % m.ep == 0 else None
+
+
+def _microbatches(m: Sizes) -> str | None:
+    return f"{m.microbatches:d} per step" if m.args.given("--micro-batch-size") else None
+
+
+def _bubble(m: Sizes) -> str | None:
+    """The idle share of a step under the 1F1B schedule, if all stages take equally long."""
+    if not m.args.given("--micro-batch-size"):
+        return None
+    idle = (m.pp - 1) / (m.chunks or 1)
+    return f"{idle / (m.microbatches + idle):.1%}"
+
+
+class Suggestions(NamedTuple):
+    layouts: list[RoleLayout]
+    complete: bool
+    """False where the search stopped at its limit. It goes by rising TP, PP and CP."""
+
+
+def fitting_layouts(launch: Launch, release: int, severities: Mapping[str, str]) -> Suggestions:
+    """Each TP, PP, CP, EP and ETP for which no layout rule finds fault, the rest unchanged."""
+    if not launch.world.size:
+        raise SpecgenError(f"layouts need a world size: {launch.world.origin}")
+    tried = _tried(Arguments(launch, release), launch.world.size, severities)
+    fitting = filter(None, islice(tried, limits.LAYOUTS_SEARCHED))
+    layouts = [_describe(Sizes(each), "training") for each in fitting]
+    return Suggestions(layouts, complete=not list(islice(tried, 1)))
+
+
+def _tried(
+    args: Arguments, world: int, severities: Mapping[str, str]
+) -> Iterator[Arguments | None]:
+    """For each candidate, its arguments if it fits."""
+    checks = [check for check in checks_for(args, severities) if check.family.layout]
+    moe = _known(lambda: Sizes(args).experts) or args.values.get(EP, 1) > 1
+    folded = args.release > 9
+    grids = (
+        (tp, pp, cp)
+        for tp in divisors(world)
+        for pp in divisors(world // tp)
+        for cp in divisors(world // tp // pp)
+    )
+    for tp, pp, cp in grids:
+        dense = args.changed({TP: tp, PP: pp, CP: cp, EP: 1} | ({ETP: tp} if folded else {}))
+        if any(not {EP, ETP} & set(failure.flags) for failure in failures(dense, checks)):
+            yield None
+            continue
+        for ep in divisors(world // pp) if moe else [1]:
+            for etp in divisors(world // pp // ep) if moe and folded else [tp]:
+                changed = dense.changed({EP: ep} | ({ETP: etp} if folded else {}))
+                yield None if next(failures(changed, checks), None) else changed

@@ -1,0 +1,162 @@
+"""Searches for the nearest settings that pass every layout rule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import combinations, islice, product
+from math import lcm, log
+from typing import NamedTuple
+
+from specgen.core.wording import plural
+from specgen.frameworks.megatron.arguments import (
+    CHUNKS,
+    CP,
+    EP,
+    ETP,
+    FIRST,
+    GBS,
+    LAST,
+    LAYERS_PER_CHUNK,
+    MBS,
+    PP,
+    TP,
+    AlreadyReported,
+    Arguments,
+    Unknown,
+)
+from specgen.frameworks.megatron.evaluate import Failure, failures
+from specgen.frameworks.megatron.flags import find_flag
+from specgen.frameworks.megatron.rule_dsl import Check
+from specgen.frameworks.megatron.sizes import SHORT_NAMES, WORLD, Sizes
+
+GRID = (TP, PP, CP, EP, ETP)
+_TUNABLE = (*GRID, LAYERS_PER_CHUNK, CHUNKS, GBS, MBS, FIRST, LAST)
+_NAMES = {**SHORT_NAMES, FIRST: "first stage", LAST: "last stage"}
+_LARGEST = 1024
+
+
+class Repair(NamedTuple):
+    changes: Mapping[str, int]
+    world: int | None = None
+
+    def apply(self, args: Arguments) -> Arguments:
+        return args.changed(self.changes, self.world)
+
+    def describe(self, args: Arguments) -> str:
+        if self.world is None:
+            return " and ".join(f"{_NAMES[flag]} {value}" for flag, value in self.changes.items())
+        per_node = args.launch.world.per_node
+        return plural(self.world // per_node, "node") if per_node else plural(self.world, "GPU")
+
+
+def repairs(args: Arguments, failure: Failure, checks: Sequence[Check]) -> list[Repair]:
+    """The nearest repair for each setting in the failure; pairs of changes if no one will do.
+
+    A repair passes every layout rule, and breaks no other rule that held before.
+    """
+    present = list(failures(args, checks))
+    before = {each.check for each in present}
+    to_mend = [failure, *(f for f in present if f.is_error and f.check.family.layout)]
+    # What fails now is tried first: most candidates fall at it.
+    required = [*dict.fromkeys(f.check for f in to_mend), *(c for c in checks if c not in before)]
+    world_can_help = all(WORLD in each.flags for each in to_mend)
+
+    def passes(repair: Repair) -> bool:
+        if repair.world is not None and not world_can_help:
+            return False
+        return next(failures(repair.apply(args), required), None) is None
+
+    found = [next(filter(passes, options), None) for options in _single_changes(args, failure)]
+    pairs = filter(passes, _pairs(args, failure))
+    return [repair for repair in found if repair] or list(islice(pairs, 1))
+
+
+def best_change(args: Arguments, failure: Failure, checks: Sequence[Check]) -> Repair | None:
+    """The one change that mends this failure and leaves the fewest others."""
+    best, fewest = None, 0
+    for options in _single_changes(args, failure):
+        mending = (
+            r
+            for r in options
+            if r.world is None and next(failures(r.apply(args), [failure.check]), None) is None
+        )
+        for repair, _ in zip(mending, range(4), strict=False):
+            left = sum(1 for _ in failures(repair.apply(args), checks))
+            if best is None or left < fewest:
+                best, fewest = repair, left
+    return best
+
+
+def _single_changes(args: Arguments, failure: Failure) -> Iterator[list[Repair]]:
+    """For each setting, its candidate values, nearest first."""
+    sizes, flags = Sizes(args), failure.flags
+    for flag in flags:
+        if flag in _TUNABLE and find_flag(flag, args.release):
+            for values in _candidates(sizes, flag):
+                yield [Repair({flag: value}) for value in values]
+    if failure.check.family.id == "layers-pp":
+        yield _stage_sizes(sizes)
+    if WORLD in flags and args.launch.world.size:
+        unit = step = args.launch.world.per_node or 1
+        with suppress(Unknown, AlreadyReported):
+            step = lcm(unit, max(sizes.grid[0], 1))
+        worlds = _nearest_first(args.launch.world.size, range(step, unit * _LARGEST // 2 + 1, step))
+        yield [Repair({}, world) for world in worlds]
+
+
+def _candidates(sizes: Sizes, flag: str) -> list[list[int]]:
+    try:
+        now = int(sizes.etp) if flag == ETP else sizes[flag]
+        if flag == GBS:
+            step = sizes.size(MBS) * sizes.batch_ranks
+            below = (now or step) // step
+            around = (range(below, max(below - 128, 0), -1), range(below + 1, below + 129))
+            return [[count * step for count in counts if count * step != now] for counts in around]
+    except (Unknown, AlreadyReported):
+        return []
+    if now is None:
+        return []
+    world = sizes.launch.world.size
+    values = divisors(world) if flag in GRID and world else range(1, 65)
+    return [_nearest_first(max(now, 1), values)]
+
+
+def _stage_sizes(sizes: Sizes) -> list[Repair]:
+    """Smaller first and last stages, which also hold the embedding and the loss."""
+    layers, others = int(sizes.layers), sizes.pp - 2
+    even = -(-layers // sizes.pp)
+    ends = [layers - middle * others for middle in (even, even - 1)]
+    pairs = [Repair({FIRST: both // 2, LAST: both - both // 2}) for both in ends if both >= 2]
+    return (
+        [*pairs, Repair({FIRST: layers - even * (others + 1)})]
+        if layers > even * (others + 1)
+        else pairs
+    )
+
+
+def _pairs(args: Arguments, failure: Failure) -> Iterator[Repair]:
+    sizes = Sizes(args)
+    if not set(GRID) & set(failure.flags):
+        return
+    options = {
+        f: v[0][:6] for f in GRID if find_flag(f, args.release) and (v := _candidates(sizes, f))
+    }
+    ranked = [
+        (i + j, Repair({one: first, other: second}))
+        for one, other in combinations(options, 2)
+        if one in failure.flags or other in failure.flags
+        for (i, first), (j, second) in product(enumerate(options[one]), enumerate(options[other]))
+    ]
+    yield from (repair for _, repair in sorted(ranked, key=lambda pair: pair[0]))
+
+
+def divisors(number: int) -> list[int]:
+    return [size for size in range(1, min(number, _LARGEST) + 1) if number % size == 0]
+
+
+def _nearest_first(now: int, values: Sequence[int]) -> list[int]:
+    return sorted(
+        (value for value in values if value != now),
+        key=lambda value: (abs(log(value) - log(now)), value),
+    )

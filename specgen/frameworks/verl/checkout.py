@@ -1,0 +1,113 @@
+"""What the project's own Hydra files say, where it has them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.files.nodes import MapNode, Node, Scalar, elements, is_null
+from specgen.files.text import read_text
+from specgen.files.yaml import read_yaml
+from specgen.frameworks.hydra.overrides import Value
+from specgen.frameworks.verl.defaults import CONFIGS
+from specgen.project.project import Project
+
+_FOLDER = "verl/trainer/config"
+_OLDEST_KNOWN = (0, 9)
+_SELECT = re.compile(r"\$\{oc\.select:(\.?)([\w.]+),?([^{}]*)\}")
+
+
+class Layer(NamedTuple):
+    """A config file that builds on one of verl's own."""
+
+    base: str
+    values: dict[str, Value]
+
+
+def read_layer(project: Project, folder: str, name: str) -> Layer | None:
+    """None unless the file is there, and its defaults list is one of verl's configs and itself."""
+    root = _read(project.root, os.path.normpath(os.path.join(folder, name + ".yaml")))
+    defaults = elements(root.get("defaults")) if root else []
+    names = [item.text if isinstance(item, Scalar) else "" for item in defaults]
+    if root is None or not names or names[0] not in CONFIGS or names[1:] not in ([], ["_self_"]):
+        return None
+    return Layer(names[0], dict(_flattened(root, "")))
+
+
+def older_version(project: Project) -> str:
+    """The checkout's version, if it is from before the trainer whose rules specgen knows."""
+    found = re.match(r"(\d{1,4})\.(\d{1,4})[\w.]*", _text(project, "verl/version/version"))
+    return found[0] if found and (int(found[1]), int(found[2])) < _OLDEST_KNOWN else ""
+
+
+def declared_config(project: Project, module: str) -> tuple[str, str]:
+    """The folder and the name in the module's `@hydra.main`, each empty if it is not found."""
+    source = _text(project, os.path.join(*module.split(".")) + ".py")
+    call = re.search(r"(?m)^@hydra\.main\(([^()]*)", source)
+    stated = dict(re.findall(r"config_(path|name)=[\"']([^\"']*)", call[1])) if call else {}
+    return stated.get("path", ""), stated.get("name", "")
+
+
+def engines(project: Project) -> list[str]:
+    """The choices of `model_engine` that the checkout has."""
+    return sorted(path.stem for path in (project.root / _FOLDER).glob("model_engine/*.yaml"))
+
+
+def own_default(keys: Mapping[str, Value], key: str) -> str:
+    """The checkout's value of `key`, with a resolver that picks another key made a reference."""
+    if not (select := _SELECT.fullmatch(text := keys[key].text)):
+        return text
+    target = f"{key.rpartition('.')[0]}.{select[2]}" if select[1] else select[2]
+    return "${" + target + "}" if target in keys else select[3].strip() or "null"
+
+
+def composed_keys(project: Project, engine: str) -> dict[str, Value] | None:
+    """Every key of the checkout's PPO config, from the flattened copy that verl keeps current."""
+    suffix = "" if engine == "dp" else "_" + engine
+    node = _read(project.root, f"{_FOLDER}/_generated_ppo{suffix}_trainer.yaml")
+    if node is None:
+        # Before verl had config groups, the config itself was flat.
+        node = _read(project.root, f"{_FOLDER}/ppo{suffix}_trainer.yaml")
+    return None if node is None or node.get("defaults") else _flat_file(node)
+
+
+@lru_cache(maxsize=16)
+def _flat_file(node: MapNode) -> dict[str, Value]:
+    return dict(_flattened(node, ""))
+
+
+def _text(project: Project, path: str) -> str:
+    try:
+        return read_text(project.root / path, path)
+    except SpecgenError:
+        return ""
+
+
+def _read(root: Path, path: str) -> MapNode | None:
+    if not os.path.isfile(root / path):
+        return None
+    return _parsed(root, path, os.stat(root / path).st_mtime_ns)
+
+
+@lru_cache(maxsize=16)
+def _parsed(root: Path, path: str, changed: int) -> MapNode | None:
+    try:
+        node = read_yaml(root / path, path).root
+    except SpecgenError:
+        return None
+    return node if isinstance(node, MapNode) else None
+
+
+def _flattened(node: Node, key: str) -> Iterator[tuple[str, Value]]:
+    """Mappings are listed too, as `{}`."""
+    if isinstance(node, Scalar):
+        yield key, Value("null" if is_null(node) else node.text, key, node.span)
+        return
+    yield key, Value("{}" if isinstance(node, MapNode) else "[]", key, node.span)
+    for name, child in node.values.items() if isinstance(node, MapNode) else ():
+        yield from _flattened(child, f"{key}.{name}" if key else name)

@@ -1,0 +1,383 @@
+"""One verl launch: its config, and the roles that it starts."""
+
+from __future__ import annotations
+
+import os
+from functools import lru_cache
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Note, Span
+from specgen.core.wording import plural
+from specgen.frameworks.hydra.config import Config, Size, Unknown, product
+from specgen.frameworks.hydra.overrides import Value, parse_command_line
+from specgen.frameworks.launch import Setting, World
+from specgen.frameworks.model_shape import FIELDS, FindShape, Shape
+from specgen.frameworks.verl import checkout
+from specgen.frameworks.verl.defaults import (
+    ACTOR,
+    CONFIGS,
+    ENTRIES,
+    MODEL,
+    REF,
+    REWARD,
+    ROLLOUT,
+    SECTIONS,
+    TEACHERS,
+    Entry,
+    default_values,
+)
+from specgen.project.project import Project
+from specgen.shell.bash.words import Text, after, chars, why_unknown
+
+AXES = ("tp", "pp", "cp", "ep", "etp")
+_PPO_CONFIGS = ("ppo_trainer", "ppo_megatron_trainer")
+_AXIS_KEYS = {
+    "megatron": {
+        "tp": "tensor_model_parallel_size",
+        "pp": "pipeline_model_parallel_size",
+        "cp": "context_parallel_size",
+        "ep": "expert_model_parallel_size",
+    },
+    "dp": {"cp": "ulysses_sequence_parallel_size"},
+    "veomni": {"cp": "ulysses_parallel_size", "ep": "expert_parallel_size"},
+    "torchtitan": {
+        "tp": "tensor_parallel_size",
+        "pp": "pipeline_parallel_size",
+        "cp": "context_parallel_size",
+        "ep": "expert_parallel_size",
+    },
+    "external": {axis: axis for axis in ("tp", "pp", "cp", "ep")},
+    "automodel": {axis: f"{axis}_size" for axis in ("tp", "pp", "cp", "ep")},
+}
+
+
+class Trainer(NamedTuple):
+    """A role that runs on the training engine."""
+
+    name: str
+    prefix: str
+    section: str
+    """The prefix of its engine's keys."""
+    model: str
+
+
+class Server(NamedTuple):
+    """A role that runs on an inference engine."""
+
+    name: str
+    prefix: str
+    model_path: str
+
+
+@lru_cache(maxsize=2_048)
+def section_engine(key: str) -> str | None:
+    """The engine whose selection creates `key`."""
+    for engine, (section, critic) in SECTIONS.items():
+        if key.startswith((f"{ACTOR}{section}.", f"{REF}{section}.", f"critic.{critic}.")):
+            return engine
+    return None
+
+
+class Run:
+    def __init__(
+        self,
+        project: Project,
+        module: str,
+        words: list[Text],
+        span: Span,
+        ranks: World,
+        fallback: World | None,
+        find_shape: FindShape,
+        direct: bool,
+    ) -> None:
+        """`ranks` is what the launcher starts. `fallback` is for a script that states no size."""
+        self.span, self._ranks, self._fallback = span, ranks, fallback
+        self._words, self._find_shape = words, find_shape
+        self._shapes: dict[str, Shape] = {}
+        entry = ENTRIES.get(module, Entry("recipe", ""))
+        self.kind, self.supervised = entry.kind, entry.kind.startswith("sft")
+        self.only_hydra = direct and module in ENTRIES
+        """No other parser reads the command line, so an option that Hydra lacks is refused."""
+        self.line = parse_command_line(words)
+        name, layer = self._config_file(project, module, entry)
+        base = CONFIGS.get(layer.base if layer else name)
+        unread = (
+            ""
+            if base is not None
+            else f"its default is in a config that was not found ({name or module})"
+        )
+        self.group = "engine" if self.supervised else "model_engine"
+        self.selected = self._selected_engine(base)
+        """None where it cannot be known."""
+        self.engine = self._intended_engine()
+        self.plugged_in = "--config-dir" in self.line.options or any(
+            override.key == "hydra.searchpath" or "@" in override.key
+            for override in self.line.overrides
+        )
+        """Config groups are swapped, or may come from another package."""
+        self.older = checkout.older_version(project)
+        self.own_engines = [] if self.supervised else checkout.engines(project)
+        composed = None if self.supervised else checkout.composed_keys(project, self.engine)
+        defaults = self._defaults(composed or {}, base or {})
+        self.added = layer.values if layer else {}
+        self.config = Config(defaults | self.added, unread or self.line.open)
+        for override in self.line.overrides:
+            self.config.apply(override)
+        self.all_keys = None
+        """Every key that Hydra knows, where the checkout's own files tell."""
+        if composed and self.selected and (layer or name in _PPO_CONFIGS):
+            self.all_keys = checkout.composed_keys(project, self.selected)
+
+    def _defaults(self, composed: dict[str, Value], base: dict[str, str]) -> dict[str, Value]:
+        """They have changed between releases, so the checkout's own come first."""
+        texts = default_values(self.supervised, self.engine)
+        for key in composed.keys() & {*texts, ROLLOUT + "name"}:
+            texts[key] = checkout.own_default(composed, key).replace("???", "null")
+        return {key: Value(text, key) for key, text in (texts | base).items()}
+
+    def _config_file(
+        self, project: Project, module: str, entry: Entry
+    ) -> tuple[str, checkout.Layer | None]:
+        named, path = (self.line.options.get(f"--config-{word}", ()) for word in ("name", "path"))
+        own_path, own_name = "", entry.config
+        if entry.kind == "recipe":
+            own_path, own_name = checkout.declared_config(project, module)
+        stated = (chars(named) or own_name).removesuffix(".yaml")
+        if why_unknown(named + path):
+            return stated if stated in CONFIGS else "", None
+        name = stated or module.rpartition(".main_")[2] + "_trainer"
+        folder = os.path.join(*module.split(".")[:-1], chars(path) or own_path or "config")
+        layer = checkout.read_layer(project, folder, name)
+        own = not stated or os.path.basename(folder.rstrip("/")) != "config"
+        if entry.kind == "recipe" and own and not layer and name in CONFIGS:
+            return "", None  # it has a config of its own, under the name of one of verl's
+        return name, layer._replace(base=name) if layer and name in CONFIGS else layer
+
+    def _selected_engine(self, base: dict[str, str] | None) -> str | None:
+        chosen = [o.value for o in self.line.overrides if o.key == self.group]
+        if chosen:
+            text = chosen[-1].text.strip("'\"")
+            return (
+                None if chosen[-1].unknown else "dp" if text == "fsdp" and self.supervised else text
+            )
+        return None if base is None or self.line.open else base.get("model_engine", "dp")
+
+    def _intended_engine(self) -> str:
+        """The engine that the keys are written for, so that a missing selection is one error."""
+        keys = [override.key for override in self.line.overrides if not override.prefix]
+        if ACTOR + "engine.tp" in keys or "engine.tp" in keys:
+            return "external"
+        named = [engine for key in keys if (engine := section_engine(key))]
+        if self.selected == "dp" and "megatron" in named:
+            return "megatron"
+        return self.selected or next(iter(named), "")
+
+    def gpus(self, prefix: str, least: int = 1) -> Size:
+        """The size of the pool whose `nnodes` and `n_gpus_per_node` are under `prefix`."""
+        nodes = self.config.size(prefix + "nnodes", least)
+        return product(nodes, self.config.size(prefix + "n_gpus_per_node", least))
+
+    def world(self) -> World:
+        keys = ("trainer.nnodes", "trainer.n_gpus_per_node")
+        if self.kind == "sft":
+            return self._ranks
+        try:
+            nodes, per_node = (self.config.size(key) for key in keys)
+        except Unknown as unknown:
+            return self._fallback or World(None, str(unknown))
+        defaults = [key for key in keys if self.config.get(key).span is None]
+        if self._fallback and len(defaults) == 2:
+            return self._fallback
+        origin = f"{plural(nodes.value, 'node')} x {per_node}"
+        origin += f" (verl's default for {' and '.join(defaults)})" if defaults else ""
+        span = nodes.notes[0].span or per_node.notes[0].span
+        return World(nodes.value * per_node.value, origin, span, per_node.value)
+
+    def world_size(self) -> Size:
+        world = self.world()
+        if world.size is None:
+            raise Unknown(world.origin)
+        return Size(
+            world.size, (Note(f"{plural(world.size, 'GPU')} = {world.origin}", world.span),)
+        )
+
+    def main(self) -> Trainer:
+        if self.supervised:
+            return Trainer("trainer", "", "engine.", "model.")
+        return self._trainer("actor", ACTOR, MODEL)
+
+    def _trainer(self, name: str, prefix: str, model: str) -> Trainer:
+        section = SECTIONS.get(self.engine, ("engine", "engine"))[name == "critic"]
+        return Trainer(name, prefix, f"{prefix}{section}.", model)
+
+    def reference(self) -> list[Trainer]:
+        if not self.has_reference() or self.uses_lora():
+            return []
+        return [self._trainer("reference", REF, MODEL)]
+
+    def has_reference(self) -> bool:
+        on = self.config.on
+        return not self.supervised and (
+            on(ACTOR + "use_kl_loss") or on("algorithm.use_kl_in_reward")
+        )
+
+    def uses_lora(self) -> bool:
+        return any(
+            self.config.on(MODEL + key) for key in ("lora_rank", "lora.rank", "lora_adapter_path")
+        )
+
+    def critic(self) -> list[Trainer]:
+        if self.supervised:
+            return []
+        if self.config.text("critic.enable") is None:
+            active = self.config.text("algorithm.adv_estimator") == "gae"
+        else:
+            active = self.config.on("critic.enable")
+        return [self._trainer("critic", "critic.", "critic.model.")] * active
+
+    def rollout(self) -> list[Server]:
+        return [] if self.supervised else [Server("rollout", ROLLOUT, MODEL + "path")]
+
+    def reward_model(self) -> list[Server]:
+        active = not self.supervised and self.config.on(REWARD + "enable")
+        return [Server("reward model", REWARD + "rollout.", REWARD + "model_path")] * active
+
+    def teachers(self) -> list[Server]:
+        if self.supervised or not self.config.on("distillation.enabled"):
+            return []
+        named = (key.split(".")[2] for key in self.config.values if key.startswith(TEACHERS))
+        names = [name for name in dict.fromkeys(named) if name != "teacher_model"]
+        return [
+            Server(
+                f"teacher {name}" if names else "teacher",
+                f"{TEACHERS}{name}.inference.",
+                f"{TEACHERS}{name}.model_path",
+            )
+            for name in names or ["teacher_model"]
+        ]
+
+    def roles(self) -> tuple[list[Trainer], list[Server], list[str]]:
+        """The active roles, and the reasons why others may be active too."""
+        if self.kind == "generation":
+            return [], self.rollout(), []
+        trainers, servers, doubts = [self.main()], self.rollout(), []
+        for find in (self.reference, self.critic, self.reward_model, self.teachers):
+            try:
+                for role in find():
+                    if isinstance(role, Trainer):
+                        trainers.append(role)
+                    else:
+                        servers.append(role)
+            except Unknown as unknown:
+                doubts.append(
+                    f"there may be a {find.__name__.replace('_', ' ').rstrip('s')}: {unknown}"
+                )
+        return trainers, servers, doubts
+
+    def axis(self, role: Trainer, name: str) -> Size:
+        """`tp`, `pp`, `cp`, `ep` or `etp`. Ulysses sequence parallelism counts as `cp`."""
+        if self.engine not in _AXIS_KEYS:
+            raise Unknown(f"the training engine is {self.engine or 'unknown'}")
+        if name == "etp":
+            key = role.section + "expert_tensor_parallel_size"
+            key = role.section + "etp" if self.engine == "external" else key
+            own = self.config.optional_size(key)
+            return own or self.axis(role, "tp")
+        if (suffix := _AXIS_KEYS[self.engine].get(name)) is None:
+            return Size(1)
+        if self.engine == "dp" and not self.supervised:
+            outer = self.config.size(role.prefix + suffix)
+            if outer.value > 1 or not self.config.is_set(role.section + suffix):
+                return outer
+        return self.config.size(role.section + suffix)
+
+    def data_parallel(self, role: Trainer) -> Size | None:
+        """None where the grid does not fit, which the grid rules report."""
+        world = self.world_size()
+        grid = product(*(self.axis(role, name) for name in ("tp", "pp", "cp")))
+        if world.value % grid.value:
+            return None
+        size = world.value // grid.value
+        split = "TP x PP x CP" if self.engine not in ("dp", "veomni") else "Ulysses size"
+        return Size(
+            size, (Note(f"DP {size} = {plural(world.value, 'GPU')} / {split} {grid}"), *world.notes)
+        )
+
+    def replica(self, role: Server) -> Size:
+        """How many GPUs one inference replica takes."""
+        size, prefix = self.config.size, role.prefix
+        width = size(prefix + "tensor_model_parallel_size")
+        if self.config.on(prefix + "disaggregation.enabled"):
+            split = prefix + "disaggregation."
+            decode = self.config.optional_size(split + "decode_tensor_model_parallel_size") or width
+            halves = (
+                product(width, size(split + "prefill_replicas")),
+                product(decode, size(split + "decode_replicas")),
+            )
+            width = Size(halves[0].value + halves[1].value, halves[0].notes + halves[1].notes)
+        others = (
+            size(prefix + key) for key in ("data_parallel_size", "pipeline_model_parallel_size")
+        )
+        return product(width, *(other for other in others if other.value > 1))
+
+    def streams(self) -> bool:
+        """Whether samples arrive one by one, so that there is no train batch."""
+        if self.kind == "recipe":
+            return self.config.get("data.train_batch_size").text == "0"
+        return self.kind == "fully-async"
+
+    def separate_async(self) -> bool:
+        if self.kind != "ppo" or self.config.text("trainer.v1.trainer_mode") != "separate_async":
+            return False
+        return self.config.on("trainer.use_v1")
+
+    def own_pool(self, role: Server) -> str | None:
+        """The prefix of the role's pool, if it has one besides the training GPUs."""
+        if role.prefix.startswith(TEACHERS):
+            return "distillation."
+        if role.prefix.startswith(REWARD):
+            return REWARD if self.config.on(REWARD + "enable_resource_pool") else None
+        if self.kind == "generation":
+            return "trainer."
+        if self.kind in ("one-step-off", "fully-async"):
+            return "rollout."
+        if self.kind == "recipe" and self.config.is_set("rollout.n_gpus_per_node"):
+            return "rollout."
+        return ROLLOUT if self.separate_async() else None
+
+    def shape(self, path_key: str) -> Shape:
+        """The model at `path_key`, under its `override_config`."""
+        if path_key not in self._shapes:
+            self._shapes[path_key] = self._shape(path_key)
+        return self._shapes[path_key]
+
+    def _shape(self, path_key: str) -> Shape:
+        shape = self._find_shape(self._path(path_key), path_key in (MODEL + "path", "model.path"))
+        if (
+            path_key == "critic.model.path"
+            and self.config.get(path_key)[0] == self.config.get(MODEL + "path")[0]
+        ):
+            shape = self._find_shape(self._path(MODEL + "path"), True)
+        fields = dict(shape.fields)
+        for name in FIELDS:
+            for inner in ("", "text_config.", "model_config."):
+                key = f"{path_key.removesuffix('path')}override_config.{inner}{name}"
+                if self.config.is_set(key):
+                    fields[name] = self.setting(key, least=0)
+                    if fields[name].words == ("0",):
+                        del fields[name]
+        return shape._replace(fields=fields)
+
+    def _path(self, key: str) -> Text | None:
+        written = [word for word in self._words if chars(word).lstrip("+").startswith(key + "=")]
+        return after(written[-1], chars(written[-1]).index("=") + 1) if written else None
+
+    def setting(self, key: str, least: int = 1) -> Setting:
+        """A whole number, in the form that Megatron's rules read."""
+        value = self.config.get(key)
+        try:
+            return Setting(
+                (str(self.config.size(key, least)),), value.span or self.span, "", value.key
+            )
+        except Unknown as unknown:
+            return Setting((), value.span or self.span, value.unknown or str(unknown), value.key)

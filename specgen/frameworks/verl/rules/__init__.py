@@ -1,0 +1,1 @@
+"""verl's rules, by subject."""

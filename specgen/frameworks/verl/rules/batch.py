@@ -1,0 +1,321 @@
+"""Batch sizes and sequence lengths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import gcd, lcm
+
+from specgen.core.diagnostics import Finding
+from specgen.frameworks.hydra.config import Size, product
+from specgen.frameworks.verl.defaults import ACTOR, REF, ROLLOUT
+from specgen.frameworks.verl.launch import Run, Trainer
+from specgen.frameworks.verl.rule_dsl import (
+    Found,
+    divisors,
+    each_role,
+    multiples_near,
+    report,
+    verl_rule,
+)
+
+TRAIN_BATCH = verl_rule(
+    "verl-train-batch",
+    "error",
+    """The train batch cannot be shared out.
+
+Without dynamic batching, prompts x samples must be a multiple of DP x micro-batch with Megatron,
+and of the GPU count otherwise, and the batch must hold one mini-batch. With DP 4:
+
+    data.train_batch_size=36 actor_rollout_ref.rollout.n=5
+    actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=2
+
+Choose the nearest batch that fits. A batch that verl pads or rounds down silently is a warning.""",
+)
+MINI_BATCH = verl_rule(
+    "verl-mini-batch",
+    "error",
+    """The mini-batch cannot be split over the data-parallel ranks.
+
+verl finds this at the first update, after loading weights and generating. With DP 8:
+
+    actor_rollout_ref.actor.ppo_mini_batch_size=4 actor_rollout_ref.rollout.n=3
+
+Make mini-batch x samples a multiple of DP.""",
+)
+MICRO_BATCH = verl_rule(
+    "verl-micro-batch",
+    "error",
+    """A micro-batch size is missing, or does not divide what one rank holds.
+
+Without dynamic batching each active role needs its `*_micro_batch_size_per_gpu`, and not the older
+key as well. It must divide the rank's share, and a virtual pipeline needs a multiple of PP
+micro-batches. With 4 sequences per rank:
+
+    actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=3
+
+Choose a divisor of the share, or set `actor_rollout_ref.actor.use_dynamic_bsz=True`.""",
+)
+TOKEN_LIMIT = verl_rule(
+    "verl-token-limit",
+    "warning",
+    """The token limit of a dynamic micro-batch is below the longest permitted sequence.
+
+The step fails once such a sequence is generated, which may be hours in:
+
+    data.max_prompt_length=8192 data.max_response_length=32768
+    actor_rollout_ref.actor.use_dynamic_bsz=True
+
+Raise `ppo_max_token_len_per_gpu`, or the context-parallel or Ulysses size that multiplies it.""",
+)
+
+
+def check(run: Run, roles: list[Trainer]) -> Iterator[Finding]:
+    if run.supervised:
+        yield from each_role(
+            run, roles, (TRAIN_BATCH, _supervised), (TOKEN_LIMIT, _supervised_tokens)
+        )
+        return
+    learners = [role for role in roles if role.name != "reference"]
+    yield from each_role(run, roles[:1], (TRAIN_BATCH, _shared_out), (MICRO_BATCH, _modes_agree))
+    yield from each_role(run, learners, (TRAIN_BATCH, _holds_mini_batches), (MINI_BATCH, _mini))
+    yield from each_role(run, learners, (MICRO_BATCH, _update_key), (MICRO_BATCH, _update_split))
+    scorers = [role for role in roles if role.name != "critic"]
+    yield from each_role(run, scorers, (MICRO_BATCH, _log_prob_key), (MICRO_BATCH, _log_prob_split))
+    yield from each_role(run, roles, (TOKEN_LIMIT, _tokens))
+
+
+def sequences(run: Run, key: str) -> Size:
+    return product(run.config.size(key), run.config.size(ROLLOUT + "n"))
+
+
+def scoring_prefix(role: Trainer) -> str:
+    """The actor computes its log-probabilities under the rollout's keys."""
+    return REF if role.name == "reference" else ROLLOUT
+
+
+def longest_sequence(run: Run) -> Size:
+    prompt, response = (
+        run.config.size(f"data.max_{part}_length") for part in ("prompt", "response")
+    )
+    return Size(prompt.value + response.value, response.notes + prompt.notes)
+
+
+def _validates(run: Run) -> bool:
+    """Whether verl's early check of the train batch applies."""
+    return not run.streams() and not run.config.on(ACTOR + "use_dynamic_bsz")
+
+
+def _shared_out(run: Run, role: Trainer) -> Found:
+    if not _validates(run):
+        return
+    batch, samples = run.config.size("data.train_batch_size"), run.config.size(ROLLOUT + "n")
+    if run.engine == "megatron":
+        dp = run.data_parallel(role)
+        micro = run.config.optional_size(ACTOR + "ppo_micro_batch_size_per_gpu")
+        if not dp or not micro:
+            return
+        unit = product(micro, dp)
+        named = f"DP {dp} x micro-batch {micro} = {unit}"
+    else:
+        unit = run.world_size()
+        named = f"the {unit} training GPUs"
+    if (total := batch.value * samples.value) % unit.value:
+        near = multiples_near(batch.value, unit.value // gcd(unit.value, samples.value))
+        message = f"{batch} prompts x {samples} samples = {total} is not a multiple of {named}"
+        yield report(
+            TRAIN_BATCH, run, message, batch, samples, unit, hint=f"a train batch of {near} fits"
+        )
+
+
+def _holds_mini_batches(run: Run, role: Trainer) -> Found:
+    if run.streams() or run.separate_async():
+        return
+    batch = run.config.size("data.train_batch_size")
+    mini = run.config.size(role.prefix + "ppo_mini_batch_size")
+    if batch.value < mini.value and not run.config.on(role.prefix + "use_dynamic_bsz"):
+        message = f"the train batch {batch} is smaller than the mini-batch {mini}"
+        yield report(TRAIN_BATCH, run, message, mini, batch)
+    elif batch.value % mini.value:
+        message = f"the train batch {batch} is not a multiple of the mini-batch {mini}"
+        hint = f"a train batch of {multiples_near(batch.value, mini.value)} fits"
+        if _pads(run):
+            yield report(
+                TRAIN_BATCH,
+                run,
+                f"{message}, so verl pads it",
+                batch,
+                mini,
+                hint=hint,
+                severity="warning",
+            )
+        else:
+            yield report(TRAIN_BATCH, run, message, batch, mini, hint=hint)
+
+
+def _pads(run: Run) -> bool:
+    return run.kind == "ppo" and run.config.on("trainer.use_v1")
+
+
+def _mini(run: Run, role: Trainer) -> Found:
+    mini, samples = (
+        run.config.size(role.prefix + "ppo_mini_batch_size"),
+        run.config.size(ROLLOUT + "n"),
+    )
+    dp, total = run.data_parallel(role), mini.value * samples.value
+    if dp and total % dp.value:
+        near = multiples_near(mini.value, dp.value // gcd(dp.value, samples.value))
+        message = (
+            f"the {role.name}'s mini-batch of {mini} prompts x {samples} "
+            f"samples = {total} is not a multiple of DP {dp}"
+        )
+        yield report(
+            MINI_BATCH, run, message, mini, samples, dp, hint=f"a mini-batch of {near} fits"
+        )
+
+
+def _modes_agree(run: Run, role: Trainer) -> Found:
+    keys = ROLLOUT + "log_prob_use_dynamic_bsz", ACTOR + "use_dynamic_bsz"
+    if run.config.on(keys[0]) != run.config.on(keys[1]):
+        message = "rollout.log_prob_use_dynamic_bsz must equal actor.use_dynamic_bsz"
+        yield report(
+            MICRO_BATCH,
+            run,
+            message,
+            *map(run.config.note, keys),
+            hint="remove it, and it follows the actor",
+        )
+
+
+def _required(run: Run, older: str, switch: str) -> Found:
+    config, key = run.config, older + "_per_gpu"
+    if config.on(switch):
+        return
+    if config.text(key) is None:
+        message = f"{key} must be set, as dynamic batching is off"
+        yield report(MICRO_BATCH, run, message, config.note(key), config.note(switch))
+    elif config.text(older) is not None:
+        message = f"{older} is set as well as {key.rpartition('.')[2]}"
+        yield report(
+            MICRO_BATCH,
+            run,
+            message,
+            config.note(older),
+            config.note(key),
+            hint="keep only the _per_gpu key",
+        )
+
+
+def _update_key(run: Run, role: Trainer) -> Found:
+    return _required(run, role.prefix + "ppo_micro_batch_size", role.prefix + "use_dynamic_bsz")
+
+
+def _log_prob_key(run: Run, role: Trainer) -> Found:
+    older = scoring_prefix(role) + "log_prob_micro_batch_size"
+    yield from _required(run, older, ACTOR + "use_dynamic_bsz")
+    if role.name == "reference":
+        if run.config.on(ACTOR + "use_dynamic_bsz"):
+            yield from _required(run, older, REF + "log_prob_use_dynamic_bsz")
+    elif _validates(run) and run.has_reference() and run.uses_lora():
+        yield from _required(run, REF + "log_prob_micro_batch_size", ACTOR + "use_dynamic_bsz")
+
+
+def _update_split(run: Run, role: Trainer) -> Found:
+    if run.config.on(role.prefix + "use_dynamic_bsz"):
+        return
+    micro = run.config.optional_size(role.prefix + "ppo_micro_batch_size_per_gpu")
+    total, dp = sequences(run, role.prefix + "ppo_mini_batch_size"), run.data_parallel(role)
+    if not micro or not dp or total.value % dp.value:
+        return
+    whole = (
+        run.config.get("data.train_batch_size").text
+        == run.config.get(ACTOR + "ppo_mini_batch_size").text
+    )
+    if whole and role.name == "actor" and any(_shared_out(run, role)):
+        return  # one mistake, which the train batch's rule reports
+    share = total.value // dp.value
+    if share % micro.value:
+        message = (
+            f"micro-batch {micro} does not divide the {role.name}'s mini-batch of "
+            f"{total} sequences / DP {dp} = {share} per rank"
+        )
+        yield report(
+            MICRO_BATCH, run, message, micro, total, dp, hint=f"choose from {divisors(share)}"
+        )
+    elif run.engine == "megatron":
+        stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
+        count, pp = share // micro.value, run.axis(role, "pp")
+        grouping = role.section + "override_transformer_config.microbatch_group_size_per_vp_stage"
+        if stages and stages.value > 1:
+            group = run.config.optional_size(grouping) or pp
+            if count % group.value:
+                message = (
+                    f"a virtual pipeline needs a multiple of {group} micro-batches, and "
+                    f"{total} sequences / DP {dp} / micro-batch {micro} = {count}"
+                )
+                yield report(MICRO_BATCH, run, message, micro, total, dp, stages, group)
+
+
+def _log_prob_split(run: Run, role: Trainer) -> Found:
+    config, prefix = run.config, scoring_prefix(role)
+    if config.on(prefix + "log_prob_use_dynamic_bsz") or run.streams() or run.separate_async():
+        return
+    if role.name == "actor" and config.on("algorithm.rollout_correction.bypass_mode"):
+        return
+    micro = config.optional_size(prefix + "log_prob_micro_batch_size_per_gpu")
+    if not micro or micro.value == 1:
+        return
+    total, dp = sequences(run, "data.train_batch_size"), run.data_parallel(role)
+    if _pads(run):
+        learners = (run.main(), *run.critic())
+        unit = lcm(*(sequences(run, r.prefix + "ppo_mini_batch_size").value for r in learners))
+        total = total._replace(value=-(-total.value // unit) * unit)
+    if dp and total.value % dp.value == 0 and (share := total.value // dp.value) % micro.value:
+        message = (
+            f"the log-prob micro-batch {micro} does not divide the batch of "
+            f"{total} sequences / DP {dp} = {share} per rank"
+        )
+        yield report(
+            MICRO_BATCH, run, message, micro, total, dp, hint=f"choose from {divisors(share)}"
+        )
+
+
+def _below(run: Run, role: Trainer, key: str, longest: Size, named: str) -> Found:
+    key = run.config.known(key).key
+    limit, ranks = run.config.size(key), run.axis(role, "cp")
+    if limit.value * ranks.value < longest.value:
+        cap = f"{limit} x {ranks} ranks = {limit.value * ranks.value}" if ranks.value > 1 else limit
+        message = f"the limit of {cap} tokens per micro-batch is below {named} {longest}"
+        hint = f"set {key} to at least {-(-longest.value // ranks.value)}"
+        yield report(TOKEN_LIMIT, run, message, limit, longest, hint=hint)
+
+
+def _tokens(run: Run, role: Trainer) -> Found:
+    keys = []
+    if role.name != "reference" and run.config.on(role.prefix + "use_dynamic_bsz"):
+        keys.append(role.prefix + "ppo_max_token_len_per_gpu")
+    if role.name != "critic" and run.config.on(scoring_prefix(role) + "log_prob_use_dynamic_bsz"):
+        keys.append(scoring_prefix(role) + "log_prob_max_token_len_per_gpu")
+    for key in keys:
+        yield from _below(run, role, key, longest_sequence(run), "prompt + response =")
+
+
+def _supervised(run: Run, role: Trainer) -> Found:
+    batch, dp = run.config.size("data.train_batch_size"), run.data_parallel(role)
+    if dp and batch.value % dp.value:
+        used = batch.value // dp.value * dp.value
+        message = f"the train batch {batch} is not a multiple of DP {dp}, so verl trains on {used}"
+        hint = f"a train batch of {multiples_near(batch.value, dp.value)} fits"
+        yield report(
+            TRAIN_BATCH, run, message, batch, dp, hint=hint, severity="warning" if used else "error"
+        )
+
+
+def _supervised_tokens(run: Run, role: Trainer) -> Found:
+    if run.config.on("data.use_dynamic_bsz"):
+        yield from _below(
+            run,
+            role,
+            "data.max_token_len_per_gpu",
+            run.config.size("data.max_length"),
+            "max_length",
+        )

@@ -1,0 +1,187 @@
+"""How the training roles split their ranks, beyond what Megatron's own rules check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from specgen.core.diagnostics import Finding
+from specgen.core.wording import plural
+from specgen.frameworks.hydra.config import BadValue, Unknown, product
+from specgen.frameworks.verl.launch import AXES, Run, Trainer
+from specgen.frameworks.verl.rule_dsl import (
+    Found,
+    bad_value,
+    divisors,
+    each_role,
+    report,
+    verl_rule,
+)
+
+VIRTUAL = verl_rule(
+    "verl-virtual-pipeline",
+    "error",
+    """A virtual pipeline size is set without a pipeline.
+
+Megatron takes any value but null, even 1, as a request for the interleaved schedule, and refuses
+it when PP is 1:
+
+    actor_rollout_ref.actor.megatron.virtual_pipeline_model_parallel_size=1
+
+Set it to `null`, or raise `pipeline_model_parallel_size`.""",
+)
+DYNAMIC = verl_rule(
+    "verl-dynamic-context",
+    "error",
+    """Dynamic context parallelism is on, but the layout does not allow it.
+
+It needs an even number of ranks outside TP and PP, no virtual pipeline, and a positive
+`max_seqlen_per_dp_cp_rank`, which is null by default:
+
+    actor_rollout_ref.actor.megatron.dynamic_context_parallel=True
+
+Set the length, and choose TP and PP so that GPUs / (TP x PP) is even.""",
+)
+MISMATCH = verl_rule(
+    "verl-role-layouts",
+    "warning",
+    """Active Megatron roles have different layouts.
+
+Actor, reference and critic share their processes. The first to start creates the process groups,
+and the others use those without comparing sizes. The critic inherits nothing from the actor:
+
+    algorithm.adv_estimator=gae actor_rollout_ref.actor.megatron.tensor_model_parallel_size=2
+
+Give every active role the same sizes.""",
+)
+FSDP = verl_rule(
+    "verl-fsdp-grid",
+    "error",
+    """The Ulysses size or the FSDP shard size does not fit.
+
+Each must divide the training GPUs, and Ulysses needs `model.use_remove_padding`:
+
+    trainer.n_gpus_per_node=8 actor_rollout_ref.actor.ulysses_sequence_parallel_size=3
+
+Choose a divisor of the GPU count.""",
+)
+HEADS = verl_rule(
+    "verl-split-heads",
+    "error",
+    """The model's heads cannot be split over the ranks that share a sequence.
+
+Ulysses splits the attention heads, and needs the key-value heads to divide by its size or to
+divide it. Gated delta net layers split their heads over TP x CP. With 28 heads:
+
+    actor_rollout_ref.actor.ulysses_sequence_parallel_size=8
+
+Choose a size that divides the head count. The rule needs the model's config.json.""",
+)
+
+
+def check(run: Run, roles: list[Trainer]) -> Iterator[Finding]:
+    yield from _values(run, roles)
+    if run.engine == "megatron":
+        yield from each_role(run, roles, (VIRTUAL, _virtual), (DYNAMIC, _dynamic), (HEADS, _linear))
+        yield from each_role(run, roles[1:], (MISMATCH, _mismatch))
+    elif run.engine in ("dp", "veomni", ""):
+        yield from each_role(run, roles, (FSDP, _ulysses), (FSDP, _shards), (HEADS, _heads))
+
+
+def _values(run: Run, roles: list[Trainer]) -> Found:
+    """Sizes that reach Megatron's rules only as "unknown"."""
+    keys = () if run.kind == "sft" else ("trainer.nnodes", "trainer.n_gpus_per_node")
+    reads = [partial(run.config.size, key) for key in keys]
+    for read in reads + [partial(run.axis, role, name) for role in roles for name in AXES]:
+        try:
+            read()
+        except BadValue as bad:
+            yield bad_value(run, bad)
+        except Unknown:
+            continue
+
+
+def _virtual(run: Run, role: Trainer) -> Found:
+    stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
+    if stages and (pp := run.axis(role, "pp")).value == 1:
+        message = f"the virtual pipeline size is {stages}, but PP is 1"
+        yield report(VIRTUAL, run, message, stages, pp, hint="set it to null")
+
+
+def _dynamic(run: Run, role: Trainer) -> Found:
+    config, switch = run.config, role.section + "dynamic_context_parallel"
+    if not config.on(switch):
+        return
+    length = config.optional_size(key := role.section + "max_seqlen_per_dp_cp_rank", least=-(10**9))
+    if length is None or length.value < 1:
+        message = "dynamic context parallelism needs a positive max_seqlen_per_dp_cp_rank"
+        yield report(DYNAMIC, run, message, config.note(key), config.note(switch))
+    stages = config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
+    if stages and stages.value > 1:
+        message = "dynamic context parallelism does not work with a virtual pipeline"
+        yield report(DYNAMIC, run, message, stages, config.note(switch))
+    world, grid = run.world_size(), product(run.axis(role, "tp"), run.axis(role, "pp"))
+    if world.value % grid.value == 0 and (ranks := world.value // grid.value) % 2:
+        message = (
+            f"dynamic context parallelism needs GPUs / (TP x PP) to be "
+            f"even, and {world} / {grid} = {ranks}"
+        )
+        yield report(DYNAMIC, run, message, config.note(switch), grid, world)
+
+
+def _mismatch(run: Run, role: Trainer) -> Found:
+    pairs = [(name.upper(), run.axis(role, name), run.axis(run.main(), name)) for name in AXES]
+    differing = [(name, own, actor) for name, own, actor in pairs if own.value != actor.value]
+    if run.axis(role, "ep").value == run.axis(run.main(), "ep").value == 1:
+        differing = [pair for pair in differing if pair[0] != "ETP"]
+    if differing:
+        sizes = ", ".join(f"{name} {own} against {actor}" for name, own, actor in differing)
+        message = f"the {role.name} shares the actor's process groups, but has {sizes}"
+        yield report(MISMATCH, run, message, *(size for pair in differing for size in pair[1:]))
+
+
+def _linear(run: Run, role: Trainer) -> Found:
+    ranks = product(run.axis(role, "tp"), run.axis(role, "cp"))
+    for name in ("linear_num_key_heads", "linear_num_value_heads") * (ranks.value > 1):
+        heads = run.shape(role.model + "path").optional(name)
+        if heads and heads.value % ranks.value:
+            message = f"{name} {heads} is not a multiple of TP x CP = {ranks}"
+            yield report(HEADS, run, message, ranks, heads)
+
+
+def _ulysses(run: Run, role: Trainer) -> Found:
+    if (size := run.axis(role, "cp")).value == 1:
+        return
+    padding = role.model + "use_remove_padding"
+    if run.engine == "dp" and role.name == "actor" and not run.config.on(padding):
+        message = "Ulysses sequence parallelism needs use_remove_padding"
+        yield report(FSDP, run, message, run.config.note(padding), size)
+    if (world := run.world_size()).value % size.value:
+        message = f"Ulysses size {size} does not divide {plural(world.value, 'GPU')}"
+        yield report(FSDP, run, message, size, world, hint=f"choose from {divisors(world.value)}")
+
+
+def _shards(run: Run, role: Trainer) -> Found:
+    if (
+        not run.engine
+        or (size := run.config.size(role.section + "fsdp_size", least=-(10**9))).value < 2
+    ):
+        return
+    world = run.world_size()
+    if size.value < world.value and world.value % size.value:
+        message = f"fsdp_size {size} does not divide {plural(world.value, 'GPU')}"
+        yield report(FSDP, run, message, size, world, hint=f"choose from {divisors(world.value)}")
+
+
+def _heads(run: Run, role: Trainer) -> Found:
+    if run.engine != "dp" or (size := run.axis(role, "cp")).value == 1:
+        return
+    shape = run.shape(role.model + "path")
+    heads = shape.size("num_attention_heads")
+    groups = shape.optional("num_key_value_heads") or heads
+    if heads.value % size.value:
+        message = f"{heads} attention heads cannot be split over Ulysses size {size}"
+        yield report(HEADS, run, message, size, heads, hint=f"choose from {divisors(heads.value)}")
+    elif groups.value % size.value and size.value % groups.value:
+        message = f"neither of {groups} key-value heads and Ulysses size {size} divides the other"
+        yield report(HEADS, run, message, size, groups)

@@ -1,0 +1,218 @@
+"""Overrides that Hydra, or the dataclass built from them, refuses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
+from specgen.core.wording import nearest, suggestion
+from specgen.frameworks.hydra.overrides import Override
+from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
+from specgen.frameworks.verl.launch import Run, section_engine
+from specgen.frameworks.verl.rule_dsl import Found, verl_rule
+from specgen.shell.bash.words import HOLE, chars, place
+
+OVERRIDE = verl_rule(
+    "hydra-override",
+    "error",
+    """Hydra refuses an override, so the job stops before any worker starts.
+
+`key=value` needs a key that exists, and `+key=value` one that does not. The `megatron` keys exist
+only once Megatron is selected, which `actor.strategy` does not do:
+
+    python3 -m verl.trainer.main_ppo actor_rollout_ref.actor.megatron.tensor_model_parallel_size=2
+
+Add `model_engine=megatron`, correct the key, or use `++key=value`, which accepts both. In a verl
+checkout every key of a reinforcement-learning launch is looked up in that checkout's config;
+elsewhere, only the keys that specgen's rules read.""",
+)
+ENGINE_FIELD = verl_rule(
+    "verl-engine-field",
+    "error",
+    """A key under `megatron` is not a field of verl's engine config.
+
+With `+` Hydra adds it, and the job fails later, when the engine's dataclass is built:
+
+    +actor_rollout_ref.actor.megatron.expert_tensor_paralel_size=1
+
+Correct the name. Megatron's own options go under `override_transformer_config`. A name that
+resembles no field is a warning, as another verl release may have it.""",
+)
+
+_MEGATRON_KEY = re.compile(r"(?:actor_rollout_ref\.(?:actor|ref)|critic)\.megatron\.(\w+)")
+_KNOWN = (*SECTIONS, "automodel")
+
+
+def check(run: Run) -> Iterator[Finding]:
+    for note in run.line.malformed:
+        yield OVERRIDE.at(note.span or run.span, note.message)
+    yield from _options(run)
+    if reason := _keys_unknown(run):
+        yield Unchecked(OVERRIDE.id, run.span.path, reason)
+    if run.config.unread or run.plugged_in or (run.older and run.all_keys is None):
+        return
+    yield from _selection(run)
+    present = {key: value.text for key, value in (run.all_keys or run.config.defaults).items()}
+    present |= {key: value.text for key, value in run.added.items()}
+    for override in run.line.overrides:
+        if override.key == run.group or "/" in override.key or override.key.startswith("hydra."):
+            continue
+        if section_engine(override.key) in (None, run.selected) and run.selected in _KNOWN:
+            yield from _field(run, override) or _key(run, override, present)
+        parent = override.key
+        while parent := parent.rpartition(".")[0]:
+            present.setdefault(parent, "{}")
+        present[override.key] = "null" if override.prefix == "~" else override.value.text
+
+
+def _options(run: Run) -> Iterator[Finding]:
+    for word in run.line.foreign:
+        name = chars(word).partition("=")[0].replace(HOLE, "...")[:100]
+        if not run.only_hydra:
+            reason = f"Hydra has no option {name}, but the entry script may read it itself"
+            yield Unchecked(OVERRIDE.id, run.span.path, reason)
+            continue
+        meant = nearest(name, ("--config-name", "--config-path", "--config-dir"), 0.8)
+        hint = f"did you mean {meant}?" if meant else f"an override is written {name[2:]}=..."
+        yield OVERRIDE.at(place(word), f"Hydra has no option {name}", hint=hint)
+
+
+def _keys_unknown(run: Run) -> str:
+    """Why some keys cannot be looked up."""
+    if run.plugged_in:
+        return "a search path or an @ override brings in config that specgen does not read"
+    if run.config.unread:
+        return f"whether a key exists is unknown: {run.config.unread}"
+    if run.all_keys is None:
+        return "verl's composed config is not at hand, so a misspelt key may go unnoticed"
+    return ""
+
+
+def _selection(run: Run) -> Found:
+    engines = _KNOWN if run.supervised else run.own_engines or tuple(SECTIONS)
+    chosen = [override for override in run.line.overrides if override.key == run.group]
+    is_group = not run.supervised and (run.own_engines or run.all_keys is None)
+    for override in chosen if is_group else ():
+        if override.prefix.startswith("+"):
+            message = f"verl selects a {run.group} already, so Hydra refuses to add one"
+            yield OVERRIDE.at(override.span, message, hint=f"remove the {override.prefix}")
+    if chosen and run.selected and run.selected not in engines:
+        message = f"verl has no {run.group} named {run.selected!r}"
+        names = ["fsdp" if run.supervised and name == "dp" else name for name in engines]
+        hint = "FSDP is named dp" if "fsdp" in run.selected else suggestion(run.selected, names)
+        yield OVERRIDE.at(chosen[-1].value.span or run.span, message, hint=hint)
+        return
+    if run.selected not in _KNOWN:
+        return
+    added = tuple(o.key for o in run.line.overrides if o.prefix.startswith("+"))
+    foreign = [
+        override
+        for override in run.line.overrides
+        if not override.prefix and not override.key.startswith(added)
+        if section_engine(override.key) not in (None, run.selected)
+    ]
+    if foreign:
+        first, engine = foreign[0], section_engine(foreign[0].key)
+        message = (
+            f"{first.key} does not exist, because model_engine is {run.selected}, not {engine}"
+        )
+        hint = (
+            "remove the other engine's keys"
+            if run.selected != "dp"
+            else f"add model_engine={engine}"
+        )
+        if run.selected == "dp" and run.config.is_set(ACTOR + "strategy"):
+            hint += "; actor.strategy does not select the engine"
+        yield OVERRIDE.at(first.span, message, hint=hint)
+
+
+def _field(run: Run, override: Override) -> list[Diagnostic]:
+    supervised = run.supervised and run.engine == "megatron"
+    found = (
+        re.match(r"engine\.(\w+)", override.key)
+        if supervised
+        else _MEGATRON_KEY.match(override.key)
+    )
+    if not found or found[1] in MEGATRON_FIELDS or override.prefix == "~":
+        return []
+    if run.all_keys is not None and (found[0] in run.all_keys or not override.prefix):
+        return []
+    meant = nearest(found[1], MEGATRON_FIELDS, 0.85)
+    active = any(override.key.startswith(role.section) for role in run.roles()[0])
+    fails = meant and (active or not override.prefix)
+    return [
+        ENGINE_FIELD.at(
+            override.span,
+            f"verl's Megatron engine has no field {found[1]}",
+            hint=f"did you mean {meant!r}?" if meant else None,
+            severity="error" if fails else "warning",
+        )
+    ]
+
+
+def _key(run: Run, override: Override, present: dict[str, str]) -> list[Diagnostic]:
+    key, old = override.key, present.get(override.key)
+    if override.prefix == "+":
+        # Hydra takes null and ??? for missing, and merges a list or a mapping.
+        free = old is None or old.lower() in ("null", "???") or "${" in old
+        if free or override.value.text.startswith(("[", "{")) or override.value.unknown:
+            return []
+        message = f"{key} exists already, so Hydra refuses to add it with +"
+        return [OVERRIDE.at(override.span, message, hint=f"write {key}=... or ++{key}=...")]
+    if override.prefix == "++" or old is not None:
+        return []
+    if not override.prefix and (link := _link_above(run, key, present)):
+        message = f"{link} only refers to another key, so Hydra cannot override a key inside it"
+        hint = "set the key that it refers to, or replace the reference with ++"
+        return [OVERRIDE.at(override.span, message, hint=hint)]
+    if _inside_value(key, present):
+        return []
+    if override.prefix:
+        # A name without a dot may be that of a config group.
+        missing = run.all_keys is not None and "." in key
+        return [OVERRIDE.at(override.span, f"verl's config has no key {key} to delete")] * missing
+    parent, _, leaf = key.rpartition(".")
+    siblings = (name.rpartition(".") for name in run.all_keys or run.config.defaults)
+    leaves = [name for above, _, name in siblings if above == parent]
+    if key == ACTOR + "model_engine":
+        hint = f"select the engine with the top-level model_engine={override.value.text}"
+    elif leaf == "moe_tensor_parallel_size":
+        hint = "add it with +"
+    elif run.all_keys is not None:
+        meant = nearest(leaf, leaves, 0.8)
+        hint = f"did you mean {meant!r}?" if meant else "correct it, or add it with +"
+    elif meant := next((name for name in leaves if _misspells(leaf, name)), None):
+        hint = f"did you mean {meant!r}?"
+    else:
+        return []
+    return [OVERRIDE.at(override.span, f"verl's config has no key {key}", hint=hint)]
+
+
+def _link_above(run: Run, key: str, present: dict[str, str]) -> str | None:
+    """The key above `key` whose value in the checkout's config is still an `oc.select`.
+
+    OmegaConf puts an empty mapping in its place before it looks for the key inside.
+    """
+    names = key.split(".")
+    for parent in (".".join(names[:length]) for length in range(1, len(names))):
+        if (text := present.get(parent, "")) != "{}":
+            own = (run.all_keys or {}).get(parent)
+            stands = own and own.text == text and text.startswith("${oc.select:")
+            return parent if stands and parent == key.rpartition(".")[0] else None
+    return None
+
+
+def _inside_value(key: str, present: dict[str, str]) -> bool:
+    """Whether `key` lies inside a list, or a mapping whose keys are not listed."""
+    while key := key.rpartition(".")[0]:
+        if present.get(key, "{}") != "{}":
+            return True
+    return False
+
+
+def _misspells(written: str, name: str) -> bool:
+    """Whether the two are too close to be different keys of any verl release."""
+    if written.replace("_model_", "_") == name.replace("_model_", "_"):
+        return True
+    return abs(len(written) - len(name)) <= 1 and bool(nearest(written, [name], 0.92))

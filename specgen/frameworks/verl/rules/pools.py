@@ -1,0 +1,144 @@
+"""Separate pools of GPUs, and the asynchronous trainers that use them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from specgen.core.diagnostics import Finding
+from specgen.frameworks.hydra.config import product
+from specgen.frameworks.verl.defaults import ACTOR, REWARD, ROLLOUT
+from specgen.frameworks.verl.launch import Run
+from specgen.frameworks.verl.rule_dsl import Found, attempt, report, verl_rule
+
+POOL = verl_rule(
+    "verl-resource-pool",
+    "error",
+    """The pool of a reward model or of the teachers does not fit their replicas.
+
+These pools come on top of the training GPUs, and have 0 nodes until `nnodes` is set. A reward model
+needs room for one replica; teachers must fill their pool exactly:
+
+    reward.reward_model.enable=True reward.reward_model.enable_resource_pool=True
+
+Set the pool's `nnodes` and `n_gpus_per_node`, or change the replica's TP.""",
+)
+ASYNC = verl_rule(
+    "verl-async",
+    "error",
+    """An asynchronous trainer is started with settings that it refuses.
+
+The one-step-off and fully asynchronous trainers need `hybrid_engine` off, and the second also a
+train batch of 0 and a generation batch of 1. `separate_async` needs rollout nodes, a checkpoint
+engine, and a train batch of `parameter_sync_step` mini-batches:
+
+    python3 -m verl.experimental.one_step_off_policy.main_ppo
+
+Add what the message names, here `actor_rollout_ref.hybrid_engine=False`.""",
+)
+
+
+def check(run: Run) -> Iterator[Finding]:
+    if not run.supervised:
+        for rule, found in (
+            (POOL, _reward),
+            (POOL, _teachers),
+            (ASYNC, _separate),
+            (ASYNC, _detached),
+        ):
+            yield from attempt(rule, run, found(run))
+
+
+def _reward(run: Run) -> Found:
+    for role in run.reward_model():
+        own = run.own_pool(role)
+        pool, replica = run.gpus(own, least=0) if own else run.world_size(), run.replica(role)
+        if pool.value < replica.value:
+            message = f"a reward model replica takes {replica} GPUs, but its pool has {pool}"
+            facts = (
+                (replica, pool)
+                if pool.value
+                else (pool, run.config.note(REWARD + "enable_resource_pool"))
+            )
+            yield report(POOL, run, message, *facts)
+
+
+def _teachers(run: Run) -> Found:
+    if not (teachers := run.teachers()):
+        return
+    pool = run.gpus("distillation.", least=0)
+    if not pool.value:
+        yield report(
+            POOL,
+            run,
+            "the teachers' pool has no GPUs",
+            pool,
+            run.config.note("distillation.enabled"),
+        )
+    elif teachers[0].name == "teacher":
+        if pool.value % (replica := run.replica(teachers[0])).value:
+            message = (
+                f"a teacher replica takes {replica} GPUs, which does not divide its pool of {pool}"
+            )
+            yield report(POOL, run, message, replica, pool)
+    else:
+        counts = (
+            run.config.size(role.prefix.removesuffix("inference.") + "num_replicas", least=0)
+            for role in teachers
+        )
+        needs = [
+            product(count, run.replica(role)) for count, role in zip(counts, teachers, strict=True)
+        ]
+        if (total := sum(need.value for need in needs)) != pool.value:
+            yield report(
+                POOL,
+                run,
+                f"the teachers take {total} GPUs, but their pool has {pool}",
+                pool,
+                *needs,
+            )
+
+
+def _separate(run: Run) -> Found:
+    if not run.separate_async():
+        return
+    config, mode = run.config, run.config.note("trainer.v1.trainer_mode")
+    if not (pool := run.gpus(ROLLOUT, least=0)).value:
+        yield report(
+            ASYNC,
+            run,
+            "separate_async needs GPUs for the rollout",
+            mode,
+            pool,
+            hint=f"set {ROLLOUT}nnodes",
+        )
+    if config.text(key := ROLLOUT + "checkpoint_engine.backend") == "naive":
+        message = "separate_async cannot send weights with the naive checkpoint engine"
+        yield report(ASYNC, run, message, config.note(key), mode, hint=f"set {key}=nccl")
+    if run.reward_model() and not config.on(key := REWARD + "enable_resource_pool"):
+        message = "separate_async needs a pool of its own for the reward model"
+        yield report(
+            ASYNC, run, message, config.note(REWARD + "enable"), mode, hint=f"set {key}=True"
+        )
+    batch, mini = config.size("data.train_batch_size"), config.size(ACTOR + "ppo_mini_batch_size")
+    steps = config.size("trainer.v1.separate_async.parameter_sync_step")
+    if batch.value != steps.value * mini.value:
+        message = (
+            f"separate_async needs a train batch of {steps} sync steps x mini-batch "
+            f"{mini} = {steps.value * mini.value}, not {batch}"
+        )
+        yield report(ASYNC, run, message, batch, steps, mini, mode)
+
+
+def _detached(run: Run) -> Found:
+    if run.kind not in ("one-step-off", "fully-async"):
+        return
+    config = run.config
+    if config.on(key := "actor_rollout_ref.hybrid_engine"):
+        message = f"the {run.kind} trainer needs hybrid_engine off"
+        yield report(ASYNC, run, message, config.note(key), hint=f"set {key}=False")
+    if run.kind == "fully-async":
+        for key, wanted in ("data.train_batch_size", 0), ("data.gen_batch_size", 1):
+            if (size := config.size(key, least=0)).value != wanted:
+                yield report(
+                    ASYNC, run, f"the fully-async trainer needs {key}={wanted}, not {size}", size
+                )

@@ -1,0 +1,278 @@
+"""The inference roles: rollout, reward model and teachers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from specgen.core.diagnostics import Finding
+from specgen.core.wording import listing, plural
+from specgen.frameworks.hydra.config import Size, product
+from specgen.frameworks.model_shape import EXPERTS
+from specgen.frameworks.verl.defaults import ROLLOUT
+from specgen.frameworks.verl.launch import Run, Server
+from specgen.frameworks.verl.rule_dsl import Found, divisors, each_role, report, verl_rule
+from specgen.frameworks.verl.rules.batch import longest_sequence
+
+WORLD = verl_rule(
+    "rollout-world-size",
+    "error",
+    """Inference replicas do not fit the GPUs that they run on.
+
+A replica takes TP x DP x PP GPUs, and its TP defaults to 2 whatever the actor's is. It must divide
+the training GPUs that it shares, fit a pool of its own, and fill whole nodes if it spans several:
+
+    trainer.n_gpus_per_node=1
+
+Set `actor_rollout_ref.rollout.tensor_model_parallel_size` to a size that fits. GPUs left idle in a
+separate pool are a warning.""",
+)
+EXPERT = verl_rule(
+    "rollout-expert-parallel",
+    "error",
+    """The expert-parallel size of an inference role is not one that its engine takes.
+
+With vLLM and SGLang it is 1, or exactly TP x DP. Only TensorRT-LLM has `moe_tensor_parallel_size`,
+and there that times EP must equal TP. With TP 8 and DP 8:
+
+    actor_rollout_ref.rollout.expert_parallel_size=8
+
+Set it to TP x DP, here 64.""",
+)
+ENGINE = verl_rule(
+    "rollout-engine",
+    "error",
+    """The rollout names no engine, or asks for something that its engine lacks.
+
+No engine has pipeline parallelism or the removed `sync` mode. A prefill/decode split needs vLLM or
+SGLang, DP 1 and a replica that fits one node:
+
+    actor_rollout_ref.rollout.name=vllm actor_rollout_ref.rollout.pipeline_model_parallel_size=2
+
+Remove the setting, or use tensor parallelism instead.""",
+)
+SHAPE = verl_rule(
+    "rollout-model-shape",
+    "error",
+    """The model cannot be split over the ranks of an inference replica.
+
+The engine's TP must divide the attention heads and the feed-forward width, and divide the
+key-value heads or be a multiple of them. Expert parallelism needs experts. With 52 heads:
+
+    actor_rollout_ref.rollout.tensor_model_parallel_size=8
+
+Choose a TP that divides them. The rule needs the model's config.json.""",
+)
+CONTEXT = verl_rule(
+    "rollout-context-length",
+    "error",
+    """Sequences may be longer than the model's context window.
+
+verl refuses a `max_model_len` above `max_position_embeddings`. Prompt and response limits that add
+up to more are a warning, as responses are then cut short. With a window of 4096:
+
+    data.max_prompt_length=1024 data.max_response_length=4000
+
+Shorten them, or extend the window under `model.override_config`. The rule needs the model's
+config.json.""",
+)
+
+_ENGINES = ("vllm", "sglang", "trtllm")
+
+
+def check(run: Run, roles: list[Server]) -> Iterator[Finding]:
+    yield from each_role(run, roles[:1], (WORLD, _colocated), (WORLD, _own_pool), (ENGINE, _named))
+    yield from each_role(run, roles, (WORLD, _nodes), (EXPERT, _experts), (ENGINE, _supported))
+    yield from each_role(run, roles, (SHAPE, _heads), (SHAPE, _widths), (CONTEXT, _window))
+
+
+def _size(run: Run, role: Server, axis: str) -> Size:
+    return run.config.size(f"{role.prefix}{axis}_parallel_size")
+
+
+def _per_node(run: Run, role: Server) -> Size | None:
+    if pool := run.own_pool(role):
+        return run.config.optional_size(pool + "n_gpus_per_node", least=0)
+    world = run.world()
+    if role.prefix != ROLLOUT:
+        return None
+    return run.world_size()._replace(value=world.per_node or 0)
+
+
+def _colocated(run: Run, role: Server) -> Found:
+    if run.own_pool(role) not in (None, ROLLOUT) or (replica := run.replica(role)).value == 1:
+        return
+    if (world := run.world_size()).value % replica.value:
+        message = (
+            f"a rollout replica takes {replica} GPUs, which does not divide "
+            f"the {plural(world.value, 'training GPU')}"
+        )
+        hint = f"TP x DP of the rollout can be {divisors(world.value)}"
+        if not run.config.is_set(key := ROLLOUT + "tensor_model_parallel_size"):
+            message, hint = f"{message}: rollout TP defaults to 2", f"set {key}=1"
+        yield report(WORLD, run, message, replica, world, hint=hint)
+
+
+def _own_pool(run: Run, role: Server) -> Found:
+    if (prefix := run.own_pool(role)) is None or (pool := run.gpus(prefix, least=0)).value == 0:
+        return
+    replica = run.replica(role)
+    if pool.value < replica.value:
+        message = f"a rollout replica takes {replica} GPUs, but its pool has {pool}"
+        yield report(WORLD, run, message, replica, pool)
+    elif idle := pool.value % replica.value:
+        message = f"replicas of {replica} GPUs leave {idle} of the rollout's {pool} idle"
+        yield report(WORLD, run, message, replica, pool, severity="warning")
+
+
+def _nodes(run: Run, role: Server) -> Found:
+    replica = run.replica(role)
+    if replica.value == 1 or not (node := _per_node(run, role)) or not node.value:
+        return
+    tp = _size(run, role, "tensor_model")
+    if replica.value <= node.value:
+        return
+    if not run.own_pool(role) and run.world_size().value % replica.value:
+        return
+    if run.config.on(role.prefix + "disaggregation.enabled"):
+        message = f"a prefill/decode replica takes {replica} GPUs, and must fit one node of {node}"
+        yield report(ENGINE, run, message, replica, node)
+    elif replica.value % node.value:
+        message = f"a {role.name} replica of {replica} GPUs does not fill whole nodes of {node}"
+        yield report(WORLD, run, message, replica, node)
+    elif (
+        _size(run, role, "data").value > 1
+        and node.value % tp.value
+        and _engine(run, role) == "vllm"
+    ):
+        message = f"with DP above 1, vLLM needs TP {tp} to divide the {node} GPUs of a node"
+        yield report(WORLD, run, message, replica, node)
+
+
+def _engine(run: Run, role: Server) -> str | None:
+    return run.config.text(role.prefix + "name")
+
+
+def _named(run: Run, role: Server) -> Found:
+    if not _engine(run, role):
+        message = f"{role.prefix}name is not set, and has no default"
+        yield ENGINE.at(run.span, message, hint=f"choose from {', '.join(_ENGINES)}")
+    if run.config.text(key := role.prefix + "mode") == "sync":
+        yield report(
+            ENGINE,
+            run,
+            "the rollout mode sync has been removed",
+            run.config.note(key),
+            hint="remove the setting",
+        )
+
+
+def _experts(run: Run, role: Server) -> Found:
+    ep, moe = (
+        run.config.optional_size(f"{role.prefix}{axis}_parallel_size") or Size(1)
+        for axis in ("expert", "moe_tensor")
+    )
+    if ep.value == moe.value == 1:
+        return
+    tp = _size(run, role, "tensor_model")
+    if (engine := _engine(run, role)) == "trtllm":
+        if min(ep.value, moe.value) > 1 and ep.value * moe.value != tp.value:
+            message = f"MoE TP {moe} x EP {ep} = {ep.value * moe.value} must equal TP {tp}"
+            yield report(EXPERT, run, message, ep, moe, tp)
+        return
+    if moe.value > 1:
+        yield report(EXPERT, run, f"moe_tensor_parallel_size needs trtllm, not {engine}", moe)
+    dp = _size(run, role, "data")
+    if ep.value not in (1, width := tp.value * dp.value):
+        message = f"{role.name} EP {ep} must equal its TP {tp} x DP {dp} = {width}"
+        yield report(EXPERT, run, message, ep, tp, dp, hint=f"set it to {width}, or to 1")
+
+
+def _supported(run: Run, role: Server) -> Found:
+    pp = _size(run, role, "pipeline_model")
+    if pp.value > 1 and (engine := _engine(run, role)) in _ENGINES:
+        yield report(
+            ENGINE, run, f"verl runs {engine} without pipeline parallelism, but PP is {pp}", pp
+        )
+    if run.config.on(key := role.prefix + "disaggregation.enabled"):
+        if (engine := _engine(run, role)) not in ("vllm", "sglang"):
+            message = f"a prefill/decode split needs vllm or sglang, not {engine}"
+            yield report(ENGINE, run, message, run.config.note(key))
+        if (dp := _size(run, role, "data")).value > 1:
+            yield report(
+                ENGINE,
+                run,
+                f"a prefill/decode split needs DP 1, not {dp}",
+                dp,
+                run.config.note(key),
+            )
+
+
+def _engine_tp(run: Run, role: Server, attention: bool) -> Size:
+    """SGLang is given TP x DP as its TP, and divides it again only under DP attention."""
+    tp, dp = _size(run, role, "tensor_model"), _size(run, role, "data")
+    if dp.value == 1 or _engine(run, role) != "sglang":
+        return tp
+    if attention and run.config.on(role.prefix + "engine_kwargs.sglang.enable_dp_attention"):
+        return tp
+    return product(tp, dp)
+
+
+def _heads(run: Run, role: Server) -> Found:
+    if (tp := _engine_tp(run, role, attention=True)).value == 1:
+        return
+    shape = run.shape(role.model_path)
+    heads = shape.size("num_attention_heads")
+    groups = shape.optional("num_key_value_heads") or heads
+    if heads.value % tp.value:
+        message = f"{heads} attention heads cannot be split over {role.name} TP {tp}"
+        fitting = [
+            n
+            for n in (1, 2, 4, 8, 16)
+            if not heads.value % n and not (groups.value % n and n % groups.value)
+        ]
+        yield report(SHAPE, run, message, tp, heads, hint=f"TP can be {listing(fitting)}")
+    elif groups.value % tp.value and tp.value % groups.value:
+        message = f"neither of {groups} key-value heads and {role.name} TP {tp} divides the other"
+        yield report(SHAPE, run, message, tp, groups)
+
+
+def _widths(run: Run, role: Server) -> Found:
+    tp = _engine_tp(run, role, attention=False)
+    ep = run.config.optional_size(role.prefix + "expert_parallel_size") or Size(1)
+    if tp.value == ep.value == 1:
+        return
+    shape = run.shape(role.model_path)
+    experts = shape.optional(*EXPERTS)
+    if ep.value == 1:
+        width = shape.optional(*["moe_intermediate_size"] * bool(experts), "intermediate_size")
+        if width and width.value % tp.value:
+            message = f"the feed-forward width {width} cannot be split over {role.name} TP {tp}"
+            yield report(SHAPE, run, message, tp, width)
+    elif not experts:
+        message = f"{role.name} EP is {ep}, but the model has no experts"
+        yield report(
+            SHAPE, run, message, ep, severity="error" if _engine(run, role) == "vllm" else "warning"
+        )
+    elif experts.value % ep.value:
+        message = f"{experts} experts cannot be split evenly over {role.name} EP {ep}"
+        yield report(
+            SHAPE,
+            run,
+            message,
+            ep,
+            experts,
+            severity="error" if _engine(run, role) == "sglang" else "warning",
+        )
+
+
+def _window(run: Run, role: Server) -> Found:
+    stated = run.config.optional_size(role.prefix + "max_model_len")
+    if not stated and role.prefix != ROLLOUT:
+        return
+    window = run.shape(role.model_path).size("max_position_embeddings")
+    if stated and stated.value > window.value:
+        message = f"max_model_len {stated} exceeds the model's context window of {window}"
+        yield report(CONTEXT, run, message, stated, window)
+    elif role.prefix == ROLLOUT and (longest := longest_sequence(run)).value > window.value:
+        message = f"prompt + response = {longest} exceeds the model's context window of {window}"
+        yield report(CONTEXT, run, message, longest, window, severity="warning")

@@ -1,0 +1,87 @@
+"""Decides what is to be checked, and hands a golden and a run to the comparer of their mode."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from specgen.golden.compare.curves import compare_curves, compare_resumed, retrained
+from specgen.golden.compare.inference import compare_inference
+from specgen.golden.compare.perf import compare_perf
+from specgen.golden.compare.tolerance import PERF_METRICS, RL, project_entries, tolerance_for
+from specgen.golden.compare.verdict import Checks, Comparison, conclude
+from specgen.project.settings import Settings
+from specgen.recipes.model_config import DEFAULT_METRICS, ModelConfig
+from specgen.results.values import REQUEST_FIELDS, Kind, Values
+
+DESCRIPTIONS = {"curves": "curves", "inference": "inference results", "perf": "perf results"}
+_COMPARERS = {"curves": compare_curves, "inference": compare_inference, "perf": compare_perf}
+
+
+def kind_of(mode: str) -> Kind:
+    return "inference" if mode == "inference" else "perf" if mode == "perf" else "curves"
+
+
+def checks_for(
+    settings: Settings,
+    config: ModelConfig | None,
+    golden: Values | None = None,
+    *,
+    metrics: Sequence[str] = (),
+    approximate: bool = False,
+    policy: str = "strict",
+) -> Checks:
+    """Options come first, then the config, then what the golden holds."""
+    kind = golden.kind if golden else "curves"
+    mode = config.mode if config else "pretraining" if kind == "curves" else kind
+    names = metrics or (config.metrics if config else _usual_metrics(settings, golden))
+    if mode == "perf" and not names:
+        held = [name for name in PERF_METRICS if golden and f'"{name}"' in golden.text]
+        names = held or PERF_METRICS
+    tolerances = {name: tolerance_for(settings, mode, name, config) for name in names}
+    if (approximate or (config and config.approximate)) and kind_of(mode) == "curves":
+        tolerances = {n: each and each._replace(exact=False) for n, each in tolerances.items()}
+    ignored = [
+        n for n in names if mode == "rl" and n not in RL and not project_entries(settings, n)
+    ]
+    return Checks(mode, tolerances, policy == "strict", ignored=frozenset(ignored))
+
+
+def file_checks(
+    settings: Settings, config: ModelConfig | None, golden: Values, **options: Any
+) -> Checks:
+    """For files that belong to no job, so that the config alone gives the length of the run."""
+    last_step = config.last_step(config.arguments(), driver=settings.driver) if config else None
+    return checks_for(settings, config, golden, **options)._replace(last_step=last_step)
+
+
+def _usual_metrics(settings: Settings, golden: Values | None) -> Sequence[str]:
+    if golden is None or golden.kind == "perf":
+        return ()
+    if golden.kind == "inference":
+        requests = golden.requests.values()
+        return [name for name in REQUEST_FIELDS if any(name in each for each in requests)]
+    usual = [n for n in golden.metrics if n in DEFAULT_METRICS or project_entries(settings, n)]
+    return usual or golden.metrics
+
+
+def compare(
+    golden: Values, run: Values, checks: Checks, resumed: Values | None = None
+) -> Comparison:
+    """`resumed` is the second run of a resume test, which is compared with `run`."""
+    notes = (*run.notes, *(resumed.notes if resumed else ()))
+    if not checks.tolerances:
+        return Comparison("fail" if checks.strict else "pass", "no metric is compared", (), notes)
+    kind = kind_of(checks.mode)
+    for values in (golden, run, resumed):
+        if values and values.kind != kind:
+            holds = f"{values.path} holds {DESCRIPTIONS[values.kind]}"
+            return Comparison("fail", f"cannot compare: {holds}, not {DESCRIPTIONS[kind]}")
+    results = _COMPARERS[kind](golden, run, checks)
+    if resumed:
+        if retrained(run, resumed, checks):
+            notes += ("the resumed run starts at the first step, so it may have loaded nothing",)
+        # Where the first run died, comparing the second with it would only say so again.
+        dead = {result.name for result in results if result.kind in ("incomplete", "nan")}
+        results += [r for r in compare_resumed(run, resumed, checks) if r.name not in dead]
+    return conclude(results, notes)

@@ -1,0 +1,245 @@
+"""Compares training and RL curves, and a resumed run with the first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from specgen.core.wording import listing, suggestion
+from specgen.golden.compare.soundness import golden_fault, run_fault
+from specgen.golden.compare.tolerance import MEMORY, RECORDED, Tolerance
+from specgen.golden.compare.verdict import Checks, Curve, MetricResult, Point, failure, judge
+from specgen.results.readers.megatron_log import prints_as
+from specgen.results.values import Series, Values, Word, finite
+
+DECIMALS = 5
+CHART_POINTS = 400
+_RL_LOSS = ("lm-loss", "lm loss")
+
+
+def compare_curves(golden: Values, run: Values, checks: Checks) -> list[MetricResult]:
+    results = [_metric(name, golden, run, checks) for name in checks.tolerances]
+    if checks.mode == "rl":
+        lacking = [name for name in golden.metrics if name not in run.metrics]
+        reason = "the golden has it, and the run did not log it"
+        results += [
+            failure(n, "uncomparable", reason) for n in lacking if n not in checks.tolerances
+        ]
+    return results
+
+
+def compare_resumed(first: Values, second: Values, checks: Checks) -> list[MetricResult]:
+    """The second half of the first run takes the place of the golden."""
+    reached = max((max(first.series(name), default=0) for name in first.metrics), default=0)
+    half = (checks.last_step or reached) // 2
+
+    def second_half(run: Values) -> Values:
+        curves = {
+            name: {step: value for step, value in recorded(run, name).items() if step > half}
+            for name in run.metrics
+            if name in checks.tolerances
+        }
+        return Values(run.path, curves=curves)
+
+    if any(map(first.positional, first.metrics)):
+        checks = checks._replace(last_step=None)
+    results = []
+    for result in compare_curves(second_half(first), second_half(second), checks):
+        reason = result.reason.replace("; refresh the golden", "")
+        reason = reason.replace("the golden", "the first run").replace("the run", "the resumed run")
+        if "has no values" in reason:
+            reason += f" after step {half:,}"
+        results.append(result._replace(reason=reason, resumed=True))
+    return results
+
+
+def retrained(first: Values, second: Values, checks: Checks) -> bool:
+    """A trainer that finds no checkpoint starts anew, and then matches the first run."""
+    starts = [
+        [min(finite(run.series(name)), default=None) for run in (first, second)]
+        for name in checks.tolerances
+        if name in first.metrics and name in second.metrics and not second.positional(name)
+    ]
+    return bool(starts) and all(one is not None and one == other for one, other in starts)
+
+
+def recorded(run: Values, metric: str) -> Series:
+    """A run's curve as a golden would store it."""
+    series = run.series(metric)
+    if run.data or metric not in RECORDED:
+        return series
+    return {s: v if isinstance(v, Word) else round(v, DECIMALS) for s, v in series.items()}
+
+
+def aligned(golden: Values, run: Values, metric: str) -> tuple[Series, Series]:
+    """Both curves by step, the run's rounded if the golden's is."""
+    expected, actual = golden.series(metric), run.series(metric)
+    if not run.data and all(round(v, DECIMALS) == v for v in finite(expected).values()):
+        unrounded, actual = actual, recorded(run, metric)
+        if run.printed and metric.endswith("loss"):
+            # Rounding twice can end one digit away from rounding once.
+            shared = unrounded.keys() & expected.keys()
+            same = (s for s in shared if prints_as(unrounded[s], expected[s], DECIMALS))
+            actual = actual | {step: expected[step] for step in same}
+    if (
+        golden.positional(metric)
+        and not run.positional(metric)
+        and actual.keys() != expected.keys()
+    ):
+        # The list form counts logged values, and an fp16 run logs no num-zeros at first.
+        logged = sorted(step for step, value in actual.items() if not isinstance(value, Word))
+        offset = logged[-1] - len(logged) if logged else 0
+        expected = {
+            logged[position - 1] if position <= len(logged) else position + offset: value
+            for position, value in expected.items()
+        }
+    return expected, actual
+
+
+def stored_name(name: str, golden: Values, checks: Checks) -> str:
+    """Megatron-LM's RL comparer spells the loss one way, and its runs another."""
+    if checks.mode == "rl" and checks.strict and name in _RL_LOSS:
+        return next((each for each in (name, *_RL_LOSS) if each in golden.metrics), name)
+    return name
+
+
+def _metric(name: str, golden: Values, run: Values, checks: Checks) -> MetricResult:
+    tolerance, stored = checks.tolerances[name], stored_name(name, golden, checks)
+    passed_over = name not in run.metrics or name in checks.ignored
+    lacking = name in golden.metrics and name not in run.metrics
+    if checks.mode == "rl" and not checks.strict and passed_over and not lacking:
+        return MetricResult(name, "skipped", "Megatron-LM does not compare it in RL mode")
+    if stored not in golden.metrics:
+        hint = suggestion(name, golden.metrics)
+        return failure(name, "uncomparable", "the golden lacks it" + f"; {hint}" * bool(hint))
+    if stored not in run.metrics:
+        only = f", only {listing(run.metrics, 6)}" * bool(run.metrics)
+        return failure(name, "uncomparable", f"the run did not log it{only}")
+    if tolerance is None:
+        reason = "no tolerance is known for it; set one under `metrics` in specgen.yaml"
+        return failure(name, "uncomparable", reason)
+    expected, actual = aligned(golden, run, stored)
+    if name == "lm-loss" and not checks.strict and len(finite(expected)) < len(expected):
+        return failure(name, "uncomparable", "Megatron-LM's RL comparer crashes on a nan golden")
+    last_step = None if run.positional(stored) else checks.last_step
+    return _curve(name, expected, actual, tolerance, checks.strict, last_step)
+
+
+def _curve(
+    name: str,
+    golden: Series,
+    run: Series,
+    tolerance: Tolerance,
+    strict: bool,
+    last_step: int | None,
+) -> MetricResult:
+    expected, actual = after_warmup(golden, tolerance), after_warmup(run, tolerance)
+    if not expected:
+        after = f" after step {tolerance.warmup:,}" if golden else ""
+        return failure(name, "uncomparable", f"the golden has no values{after}")
+    reduced, bad = None, []
+    if tolerance.reduce:
+        result, reduced = _reduced(name, expected, actual, tolerance)
+    else:
+        result, at_fault = _stepwise(name, expected, actual, tolerance)
+        bad = [point.step for point in at_fault if point.step is not None]
+    # Megatron-LM's verdict stands under its policy, but a failure still gets its true cause.
+    if strict or result.blocks:
+        fault = golden_fault(expected, tolerance)
+        unsound = failure(name, "uncomparable", f"the golden {fault}") if fault else None
+        stopped = run_fault(name, expected, actual, tolerance, last_step if strict else None)
+        if unsound := unsound or stopped:
+            result = unsound._replace(tolerance=result.tolerance)
+            bad = sorted({*bad, *(step for step in finite(expected) if step not in actual)})
+            bad += [step for step in [result.first and result.first.step] if step is not None]
+        elif strict and name in MEMORY and reduced and reduced[3] <= 0 < reduced[2]:
+            result = failure(name, "incomplete", "it reports no memory in use")
+    marks = _thin_marks(bad, result)
+    curve = Curve(
+        thin(golden), thin(run), [(s, run.get(s, math.nan)) for s in marks], tolerance, reduced
+    )
+    return result._replace(curve=curve)
+
+
+def after_warmup(series: Series, tolerance: Tolerance) -> Series:
+    if not tolerance.warmup:
+        return series
+    return {step: value for step, value in series.items() if step > tolerance.warmup}
+
+
+def _ranked(value: float | None) -> float:
+    """Megatron-LM takes text and missing steps for infinity, so they match each other."""
+    return math.inf if value is None or isinstance(value, Word) else value
+
+
+def _stepwise(
+    name: str, golden: Series, run: Series, tolerance: Tolerance
+) -> tuple[MetricResult, list[Point]]:
+    differing = [
+        Point(f"step {step:,}", step, golden[step], run.get(step))
+        for step in sorted(golden)
+        if golden[step] != run.get(step) and _ranked(golden[step]) != _ranked(run.get(step))
+    ]
+    return judge(name, tolerance, len(golden), differing)
+
+
+def window_steps(golden: Series, tolerance: Tolerance) -> list[int]:
+    """The golden's steps that a median or maximum is taken over."""
+    if tolerance.skip:
+        return list(golden)[tolerance.skip :]
+    steps = sorted(finite(golden))
+    if tolerance.window is None or not steps:
+        return steps
+    if tolerance.window != "steady":
+        return [step for step in steps if tolerance.window[0] <= step <= tolerance.window[1]]
+    first, last = (5, 20) if steps[-1] <= 25 else (30, 45)
+    later = [step for step in steps if step >= first]
+    return [step for step in later if step <= last] or later[:4]
+
+
+def reduce_values(values: Iterable[float], tolerance: Tolerance) -> float:
+    ordered = sorted(values)
+    if not ordered or any(map(math.isnan, ordered)):
+        return math.nan
+    if tolerance.reduce == "max":
+        return ordered[-1]
+    middle = len(ordered) // 2
+    return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
+
+
+def _reduced(
+    name: str, golden: Series, run: Series, tolerance: Tolerance
+) -> tuple[MetricResult, tuple[int, int, float, float] | None]:
+    steps = window_steps(golden, tolerance)
+    noun = "maximum" if tolerance.reduce == "max" else "median"
+    if not steps:
+        reason = f"the golden has no step in the window of its {noun}"
+        return failure(name, "uncomparable", reason), None
+    expected = reduce_values((golden[step] for step in steps), tolerance)
+    if tolerance.scaled and not tolerance.window:
+        actual = reduce_values(list(run.values())[tolerance.skip :], tolerance)
+    else:
+        actual = reduce_values((_ranked(run.get(step)) for step in steps), tolerance)
+    where = f"the {noun} of steps {min(steps):,} to {max(steps):,}"
+    differing = [Point(where, None, expected, actual)] * (expected != actual)
+    result = judge(name, tolerance, 1, differing, noun)[0]
+    return result, (min(steps), max(steps), expected, actual)
+
+
+def thin(series: Series) -> list[tuple[int, float]]:
+    """The lowest and highest value of each stretch, so that no spike disappears."""
+    points = sorted(finite(series).items())
+    if len(points) <= CHART_POINTS:
+        return points
+    width = math.ceil(len(points) * 2 / CHART_POINTS)
+    kept = {points[0], points[-1]}
+    for start in range(0, len(points), width):
+        stretch = sorted(points[start : start + width], key=lambda point: point[1])
+        kept |= {stretch[0], stretch[-1]}
+    return sorted(kept)
+
+
+def _thin_marks(steps: Sequence[int], result: MetricResult) -> list[int]:
+    named = (point.step for point in (result.first, result.worst) if point and point.step in steps)
+    spread = steps[:: max(1, len(steps) * 4 // CHART_POINTS)]
+    return sorted({*spread, *(step for step in named if step is not None)})

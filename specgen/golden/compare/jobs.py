@@ -1,0 +1,164 @@
+"""Compares jobs with their goldens."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.golden.compare.checks import checks_for, compare
+from specgen.golden.compare.needs import not_compared, reads_golden
+from specgen.golden.compare.verdict import Checks, Comparison, conclude, failure
+from specgen.golden.locate.outputs import Output, ResultsFolder
+from specgen.recipes.job import Job
+from specgen.results.folder import JobStatus
+from specgen.results.values import NoResults, Values, read_golden
+from specgen.suite.suite import Suite
+
+
+class JobReport(NamedTuple):
+    """One job, as every report shows it."""
+
+    id: str
+    name: str
+    status: str
+    """passed, failed, timeout, skipped or cancelled."""
+    reason: str = ""
+    comparison: Comparison | None = None
+    seconds: float | None = None
+    log: str | None = None
+    """Relative to the report."""
+    allow_failure: bool = False
+    golden: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("passed", "skipped")
+
+
+def golden_read(suite: Suite, job: Job) -> str | None:
+    """The path that a report names."""
+    try:
+        return suite.wiring(job).golden if reads_golden(suite, job) else None
+    except SpecgenError:
+        return None
+
+
+def job_checks(
+    suite: Suite,
+    job: Job,
+    golden: Values | None,
+    policy: str = "strict",
+    metrics: Sequence[str] = (),
+) -> Checks:
+    settings, config = suite.project.settings, suite.config(job)
+    checks = checks_for(settings, config, golden, metrics=metrics, policy=policy)
+    return checks._replace(last_step=suite.last_step(job), platform=job.platform)
+
+
+def job_output(suite: Suite, job: Job, folder: Path) -> Output:
+    config = suite.config(job)
+    golden_name = os.path.basename(suite.wiring(job).golden or "")
+    resumes = bool(config and config.resumes)
+    return Output(folder, suite.project.relative(folder), golden_name, job.text("results"), resumes)
+
+
+def explain(error: SpecgenError) -> str:
+    """An error as the reason for a verdict."""
+    span = error.span
+    place = f"{span.path}{f':{span.line}' * (span.line > 1)}: " if span else ""
+    return place + error.message + f"; {error.hint}" * bool(error.hint)
+
+
+def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") -> Comparison:
+    """Never raises over a file: whatever cannot be read is a failure that says so.
+
+    The verdict is "skipped" for a job that is not meant to compare anything.
+    """
+    try:
+        if why := not_compared(suite, job):
+            return Comparison("skipped", f"compares nothing, because {why}")
+        path = suite.wiring(job).golden or ""
+        results = job_output(suite, job, output)
+        try:
+            run = results.read()
+        except NoResults as error:
+            return Comparison("fail", f"no results: {explain(error)}")
+        if not reads_golden(suite, job):
+            return _compare_runs(run, results, job_checks(suite, job, None, policy))
+        if not suite.project.exists(path):
+            reason = f"the golden {path} does not exist; `specgen golden update` records it"
+            return Comparison("fail", f"cannot compare: {reason}")
+        golden = read_golden(suite.project.root / path, path)
+        return compare_output(golden, run, results, job_checks(suite, job, golden, policy))
+    except SpecgenError as error:
+        return Comparison("fail", f"cannot compare: {explain(error)}")
+
+
+def _compare_runs(first: Values, output: Output, checks: Checks) -> Comparison:
+    """The resume tests that have no golden check only the loss."""
+    loss = {name: each for name, each in checks.tolerances.items() if name == "lm loss"}
+    checks = checks._replace(tolerances=loss or checks.tolerances)
+    both = compare_output(first, first, output, checks)
+    told = [
+        each._replace(reason=each.reason.replace("the golden", "the first run"))
+        for each in both.metrics
+        if each.resumed or each.blocks
+    ]
+    return conclude(told, both.notes) if told else both
+
+
+def compare_output(golden: Values, run: Values, output: Output, checks: Checks) -> Comparison:
+    """The run against its golden and, in a resume test, the second run against the first."""
+    try:
+        second = output.read(2) if output.resumes else None
+    except SpecgenError as error:
+        first = compare(golden, run, checks)
+        lacking = failure("resume", "incomplete", explain(error))
+        return conclude([*first.metrics, lacking], first.notes) if first.metrics else first
+    return compare(golden, run, checks, second)
+
+
+def compare_selection(
+    suite: Suite, jobs: Sequence[Job], folder: Path, policy: str = "strict"
+) -> list[JobReport]:
+    results = ResultsFolder(folder, suite, jobs)
+    reports = []
+    for job in jobs:
+        try:
+            comparison, status = _compare_found(suite, job, results, policy)
+        except SpecgenError as error:
+            comparison, status = Comparison("fail", f"cannot compare: {explain(error)}"), None
+        outcome = {"pass": "passed", "fail": "failed", "skipped": "skipped"}[comparison.verdict]
+        report = JobReport(job.id, job.name, outcome, comparison.reason, comparison)
+        reports.append(
+            report._replace(
+                seconds=status.seconds if status else None,
+                allow_failure=job.allow_failure,
+                golden=golden_read(suite, job),
+            )
+        )
+    return reports
+
+
+def _compare_found(
+    suite: Suite, job: Job, results: ResultsFolder, policy: str
+) -> tuple[Comparison, JobStatus | None]:
+    if not_compared(suite, job):
+        own = results.own(job)
+        if own and not own.absent and not (own.status and own.status.completed) and own.fault:
+            return Comparison("fail", own.fault), own.status
+        return compare_job(suite, job, results.path, policy), None
+    if (found := results.find(job)) is None:
+        return Comparison("fail", f"no results: {results.path} has none for this job"), None
+    if found.void:
+        return Comparison("fail", found.void), None
+    comparison = compare_job(suite, job, found.output, policy)
+    if reason := found.fault:
+        if comparison.verdict == "fail" and comparison.metrics:
+            reason += f"; {comparison.reason}"
+        comparison = comparison._replace(verdict="fail", reason=reason)
+    notes = (*comparison.notes, *filter(None, [found.note]))
+    return comparison._replace(notes=notes), found.status

@@ -1,0 +1,1 @@
+"""Finds a job's results, and tells whether they are current."""

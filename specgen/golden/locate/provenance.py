@@ -1,0 +1,81 @@
+"""Whether what a results folder holds of a job comes from a whole run of that job as it is now."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from specgen.recipes.job import Job
+from specgen.results.folder import (
+    OUTPUT_FOLDER,
+    RUNNING_FILE,
+    JobStatus,
+    read_status,
+    selected_ids,
+)
+from specgen.suite.suite import Suite
+
+REWRITTEN = "--exit-interval"
+"""Megatron-LM's driver rewrites this argument in the config's file as it starts."""
+_ONLY_FOR_COMPARING = ("SKIP_PYTEST", "NON_DETERMINSTIC_RESULTS")
+
+
+class Found(NamedTuple):
+    """A job's results. Only those that `specgen run` wrote have more than `output`."""
+
+    output: Path
+    status: JobStatus | None = None
+    void: str = ""
+    """Why they say nothing about the job, whatever they hold."""
+    absent: bool = False
+    """The job was not part of the run, or was skipped: nothing is wrong with it."""
+    note: str = ""
+
+    @property
+    def fault(self) -> str:
+        """Why they cannot pass. Empty if the job ran to its end, for all that is known."""
+        if self.void or self.status is None or self.status.completed:
+            return self.void
+        words = {"timeout": "timed out", "skipped": "was skipped", "cancelled": "was cancelled"}
+        ended, reason = words.get(self.status.status, "failed"), self.status.reason
+        return f"the job {ended}" + f" ({reason})" * bool(reason)
+
+
+def arguments_checksum(suite: Suite, job: Job) -> str:
+    """Of what decides a job's values: its arguments, its variables and its script."""
+    words = {flag: setting.words for flag, setting in suite.arguments(job).items()}
+    if suite.project.settings.driver:
+        words.pop(REWRITTEN, None)
+    config = suite.config(job)
+    env = config.env if config else {}
+    variables = {name: env[name].words for name in env if name not in _ONLY_FOR_COMPARING}
+    # `run` sets the number of repeats, and that changes no value.
+    script = suite.script(job._replace(spec={**job.spec, "n_repeat": 1}))
+    inputs = json.dumps([words, variables, script], sort_keys=True)
+    return hashlib.sha256(inputs.encode()).hexdigest()[:16]
+
+
+def examine(suite: Suite, job: Job, folder: Path, run: dict[str, Any] | None) -> Found:
+    """`folder` is the job's own, and `run` the record of the last run beside it."""
+    status = read_status(folder)
+    found = Found(folder / OUTPUT_FOLDER, status)
+    if status is None:
+        unfinished = "the job has not ended, or its run was killed; `specgen run` resumes it"
+        return found._replace(void=unfinished * (folder / RUNNING_FILE).exists())
+    if run and job.id not in selected_ids(run):
+        if status.source != run.get("source", ""):
+            void = "the job was not in the last run, and its results are of other sources"
+            return found._replace(void=void, absent=True)
+        found = found._replace(note="these results are of an earlier run in the same folder")
+    elif run and status.source != run.get("source", ""):
+        found = found._replace(note="--rerun-failed kept these results from other sources")
+    if status.status == "skipped":
+        return found._replace(absent=True)
+    if status.lightweight:
+        return found._replace(void="the job ran with --lightweight, which cuts it short")
+    if status.arguments and status.arguments != arguments_checksum(suite, job):
+        void = "the job ran with other arguments, variables or script than it has now"
+        return found._replace(void=f"{void}; run it again, or repeat the run's --set")
+    return found

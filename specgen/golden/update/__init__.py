@@ -1,0 +1,1 @@
+"""Records, updates and prunes goldens."""

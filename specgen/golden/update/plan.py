@@ -1,0 +1,307 @@
+"""Works out which goldens a results folder refreshes, and which runs are unfit to become one."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import listing, plural
+from specgen.golden.compare.checks import DESCRIPTIONS, compare, kind_of
+from specgen.golden.compare.curves import aligned, stored_name
+from specgen.golden.compare.jobs import compare_output, explain, job_checks, job_output
+from specgen.golden.compare.needs import not_compared, reads_golden
+from specgen.golden.compare.perf import platform_key
+from specgen.golden.compare.tolerance import RECORDED
+from specgen.golden.compare.verdict import Checks
+from specgen.golden.locate.outputs import Output, ResultsFolder, stored_names
+from specgen.golden.locate.provenance import Found
+from specgen.golden.update import recording
+from specgen.golden.update.shift import Shift, readings, shifts
+from specgen.recipes.job import Job
+from specgen.results.values import (
+    NoResults,
+    Values,
+    Word,
+    dump_golden,
+    finite,
+    from_json,
+    read_golden,
+)
+from specgen.suite.suite import Suite
+from specgen.validate.rules.goldens import reads_list_form
+
+Action = Literal["create", "update", "unchanged", "passing", "refused"]
+_LENGTH_UNKNOWN = "the config has no --train-iters, so check that the run reached its last step"
+
+
+class Refusal(SpecgenError):
+    """A run that must not become a golden."""
+
+
+class Proposal(NamedTuple):
+    path: str
+    job: Job
+    action: Action
+    reason: str = ""
+    shifts: Sequence[Shift] = ()
+    new: Values | None = None
+
+    @property
+    def writes(self) -> bool:
+        return self.action in ("create", "update")
+
+
+class Refresh(NamedTuple):
+    proposals: list[Proposal]
+    without_results: list[Job]
+    siblings: dict[str, list[str]]
+    """The refreshed test cases' other goldens, by environment and platform."""
+    without_golden: dict[str, str]
+    """By job id, why the job reads none."""
+
+    @property
+    def files(self) -> dict[str, str]:
+        """Path to new text. A baseline's last proposal holds the earlier platforms too."""
+        return {p.path: p.new.text for p in self.proposals if p.writes and p.new}
+
+
+class Planner:
+    def __init__(self, suite: Suite, *, only_failing: bool, accept_shift: bool) -> None:
+        self.suite, self.only_failing, self.accept_shift = suite, only_failing, accept_shift
+        self._pending: dict[str, Values] = {}
+
+    def plan(self, jobs: Sequence[Job], folder: Path) -> Refresh:
+        results = ResultsFolder(folder, self.suite, jobs)
+        sharing: dict[tuple[str, str | None], list[Proposal]] = {}
+        without_results, without_golden = [], {}
+        for job in jobs:
+            path = self.suite.wiring(job).golden or ""
+            try:
+                if not reads_golden(self.suite, job):
+                    why = not_compared(self.suite, job) or "it compares only its two runs"
+                    without_golden[job.id] = why
+                    continue
+                if (found := results.find(job)) is None or found.absent:
+                    without_results.append(job)
+                    continue
+                proposal = self._propose(job, path, found)
+                if found.note:
+                    reason = "; ".join(filter(None, (proposal.reason, found.note)))
+                    proposal = proposal._replace(reason=reason)
+            except SpecgenError as error:
+                proposal = Proposal(path, job, "refused", explain(error))
+            sharing.setdefault(_target(self.suite, job), []).append(proposal)
+        proposals = [self._onto_pending(self._agreed(group)) for group in sharing.values()]
+        return Refresh(proposals, without_results, self._siblings(proposals), without_golden)
+
+    def _propose(self, job: Job, path: str, found: Found) -> Proposal:
+        suite = self.suite
+        self._require_completed(path, found)
+        output = job_output(suite, job, found.output)
+        try:
+            run = output.read()
+        except NoResults as error:
+            raise Refusal(f"no results: {explain(error)}") from None
+        old, why_new = self._old(path)
+        checks = job_checks(suite, job, old or run)
+        if run.kind != (kind := kind_of(checks.mode)):
+            raise Refusal(f"{run.path} holds {DESCRIPTIONS[run.kind]}, not {DESCRIPTIONS[kind]}")
+        old = old if old and old.kind == kind else None
+        if self.only_failing and old and compare_output(old, run, output, checks).verdict == "pass":
+            return Proposal(path, job, "passing", new=run)
+        data = self._record(job, run, old, checks)
+        if not data:
+            logged = f"{listing(checks.tolerances)}, only {listing(run.metrics, 6)}"
+            hint = "list the ones to compare under METRICS in the model config"
+            raise Refusal(f"the run logged none of {logged}", hint=hint)
+        new = from_json(data, path, dump_golden(data, old.text if old else ""))
+        _require_fit(old, new, checks)
+        moved = shifts(old, new, checks)
+        if old and _same(old, new):
+            return Proposal(path, job, "unchanged", shifts=moved, new=new)
+        if (beyond := _needing_consent(moved, checks)) and not self.accept_shift:
+            reason = (
+                f"{listing(beyond)} moved beyond tolerance; pass --accept-shift if that is meant"
+            )
+            return Proposal(path, job, "refused", reason, moved)
+        if output.resumes:
+            why_new = _resume_warning(new, run, output, checks, found) or why_new
+        if kind == "curves" and not old and checks.last_step is None:
+            why_new = "; ".join(filter(None, (why_new, _LENGTH_UNKNOWN)))
+        action: Action = "update" if suite.project.exists(path) else "create"
+        return Proposal(path, job, action, why_new, moved, new)
+
+    def _require_completed(self, path: str, found: Found) -> None:
+        if not found.fault:
+            return
+        # Megatron-LM's driver compares by itself, so a mismatch looks like a failed job.
+        stored = (found.output / name for name in stored_names(os.path.basename(path)))
+        by_driver = self.suite.project.settings.driver and any(map(Path.is_file, stored))
+        if found.void or not (by_driver and found.status and found.status.status == "failed"):
+            raise Refusal(found.fault)
+
+    def _old(self, path: str) -> tuple[Values | None, str]:
+        """The present golden, or else why one that exists is of no use."""
+        if not self.suite.project.exists(path):
+            return None, ""
+        try:
+            return read_golden(self.suite.project.root / path, path), ""
+        except SpecgenError as error:
+            if isinstance(error, NoResults) or self.accept_shift:
+                return None, f"replaces a golden that cannot be read: {error.message}"
+            message = f"{explain(error)}; pass --accept-shift to replace it unseen"
+            raise Refusal(message) from None
+
+    def _record(self, job: Job, run: Values, old: Values | None, checks: Checks) -> dict[str, Any]:
+        if run.kind == "inference":
+            return recording.record_answers(run, old)
+        if run.kind == "perf":
+            return recording.record_baseline(run, old, job.platform or "default")
+        project, config = self.suite.project, self.suite.config(job)
+        names = [stored_name(name, run, checks) for name in checks.tolerances]
+        release = config is not None and config.test_type == "release"
+        return recording.record_curves(
+            run,
+            old,
+            [*names, *(RECORDED if project.settings.driver else ())],
+            last_step=checks.last_step,
+            interval=recording.RELEASE_INTERVAL if release else 1,
+            keep_lists=reads_list_form(project, self.suite.driver),
+        )
+
+    def _agreed(self, group: list[Proposal]) -> Proposal:
+        """Of the jobs that share a golden, the first one writes it, if the others would pass."""
+        chosen = min(group, key=lambda p: (p.action != "refused", not p.writes))
+        if not chosen.writes or chosen.new is None:
+            return chosen
+        checks = job_checks(self.suite, chosen.job, chosen.new)
+        for other in group:
+            if other is not chosen and other.new:
+                comparison = compare(chosen.new, other.new, checks)
+                if comparison.verdict == "fail":
+                    reason = f"{other.job.id} shares this golden and disagrees: {comparison.reason}"
+                    return chosen._replace(
+                        action="refused", reason=f"{reason}; pick one with --job"
+                    )
+        return chosen
+
+    def _onto_pending(self, proposal: Proposal) -> Proposal:
+        """One baseline file holds several platforms, each refreshed by its own job."""
+        new = proposal.new
+        if not proposal.writes or new is None or new.kind != "perf":
+            return proposal
+        if earlier := self._pending.get(proposal.path):
+            data = recording.record_baseline(new, earlier, proposal.job.platform or "default")
+            new = from_json(data, proposal.path, dump_golden(data, earlier.text))
+        self._pending[proposal.path] = new
+        return proposal._replace(new=new)
+
+    def _siblings(self, proposals: Sequence[Proposal]) -> dict[str, list[str]]:
+        suite = self.suite
+        cases = {(p.job.model, p.job.test_case) for p in proposals if p.writes}
+        settled = {_target(suite, p.job) for p in proposals if p.action != "refused"}
+        found: dict[str, dict[str, None]] = {}
+        for job in suite.jobs:
+            if (job.model, job.test_case) in cases and not job.disabled:
+                path = suite.wiring(job).golden
+                if path and suite.project.exists(path) and _target(suite, job) not in settled:
+                    found.setdefault(f"{job.environment} on {job.platform}", {})[path] = None
+        return {key: list(paths) for key, paths in sorted(found.items())}
+
+
+def _resume_warning(new: Values, run: Values, output: Output, checks: Checks, found: Found) -> str:
+    """A resumed run that died is refused. One that only differs leaves the first run sound."""
+    second = compare_output(new, run, output, checks)
+    if second.verdict != "fail":
+        return ""
+    # Megatron-LM's driver stores the second run only once the first has matched its golden.
+    if found.status is None and any(result.name == "resume" for result in second.metrics):
+        return "the resumed run is not among the results, so it was not checked"
+    if second.kind in ("incomplete", "nan"):
+        raise Refusal(second.reason)
+    return f"the test will still fail: {second.reason}"
+
+
+def _target(suite: Suite, job: Job) -> tuple[str, str | None]:
+    """The file that a job refreshes and, in a perf baseline, its part."""
+    try:
+        config = suite.config(job)
+    except SpecgenError:
+        config = None
+    part = platform_key(job.platform or "") if config and config.perf else None
+    return suite.wiring(job).golden or job.id, part
+
+
+def _same(old: Values, new: Values) -> bool:
+    if old.kind != "curves":
+        return json.dumps(old.data, sort_keys=True) == json.dumps(new.data, sort_keys=True)
+    # Placeholders count only at the end, where they are the fault that a refresh repairs.
+    ends = ({n: max(v.series(n), default=0) for n in v.metrics} for v in (old, new))
+    forms = ({n: v.positional(n) for n in v.metrics} for v in (old, new))
+    return (
+        readings(old) == readings(new) and next(ends) == next(ends) and next(forms) == next(forms)
+    )
+
+
+def _needing_consent(moved: Sequence[Shift], checks: Checks) -> list[str]:
+    return [
+        shift.metric
+        for shift in moved
+        if shift.state == "beyond tolerance"
+        if not (tolerance := checks.tolerances.get(shift.metric)) or not tolerance.advisory
+    ]
+
+
+def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:
+    """No option overrides these refusals."""
+    itself = compare(new, new, checks)
+    if itself.verdict == "fail":
+        raise Refusal(
+            itself.reason.replace("the golden", "the run").replace("cannot compare: ", "")
+        )
+    if new.kind == "curves":
+        faults = _curve_losses(old, new, checks)
+    else:
+        found = compare(old, new, checks).metrics if old else ()
+        faults = (f"{r.name}: {r.reason}" for r in found if r.kind == "incomplete")
+    if fault := next(faults, None):
+        unsure = new.kind == "curves" and checks.last_step is None and "incomplete" in fault
+        hint = "if it is meant to be shorter, delete the golden first"
+        raise Refusal(fault, hint=hint if unsure else None)
+    if new.kind != "curves":
+        try:
+            json.dumps(new.data, allow_nan=False)
+        except ValueError:
+            raise Refusal("the run holds nan or infinity") from None
+
+
+def _curve_losses(old: Values | None, new: Values, checks: Checks) -> Iterator[str]:
+    """What the old golden has a number for and the new one would not, in any metric."""
+    for name in new.metrics:
+        series = new.series(name)
+        if broken := [
+            s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, Word)
+        ]:
+            yield f"{name}: the run is nan at step {min(broken):,}"
+    for name in old.metrics if old else ():
+        assert old is not None
+        if name not in new.metrics:
+            if finite(old.series(name)):
+                yield f"{name}: the golden has it, and the run did not log it"
+            continue
+        before, after = map(finite, aligned(old, new, name))
+        lost = [s for s in before if s not in after and s <= (checks.last_step or s)]
+        # Megatron no longer times the first step, and counts no zeros while fp16 overflows.
+        if name == "iteration-time":
+            lost = [step for step in lost if step != min(before)]
+        elif name == "num-zeros" and lost and min(before) > 1 and after:
+            lost = [step for step in lost if not min(before) <= step < min(after)]
+        if lost:
+            count = plural(len(lost), "step")
+            what = "nan" if min(lost) in new.series(name) else "incomplete: it has no value"
+            yield f"{name}: the run is {what} at {count} of the golden, from step {min(lost):,}"

@@ -1,0 +1,161 @@
+"""How far each metric moves from one version of a golden to the next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from specgen.golden.compare.checks import compare
+from specgen.golden.compare.curves import aligned
+from specgen.golden.compare.inference import summary_value
+from specgen.golden.compare.perf import batches
+from specgen.golden.compare.tolerance import INFERENCE, Tolerance
+from specgen.golden.compare.verdict import Checks, Point, percent
+from specgen.results.values import REQUEST_FIELDS, Values, finite, has_batches, number
+
+State = Literal[
+    "unchanged", "added", "removed", "not compared", "within tolerance", "beyond tolerance"
+]
+COLUMNS = ("METRIC", "CHANGED", "MEAN", "LARGEST", "RESULT")
+Readings = Mapping[Any, Any]
+"""A metric's values by step, or by a phrase that names their place."""
+
+
+class Shift(NamedTuple):
+    metric: str
+    state: State
+    shared: int = 0
+    changed: int = 0
+    gained: int = 0
+    lost: int = 0
+    mean: float | None = None
+    """The signed mean of (new - old) / |old| over the shared values that are not 0."""
+    worst: Point | None = None
+
+    def cells(self) -> tuple[str, ...]:
+        counts = [f"{self.changed:,} of {self.shared:,}"] * bool(self.shared)
+        counts += [f"{n:,} {word}" for n, word in ((self.gained, "new"), (self.lost, "gone")) if n]
+        largest = ""
+        if worst := self.worst:
+            size = worst.change() if worst.relative is None else percent(worst.relative)
+            largest = f"{size} at {worst.where}".removesuffix(" at ")
+        mean = "" if self.mean is None else percent(self.mean)
+        return self.metric, ", ".join(counts), mean, largest, self.state
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "name": self.metric,
+            "state": self.state,
+            **{key: getattr(self, key) for key in ("shared", "changed", "gained", "lost", "mean")},
+            "largest": self.worst and self.worst.relative,
+            "where": self.worst and self.worst.where,
+        }
+
+
+def shifts(old: Values | None, new: Values | None, checks: Checks) -> list[Shift]:
+    """One for each metric of either side. None is a file that does not exist."""
+    before, after = readings(old), readings(new)
+    moved: set[str] = set()
+    if old and new and old.kind == new.kind:
+        if old.kind == "curves":
+            for name in before.keys() & after.keys():
+                before[name] = finite(aligned(old, new, name)[0])
+        moved = _beyond_tolerance(old, new, before, after, checks)
+    found = []
+    for name in before | after:
+        shift = _shift(name, before.get(name, {}), after.get(name, {}))
+        if name not in before or name not in after:
+            shift = shift._replace(state="added" if name in after else "removed")
+        elif name in moved:
+            shift = shift._replace(state="beyond tolerance")
+        elif shift.state != "unchanged" and checks.tolerances.get(name):
+            shift = shift._replace(state="within tolerance")
+        found.append(shift)
+    return found
+
+
+def readings(values: Values | None) -> dict[str, Readings]:
+    """Whatever could be compared in a file, by metric."""
+    if values is None:
+        return {}
+    if values.kind == "curves":
+        return {name: finite(values.series(name)) for name in values.metrics}
+    found: dict[str, dict[str, Any]] = {}
+    if values.kind == "perf":
+        for platform in [""] if has_batches(values.data) else values.data:
+            for batch, entry in (batches(values, platform) or {}).items():
+                for name, value in entry.items():
+                    found.setdefault(name, {})[f"{platform} {batch}".strip()] = _reading(value)
+        return dict(found)
+    for key, request in values.requests.items():
+        for name in (field for field in REQUEST_FIELDS if field in request):
+            if name == "logprobs" and isinstance(request[name], list):
+                tokens = enumerate(map(_reading, request[name]))
+                found.setdefault(name, {}).update(
+                    {f"request {key}, token {i}": v for i, v in tokens}
+                )
+            else:
+                found.setdefault(name, {})[f"request {key}"] = repr(request[name])
+    for name in (name for name in INFERENCE if name in values.data and name not in REQUEST_FIELDS):
+        found[name] = {"": _reading(summary_value(name, values.data[name]))}
+    return dict(found)
+
+
+def _reading(value: object) -> float | str:
+    return number(value) if math.isfinite(number(value)) else repr(value)
+
+
+def _shift(name: str, old: Readings, new: Readings) -> Shift:
+    shared = [key for key in old if key in new]
+    changed = [key for key in shared if old[key] != new[key]]
+    points = [
+        Point(f"step {key:,}" if isinstance(key, int) else key, None, old[key], new[key])
+        for key in changed
+        if isinstance(old[key], float) and isinstance(new[key], float)
+    ]
+    ratios = [point.relative for point in points if point.relative is not None]
+    count = sum(1 for key in shared if old[key])
+    gained, lost = len(new) - len(shared), len(old) - len(shared)
+    return Shift(
+        name,
+        "not compared" if changed or gained or lost else "unchanged",
+        len(shared),
+        len(changed),
+        gained,
+        lost,
+        sum(ratio / count for ratio in ratios) if ratios else None,
+        max(points, key=lambda point: point.gravity, default=None),
+    )
+
+
+def _without_exact_check(tolerance: Tolerance) -> Tolerance:
+    """Where a match must be exact no outlier is expected, so a single spike is a shift too."""
+    outliers = 0 if tolerance.exact else tolerance.outliers
+    return tolerance._replace(exact=False, outliers=outliers, advisory=False)
+
+
+def _beyond_tolerance(
+    old: Values,
+    new: Values,
+    before: Mapping[str, Readings],
+    after: Mapping[str, Readings],
+    checks: Checks,
+) -> set[str]:
+    both = [name for name in checks.tolerances if name in before and name in after]
+    tolerances = {
+        name: _without_exact_check(tolerance)
+        for name in both
+        if (tolerance := checks.tolerances[name]) and before[name] != after[name]
+    }
+    if old.kind == "curves":
+        steps = {name: [step for step in before[name] if step in after[name]] for name in both}
+        old, new = (
+            Values(old.path, curves={n: {s: side[n][s] for s in steps[n]} for n in both})
+            for side in (before, after)
+        )
+    lenient = checks._replace(tolerances=tolerances, strict=True, last_step=None)
+    results = [result for result in compare(old, new, lenient).metrics if result.blocks]
+    if any(result.name not in tolerances for result in results):
+        return set(tolerances)  # The requests or batches themselves differ.
+    return {r.name for r in results if old.kind != "curves" or r.kind != "uncomparable"}

@@ -1,1 +1,0 @@
-"""Recipes to jobs, and jobs to the files and launches behind them."""

@@ -1,1 +1,0 @@
-"""Files to text, and text to YAML nodes that remember their place."""

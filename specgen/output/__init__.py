@@ -1,0 +1,1 @@
+"""Text for terminals, Markdown, JUnit and GitHub. Each command builds its own report from these."""

@@ -1,0 +1,1 @@
+"""Recipes as jobs, and model configs. Nothing here knows a framework."""

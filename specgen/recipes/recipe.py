@@ -1,0 +1,228 @@
+"""One recipe file to its jobs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from specgen.core import limits
+from specgen.core.diagnostics import Diagnostic, InvalidInput, Span, SpecgenError
+from specgen.files.nodes import Document, ListNode, MapNode, Node, Scalar, elements
+from specgen.project.settings import Scopes
+from specgen.recipes.ids import IDENTITY, job_id, variant_keys
+from specgen.recipes.job import Job
+from specgen.recipes.matrix import Misshapen, Point, expand_matrix
+from specgen.recipes.placeholders import PlaceholderError, faults, fill, filled_characters
+
+SCRIPTS = ("script", "script_setup")
+BUILT_IN = {"assets_dir": "$OUTPUT_PATH", "artifacts_dir": "$OUTPUT_PATH", "model_args": ""}
+_COUNTS = {"nodes": 1, "gpus": 0, "ranks_per_node": 1, "time_limit": 1, "n_repeat": 1}
+_TEXTS = ("name", "build", "entrypoint", "model_config", "golden", "results")
+_SINGLE = frozenset((*_TEXTS, *IDENTITY))
+_TOP_KEYS = {"type", "format_version", "maintainers", "loggers", "launchers", "spec", "products"}
+_CADENCE_BY_SCOPE = {"nightly": ["nightly"], "weekly": ["weekly"]}
+_DEFAULT_CADENCE = ["pr", "nightly", "mergegroup"]
+
+
+class Build(NamedTuple):
+    """An image that jobs need. A job names it in `build`."""
+
+    name: str
+    recipe: str
+    image: str | None
+
+
+class Recipe(NamedTuple):
+    document: Document
+    jobs: list[Job]
+    build: Build | None = None
+    faults: tuple[tuple[int, Diagnostic], ...] = ()
+    """Placeholders that cannot be filled, each with the index of its job."""
+    idle_excludes: tuple[MapNode, ...] = ()
+
+
+def expand_recipe(document: Document, scopes: Scopes, overrides: Mapping[str, str]) -> Recipe:
+    """Raises SpecgenError if the file's shape keeps it from being expanded."""
+    try:
+        return _expand(document, scopes, overrides)
+    except Misshapen:
+        _refuse_if_invalid(document)
+        raise
+
+
+def is_build_name(path: str) -> bool:
+    return path.rpartition("/")[2].startswith("_build")
+
+
+def _refuse_if_invalid(document: Document) -> None:
+    from specgen.files.schema import check_shape
+
+    if errors := [found for found in check_shape(document, "recipe") if found.severity == "error"]:
+        raise InvalidInput(errors)
+
+
+def _expand(document: Document, scopes: Scopes, overrides: Mapping[str, str]) -> Recipe:
+    root = document.root
+    if not isinstance(root, MapNode) or not isinstance(root.get("spec"), MapNode):
+        raise Misshapen(root)
+    if not _TOP_KEYS.issuperset(root.values):
+        _refuse_if_invalid(document)
+    spec = root.mapping("spec")
+    if root.text("type") == "build" or is_build_name(document.path):
+        image = spec.mapping("source").text("image")
+        return Recipe(document, [], Build(spec.text("name") or "", document.path, image))
+    matrix = expand_matrix(root)
+    maker = _JobMaker(document, spec, scopes, overrides)
+    jobs = [maker.make(index, point) for index, point in enumerate(matrix.points)]
+    return Recipe(document, jobs, None, tuple(maker.faults), tuple(matrix.idle_excludes))
+
+
+class _JobMaker:
+    """Holds what the jobs of one recipe share."""
+
+    def __init__(
+        self, document: Document, spec: MapNode, scopes: Scopes, overrides: Mapping[str, str]
+    ) -> None:
+        self.document, self.spec, self.scopes = document, spec, scopes
+        self.overrides: dict[str, Node] = {
+            key: Scalar(text, True, "--set") for key, text in overrides.items()
+        }
+        self.faults: list[tuple[int, Diagnostic]] = []
+        self.index = 0
+        self._characters = 0
+        self._defaults = {
+            key: _value(key, node) for key, node in spec.values.items() if key not in SCRIPTS
+        }
+        self._disabled: dict[str, bool] = {}
+        self._located: dict[tuple[Scalar, int, str], Diagnostic] = {}
+        self._script_faults: dict[tuple[object, ...], list[PlaceholderError]] = {}
+
+    def make(self, index: int, point: Point) -> Job:
+        self.index = index
+        written = self.spec.values | point.values
+        sources = written | self.overrides
+        spec = self._defaults.copy()
+        for key, node in (point.values | self.overrides).items():
+            if key not in SCRIPTS:
+                spec[key] = _value(key, node)
+        spec["n_repeat"] = spec.get("n_repeat") or 1
+        scope = str(spec.get("scope"))
+        if spec.get("cadence") is None:
+            spec["cadence"] = _CADENCE_BY_SCOPE.get(scope, _DEFAULT_CADENCE)
+        if scope not in self._disabled:
+            self._disabled[scope] = self.scopes.is_disabled(scope)
+        args = self.fill_in(spec, sources, point)
+        variant = variant_keys(point.values)
+        named = point.values.get("test_case")
+        return Job(
+            id=job_id(written, variant, point.args, spec["name"]),
+            name=spec["name"],
+            recipe=self.document.path,
+            span=named.span if named else point.row,
+            spec=spec,
+            sources=sources,
+            args=args,
+            variant=variant,
+            disabled=self._disabled[scope],
+        )
+
+    def fill_in(
+        self, spec: dict[str, Any], sources: dict[str, Node], point: Point
+    ) -> dict[str, Node]:
+        """Format the templates in `spec`, `name` first, and return the argument overrides."""
+        values = BUILT_IN | spec
+        if spec.get("name") is None:
+            stem = self.document.path.rpartition("/")[2].rpartition(".")[0]
+            values["name"] = spec["name"] = str(spec.get("test_case") or stem)
+            sources.pop("name", None)
+        for key in _TEXTS:
+            if spec.get(key) is not None and isinstance(node := sources.get(key), Scalar):
+                values[key] = spec[key] = self.filled(node, values)
+        if isinstance(mounts := sources.get("artifacts"), MapNode):
+            spec["artifacts"] = {
+                self.filled(mounts.keys[key], values): self.filled(node, values)
+                for key, node in mounts.values.items()
+                if isinstance(node, Scalar)
+            }
+        for key in SCRIPTS:
+            if (node := sources.get(key)) is not None:
+                self.check_script(node, values)
+        layers = (self.spec.mapping("args"), *point.args) if "args" in sources else ()
+        args = {f: self.argument(n, values) for layer in layers for f, n in layer.values.items()}
+        if layers:
+            spec["args"] = {flag: node.data for flag, node in args.items()}
+        return args
+
+    def argument(self, node: Node, values: Mapping[str, Any]) -> Node:
+        if isinstance(node, MapNode):
+            raise Misshapen(node)
+        if isinstance(node, ListNode):
+            filled = ListNode(*node.span)
+            filled.items = [self.argument(item, values) for item in node.items]
+            return filled
+        assert isinstance(node, Scalar)
+        whole = re.fullmatch(r"\{(\w+)\}", node.text)
+        if whole and whole[1] in values and isinstance(values[whole[1]], bool | None):
+            # A switch as an axis: true passes the bare flag, false and null leave it out.
+            return Scalar("true" if values[whole[1]] else "null", True, *node.span)
+        return Scalar(self.filled(node, values), node.plain or bool(whole), *node.span)
+
+    def filled(self, template: Scalar, values: Mapping[str, Any]) -> str:
+        try:
+            text = fill(template.text, values)
+        except PlaceholderError as first:
+            self.report(template, faults(template.text, values) or [first])
+            return template.text
+        self.count(template, len(text))
+        return text
+
+    def count(self, template: Scalar, characters: int) -> None:
+        self._characters += characters
+        if self._characters > limits.CHARACTERS_PER_RECIPE:
+            most = f"{limits.CHARACTERS_PER_RECIPE:,} characters"
+            message = f"the texts of the recipe's jobs grow past the limit of {most}"
+            raise SpecgenError(message, template.span, rule="over-limit")
+
+    def check_script(self, template: Node, values: Mapping[str, Any]) -> None:
+        """Scripts are long, so they are checked once per set of names and formatted on demand."""
+        if not isinstance(template, Scalar):
+            raise Misshapen(template)
+        key = (template, *values)
+        if key not in self._script_faults:
+            self._script_faults[key] = faults(template.text, values)
+        if found := self._script_faults[key]:
+            self.report(template, found)
+        else:
+            self.count(template, filled_characters(template.text, values))
+
+    def report(self, template: Scalar, found: list[PlaceholderError]) -> None:
+        for fault in found:
+            key = (template, fault.offset, fault.message)
+            if key not in self._located:
+                own = template.span.path == self.document.path  # A --set value is in no file.
+                self._located[key] = fault.diagnostic(template, self.document.text * own)
+            self.faults.append((self.index, self._located[key]))
+
+
+def _value(key: str, node: Node) -> Any:
+    data = node.data
+    if data is None:
+        return None
+    if key in _COUNTS:
+        return _count(key, node)
+    if key == "cadence":
+        return [item.text for item in elements(node) if isinstance(item, Scalar)]
+    if key in _SINGLE and not isinstance(node, Scalar):
+        raise Misshapen(node)
+    return data
+
+
+def _count(key: str, node: Node) -> int:
+    text = node.text.strip().replace("_", "") if isinstance(node, Scalar) else ""
+    whole = text.isascii() and text.isdigit() and len(text) <= 10
+    if whole and _COUNTS[key] <= int(text) <= limits.COUNT:
+        return int(text)
+    if node.span == Span("--set"):
+        raise SpecgenError(f"--set {key} takes a whole number of at least {_COUNTS[key]}")
+    raise Misshapen(node)

@@ -1,0 +1,64 @@
+"""How a job's script is started where specgen cannot watch it: in a container or on a node."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.files.nodes import Scalar, elements
+from specgen.recipes.job import Job
+from specgen.recipes.placeholders import PlaceholderError, fill
+from specgen.suite.job_script import quote_expanding
+from specgen.suite.suite import Suite
+
+OWN_FOLDER = ".specgen"
+"""Under OUTPUT_PATH, the one folder that every container and node shares with specgen.
+
+It holds a copy of job.sh and, from each node, `exit.<rank>`: the exit status and the seconds."""
+
+_HANDED_ON = ("OUTPUT_PATH", "MASTER_ADDR", "MASTER_PORT", "NUM_NODES", "NODE_RANK")
+_RECORDING = (
+    """bash -c 'bash "$0/job.sh"; s=$?; mkdir -p "$0"; """
+    """echo "$s $SECONDS" > "$0/exit.$NODE_RANK"; exit "$s"' """
+    f'"$OUTPUT_PATH/{OWN_FOLDER}"'
+)
+
+
+def placeholders(suite: Suite, job: Job) -> dict[str, Any]:
+    """What `{name}` can stand for in `launcher` and under `slurm`."""
+    return {**job.spec, "nodes": job.nodes, "gpus": suite.gpus_started(job)}
+
+
+def filled(node: Scalar, values: Mapping[str, Any], text: str | None = None) -> str:
+    """The text of a setting, or a part of it, with its placeholders filled."""
+    try:
+        return fill(node.text if text is None else text, values)
+    except PlaceholderError as error:
+        raise SpecgenError(error.message, node.span, hint=error.hint, rule=error.rule) from None
+
+
+def launcher_words(suite: Suite, job: Job) -> list[str]:
+    """The project's `launcher` for this job. It is split first, so a value stays one word."""
+    node = suite.project.settings.root.get("launcher")
+    if node is None:
+        return []
+    values = placeholders(suite, job)
+    if not isinstance(node, Scalar):
+        return [filled(item, values) for item in elements(node) if isinstance(item, Scalar)]
+    try:
+        words = shlex.split(node.text.replace("\\\n", " "))
+    except ValueError as error:
+        message = f"`launcher` cannot be split into words: {str(error).lower()}"
+        raise SpecgenError(message, node.span, rule="invalid-shape") from None
+    return [filled(node, values, word) for word in words]
+
+
+def start_command(launcher: list[str], *, contained: bool) -> str:
+    """Shell text that runs the copy of job.sh and records how it ended."""
+    # A container starts with an empty environment, and not every kind can be told from a host.
+    handed = [f'{name}="${name}"' for name in _HANDED_ON if launcher]
+    handed += ["SPECGEN_ALLOW_HOST=1"] * contained
+    words = [*map(quote_expanding, launcher), *(["env", *handed] if handed else []), _RECORDING]
+    return "exec " + " ".join(words)

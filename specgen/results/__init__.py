@@ -1,0 +1,1 @@
+"""What a run produced: metric values, and the results folder."""

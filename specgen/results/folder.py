@@ -1,0 +1,162 @@
+"""The results folder, as `run` writes it and `golden` and `plan` read it.
+
+run.json  junit.xml  report.html
+<job id>/job.sh  job.log  status.json
+<job id>/output/        the job's $OUTPUT_PATH
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+from specgen.core import limits
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.text import read_text
+from specgen.files.write import write_file
+
+VERSION = 1
+RUN_FILE, JUNIT_FILE, REPORT_FILE = "run.json", "junit.xml", "report.html"
+SCRIPT_FILE, LOG_FILE, STATUS_FILE, OUTPUT_FOLDER = "job.sh", "job.log", "status.json", "output"
+RUNNING_FILE = "running.json"
+"""In a job's folder from just before it starts until it ends: how to find it again."""
+
+Status = Literal["passed", "failed", "timeout", "skipped", "cancelled"]
+Stage = Literal["job", "comparison"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+class JobStatus(NamedTuple):
+    """How one job ended. A job that has not ended has no status.json."""
+
+    id: str
+    name: str
+    status: Status
+    reason: str = ""
+    attempts: int = 0
+    allow_failure: bool = False
+    log: str | None = None
+    """Relative to the results folder. None if the job never started."""
+    seconds: float | None = None
+    """Of the last attempt, without time spent in a queue."""
+    exit_code: int | None = None
+    failed_stage: Stage | None = None
+    """With "comparison", the job itself ran to its end, and its results can become a golden."""
+    fingerprint: str = ""
+    """Of the script and config that ran, so that a resumed run keeps no stale result."""
+    arguments: str = ""
+    """A checksum of the arguments, variables and script. It outlasts an edit of METRICS."""
+    source: str = ""
+    """A checksum of the tracked files. Empty outside a git repository."""
+    lightweight: bool = False
+
+    @property
+    def flaky(self) -> bool:
+        return self.status == "passed" and self.attempts > 1
+
+    @property
+    def blocks(self) -> bool:
+        """Whether the job makes its run fail."""
+        return self.status not in ("passed", "skipped") and not self.allow_failure
+
+    @property
+    def completed(self) -> bool:
+        """Whether the job itself succeeded, whatever its comparison says."""
+        return self.status == "passed" or self.failed_stage == "comparison"
+
+    def record(self) -> dict[str, Any]:
+        return {**self._asdict(), "flaky": self.flaky}
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= limits.COUNT
+
+
+_ACCEPTS: dict[str, Callable[[Any], bool]] = {
+    "id": lambda value: isinstance(value, str),
+    "name": lambda value: isinstance(value, str),
+    "status": lambda value: value in STATUSES,
+    "reason": lambda value: isinstance(value, str),
+    "attempts": lambda value: type(value) is int and value >= 0,
+    "allow_failure": lambda value: isinstance(value, bool),
+    "log": lambda value: isinstance(value, str),
+    "seconds": _is_number,
+    "exit_code": lambda value: type(value) is int,
+    "failed_stage": lambda value: value in get_args(Stage),
+    "fingerprint": lambda value: isinstance(value, str),
+    "arguments": lambda value: isinstance(value, str),
+    "source": lambda value: isinstance(value, str),
+    "lightweight": lambda value: isinstance(value, bool),
+}
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """One of the folder's JSON files, or None if it is absent."""
+    if not path.is_file():
+        return None
+    shown = str(path)
+    try:
+        record = json.loads(read_text(path, shown, limits.DATA_BYTES))
+    except json.JSONDecodeError as error:
+        span = Span(shown, error.lineno, error.colno)
+        raise SpecgenError(f"the file is not JSON: {error.msg}", span) from None
+    except (RecursionError, ValueError):
+        record = None
+    if not isinstance(record, dict) or type(record.get("version")) is not int:
+        raise SpecgenError("`specgen run` did not write this file: it has no version", Span(shown))
+    if record["version"] > VERSION:
+        message = f"the file has version {record['version']}, and this specgen reads {VERSION}"
+        raise SpecgenError(message, Span(shown), hint="upgrade specgen")
+    return record
+
+
+def selected_ids(run: Mapping[str, Any] | None) -> set[str]:
+    """The jobs that the run in a RUN_FILE was about."""
+    return _ids(run, "selected")
+
+
+def rerun_ids(run: Mapping[str, Any] | None) -> set[str]:
+    """Those, and the jobs of the runs before it that a narrowed --rerun-failed left for later."""
+    return _ids(run, "selected") | _ids(run, "deferred")
+
+
+def _ids(run: Mapping[str, Any] | None, key: str) -> set[str]:
+    listed = run.get(key) if run else None
+    return set(map(str, listed)) if isinstance(listed, list) else set()
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    write_file(path, json.dumps({"version": VERSION, **record}, indent=2) + "\n")
+
+
+def read_status(job_folder: Path) -> JobStatus | None:
+    """None if the job has not ended, or if another tool made the folder."""
+    path = job_folder / STATUS_FILE
+    record = read_record(path)
+    if record is None:
+        return None
+    values = {"id": job_folder.name, "name": job_folder.name, "status": None}
+    values |= {key: record[key] for key in _ACCEPTS if record.get(key) is not None}
+    for key, value in values.items():
+        if not _ACCEPTS[key](value):
+            raise SpecgenError(f"`{key}` cannot be {json.dumps(value)[:60]}", Span(str(path)))
+    return JobStatus(**values)  # type: ignore[arg-type]
+
+
+def write_status(job_folder: Path, status: JobStatus) -> None:
+    write_record(job_folder / STATUS_FILE, status.record())
+
+
+def read_durations(folder: Path) -> dict[str, float]:
+    """Job id to seconds. A job that crashed or was cancelled says nothing of how long it takes."""
+    if not folder.is_dir():
+        raise SpecgenError(f"the results folder {folder} does not exist")
+    statuses = (read_status(path.parent) for path in sorted(folder.glob(f"*/{STATUS_FILE}")))
+    return {
+        status.id: status.seconds
+        for status in statuses
+        if status and status.seconds is not None
+        if status.completed or status.status == "timeout"
+    }

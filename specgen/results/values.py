@@ -1,0 +1,280 @@
+"""A golden or a run's results, and the JSON shapes in which they are stored."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import compress
+from pathlib import Path
+from typing import Any, Literal
+
+from specgen.core import limits
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.text import read_text
+
+Series = dict[int, float]
+"""Step to value, in the order of the file."""
+Kind = Literal["curves", "inference", "perf"]
+
+REQUEST_FIELDS = ("generated_tokens", "logprobs", "generated_text", "routing_indices")
+LAST_STEP = 10**15
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_STORED_TYPES = {int, float, str, type(None)}
+
+
+class Word(float):
+    """Text in place of a number: "nan" for a step with nothing logged, or a quoted number."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Word:
+        word = super().__new__(cls, "nan")
+        word.text = text
+        return word
+
+
+_word = lru_cache(maxsize=64)(Word)
+
+
+class NoResults(SpecgenError):
+    """There is nothing to read, as opposed to something unreadable."""
+
+
+class Values:
+    """What a golden file holds, or what a run logged."""
+
+    def __init__(
+        self,
+        path: str,
+        kind: Kind = "curves",
+        data: dict[str, Any] | None = None,
+        curves: Mapping[str, Series] | None = None,
+        *,
+        text: str = "",
+        notes: Iterable[str] = (),
+        printed: bool = False,
+    ) -> None:
+        self.path, self.kind, self.text = path, kind, text
+        self.data = data or {}
+        """The parsed JSON. Empty for results that came from events, a log or a table."""
+        self.notes = tuple(notes)
+        self.printed = printed
+        """Whether the values are from Megatron's log, and so already rounded."""
+        self._curves = dict(curves or {})
+        stored = [name for name, entry in self.data.items() if _is_curve(entry)]
+        self.metrics = tuple(self._curves or stored)
+        """The names of the curves."""
+
+    def series(self, metric: str) -> Series:
+        """Converted when first asked for, as most of a golden's curves are never compared."""
+        if metric not in self._curves:
+            self._curves[metric] = _series(self.data[metric])
+        return self._curves[metric]
+
+    def sound_ending(self, metric: str) -> Series | None:
+        """Step 0 and the last two steps of a curve that has a number at each. Else None.
+
+        That is all that a check of its length needs, at a fraction of the cost of `series`.
+        """
+        stored = self.data[metric]["values"]
+        try:
+            if not isinstance(stored, dict) or not math.isfinite(sum(stored.values())):
+                return None
+        except (TypeError, OverflowError):
+            return None
+        ending = sorted(stored, key=int)[-2:]
+        return {int(step): float(stored[step]) for step in ("0", *ending) if step in stored}
+
+    def positional(self, metric: str) -> bool:
+        """Whether the curve has the old list form, which counts logged values and not steps."""
+        return metric in self.data and isinstance(self.data[metric]["values"], list)
+
+    @property
+    def bare(self) -> bool:
+        """Whether an inference file has the oldest form: one request, without an id."""
+        return any(field in self.data for field in REQUEST_FIELDS)
+
+    @property
+    def requests(self) -> dict[str, dict[str, Any]]:
+        """An inference file's answers by request id."""
+        if self.bare:
+            return {"0": self.data}
+        return {key: entry for key, entry in self.data.items() if isinstance(entry, dict)}
+
+    def place(self, key: str) -> Span:
+        """Where a top-level key is written."""
+        offset = max(self.text.find(json.dumps(key)), 0)
+        line = self.text.count("\n", 0, offset) + 1
+        return Span(self.path, line, offset - self.text.rfind("\n", 0, offset))
+
+
+def read_golden(path: Path, shown: str) -> Values:
+    return parse_golden(read_text(path, shown, limits.DATA_BYTES), shown)
+
+
+def parse_golden(text: str, shown: str) -> Values:
+    return from_json(parse_json(text, shown), shown, text)
+
+
+def parse_json(text: str, shown: str) -> Any:
+    if not text or text.isspace():
+        raise NoResults("the file is empty", Span(shown))
+    try:
+        data = _loads(text)
+        return _loads(data) if isinstance(data, str) else data
+    except json.JSONDecodeError as error:
+        span = Span(shown, error.lineno, error.colno)
+        cut_off = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        cause = "the file is cut off" if cut_off else error.msg.removesuffix(" at")
+        raise SpecgenError(f"invalid JSON: {cause}", span) from None
+    except RecursionError:
+        raise SpecgenError("the JSON nests too deeply", Span(shown), rule="over-limit") from None
+    except ValueError:
+        raise SpecgenError("the file holds a number too large", Span(shown)) from None
+
+
+def _loads(text: str) -> Any:
+    """orjson is twice as fast, but has no NaN and words its errors less well."""
+    import orjson
+
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(text)
+    return json.loads(text)
+
+
+def from_json(data: Any, shown: str, text: str = "") -> Values:
+    if not isinstance(data, dict):
+        raise SpecgenError("a golden must be a JSON object", Span(shown))
+    if not data:
+        raise NoResults("the file holds no values, only {}", Span(shown))
+    entries = [entry for entry in data.values() if isinstance(entry, dict)]
+    if any(map(_is_curve, entries)):
+        values = Values(shown, "curves", data, text=text)
+        for name, entry in data.items():
+            if isinstance(entry, dict) and (fault := _curve_fault(entry)):
+                raise SpecgenError(f"`{name}` {fault}", values.place(name))
+        return values
+    if "throughput" in data or "mem-max-allocated-bytes" in data or _has_answers(data, entries):
+        return Values(shown, "inference", data, text=text)
+    if entries and (has_batches(data) or all(not e or has_batches(e) for e in entries)):
+        return Values(shown, "perf", data, text=text)
+    message = "the file holds no curves, inference requests or perf batches"
+    raise SpecgenError(message, Span(shown), hint='a curve is {"NAME": {"values": {"1": 0.5}}}')
+
+
+def has_batches(data: Mapping[str, Any]) -> bool:
+    return any(key.startswith("batch_") and isinstance(data[key], dict) for key in data)
+
+
+def _has_answers(data: dict[str, Any], entries: list[dict[str, Any]]) -> bool:
+    fields = (*REQUEST_FIELDS, "input_prompt", "lifetime_prefill_token_count")
+    return any(field in entry for entry in (data, *entries) for field in fields)
+
+
+def _is_curve(entry: object) -> bool:
+    return isinstance(entry, dict) and "values" in entry
+
+
+def _stored(entry: dict[str, Any]) -> Any:
+    """The old comparer took a list that holds exactly one list for that list."""
+    stored = entry.get("values")
+    wrapped = isinstance(stored, list) and len(stored) == 1 and isinstance(stored[0], list)
+    return entry["values"][0] if wrapped else stored
+
+
+def _curve_fault(entry: dict[str, Any]) -> str | None:
+    stored = _stored(entry)
+    if isinstance(stored, dict):
+        if stored and not _are_steps(stored):
+            step = next(key for key in stored if not re.fullmatch("[0-9]{1,15}", key))
+            return f"has the step {step[:40]!r}, which is not a whole number"
+        types = set(map(type, stored.values()))
+    elif isinstance(stored, list):
+        start, interval = entry.get("start_step", 0), entry.get("step_interval", 1)
+        whole = type(start) is int and type(interval) is int
+        if not (whole and 0 <= start < LAST_STEP and 1 <= interval < LAST_STEP):
+            return "needs whole numbers for `start_step` and `step_interval`"
+        types = set(map(type, stored))
+    else:
+        return "has no `values`"
+    if odd := types - _STORED_TYPES:
+        what = "a list" if list in odd else "a mapping" if dict in odd else "true or false"
+        return f"holds {what} where a number belongs"
+    return None
+
+
+def _are_steps(keys: Collection[str]) -> bool:
+    """Whether each key is 1 to 15 digits, without a Python step for each of a million keys."""
+    shape = f",{','.join(keys)},".encode("ascii", "replace").translate(_DIGITS_AS_ZERO)
+    only_digits = shape.count(b"0") + len(keys) + 1 == len(shape)
+    return only_digits and b",," not in shape and b"0" * 16 not in shape
+
+
+def _series(entry: dict[str, Any]) -> Series:
+    stored = _stored(entry)
+    if isinstance(stored, list):
+        start, interval = entry.get("start_step", 0) + 1, entry.get("step_interval", 1)
+        return {start + index * interval: number(value) for index, value in enumerate(stored)}
+    values = stored.values()
+    try:
+        numbers = [_word(v) if type(v) is str else float(v) for v in values]
+    except (TypeError, OverflowError):
+        numbers = list(map(number, values))
+    return dict(zip(map(int, stored), numbers, strict=True))
+
+
+def number(value: object) -> float:
+    """A stored value as a number. Anything else is a Word."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
+    return Word(value if isinstance(value, str) else "null" if value is None else "not a number")
+
+
+def finite(series: Series) -> Series:
+    return dict(compress(series.items(), map(math.isfinite, series.values())))
+
+
+def stride(steps: Iterable[int]) -> int:
+    """The interval between steps. The first is left out: it is logged whatever the interval."""
+    ordered = sorted(steps)[1:]
+    return math.gcd(*(step - ordered[0] for step in ordered)) or 1
+
+
+def curve_entry(series: Series) -> dict[str, Any]:
+    """A curve as Megatron-LM stores it."""
+    steps = sorted(series)
+    return {
+        "start_step": steps[0],
+        "end_step": steps[-1],
+        "step_interval": stride(steps),
+        "values": {str(s): series[s] if math.isfinite(series[s]) else "nan" for s in steps},
+    }
+
+
+def dump_golden(data: Mapping[str, Any], like: str = "") -> str:
+    """JSON with the indentation and ending of the text `like`, or else Megatron-LM's."""
+    if not like.strip("{} \n"):
+        return _indented(data, "    ")
+    indent = re.match(r"\s*\{\n([ \t]*)", like)
+    text = _indented(data, indent[1]) if indent else json.dumps(data)
+    return text + "\n" * like.endswith("\n")
+
+
+def _indented(data: object, indent: str, depth: int = 0) -> str:
+    """What `json.dumps` gives with an indent, but with each curve written by its C encoder."""
+    margin = "\n" + indent * depth
+    if not isinstance(data, dict) or not data or depth > 2:
+        return json.dumps(data, indent=indent).replace("\n", margin)
+    if set(map(type, data.values())) <= _STORED_TYPES:
+        body = json.dumps(data, separators=(f",{margin}{indent}", ": "))[1:-1]
+    else:
+        items = (f"{json.dumps(k)}: {_indented(v, indent, depth + 1)}" for k, v in data.items())
+        body = f",{margin}{indent}".join(items)
+    return f"{{{margin}{indent}{body}{margin}}}"

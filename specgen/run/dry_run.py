@@ -1,0 +1,53 @@
+"""What a run is about to do, as it says before it starts and with --dry-run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from specgen.core.wording import duration, listing, plural, printable
+from specgen.output.terminal import Paint, table
+from specgen.run.state import Earlier
+from specgen.run.task import Executor, Task
+
+
+def _action(task: Task, executor: Executor, earlier: Earlier) -> tuple[str, str]:
+    """What the run will do with the task (run, skip, keep or reattach), and why."""
+    if kept := earlier.kept.get(task.job.id):
+        return "keep", f"{kept.status} earlier"
+    if obstacle := executor.obstacle(task):
+        return "skip", obstacle
+    if executor.name == "slurm" and task.job.id in earlier.attachable:
+        return "reattach", ""
+    return "run", "" if task.pick.reason == "selected" else task.pick.reason
+
+
+def intent_document(tasks: Sequence[Task], executor: Executor, earlier: Earlier) -> dict[str, Any]:
+    jobs = []
+    for task in tasks:
+        verb, why = _action(task, executor, earlier)
+        jobs.append({"id": task.job.id, "name": task.job.name, "action": verb, "reason": why})
+    return {"executor": executor.name, "jobs": jobs}
+
+
+def intent_text(tasks: Sequence[Task], executor: Executor, earlier: Earlier, paint: Paint) -> str:
+    if not tasks:
+        return "no job is picked, so there is nothing to run"
+    rows, to_run = [], []
+    for task in tasks:
+        job, (verb, why) = task.job, _action(task, executor, earlier)
+        said = f"{verb}: {why}" if why else verb
+        rows.append((job.nodes * task.pick.gpus, duration(job.time_limit), job.id, said))
+        if verb in ("run", "reattach"):
+            to_run.append(task)
+    notes = [f"{len(to_run):,} of {plural(len(tasks), 'job')} to run on {executor.describe()}"]
+    platforms = {task.job.platform for task in to_run if task.pick.gpus and task.job.platform}
+    if executor.name == "local" and len(platforms) > 1:
+        named = listing(sorted(platforms))
+        notes.append(f"note: these jobs are meant for {named}; --platform picks this machine's")
+    notes += filter(None, [earlier.note])
+    if earlier.deferred:
+        left = plural(len(earlier.deferred), "job")
+        notes.append(f"note: the selection leaves {left} of the earlier run for a later rerun")
+    lines = table(("GPUS", "LIMIT", "JOB", "ACTION"), rows, right=("GPUS", "LIMIT"), paint=paint)
+    return "\n".join([*lines, "", *map(printable, notes)])

@@ -1,0 +1,124 @@
+"""The one module that runs sbatch, squeue and scancel. It needs no accounting database."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.core.diagnostics import SpecgenError
+
+_CALL_SECONDS = 120
+_UNREACHABLE = re.compile(
+    "Unable to contact slurm controller|Socket timed out|Zero Bytes were transmitted"
+    "|temporarily un|Connection re(fused|set)|Transport endpoint|in standby mode"
+    "|Communication connection failure|Message (send|receive) failure",
+    re.IGNORECASE,
+)
+# What would change a command's output, beat a directive, or leak from an enclosing allocation.
+_WITHHELD = re.compile(
+    r"SQUEUE_|SCANCEL_|SRUN_|SLURM_(?!CONF|JWT|CLUSTERS)|CUDA_VISIBLE_DEVICES$"
+    r"|SBATCH_(TIMELIMIT|GRES$|GPUS|WAIT$|ARRAY|REQUEUE|ERROR)"
+)
+
+
+class Unreachable(SpecgenError):
+    """The controller did not answer. It may have acted on the request all the same."""
+
+
+class Refused(SpecgenError):
+    """The controller, or the command itself, said no."""
+
+
+class QueueEntry(NamedTuple):
+    number: str
+    state: str
+    exit_code: int
+    seconds: int | None
+    reason: str
+
+
+def require_commands() -> None:
+    for name in ("sbatch", "squeue", "scancel"):
+        if not shutil.which(name):
+            raise SpecgenError(
+                f"--executor slurm needs {name}, which is not on PATH",
+                hint="start specgen on a login node",
+            )
+
+
+def submit(script: Path, name: str, log: Path, cwd: Path, env: Mapping[str, str]) -> str:
+    """Returns the job's number."""
+    options = ["--parsable", "--export=ALL", f"--job-name={name}", f"--chdir={cwd}"]
+    pattern = str(log).replace("%", "%%")
+    printed = _call(["sbatch", *options, f"--output={pattern}", str(script)], env)
+    # A site's wrapper may print a banner first.
+    numbers = re.findall(r"(?m)^([0-9]+)(?:;.*)?$", printed)
+    if not numbers:
+        raise Unreachable("sbatch printed no job number")
+    return str(numbers[-1])
+
+
+def queue() -> dict[str, QueueEntry]:
+    """By name, all of this user's jobs that the controller remembers, ended ones too."""
+    columns = "JobID:|,State:|,exit_code:|,TimeUsed:|,Name:|,Reason:"
+    options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--sort=i"]
+    return parse_queue(_call(["squeue", *options, f"--Format={columns}"]))
+
+
+def parse_queue(printed: str) -> dict[str, QueueEntry]:
+    entries = {}
+    for line in printed.splitlines():
+        fields = [field.strip() for field in line.split("|", 5)]
+        if len(fields) == 6 and re.fullmatch("[0-9]+", fields[0]):
+            number, state, status, used, name, reason = fields
+            entries[name] = QueueEntry(number, state, _exit_code(status), _seconds(used), reason)
+    return entries
+
+
+def cancel(numbers: Sequence[str]) -> None:
+    _call(["scancel", "--quiet", *numbers])
+
+
+def _exit_code(text: str) -> int:
+    """squeue prints a raw wait status, or in later releases `code:signal`."""
+    match = re.fullmatch("([0-9]{1,10})(?::([0-9]{1,3}))?", text)
+    if not match:
+        return 0
+    code, signal = map(int, match.groups()) if match[2] else divmod(int(match[1]) & 0xFF7F, 256)
+    return 128 + signal if signal else code
+
+
+def _seconds(text: str) -> int | None:
+    match = re.fullmatch("(?:([0-9]{1,4})-)?(?:([0-9]{1,2}):)?([0-9]{1,2}):([0-9]{2})", text)
+    if not match:
+        return None
+    days, hours, minutes, seconds = map(int, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def _call(command: list[str], extra: Mapping[str, str] | None = None) -> str:
+    env = {name: value for name, value in os.environ.items() if not _WITHHELD.match(name)}
+    try:
+        done = subprocess.run(
+            command,
+            env={"PYTHONUNBUFFERED": "1", **env, **(extra or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_CALL_SECONDS,
+            # Ctrl-C must not cut off an sbatch whose job then could not be cancelled.
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        raise Unreachable(f"{command[0]} did not return in {_CALL_SECONDS} s") from None
+    if done.returncode == 0:
+        return done.stdout
+    lines = (re.sub(r"^(\w+: )?(error: )?", "", line) for line in done.stderr.splitlines())
+    said = "; ".join(filter(None, lines))[-500:] or f"exit status {done.returncode}"
+    raise (Unreachable if _UNREACHABLE.search(said) else Refused)(f"{command[0]}: {said}")

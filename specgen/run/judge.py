@@ -1,0 +1,93 @@
+"""A job that has ended, judged against its golden."""
+
+from __future__ import annotations
+
+import os
+
+from specgen.golden.compare.jobs import JobReport, compare_job, golden_read
+from specgen.golden.compare.verdict import SHIFTS, Comparison
+from specgen.golden.locate.outputs import stored_names
+from specgen.results.folder import JobStatus
+from specgen.run.task import Task
+from specgen.suite.suite import Suite
+
+
+class Judge:
+    def __init__(self, suite: Suite, *, lightweight: bool) -> None:
+        self._suite, self._lightweight = suite, lightweight
+        self._comparisons: dict[str, Comparison] = {}
+
+    def verdict(self, task: Task, status: JobStatus) -> JobStatus:
+        """`status` says how the script ended. A comparison can fail a job, but never pass one."""
+        self._comparisons.pop(task.job.id, None)
+        if status.status == "passed":
+            comparison = self._comparisons[task.job.id] = self._compare(task)
+            if comparison.verdict == "fail":
+                status = status._replace(status="failed", failed_stage="comparison")
+            return status._replace(reason=_reason(comparison))
+        if status.status == "failed" and self._driver_compared(task):
+            comparison = self._compare(task)
+            if self._only_differs(task, comparison):
+                self._comparisons[task.job.id] = comparison
+                reason = f"{status.reason}; {_reason(comparison)}"
+                return status._replace(reason=reason, failed_stage="comparison")
+        return status
+
+    def again(self, task: Task, status: JobStatus) -> JobStatus:
+        """The verdict of today's golden on an earlier run's results."""
+        if not status.completed:
+            return status
+        ran = status._replace(status="failed" if status.exit_code else "passed", failed_stage=None)
+        now = self.verdict(task, ran)
+        return status if now.status == status.status else now
+
+    def lacks_golden(self, task: Task) -> bool:
+        golden = None if self._lightweight else golden_read(self._suite, task.job)
+        return golden is not None and not self._suite.project.exists(golden)
+
+    def needs_refresh(self, task: Task) -> bool:
+        comparison = self._comparisons.get(task.job.id)
+        if comparison is None or not self._only_differs(task, comparison):
+            return False
+        # No golden mends a resumed run that leaves the first.
+        failed = [metric for metric in comparison.metrics if metric.blocks]
+        return not failed or not all(metric.resumed for metric in failed)
+
+    def _only_differs(self, task: Task, comparison: Comparison) -> bool:
+        return comparison.kind in SHIFTS or (
+            comparison.kind is not None and self.lacks_golden(task)
+        )
+
+    def report(self, task: Task, status: JobStatus) -> JobReport:
+        comparison = self._comparisons.get(status.id)
+        compared = comparison is not None and comparison.verdict != "skipped"
+        return JobReport(
+            status.id,
+            status.name,
+            status.status,
+            status.reason,
+            comparison,
+            status.seconds,
+            status.log,
+            status.allow_failure,
+            golden_read(self._suite, task.job) if compared else None,
+        )
+
+    def _compare(self, task: Task) -> Comparison:
+        if self._lightweight:
+            return Comparison("skipped", "compares nothing, because of --lightweight")
+        return compare_job(self._suite, task.job, task.output)
+
+    def _driver_compared(self, task: Task) -> bool:
+        """Megatron-LM's driver stores a run's values, compares them, and exits 1 on a mismatch."""
+        golden = self._suite.wiring(task.job).golden
+        if not (self._suite.project.settings.driver and golden):
+            return False
+        return any((task.output / n).is_file() for n in stored_names(os.path.basename(golden)))
+
+
+def _reason(comparison: Comparison) -> str:
+    """With the first step at fault, so that one line of JSON or JUnit is enough to act on."""
+    failed = (m for m in comparison.metrics if m.blocks and comparison.reason.startswith(m.label))
+    details = next((metric.details() for metric in failed), [])
+    return "; ".join([comparison.reason, *details[:1], *comparison.notes])

@@ -1,0 +1,91 @@
+"""A run that has ended, for people and for CI."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from specgen.core.wording import duration, printable
+from specgen.files.write import write_file
+from specgen.golden.compare.jobs import JobReport
+from specgen.golden.report import comparison
+from specgen.golden.report.html import html_page
+from specgen.output.junit import Case, junit_xml
+from specgen.output.terminal import Paint, plain, table
+from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
+from specgen.run.logs import tail
+
+COLOURS = {
+    "passed": "green",
+    "failed": "red",
+    "timeout": "red",
+    "skipped": "yellow",
+    "cancelled": "yellow",
+}
+_TAIL_LINES, _JUNIT_LINES = 15, 100
+
+
+def label(status: JobStatus) -> str:
+    allowed = status.allow_failure and status.status not in ("passed", "skipped")
+    return status.status + " (flaky)" * status.flaky + " (allowed)" * allowed
+
+
+def summary_text(
+    out: Path, statuses: Sequence[JobStatus], reports: Sequence[JobReport], paint: Paint
+) -> str:
+    """Failures in full, then a row per job, so that the end of a CI log has the overview."""
+    lines = []
+    for job in reports:
+        if job.status in ("failed", "timeout"):
+            lines.append(paint(f"{job.id}: {comparison.label(job)}", "red"))
+            lines += [f"  {line}" for line in _failure_lines(out, job, paint, _TAIL_LINES)]
+            lines.append("")
+    rows = [
+        (label(s), "" if s.seconds is None else duration(s.seconds), s.id, _remark(s))
+        for s in statuses
+    ]
+    header, *body = table(("STATUS", "TIME", "JOB", "NOTE"), rows, right=("TIME",), paint=paint)
+    lines.append(header)
+    for status, row in zip(statuses, body, strict=True):
+        lines.append(paint(status.status, COLOURS[status.status]) + row[len(status.status) :])
+    flaky = sum(status.flaky for status in statuses)
+    totals = comparison.summary(reports) + f"; {flaky:,} flaky" * bool(flaky)
+    return "\n".join([*lines, "", paint(totals, "bold")])
+
+
+def _remark(status: JobStatus) -> str:
+    """A failure has been told in full above the table."""
+    return status.reason.partition("; ")[0] if status.failed_stage else status.reason
+
+
+def _failure_lines(out: Path, job: JobReport, paint: Paint, count: int) -> list[str]:
+    compared = job.comparison and any(metric.blocks for metric in job.comparison.metrics)
+    if job.comparison and compared:
+        lines = comparison.comparison_lines(job.comparison, paint, all_metrics=False)
+        count //= 3  # The numbers say more than the log does.
+    else:
+        lines = [printable(job.reason)]
+    if job.log:
+        lines.append(paint(printable(f"log: {out / job.log}"), "dim"))
+        lines += [f"{paint('|', 'dim')} {line}" for line in tail(out / job.log, count)]
+    return lines
+
+
+def write_reports(out: Path, reports: Sequence[JobReport]) -> None:
+    cases = [_case(out, job) for job in reports]
+    write_file(out / JUNIT_FILE, junit_xml("specgen run", cases))
+    write_file(out / REPORT_FILE, html_page(reports, "Test run"))
+
+
+def _case(out: Path, job: JobReport) -> Case:
+    case = Case(job.id, job.name, "passed", job.reason, seconds=job.seconds)
+    if not job.failed:
+        passed = job.status == "passed"
+        return case._replace(output=job.reason) if passed else case._replace(outcome="skipped")
+    details = "\n".join(_failure_lines(out, job, plain, _JUNIT_LINES))
+    if job.allow_failure:
+        message = f"allowed to fail: {job.reason}"
+        return case._replace(outcome="skipped", message=message, output=details)
+    return case._replace(
+        outcome="error" if job.status == "cancelled" else "failed", details=details
+    )

@@ -1,0 +1,209 @@
+"""Keeps the results folder true while a run goes on, and decides what an earlier run still says."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import posixpath
+import re
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import plural
+from specgen.files import git
+from specgen.files.write import write_file
+from specgen.plan.picking import Pick
+from specgen.results.folder import (
+    JUNIT_FILE,
+    REPORT_FILE,
+    RUN_FILE,
+    RUNNING_FILE,
+    SCRIPT_FILE,
+    STATUS_FILE,
+    JobStatus,
+    read_record,
+    read_status,
+    rerun_ids,
+    selected_ids,
+    write_record,
+    write_status,
+)
+from specgen.run.task import Task
+from specgen.suite.suite import Suite
+
+Mode = Literal["resume", "rerun-failed", "fresh"]
+
+
+class Earlier(NamedTuple):
+    """What the folder holds of the jobs that are about to run. All are by job id."""
+
+    kept: dict[str, JobStatus]
+    left_running: dict[str, dict[str, Any]]
+    """The content of RUNNING_FILE."""
+    attachable: set[str]
+    """Of those, the ones that would be started in just the same way now."""
+    note: str | None = None
+    deferred: Sequence[str] = ()
+    """The earlier run's jobs that this --rerun-failed does not select."""
+
+
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    if not out.exists():
+        out.mkdir(parents=True, exist_ok=True)
+        # Untracked results would count as a change, and be committed by accident.
+        write_file(out / ".gitignore", "*\n")
+    with (out / ".lock").open("a") as handle:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SpecgenError(f"another `specgen run` is writing to {out}") from None
+        except OSError:
+            pass  # Some cluster file systems have no locks.
+        yield
+
+
+def of_earlier_run(out: Path, picks: Sequence[Pick]) -> list[Pick]:
+    """The picks that the run in `out` was about. The others have not failed."""
+    ids = rerun_ids(read_record(out / RUN_FILE))
+    known = [pick for pick in picks if pick.job.id in ids]
+    if picks and not known:
+        raise SpecgenError(f"--rerun-failed needs an earlier run of these jobs, and {out} has none")
+    return known
+
+
+def source_state(suite: Suite) -> str:
+    """Tells versions of the tracked files apart. Empty outside a git repository.
+
+    Model configs are left out, since each counts for its own jobs only, and so are goldens.
+    """
+    root, settings = suite.project.root, suite.project.settings
+    patterns = ("**/" + posixpath.basename(settings.model_config), settings.golden)
+    inside = (
+        each for each in map(posixpath.normpath, patterns) if not each.startswith(("/", "../"))
+    )
+    others = [".", *(":(exclude,glob)" + re.sub(r"\{[^{}]*\}", "*", each) for each in inside)]
+    try:
+        commit = git.run(root, "rev-parse", "HEAD")
+        edits = git.run(root, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", *others)
+    except git.GitError:
+        return ""
+    return hashlib.sha256(commit + edits).hexdigest()[:16]
+
+
+class Ledger:
+    def __init__(self, out: Path, tasks: Sequence[Task], executor: str, source: str) -> None:
+        self.out, self._tasks, self._executor, self.source = out, tasks, executor, source
+        self._statuses: dict[str, JobStatus] = {}
+        self._deferred: Sequence[str] = ()
+
+    def earlier(self, mode: Mode) -> Earlier:
+        """Reads only. A run that finished is not resumed: the same command runs it again."""
+        try:
+            return self._earlier(mode)
+        except SpecgenError as error:
+            if error.span and mode != "fresh":
+                error.hint = error.hint or "--fresh starts anew"
+            raise
+
+    def _earlier(self, mode: Mode) -> Earlier:
+        run = None if mode == "fresh" else read_record(self.out / RUN_FILE)
+        unfinished = run is not None and run.get("finished") is False
+        same = run is not None and run.get("source") == self.source
+        ids = rerun_ids(run) if mode == "rerun-failed" else selected_ids(run)
+        keeps = ("passed", "failed", "timeout") if unfinished and same else ()
+        earlier = Earlier({}, {}, set())
+        for task in self._tasks:
+            key = task.job.id
+            status = read_status(task.folder) if key in ids else None
+            if status is None:
+                if record := read_record(task.folder / RUNNING_FILE):
+                    earlier.left_running[key] = record
+                    if same and self.stamp(task).items() <= record.items():
+                        earlier.attachable.add(key)
+            elif status.fingerprint == task.fingerprint and status.status in (
+                ("passed",) if mode == "rerun-failed" else keeps
+            ):
+                earlier.kept[key] = status._replace(allow_failure=task.job.allow_failure)
+        if unfinished and not same and mode == "resume":
+            note = f"the unfinished run in {self.out} is not resumed: tracked files have changed"
+            return earlier._replace(note=note)
+        others = ids.difference(task.job.id for task in self._tasks)
+        deferred = sorted(others) if mode == "rerun-failed" else []
+        return earlier._replace(note=self._doubt(earlier.kept.values()), deferred=deferred)
+
+    def _doubt(self, kept: Collection[JobStatus]) -> str | None:
+        """Why kept results may no longer hold."""
+        if kept and not self.source:
+            return "note: outside git, a change to the code since the kept results cannot be seen"
+        if older := sum(status.source != self.source for status in kept):
+            return f"note: tracked files have changed since {plural(older, 'kept result')}"
+        return None
+
+    def stamp(self, task: Task) -> dict[str, Any]:
+        """What a started job notes of itself, for a later run to tell whether it still counts."""
+        return {"executor": self._executor, "source": self.source, "fingerprint": task.fingerprint}
+
+    def begin(self, kept: Sequence[JobStatus], deferred: Sequence[str]) -> None:
+        """Nothing of an earlier run may pass for a result of this one, even if it is killed."""
+        self._statuses, self._deferred = {status.id: status for status in kept}, deferred
+        for name in (JUNIT_FILE, REPORT_FILE):
+            (self.out / name).unlink(missing_ok=True)
+        for task in self._tasks:
+            if task.job.id in self._statuses:
+                write_status(task.folder, self._statuses[task.job.id])
+            elif (task.folder / STATUS_FILE).exists():
+                self.clear(task, 1)
+                (task.folder / STATUS_FILE).unlink()
+        self.write(finished=False)
+
+    def clear(self, task: Task, attempt: int) -> None:
+        """Remove what an earlier attempt left, but keep the logs of this run's attempts."""
+        if attempt == 1:
+            for log in (task.log, *task.folder.glob("job.attempt-*.log")):
+                log.unlink(missing_ok=True)
+        elif task.log.exists():
+            kept_as = task.folder / f"job.attempt-{attempt - 1}.log"
+            if kept_as.exists():
+                task.log.unlink()
+            else:
+                task.log.rename(kept_as)
+        for folder in (task.output, task.folder / "home"):
+            if folder.is_symlink():
+                folder.unlink()
+            elif folder.exists():
+                shutil.rmtree(folder)
+
+    def prepare(self, task: Task, attempt: int) -> None:
+        self.clear(task, attempt)
+        task.output.mkdir(parents=True)
+        if task.on_host:
+            Path(task.env["HOME"]).mkdir()
+        write_file(task.folder / SCRIPT_FILE, task.script, executable=True)
+
+    def enter(self, task: Task, status: JobStatus) -> None:
+        self._statuses[status.id] = status
+        write_status(task.folder, status)
+        (task.folder / RUNNING_FILE).unlink(missing_ok=True)
+
+    @property
+    def statuses(self) -> list[JobStatus]:
+        """Of the jobs that have ended, in the suite's order."""
+        return [self._statuses[t.job.id] for t in self._tasks if t.job.id in self._statuses]
+
+    def document(self, *, finished: bool) -> dict[str, Any]:
+        return {
+            "executor": self._executor,
+            "finished": finished,
+            "source": self.source,
+            "selected": [task.job.id for task in self._tasks],
+            "deferred": list(self._deferred),
+            "jobs": [status.record() for status in self.statuses],
+        }
+
+    def write(self, *, finished: bool) -> None:
+        write_record(self.out / RUN_FILE, self.document(finished=finished))

@@ -1,1 +1,0 @@
-"""Launch scripts: finds what they start, and checks it."""

@@ -1,0 +1,1 @@
+"""Reads shell scripts without running them. Nothing here knows a framework."""

@@ -1,0 +1,84 @@
+"""Follows a script once for each way that its undecided conditions can go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from specgen.core import limits
+from specgen.core.diagnostics import Note, Span
+from specgen.shell.bash.budget import too_deep
+from specgen.shell.bash.flow import Jump, Rejoined
+from specgen.shell.bash.interpreter import Shell, Visitor
+from specgen.shell.bash.sources import Files
+from specgen.shell.bash.state import Pass, Remarks, Scope
+
+
+class Branch(NamedTuple):
+    labels: tuple[str, ...]
+    """The conditions that were taken to hold, such as `DEVICE=npu`."""
+    found: tuple[Hashable, ...]
+    """What the visitor added to `shell.run.found`."""
+    unread: tuple[Note, ...]
+    exit: Span | None
+    tested: tuple[str, ...]
+
+
+class Reading(NamedTuple):
+    branches: list[Branch]
+    complete: bool
+    """False where there are more branches than the limit."""
+    remarks: Remarks
+
+
+def read_script(files: Files, visit: Visitor, prepare: Callable[[Scope], None]) -> Reading:
+    """What the script starts when its caller sets only what `prepare` sets.
+
+    A script that starts nothing for want of a variable or an argument is read again, with that
+    value taken as supplied but unknown.
+    """
+    supplied: frozenset[str] = frozenset()
+    remarks = Remarks()
+    first = reading = _explore(files, visit, prepare, supplied, remarks)
+    while not any(branch.found for branch in reading.branches):
+        wanted = (name for branch in reading.branches for name in reversed(branch.tested))
+        name = next((name for name in wanted if name not in supplied), None)
+        if name is None or len(supplied) == limits.SUPPLIED:
+            return first
+        supplied |= {name}
+        reading = _explore(files, visit, prepare, supplied, remarks)
+    return reading
+
+
+def _explore(
+    files: Files,
+    visit: Visitor,
+    prepare: Callable[[Scope], None],
+    supplied: frozenset[str],
+    remarks: Remarks,
+) -> Reading:
+    block = files.parse(files.read(files.script))
+    plans: list[tuple[bool, ...]] = [()]
+    seen: set[Hashable] = set()
+    branches: list[Branch] = []
+    while plans and len(branches) < limits.BRANCHES:
+        run = Pass(files.budget, plans.pop(), supplied, seen, remarks)
+        shell = Shell(run, files, visit, files.script)
+        prepare(shell.scope)
+        try:
+            shell.block(block)
+            branches.append(_branch(run, None))
+        except Jump as jump:
+            branches.append(_branch(run, jump.span))
+        except Rejoined:
+            pass
+        except RecursionError:
+            # Calls, expansions and evaluated text can each stay within the limit, and add up.
+            raise too_deep(Span(files.shown(files.script))) from None
+        files.budget.spend(len(run.answers) ** 2 // 100)
+        plans += [(*run.answers[:i], False) for i in range(len(run.planned), len(run.answers))]
+    return Reading(branches, not plans, remarks)
+
+
+def _branch(run: Pass, exit: Span | None) -> Branch:
+    return Branch(tuple(run.labels), tuple(run.found), tuple(run.unread), exit, tuple(run.tested))

@@ -1,0 +1,74 @@
+"""Finds and parses the files that a script names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.text import decode, read_bytes
+from specgen.shell.bash.budget import Budget
+from specgen.shell.bash.parser import parse
+from specgen.shell.bash.state import WORKING_FOLDER
+from specgen.shell.bash.syntax import Block
+from specgen.shell.bash.words import Text, chars, known, why_unknown
+
+
+def _decoded(data: bytes, shown: str) -> str:
+    """bash takes bytes, so a comment in a legacy encoding is no fault."""
+    try:
+        return decode(data, shown)
+    except SpecgenError:
+        return decode(data.decode(errors="replace").encode(), shown)
+
+
+class Files:
+    def __init__(self, root: Path, script: str, shown: Callable[[str], str]) -> None:
+        self.script = os.path.normpath(root / script)
+        self.shown = shown
+        self.budget = Budget(script)
+        self._folders = (str(root), os.path.dirname(self.script))
+        self._texts: dict[str, Text] = {}
+        self._lines: dict[str, list[str]] = {}
+        self._parsed: dict[Text, Block] = {}
+
+    def locate(self, path: Text, folder: Text | None = None) -> str | None:
+        """The file that `path` names.
+
+        The folder that a script is started in is unknown. It is usually the top of the project or
+        the script's own, so both are tried.
+        """
+        if folder and not chars(path).startswith("/") and not path[0].unknown:
+            path = (*folder, *known("/", path[0].span), *path)
+        path = tuple(piece for piece in path if piece.text)
+        if not path or why_unknown(path[1:]):
+            return None
+        first, rest = path[0], chars(path[1:])
+        if first.unknown == WORKING_FOLDER:
+            candidates = [start + rest for start in self._folders]
+        elif first.absent == "HOME":
+            candidates = [os.path.expanduser("~") + rest]
+        elif first.unknown:
+            return None
+        else:
+            candidates = [os.path.join(start, first.text + rest) for start in self._folders]
+        return next((os.path.normpath(name) for name in candidates if os.path.isfile(name)), None)
+
+    def read(self, path: str) -> Text:
+        if path not in self._texts:
+            shown = self.shown(path)
+            self._texts[path] = known(_decoded(read_bytes(Path(path), shown), shown), Span(shown))
+        return self._texts[path]
+
+    def line(self, span: Span) -> str:
+        """The line at `span`, of a file that was read."""
+        if span.path not in self._lines:
+            texts = (chars(text) for text in self._texts.values() if text[0].span.path == span.path)
+            self._lines[span.path] = next(texts, "").split("\n")
+        return "".join(self._lines[span.path][span.line - 1 : span.line])
+
+    def parse(self, text: Text) -> Block:
+        if text not in self._parsed:
+            self._parsed[text] = parse(text, self.budget)
+        return self._parsed[text]

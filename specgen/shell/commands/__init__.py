@@ -1,0 +1,1 @@
+"""The trainer commands that a script starts, behind wrappers such as torchrun and srun."""

@@ -1,0 +1,261 @@
+"""Finds the trainer behind the wrappers of a command line."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Span
+from specgen.frameworks.launch import World
+from specgen.frameworks.verl.defaults import ENTRIES
+from specgen.shell.bash.continuation import ARGUMENT
+from specgen.shell.bash.interpreter import Invocation, Shell
+from specgen.shell.bash.words import HOLE, Text, after, chars, known
+from specgen.shell.commands import world_size, wrappers
+from specgen.shell.commands.environment import handed_on, slurm_export
+from specgen.shell.commands.heuristics import holds_launch, only_reads, quotes_launch
+from specgen.shell.commands.wrappers import PYTHON, SHELLS, TORCHRUN, own_ranks, program_name
+
+_MEGATRON_FLAGS = {
+    "--tensor-model-parallel-size",
+    "--pipeline-model-parallel-size",
+    "--expert-model-parallel-size",
+    "--num-layers",
+    "--num-attention-heads",
+    "--max-position-embeddings",
+    "--micro-batch-size",
+    "--actor-num-nodes",
+    "--actor-num-gpus-per-node",
+}
+_SUPERVISED = {"data", "model", "engine", "trainer"}
+_PRETRAIN = re.compile(r"(?:.*/)?pretrain_(?:gpt|bert|t5|mamba|hybrid|vlm)\.py", re.DOTALL)
+_FEWEST_WORDS = 6  # a shorter command only names a trainer, as pkill does
+NO_LAUNCHER = World(None, "no torchrun, srun or mpirun in the script says how many ranks start")
+
+
+class Start(NamedTuple):
+    """One start of a trainer."""
+
+    verl: bool
+    entry: str
+    """The module or the Python file."""
+    words: tuple[Text, ...]
+    env: tuple[tuple[str, Text], ...]
+    world: World
+    span: Span
+    forwards: bool
+    """The script passes on its own arguments, and was given none."""
+    certain: bool
+    """The command names `entry` itself, so no other program reads its arguments first."""
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Hears of each command of a script, and records the Starts."""
+
+    allocation: world_size.Options
+    world: World = NO_LAUNCHER
+
+    def __call__(self, shell: Shell, call: Invocation) -> None:
+        finder: Finder | None = self
+        if shell.run.remarks.breaks and ARGUMENT.match(chars(call.words[0])):
+            return  # the rest of a command that was cut off
+        while finder and call.words:
+            shell.run.budget.spend(1 + len(call.words) // 20)
+            finder, call = finder._unwrap(shell, call)
+
+    def _unwrap(self, shell: Shell, call: Invocation) -> tuple[Finder | None, Invocation]:
+        """Take off one wrapper, or deal with the command that is left."""
+        first, rest = call.words[0], call.words[1:]
+        name = program_name(first)
+        if name in TORCHRUN:
+            world, is_module, words = world_size.torchrun(rest, call.env, call.span)
+            if words and not is_module and wrappers.is_interpreter(program_name(words[0])):
+                return replace(self, world=world), call._replace(words=words)
+            _record(shell, call._replace(words=words), world)
+        elif PYTHON.fullmatch(name):
+            words = _after_python(rest)
+            if words and chars(words[0]) in TORCHRUN:
+                return self, call._replace(words=words)
+            self._python(shell, call._replace(words=words))
+        elif name.endswith(".py"):
+            self._python(shell, call)
+        elif name in SHELLS:
+            self._shell(shell, call)
+        elif name.endswith(wrappers.SCRIPT_ENDINGS):
+            self._script(shell, call)
+        elif name in wrappers.WRAPPERS or name == HOLE:
+            return self._wrapper(shell, call, name)
+        elif name in wrappers.REPEATERS and (inner := wrappers.repeated_command(call.words)):
+            if not only_reads(call):
+                return replace(self, world=own_ranks(first)), call._replace(words=inner)
+        else:
+            self._stranger(shell, call)
+        return None, call
+
+    def _python(self, shell: Shell, call: Invocation) -> None:
+        """A module or file. One that is given another to run is a launcher itself."""
+        rest = call.words[1:]
+        launches = any(is_pretraining(chars(word)) for word in rest) or any(
+            chars(word).endswith(".py") for word in wrappers.operands(rest)
+        )
+        world = own_ranks(call.words[0]) if launches else self.world
+        if call.words and not _record(shell, call, world) and quotes_launch(call):
+            _pass_over(shell, call)
+
+    def _stranger(self, shell: Shell, call: Invocation) -> None:
+        """A program that cannot be read, such as a site's own launcher."""
+        first, rest = call.words[0], call.words[1:]
+        if (inner := _python_command(rest)) and not only_reads(call):
+            found = len(shell.run.found)
+            call = handed_on(program_name(first), rest[: -len(inner)], call)
+            replace(self, world=own_ranks(first))(shell, call._replace(words=inner))
+            if len(shell.run.found) > found:
+                return
+        _pass_over(shell, call)
+
+    def _wrapper(
+        self, shell: Shell, call: Invocation, name: str
+    ) -> tuple[Finder | None, Invocation]:
+        words = call.words
+        options, command = wrappers.split(words)
+        remote = name in ("ssh", "pdsh") and " " in chars(words[-1])
+        if remote and len(command) < _FEWEST_WORDS and not only_reads(call):
+            call = handed_on(name, words[1:-1], call)
+            finder = replace(self, world=own_ranks(words[0]))
+            shell.child(words[-1], call._replace(words=[]), finder)
+            return None, call
+        if name == "sbatch":
+            self._submit(shell, handed_on(name, options, call), options, command)
+            return None, call
+        launcher = wrappers.inner_launcher(words[0], options, command)
+        if not command:
+            if name != HOLE or not _record(shell, call, own_ranks(words[0])):
+                _pass_over(shell, call)
+            return None, call
+        if chars(command[0]) == "-m":
+            command = [known("python", call.span), *command]
+        world, call = self.world, handed_on(name, options, call)._replace(words=command)
+        if name == "srun":
+            own = world_size.slurm_options(options)
+            call = slurm_export(own.get("export"), call)
+            step = world_size.slurm_variables({**self.allocation, **own} if own else {})
+            call = call._replace(env={**call.env, **step})
+            world = world_size.srun_world(self.allocation, own, call.span)
+        elif name in ("mpirun", "mpiexec"):
+            world = own_ranks(words[0])
+            for flag, value in pairwise(options):
+                if chars(flag) in ("-n", "-np", "--np"):
+                    world = world_size.task_world(f"{name} -np", value)
+        return replace(self, world=own_ranks(launcher) if launcher else world), call
+
+    def _submit(
+        self, shell: Shell, call: Invocation, options: list[Text], command: list[Text]
+    ) -> None:
+        allocation = world_size.slurm_options(call.words[1:])
+        if wrapped := allocation.get("wrap"):
+            shell.child(wrapped, _in_job(allocation, call._replace(words=[])), Finder(allocation))
+        elif command or call.stdin:
+            self._script(shell, call._replace(words=command), world_size.slurm_options(options))
+        else:
+            _pass_over(shell, call)
+
+    def _shell(self, shell: Shell, call: Invocation) -> None:
+        words, inline = call.words[1:], False
+        while words and (option := chars(words[0])).startswith(("-", "+")):
+            short = not option.startswith("--")
+            inline = inline or (short and "c" in option)
+            words = words[2 if short and option.endswith("o") else 1 :]
+        if inline and words:
+            shell.child(words[0], call._replace(words=words[1:]), self)
+        elif words:
+            self._script(shell, call._replace(words=words))
+        elif call.stdin:
+            shell.child(call.stdin, call._replace(words=[]), self)
+
+    def _script(
+        self, shell: Shell, call: Invocation, sbatch: world_size.Options | None = None
+    ) -> None:
+        path = shell.locate(call.words[0]) if call.words else None
+        code = shell.files.read(path) if path else None if call.words else call.stdin
+        if code is None:
+            self._stranger(shell, call)
+        elif path not in shell.ancestors:
+            finder = self
+            if sbatch is not None:
+                finder = Finder({**world_size.header(code), **sbatch})
+                call = _in_job(finder.allocation, call)
+            shell.child(code, call, finder, path)
+
+
+def _in_job(allocation: world_size.Options, call: Invocation) -> Invocation:
+    call = slurm_export(allocation.get("export"), call)
+    return call._replace(env={**call.env, **world_size.slurm_variables(allocation)})
+
+
+def _pass_over(shell: Shell, call: Invocation) -> None:
+    if holds_launch(call):
+        name = program_name(call.words[0]).replace(HOLE, "...")[:60]
+        reason = f"line {call.span.line} hands a launch to {name}, which specgen cannot follow"
+        shell.run.remarks.passed_over[reason] = None
+
+
+def is_pretraining(entry: str) -> bool:
+    """Whether the entry is one of Megatron-LM's own, whose arguments are all known."""
+    return bool(_PRETRAIN.fullmatch(entry))
+
+
+def _python_command(words: list[Text]) -> list[Text]:
+    names = enumerate(map(program_name, words[: -_FEWEST_WORDS + 1]))
+    return next((words[i:] for i, n in names if n in TORCHRUN or PYTHON.fullmatch(n)), [])
+
+
+def _after_python(words: list[Text]) -> list[Text]:
+    """The module or file, and its arguments."""
+    index = 0
+    while index < len(words) and (option := chars(words[index])).startswith("-"):
+        if option in ("-c", "-"):
+            return []
+        if option.startswith("-m") and len(option) > 2:
+            return [after(words[index], 2), *words[index + 1 :]]
+        if re.fullmatch("-[a-zA-Z]*m", option):
+            return words[index + 1 :]
+        index += 2 if option in ("-W", "-X") else 1
+    return words[index:]
+
+
+def _record(shell: Shell, call: Invocation, world: World) -> bool:
+    """Whether the command starts a trainer."""
+    if not call.words:
+        return False
+    first = chars(call.words[0])
+    if call.words[1:] and chars(call.words[1]) in ENTRIES:
+        # A module that registers a plug-in, then runs verl.
+        call = call._replace(words=call.words[1:])
+    entry, words = chars(call.words[0]), tuple(call.words[1:])
+    written = [chars(word) for word in words]
+    dotted = "." + entry.removesuffix(".py").replace("/", ".")
+    module = next((name for name in ENTRIES if dotted.endswith("." + name)), None)
+    other = dotted.startswith((".recipe.", ".verl")) or HOLE in entry
+    if (
+        not module
+        and other
+        and any(word.startswith("actor_rollout_ref.actor.") for word in written)
+    ):
+        module = dotted[1:].replace(HOLE, "?")
+    elif not module and HOLE in entry and {w.partition(".")[0] for w in written} >= _SUPERVISED:
+        module = "verl.trainer.sft_trainer"
+    flags = _MEGATRON_FLAGS.intersection(word.partition("=")[0] for word in written)
+    parallel = any(flag.endswith(("-parallel-size", "-nodes", "-per-node")) for flag in flags)
+    if module or is_pretraining(entry) or (parallel and len(flags) > 1) or len(flags) > 2:
+        env = () if module else tuple(call.env.items())
+        if world is NO_LAUNCHER and (size := call.env.get("WORLD_SIZE")):
+            world = world_size.task_world("WORLD_SIZE", size)
+        name, forwards = module or entry, shell.run.forwards
+        certain = first == entry and dotted.endswith(name)
+        start = Start(bool(module), name, words, env, world, call.span, forwards, certain)
+        shell.run.found.append(start)
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""Jobs joined to their files and launches."""

@@ -1,0 +1,1 @@
+"""What stands between a job and its trainer."""

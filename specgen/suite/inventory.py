@@ -1,0 +1,153 @@
+"""The model configs and goldens on disk, and which of them no job uses."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from functools import cache, cached_property
+
+from specgen.core.diagnostics import InvalidInput, SpecgenError
+from specgen.suite.suite import Suite
+
+# Beside a config, Megatron-LM keeps goldens under several naming schemes, of which jobs read one.
+_DRIVER_GOLDENS = (
+    "tests/functional_tests/test_cases/{model}/{test_case}/golden_values{any}.json",
+    "tests/performance_tests/test_cases/{model}/{test_case}/baseline_values.json",
+)
+_DRIVER_CONFIGS = ("tests/performance_tests/test_cases/{model}/{test_case}/model_config.yaml",)
+_FIELD = re.compile(r"\{(\w*)[^{}]*\}")
+
+
+def _patterns(suite: Suite, key: str) -> list[str]:
+    settings = suite.project.settings
+    extra = {"golden": _DRIVER_GOLDENS, "model_config": _DRIVER_CONFIGS}[key] * settings.driver
+    return [posixpath.normpath(getattr(settings, key)), *extra]
+
+
+@cache
+def _regex(pattern: str) -> re.Pattern[str]:
+    """Captures `model` and `test_case`."""
+    pieces, named = [], set()
+    for index, piece in enumerate(_FIELD.split(pattern)):
+        if index % 2 == 0:
+            pieces.append(re.escape(piece))
+        elif piece in ("model", "test_case") and piece not in named:
+            named.add(piece)
+            pieces.append(f"(?P<{piece}>[^/]*)")
+        else:
+            pieces.append("[^/]*")
+    return re.compile("".join(pieces))
+
+
+def _match(suite: Suite, key: str, path: str) -> re.Match[str] | None:
+    return next(filter(None, (_regex(p).fullmatch(path) for p in _patterns(suite, key))), None)
+
+
+def _on_disk(suite: Suite, key: str) -> list[str]:
+    from glob import escape
+
+    globs = (re.sub(r"\*+", "*", _FIELD.sub("*", escape(p))) for p in _patterns(suite, key))
+    return suite.project.glob(*globs)
+
+
+def is_golden(suite: Suite, path: str) -> bool:
+    """Whether a golden is, or would be, kept at `path`."""
+    return bool(_match(suite, "golden", path)) or any(
+        job.spec.get("golden") == path for job in suite.jobs
+    )
+
+
+def is_config(suite: Suite, path: str) -> bool:
+    """Whether `path` fits the project's pattern for model configs."""
+    return bool(_match(suite, "model_config", path))
+
+
+def all_goldens(suite: Suite) -> list[str]:
+    own = (suite.wiring(job).golden for job in suite.jobs if job.spec.get("golden"))
+    return sorted({*_on_disk(suite, "golden"), *(p for p in own if p and suite.project.exists(p))})
+
+
+def all_configs(suite: Suite) -> list[str]:
+    return _on_disk(suite, "model_config")
+
+
+def config_of_golden(suite: Suite, path: str) -> str | None:
+    """The config of the test case that a golden belongs to, if there is one."""
+    match = _match(suite, "golden", path)
+    names = match.groupdict() if match else {}
+    for pattern in _patterns(suite, "model_config"):
+        config = _FIELD.sub(lambda field: names.get(field[1], field[0]), pattern)
+        same_tree = not suite.project.settings.driver or posixpath.dirname(
+            config
+        ) == posixpath.dirname(path)
+        if same_tree and suite.project.exists(config):
+            return config
+    return None
+
+
+class Usage:
+    """Tells used files from orphans. Raises if a broken recipe leaves that unknown."""
+
+    def __init__(self, suite: Suite) -> None:
+        if suite.broken:
+            raise InvalidInput([found for each in suite.broken.values() for found in each])
+        self.suite = suite
+        jobs = [*suite.jobs, *(dropped.job for dropped in suite.dropped)]
+        wirings = [suite.wiring(job) for job in jobs]
+        self._used = {path for wiring in wirings for path in (wiring.config, wiring.golden)}
+        unwired = (job for job, each in zip(jobs, wirings, strict=True) if not each.config)
+        scripts = {
+            suite.script(job) or ""
+            for job in unwired
+            if job.id not in suite.faults and not job.text("entrypoint")
+        }
+        self._scripts = "\n".join(scripts)
+
+    def is_release(self, config: str | None) -> bool:
+        """Release cases run from private recipes. An unreadable config may be one."""
+        try:
+            return config is not None and self.suite.read_config(config).test_type == "release"
+        except SpecgenError:
+            return True
+
+    def _is_named(self, path: str) -> bool:
+        """A job without a config may name a test case's folder as a path or a dotted module."""
+        folder = posixpath.dirname(path)
+        spellings = (folder, folder.replace("/", "."))
+        return any(
+            name in self._scripts and re.search(re.escape(name) + r"(?![\w-])", self._scripts)
+            for name in spellings
+            if name
+        )
+
+    @cached_property
+    def _used_files(self) -> set[tuple[int, int] | None]:
+        root = self.suite.project.root
+        return {_identity(f"{root}/{path}") for path in self._used if path} - {None}
+
+    def _is_linked(self, path: str) -> bool:
+        """Whether a job reaches the file under another name."""
+        return _identity(f"{self.suite.project.root}/{path}") in self._used_files
+
+    def is_orphan_config(self, path: str) -> bool:
+        return not self._is_used(path) and not self.is_release(path)
+
+    def is_orphan_golden(self, path: str) -> bool:
+        return not self._is_used(path) and not self.is_release(config_of_golden(self.suite, path))
+
+    def _is_used(self, path: str) -> bool:
+        return path in self._used or self._is_named(path) or self._is_linked(path)
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def orphan_goldens(suite: Suite) -> list[str]:
+    """The goldens that no job reads, disabled jobs included. Never those of a release case."""
+    return list(filter(Usage(suite).is_orphan_golden, all_goldens(suite)))

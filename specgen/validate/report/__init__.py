@@ -1,0 +1,1 @@
+"""The report of `validate`, in each format."""

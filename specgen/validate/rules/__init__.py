@@ -1,0 +1,1 @@
+"""Rules about files, recipes, test cases, groups and goldens."""

@@ -1,0 +1,25 @@
+"""Every rule, for `explain`, SARIF and the rule reference."""
+
+from __future__ import annotations
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.registry import REGISTRY, Rule
+from specgen.core.wording import suggestion
+from specgen.frameworks.megatron.check import ALL_RULES
+
+
+def all_rules() -> dict[str, Rule]:
+    """A check imports only the rules that it needs, so the others are imported here."""
+    import specgen.validate.checker
+    import specgen.validate.rules.goldens
+    import specgen.validate.scripts  # noqa: F401
+
+    return REGISTRY
+
+
+def find_rule(id: str) -> Rule:
+    if id == ALL_RULES:
+        raise SpecgenError(f"{id} is no rule: it stands for all the rules about Megatron's flags")
+    if id not in all_rules():
+        raise SpecgenError(f"no rule is called {id!r}", hint=suggestion(id, REGISTRY))
+    return REGISTRY[id]

@@ -1,0 +1,29 @@
+"""Whether the `groups` of specgen.yaml select what they name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from specgen.core.diagnostics import Finding, Unchecked
+from specgen.plan.groups import read_groups
+from specgen.recipes.selection import select, unmatched, why_empty
+from specgen.suite.suite import Suite
+from specgen.validate.rules.recipes import NO_JOBS
+
+
+def check_groups(suite: Suite) -> Iterator[Finding]:
+    settings = suite.project.settings
+    for name, group in read_groups(settings).by_name.items():
+        written = settings.root.mapping("groups").mapping(name)
+        span = (written.get("select") or written).span
+        selected = select(suite.jobs, group.select, settings.scopes, include_disabled=True)
+        faults = unmatched(suite.jobs, group.select, settings.scopes)
+        if suite.broken and (faults or not selected):
+            reason = "a recipe that cannot be expanded may hold a group's jobs"
+            yield Unchecked(NO_JOBS.id, span.path, reason)
+        elif not selected:
+            hint = "; ".join(faults) or why_empty(suite.jobs, group.select, settings.scopes)
+            yield NO_JOBS.at(span, f"the group {name} selects no job", hint=hint)
+        elif faults:
+            message = f"part of the group {name} selects no job"
+            yield NO_JOBS.at(span, message, hint="; ".join(faults), severity="warning")

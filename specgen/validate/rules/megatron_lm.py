@@ -1,0 +1,100 @@
+"""What Megatron-LM's own recipe parser loses, though specgen would expand it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from specgen.core.diagnostics import Diagnostic, Span
+from specgen.core.registry import define
+from specgen.core.wording import nearest
+from specgen.files.nodes import ListNode, MapNode, Scalar, elements
+from specgen.recipes.job import Job
+from specgen.recipes.recipe import Recipe
+from specgen.suite.harness.megatron_lm import top_entries
+
+DROPPED = define(
+    "dropped-test-case",
+    "error",
+    """Megatron-LM's own parser drops or garbles this, so its CI never runs the test as written.
+
+    That parser takes only the first `test_case` of an entry, skips entries without inner
+    `products` and `.yml` files, ignores axes beside `test_case`, splits a value that is not in a
+    list into characters, knows neither `exclude` nor deeper nesting, and cannot select a job that
+    lacks a scope or an environment. Checked only with `driver: megatron-lm`; switch it off if CI
+    takes its jobs from specgen.
+
+        - test_case: [gpt_perf, gpt_perf_async]
+          products: [{scope: [mr], environment: [dev]}]
+
+    Give each test case an entry of its own.
+    """,
+    subject="Recipes",
+)
+
+
+def check_dropped(recipe: Recipe, *, nests: bool) -> Iterator[Diagnostic]:
+    for span, loss, hint in _losses(recipe, nests):
+        rows = [job for job in recipe.jobs if span in (node.span for node in job.sources.values())]
+        jobs = [job.id for job in rows or recipe.jobs * (span.line == 1)]
+        yield DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
+    for job in recipe.jobs:
+        for key in ("scope", "environment"):
+            if job.text(key) is None and not _misspelt(key, job):
+                message = f"Megatron-LM's parser selects by `{key}`, and this job has none"
+                hint = f"give its row the axis `{key}`"
+                yield DROPPED.at(job.span, message, hint=hint, jobs=[job.id])
+
+
+def _misspelt(key: str, job: Job) -> bool:
+    """That is reported as an unknown key."""
+    return nearest(key, job.variant, 0.85) is not None
+
+
+def _losses(recipe: Recipe, nests: bool) -> Iterator[tuple[Span, str, str]]:
+    if recipe.document.path.endswith(".yml"):
+        yield Span(recipe.document.path), "reads only *.yaml files", "rename the file"
+    for entry in top_entries(recipe):
+        if not nests:
+            yield from _row_losses(entry)
+        elif "products" not in entry.values:
+            hint = "nest the axes under `products`"
+            yield entry.span, "skips an entry without inner `products`", hint
+        else:
+            yield from _entry_losses(entry)
+
+
+def _entry_losses(entry: MapNode) -> Iterator[tuple[Span, str, str]]:
+    cases = entry.get("test_case")
+    if cases is None:
+        yield entry.span, "crashes on an entry without `test_case`", "name the test case here"
+    elif isinstance(cases, Scalar):
+        yield cases.span, f"reads this as the test case {cases.text[:1]!r}", "put it in a list"
+    for case in elements(cases)[1:]:
+        yield (
+            case.span,
+            f"drops {case.data}: it takes only the first test case",
+            "give it an entry of its own",
+        )
+    for key, place in entry.keys.items():
+        if key not in ("test_case", "products", "cadence"):
+            yield place.span, f"ignores `{key}` beside `test_case`", "move it into the inner rows"
+    for row in elements(entry.get("products")):
+        if isinstance(row, MapNode):
+            yield from _row_losses(row)
+
+
+def _row_losses(row: MapNode) -> Iterator[tuple[Span, str, str]]:
+    for key, node in row.values.items():
+        if key in ("products", "exclude", "args", "drop_invalid") or any(
+            isinstance(item, MapNode) for item in elements(node)
+        ):
+            yield row.keys[key].span, f"takes `{key}` for a plain axis", "write the rows out"
+        elif not isinstance(node, ListNode):
+            text = isinstance(node.data, str) and key != "cadence"
+            if not text or len(node.data) > 1:
+                loss = (
+                    f"splits {node.data!r} into characters"
+                    if text
+                    else "crashes on a value outside a list"
+                )
+                yield node.span, loss, "put it in a list"

@@ -1,0 +1,261 @@
+"""Rules about a test case: its model config, its golden, and the job that runs them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from specgen.core.diagnostics import Diagnostic, Note, Span
+from specgen.core.registry import define
+from specgen.core.wording import nearest, plural
+from specgen.frameworks.launch import Launch
+from specgen.frameworks.megatron.arguments import CP, EP, ETP, PP, TP
+from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
+from specgen.suite.job_files import Wiring
+from specgen.validate.rules.files import UNKNOWN_KEY
+
+_SUBJECT = "Test cases"
+MISSING_CONFIG = define(
+    "missing-config",
+    "error",
+    """A job's model config does not exist.
+
+    The job fails as it starts. Usually a test case was renamed or deleted, and its recipe was not.
+
+        - test_case: [gpt_tp2_old_name]
+
+    Correct the name or restore the file. A job that needs no config says `model_config: null`.
+    """,
+    subject=_SUBJECT,
+)
+MISSING_GOLDEN = define(
+    "missing-golden",
+    "error",
+    """A job compares its results, and has no golden for its environment and platform.
+
+    It fails after the whole training run.
+
+        platforms: [dgx_h100, dgx_gb200]    # only the first has a golden
+
+    Run the job and record its golden with `specgen golden update`. A config that is not meant to
+    be compared sets `SKIP_PYTEST: 1` under `ENV_VARS`.
+    """,
+    subject=_SUBJECT,
+)
+SHARED_GOLDEN = define(
+    "shared-golden",
+    "warning",
+    """Jobs with different arguments read one golden.
+
+    Unless their results are meant to agree, at most one of them can pass.
+
+        tp: [1, 2]
+        args: {--tensor-model-parallel-size: "{tp}"}
+
+    Give each its own: `golden: "golden_values/{model}/{test_case}/tp{tp}_{platforms}.json"`.
+    """,
+    subject=_SUBJECT,
+)
+MISSING_KEY = define(
+    "missing-key",
+    "error",
+    """A model config lacks a key that its mode or test type needs.
+
+    Inference and RL have no default metrics. A resume test that does not load a checkpoint
+    trains from scratch twice, and passes without resuming.
+
+        MODE: inference
+        TEST_TYPE: frozen-start
+
+    Add what the message names: here, `METRICS: [generated_tokens]`.
+    """,
+    subject=_SUBJECT,
+)
+ORPHAN_TEST_CASE = define(
+    "orphan-test-case",
+    "warning",
+    """No job uses a model config.
+
+    The test never runs. Release cases run from private recipes, and are not orphans.
+
+        # - test_case: [gpt_tp2]
+
+    Add the case to a recipe, under a disabled scope if it is parked, or delete its folder.
+    """,
+    subject=_SUBJECT,
+)
+ORPHAN_GOLDEN = define(
+    "orphan-golden",
+    "warning",
+    """No job reads a golden.
+
+    It looks like coverage that is not there, and is never refreshed. The goldens of release cases
+    are not orphans.
+
+        gpt_tp2/golden_values_dev_dgxh100_eos.json    # jobs read golden_values_dev_dgx_h100.json
+
+    `specgen golden prune` lists and deletes them.
+    """,
+    subject=_SUBJECT,
+)
+NAME_MISMATCH = define(
+    "name-mismatch",
+    "warning",
+    """A test case's name promises what its config does not do.
+
+    People trust the name to say what is covered. It is checked for tp, pp, cp, ep and etp with a
+    number, and for "resume". A name that gives one size twice may match either.
+
+        gpt_tp8_pp1/model_config.yaml:   --tensor-model-parallel-size: 1
+
+    Correct the config, or rename the case.
+    """,
+    subject=_SUBJECT,
+)
+GPUS_MISMATCH = define(
+    "gpus-mismatch",
+    "warning",
+    """A job starts another number of ranks than its recipe asks GPUs for.
+
+    Megatron-LM's launcher starts 8 per node unless GPUS_PER_NODE says otherwise, whatever `gpus`
+    is. That works only while the scheduler hands out whole nodes.
+
+        spec: {gpus: 1}    # and the script does not export GPUS_PER_NODE
+
+    Correct `gpus`, or add `export GPUS_PER_NODE={gpus}` to the script. Where another script's
+    `--nproc-per-node` is meant to differ, say so with `ranks_per_node`.
+    """,
+    subject=_SUBJECT,
+)
+
+_CONTROLS = (
+    "N_REPEAT",
+    "SKIP_PYTEST",
+    "ENABLE_LIGHTWEIGHT_MODE",
+    "NON_DETERMINSTIC_RESULTS",
+    "NVTE_ALLOW_NONDETERMINISTIC_ALGO",
+    "THROUGHPUT_START_STEP",
+    "GPUS_PER_NODE",
+    "CUDA_DEVICE_MAX_CONNECTIONS",
+    "CUBLAS_WORKSPACE_CONFIG",
+)
+_NAMED_SIZES = {"tp": TP, "pp": PP, "cp": CP, "ep": EP, "etp": ETP}
+_SIZE_IN_NAME = re.compile(r"(?<![a-z])(etp|tp|pp|cp|ep)([0-9]{1,5})(?![0-9]|experts)")
+
+
+def check_config(config: ModelConfig, *, driver: bool) -> Iterator[Diagnostic]:
+    root = config.root
+    variables = root.mapping("ENV_VARS").keys
+    for name, key in variables.items():
+        similar = [
+            c for c in _CONTROLS if c[:4] == name[:4].upper() and abs(len(c) - len(name)) < 3
+        ]
+        if name not in _CONTROLS and similar and (meant := nearest(name, similar, 0.88)):
+            message = f"nothing reads `{name}`"
+            yield UNKNOWN_KEY.at(
+                key.span, message, hint=f"did you mean {meant!r}?", severity="warning"
+            )
+    for place, lack in _lacks(config, driver):
+        node = root.values.get(place, root)
+        yield MISSING_KEY.at(node.span, lack)
+
+
+def _lacks(config: ModelConfig, driver: bool) -> Iterator[tuple[str, str]]:
+    """The key to point at, and what is lacking."""
+    root = config.root
+    if config.perf:
+        for key in ("NUM_OUTPUT_TOKENS", "BATCH_SIZES"):
+            if driver and not root.get(key):
+                yield "MODEL", f"a benchmark needs `{key}`"
+        return
+    if driver and not config.blocks and "MODEL_ARGS" not in root.values:
+        yield "", "the config has no `MODEL_ARGS`"
+    skipped = config.not_compared not in (None, "its config lists no METRICS")
+    if config.mode in ("inference", "rl") and not skipped and "METRICS" not in root.values:
+        yield "MODE", f"MODE {config.mode} needs `METRICS`"
+    if config.mode in ("inference", "rl") and config.test_type is None:
+        yield "MODE", f"MODE {config.mode} needs a `TEST_TYPE`; only frozen-start is compared"
+    if config.test_type == "checkpoint-consistency":
+        for block in config.blocks:
+            if not root.mapping("MODEL_ENV_VARS").mapping(block).get("GPUS_PER_NODE"):
+                yield (
+                    "TEST_TYPE",
+                    f"checkpoint-consistency needs `MODEL_ENV_VARS.{block}.GPUS_PER_NODE`",
+                )
+
+
+def check_driver_needs(config: ModelConfig, launches: Sequence[Launch]) -> Iterator[Diagnostic]:
+    """Megatron-LM's driver reads results from TensorBoard, and resumes by the config's flags."""
+    if not launches[0].entry or launches[0].framework != "megatron" or config.mode != "pretraining":
+        return
+    first, last = launches[0], launches[-1]
+    wanted = [(first, "--tensorboard-dir", "its results are read from there")] * (
+        not config.not_compared
+    )
+    if config.resumes:
+        wanted.append((last, "--load", "the second run would train from scratch"))
+    if config.test_type == "ckpt-resume":
+        wanted.append((first, "--save", "the second run has nothing to resume from"))
+    for launch, flag, why in wanted:
+        if flag not in launch.args:
+            yield MISSING_KEY.at(launch.span, f"the config lacks `{flag}`: {why}")
+
+
+def check_name(name: str, config: ModelConfig, launches: Sequence[Launch]) -> Iterator[Diagnostic]:
+    place = config.root.values.get("TEST_TYPE")
+    if (
+        re.search(r"(?<![a-z])(?<!no_)(?<!no-)resume", name)
+        and place
+        and config.test_type == "regular"
+    ):
+        yield NAME_MISMATCH.at(
+            place.span, f"{name} says resume, but TEST_TYPE {config.test_type} never resumes"
+        )
+    if any(launch.framework not in ("megatron", "perf") for launch in launches):
+        return
+    promised: dict[str, set[int]] = {}
+    for short, number in _SIZE_IN_NAME.findall(name.lower()):
+        promised.setdefault(short, set()).add(int(number))
+    if any("--encoder-tensor-model-parallel-size" in launch.args for launch in launches):
+        promised.pop("etp", None)  # There it stands for the encoder's TP.
+    wrong = []
+    for short, numbers in promised.items():
+        found = [_size(launch, _NAMED_SIZES[short]) for launch in launches]
+        if found and all(size is not None and size not in numbers for size, _ in found):
+            size, span = found[0]
+            said = " or ".join(f"{short}{number}" for number in sorted(numbers))
+            wrong.append(
+                Note(f"{short.upper()} is {size}{'' if span else ' by default'}, not {said}", span)
+            )
+    if wrong:
+        span = next((note.span for note in wrong if note.span), launches[0].span)
+        yield NAME_MISMATCH.at(span, f"in {name}, " + "; ".join(note.message for note in wrong))
+
+
+def _size(launch: Launch, flag: str) -> tuple[int | None, Span | None]:
+    setting = launch.args.get(flag)
+    if setting is None:
+        from_checkpoint = "--use-mp-args-from-checkpoint-args" in launch.args
+        return (None if from_checkpoint else _size(launch, TP)[0] if flag == ETP else 1), None
+    text = " ".join(setting.words)
+    return (int(text) if re.fullmatch("[0-9]{1,9}", text) else None), setting.span
+
+
+def check_gpus(job: Job, wiring: Wiring, launches: Sequence[Launch]) -> Iterator[Diagnostic]:
+    asked = job.spec.get("gpus")
+    if not asked or job.spec.get("ranks_per_node"):
+        return
+    worlds = [launch.world for launch in launches if launch.world.size]
+    largest = max(worlds, key=lambda world: world.size or 0, default=None)
+    started = (largest.per_node or largest.size) if largest else wiring.ranks
+    # A config may use fewer GPUs than the recipe that it shares with larger ones.
+    if started and (started > asked or (wiring.ranks or asked) != asked):
+        count = started if started > asked else wiring.ranks or started
+        notes = [Note(f"{largest.size} ranks = {largest.origin}", largest.span)] if largest else []
+        ranks = plural(count, "rank")
+        message = f"the recipe asks for {plural(asked, 'GPU')} per node, but the job starts {ranks}"
+        notes = [
+            note._replace(span=None) if note.span == job.origin("gpus") else note for note in notes
+        ]
+        yield GPUS_MISMATCH.at(job.origin("gpus"), message, *notes)

@@ -1,0 +1,78 @@
+"""From raw findings to the ones shown: merging and severities."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+
+from specgen.core.diagnostics import Diagnostic, Note
+from specgen.core.registry import REGISTRY
+from specgen.core.wording import suggestion
+from specgen.project.project import Project
+from specgen.validate.rules.files import UNKNOWN_KEY
+
+_MOST_VARIANTS = 4
+
+
+def graded(
+    diagnostic: Diagnostic, project: Project, disabled: Collection[str], *, dormant: bool
+) -> Diagnostic | None:
+    """With the project's severity. What touches nothing that runs is a warning at most."""
+    level = project.settings.severities.get(diagnostic.rule, diagnostic.severity)
+    if level == "off":
+        return None
+    parked = bool(diagnostic.jobs) and all(job in disabled for job in diagnostic.jobs)
+    severe = level == "error" and not dormant and not parked
+    return diagnostic._replace(severity="error" if severe else "warning")
+
+
+def merged(diagnostics: Iterable[Diagnostic], *, variants: bool) -> list[Diagnostic]:
+    """One finding for each mistake, with all the jobs that share it.
+
+    One wrong size reads differently on each number of GPUs; `variants` keeps those apart,
+    and in their order. Otherwise the findings are sorted by place.
+    """
+    groups: dict[object, list[Diagnostic]] = {}
+    for each in diagnostics:
+        rule = REGISTRY.get(each.rule)
+        by_place = not variants and rule is not None and rule.subject == "Megatron layouts"
+        groups.setdefault((each.rule, each.span, by_place or each.message), []).append(each)
+    found = list(map(_merge, groups.values()))
+    return found if variants else sorted(found, key=lambda d: (d.span, d.rule, d.message))
+
+
+def _merge(group: list[Diagnostic]) -> Diagnostic:
+    if len(group) == 1:
+        return group[0]
+    first = min(group, key=lambda each: each.severity != "error")
+    variants = {each.message: each for each in group if each.message != first.message}
+    notes = [
+        Note(f"also: {message}", next((n.span for n in each.related[::-1] if n.span), None))
+        for message, each in list(variants.items())[:_MOST_VARIANTS]
+    ]
+    if len(variants) > _MOST_VARIANTS:
+        notes.append(Note(f"and {len(variants) - _MOST_VARIANTS:,} more variants"))
+    # The same words can come from several recipes, and each is a place to look.
+    files = {note.span.path for note in first.related if note.span} | {first.span.path}
+    elsewhere = {
+        note.span.path: note
+        for each in group
+        if each.message == first.message
+        for note in each.related
+        if note.span and note.span.path not in files
+    }
+    notes[:0] = list(elsewhere.values())[:_MOST_VARIANTS]
+    jobs = tuple(dict.fromkeys(job for each in group for job in each.jobs))
+    return first._replace(related=(*first.related, *notes), jobs=jobs)
+
+
+def unknown_rules(project: Project) -> Iterator[Diagnostic]:
+    """A misspelt id under `rules` would silently change nothing."""
+    keys = project.settings.root.mapping("rules").keys
+    if not keys.keys() <= REGISTRY.keys():
+        from specgen.validate.rules.catalogue import all_rules
+
+        for name, key in keys.items():
+            if name not in all_rules():
+                yield UNKNOWN_KEY.at(
+                    key.span, f"no rule is called `{name}`", hint=suggestion(name, REGISTRY)
+                )
