@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def plural(count: int, noun: str) -> str:
@@ -31,6 +32,11 @@ def duration(seconds: float) -> str:
 def printable(text: str) -> str:
     """One line that a terminal shows as it is: control characters become their escapes."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def strip_ansi(text: str) -> str:
+    """Without the codes that set a terminal's colours or move its cursor."""
+    return _ANSI.sub("", text)
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import re
 import stat
@@ -10,14 +10,6 @@ from pathlib import Path
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_bytes(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> bytes:
@@ -46,7 +38,7 @@ def read_text(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> str:
 
 def decode(data: bytes, shown: str) -> str:
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         message = f"the file is not UTF-8 or UTF-16 text (byte 0x{data[error.start]:02x})"
@@ -60,14 +52,3 @@ def decode(data: bytes, shown: str) -> str:
         span = Span(shown, text.count("\n", 0, mark.start()) + 1)
         raise SpecgenError("the file has merge-conflict markers", span, hint="finish the merge")
     return text
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) >= 4 and data[0] and not data[1] and data[2] and not data[3]:
-        return "utf-16-le"
-    if len(data) >= 4 and not data[0] and data[1] and not data[2] and data[3]:
-        return "utf-16-be"
-    return "utf-8"

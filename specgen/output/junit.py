@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from specgen.core.wording import strip_ansi
+
 Outcome = Literal["passed", "failed", "error", "skipped"]
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -58,4 +59,4 @@ def junit_xml(name: str, cases: Sequence[Case]) -> str:
 
 
 def _clean(text: str) -> str:
-    return _NOT_XML.sub("", _ESCAPES.sub("", text))
+    return _NOT_XML.sub("", strip_ansi(text))

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.files.text import read_text
+from specgen.files.json import read_json
 from specgen.files.write import write_file
 
 VERSION = 1
@@ -97,13 +97,7 @@ def read_record(path: Path) -> dict[str, Any] | None:
     if not path.is_file():
         return None
     shown = str(path)
-    try:
-        record = json.loads(read_text(path, shown, limits.DATA_BYTES))
-    except json.JSONDecodeError as error:
-        span = Span(shown, error.lineno, error.colno)
-        raise SpecgenError(f"the file is not JSON: {error.msg}", span) from None
-    except (RecursionError, ValueError):
-        record = None
+    record = read_json(path, shown)
     if not isinstance(record, dict) or type(record.get("version")) is not int:
         raise SpecgenError("`specgen run` did not write this file: it has no version", Span(shown))
     if record["version"] > VERSION:

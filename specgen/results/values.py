@@ -6,7 +6,6 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any, Literal
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.json import parse_bulk_json
 from specgen.files.text import read_text
 
 Series = dict[int, float]
@@ -117,33 +117,15 @@ def read_golden(path: Path, shown: str) -> Values:
 
 
 def parse_golden(text: str, shown: str) -> Values:
-    return from_json(parse_json(text, shown), shown, text)
+    return from_json(parse_stored(text, shown), shown, text)
 
 
-def parse_json(text: str, shown: str) -> Any:
+def parse_stored(text: str, shown: str) -> Any:
+    """Megatron-LM's inference drivers store their JSON inside a JSON string."""
     if not text or text.isspace():
         raise NoResults("the file is empty", Span(shown))
-    try:
-        data = _loads(text)
-        return _loads(data) if isinstance(data, str) else data
-    except json.JSONDecodeError as error:
-        span = Span(shown, error.lineno, error.colno)
-        cut_off = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        cause = "the file is cut off" if cut_off else error.msg.removesuffix(" at")
-        raise SpecgenError(f"invalid JSON: {cause}", span) from None
-    except RecursionError:
-        raise SpecgenError("the JSON nests too deeply", Span(shown), rule="over-limit") from None
-    except ValueError:
-        raise SpecgenError("the file holds a number too large", Span(shown)) from None
-
-
-def _loads(text: str) -> Any:
-    """orjson is twice as fast, but has no NaN and words its errors less well."""
-    import orjson
-
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(text)
-    return json.loads(text)
+    data = parse_bulk_json(text, shown)
+    return parse_bulk_json(data, shown) if isinstance(data, str) else data
 
 
 def from_json(data: Any, shown: str, text: str = "") -> Values:

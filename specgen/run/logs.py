@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from specgen.core.wording import printable
+from specgen.core.wording import printable, strip_ansi
 
 TAIL_BYTES = 64 * 2**10
 LINE_CHARACTERS = 2_000
 _CHUNK_BYTES = 2**20
-_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _OWN_LINE = "specgen: results are in "
 
 
@@ -33,7 +31,7 @@ def _shown(data: bytes) -> list[str]:
     """Lines as a terminal would leave them, but without colours or anything that controls it."""
     lines = []
     for raw in data.decode(errors="replace").removesuffix("\n").split("\n"):
-        line = _ESCAPE.sub("", raw.rstrip("\r").rpartition("\r")[2]).rstrip()
+        line = strip_ansi(raw.rstrip("\r").rpartition("\r")[2]).rstrip()
         if not line.startswith(_OWN_LINE):
             cut = line[:LINE_CHARACTERS] + "..." * (len(line) > LINE_CHARACTERS)
             lines.append(printable(cut.expandtabs()))

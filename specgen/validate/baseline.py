@@ -12,9 +12,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from specgen.core import limits
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
-from specgen.files.text import read_text
+from specgen.files.json import read_json
 from specgen.files.write import write_file
 from specgen.output.terminal import source_lines
 from specgen.project.project import Project
@@ -57,19 +56,15 @@ def _read(project: Project) -> list[Entry]:
     if not project.exists(path):
         return []
     hint = "`specgen validate --update-baseline` writes it anew"
+    data = read_json(project.root / path, path, hint)
     try:
-        data = json.loads(read_text(project.root / path, path, limits.DATA_BYTES))
         if data["version"] != 1:
             raise SpecgenError(
                 f"the baseline has version {data['version']}, which needs a newer specgen",
                 Span(path),
             )
         return [tuple(str(entry[key]) for key in _KEYS) for entry in data["findings"]]
-    except json.JSONDecodeError as error:
-        raise SpecgenError(
-            f"invalid JSON: {error.msg}", Span(path, error.lineno, error.colno), hint=hint
-        ) from None
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except (KeyError, TypeError):
         raise SpecgenError("this is not a baseline", Span(path), hint=hint) from None
 
 

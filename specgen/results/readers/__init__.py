@@ -13,7 +13,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
 from specgen.files.text import decode, read_bytes
 from specgen.results.readers import megatron_log, step_table, tensorboard
-from specgen.results.values import NoResults, Values, from_json, parse_json
+from specgen.results.values import NoResults, Values, from_json, parse_stored
 
 LOG_BYTES = 256 * 2**20
 FOLDER_DEPTH = 12
@@ -49,7 +49,7 @@ def _from_text(text: str, shown: str, suffix: str) -> Values:
     if first.startswith("{") and (one_a_line or (rest and suffix in (".jsonl", ".ndjson"))):
         return step_table.parse_json_lines(text, shown)
     if suffix == ".json" or re.match(r'\s*(\{|\[\s*\{|"\{|\Z)', text):
-        data = parse_json(text, shown)
+        data = parse_stored(text, shown)
         if isinstance(data, list):
             return step_table.from_objects([(1, row) for row in data], shown)
         if isinstance(data, dict) and isinstance(

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import re
 
+from specgen.core.wording import strip_ansi
 from specgen.results.values import Series
 
 ITERATION_LINE = re.compile(r"iteration +([0-9]{1,15})/ *[0-9]{1,15} \|([^\n\r]*)")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # What a line calls a metric, to its TensorBoard tag and the divisor that gives the tag's unit.
 _TAGS = {
     "elapsed time per iteration (ms)": ("iteration-time", 1000),
@@ -33,7 +33,7 @@ def prints_as(printed: float, stored: float, decimals: int) -> bool:
 def parse_log(text: str) -> dict[str, Series]:
     """Curves under their TensorBoard names. Where a step is printed twice, the later counts."""
     curves: dict[str, Series] = {}
-    for line in ITERATION_LINE.finditer(_COLOUR.sub("", text)):
+    for line in ITERATION_LINE.finditer(strip_ansi(text)):
         step = int(line[1])
         # Every field ends in a bar, so what follows the last one is torn or another rank's.
         for field in line[2].split("|")[:-1]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +12,8 @@ from typing import Any, NamedTuple
 from specgen.ab.samples import MOST_METRICS, Metrics, is_number
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import strip_ansi
+from specgen.files.json import parse_json
 from specgen.files.text import decode, read_bytes
 from specgen.results.readers.benchmark_table import parse_number, read_table
 from specgen.results.readers.ucx_perftest import read_perftest
@@ -20,7 +21,6 @@ from specgen.results.values import Series, Values, Word, finite
 
 JSON_DEPTH = 16
 JSON_BYTES = 2**20
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _JOB_FOOTER = re.compile(r"specgen: results are in .*")
 _PERFORMANCE = re.compile(
     r"(?<![a-z])(time|timing|latency|duration|ttft|tpot|mem|memory|ms|sec|seconds)(?![a-z])"
@@ -104,7 +104,7 @@ def _text(data: bytes) -> str:
     except SpecgenError:
         # Whatever else a command prints is no reason to lose its metrics.
         text = re.sub("\r\n?", "\n", data.decode(errors="replace"))
-    return _JOB_FOOTER.sub("", _COLOUR.sub("", text))
+    return _JOB_FOOTER.sub("", strip_ansi(text))
 
 
 def read_json(text: str) -> Metrics:
@@ -113,8 +113,8 @@ def read_json(text: str) -> Metrics:
     last = text.rpartition("\n")[2].strip()
     source = text[text.rfind("\n{") + 1 :] if last == "}" else last
     try:
-        document = json.loads(source)
-    except (ValueError, RecursionError):
+        document = parse_json(source, "output")
+    except SpecgenError:
         document = None
     if not isinstance(document, dict):
         shown = f"is {last[:60]!r}, not a JSON object" if last else "is empty"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
+from specgen.files.json import parse_bulk_json
 from specgen.results.values import LAST_STEP, Series, Values
 
 STEP_NAMES = ("step", "global_step", "_step", "steps", "iteration", "iter")
@@ -42,8 +42,8 @@ def parse_json_lines(text: str, shown: str) -> Values:
         if not line.strip():
             continue
         try:
-            rows.append((index, json.loads(line)))
-        except (ValueError, RecursionError):
+            rows.append((index, parse_bulk_json(line, shown)))
+        except SpecgenError:
             if index < len(lines):
                 raise SpecgenError("this line is not valid JSON", Span(shown, index)) from None
             notes.append(f"line {index:,} is cut off, and left out")

@@ -1,0 +1,45 @@
+"""Reads JSON, and says where and why a text is not JSON."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from specgen.core import limits
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.text import read_text
+
+
+def read_json(path: Path, shown: str, hint: str | None = None) -> Any:
+    """The value in `path`, which messages call `shown`. `hint` goes with a syntax error."""
+    return parse_json(read_text(path, shown, limits.DATA_BYTES), shown, hint)
+
+
+def parse_json(text: str, shown: str, hint: str | None = None) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        span = Span(shown, error.lineno, error.colno)
+        cut_off = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        cause = "the file is cut off" if cut_off else error.msg.removesuffix(" at")
+        if not text.strip():
+            cause = "the file is empty"
+        raise SpecgenError(f"this is not JSON: {cause}", span, hint=hint) from None
+    except RecursionError:
+        raise SpecgenError("the JSON nests too deeply", Span(shown), rule="over-limit") from None
+    except ValueError:
+        raise SpecgenError("the file holds a number too large", Span(shown), hint=hint) from None
+
+
+def parse_bulk_json(text: str, shown: str) -> Any:
+    """For goldens and results, where orjson's double speed is worth the time of its import.
+
+    orjson refuses NaN and words its errors less well, so what it refuses is read again.
+    """
+    import orjson
+
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(text)
+    return parse_json(text, shown)
