@@ -7,12 +7,12 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 
 import click
 
 from specgen import __version__
+from specgen.cli.group import LazyGroup
 from specgen.core.diagnostics import InvalidInput, SpecgenError
 from specgen.core.wording import printable
 
@@ -45,7 +45,7 @@ def _closed_pipe() -> Iterator[None]:
         raise _ClosedPipe from None
 
 
-class _Commands(click.Group):
+class _Commands(LazyGroup):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _closed_pipe():
             return super().parse_args(ctx, args)
@@ -54,27 +54,11 @@ class _Commands(click.Group):
         with _closed_pipe():
             return super().invoke(ctx)
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = import_module(f"specgen.cli.{cmd_name}").command
-        return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from specgen.core.wording import suggestion
-
-            ctx.fail(f"No such command {args[0]!r}; {suggestion(args[0], COMMANDS)}")
-        return super().resolve_command(ctx, args)
-
 
 @click.group(
     cls=_Commands,
+    package="specgen.cli",
+    names=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="specgen %(version)s")

@@ -49,8 +49,8 @@ class Judge:
         comparison = self._comparisons.get(task.job.id)
         if comparison is None or not self._only_differs(task, comparison):
             return False
-        # No golden mends a resumed run that leaves the first.
-        failed = [metric for metric in comparison.metrics if metric.blocks]
+        # No golden fixes a resumed run that leaves the first.
+        failed = comparison.failures
         return not failed or not all(metric.resumed for metric in failed)
 
     def _only_differs(self, task: Task, comparison: Comparison) -> bool:
@@ -88,6 +88,5 @@ class Judge:
 
 def _reason(comparison: Comparison) -> str:
     """With the first step at fault, so that one line of JSON or JUnit is enough to act on."""
-    failed = (m for m in comparison.metrics if m.blocks and comparison.reason.startswith(m.label))
-    details = next((metric.details() for metric in failed), [])
+    details = next((metric.details() for metric in comparison.failures), [])
     return "; ".join([comparison.reason, *details[:1], *comparison.notes])

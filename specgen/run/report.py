@@ -10,7 +10,7 @@ from specgen.files.write import write_file
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
-from specgen.output.junit import Case, junit_xml
+from specgen.output.junit import junit_xml
 from specgen.output.terminal import Paint, plain, table
 from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
 from specgen.run.logs import tail
@@ -72,20 +72,12 @@ def _failure_lines(out: Path, job: JobReport, paint: Paint, count: int) -> list[
 
 
 def write_reports(out: Path, reports: Sequence[JobReport]) -> None:
-    cases = [_case(out, job) for job in reports]
+    cases = [comparison.junit_case(job, _details(out, job)) for job in reports]
     write_file(out / JUNIT_FILE, junit_xml("specgen run", cases))
     write_file(out / REPORT_FILE, html_page(reports, "Test run"))
 
 
-def _case(out: Path, job: JobReport) -> Case:
-    case = Case(job.id, job.name, "passed", job.reason, seconds=job.seconds)
-    if not job.failed:
-        passed = job.status == "passed"
-        return case._replace(output=job.reason) if passed else case._replace(outcome="skipped")
-    details = "\n".join(_failure_lines(out, job, plain, _JUNIT_LINES))
-    if job.allow_failure:
-        message = f"allowed to fail: {job.reason}"
-        return case._replace(outcome="skipped", message=message, output=details)
-    return case._replace(
-        outcome="error" if job.status == "cancelled" else "failed", details=details
-    )
+def _details(out: Path, job: JobReport) -> str:
+    if job.failed:
+        return "\n".join(_failure_lines(out, job, plain, _JUNIT_LINES))
+    return job.reason if job.status == "passed" else ""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from specgen.core.wording import listing, suggestion
 from specgen.golden.compare.soundness import golden_fault, run_fault
 from specgen.golden.compare.tolerance import MEMORY, RECORDED, Tolerance
-from specgen.golden.compare.verdict import Checks, Curve, MetricResult, Point, failure, judge
+from specgen.golden.compare.verdict import Checks, Curve, MetricResult, Point, Sides, failure, judge
 from specgen.results.readers.megatron_log import prints_as
 from specgen.results.values import Series, Values, Word, finite
 
@@ -21,7 +21,7 @@ def compare_curves(golden: Values, run: Values, checks: Checks) -> list[MetricRe
     results = [_metric(name, golden, run, checks) for name in checks.tolerances]
     if checks.mode == "rl":
         lacking = [name for name in golden.metrics if name not in run.metrics]
-        reason = "the golden has it, and the run did not log it"
+        reason = f"{checks.sides.expected} has it, and {checks.sides.actual} did not log it"
         results += [
             failure(n, "uncomparable", reason) for n in lacking if n not in checks.tolerances
         ]
@@ -43,14 +43,9 @@ def compare_resumed(first: Values, second: Values, checks: Checks) -> list[Metri
 
     if any(map(first.positional, first.metrics)):
         checks = checks._replace(last_step=None)
-    results = []
-    for result in compare_curves(second_half(first), second_half(second), checks):
-        reason = result.reason.replace("; refresh the golden", "")
-        reason = reason.replace("the golden", "the first run").replace("the run", "the resumed run")
-        if "has no values" in reason:
-            reason += f" after step {half:,}"
-        results.append(result._replace(reason=reason, resumed=True))
-    return results
+    sides = Sides("the first run", "the resumed run", refreshable=False, after=half)
+    results = compare_curves(second_half(first), second_half(second), checks._replace(sides=sides))
+    return [result._replace(resumed=True) for result in results]
 
 
 def retrained(first: Values, second: Values, checks: Checks) -> bool:
@@ -105,49 +100,49 @@ def stored_name(name: str, golden: Values, checks: Checks) -> str:
 
 def _metric(name: str, golden: Values, run: Values, checks: Checks) -> MetricResult:
     tolerance, stored = checks.tolerances[name], stored_name(name, golden, checks)
+    sides = checks.sides
     passed_over = name not in run.metrics or name in checks.ignored
     lacking = name in golden.metrics and name not in run.metrics
     if checks.mode == "rl" and not checks.strict and passed_over and not lacking:
         return MetricResult(name, "skipped", "Megatron-LM does not compare it in RL mode")
     if stored not in golden.metrics:
-        hint = suggestion(name, golden.metrics)
-        return failure(name, "uncomparable", "the golden lacks it" + f"; {hint}" * bool(hint))
+        reasons = (f"{sides.expected} lacks it", suggestion(name, golden.metrics))
+        return failure(name, "uncomparable", "; ".join(filter(None, reasons)))
     if stored not in run.metrics:
-        only = f", only {listing(run.metrics, 6)}" * bool(run.metrics)
-        return failure(name, "uncomparable", f"the run did not log it{only}")
+        only = f", only {listing(run.metrics, 6)}" if run.metrics else ""
+        return failure(name, "uncomparable", f"{sides.actual} did not log it{only}")
     if tolerance is None:
         reason = "no tolerance is known for it; set one under `metrics` in specgen.yaml"
         return failure(name, "uncomparable", reason)
     expected, actual = aligned(golden, run, stored)
     if name == "lm-loss" and not checks.strict and len(finite(expected)) < len(expected):
         return failure(name, "uncomparable", "Megatron-LM's RL comparer crashes on a nan golden")
-    last_step = None if run.positional(stored) else checks.last_step
-    return _curve(name, expected, actual, tolerance, checks.strict, last_step)
+    if run.positional(stored):
+        checks = checks._replace(last_step=None)
+    return _curve(name, expected, actual, tolerance, checks)
 
 
 def _curve(
-    name: str,
-    golden: Series,
-    run: Series,
-    tolerance: Tolerance,
-    strict: bool,
-    last_step: int | None,
+    name: str, golden: Series, run: Series, tolerance: Tolerance, checks: Checks
 ) -> MetricResult:
+    strict, sides = checks.strict, checks.sides
     expected, actual = after_warmup(golden, tolerance), after_warmup(run, tolerance)
     if not expected:
-        after = f" after step {tolerance.warmup:,}" if golden else ""
-        return failure(name, "uncomparable", f"the golden has no values{after}")
+        left_out = tolerance.warmup if golden else sides.after
+        after = f" after step {left_out:,}" if left_out else ""
+        return failure(name, "uncomparable", f"{sides.expected} has no values{after}")
     reduced, bad = None, []
     if tolerance.reduce:
-        result, reduced = _reduced(name, expected, actual, tolerance)
+        result, reduced = _reduced(name, expected, actual, tolerance, sides)
     else:
-        result, at_fault = _stepwise(name, expected, actual, tolerance)
+        result, at_fault = _stepwise(name, expected, actual, tolerance, sides)
         bad = [point.step for point in at_fault if point.step is not None]
     # Megatron-LM's verdict stands under its policy, but a failure still gets its true cause.
     if strict or result.blocks:
         fault = golden_fault(expected, tolerance)
-        unsound = failure(name, "uncomparable", f"the golden {fault}") if fault else None
-        stopped = run_fault(name, expected, actual, tolerance, last_step if strict else None)
+        unsound = failure(name, "uncomparable", f"{sides.expected} {fault}") if fault else None
+        last_step = checks.last_step if strict else None
+        stopped = run_fault(name, expected, actual, tolerance, last_step, sides)
         if unsound := unsound or stopped:
             result = unsound._replace(tolerance=result.tolerance)
             bad = sorted({*bad, *(step for step in finite(expected) if step not in actual)})
@@ -173,14 +168,14 @@ def _ranked(value: float | None) -> float:
 
 
 def _stepwise(
-    name: str, golden: Series, run: Series, tolerance: Tolerance
+    name: str, golden: Series, run: Series, tolerance: Tolerance, sides: Sides
 ) -> tuple[MetricResult, list[Point]]:
     differing = [
         Point(f"step {step:,}", step, golden[step], run.get(step))
         for step in sorted(golden)
         if golden[step] != run.get(step) and _ranked(golden[step]) != _ranked(run.get(step))
     ]
-    return judge(name, tolerance, len(golden), differing)
+    return judge(name, tolerance, sides, len(golden), differing)
 
 
 def window_steps(golden: Series, tolerance: Tolerance) -> list[int]:
@@ -208,12 +203,12 @@ def reduce_values(values: Iterable[float], tolerance: Tolerance) -> float:
 
 
 def _reduced(
-    name: str, golden: Series, run: Series, tolerance: Tolerance
+    name: str, golden: Series, run: Series, tolerance: Tolerance, sides: Sides
 ) -> tuple[MetricResult, tuple[int, int, float, float] | None]:
     steps = window_steps(golden, tolerance)
     noun = "maximum" if tolerance.reduce == "max" else "median"
     if not steps:
-        reason = f"the golden has no step in the window of its {noun}"
+        reason = f"{sides.expected} has no step in the window of its {noun}"
         return failure(name, "uncomparable", reason), None
     expected = reduce_values((golden[step] for step in steps), tolerance)
     if tolerance.scaled and not tolerance.window:
@@ -221,8 +216,8 @@ def _reduced(
     else:
         actual = reduce_values((_ranked(run.get(step)) for step in steps), tolerance)
     where = f"the {noun} of steps {min(steps):,} to {max(steps):,}"
-    differing = [Point(where, None, expected, actual)] * (expected != actual)
-    result = judge(name, tolerance, 1, differing, noun)[0]
+    differing = [Point(where, None, expected, actual)] if expected != actual else []
+    result = judge(name, tolerance, sides, 1, differing, noun)[0]
     return result, (min(steps), max(steps), expected, actual)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from specgen.core.wording import listing, plural, suggestion
 from specgen.golden.compare.curves import reduce_values
 from specgen.golden.compare.tolerance import INFERENCE, Tolerance
-from specgen.golden.compare.verdict import Checks, MetricResult, Point, failure, judge
+from specgen.golden.compare.verdict import Checks, MetricResult, Point, Sides, failure, judge
 from specgen.results.values import REQUEST_FIELDS, Values, number
 
 Request = Mapping[str, Any]
@@ -28,7 +28,7 @@ def compare_inference(golden: Values, run: Values, checks: Checks) -> list[Metri
     results = [fault] if fault else []
     for name, tolerance in checks.tolerances.items():
         if not (fault and name in REQUEST_FIELDS):
-            results.append(_metric(name, tolerance, golden, run, checks.strict))
+            results.append(_metric(name, tolerance, golden, run, checks))
     return results
 
 
@@ -40,7 +40,7 @@ def _request_fault(golden: Values, run: Values, checks: Checks) -> MetricResult 
         )
         return failure("requests", "incomplete", reason)
     if checks.strict and not expected:
-        return failure("requests", "uncomparable", "the golden has no requests")
+        return failure("requests", "uncomparable", f"{checks.sides.expected} has no requests")
     if extra := [key for key in actual if key not in expected]:
         return failure("requests", "regression", f"the golden lacks request {listing(extra)}")
     if not checks.strict and (odd := _unknown_figures(golden) | _unknown_figures(run)):
@@ -49,7 +49,7 @@ def _request_fault(golden: Values, run: Values, checks: Checks) -> MetricResult 
     listed = [name for name in checks.tolerances if name in REQUEST_FIELDS]
     for key, request in expected.items():
         if not any(name in request for name in listed):
-            reason = f"no listed metric applies to the golden's request {key}"
+            reason = f"no listed metric applies to {checks.sides.expected}'s request {key}"
             return failure("requests", "uncomparable", reason)
     return None
 
@@ -61,19 +61,20 @@ def _unknown_figures(values: Values) -> set[str]:
 
 
 def _metric(
-    name: str, tolerance: Tolerance | None, golden: Values, run: Values, strict: bool
+    name: str, tolerance: Tolerance | None, golden: Values, run: Values, checks: Checks
 ) -> MetricResult:
+    strict = checks.strict
     holders = [key for key, request in golden.requests.items() if name in request]
     if name not in INFERENCE or tolerance is None:
         reason = f"it is not an inference metric; {suggestion(name, INFERENCE)}"
         # Listing this one crashes Megatron-LM's comparer.
         strict = strict or name == "lifetime_prefill_token_count"
     elif name in REQUEST_FIELDS and holders:
-        return _answers(name, tolerance, golden, run, holders, strict)
+        return _answers(name, tolerance, golden, run, holders, checks)
     elif name not in REQUEST_FIELDS and name in golden.data:
-        return _figure(name, tolerance, golden, run)
+        return _figure(name, tolerance, golden, run, checks.sides)
     else:
-        reason = "the golden lacks it"
+        reason = f"{checks.sides.expected} lacks it"
     if strict:
         return failure(name, "uncomparable", reason)
     return MetricResult(name, "skipped", reason)
@@ -87,45 +88,51 @@ def summary_value(name: str, stored: object) -> float:
     return reduce_values(map(number, samples), Tolerance(reduce="median"))
 
 
-def _figure(name: str, tolerance: Tolerance, golden: Values, run: Values) -> MetricResult:
+def _figure(
+    name: str, tolerance: Tolerance, golden: Values, run: Values, sides: Sides
+) -> MetricResult:
     if name not in run.data:
-        return failure(name, "uncomparable", "the run did not record it")
+        return failure(name, "uncomparable", f"{sides.actual} did not record it")
     expected, actual = summary_value(name, golden.data[name]), summary_value(name, run.data[name])
-    needs = "positive numbers" + ", two or more" * (name == "throughput")
+    needs = "positive numbers, two or more" if name == "throughput" else "positive numbers"
     if not 0 < expected < math.inf:
-        return failure(name, "uncomparable", f"the golden needs {needs}")
+        return failure(name, "uncomparable", f"{sides.expected} needs {needs}")
     if not math.isfinite(actual):
-        return failure(name, "nan", f"the run needs {needs}")
+        return failure(name, "nan", f"{sides.actual} needs {needs}")
     noun = "median" if isinstance(golden.data[name], list) else "value"
-    differing = [Point(f"the {noun}", None, expected, actual)] * (expected != actual)
-    return judge(name, tolerance, 1, differing, noun)[0]
+    differing = [Point(f"the {noun}", None, expected, actual)] if expected != actual else []
+    return judge(name, tolerance, sides, 1, differing, noun)[0]
 
 
 def _answers(
-    name: str, tolerance: Tolerance, golden: Values, run: Values, keys: list[str], strict: bool
+    name: str, tolerance: Tolerance, golden: Values, run: Values, keys: list[str], checks: Checks
 ) -> MetricResult:
+    strict, sides = checks.strict, checks.sides
     expected, actual = golden.requests, run.requests
     kind = str if name == "generated_text" else list
     for key in keys:
         if not isinstance(expected[key][name], kind):
-            return failure(name, "uncomparable", f"the golden's request {key} has no usable value")
+            reason = f"{sides.expected}'s request {key} has no usable value"
+            return failure(name, "uncomparable", reason)
         if not isinstance(actual[key].get(name), kind):
-            return failure(name, "uncomparable", f"the run's request {key} lacks it")
+            return failure(name, "uncomparable", f"{sides.actual}'s request {key} lacks it")
     if strict and not any(expected[key][name] for key in keys):
-        return failure(name, "uncomparable", "it is empty in the golden")
+        return failure(name, "uncomparable", f"it is empty in {sides.expected}")
     pairs = {key: (expected[key], actual[key]) for key in keys}
     if name == "logprobs":
-        return _logprobs(tolerance, pairs)
+        return _logprobs(tolerance, pairs, sides)
     faults = [fault for key in keys if (fault := _sequence(name, key, *pairs[key], strict))]
     if not faults:
         return MetricResult(name, "pass", f"equal in {plural(len(keys), 'request')}", None, "exact")
     first = min(faults, key=lambda fault: fault.kind == "regression")
-    share = f" ({len(faults):,} of {plural(len(keys), 'request')} differ)" * (len(keys) > 1)
+    share = f" ({len(faults):,} of {plural(len(keys), 'request')} differ)" if len(keys) > 1 else ""
     advisory = tolerance.advisory and first.kind == "regression"
     return first._replace(reason=first.reason + share, tolerance="exact", advisory=advisory)
 
 
-def _logprobs(tolerance: Tolerance, pairs: Mapping[str, tuple[Request, Request]]) -> MetricResult:
+def _logprobs(
+    tolerance: Tolerance, pairs: Mapping[str, tuple[Request, Request]], sides: Sides
+) -> MetricResult:
     differing, count = [], 0
     for key, (golden, run) in pairs.items():
         expected, actual = golden["logprobs"], run["logprobs"]
@@ -139,7 +146,7 @@ def _logprobs(tolerance: Tolerance, pairs: Mapping[str, tuple[Request, Request]]
             )
             if want != got
         ]
-    return judge("logprobs", tolerance, max(count, 1), differing, "token")[0]
+    return judge("logprobs", tolerance, sides, max(count, 1), differing, "token")[0]
 
 
 def _length_fault(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import SpecgenError
 from specgen.golden.compare.checks import checks_for, compare
 from specgen.golden.compare.needs import not_compared, reads_golden
-from specgen.golden.compare.verdict import Checks, Comparison, conclude, failure
+from specgen.golden.compare.verdict import Checks, Comparison, Sides, conclude, failure
 from specgen.golden.locate.outputs import Output, ResultsFolder
 from specgen.recipes.job import Job
 from specgen.results.folder import JobStatus
@@ -32,6 +32,8 @@ class JobReport(NamedTuple):
     """Relative to the report."""
     allow_failure: bool = False
     golden: str | None = None
+    job_failed: bool = False
+    """The job itself went wrong, so `reason` says more than its metrics do."""
 
     @property
     def failed(self) -> bool:
@@ -67,9 +69,10 @@ def job_output(suite: Suite, job: Job, folder: Path) -> Output:
 
 def explain(error: SpecgenError) -> str:
     """An error as the reason for a verdict."""
-    span = error.span
-    place = f"{span.path}{f':{span.line}' * (span.line > 1)}: " if span else ""
-    return place + error.message + f"; {error.hint}" * bool(error.hint)
+    reason = f"{error.message}; {error.hint}" if error.hint else error.message
+    if (span := error.span) is None:
+        return reason
+    return f"{span.path}:{span.line}: {reason}" if span.line > 1 else f"{span.path}: {reason}"
 
 
 def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") -> Comparison:
@@ -100,13 +103,10 @@ def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") ->
 def _compare_runs(first: Values, output: Output, checks: Checks) -> Comparison:
     """The resume tests that have no golden check only the loss."""
     loss = {name: each for name, each in checks.tolerances.items() if name == "lm loss"}
-    checks = checks._replace(tolerances=loss or checks.tolerances)
+    sides = Sides("the first run", refreshable=False)
+    checks = checks._replace(tolerances=loss or checks.tolerances, sides=sides)
     both = compare_output(first, first, output, checks)
-    told = [
-        each._replace(reason=each.reason.replace("the golden", "the first run"))
-        for each in both.metrics
-        if each.resumed or each.blocks
-    ]
+    told = [each for each in both.metrics if each.resumed or each.blocks]
     return conclude(told, both.notes) if told else both
 
 
@@ -138,6 +138,7 @@ def compare_selection(
                 seconds=status.seconds if status else None,
                 allow_failure=job.allow_failure,
                 golden=golden_read(suite, job),
+                job_failed=status is not None and not status.completed,
             )
         )
     return reports
@@ -153,8 +154,8 @@ def _compare_found(
         return compare_job(suite, job, results.path, policy), None
     if (found := results.find(job)) is None:
         return Comparison("fail", f"no results: {results.path} has none for this job"), None
-    if found.void:
-        return Comparison("fail", found.void), None
+    if found.invalid:
+        return Comparison("fail", found.invalid), None
     comparison = compare_job(suite, job, found.output, policy)
     if reason := found.fault:
         if comparison.verdict == "fail" and comparison.metrics:

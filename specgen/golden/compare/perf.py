@@ -40,10 +40,10 @@ def compare_perf(golden: Values, run: Values, checks: Checks) -> list[MetricResu
             found = [failure("batches", "incomplete", f"the results lack {listing(missing)}")]
         else:
             found = [
-                _metric(name, tolerance or Tolerance(), expected, actual, checks.strict)
+                _metric(name, tolerance or Tolerance(), expected, actual, checks)
                 for name, tolerance in checks.tolerances.items()
             ]
-        prefix = f"{platform}: " * (len(platforms) > 1)
+        prefix = f"{platform}: " if len(platforms) > 1 else ""
         results += [result._replace(reason=prefix + result.reason) for result in found]
     return results
 
@@ -60,8 +60,9 @@ def _platforms(golden: Values, run: Values, asked: str | None) -> list[str | Non
 
 
 def _metric(
-    name: str, tolerance: Tolerance, golden: Batches, run: Batches, strict: bool
+    name: str, tolerance: Tolerance, golden: Batches, run: Batches, checks: Checks
 ) -> MetricResult:
+    strict = checks.strict
     held = [batch for batch, entry in golden.items() if name in entry]
     shared = [batch for batch in held if name in run[batch]]
     if not held:
@@ -83,4 +84,4 @@ def _metric(
         # Megatron-LM asks only whether it is below or above its limits, and nan is neither.
         points = [p for p in points if not any(type(v) is float and math.isnan(v) for v in p[2:])]
     differing = [point for point in points if point.expected != point.actual]
-    return judge(name, tolerance, len(shared), differing, "batch size")[0]
+    return judge(name, tolerance, checks.sides, len(shared), differing, "batch size")[0]

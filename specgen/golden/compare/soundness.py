@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 from specgen.core.wording import plural
 from specgen.golden.compare.tolerance import Tolerance
-from specgen.golden.compare.verdict import MetricResult, Point, failure, figure
+from specgen.golden.compare.verdict import MetricResult, Point, Sides, failure, figure
 from specgen.results.values import Series, Word, finite
 
 
@@ -55,14 +55,20 @@ def stops_short(name: str, series: Series, last_step: int) -> bool:
 
 
 def run_fault(
-    name: str, golden: Series, run: Series, tolerance: Tolerance, last_step: int | None
+    name: str,
+    golden: Series,
+    run: Series,
+    tolerance: Tolerance,
+    last_step: int | None,
+    sides: Sides,
 ) -> MetricResult | None:
     """A run that died, turned nan or has holes where the golden has numbers."""
     expected, numbers = finite(golden), finite(run)
     if not run:
         return failure(name, "incomplete", "it logged no value")
     if len(numbers) < len(run) and (quoted := _quoted_number(run)):
-        return failure(name, "uncomparable", f"the run stores numbers as text, such as {quoted}")
+        reason = f"{sides.actual} stores numbers as text, such as {quoted}"
+        return failure(name, "uncomparable", reason)
     reached, end = max(numbers, default=-1), max(expected, default=-1)
     holes = sorted(expected.keys() - numbers.keys())
     if tolerance.reduce and holes[:1] == [min(golden)] and not _is_nan(run.get(holes[0])):
@@ -75,17 +81,18 @@ def run_fault(
     if not sparse and (tail := [step for step in blanks if step > reached]):
         point = _point(tail[0], golden, run)
         if _is_nan(point.actual):
-            return failure(name, "nan", f"the run is nan from step {tail[0]:,} on", point)
+            return failure(name, "nan", f"{sides.actual} is nan from step {tail[0]:,} on", point)
         # Older drivers stored "nan" for every step that a run did not reach.
         return failure(name, "incomplete", f"it has only nan from step {tail[0]:,} on", point)
     if holes and reached < end:
-        return failure(name, "incomplete", _stopped(reached, expected, last_step), first)
+        return failure(name, "incomplete", _stopped(reached, expected, last_step, sides), first)
     if holes:
-        reason = f"the run has no number at {plural(len(holes), 'step')} where the golden has one"
+        count = plural(len(holes), "step")
+        reason = f"{sides.actual} has no number at {count} where {sides.expected} has one"
         return failure(name, "nan" if holes[0] in run else "incomplete", reason, first)
     for step in blanks:
         if _is_nan(run[step]) or (step > end and not sparse):
-            reason = f"the run is nan at step {step:,}"
+            reason = f"{sides.actual} is nan at step {step:,}"
             return failure(name, "nan", reason, _point(step, golden, run))
     if last_step and numbers and stops_short(name, numbers, last_step):
         return failure(name, "incomplete", f"it stops at step {reached:,} of {last_step:,}")
@@ -97,12 +104,14 @@ def _is_nan(value: float | None) -> bool:
     return value is not None and not math.isfinite(value) and not isinstance(value, Word)
 
 
-def _stopped(reached: int, expected: Series, last_step: int | None) -> str:
+def _stopped(reached: int, expected: Series, last_step: int | None, sides: Sides) -> str:
     start, end = min(step for step in expected if step > reached), max(expected)
     missing = f"steps {start:,} to {end:,} are" if start < end else f"step {end:,} is"
-    reason = f"it stops at step {reached:,}, so the golden's {missing} missing"
+    reason = f"it stops at step {reached:,}, so {sides.expected}'s {missing} missing"
     if last_step is not None and last_step < end:
-        reason += f"; the config runs only {last_step:,} steps, so the golden is of a longer run"
+        reason += (
+            f"; the config runs only {last_step:,} steps, so {sides.expected} is of a longer run"
+        )
     return reason
 
 

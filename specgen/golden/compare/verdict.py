@@ -12,7 +12,7 @@ from specgen.results.values import Word
 
 Verdict = Literal["pass", "fail", "skipped"]
 Kind = Literal["incomplete", "nan", "uncomparable", "regression", "improvement", "drift"]
-"""Why a metric failed, gravest first."""
+"""Why a metric failed, the most serious first."""
 KINDS: tuple[Kind, ...] = (
     "incomplete",
     "nan",
@@ -24,8 +24,21 @@ KINDS: tuple[Kind, ...] = (
 SHIFTS: tuple[Kind, ...] = ("regression", "improvement", "drift")
 """The kinds in which both sides are sound, and differ."""
 
+CANNOT_COMPARE = "cannot compare: "
+
 _LAST_DIGITS = 1e-4
 _LAST_DECIMAL = 1.5e-5
+
+
+class Sides(NamedTuple):
+    """What messages call the two things that are compared."""
+
+    expected: str = "the golden"
+    actual: str = "the run"
+    refreshable: bool = True
+    """Whether the expected side is a file that `golden update` can rewrite."""
+    after: int = 0
+    """The steps up to this one were left out of both sides."""
 
 
 class Checks(NamedTuple):
@@ -38,6 +51,7 @@ class Checks(NamedTuple):
     platform: str | None = None
     ignored: frozenset[str] = frozenset()
     """The listed metrics that Megatron-LM passes over, if its verdict is asked for."""
+    sides: Sides = Sides()
 
 
 class Point(NamedTuple):
@@ -63,7 +77,7 @@ class Point(NamedTuple):
         return relative if math.isfinite(relative) else None
 
     @property
-    def gravity(self) -> tuple[float, float]:
+    def size(self) -> tuple[float, float]:
         """Orders misses: a missing number is worst, then any move away from 0, then by ratio."""
         if self.error is None:
             return math.inf, math.inf
@@ -107,7 +121,7 @@ class MetricResult(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.name + " (resumed run)" * self.resumed
+        return f"{self.name} (resumed run)" if self.resumed else self.name
 
     @property
     def blocks(self) -> bool:
@@ -133,17 +147,21 @@ class Comparison(NamedTuple):
     def kind(self) -> Kind | None:
         if self.verdict != "fail":
             return None
-        kinds = [metric.kind for metric in self.metrics if metric.blocks and metric.kind]
-        return min(kinds, key=KINDS.index, default="uncomparable")
+        return next((each.kind for each in self.failures), "uncomparable")
+
+    @property
+    def failures(self) -> list[MetricResult]:
+        """The metrics that fail the comparison, the most serious first."""
+        failed = (metric for metric in self.metrics if metric.blocks)
+        return sorted(failed, key=lambda metric: KINDS.index(metric.kind or "uncomparable"))
 
 
 def conclude(metrics: Iterable[MetricResult], notes: Iterable[str] = ()) -> Comparison:
     results = tuple(metrics)
-    failed = [result for result in results if result.blocks]
-    if failed:
-        failed.sort(key=lambda result: KINDS.index(result.kind or "uncomparable"))
-        others = listing((result.label for result in failed[1:]), 4)
-        reason = f"{failed[0].label}: {failed[0].reason}" + f"; also {others}" * bool(others)
+    if failed := Comparison("fail", "", results).failures:
+        reason = f"{failed[0].label}: {failed[0].reason}"
+        if others := listing((result.label for result in failed[1:]), 4):
+            reason += f"; also {others}"
         return Comparison("fail", reason, results, tuple(notes))
     passed = {result.name for result in results if result.verdict == "pass"}
     reason = f"{plural(len(passed), 'metric')} within tolerance"
@@ -155,25 +173,30 @@ def conclude(metrics: Iterable[MetricResult], notes: Iterable[str] = ()) -> Comp
 
 
 def failure(name: str, kind: Kind, reason: str, first: Point | None = None) -> MetricResult:
-    prefix = {"incomplete": "incomplete run: ", "uncomparable": "cannot compare: "}.get(kind, "")
+    prefix = {"incomplete": "incomplete run: ", "uncomparable": CANNOT_COMPARE}.get(kind, "")
     return MetricResult(name, "fail", prefix + reason, kind, first=first, worst=first)
 
 
 def judge(
-    name: str, tolerance: Tolerance, count: int, differing: Sequence[Point], noun: str = "step"
+    name: str,
+    tolerance: Tolerance,
+    sides: Sides,
+    count: int,
+    differing: Sequence[Point],
+    noun: str = "step",
 ) -> tuple[MetricResult, list[Point]]:
     """The verdict on `count` pairs, of which `differing` are not equal, and the pairs at fault."""
     outside = [point for point in differing if not _accepted(tolerance, point)]
     budget = tolerance.budget(count)
     fails = len(outside) > budget or (tolerance.exact and bool(differing))
     at_fault = outside or (list(differing) if fails else [])
-    worst = max(at_fault or differing, key=lambda point: point.gravity, default=None)
+    worst = max(at_fault or differing, key=lambda point: point.size, default=None)
     band = "exact" if tolerance.exact else tolerance.band()
     first = next(iter(differing if tolerance.exact else at_fault), None)
     if not fails or worst is None:
         reason = _agreement(tolerance, count, noun, worst, len(outside))
         return MetricResult(name, "pass", reason, None, band, first, worst), at_fault
-    kind, reason = _disagreement(name, tolerance, count, noun, differing, outside)
+    kind, reason = _disagreement(name, tolerance, sides, count, noun, differing, outside)
     advisory = tolerance.advisory and kind in SHIFTS
     return MetricResult(name, "fail", reason, kind, band, first, worst, advisory), at_fault
 
@@ -198,6 +221,7 @@ def _agreement(tolerance: Tolerance, count: int, noun: str, worst: Point | None,
 def _disagreement(
     name: str,
     tolerance: Tolerance,
+    sides: Sides,
     count: int,
     noun: str,
     differing: Sequence[Point],
@@ -209,15 +233,16 @@ def _disagreement(
     band = f"the tolerance of {tolerance.band()}"
     if holes := [point for point in outside if point.error is None]:
         if holes[0].actual is not None and math.isfinite(holes[0].actual):
-            return "uncomparable", f"cannot compare: the golden has no number {share(holes)}"
-        return "nan", f"the run has no number {share(holes)}"
+            return "uncomparable", f"{CANNOT_COMPARE}{sides.expected} has no number {share(holes)}"
+        return "nan", f"{sides.actual} has no number {share(holes)}"
     if all(map(_in_last_digits, differing)):
         needed = "an exact match is required" if tolerance.exact else f"outside {band}"
         return "drift", f"last-digit drift {share(differing)}; {needed}"
     if not outside:
         return "drift", f"drift {share(differing)}, within {band}; an exact match is required"
     if all(_is_better(name, point) for point in outside):
-        return "improvement", f"improvement beyond {band} {share(outside)}; refresh the golden"
+        advice = "; refresh the golden" if sides.refreshable else ""
+        return "improvement", f"improvement beyond {band} {share(outside)}{advice}"
     budget = 0 if tolerance.exact else tolerance.budget(count)
     allowed = f" ({budget:,} allowed)" if budget else ""
     return "regression", f"regression: outside {band} {share(outside)}{allowed}"

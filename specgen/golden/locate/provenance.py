@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
     output: Path
     status: JobStatus | None = None
-    void: str = ""
+    invalid: str = ""
     """Why they say nothing about the job, whatever they hold."""
     absent: bool = False
     """The job was not part of the run, or was skipped: nothing is wrong with it."""
@@ -36,11 +36,11 @@ class Found(NamedTuple):
     @property
     def fault(self) -> str:
         """Why they cannot pass. Empty if the job ran to its end, for all that is known."""
-        if self.void or self.status is None or self.status.completed:
-            return self.void
+        if self.invalid or self.status is None or self.status.completed:
+            return self.invalid
         words = {"timeout": "timed out", "skipped": "was skipped", "cancelled": "was cancelled"}
         ended, reason = words.get(self.status.status, "failed"), self.status.reason
-        return f"the job {ended}" + f" ({reason})" * bool(reason)
+        return f"the job {ended} ({reason})" if reason else f"the job {ended}"
 
 
 def arguments_checksum(suite: Suite, job: Job) -> str:
@@ -63,19 +63,19 @@ def examine(suite: Suite, job: Job, folder: Path, run: dict[str, Any] | None) ->
     found = Found(folder / OUTPUT_FOLDER, status)
     if status is None:
         unfinished = "the job has not ended, or its run was killed; `specgen run` resumes it"
-        return found._replace(void=unfinished * (folder / RUNNING_FILE).exists())
+        return found._replace(invalid=unfinished) if (folder / RUNNING_FILE).exists() else found
     if run and job.id not in selected_ids(run):
         if status.source != run.get("source", ""):
-            void = "the job was not in the last run, and its results are of other sources"
-            return found._replace(void=void, absent=True)
+            invalid = "the job was not in the last run, and its results come from other code"
+            return found._replace(invalid=invalid, absent=True)
         found = found._replace(note="these results are of an earlier run in the same folder")
     elif run and status.source != run.get("source", ""):
         found = found._replace(note="--rerun-failed kept these results from other sources")
     if status.status == "skipped":
         return found._replace(absent=True)
     if status.lightweight:
-        return found._replace(void="the job ran with --lightweight, which cuts it short")
+        return found._replace(invalid="the job ran with --lightweight, which cuts it short")
     if status.arguments and status.arguments != arguments_checksum(suite, job):
-        void = "the job ran with other arguments, variables or script than it has now"
-        return found._replace(void=f"{void}; run it again, or repeat the run's --set")
+        invalid = "the job ran with other arguments, variables or script than it has now"
+        return found._replace(invalid=f"{invalid}; run it again, or repeat the run's --set")
     return found

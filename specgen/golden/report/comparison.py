@@ -10,7 +10,7 @@ from typing import Any
 from specgen.core.wording import plural, printable
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.verdict import KINDS, Comparison, MetricResult, Point
-from specgen.output.junit import Case, junit_xml
+from specgen.output.junit import Case, Outcome, junit_xml
 from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table
 from specgen.output.terminal import Paint, plain
 
@@ -28,7 +28,8 @@ def _kind(job: JobReport) -> str | None:
 
 
 def label(job: JobReport) -> str:
-    return (_kind(job) or job.status) + " (allowed)" * (job.failed and job.allow_failure)
+    word = _kind(job) or job.status
+    return f"{word} (allowed)" if job.failed and job.allow_failure else word
 
 
 def failures_first(jobs: Sequence[JobReport]) -> list[JobReport]:
@@ -90,7 +91,7 @@ def jobs_text(jobs: Sequence[JobReport], paint: Paint) -> str:
         comparison = job.comparison or Comparison("skipped", "")
         details = comparison_lines(comparison, paint, all_metrics=False)
         # The lines below say it in full, unless the job itself went wrong.
-        said_below = _kind(job) and not job.reason.startswith("the job ")
+        said_below = _kind(job) and not job.job_failed
         lines.append(f"{tag}  {job.id}: {printable(label(job) if said_below else job.reason)}")
         lines += [f"      {line}" for line in details]
     return "\n".join([*lines, "", paint(summary(jobs), "bold")])
@@ -150,19 +151,24 @@ def jobs_record(jobs: Sequence[JobReport]) -> dict[str, Any]:
     return {"verdict": "pass" if passes(jobs) else "fail", "jobs": records}
 
 
+def junit_case(job: JobReport, details: str) -> Case:
+    """The one mapping of a job's status to JUnit's outcomes, which `run` uses too."""
+    case = Case(job.id, job.name, "passed", job.reason, seconds=job.seconds)
+    if job.failed and not job.allow_failure:
+        outcome: Outcome = "error" if job.status == "cancelled" else "failed"
+        return case._replace(outcome=outcome, details=details)
+    if job.failed:
+        case = case._replace(message=f"allowed to fail: {job.reason}")
+    return case._replace(outcome="passed" if job.status == "passed" else "skipped", output=details)
+
+
 def jobs_junit(jobs: Sequence[JobReport]) -> str:
     cases = []
     for job in jobs:
-        lines = "\n".join(comparison_lines(job.comparison) if job.comparison else [])
-        case = Case(job.id, job.name, "passed", job.reason, seconds=job.seconds)
+        lines = comparison_lines(job.comparison) if job.comparison else []
         if job.failed and not job.allow_failure:
-            case = case._replace(outcome="failed", details=f"{job.reason}\n{lines}".strip())
-        elif job.status != "passed":
-            message = "allowed to fail: " * job.failed + job.reason
-            case = case._replace(outcome="skipped", message=message, output=lines)
-        else:
-            case = case._replace(output=lines)
-        cases.append(case)
+            lines.insert(0, job.reason)
+        cases.append(junit_case(job, "\n".join(lines)))
     return junit_xml("specgen golden compare", cases)
 
 
@@ -172,7 +178,7 @@ def jobs_markdown(jobs: Sequence[JobReport]) -> str:
         metrics = [
             m for m in (job.comparison.metrics if job.comparison else ()) if m.verdict == "fail"
         ]
-        if job.failed and (not metrics or job.reason.startswith("the job ")):
+        if job.failed and (not metrics or job.job_failed):
             rows.append((job.id, "", label(job), job.reason))
         for metric in metrics:
             result = "advisory" if metric.advisory else metric.kind or "failed"

@@ -51,14 +51,14 @@ def refresh_text(refresh: Refresh, paint: Paint) -> str:
     return "\n".join([*lines, *[""] * bool(refresh.siblings), paint(closing, "bold")])
 
 
-def refresh_record(refresh: Refresh, written: Sequence[str]) -> dict[str, Any]:
+def refresh_record(refresh: Refresh) -> dict[str, Any]:
     files = [
         {
             "path": proposal.path,
             "job": proposal.job.id,
             "action": proposal.action,
             "reason": proposal.reason,
-            "written": proposal.writes and proposal.path in written,
+            "written": proposal.writes and proposal.path in refresh.written,
             "metrics": [shift.record() for shift in proposal.shifts],
         }
         for proposal in refresh.proposals
@@ -98,6 +98,10 @@ def changes_text(found: Sequence[Change], paint: Paint) -> str:
     return "\n".join([*lines, paint(_changes_summary(found), "bold")])
 
 
+def changes_record(found: Sequence[Change]) -> dict[str, Any]:
+    return {"files": [change.record() for change in found]}
+
+
 def changes_markdown(found: Sequence[Change]) -> str:
     rows = []
     for change in found:
@@ -124,6 +128,8 @@ def _setting(tolerance: Mapping[str, Any]) -> str:
 
 
 def spreads_text(by_job: Mapping[str, Sequence[Spread]], paint: Paint) -> str:
+    if not by_job:
+        return ""
     header = ("JOB", "METRIC", "RUNS", "DETERMINISTIC", "SPREAD", "TOLERANCE NOW")
     rows = [
         (

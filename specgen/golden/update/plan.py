@@ -17,7 +17,7 @@ from specgen.golden.compare.jobs import compare_output, explain, job_checks, job
 from specgen.golden.compare.needs import not_compared, reads_golden
 from specgen.golden.compare.perf import platform_key
 from specgen.golden.compare.tolerance import RECORDED
-from specgen.golden.compare.verdict import Checks
+from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks, Kind, Sides
 from specgen.golden.locate.outputs import Output, ResultsFolder, stored_names
 from specgen.golden.locate.provenance import Found
 from specgen.golden.update import recording
@@ -63,6 +63,7 @@ class Refresh(NamedTuple):
     """The refreshed test cases' other goldens, by environment and platform."""
     without_golden: dict[str, str]
     """By job id, why the job reads none."""
+    written: Sequence[str] = ()
 
     @property
     def files(self) -> dict[str, str]:
@@ -142,7 +143,7 @@ class Planner:
         # Megatron-LM's driver compares by itself, so a mismatch looks like a failed job.
         stored = (found.output / name for name in stored_names(os.path.basename(path)))
         by_driver = self.suite.project.settings.driver and any(map(Path.is_file, stored))
-        if found.void or not (by_driver and found.status and found.status.status == "failed"):
+        if found.invalid or not (by_driver and found.status and found.status.status == "failed"):
             raise Refusal(found.fault)
 
     def _old(self, path: str) -> tuple[Values | None, str]:
@@ -259,40 +260,37 @@ def _needing_consent(moved: Sequence[Shift], checks: Checks) -> list[str]:
 
 def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:
     """No option overrides these refusals."""
-    itself = compare(new, new, checks)
+    itself = compare(new, new, checks._replace(sides=Sides(expected="the run")))
     if itself.verdict == "fail":
-        raise Refusal(
-            itself.reason.replace("the golden", "the run").replace("cannot compare: ", "")
-        )
+        raise Refusal(itself.reason.replace(CANNOT_COMPARE, ""))
     if new.kind == "curves":
-        faults = _curve_losses(old, new, checks)
-    else:
-        found = compare(old, new, checks).metrics if old else ()
-        faults = (f"{r.name}: {r.reason}" for r in found if r.kind == "incomplete")
-    if fault := next(faults, None):
-        unsure = new.kind == "curves" and checks.last_step is None and "incomplete" in fault
-        hint = "if it is meant to be shorter, delete the golden first"
-        raise Refusal(fault, hint=hint if unsure else None)
-    if new.kind != "curves":
-        try:
-            json.dumps(new.data, allow_nan=False)
-        except ValueError:
-            raise Refusal("the run holds nan or infinity") from None
+        for kind, fault in _curve_losses(old, new, checks):
+            unsure = kind == "incomplete" and checks.last_step is None
+            hint = "if it is meant to be shorter, delete the golden first"
+            raise Refusal(fault, hint=hint if unsure else None)
+        return
+    for result in compare(old, new, checks).metrics if old else ():
+        if result.kind == "incomplete":
+            raise Refusal(f"{result.name}: {result.reason}")
+    try:
+        json.dumps(new.data, allow_nan=False)
+    except ValueError:
+        raise Refusal("the run holds nan or infinity") from None
 
 
-def _curve_losses(old: Values | None, new: Values, checks: Checks) -> Iterator[str]:
+def _curve_losses(old: Values | None, new: Values, checks: Checks) -> Iterator[tuple[Kind, str]]:
     """What the old golden has a number for and the new one would not, in any metric."""
     for name in new.metrics:
         series = new.series(name)
         if broken := [
             s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, Word)
         ]:
-            yield f"{name}: the run is nan at step {min(broken):,}"
+            yield "nan", f"{name}: the run is nan at step {min(broken):,}"
     for name in old.metrics if old else ():
         assert old is not None
         if name not in new.metrics:
             if finite(old.series(name)):
-                yield f"{name}: the golden has it, and the run did not log it"
+                yield "uncomparable", f"{name}: the golden has it, and the run did not log it"
             continue
         before, after = map(finite, aligned(old, new, name))
         lost = [s for s in before if s not in after and s <= (checks.last_step or s)]
@@ -302,6 +300,8 @@ def _curve_losses(old: Values | None, new: Values, checks: Checks) -> Iterator[s
         elif name == "num-zeros" and lost and min(before) > 1 and after:
             lost = [step for step in lost if not min(before) <= step < min(after)]
         if lost:
-            count = plural(len(lost), "step")
-            what = "nan" if min(lost) in new.series(name) else "incomplete: it has no value"
-            yield f"{name}: the run is {what} at {count} of the golden, from step {min(lost):,}"
+            steps = f"{plural(len(lost), 'step')} of the golden, from step {min(lost):,}"
+            if min(lost) in new.series(name):
+                yield "nan", f"{name}: the run is nan at {steps}"
+            else:
+                yield "incomplete", f"{name}: the run is incomplete: it has no value at {steps}"

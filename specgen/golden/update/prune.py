@@ -32,4 +32,4 @@ def _refuse_lost_rows(suite: Suite) -> None:
         for _, first, key, second in recipe.document.repeats:
             if first.data != second.data:
                 message = f"`{key.text}` is written twice, so jobs may be missing"
-                raise SpecgenError(message, key.span, hint="mend that first", rule="duplicate-key")
+                raise SpecgenError(message, key.span, hint="fix that first", rule="duplicate-key")

@@ -34,12 +34,12 @@ class Shift(NamedTuple):
     worst: Point | None = None
 
     def cells(self) -> tuple[str, ...]:
-        counts = [f"{self.changed:,} of {self.shared:,}"] * bool(self.shared)
+        counts = [f"{self.changed:,} of {self.shared:,}"] if self.shared else []
         counts += [f"{n:,} {word}" for n, word in ((self.gained, "new"), (self.lost, "gone")) if n]
         largest = ""
         if worst := self.worst:
             size = worst.change() if worst.relative is None else percent(worst.relative)
-            largest = f"{size} at {worst.where}".removesuffix(" at ")
+            largest = f"{size} at {worst.where}" if worst.where else size
         mean = "" if self.mean is None else percent(self.mean)
         return self.metric, ", ".join(counts), mean, largest, self.state
 
@@ -125,7 +125,7 @@ def _shift(name: str, old: Readings, new: Readings) -> Shift:
         gained,
         lost,
         sum(ratio / count for ratio in ratios) if ratios else None,
-        max(points, key=lambda point: point.gravity, default=None),
+        max(points, key=lambda point: point.size, default=None),
     )
 
 

@@ -1,0 +1,58 @@
+"""`specgen golden extract`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from specgen.cli.golden.options import (
+    metric_option,
+)
+from specgen.cli.options import (
+    current_project,
+    say,
+)
+from specgen.files.write import write_file
+from specgen.golden.update import recording
+from specgen.results.readers import read_run
+from specgen.results.values import dump_golden
+
+
+@click.command("extract")
+@click.argument("source", type=click.Path(path_type=Path))
+@metric_option
+@click.option(
+    "--step-interval",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Keep the first step and every Nth.",
+)
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write here, not to stdout.",
+)
+def command(source: Path, metrics: tuple[str, ...], step_interval: int, out: Path | None) -> int:
+    """Turn a run's results into a golden.
+
+    SOURCE is golden-shaped JSON, TensorBoard events, a Megatron log, CSV or JSON Lines.
+
+    \b
+    Examples:
+      specgen golden extract output/tensorboard --out golden.json
+      specgen golden extract train.log --metric "lm loss" --step-interval 5
+    """
+    run = read_run(source, current_project().relative(source))
+    if out and out.exists() and out.samefile(source):
+        raise click.UsageError("--out is SOURCE itself, which would be lost")
+    data = recording.extract(run, metrics, step_interval)
+    for note in (*run.notes, *recording.nan_notes(data)):
+        say(f"note: {note}")
+    if out:
+        write_file(out, dump_golden(data), follow_link=True)
+    else:
+        print(dump_golden(data))
+    return 0

@@ -1,0 +1,49 @@
+"""`specgen golden prune`."""
+
+from __future__ import annotations
+
+import click
+
+from specgen.cli.golden.options import (
+    Formats,
+    show,
+)
+from specgen.cli.options import (
+    Choice,
+    format_option,
+    open_suite,
+    say,
+)
+from specgen.core.wording import plural, printable
+from specgen.golden.update.prune import prunable
+
+FORMATS: Formats[tuple[list[str], bool]] = {
+    "text": lambda pruned: "\n".join(map(printable, pruned[0])),
+    "json": lambda pruned: {"orphans": pruned[0], "deleted": pruned[1]},
+}
+
+
+@click.command("prune")
+@click.option("--delete", is_flag=True, help="Delete them.")
+@format_option(*FORMATS)
+def command(delete: bool, output_format: str) -> int:
+    """List the goldens that no job reads. Those of release cases are never among them.
+
+    \b
+    Examples:
+      specgen golden prune
+      specgen golden prune --delete
+    """
+    suite = open_suite(Choice({}, {}))
+    orphans, kept = prunable(suite)
+    for reason in kept:
+        say(f"kept, as it may be no golden: {reason}")
+    for path in orphans if delete else ():
+        (suite.project.root / path).unlink()
+    show(FORMATS[output_format]((orphans, delete)))
+    count = plural(len(orphans), "orphan")
+    if delete:
+        say(f"deleted {count}")
+    else:
+        say(f"{count}; --delete removes them" if orphans else count)
+    return 0

@@ -1,0 +1,82 @@
+"""`specgen golden update`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from specgen.cli.golden.options import (
+    Formats,
+    painted,
+    show,
+)
+from specgen.cli.options import (
+    Choice,
+    format_option,
+    open_suite,
+    say,
+    selected_jobs,
+    selection_options,
+)
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import plural
+from specgen.files.write import write_file
+from specgen.golden.report.update import refresh_record, refresh_text
+from specgen.golden.update.plan import Planner, Refresh
+
+FORMATS: Formats[Refresh] = {"text": painted(refresh_text), "json": refresh_record}
+
+
+@click.command("update")
+@click.option(
+    "--results",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A folder that `specgen run` wrote, or Megatron-LM's downloaded CI artifacts.",
+)
+@selection_options
+@click.option("--only-failing", is_flag=True, help="Leave the goldens of passing jobs alone.")
+@click.option("--accept-shift", is_flag=True, help="Also write values that moved beyond tolerance.")
+@click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
+@click.option("--yes", is_flag=True, help="Write without asking.")
+@format_option(*FORMATS)
+def command(
+    results: Path, choice: Choice, dry_run: bool, yes: bool, output_format: str, **switches: bool
+) -> int:
+    """Refresh the selected jobs' goldens from their results.
+
+    A run that is incomplete, newly nan or missing a metric is refused, and the exit status is 1.
+
+    \b
+    Examples:
+      specgen golden update --scope mr --results results --dry-run
+      specgen golden update --results artifacts --platform dgx_h100 --only-failing --yes
+    """
+    suite = open_suite(choice)
+    refresh = Planner(suite, **switches).plan(selected_jobs(suite, choice), results)
+    # People read the text before they answer. The other formats say what was written.
+    if output_format == "text":
+        show(FORMATS[output_format](refresh))
+    files = {} if dry_run else refresh.files
+    declined = bool(files) and not yes and not _confirmed(f"Write {plural(len(files), 'file')}?")
+    written = [] if declined else list(files)
+    for path in written:
+        write_file(suite.project.root / path, files[path], follow_link=True)
+    if output_format != "text":
+        show(FORMATS[output_format](refresh._replace(written=written)))
+    say(f"wrote {plural(len(written), 'file')}" if written else "wrote nothing")
+    refused = any(proposal.action == "refused" for proposal in refresh.proposals)
+    return int(declined or refused or not refresh.proposals)
+
+
+def _confirmed(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not sys.stdin or not sys.stdin.isatty():
+        print(file=sys.stderr)
+    if not answer:
+        raise SpecgenError("no answer came, so nothing was written", hint="pass --yes")
+    return answer.strip().lower() in ("y", "yes")
