@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from specgen.ci.settings import INSTALL, CiSettings, shell_line
+from specgen.ci.settings import INSTALL, CiSettings, Step, shell_line
 from specgen.ci.units import Unit, over_limit
 from specgen.files.yaml import dump_yaml
 
@@ -66,12 +66,12 @@ def _runs_on(unit: Unit) -> list[str]:
 
 def workflow(settings: CiSettings, options: Sequence[str], *, labels_only: bool) -> str:
     """`options` are passed on to the step that computes the matrix."""
-    own = settings.section.mapping("github")
+    own = settings.github
     document = {
         "name": "specgen",
         "on": {
             "pull_request": {"types": ["opened", "reopened", "synchronize", "labeled"]},
-            "push": {"branches": list(own.texts("branches") or ["main"])},
+            "push": {"branches": own.branches},
             "workflow_dispatch": {},
         },
         "permissions": {"contents": "read"},
@@ -83,10 +83,10 @@ def workflow(settings: CiSettings, options: Sequence[str], *, labels_only: bool)
         "env": {"SPECGEN_SOURCE": settings.install or "${{ vars.SPECGEN_SOURCE }}"},
         "jobs": {
             "plan": _plan_job(settings, options, labels_only),
-            "create-runners": _runners_job(settings, "create", ["plan"], _HAS_JOBS),
+            "create-runners": _runners_job(own.create_runners, "create", ["plan"], _HAS_JOBS),
             "test": _test_job(settings),
             "delete-runners": _runners_job(
-                settings,
+                own.delete_runners,
                 "delete",
                 ["plan", "create-runners", "test"],
                 "always() && needs.create-runners.result != 'skipped'",
@@ -131,16 +131,15 @@ def _plan_job(settings: CiSettings, options: Sequence[str], labels_only: bool) -
     }
 
 
-def _runners_job(settings: CiSettings, verb: str, needs: list[str], when: str) -> dict[str, Any]:
+def _runners_job(steps: list[Step], verb: str, needs: list[str], when: str) -> dict[str, Any]:
     key = f"{verb}_runners"
-    steps = settings.section.mapping("github").get(key)
     idle = {"name": f"Nothing to {verb}: ci.github.{key} is not set", "run": 'echo "$RUNNERS"'}
     return {
         "needs": needs,
         "if": when,
         "runs-on": _HOSTED,
         "env": {"RUNNERS": "${{ needs.plan.outputs.runners }}"},
-        "steps": steps.data if steps else [idle],
+        "steps": steps or [idle],
     }
 
 
@@ -166,7 +165,7 @@ def _test_job(settings: CiSettings) -> dict[str, Any]:
         "runs-on": "${{ matrix.runs_on }}",
         "timeout-minutes": "${{ matrix.timeout_minutes }}",
         "continue-on-error": "${{ matrix.allow_failure }}",
-        **settings.section.mapping("github").mapping("job").data,
+        **settings.github.job,
         "steps": [*_preparation(), run, upload],
     }
 

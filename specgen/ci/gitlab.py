@@ -54,7 +54,7 @@ def _template(settings: CiSettings) -> dict[str, Any]:
             "paths": [settings.results],
             "reports": {"junit": f"{settings.results}/{JUNIT_FILE}"},
         },
-        **settings.section.mapping("gitlab").mapping("job").data,
+        **settings.gitlab_job,
     }
 
 

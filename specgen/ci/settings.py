@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files import git
-from specgen.files.nodes import MapNode
+from specgen.files.nodes import MapNode, elements
 from specgen.project.project import Project
 from specgen.suite.job_script import quote
 
@@ -31,20 +31,28 @@ fi
 """
 
 
+Step = dict[str, Any]
+
+
+class GithubSettings(NamedTuple):
+    branches: list[str]
+    create_runners: list[Step]
+    delete_runners: list[Step]
+    job: dict[str, Any]
+    """Copied into the test job."""
+
+
 class CiSettings(NamedTuple):
-    section: MapNode
     install: str | None
+    setup: list[str]
+    """Empty, or one text of shell commands."""
+    run_options: tuple[str, ...]
+    spare_minutes: int
+    github: GithubSettings
+    gitlab_job: dict[str, Any]
     folder: str
     """Where the project lies in its repository: empty, or with a closing slash."""
     overrides: Mapping[str, str]
-
-    @property
-    def spare_minutes(self) -> int:
-        return int(float(self.section.text("spare_minutes") or SPARE_MINUTES))
-
-    @property
-    def setup(self) -> list[str]:
-        return [text.rstrip()] if (text := self.section.text("setup")) else []
 
     @property
     def results(self) -> str:
@@ -57,8 +65,7 @@ class CiSettings(NamedTuple):
     def run_words(self) -> list[str]:
         """The command that runs tests, less the jobs and the executor."""
         overrides = [f"--set={key}={value}" for key, value in self.overrides.items()]
-        own = self.section.texts("run_options")
-        return [*self.program, "run", "--follow", f"--out={RESULTS}", *overrides, *own]
+        return [*self.program, "run", "--follow", f"--out={RESULTS}", *overrides, *self.run_options]
 
 
 def read_ci_settings(
@@ -73,7 +80,29 @@ def read_ci_settings(
         folder = git.prefix(project.root)
     except git.GitError:
         folder = ""
-    return CiSettings(section, install, folder, overrides)
+    setup = section.text("setup")
+    return CiSettings(
+        install=install,
+        setup=[setup.rstrip()] if setup else [],
+        run_options=section.texts("run_options"),
+        spare_minutes=int(float(section.text("spare_minutes") or SPARE_MINUTES)),
+        github=_github(section.mapping("github")),
+        gitlab_job=section.mapping("gitlab").mapping("job").data,
+        folder=folder,
+        overrides=overrides,
+    )
+
+
+def _github(section: MapNode) -> GithubSettings:
+    def steps(key: str) -> list[Step]:
+        return [step.data for step in elements(section.get(key))]
+
+    return GithubSettings(
+        branches=list(section.texts("branches") or ["main"]),
+        create_runners=steps("create_runners"),
+        delete_runners=steps("delete_runners"),
+        job=section.mapping("job").data,
+    )
 
 
 def _check_source(source: str, span: Span | None) -> None:

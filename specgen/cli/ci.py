@@ -10,11 +10,13 @@ from specgen.ci import github, gitlab
 from specgen.ci.settings import CiSettings, read_ci_settings
 from specgen.ci.units import Unit, make_units
 from specgen.cli.options import Choice, open_suite, say, selection_options
-from specgen.cli.plan_options import Request, picked_jobs, plan_options
+from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.core.wording import plural
 from specgen.plan.picking import gpu_hours
+from specgen.plan.request import Request
 from specgen.plan.runners import read_runners
 from specgen.plan.schedule import apart, packed
+from specgen.render.settings import read_launcher, read_slurm
 from specgen.suite.suite import Suite
 
 
@@ -74,7 +76,7 @@ def github_command(
     if matrix:
         print(github.matrix_outputs(units, settings), end="")
     else:
-        words = _words(suite, choice, request) + ["--pack"] * pack
+        words = _words(suite, choice, request) + (["--pack"] if pack else [])
         print(github.workflow(settings, words, labels_only=labels_only), end="")
         _advise(suite, settings)
     return 0
@@ -142,7 +144,7 @@ def _advise(suite: Suite, settings: CiSettings) -> None:
     if not settings.install:
         say("note: without --install, runners need specgen on PATH or the variable SPECGEN_SOURCE")
     project = suite.project.settings
-    contained = project.root.get("launcher") or project.root.mapping("slurm").get("image")
+    contained = read_launcher(project) or read_slurm(project).image
     if project.container_only and not contained and "--allow-host" not in settings.run_words():
         say(
             "note: these jobs run only in a container: set `launcher`, or give the CI job an "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 
 import click
 
@@ -14,13 +15,23 @@ from specgen.cli.options import (
     say,
     selection_options,
 )
-from specgen.cli.plan_options import Request, picked_jobs, plan_options
+from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.core.wording import listing, plural
 from specgen.output.terminal import painter
-from specgen.plan.report import answers_text, cost, plan_document, plan_text
+from specgen.plan.report import Cost, answers_text, cost, plan_document, plan_text
+from specgen.plan.request import Request
 from specgen.plan.runners import MOST_GPUS, Runner, read_runners, too_large
-from specgen.plan.schedule import packed
-from specgen.plan.why import explain
+from specgen.plan.schedule import Schedule, packed
+from specgen.plan.why import Answer, explain
+
+FORMATS: dict[str, Callable[[Schedule, Cost], None]] = {
+    "text": lambda schedule, spent: print(plan_text(schedule, spent, painter(sys.stdout))),
+    "json": lambda schedule, spent: print_json(plan_document(schedule, spent)),
+}
+WHY_FORMATS: dict[str, Callable[[list[Answer]], None]] = {
+    "text": lambda answers: print(answers_text(answers)),
+    "json": lambda answers: print_json({"jobs": [answer._asdict() for answer in answers]}),
+}
 
 
 @click.command("plan")
@@ -36,7 +47,7 @@ from specgen.plan.why import explain
     "--nodes", type=click.IntRange(1), metavar="N", help="With --gpus, pack on N such nodes."
 )
 @click.option("--why", metavar="JOB", help="Say why this job or test case is picked or left out.")
-@format_option("text", "json")
+@format_option(*FORMATS)
 def command(
     request: Request,
     choice: Choice,
@@ -58,17 +69,11 @@ def command(
     picked = picked_jobs(suite, choice, request)
     if why is not None:
         answers = explain(picked.picker, choice.filters, picked.picks, why)
-        if output_format == "json":
-            print_json({"jobs": [answer._asdict() for answer in answers]})
-        else:
-            print(answers_text(answers))
+        WHY_FORMATS[output_format](answers)
         return 0
     schedule = packed(picked.picks, read_runners(suite.project.settings), asked)
     spent = cost(suite, picked.picks, picked.durations)
-    if output_format == "json":
-        print_json(plan_document(schedule, spent))
-    else:
-        print(plan_text(schedule, spent, painter(sys.stdout)))
+    FORMATS[output_format](schedule, spent)
     if ids := [each.pick.job.id for each in schedule.unplaced]:
         say(f"{plural(len(ids), 'job')} cannot fit: {listing(ids, 3)}")
     return int(picked.failed or bool(schedule.unplaced))

@@ -2,39 +2,19 @@
 
 from __future__ import annotations
 
-import glob
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
 from specgen.cli.options import Choice, say, selected_jobs
-from specgen.core.diagnostics import InvalidInput
-from specgen.plan.picking import Pick, Picker, Triggers, estimate, gpu_hours, split_evenly
-from specgen.project.project import Project
+from specgen.plan.picking import Triggers
+from specgen.plan.request import Picked, Request, pick_jobs
 from specgen.suite.suite import Suite
-
-
-class Request(NamedTuple):
-    """What the plan options said."""
-
-    triggers: Triggers
-    shard: tuple[int, int] | None
-    max_gpu_hours: float | None
-    durations: Path | None
-
-
-class Picked(NamedTuple):
-    picks: list[Pick]
-    """In the suite's order. Each has its job, reason, estimated seconds and GPUs per node."""
-    failed: bool
-    """The filters select nothing, or the picks are over budget. Stderr has been told."""
-    picker: Picker
-    durations: Mapping[str, float]
 
 
 def _shard(context: click.Context, option: object, text: str | None) -> tuple[int, int] | None:
@@ -95,7 +75,7 @@ _OPTIONS = (
 
 
 def plan_options(function: Callable[..., int]) -> Callable[..., int]:
-    """Adds --label and its kin, and passes them as one argument, `request`."""
+    """Adds --label and the related options, and passes them as one argument, `request`."""
 
     @wraps(function)
     def command(**options: Any) -> int:
@@ -111,61 +91,7 @@ def plan_options(function: Callable[..., int]) -> Callable[..., int]:
 
 def picked_jobs(suite: Suite, choice: Choice, request: Request) -> Picked:
     """The jobs to run. No picks without `failed` is a normal result: the change needs none."""
-    selected = selected_jobs(suite, choice)
-    triggers = request.triggers._replace(changed=_files(suite.project, request.triggers.changed))
-    picker = Picker(suite, triggers, choice.overrides)
-    for note in (*picker.notes, *_unknown_scopes(suite)):
-        say(note)
-    durations = _durations(suite, request.durations)
-    picks = [estimate(suite, job, why, durations) for job, why in picker.picked(choice.filters)]
-    if faults := [fault for pick in picks for fault in suite.faults.get(pick.job.id, ())]:
-        raise InvalidInput(list(dict.fromkeys(faults)))
-    nothing_selected = not (selected or picks) and choice.narrows
-    if request.shard:
-        index, count = request.shard
-        shares = split_evenly(picks, count)
-        picks = shares[index - 1] if index <= len(shares) else []
-    failed = nothing_selected or _over_budget(picks, request.max_gpu_hours)
-    return Picked(picks, failed, picker, durations)
-
-
-def _unknown_scopes(suite: Suite) -> list[str]:
-    """A misspelt scope takes its job out of every plan, and so out of every check in a run."""
-    known = suite.project.settings.scopes.vocabulary
-    if known is None:
-        return []
-    used = {job.scope for job in suite.jobs if job.scope and not job.disabled}
-    return [
-        f"note: a recipe has the unknown scope {scope!r}; `specgen validate` says where"
-        for scope in sorted(used.difference(known))
-    ]
-
-
-def _files(project: Project, paths: Sequence[str]) -> list[str]:
-    """Relative to the project. A folder stands for the files in it."""
-    if "" in paths:
+    selected_jobs(suite, choice)  # Says which filter matches nothing.
+    if "" in request.triggers.changed:
         raise click.BadParameter("the path is empty", param_hint="--changed")
-    return [
-        file
-        for path in map(project.relative, paths)
-        for file in project.glob(f"{glob.escape(path)}/**") or [path]
-    ]
-
-
-def _durations(suite: Suite, folder: Path | None) -> Mapping[str, float]:
-    if folder is None:
-        return {}
-    from specgen.results.folder import read_durations
-
-    durations = read_durations(folder)
-    if not any(job.id in durations for job in suite.jobs):
-        say(f"{folder} holds the duration of none of these jobs; estimating by time limits")
-    return durations
-
-
-def _over_budget(picks: Sequence[Pick], budget: float | None) -> bool:
-    hours = gpu_hours(picks)
-    if budget is None or hours <= budget:
-        return False
-    say(f"over budget: {hours:,.2f} GPU-hours, and --max-gpu-hours is {budget:g}")
-    return True
+    return pick_jobs(suite, choice.filters, choice.overrides, request, say)

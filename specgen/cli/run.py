@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,45 +17,54 @@ from specgen.cli.options import (
     say,
     selection_options,
 )
-from specgen.cli.plan_options import Request, picked_jobs, plan_options
+from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.cli.render import script_options
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing, plural
 from specgen.golden.compare.jobs import explain
 from specgen.output.terminal import finding, painter
+from specgen.plan.request import Request
 from specgen.recipes.job import Job
-from specgen.render.notes import script_notes
 from specgen.render.script import ScriptOptions
 from specgen.results.folder import REPORT_FILE, JobStatus
-from specgen.run.dry_run import intent_document, intent_text
-from specgen.run.engine import Engine, Policy
-from specgen.run.executors import make_executor, make_tasks, refuse_unless_ready
+from specgen.run.dry_run import Intent, intent_document, intent_text
+from specgen.run.engine import Policy
+from specgen.run.executors import EXECUTORS
 from specgen.run.executors.machine import MOST_GPUS
-from specgen.run.judge import Judge
+from specgen.run.jobs import Ended, Prepared, RunOptions, prepare, run_jobs
 from specgen.run.preflight import preflight
-from specgen.run.progress import Progress
-from specgen.run.report import summary_text, write_reports
-from specgen.run.state import Earlier, Ledger, Mode, locked, of_earlier_run, source_state
-from specgen.run.task import Executor, Task
+from specgen.run.report import summary_text
+from specgen.run.state import Mode, of_earlier_run
 from specgen.suite.job_script import quote
 from specgen.suite.suite import Suite
 
 
-class _Options(NamedTuple):
-    out: Path
-    executor: str
-    gpus: int | None
-    retries: int
-    fail_fast: bool
-    rerun_failed: bool
-    fresh: bool
-    follow: bool
-    dry_run: bool
-    output_format: str
+class _Format(NamedTuple):
+    """How to print a run that ended, a dry run, and a run that may not start."""
 
-    @property
-    def mode(self) -> Mode:
-        return "rerun-failed" if self.rerun_failed else "fresh" if self.fresh else "resume"
+    ended: Callable[[Ended], None]
+    intent: Callable[[Intent], None]
+    refused: Callable[[], None]
+
+
+def _print_summary(run: Ended) -> None:
+    if run.statuses:
+        text = summary_text(run.out, run.statuses, run.reports, painter(sys.stdout))
+        print("\n" + text, flush=True)
+
+
+FORMATS = {
+    "text": _Format(
+        _print_summary,
+        lambda intent: print(intent_text(intent, painter(sys.stdout)), flush=True),
+        lambda: None,
+    ),
+    "json": _Format(
+        lambda run: print_json(run.document),
+        lambda intent: print_json(intent_document(intent)),
+        lambda: print_json({"jobs": []}),
+    ),
+}
 
 
 @click.command("run")
@@ -70,7 +79,7 @@ class _Options(NamedTuple):
 @plan_options
 @click.option(
     "--executor",
-    type=click.Choice(["local", "slurm"]),
+    type=click.Choice(list(EXECUTORS)),
     default="local",
     show_default=True,
     help="Run on this machine, or submit with sbatch.",
@@ -94,8 +103,10 @@ class _Options(NamedTuple):
 @click.option("--follow", is_flag=True, help="Show the logs live, each line labelled by job.")
 @click.option("--dry-run", is_flag=True, help="Validate and say what would run, then stop.")
 @script_options
-@format_option("text", "json")
-def command(choice: Choice, request: Request, script: ScriptOptions, **given: Any) -> int:
+@format_option(*FORMATS)
+def command(
+    choice: Choice, request: Request, dry_run: bool, output_format: str, **given: Any
+) -> int:
     """Validate jobs, run them here or on Slurm, and compare them with their goldens.
 
     \b
@@ -104,54 +115,39 @@ def command(choice: Choice, request: Request, script: ScriptOptions, **given: An
       specgen run --changed-since origin/main --gpus 4 --follow --out results
       specgen run --scope nightly --executor slurm --out results
     """
-    options = _Options(**given)
-    if options.rerun_failed and options.fresh:
-        raise click.UsageError("--rerun-failed and --fresh exclude each other")
-    if options.executor == "slurm" and options.gpus is not None:
-        raise click.UsageError("--gpus is for --executor local: on Slurm each job asks for its own")
-    return _run(open_suite(choice), choice, request, script, options)
-
-
-def _run(
-    suite: Suite, choice: Choice, request: Request, script: ScriptOptions, options: _Options
-) -> int:
+    options, form = _run_options(**given), FORMATS[output_format]
+    suite = open_suite(choice)
     picked = picked_jobs(suite, choice, request)
-    picks = of_earlier_run(options.out, picked.picks) if options.rerun_failed else picked.picks
+    rerun = options.mode == "rerun-failed"
+    picks = of_earlier_run(options.out, picked.picks) if rerun else picked.picks
     if picked.failed or not _valid(suite, [pick.job for pick in picks]):
-        if options.output_format == "json":
-            print_json({"jobs": []})
+        form.refused()
         return 1
-    slurm, progress = options.executor == "slurm", Progress(follow=options.follow)
-    tasks = make_tasks(suite, picks, options.out, script, slurm=slurm)
-    for note in script_notes(suite, [task.job for task in tasks]):
-        say(note)
-    executor = make_executor(suite, tasks, options.executor, options.gpus, progress.tell)
-    ledger = Ledger(options.out, tasks, executor.name, source_state(suite))
-    if options.dry_run:
-        _dry_run(tasks, executor, ledger.earlier(options.mode), options.output_format)
-        try:
-            refuse_unless_ready(suite, tasks, executor, allow_host=script.allow_host)
-        except SpecgenError as error:
-            say(f"a real run would stop: {explain(error)}")
-        return 0
-    refuse_unless_ready(suite, tasks, executor, allow_host=script.allow_host)
-    judge = Judge(suite, lightweight=script.lightweight)
-    with locked(options.out):
-        earlier = ledger.earlier(options.mode)
-        print(intent_text(tasks, executor, earlier, painter(sys.stderr)), file=sys.stderr)
-        policy = Policy(options.retries, options.fail_fast)
-        finished = Engine(executor, ledger, judge, progress, policy).run(tasks, earlier)
-        if len(ledger.statuses) < len(tasks):
-            return 130  # Jobs go on under Slurm, and a report without them would look like a pass.
-        _report(tasks, ledger, judge, options.output_format, finished=finished)
-    if any(map(judge.needs_refresh, tasks)):
-        say(f"if the new values are right, record them: {_update_command(options.out, choice)}")
-    if ledger.statuses:
-        say(f"report: {options.out / REPORT_FILE}")
-    if not finished:
-        say("the run was interrupted; the same command resumes it")
-        return 130
-    return _exit_status(ledger.statuses, choice)
+    run = prepare(suite, picks, options)
+    if dry_run:
+        return _dry_run(run, form)
+    ended = run_jobs(run)
+    return _report(ended, choice, form) if ended else 130
+
+
+def _run_options(
+    *,
+    out: Path,
+    executor: str,
+    gpus: int | None,
+    retries: int,
+    fail_fast: bool,
+    rerun_failed: bool,
+    fresh: bool,
+    follow: bool,
+    script: ScriptOptions,
+) -> RunOptions:
+    if rerun_failed and fresh:
+        raise click.UsageError("--rerun-failed and --fresh exclude each other")
+    if gpus is not None and not EXECUTORS[executor].uses_this_machine:
+        raise click.UsageError("--gpus is for --executor local: on Slurm each job asks for its own")
+    mode: Mode = "rerun-failed" if rerun_failed else "fresh" if fresh else "resume"
+    return RunOptions(out, executor, gpus, mode, Policy(retries, fail_fast), script, follow)
 
 
 def _valid(suite: Suite, jobs: Sequence[Job]) -> bool:
@@ -168,29 +164,32 @@ def _valid(suite: Suite, jobs: Sequence[Job]) -> bool:
     return True
 
 
-def _dry_run(tasks: Sequence[Task], executor: Executor, earlier: Earlier, form: str) -> None:
-    if form == "json":
-        print_json(intent_document(tasks, executor, earlier))
-    else:
-        print(intent_text(tasks, executor, earlier, painter(sys.stdout)), flush=True)
+def _dry_run(run: Prepared, form: _Format) -> int:
+    form.intent(run.intent())
+    try:
+        run.require_ready()
+    except SpecgenError as error:
+        say(f"a real run would stop: {explain(error)}")
+    return 0
 
 
-def _report(
-    tasks: Sequence[Task], ledger: Ledger, judge: Judge, form: str, *, finished: bool
-) -> None:
-    statuses, out = ledger.statuses, ledger.out
-    reports = [judge.report(task, status) for task, status in zip(tasks, statuses, strict=True)]
-    write_reports(out, reports)
-    if form == "json":
-        print_json(ledger.document(finished=finished))
-    elif statuses:
-        print("\n" + summary_text(out, statuses, reports, painter(sys.stdout)), flush=True)
+def _report(run: Ended, choice: Choice, form: _Format) -> int:
+    form.ended(run)
+    if run.needs_refresh:
+        say(f"if the new values are right, record them: {_update_command(run.out, choice)}")
+    if run.statuses:
+        say(f"report: {run.out / REPORT_FILE}")
+    if run.interrupted:
+        say("the run was interrupted; the same command resumes it")
+        return 130
+    return _exit_status(run.statuses, choice)
 
 
 def _update_command(out: Path, choice: Choice) -> str:
     words = ["--results", str(out), "--only-failing", "--accept-shift"]
     for key, value in choice.overrides.items():
-        words += ["--set", f"{key}={value}"] * (key != "n_repeat")
+        if key != "n_repeat":
+            words += ["--set", f"{key}={value}"]
     return "specgen golden update " + " ".join(map(quote, words))
 
 

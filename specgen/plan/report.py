@@ -101,7 +101,7 @@ def plan_text(schedule: Schedule, cost: Cost, paint: Paint) -> str:
 
 def _lane(lane: Lane, seconds: int, paint: Paint) -> list[str]:
     """`seconds` is the width of the timeline, which all lanes share."""
-    title = f"{lane.platform} on " * bool(lane.platform) + lane.runner.title
+    title = f"{lane.platform} on {lane.runner.title}" if lane.platform else lane.runner.title
     title += f": {plural(len(lane.slots), 'job')} in {duration(lane.seconds)}"
     rows = [
         (
@@ -130,7 +130,7 @@ def _ranges(devices: Sequence[int]) -> str:
         [device for _, device in run]
         for _, run in groupby(enumerate(devices), lambda pair: pair[1] - pair[0])
     )
-    return ",".join(f"{run[0]}" + f"-{run[-1]}" * (len(run) > 1) for run in runs) or "-"
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs) or "-"
 
 
 def answers_text(answers: Sequence[Answer]) -> str:

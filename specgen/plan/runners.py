@@ -40,7 +40,8 @@ class Runner(NamedTuple):
 
 
 def shape(nodes: int, gpus: int) -> str:
-    return f"{plural(nodes, 'node')} x " * (nodes > 1) + plural(gpus, "GPU")
+    each = plural(gpus, "GPU")
+    return f"{plural(nodes, 'node')} x {each}" if nodes > 1 else each
 
 
 def too_large(nodes: int, gpus: int) -> bool:

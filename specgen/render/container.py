@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.files.nodes import Scalar, elements
+from specgen.files.nodes import Scalar
 from specgen.recipes.job import Job
 from specgen.recipes.placeholders import PlaceholderError, fill
+from specgen.render.settings import read_launcher
 from specgen.suite.job_script import quote_expanding
 from specgen.suite.suite import Suite
 
@@ -41,12 +42,12 @@ def filled(node: Scalar, values: Mapping[str, Any], text: str | None = None) -> 
 
 def launcher_words(suite: Suite, job: Job) -> list[str]:
     """The project's `launcher` for this job. It is split first, so a value stays one word."""
-    node = suite.project.settings.root.get("launcher")
-    if node is None:
+    node = read_launcher(suite.project.settings)
+    if not node:
         return []
     values = placeholders(suite, job)
-    if not isinstance(node, Scalar):
-        return [filled(item, values) for item in elements(node) if isinstance(item, Scalar)]
+    if isinstance(node, list):
+        return [filled(item, values) for item in node]
     try:
         words = shlex.split(node.text.replace("\\\n", " "))
     except ValueError as error:
@@ -59,6 +60,7 @@ def start_command(launcher: list[str], *, contained: bool) -> str:
     """Shell text that runs the copy of job.sh and records how it ended."""
     # A container starts with an empty environment, and not every kind can be told from a host.
     handed = [f'{name}="${name}"' for name in _HANDED_ON if launcher]
-    handed += ["SPECGEN_ALLOW_HOST=1"] * contained
+    if contained:
+        handed.append("SPECGEN_ALLOW_HOST=1")
     words = [*map(quote_expanding, launcher), *(["env", *handed] if handed else []), _RECORDING]
     return "exec " + " ".join(words)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from specgen.core.wording import listing
 from specgen.recipes.job import Job
+from specgen.render.settings import read_templates
 from specgen.suite.suite import Suite
 
 
@@ -25,7 +26,7 @@ def script_notes(suite: Suite, jobs: Sequence[Job]) -> Iterator[str]:
 
 def _ignores_repeat(suite: Suite, job: Job) -> bool:
     # A project's own template may do the looping.
-    if job.spec.get("n_repeat") == 1 or suite.project.settings.root.text("templates"):
+    if job.spec.get("n_repeat") == 1 or read_templates(suite.project.settings):
         return False
     return "{n_repeat" not in suite.recipes[job.recipe].document.text
 

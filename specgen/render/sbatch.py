@@ -7,10 +7,10 @@ import re
 
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import printable
-from specgen.files.nodes import Scalar, elements
 from specgen.recipes.job import Job
 from specgen.render.container import OWN_FOLDER, filled, launcher_words, placeholders, start_command
 from specgen.render.script import Renderer
+from specgen.render.settings import Texts, read_slurm
 from specgen.suite.suite import Suite
 
 
@@ -18,40 +18,38 @@ class Site:
     """The `slurm` settings as they hold for one job."""
 
     def __init__(self, suite: Suite, job: Job) -> None:
-        self._general = suite.project.settings.root.mapping("slurm")
-        self._own = self._general.mapping("platforms").mapping(job.platform or "")
+        self.slurm = read_slurm(suite.project.settings, job.platform)
         self._values = placeholders(suite, job)
 
-    def placed(self, key: str) -> list[tuple[str, Span]]:
-        node = (self._own if key in self._own.values else self._general).get(key)
-        items = (item for item in elements(node) if isinstance(item, Scalar) and item.text)
-        return [(filled(item, self._values), item.span) for item in items]
+    def placed(self, nodes: Texts) -> list[tuple[str, Span]]:
+        return [(filled(node, self._values), node.span) for node in nodes]
 
-    def texts(self, key: str) -> list[str]:
-        return [text for text, _ in self.placed(key)]
+    def texts(self, nodes: Texts) -> list[str]:
+        return [text for text, _ in self.placed(nodes)]
 
-    def text(self, key: str) -> str | None:
-        return next(iter(self.texts(key)), None)
+    def text(self, nodes: Texts) -> str | None:
+        return next(iter(self.texts(nodes)), None)
 
 
 def is_contained(suite: Suite, job: Job) -> bool:
     """Whether Slurm would start the job in a container."""
-    return bool(Site(suite, job).text("image") or launcher_words(suite, job))
+    site = Site(suite, job)
+    return bool(site.text(site.slurm.image) or launcher_words(suite, job))
 
 
 def sbatch_script(renderer: Renderer, job: Job) -> str:
     suite = renderer.suite
     site = Site(suite, job)
     script = renderer.bash(job).removesuffix("\n")
-    launcher = [] if site.text("image") else launcher_words(suite, job)
+    launcher = [] if site.text(site.slurm.image) else launcher_words(suite, job)
     start = start_command(launcher, contained=is_contained(suite, job))
     delimiter = "SPECGEN_END"
     while delimiter in script or delimiter in start:
         delimiter += "_" * len(delimiter)
-    options = [word for text in site.texts("srun_options") for word in _option_words(text)]
+    options = [word for text in site.texts(site.slurm.srun_options) for word in _option_words(text)]
     variables = {
         "directives": _directives(suite, job, site),
-        "master_addr": site.text("master_addr") if job.nodes > 1 else "127.0.0.1",
+        "master_addr": site.text(site.slurm.master_addr) if job.nodes > 1 else "127.0.0.1",
         "srun_options": [*_container_options(suite, job, site), *options],
         "script": script,
         "start": start,
@@ -62,7 +60,7 @@ def sbatch_script(renderer: Renderer, job: Job) -> str:
 
 
 def _directives(suite: Suite, job: Job, site: Site) -> list[str]:
-    extra = site.placed("directives")
+    extra = site.placed(site.slurm.directives)
     gpus, ranks = suite.gpus_started(job), suite.wiring(job).ranks or 1
     own = [
         f"--job-name={job.id}",
@@ -78,8 +76,8 @@ def _directives(suite: Suite, job: Job, site: Site) -> list[str]:
         own.append(f"--cpus-per-task={ranks}")
     named = [
         (f"--{key}={text}", span)
-        for key in ("account", "partition")
-        for text, span in site.placed(key)
+        for key, nodes in (("account", site.slurm.account), ("partition", site.slurm.partition))
+        for text, span in site.placed(nodes)
     ]
     return own + [_directive(text, span) for text, span in [*named, *extra]]
 
@@ -104,10 +102,14 @@ def _directive(option: str, span: Span) -> str:
 
 
 def _container_options(suite: Suite, job: Job, site: Site) -> list[str]:
-    image = site.text("image")
+    image = site.text(site.slurm.image)
     if image is None:
         return []
-    mounts = ["$OUTPUT_PATH:$OUTPUT_PATH", *_artifact_mounts(job, site), *site.texts("mounts")]
+    mounts = [
+        "$OUTPUT_PATH:$OUTPUT_PATH",
+        *_artifact_mounts(job, site),
+        *site.texts(site.slurm.mounts),
+    ]
     options = [f"--container-image={image}", "--no-container-mount-home"]
     if suite.project.settings.container_only:
         # These jobs edit files in place, so they get the image's copy and not the checkout.
@@ -119,7 +121,7 @@ def _container_options(suite: Suite, job: Job, site: Site) -> list[str]:
 
 
 def _artifact_mounts(job: Job, site: Site) -> list[str]:
-    folder, span, mounts = site.text("artifacts"), job.origin("artifacts"), []
+    folder, span, mounts = site.text(site.slurm.artifacts), job.origin("artifacts"), []
     artifacts = job.spec.get("artifacts")
     for target, name in artifacts.items() if isinstance(artifacts, dict) else ():
         if not folder and not name.startswith("/"):

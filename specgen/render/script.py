@@ -10,6 +10,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import printable
 from specgen.golden.compare.needs import always_lightweight
 from specgen.recipes.job import Job
+from specgen.render.settings import read_templates
 from specgen.suite.job_script import quote, quote_expanding
 from specgen.suite.suite import Suite
 
@@ -51,11 +52,12 @@ class Renderer:
         import jinja2
 
         project = self.suite.project
-        folder = project.settings.root.text("templates")
-        if folder and not (project.root / folder).is_dir():
-            span = project.settings.root.values["templates"].span
-            raise SpecgenError(f"the templates folder {folder} does not exist", span)
-        return [jinja2.FileSystemLoader(project.root / folder, "utf-8-sig")] if folder else []
+        folder = read_templates(project.settings)
+        if folder is None:
+            return []
+        if not (project.root / folder.text).is_dir():
+            raise SpecgenError(f"the templates folder {folder.text} does not exist", folder.span)
+        return [jinja2.FileSystemLoader(project.root / folder.text, "utf-8-sig")]
 
     def bash(self, job: Job) -> str:
         return self.render("job.sh.j2", self.variables(job))

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from specgen.core.wording import duration, listing, plural, printable
 from specgen.output.terminal import Paint, table
+from specgen.run.executors.base import Executor
 from specgen.run.state import Earlier
-from specgen.run.task import Executor, Task
+from specgen.run.task import Task
+
+
+class Intent(NamedTuple):
+    tasks: Sequence[Task]
+    executor: Executor
+    earlier: Earlier
 
 
 def _action(task: Task, executor: Executor, earlier: Earlier) -> tuple[str, str]:
@@ -17,12 +24,13 @@ def _action(task: Task, executor: Executor, earlier: Earlier) -> tuple[str, str]
         return "keep", f"{kept.status} earlier"
     if obstacle := executor.obstacle(task):
         return "skip", obstacle
-    if executor.name == "slurm" and task.job.id in earlier.attachable:
+    if executor.survives_hangup and task.job.id in earlier.attachable:
         return "reattach", ""
     return "run", "" if task.pick.reason == "selected" else task.pick.reason
 
 
-def intent_document(tasks: Sequence[Task], executor: Executor, earlier: Earlier) -> dict[str, Any]:
+def intent_document(intent: Intent) -> dict[str, Any]:
+    tasks, executor, earlier = intent
     jobs = []
     for task in tasks:
         verb, why = _action(task, executor, earlier)
@@ -30,7 +38,8 @@ def intent_document(tasks: Sequence[Task], executor: Executor, earlier: Earlier)
     return {"executor": executor.name, "jobs": jobs}
 
 
-def intent_text(tasks: Sequence[Task], executor: Executor, earlier: Earlier, paint: Paint) -> str:
+def intent_text(intent: Intent, paint: Paint) -> str:
+    tasks, executor, earlier = intent
     if not tasks:
         return "no job is picked, so there is nothing to run"
     rows, to_run = [], []
@@ -42,7 +51,7 @@ def intent_text(tasks: Sequence[Task], executor: Executor, earlier: Earlier, pai
             to_run.append(task)
     notes = [f"{len(to_run):,} of {plural(len(tasks), 'job')} to run on {executor.describe()}"]
     platforms = {task.job.platform for task in to_run if task.pick.gpus and task.job.platform}
-    if executor.name == "local" and len(platforms) > 1:
+    if executor.uses_this_machine and len(platforms) > 1:
         named = listing(sorted(platforms))
         notes.append(f"note: these jobs are meant for {named}; --platform picks this machine's")
     notes += filter(None, [earlier.note])

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.folder import LOG_FILE, RUNNING_FILE, JobStatus
+from specgen.run.executors.base import Executor
 from specgen.run.judge import Judge
 from specgen.run.process import deferred_signals
 from specgen.run.progress import Progress
 from specgen.run.state import Earlier, Ledger
-from specgen.run.task import Executor, Outcome, Task
+from specgen.run.task import Outcome, Task
 
 _TICK_SECONDS = 0.02
 _REVIEW_SECONDS = 1.0
@@ -94,17 +95,17 @@ class Engine:
         return False
 
     def _loop(self) -> None:
-        heeded, next_review = 0, 0.0
+        handled, next_review = 0, 0.0
         while self._waiting or self._active:
             self._progress.update(self._executor.states())
             ended = self._executor.poll()
             for task, outcome in ended:
                 self._end(task, outcome)
-            if len(self._signals) > heeded:
-                heeded = len(self._signals)
-                if self._signals[0] == signal.SIGHUP and self._executor.name == "slurm":
+            if len(self._signals) > handled:
+                handled = len(self._signals)
+                if self._signals[0] == signal.SIGHUP and self._executor.survives_hangup:
                     return  # A lost connection is no reason to throw away hours on a cluster.
-                self._stop("the run was interrupted", at_once=heeded > 1)
+                self._stop("the run was interrupted", at_once=handled > 1)
             if ended:
                 self._ledger.write(finished=False)
             if ended or time.monotonic() >= next_review:

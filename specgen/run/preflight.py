@@ -1,4 +1,4 @@
-"""What `validate` has to say of the jobs that are about to run."""
+"""What `validate` reports about the jobs that are about to run."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from specgen.core.wording import listing, plural
 from specgen.recipes.job import Job
 from specgen.suite.suite import Suite
 
-# Only a run can give the values that mend these. Its comparison fails the job all the same.
-_MENDED_BY_A_RUN = ("missing-golden", "bad-golden")
+# Only a run can give the values that fix these. Its comparison fails the job all the same.
+_FIXED_BY_A_RUN = ("missing-golden", "bad-golden")
 # The job runs all the same, and specgen compares the metric or says that it cannot.
 _HARMLESS = ("unchecked-metric",)
 
@@ -30,12 +30,12 @@ def preflight(suite: Suite, jobs: Sequence[Job]) -> Preflight:
         return Preflight([], 0, [])
     report = validate_jobs(suite, jobs)
     errors = [found for found in report.diagnostics if found.severity == "error"]
-    shown = [found for found in errors if found.rule not in _MENDED_BY_A_RUN]
+    shown = [found for found in errors if found.rule not in _FIXED_BY_A_RUN]
     notes = []
-    if goldens := [found for found in errors if found.rule in _MENDED_BY_A_RUN]:
+    if goldens := [found for found in errors if found.rule in _FIXED_BY_A_RUN]:
         ids = sorted({key for found in goldens for key in found.jobs})
         notes.append(
-            f"note: a golden is missing or unsound for {listing(ids, 3) or 'some jobs'}; "
+            f"note: a golden is missing or invalid for {listing(ids, 3) or 'some jobs'}; "
             "`specgen golden update` can record one from this run"
         )
     counts = [(len(report.diagnostics) - len(errors), "warning")]

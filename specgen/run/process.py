@@ -103,7 +103,7 @@ class Process:
         if self._kill_at is not None and now >= self._kill_at:
             self._signal(signal.SIGKILL)
             self._killed_at = self._killed_at or now
-            # A process stuck in a driver call ignores even SIGKILL, and must not hang the run.
+            # A process stuck in a call to the GPU ignores even SIGKILL, and must not hang the run.
             if now >= self._killed_at + _STUCK_SECONDS:
                 return self._ending or Ending(128 + signal.SIGKILL, seconds, self._timed_out)
         return None

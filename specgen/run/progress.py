@@ -64,7 +64,7 @@ class Progress:
         for key, follower in self._followers.items():
             self._relay(key, follower.read())
         if self._bar:
-            text = f"{len(states)} active" + f", {self._failed} failed" * bool(self._failed)
+            text = f"{len(states)} active" + (f", {self._failed} failed" if self._failed else "")
             self._bar.update(self._bar.task_ids[0], completed=self._done, description=text)
 
     def stopped(self, task: Task) -> None:

@@ -134,9 +134,9 @@ class Ledger:
             return earlier._replace(note=note)
         others = ids.difference(task.job.id for task in self._tasks)
         deferred = sorted(others) if mode == "rerun-failed" else []
-        return earlier._replace(note=self._doubt(earlier.kept.values()), deferred=deferred)
+        return earlier._replace(note=self._staleness(earlier.kept.values()), deferred=deferred)
 
-    def _doubt(self, kept: Collection[JobStatus]) -> str | None:
+    def _staleness(self, kept: Collection[JobStatus]) -> str | None:
         """Why kept results may no longer hold."""
         if kept and not self.source:
             return "note: outside git, a change to the code since the kept results cannot be seen"

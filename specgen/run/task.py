@@ -1,4 +1,4 @@
-"""A job made ready to start, and what an executor must be able to do with it."""
+"""A job made ready to start, and how an attempt at it ended."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ import json
 import signal
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from specgen.core.wording import duration
 from specgen.golden.locate.provenance import REWRITTEN, arguments_checksum
 from specgen.plan.picking import Pick
 from specgen.recipes.job import Job
 from specgen.render.container import OWN_FOLDER, launcher_words
-from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer
 from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER, Status
 from specgen.suite.suite import Suite
@@ -74,45 +73,19 @@ class Outcome(NamedTuple):
     exit_code: int | None = None
 
 
-class Executor(Protocol):
-    name: str
-
-    def describe(self) -> str:
-        """Where jobs run, as in "running 3 jobs on ..."."""
-
-    def order(self, tasks: list[Task]) -> list[Task]:
-        """The order in which to offer the tasks that it can run."""
-
-    def obstacle(self, task: Task) -> str | None:
-        """Why the task can never run here."""
-
-    def has_room(self, task: Task) -> bool: ...
-
-    def start(self, task: Task, record: Mapping[str, Any]) -> None:
-        """Write RUNNING_FILE, with `record` in it, and start the task."""
-
-    def adopt(self, task: Task, record: Mapping[str, Any], *, wanted: bool) -> bool:
-        """Deal with what an earlier run left going. True if `poll` will report its end."""
-
-    def poll(self) -> list[tuple[Task, Outcome]]:
-        """The attempts that ended since the last call."""
-
-    def states(self) -> Mapping[str, str]:
-        """By job id, what each started task is doing."""
-
-    def cancel(self, *, at_once: bool) -> None:
-        """End every started task. `poll` reports them as they go."""
-
-    def leave(self) -> None:
-        """specgen is going away, and what cannot go on without it must end now."""
-
-
-def make_task(renderer: Renderer, pick: Pick, out: Path, *, slurm: bool, on_host: bool) -> Task:
+def make_task(
+    renderer: Renderer,
+    pick: Pick,
+    out: Path,
+    *,
+    on_host: bool,
+    batch_script: str | None = None,
+    slurm: Literal[False] = False,
+) -> Task:
     suite, job = renderer.suite, pick.job
     lightweight = renderer.lightweight(job)
     folder = out.absolute() / job.id
     script = renderer.bash(job)
-    batch_script = sbatch_script(renderer, job) if slurm else None
     launcher = launcher_words(suite, job)
     env = {
         "OUTPUT_PATH": str(folder / OUTPUT_FOLDER),

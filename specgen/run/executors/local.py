@@ -13,11 +13,15 @@ from specgen.core.wording import plural
 from specgen.files.write import write_file
 from specgen.plan.packing import pack
 from specgen.plan.runners import Runner
-from specgen.render.container import OWN_FOLDER, start_command
+from specgen.recipes.job import Job
+from specgen.render.container import OWN_FOLDER, launcher_words, start_command
+from specgen.render.script import Renderer
 from specgen.results.folder import RUNNING_FILE, SCRIPT_FILE, write_record
-from specgen.run.executors.machine import Gpus, free_port
+from specgen.run.executors.base import Tell
+from specgen.run.executors.machine import Gpus, core_count, find_gpus, free_port
 from specgen.run.process import Ending, Process, end_marked, new_mark
 from specgen.run.task import NOT_RUN, Outcome, Task, exit_outcome, timeout_outcome
+from specgen.suite.suite import Suite
 
 
 class _Started(NamedTuple):
@@ -29,6 +33,9 @@ class _Started(NamedTuple):
 
 class LocalExecutor:
     name = "local"
+    uses_this_machine = True
+    survives_hangup = False
+    container_settings = "`launcher`"
 
     def __init__(self, root: Path, gpus: Gpus, cores: int, *, one_at_a_time: bool) -> None:
         self._root, self._gpus, self._cores, self._serial = root, gpus, cores, one_at_a_time
@@ -37,9 +44,25 @@ class LocalExecutor:
         self._started: dict[str, _Started] = {}
         self._cancelled: set[str] = set()
 
+    @classmethod
+    def create(cls, suite: Suite, gpus: int | None, tell: Tell, *, serial: bool) -> LocalExecutor:
+        return cls(suite.project.root, find_gpus(gpus), core_count(), one_at_a_time=serial)
+
+    @staticmethod
+    def batch_script(renderer: Renderer, job: Job) -> None:
+        return None
+
+    @staticmethod
+    def is_contained(suite: Suite, job: Job) -> bool:
+        return bool(launcher_words(suite, job))
+
+    def require_ready(self) -> None:
+        """bash is all that it needs."""
+
     def describe(self) -> str:
         gpus = f"{plural(len(self._gpus.ids), 'GPU')} ({self._gpus.source})"
-        return f"{gpus} and {plural(self._cores, 'core')}" + ", one at a time" * self._serial
+        whole = f"{gpus} and {plural(self._cores, 'core')}"
+        return f"{whole}, one at a time" if self._serial else whole
 
     def order(self, tasks: list[Task]) -> list[Task]:
         """That of `specgen plan --gpus N`."""
@@ -96,7 +119,7 @@ class LocalExecutor:
             "NUM_NODES": "1",
             "NODE_RANK": "0",
         }
-        # Inside an allocation, Megatron-LM's driver would prefer this to NODE_RANK.
+        # Inside an allocation, Megatron-LM's harness would prefer this to NODE_RANK.
         env.pop("SLURM_NODEID", None)
         return env
 

@@ -29,7 +29,7 @@ def find_gpus(count: int | None) -> Gpus:
     if count == 0:
         return Gpus((), "--gpus 0")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    found = _ask_driver() if visible is None else Gpus(_parse(visible), "CUDA_VISIBLE_DEVICES")
+    found = _ask_nvidia_smi() if visible is None else Gpus(_parse(visible), "CUDA_VISIBLE_DEVICES")
     if count is None:
         return found
     if visible is None and not found.ids:
@@ -51,7 +51,7 @@ def _parse(visible: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(ids))
 
 
-def _ask_driver() -> Gpus:
+def _ask_nvidia_smi() -> Gpus:
     command = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
     try:
         done = subprocess.run(

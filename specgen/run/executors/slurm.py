@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,11 @@ from typing import Any
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import duration, plural
 from specgen.files.write import write_file
+from specgen.render.sbatch import is_contained, sbatch_script
+from specgen.render.settings import read_slurm
 from specgen.results.folder import RUNNING_FILE, write_record
 from specgen.run.executors import slurm_client
+from specgen.run.executors.base import Tell
 from specgen.run.executors.slurm_client import QueueEntry, Refused, Unreachable
 from specgen.run.executors.slurm_states import (
     ENDED,
@@ -24,8 +27,8 @@ from specgen.run.executors.slurm_states import (
     not_started,
 )
 from specgen.run.task import Outcome, Task
+from specgen.suite.suite import Suite
 
-MAX_QUEUED = 20
 PATIENCE_SECONDS = 600
 """How long the controller may stay silent, or refuse submissions while none of ours is queued."""
 _POLL_SECONDS = (0.25, 15.0)
@@ -51,8 +54,13 @@ class _Submitted:
 
 class SlurmExecutor:
     name = "slurm"
+    uses_this_machine = False
+    survives_hangup = True
+    container_settings = "`slurm.image` or `launcher`"
+    batch_script = staticmethod(sbatch_script)
+    is_contained = staticmethod(is_contained)
 
-    def __init__(self, root: Path, max_queued: int, tell: Callable[[str], None]) -> None:
+    def __init__(self, root: Path, max_queued: int, tell: Tell) -> None:
         self._root, self._max_queued, self._tell = root, max_queued, tell
         self._jobs: dict[str, _Submitted] = {}
         self._ended: list[tuple[Task, Outcome]] = []
@@ -60,6 +68,14 @@ class SlurmExecutor:
         self._silent_since: float | None = None
         self._full_since: float | None = None
         self._cancelling = False
+
+    @classmethod
+    def create(cls, suite: Suite, gpus: int | None, tell: Tell, *, serial: bool) -> SlurmExecutor:
+        max_queued = 1 if serial else read_slurm(suite.project.settings).max_queued
+        return cls(suite.project.root, max_queued, tell)
+
+    def require_ready(self) -> None:
+        slurm_client.require_commands()
 
     def describe(self) -> str:
         return f"Slurm, at most {self._max_queued} at a time"
@@ -194,9 +210,6 @@ class SlurmExecutor:
     def leave(self) -> None:
         if self._jobs:
             numbers = " ".join(job.number for job in self._jobs.values() if job.number)
-            self._tell(
-                f"{plural(len(self._jobs), 'job')} may still be on Slurm: "
-                "the same command reattaches"
-                + f", and `scancel {numbers}` ends them"
-                * bool(numbers)
-            )
+            ending = f", and `scancel {numbers}` ends them" if numbers else ""
+            left = plural(len(self._jobs), "job")
+            self._tell(f"{left} may still be on Slurm: the same command reattaches{ending}")

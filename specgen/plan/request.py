@@ -1,0 +1,94 @@
+"""From the options that `plan`, `ci` and `run` share to the jobs that they ask for."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.core.diagnostics import InvalidInput
+from specgen.plan.picking import Pick, Picker, Triggers, estimate, gpu_hours, split_evenly
+from specgen.project.project import Project
+from specgen.recipes.selection import Selection
+from specgen.suite.suite import Suite
+
+Tell = Callable[[str], None]
+
+
+class Request(NamedTuple):
+    """What the plan options said."""
+
+    triggers: Triggers
+    shard: tuple[int, int] | None
+    max_gpu_hours: float | None
+    durations: Path | None
+
+
+class Picked(NamedTuple):
+    picks: list[Pick]
+    """In the suite's order. Each has its job, reason, estimated seconds and GPUs per node."""
+    failed: bool
+    """The filters select nothing, or the picks are over budget. The user has been told."""
+    picker: Picker
+    durations: Mapping[str, float]
+
+
+def pick_jobs(
+    suite: Suite, filters: Selection, overrides: Mapping[str, str], request: Request, tell: Tell
+) -> Picked:
+    triggers = request.triggers._replace(changed=_files(suite.project, request.triggers.changed))
+    picker = Picker(suite, triggers, overrides)
+    for note in (*picker.notes, *_unknown_scopes(suite)):
+        tell(note)
+    durations = _durations(suite, request.durations, tell)
+    picks = [estimate(suite, job, why, durations) for job, why in picker.picked(filters)]
+    if faults := [fault for pick in picks for fault in suite.faults.get(pick.job.id, ())]:
+        raise InvalidInput(list(dict.fromkeys(faults)))
+    nothing_selected = any(filters.values()) and not (picks or suite.select(filters))
+    if request.shard:
+        index, count = request.shard
+        shares = split_evenly(picks, count)
+        picks = shares[index - 1] if index <= len(shares) else []
+    failed = nothing_selected or _over_budget(picks, request.max_gpu_hours, tell)
+    return Picked(picks, failed, picker, durations)
+
+
+def _unknown_scopes(suite: Suite) -> list[str]:
+    """A misspelt scope takes its job out of every plan, and so out of every check in a run."""
+    known = suite.project.settings.scopes.vocabulary
+    if known is None:
+        return []
+    used = {job.scope for job in suite.jobs if job.scope and not job.disabled}
+    return [
+        f"note: a recipe has the unknown scope {scope!r}; `specgen validate` says where"
+        for scope in sorted(used.difference(known))
+    ]
+
+
+def _files(project: Project, paths: Sequence[str]) -> list[str]:
+    """Relative to the project. A folder stands for the files in it."""
+    return [
+        file
+        for path in map(project.relative, paths)
+        for file in project.glob(f"{glob.escape(path)}/**") or [path]
+    ]
+
+
+def _durations(suite: Suite, folder: Path | None, tell: Tell) -> Mapping[str, float]:
+    if folder is None:
+        return {}
+    from specgen.results.folder import read_durations
+
+    durations = read_durations(folder)
+    if not any(job.id in durations for job in suite.jobs):
+        tell(f"{folder} holds the duration of none of these jobs; estimating by time limits")
+    return durations
+
+
+def _over_budget(picks: Sequence[Pick], budget: float | None, tell: Tell) -> bool:
+    hours = gpu_hours(picks)
+    if budget is None or hours <= budget:
+        return False
+    tell(f"over budget: {hours:,.2f} GPU-hours, and --max-gpu-hours is {budget:g}")
+    return True
