@@ -39,7 +39,7 @@ def test_a_status_is_read_back_however_it_was_saved(tmp_path, encoding):
     ("content", "message"),
     [
         ("", "not JSON"),
-        ("[" * 100_000, "no version"),
+        ("[" * 100_000, "nests too deeply|cut off"),
         ('{"status": "passed"}', "no version"),
         ('{"version": 2, "status": "passed"}', "has version 2"),
         ('{"version": 1}', "`status` cannot be null"),
