@@ -35,6 +35,8 @@ def unavailable(reason):
 
 def shared(path=""):
     """A file of the reference data beside the repository."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the reference data in ../shared, which is not part of the repository")
     if not (SHARED / path).exists():
         unavailable(f"needs ../shared/{path}")
     return SHARED / path
