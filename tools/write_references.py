@@ -1,14 +1,17 @@
-"""Write docs/reference/ from the commands, the rules and the schemas. `make docs` runs it."""
+"""Write docs/reference/ from the commands, rules, schemas and limits. `make docs` runs it."""
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import click
 
 from specgen.cli.main import cli
+from specgen.core import limits
 from specgen.core.registry import Rule
 from specgen.files.schema import load_schema
 from specgen.files.write import write_file
@@ -142,8 +145,43 @@ def files_page() -> str:
     return "\n".join(parts) + "\n"
 
 
+def limit_rows(source: str) -> Iterator[str]:
+    for node, following in pairwise([*ast.parse(source).body, None]):
+        if isinstance(node, ast.Assign):
+            name = ast.unparse(node.targets[0])
+            if not isinstance(following, ast.Expr):
+                raise SystemExit(f"{limits.__file__}: describe {name} in a docstring below it")
+            description = ast.literal_eval(following.value)
+            yield f"| {cell(description)} | {amount(name, getattr(limits, name))} |"
+
+
+def amount(name: str, value: int) -> str:
+    if not name.endswith("_BYTES"):
+        return f"{value:,}"
+    units = {"GiB": 2**30, "MiB": 2**20, "MB": 10**6, "KiB": 2**10, "bytes": 1}
+    return next(f"{value // size:,} {unit}" for unit, size in units.items() if value % size == 0)
+
+
+def limits_page() -> str:
+    parts = [
+        "# Limits\n",
+        "Each limit is far above real use. Unless its row says otherwise, input past a limit is\n"
+        "refused quickly, with its file; `validate` goes on with the other files.",
+    ]
+    for section in Path(limits.__file__).read_text().split("\n# ")[1:]:
+        title, _, source = section.partition("\n")
+        if rows := list(limit_rows(source)):
+            parts += [f"\n## {title}\n", "| What | Limit |", "|---|--:|", *rows]
+    return "\n".join(parts) + "\n"
+
+
 def pages() -> dict[str, str]:
-    texts = {"commands.md": commands_page(), "rules.md": rules_page(), "files.md": files_page()}
+    texts = {
+        "commands.md": commands_page(),
+        "rules.md": rules_page(),
+        "files.md": files_page(),
+        "limits.md": limits_page(),
+    }
     return {name: f"{NOTICE}\n{text}" for name, text in texts.items()}
 
 

@@ -1,26 +1,112 @@
-"""How much input specgen takes. Each limit is far above real use; docs/limits.md lists them."""
+"""Every limit on what specgen reads and writes.
 
-TEXT_BYTES = 4 * 2**20  # YAML files and shell scripts
-DATA_BYTES = 64 * 2**20  # goldens and other JSON
+docs/reference/limits.md is generated from this file. A comment line starts a table there, and the
+docstring of each limit is its row: what is counted and, unless input past the limit is refused,
+what happens instead. A name that ends in _BYTES is shown as a size.
+"""
+
+# Files and recipes
+
+TEXT_BYTES = 4 * 2**20
+"""A YAML file or shell script. Megatron-LM's largest recipe has about 500 lines."""
+DATA_BYTES = 64 * 2**20
+"""A golden, a baseline or other JSON. Megatron-LM's largest golden has 3 MB."""
 YAML_DEPTH = 64
-YAML_NODES = 200_000  # with every alias counted as a copy
-VALUE_CHARACTERS = 256  # a longer text counts as one more value for each so many
+"""Levels of nesting in YAML."""
+YAML_NODES = 200_000
+"""Values in a YAML file, with each alias counted as a copy."""
 JOBS_PER_RECIPE = 100_000
-VALUES_PER_RECIPE = 5_000_000  # each job's own copy of `spec`, its row and the `exclude` rows
-CHARACTERS_PER_RECIPE = 256 * 2**20  # what the placeholders of all its jobs are filled with
-FAULTS_PER_TEMPLATE = 100  # further ones show once these are mended
-LAYOUTS_SEARCHED = 6_000  # by `layout --suggest`
+"""Jobs from one recipe."""
+VALUES_PER_RECIPE = 5_000_000
+"""Values in one recipe's jobs. Each job counts all of `spec`, its row and its `exclude` rows."""
+VALUE_CHARACTERS = 256
+"""Characters that count as one value. A longer text counts as several."""
 PLACEHOLDER_WIDTH = 1_000
-PATTERN_LAYERS = 100_000  # what a pipeline layout or layer list expands to
+"""A placeholder's width, as in `{name:20}`."""
 RENDERED_CHARACTERS = 4 * 2**20
-COUNT = 10**9  # nodes, GPUs, seconds and repeats in a recipe
+"""Characters in one filled template."""
+CHARACTERS_PER_RECIPE = 256 * 2**20
+"""Characters in all the filled templates of one recipe."""
+FAULTS_PER_TEMPLATE = 100
+"""Mistakes shown for one template. The rest show once these are fixed."""
+COUNT = 10**9
+"""Nodes, GPUs, seconds or repeats in a recipe."""
+JOB_ID_CHARACTERS = 160
+"""Characters in a job's id. A longer one is cut, and ends in a hash."""
 
-# How much of a shell script is followed.
-NESTING = 40  # of commands, quotes and expansions in the source, and of calls and sourced files
-BRANCHES = 64  # complete passes through one script
-LAUNCHES = 64  # distinct launches that are checked in one script
-OVERRIDES = 1_000  # arguments of one verl launch
-STEPS = 100_000  # words parsed and expanded and commands followed, over all branches
+# Launch scripts
+
+NESTING = 40
+"""Levels of nested commands, quotes, expansions, calls and sourced files."""
+STEPS = 100_000
+"""Steps over all branches of a script: words parsed and expanded, and commands followed."""
 CHARACTERS_PER_STEP = 100
-SUPPLIED = 16  # variables and arguments that are taken as supplied, to reach a launch
-LOOP_ROUNDS = 1_000  # past this, what the loop assigns is unknown
+"""Characters that count as one step."""
+BRANCHES = 64
+"""Branches followed through one script. The rest are listed as not checked."""
+LAUNCHES = 64
+"""Distinct launches in one script. The rest are listed as not checked."""
+SUPPLIED = 16
+"""Variables and arguments that are assumed to be given, in order to reach a launch."""
+LOOP_ROUNDS = 1_000
+"""Rounds of a `while` loop. After that, what it assigns is unknown."""
+GLOB_CHARACTERS = 1_000
+"""Characters in a shell pattern. What a longer one matches is unknown."""
+
+# Frameworks
+
+OVERRIDES = 1_000
+"""Overrides of one verl launch."""
+OVERRIDE_KEY_CHARACTERS = 300
+"""Characters in an override's key. A longer one is unknown."""
+PATTERN_LAYERS = 100_000
+"""Layers that a pipeline layout or layer list expands to."""
+LAYOUTS_SEARCHED = 6_000
+"""Layouts tried by `layout --suggest`. It then says that the list is incomplete."""
+SUGGESTED_SIZE = 1024
+"""The largest parallel size that is suggested."""
+CHECKOUT_FILES = 20_000
+"""Python files searched for the flags of a Megatron checkout. The rest are not searched."""
+
+# Selecting and running
+
+PATTERN_WILDCARDS = 6
+"""Wildcards in one path pattern. Each multiplies the time that a mismatch can take."""
+RUNNER_GPUS = 65_536
+"""GPUs of one runner, over all its nodes."""
+MACHINE_GPUS = 4096
+"""GPUs of the local machine."""
+LOG_TAIL_BYTES = 64 * 2**10
+"""The end of a log from which lines are shown."""
+LOG_LINE_CHARACTERS = 2_000
+"""Characters shown of one line of a log."""
+
+# CI
+
+GITHUB_JOBS = 256
+"""CI jobs in a GitHub matrix. Past it, tests of the same platform and runner are bundled."""
+GITLAB_JOBS = 500
+"""CI jobs in a GitLab pipeline, as on its free tier. Past it, tests are bundled too."""
+GITHUB_OUTPUT_BYTES = 10**6
+"""A job's outputs on GitHub, counted as UTF-16."""
+GITLAB_PIPELINE_BYTES = 5 * 10**6
+"""A GitLab pipeline file."""
+JOB_LIST_BYTES = 120_000
+"""The job ids of one CI job. Linux passes no single argument or variable of 128 KiB."""
+GITHUB_MINUTES = 5 * 24 * 60
+"""Minutes in a timeout on GitHub: 5 days. A longer one is cut to that."""
+GITLAB_MINUTES = 28 * 24 * 60
+"""Minutes in a timeout on GitLab: 28 days. A longer one is cut to that."""
+MARKDOWN_CHARACTERS = 60_000
+"""Characters in a Markdown report; further rows are left out. A GitHub comment holds 65,536."""
+
+# Results
+
+# Base against head
+
+AB_ROUNDS = 100
+"""Rounds of `ab`."""
+AB_METRICS = 2_000
+"""Metrics of `ab`."""
+AB_THRESHOLD = 1000
+"""A threshold, as a multiple of the base's cost."""
