@@ -12,7 +12,6 @@ Verdict = Literal["pass", "regression", "inconclusive"]
 
 DEFAULT_ROUNDS = 30
 LOOKS = (5, 8, 12, 20, 30, 50, 75, 100)
-MOST_ROUNDS = LOOKS[-1]
 ERROR_RATE = 0.05
 INTERVAL_LEVEL = 0.005
 """On each side of the interval that is reported."""

@@ -76,7 +76,7 @@ class Jobs:
         pick = estimate(suite, job, "", {})
 
         def task_in(folder: Path) -> Task:
-            task = make_task(renderer, pick, folder.parent, slurm=False, on_host=on_host)
+            task = make_task(renderer, pick, folder.parent, on_host=on_host)
             script = task.script if launcher else _in_own_checkout(task.script, suite)
             return task._replace(script=script, env={**task.env, "SPECGEN_AB_SIDE": side})
 

@@ -7,11 +7,10 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from specgen.ab.decision import Criterion
+from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files.nodes import MapNode, is_on
 from specgen.project.settings import Settings
-
-LARGEST_THRESHOLD = 1000.0
 
 
 class Clause(NamedTuple):
@@ -67,7 +66,7 @@ def parse_threshold(text: str, span: Span | None = None) -> float:
         number = 0
     threshold = number / 100 if word.endswith("%") else number
     hint = None
-    if 0 < threshold <= LARGEST_THRESHOLD:
+    if 0 < threshold <= limits.AB_THRESHOLD:
         if word.endswith("%") or threshold < 1:
             return threshold
         hint = f"did you mean {word}%?"

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
-from specgen.ab.decision import DEFAULT_ROUNDS, MOST_ROUNDS
-from specgen.ab.policy import LARGEST_THRESHOLD, Clause, Policy
+from specgen.ab.decision import DEFAULT_ROUNDS
+from specgen.ab.policy import Clause, Policy
+from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.results.folder import read_record, write_record
 
@@ -111,7 +112,7 @@ def _is_clause(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     pattern, threshold, higher = map(value.get, Clause._fields)
-    in_range = threshold is None or (is_number(threshold) and 0 < threshold <= LARGEST_THRESHOLD)
+    in_range = threshold is None or (is_number(threshold) and 0 < threshold <= limits.AB_THRESHOLD)
     return _is_text_or_null(pattern) and in_range and isinstance(higher, bool | None)
 
 
@@ -124,12 +125,12 @@ _SHAPES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "base": (_is_text_or_null, "text or null"),
     "head": (_is_text, "text"),
     "rounds": (
-        lambda value: _is_list(value, _is_round, MOST_ROUNDS),
-        f'a list of at most {MOST_ROUNDS} of {{"base": {{NAME: NUMBER}}, "head": {{...}}}}',
+        lambda value: _is_list(value, _is_round, limits.AB_ROUNDS),
+        f'a list of at most {limits.AB_ROUNDS} of {{"base": {{NAME: NUMBER}}, "head": {{...}}}}',
     ),
     "round_limit": (
-        lambda value: type(value) is int and 1 <= value <= MOST_ROUNDS,
-        f"a whole number from 1 to {MOST_ROUNDS}",
+        lambda value: type(value) is int and 1 <= value <= limits.AB_ROUNDS,
+        f"a whole number from 1 to {limits.AB_ROUNDS}",
     ),
     "stopped": (lambda value: value in get_args(Stop), "one of " + ", ".join(get_args(Stop))),
     "base_failure": (_is_text_or_null, "text or null"),

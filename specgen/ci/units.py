@@ -9,13 +9,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.plan.picking import Pick, split_evenly
 from specgen.plan.runners import Runner
 from specgen.plan.schedule import Lane
-
-JOB_LIST_BYTES = 120_000  # Linux passes no single argument or variable of 128 KiB
 
 
 class Unit(NamedTuple):
@@ -51,9 +50,9 @@ def make_units(lanes: Sequence[Lane], most: int) -> list[Unit]:
     if len(units) > most:
         units = _bundled(units, most)
     for unit in units:
-        if len(unit.ids) > JOB_LIST_BYTES:
+        if len(unit.ids) > limits.JOB_LIST_BYTES:
             message = f"one CI job would run {len(unit.picks):,} tests, and their ids pass the "
-            raise over_limit(message + f"limit of {JOB_LIST_BYTES:,} characters")
+            raise over_limit(message + f"limit of {limits.JOB_LIST_BYTES:,} characters")
     return [unit._replace(name=_name(unit, number)) for number, unit in enumerate(units, 1)]
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from specgen.ab.decision import DEFAULT_ROUNDS, MOST_ROUNDS
+from specgen.ab.decision import DEFAULT_ROUNDS
 from specgen.cli.options import (
     Choice,
     current_project,
@@ -21,10 +21,10 @@ from specgen.cli.options import (
     selected_jobs,
     selection_options,
 )
+from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.output.terminal import painter
 from specgen.recipes.job import DEFAULT_TIME_LIMIT
-from specgen.run.executors.machine import MOST_GPUS
 
 if TYPE_CHECKING:
     from specgen.ab.jobs import Jobs
@@ -48,7 +48,7 @@ _SECONDS = click.IntRange(1, 10**9)
 @selection_options
 @click.option(
     "--gpus",
-    type=click.IntRange(0, MOST_GPUS),
+    type=click.IntRange(0, limits.MACHINE_GPUS),
     metavar="N",
     help="Use N of this machine's GPUs.  [default: all that are visible]",
 )
@@ -85,7 +85,7 @@ _SECONDS = click.IntRange(1, 10**9)
 )
 @click.option(
     "--rounds",
-    type=click.IntRange(1, MOST_ROUNDS),
+    type=click.IntRange(1, limits.AB_ROUNDS),
     default=DEFAULT_ROUNDS,
     show_default=True,
     metavar="N",
@@ -93,7 +93,7 @@ _SECONDS = click.IntRange(1, 10**9)
 )
 @click.option(
     "--warmup",
-    type=click.IntRange(0, MOST_ROUNDS),
+    type=click.IntRange(0, limits.AB_ROUNDS),
     default=0,
     metavar="N",
     help="First run N rounds that do not count.",

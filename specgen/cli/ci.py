@@ -11,6 +11,7 @@ from specgen.ci.settings import CiSettings, read_ci_settings
 from specgen.ci.units import Unit, make_units
 from specgen.cli.options import Choice, open_suite, say, selection_options
 from specgen.cli.plan_options import picked_jobs, plan_options
+from specgen.core import limits
 from specgen.core.wording import plural
 from specgen.plan.picking import gpu_hours
 from specgen.plan.request import Request
@@ -70,7 +71,7 @@ def github_command(
     settings = read_ci_settings(suite.project, install, choice.overrides)
     # The budget and the durations belong to each run, and the workflow is written for all.
     now = request if matrix else request._replace(max_gpu_hours=None, durations=None)
-    units = _units(suite, choice, now, pack, github.MOST_JOBS)
+    units = _units(suite, choice, now, pack, limits.GITHUB_JOBS)
     if units is None:
         return 1
     if matrix:
@@ -93,7 +94,7 @@ def gitlab_command(request: Request, choice: Choice, pack: bool, install: str | 
     """
     suite = open_suite(choice)
     settings = read_ci_settings(suite.project, install, choice.overrides)
-    units = _units(suite, choice, request, pack, gitlab.MOST_JOBS)
+    units = _units(suite, choice, request, pack, limits.GITLAB_JOBS)
     if units is None:
         return 1
     print(gitlab.pipeline(units, settings), end="")

@@ -16,11 +16,12 @@ from specgen.cli.options import (
     selection_options,
 )
 from specgen.cli.plan_options import picked_jobs, plan_options
+from specgen.core import limits
 from specgen.core.wording import listing, plural
 from specgen.output.terminal import painter
 from specgen.plan.report import Cost, answers_text, cost, plan_document, plan_text
 from specgen.plan.request import Request
-from specgen.plan.runners import MOST_GPUS, Runner, read_runners, too_large
+from specgen.plan.runners import Runner, read_runners, too_large
 from specgen.plan.schedule import Schedule, packed
 from specgen.plan.why import Answer, explain
 
@@ -85,5 +86,5 @@ def _asked_runner(gpus: int | None, nodes: int | None) -> Runner | None:
             raise click.UsageError("--nodes needs --gpus")
         return None
     if too_large(nodes or 1, gpus):
-        raise click.UsageError(f"that is more than the limit of {MOST_GPUS:,} GPUs")
+        raise click.UsageError(f"that is more than the limit of {limits.RUNNER_GPUS:,} GPUs")
     return Runner(None, gpus, nodes or 1)

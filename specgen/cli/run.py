@@ -19,6 +19,7 @@ from specgen.cli.options import (
 )
 from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.cli.render import script_options
+from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing, plural
 from specgen.golden.compare.jobs import explain
@@ -30,7 +31,6 @@ from specgen.results.folder import REPORT_FILE, JobStatus
 from specgen.run.dry_run import Intent, intent_document, intent_text
 from specgen.run.engine import Policy
 from specgen.run.executors import EXECUTORS
-from specgen.run.executors.machine import MOST_GPUS
 from specgen.run.jobs import Ended, Prepared, RunOptions, prepare, run_jobs
 from specgen.run.preflight import preflight
 from specgen.run.report import summary_text
@@ -86,7 +86,7 @@ FORMATS = {
 )
 @click.option(
     "--gpus",
-    type=click.IntRange(0, MOST_GPUS),
+    type=click.IntRange(0, limits.MACHINE_GPUS),
     metavar="N",
     help="Use N of this machine's GPUs.  [default: all that are visible]",
 )

@@ -6,13 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import suggestion
 from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.project.settings import Settings
 from specgen.recipes.selection import Selection
-
-MOST_WILDCARDS = 6  # in one pattern: each multiplies the time that a mismatch can take
 
 Matcher = Callable[[str], bool]
 
@@ -68,8 +67,8 @@ def _matcher(node: MapNode, key: str) -> Matcher:
 
     patterns: list[Any] = []
     for item in items:
-        if len(re.findall(r"\*+", item.text)) > MOST_WILDCARDS:
-            message = f"the pattern has more than the limit of {MOST_WILDCARDS} wildcards"
+        if len(re.findall(r"\*+", item.text)) > limits.PATTERN_WILDCARDS:
+            message = f"the pattern has more than the limit of {limits.PATTERN_WILDCARDS} wildcards"
             raise SpecgenError(message, item.span, rule="over-limit")
         # git would let "./src" match nothing, and nobody means that.
         text = re.sub(r"^(!?)\./", r"\1/", item.text)

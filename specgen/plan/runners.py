@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.files.nodes import MapNode, Scalar
 from specgen.plan.picking import Pick
 from specgen.project.settings import Settings
-
-MOST_GPUS = 65_536  # of one runner, over all its nodes
 
 
 class Runner(NamedTuple):
@@ -45,7 +44,7 @@ def shape(nodes: int, gpus: int) -> str:
 
 
 def too_large(nodes: int, gpus: int) -> bool:
-    return nodes * max(gpus, 1) > MOST_GPUS
+    return nodes * max(gpus, 1) > limits.RUNNER_GPUS
 
 
 def read_runners(settings: Settings) -> list[Runner]:
@@ -59,7 +58,7 @@ def read_runners(settings: Settings) -> list[Runner]:
             gpus, nodes = (int(float(node.text(key) or 1)) for key in ("gpus", "nodes"))
             runner = Runner(name, gpus, nodes, node.texts("platforms"), node.texts("labels"))
         if too_large(runner.nodes, runner.gpus):
-            message = f"the runner {name} has more than the limit of {MOST_GPUS:,} GPUs"
+            message = f"the runner {name} has more than the limit of {limits.RUNNER_GPUS:,} GPUs"
             raise SpecgenError(message, node.span, rule="over-limit")
         runners.append(runner)
     return sorted(runners, key=lambda runner: (runner.size, not runner.platforms))
@@ -80,7 +79,7 @@ def _just_enough(picks: Sequence[Pick]) -> Runner:
     sane = [pick for pick in picks if not too_large(pick.job.nodes, pick.gpus)]
     gpus = max((pick.gpus for pick in sane), default=0)
     nodes = max((pick.job.nodes for pick in sane), default=1)
-    return Runner(None, gpus, min(nodes, MOST_GPUS // max(gpus, 1)))
+    return Runner(None, gpus, min(nodes, limits.RUNNER_GPUS // max(gpus, 1)))
 
 
 def misfit(pick: Pick, runners: Sequence[Runner]) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from zlib import crc32
 
+from specgen.core import limits
 from specgen.files.nodes import MapNode, Node, Scalar
 
 IDENTITY = ("model", "test_case", "environment", "scope", "platforms", "tag")
@@ -32,7 +33,6 @@ ATTRIBUTES = frozenset(
 )
 _NO_VARIANT = ATTRIBUTES.union(IDENTITY)
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
-_LONGEST = 160
 
 
 def variant_keys(row: Mapping[str, Node]) -> tuple[str, ...]:
@@ -57,8 +57,8 @@ def job_id(
     exact = ".".join(parts)
     unnamed = [layer.data for layer in args] if not variant else []
     safe = all(parts) and not _UNSAFE.search("".join(parts)) and exact[0] != "-"
-    if safe and len(exact) <= _LONGEST and not unnamed:
+    if safe and len(exact) <= limits.JOB_ID_CHARACTERS and not unnamed:
         return exact
     words = (_UNSAFE.sub("_", part).strip("_-") for part in parts)
-    readable = ".".join(filter(None, words))[: _LONGEST - 9] or "job"
+    readable = ".".join(filter(None, words))[: limits.JOB_ID_CHARACTERS - 9] or "job"
     return f"{readable}-{crc32(ascii([parts, unnamed]).encode()):08x}"

@@ -6,10 +6,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from specgen.core import limits
 from specgen.core.wording import printable, strip_ansi
 
-TAIL_BYTES = 64 * 2**10
-LINE_CHARACTERS = 2_000
 _CHUNK_BYTES = 2**20
 _OWN_LINE = "specgen: results are in "
 
@@ -17,8 +16,8 @@ _OWN_LINE = "specgen: results are in "
 def last_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
-            stream.seek(max(0, stream.seek(0, os.SEEK_END) - TAIL_BYTES))
-            return stream.read(TAIL_BYTES)
+            stream.seek(max(0, stream.seek(0, os.SEEK_END) - limits.LOG_TAIL_BYTES))
+            return stream.read(limits.LOG_TAIL_BYTES)
     except OSError:
         return b""
 
@@ -33,7 +32,8 @@ def _shown(data: bytes) -> list[str]:
     for raw in data.decode(errors="replace").removesuffix("\n").split("\n"):
         line = strip_ansi(raw.rstrip("\r").rpartition("\r")[2]).rstrip()
         if not line.startswith(_OWN_LINE):
-            cut = line[:LINE_CHARACTERS] + "..." * (len(line) > LINE_CHARACTERS)
+            longest = limits.LOG_LINE_CHARACTERS
+            cut = line[:longest] + "..." if len(line) > longest else line
             lines.append(printable(cut.expandtabs()))
     return lines
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 
-MOST_GPUS = 4096
 _PORTS = range(20000, 32768)  # Below those that Linux gives to outgoing connections.
 _SMI_SECONDS = 60
 
