@@ -10,6 +10,8 @@ from specgen.core.wording import listing
 from specgen.diff.facts import gpus_per_node
 from specgen.diff.fields import Change, Comparer
 from specgen.diff.pairing import Pair, pair_jobs
+from specgen.diff.renames import moved_jobs
+from specgen.diff.revision import past_suite
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection, select
 from specgen.suite.suite import Suite
@@ -35,6 +37,12 @@ class Entry(NamedTuple):
     def kind(self) -> str:
         return "changed" if self.old and self.new else "added" if self.new else "removed"
 
+    @property
+    def renamed(self) -> bool:
+        return self.old is not None and any(
+            self.old.text(key) != self.job.text(key) for key in ("model", "test_case")
+        )
+
 
 class ScopeHours(NamedTuple):
     """The GPU-hours of a scope's enabled jobs, by their time limits."""
@@ -45,6 +53,7 @@ class ScopeHours(NamedTuple):
 
 
 class Difference(NamedTuple):
+    commit: str
     entries: list[Entry]
     hours: list[ScopeHours]
     unchecked: Mapping[str, str]
@@ -53,13 +62,25 @@ class Difference(NamedTuple):
     """How many jobs of either revision were selected."""
 
 
-def compare(past: Suite, present: Suite, filters: Selection) -> Difference:
+def compare_with(
+    present: Suite, commit: str, filters: Selection, overrides: Mapping[str, str]
+) -> Difference:
     """A job counts if the filters select it in either revision."""
+    # The jobs of a broken recipe would look removed, so it stops the comparison here.
+    present.select(filters, include_disabled=True)
+    with past_suite(present, commit, overrides) as past:
+        if not (past.has_recipes or present.has_recipes):
+            raise present.project.no_recipes()
+        return _compare(past, present, commit, filters)
+
+
+def _compare(past: Suite, present: Suite, commit: str, filters: Selection) -> Difference:
+    moved, scopes = moved_jobs(past, present, commit), present.project.settings.scopes
     chosen_old, chosen_new = _selected(past, filters), _selected(present, filters)
     # What a recipe held when it was broken is unknown, so its jobs cannot be called added.
     pairs = [
         (old, new)
-        for old, new in pair_jobs(past.jobs, present.jobs, present.project.settings.scopes)
+        for old, new in pair_jobs(past.jobs, present.jobs, scopes, moved)
         if (old and old.id in chosen_old) or (new and new.id in chosen_new)
         if old or (new and new.recipe not in past.broken)
     ]
@@ -81,7 +102,7 @@ def compare(past: Suite, present: Suite, filters: Selection) -> Difference:
     if not past.has_recipes:
         reason = "the old revision has no recipe where they are now, so every job counts as added"
         unchecked[min(present.recipes)] = reason
-    return Difference(entries, hours, unchecked | comparer.unchecked, len(pairs))
+    return Difference(commit, entries, hours, unchecked | comparer.unchecked, len(pairs))
 
 
 def _selected(suite: Suite, filters: Selection) -> set[str]:

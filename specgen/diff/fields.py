@@ -43,7 +43,7 @@ class Comparer:
         return [*self._deep("spec", *specs), *self._script_changes(old, new), *from_config]
 
     def _script_changes(self, old: Job, new: Job) -> Iterator[Change]:
-        """A script that differs only through its placeholders is told by their values."""
+        """A script that differs only through its placeholders is reported by their values."""
         for key in SCRIPTS:
             before, after = template(old, key) or "", template(new, key) or ""
             if before != after and script(self.past, old, key) != script(self.present, new, key):

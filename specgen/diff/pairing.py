@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from specgen.project.settings import Scopes
 from specgen.recipes.ids import IDENTITY
@@ -12,14 +13,25 @@ from specgen.recipes.job import Job
 Pair = tuple[Job | None, Job | None]
 """Old and new. An added job has no old one, a removed job no new one."""
 
+_Key = Callable[[Job], Hashable]
 _Matcher = Callable[[list[Job], list[Job]], Iterator[tuple[Job, Job]]]
 
 
-def pair_jobs(old: Sequence[Job], new: Sequence[Job], scopes: Scopes) -> list[Pair]:
-    """By id first. An id spells out every axis, so the rest are paired where unambiguous."""
+def pair_jobs(
+    old: Sequence[Job], new: Sequence[Job], scopes: Scopes, moved: Mapping[str, str]
+) -> list[Pair]:
+    """By id first. An id spells out every axis, so the rest are paired where unambiguous.
 
-    def place(job: Job) -> Hashable:
+    `moved` gives each job of a renamed test case, old or new, the old path of its config.
+    """
+
+    def by_name(job: Job) -> Hashable:
         return tuple(job.text(key) for key in IDENTITY if key != "scope")
+
+    def by_config(job: Job) -> Hashable:
+        if job.id not in moved:
+            return by_name(job)
+        return moved[job.id], job.environment, job.platform, job.text("tag")
 
     def axes(job: Job) -> Hashable:
         return tuple((key, job.text(key)) for key in job.variant)
@@ -27,16 +39,18 @@ def pair_jobs(old: Sequence[Job], new: Sequence[Job], scopes: Scopes) -> list[Pa
     def scope(job: Job) -> str:
         return scopes.canonical(job.scope or "")
 
-    rounds: list[tuple[Callable[[Job], Hashable], _Matcher]] = [
-        (lambda job: job.id, _only),
-        (lambda job: (place(job), scope(job), axes(job)), _only),
-        (lambda job: (place(job), axes(job)), _parked),
-        (lambda job: (place(job), scope(job)), _only),
-        (place, _parked),
-    ]
+    def rounds(place: _Key) -> list[tuple[_Key, _Matcher]]:
+        return [
+            (lambda job: (place(job), scope(job), axes(job)), _only),
+            (lambda job: (place(job), axes(job)), _switched),
+            (lambda job: (place(job), scope(job)), _only),
+            (place, _switched),
+        ]
+
     earlier: dict[str, Job] = {}
     gone, come = list(old), list(new)
-    for key, match in rounds:
+    by_id: _Key = attrgetter("id")
+    for key, match in [(by_id, _only), *rounds(by_name), *rounds(by_config)]:
         buckets: dict[Hashable, tuple[list[Job], list[Job]]] = defaultdict(lambda: ([], []))
         for side, jobs in enumerate((gone, come)):
             for job in jobs:
@@ -54,7 +68,7 @@ def _only(old: list[Job], new: list[Job]) -> Iterator[tuple[Job, Job]]:
         yield old[0], new[0]
 
 
-def _parked(old: list[Job], new: list[Job]) -> Iterator[tuple[Job, Job]]:
+def _switched(old: list[Job], new: list[Job]) -> Iterator[tuple[Job, Job]]:
     """Jobs that moved into a disabled scope or out of one."""
     yield from _into_disabled(old, new)
     yield from ((a, b) for b, a in _into_disabled(new, old))

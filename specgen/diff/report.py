@@ -31,13 +31,13 @@ class _Edit(NamedTuple):
     @property
     def names(self) -> list[str]:
         more = len(self.ids) - _NAMED
-        return self.ids[:_NAMED] + [f"and {plural(more, 'more job')}"] * (more > 0)
+        return [*self.ids[:_NAMED], f"and {plural(more, 'more job')}"] if more > 0 else self.ids
 
 
-def difference_document(difference: Difference, commit: str) -> dict[str, Any]:
+def difference_document(difference: Difference) -> dict[str, Any]:
     entries = difference.entries
     return {
-        "commit": commit,
+        "commit": difference.commit,
         "stopped": [{"id": e.old.id, "reason": e.stops} for e in entries if e.old and e.stops],
         "started": [{"id": e.new.id, "reason": e.starts} for e in entries if e.new and e.starts],
         **{
@@ -112,25 +112,29 @@ def _listings(difference: Difference) -> list[_Listing]:
     entries = difference.entries
     stops = [(e.old.id, e.stops) for e in entries if e.old and e.stops]
     starts = [(e.new.id, e.starts) for e in entries if e.new and e.starts]
-    parked = [(e.job.id, e.kind) for e in entries if e.kind != "changed" and e.job.disabled]
+    renamed = [(e.job.id, f"was {e.old.id}") for e in entries if e.old and e.renamed]
+    disabled = [(e.job.id, e.kind) for e in entries if e.kind != "changed" and e.job.disabled]
     return [
         _Listing(f"{title} ({len(rows):,})", colour, rows)
         for title, colour, rows in (
             ("Stops running", "red", stops),
             ("Could not compare", "yellow", list(difference.unchecked.items())),
             ("Starts running", "green", starts),
-            ("In disabled scopes", "dim", parked),
+            ("Renamed", "yellow", renamed),
+            ("In disabled scopes", "dim", disabled),
         )
         if rows
     ]
 
 
 def _edits(difference: Difference) -> list[_Edit]:
-    """An edit of a recipe or a config is told once, for all the jobs that it reaches."""
+    """An edit of a recipe or a config is shown once, for all the jobs that it reaches."""
     edits: dict[tuple[str, ...], list[str]] = {}
     for entry in difference.entries:
-        told = ("scope", "cadence") if entry.stops or entry.starts else ()
-        changes = [c for c in entry.changes if c.section != "spec" or c.key not in told]
+        listed = ["model", "test_case", "name"] if entry.renamed else []
+        if entry.stops or entry.starts:
+            listed += ["scope", "cadence"]
+        changes = [c for c in entry.changes if c.section != "spec" or c.key not in listed]
         for sections in (("spec", "script"), ("file", "arguments", "config")):
             lines = (line for c in changes if c.section in sections for line in _lines(c))
             if edit := tuple(map(printable, lines)):
@@ -170,7 +174,7 @@ def _hours(difference: Difference) -> list[tuple[str, ...]]:
 
 def _summary(difference: Difference) -> str:
     unread = len(difference.unchecked)
-    caveat = f"; {plural(unread, 'file')} could not be compared" * bool(unread)
+    caveat = f"; {plural(unread, 'file')} could not be compared" if unread else ""
     if not difference.entries:
         return f"none of {plural(difference.compared, 'job')} differs{caveat}"
     kinds = Counter(entry.kind for entry in difference.entries)
@@ -186,5 +190,5 @@ def _backticks(text: str) -> int:
 
 
 def _code(text: str) -> str:
-    fence, pad = "`" * (_backticks(text) + 1), " " * ("`" in text)
+    fence, pad = "`" * (_backticks(text) + 1), " " if "`" in text else ""
     return f"{fence}{pad}{printable(text)}{pad}{fence}"

@@ -91,6 +91,16 @@ def changed_files(root: Path, commit: str) -> list[str]:
     ]
 
 
+def renames(root: Path, commits: Sequence[str], *patterns: str) -> dict[str, str]:
+    """New path to old path, relative to `root`, for the moved files that match `patterns`.
+
+    One commit is compared with the tracked files of the work tree, and two with each other.
+    """
+    switches = ("--name-status", "--find-renames", "--diff-filter=R", "--relative", "-l0")
+    fields = paths(root, "diff", "-z", *switches, *commits, "--", *patterns)
+    return dict(zip(fields[2::3], fields[1::3], strict=True))
+
+
 def untracked_files(root: Path) -> list[str]:
     """Files under `root` that git neither tracks nor ignores."""
     return paths(root, "ls-files", "-z", "--others", "--exclude-standard")

@@ -81,7 +81,7 @@ def test_spec_script_and_config_changes(root, diff):
     }
 
 
-def test_recipe_args_are_told_as_arguments(root, diff):
+def test_recipe_args_are_shown_as_arguments(root, diff):
     edit(root, GPT_RECIPE, "[mr]}", "[mr], args: {--bf16: 1}}")
     ((job, found),) = changes(diff()).items()
     assert job.startswith(SMALL)
@@ -112,7 +112,7 @@ def test_the_ways_to_stop_a_test(specgen, root, diff, path, old, new, reason):
     assert specgen(root, "diff", "HEAD").stdout.startswith("Stops running (")
 
 
-def test_several_scopes_parked_at_once(tmp_path, diff):
+def test_several_scopes_disabled_at_once(tmp_path, diff):
     scopes = {"disabled": ["*-broken"]}
     commit_all(sized(tmp_path, {"t": {"scope": ["mr", "mr-hub"]}}, scopes=scopes))
     sized(tmp_path, {"t": {"scope": ["mr-hub-broken", "mr-broken"]}}, scopes=scopes)
@@ -122,7 +122,7 @@ def test_several_scopes_parked_at_once(tmp_path, diff):
     }
 
 
-def test_an_alias_stops_nothing_and_unparking_starts(root, diff):
+def test_an_alias_stops_nothing_and_enabling_starts(root, diff):
     edit(root, GPT_RECIPE, "[nightly]", "[L2], cadence: [nightly]")
     edit(root, GPT_RECIPE, "[mr-broken]", "[mr]")
     found = diff()
@@ -157,6 +157,31 @@ def test_linked_configs_are_read_at_the_revision(root, diff):
     commit_all(root)
     edit(root, SMALL_CONFIG, "1e-3", "1e-4")
     assert ids(diff(), "changed") == [SMALL, LARGE]
+
+
+@pytest.mark.parametrize("edited", [True, False], ids=["git mv and an edit", "mv"])
+def test_a_renamed_test_is_one_changed_job(specgen, root, diff, edited):
+    folder = (root / SMALL_CONFIG).parent
+    edit(root, GPT_RECIPE, "small", "tiny")
+    if edited:
+        edit(root, SMALL_CONFIG, "1e-3", "1e-4")
+    folder.rename(folder.with_name("tiny"))
+    if edited:
+        git(root, "add", "-A")
+    found = diff()
+    [job] = found["changed"]
+    assert (job["old_id"], job["id"]) == (SMALL, SMALL.replace("small", "tiny"))
+    assert found["added"] == found["stopped"] == []
+    text = specgen(root, "diff", "HEAD").stdout
+    assert f"Renamed (1)\n  {job['id']}  was {SMALL}" in text
+    assert ("--lr: 1e-3 -> 1e-4" in text) == edited
+
+
+def test_a_copied_test_is_no_rename_while_the_old_config_stays(root, diff):
+    folder = (root / SMALL_CONFIG).parent
+    shutil.copytree(folder, folder.with_name("tiny"))
+    edit(root, GPT_RECIPE, "small", "tiny")
+    assert ids(diff(), "stopped") == [SMALL]
 
 
 def test_a_revision_before_the_suite(tmp_path, diff):
