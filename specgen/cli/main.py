@@ -26,6 +26,7 @@ COMMANDS = (
     "render",
     "plan",
     "diff",
+    "audit",
     "ci",
     "run",
     "golden",

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 
+_LINK = "120000"
+
 
 class GitError(SpecgenError):
     """git refused, or is not installed."""
@@ -22,6 +24,22 @@ class Entry(NamedTuple):
     path: str
     blob: str
     link: bool
+
+
+class Commit(NamedTuple):
+    id: str
+    parent: str
+    """The first one. Empty for the first commit, and where a shallow clone is cut off."""
+    date: str
+    subject: str
+
+
+class Edit(NamedTuple):
+    """What a commit did to a file. An added file has no old version, a deleted one no new."""
+
+    path: str
+    old: Entry | None
+    new: Entry | None
 
 
 def run(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
@@ -101,6 +119,30 @@ def renames(root: Path, commits: Sequence[str], *patterns: str) -> dict[str, str
     return dict(zip(fields[2::3], fields[1::3], strict=True))
 
 
+def history(root: Path, start: str, *patterns: str) -> Iterator[tuple[Commit, list[Edit]]]:
+    """The commits that edit matching files, from `start` back along the first parents.
+
+    Paths are relative to `root`. A move is a deletion and an addition.
+    """
+    switches = ("--first-parent", "-m", "--root", "--raw", "--no-renames", "--no-abbrev")
+    plain = ("--relative", "--no-follow", "--no-show-signature", "--format=%x00%H%n%P%n%cs%n%s")
+    output = run(root, "log", "-z", *switches, *plain, start, "--", *patterns)
+    for record in filter(None, output.split(b"\0\0")):
+        header, *fields = record.strip(b"\0").split(b"\0")
+        id, parents, date, subject = header.decode(errors="replace").split("\n", 3)
+        edits = map(_edit, fields[::2], fields[1::2])
+        yield Commit(id, parents.partition(" ")[0], date, subject), list(edits)
+
+
+def _edit(about: bytes, name: bytes) -> Edit:
+    path, words = os.fsdecode(name), about.decode().lstrip("\n:").split()
+    old, new = (
+        Entry(path, blob, link=mode == _LINK) if blob.strip("0") else None
+        for mode, blob in zip(words[:2], words[2:4], strict=True)
+    )
+    return Edit(path, old, new)
+
+
 def untracked_files(root: Path) -> list[str]:
     """Files under `root` that git neither tracks nor ignores."""
     return paths(root, "ls-files", "-z", "--others", "--exclude-standard")
@@ -113,12 +155,14 @@ def entries(root: Path, commit: str) -> list[Entry]:
         about, _, path = line.partition("\t")
         mode, kind, blob = about.split()
         if kind == "blob":
-            found.append(Entry(path, blob, link=mode == "120000"))
+            found.append(Entry(path, blob, link=mode == _LINK))
     return found
 
 
 def contents(root: Path, files: Sequence[Entry]) -> Iterator[bytes]:
     """The content of each file, from one git process."""
+    if not files:
+        return
     asked = "".join(f"{file.blob}\n" for file in files)
     output, position = run(root, "cat-file", "--batch", stdin=asked.encode()), 0
     for file in files:

@@ -1,0 +1,1 @@
+"""What a suite has stopped testing."""

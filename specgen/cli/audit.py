@@ -1,0 +1,33 @@
+"""`specgen audit`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+import click
+
+from specgen.audit.audit import Audit, audit
+from specgen.audit.report import audit_document, audit_markdown, audit_text
+from specgen.cli.options import Choice, format_option, open_suite, print_json
+from specgen.output.terminal import painter
+
+FORMATS: dict[str, Callable[[Audit], None]] = {
+    "text": lambda found: print(audit_text(found, painter(sys.stdout))),
+    "json": lambda found: print_json(audit_document(found)),
+    "markdown": lambda found: print(audit_markdown(found)),
+}
+
+
+@click.command("audit")
+@format_option(*FORMATS)
+def command(output_format: str) -> int:
+    """List disabled jobs, test cases that run nowhere, and identical configs.
+
+    \b
+    Examples:
+      specgen audit
+      specgen audit --format markdown
+    """
+    FORMATS[output_format](audit(open_suite(Choice({}, {}))))
+    return 0
