@@ -67,7 +67,8 @@ class _Walk:
             if not self.pending or (shallow and not commit.parent):
                 return
             if self._adds_old_paths(commit, edits):
-                return self.follow(commit.id)
+                self.follow(commit.id)
+                return
             recipes = [edit for edit in edits if edit.path not in FILE_NAMES]
             before, after = self._expand(recipes)
             for edit in edits:

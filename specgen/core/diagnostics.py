@@ -35,6 +35,8 @@ class Diagnostic(NamedTuple):
     related: tuple[Note, ...] = ()
     hint: str | None = None
     jobs: tuple[str, ...] = ()
+    facts: tuple[str, ...] = ()
+    """The names and values that make it this mistake, however the message words them."""
 
 
 class Unchecked(NamedTuple):

@@ -32,9 +32,11 @@ class Rule(NamedTuple):
         hint: str | None = None,
         jobs: Iterable[str] = (),
         severity: Severity | None = None,
+        facts: Iterable[object] = (),
     ) -> Diagnostic:
         level = severity or self.severity
-        return Diagnostic(self.id, level, message, span, related, hint, tuple(jobs))
+        texts = tuple(map(str, facts))
+        return Diagnostic(self.id, level, message, span, related, hint, tuple(jobs), texts)
 
 
 REGISTRY: dict[str, Rule] = {}

@@ -1,16 +1,18 @@
 """The findings that a project has accepted for now.
 
-An entry holds a finding's rule, file and severity, the text of its line, and the numbers and names
-in its message. So it survives moved lines and rewording, and lapses when that line is edited, the
-facts change, or a warning becomes an error.
+An entry names a finding by its rule, its file and the text of its line, so lines may move. It must
+also have the finding's message or its facts, so a later specgen may reword the message. It covers
+only the jobs that it lists, and an entry for a warning does not cover an error.
 """
 
 from __future__ import annotations
 
 import json
+import os
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
 
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
 from specgen.files.json import read_json
@@ -18,11 +20,26 @@ from specgen.files.write import write_file
 from specgen.output.terminal import source_lines
 from specgen.project.project import Project
 
-_KEYS = ("path", "rule", "severity", "source", "message")
-Entry = tuple[str, ...]
-# Lines move, and releases (0.15) go by, while the mistake stays.
+# Release 0.1.0 stored no facts, so they are taken from the message, less lines and releases.
 _NO_FACT = re.compile(r"\bline \d+|\b0\.\d+\b")
 _FACT = re.compile(r"`[^`]*`|(?<!\w)'[^']*'|--[\w-]+|\w*[\d_/]\w*")
+
+
+class Entry(NamedTuple):
+    path: str
+    rule: str
+    severity: str
+    source: str
+    message: str
+    facts: list[str] | None = None
+    jobs: list[str] | None = None
+    """None in an entry of release 0.1.0, which covers every job."""
+    hook_only: bool = False
+    """The whole run does not check its file, so it cannot tell whether the finding is fixed."""
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.path, self.rule, self.source
 
 
 def baseline_path(project: Project) -> str:
@@ -31,22 +48,27 @@ def baseline_path(project: Project) -> str:
 
 def _entry(diagnostic: Diagnostic, project: Project) -> Entry:
     path, line, column = diagnostic.span
+    lines = source_lines(project.root / path)
     # A finding about a whole file does not depend on what its first line happens to be.
     whole = path.endswith(".json") or (line, column) == (1, 1)
-    lines = [] if whole else source_lines(project.root / path)[line - 1 : line]
-    source = " ".join("".join(lines).split())[:200]
-    return (path, diagnostic.rule, diagnostic.severity, source, diagnostic.message)
+    source = "" if whole else " ".join("".join(lines[line - 1 : line]).split())[:200]
+    # Where a rule states no facts, only an unchanged file shows that the mistake is the same.
+    facts = list(diagnostic.facts) or [f"crc32 {crc32(ascii(lines).encode()):08x}"]
+    inside = os.path.relpath(project.root / path, project.root)
+    rule, severity, message = diagnostic[:3]
+    return Entry(inside, rule, severity, source, message, facts, sorted(diagnostic.jobs))
 
 
-def _facts(entry: Entry) -> Entry:
-    return (*entry[:-1], *sorted(set(_FACT.findall(_NO_FACT.sub("", entry[-1])))))
-
-
-def write_baseline(project: Project, diagnostics: Sequence[Diagnostic]) -> None:
-    entries = sorted(_entry(each, project) for each in diagnostics)
-    rows = ",\n".join(
-        "    " + json.dumps(dict(zip(_KEYS, entry, strict=True))) for entry in entries
+def write_baseline(
+    project: Project, diagnostics: Sequence[Diagnostic], hook_only: Sequence[Diagnostic] = ()
+) -> None:
+    entries = [_entry(each, project) for each in diagnostics]
+    entries += [_entry(each, project)._replace(hook_only=True) for each in hook_only]
+    records = (
+        {key: value for key, value in entry._asdict().items() if value is not False}
+        for entry in sorted(entries)
     )
+    rows = ",\n".join(f"    {json.dumps(record)}" for record in records)
     text = f'{{\n  "version": 1,\n  "findings": [\n{rows}\n  ]\n}}\n'
     write_file(project.root / baseline_path(project), text, follow_link=True)
 
@@ -55,41 +77,66 @@ def _read(project: Project) -> list[Entry]:
     path = baseline_path(project)
     if not project.exists(path):
         return []
-    hint = "`specgen validate --update-baseline` writes it anew"
+    hint = "`specgen validate --update-baseline` writes it again"
     data = read_json(project.root / path, path, hint)
     try:
         if data["version"] != 1:
-            raise SpecgenError(
-                f"the baseline has version {data['version']}, which needs a newer specgen",
-                Span(path),
-            )
-        return [tuple(str(entry[key]) for key in _KEYS) for entry in data["findings"]]
+            message = f"the baseline has version {data['version']}, which needs a newer specgen"
+            raise SpecgenError(message, Span(path))
+        return [_stored(record) for record in data["findings"]]
     except (KeyError, TypeError):
         raise SpecgenError("this is not a baseline", Span(path), hint=hint) from None
+
+
+def _stored(record: dict[str, Any]) -> Entry:
+    path, rule, severity, source, message = (str(record[key]) for key in Entry._fields[:5])
+    facts, jobs = (list(map(str, record[k])) if k in record else None for k in ("facts", "jobs"))
+    return Entry(path, rule, severity, source, message, facts, jobs, bool(record.get("hook_only")))
+
+
+def _same_message(stored: Entry, found: Entry) -> bool:
+    return (stored.message, stored.severity) == (found.message, found.severity)
+
+
+def _same_facts(stored: Entry, found: Entry) -> bool:
+    """An error of the whole project is a warning where only disabled jobs are checked."""
+    if stored.severity not in ("error", found.severity):
+        return False
+    if stored.facts is not None:
+        return stored.facts == found.facts or stored.message == found.message
+    old, new = (set(_FACT.findall(_NO_FACT.sub("", each.message))) for each in (stored, found))
+    return old == new
+
+
+def _uncovered(stored: Entry, jobs: Sequence[str]) -> tuple[str, ...]:
+    listed = set(jobs if stored.jobs is None else stored.jobs)
+    return tuple(job for job in jobs if job not in listed)
 
 
 def without_baseline(
     project: Project, diagnostics: Sequence[Diagnostic]
 ) -> tuple[list[Diagnostic], int]:
-    """The new findings, and the number of entries that match nothing."""
-    accepted = Counter(_read(project))
-    if not accepted:
+    """The new findings, each with only its new jobs, and how many entries match nothing."""
+    unused: dict[tuple[str, str, str], list[Entry]] = {}
+    for entry in _read(project):
+        unused.setdefault(entry.place, []).append(entry)
+    if not unused:
         return list(diagnostics), 0
-    unmatched = []
-    for diagnostic in diagnostics:
-        entry = _entry(diagnostic, project)
-        if accepted[entry]:
-            accepted[entry] -= 1
-        else:
-            unmatched.append((diagnostic, _facts(entry)))
-    # What is left matches by the facts in its message, which a later specgen may word differently.
-    loosely = Counter(map(_facts, accepted.elements()))
+    found = [_entry(each, project) for each in diagnostics]
+    matches: dict[int, Entry] = {}
+    tests: Sequence[Callable[[Entry, Entry], bool]] = (_same_message, _same_facts)
+    for same in tests:
+        for index, entry in enumerate(found):
+            jobs, candidates = diagnostics[index].jobs, unused.get(entry.place, [])
+            for stored in candidates if index not in matches else ():
+                if same(stored, entry) and (not jobs or _uncovered(stored, jobs) != jobs):
+                    matches[index] = stored
+                    candidates.remove(stored)
+                    break
     new = []
-    for diagnostic, entry in unmatched:
-        # What is an error in the whole project is a warning where only parked jobs are checked.
-        graver = (*entry[:2], "error", *entry[3:])
-        if match := next((each for each in (entry, graver) if loosely[each]), None):
-            loosely[match] -= 1
-        else:
+    for index, diagnostic in enumerate(diagnostics):
+        if index not in matches:
             new.append(diagnostic)
-    return new, loosely.total()
+        elif jobs := _uncovered(matches[index], diagnostic.jobs):
+            new.append(diagnostic._replace(jobs=jobs))
+    return new, sum(not entry.hook_only for entries in unused.values() for entry in entries)

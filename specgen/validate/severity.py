@@ -20,8 +20,8 @@ def graded(
     level = project.settings.severities.get(diagnostic.rule, diagnostic.severity)
     if level == "off":
         return None
-    parked = bool(diagnostic.jobs) and all(job in disabled for job in diagnostic.jobs)
-    severe = level == "error" and not dormant and not parked
+    all_disabled = bool(diagnostic.jobs) and all(job in disabled for job in diagnostic.jobs)
+    severe = level == "error" and not dormant and not all_disabled
     return diagnostic._replace(severity="error" if severe else "warning")
 
 

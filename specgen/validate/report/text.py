@@ -54,7 +54,7 @@ def _by_rule(report: Report, folded: set[str], paint: Paint) -> list[str]:
 def _unchecked(unchecked: list[Unchecked], everything: bool) -> list[str]:
     groups: dict[tuple[str, str], list[Unchecked]] = {}
     for each in unchecked:
-        groups.setdefault((each.path * everything, each.reason), []).append(each)
+        groups.setdefault((each.path if everything else "", each.reason), []).append(each)
     ordered = (
         list(groups.values())
         if everything
