@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class RunFailed(Exception):
 
     def __init__(self, how: str, *logs: Path) -> None:
         last = next((lines[0] for log in logs if (lines := tail(log, 1))), "").strip()
-        cut = last[:_QUOTED_CHARACTERS] + "..." * (len(last) > _QUOTED_CHARACTERS)
+        cut = last[:_QUOTED_CHARACTERS] + "..." if len(last) > _QUOTED_CHARACTERS else last
         super().__init__(f"{how}: {cut}" if cut else how)
 
 
@@ -56,7 +57,7 @@ class Command(NamedTuple):
             raise RunFailed(f"ran past the timeout of {duration(self.timeout)}")
         if ending.exit_code:
             raise RunFailed(exit_outcome(ending.exit_code, None).reason, stderr, stdout)
-        return Output((stdout, stderr), lambda: _results(results, stdout), ending.seconds)
+        return Output((stdout, stderr), cache(lambda: _results(results, stdout)), ending.seconds)
 
 
 def _results(folder: Path, stdout: Path) -> Values:

@@ -8,13 +8,18 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from specgen.ab.decision import LOOKS, Criterion, Decision, Verdict, decide
-from specgen.ab.policy import matches, own_name
+from specgen.ab.policy import LOSS, matches, own_name
 from specgen.ab.samples import Samples
 from specgen.core.wording import listing, plural, suggestion
 
-_SOUNDS_FAST = re.compile(
-    r"throughput|bandwidth|flops|(?<![a-z])(bw|mfu|[qtfs]ps|[gm]bps)(?![a-z])|(per.?|/)s(ec(ond)?)?\b",
-    re.IGNORECASE,
+# Both are matched against a name's words, in lower case and joined by spaces.
+_RATE = re.compile(
+    r"throughput|bandwidth|flops|speed|efficien|util"
+    r"|\b(bw|mfu|[qtfs]ps|[gm]bps|rate|free|available|saved|per ([mun]?s|sec(ond)?|min(ute)?))\b"
+)
+_COST = re.compile(
+    r"(?<!per )\b(time|timing|latency|duration|elapsed|runtime|ttft|tpot|[mun]s|seconds"
+    r"|mem|memory|loss)\b"
 )
 
 
@@ -29,6 +34,8 @@ class Judged(NamedTuple):
     reason: str = ""
     settled: bool = True
     """False while more rounds are wanted."""
+    needs_direction: bool = False
+    """Whether it would be a pass if lower were known to be better."""
 
 
 class Comparison(NamedTuple):
@@ -68,7 +75,16 @@ def compare(samples: Samples) -> Comparison:
             return Comparison(verdict, reason, metrics, samples)  # type: ignore[arg-type]
     if not metrics:
         return Comparison("inconclusive", "there is no metric to judge", metrics, samples)
+    if warning := head_warning(samples):
+        return Comparison("inconclusive", warning, metrics, samples)
     return Comparison("pass", f"{plural(len(metrics), 'metric')} within limits", metrics, samples)
+
+
+def head_warning(samples: Samples) -> str | None:
+    """Why head may not have worked. A loss counts even where --metric leaves it out."""
+    lost = (name for base, head in samples.rounds for name in base if name not in head)
+    loss = next((name for name in lost if LOSS.search(own_name(name, samples.of_jobs))), None)
+    return samples.head_warning or (loss and f"head has no number for {loss}, and base has")
 
 
 def reported_names(samples: Samples) -> list[str]:
@@ -106,10 +122,39 @@ def _judge(
         return judged._replace(reason="negative values have no ratio")
     base, head = ([pair[side] for pair in values.pairs] for side in (0, 1))
     decision = decide(base, head, criterion, together, samples.round_limit)
+    if decision.verdict == "pass" and _direction_is_guessed(name, samples):
+        opposite = criterion._replace(higher_is_better=True)
+        drop = decide(base, head, opposite, together, samples.round_limit)
+        if drop.verdict != "pass" and (drop.change or 0) < opposite.limit:
+            judged = _decided(judged, drop, base, head, values)
+            reason = "it fell, and whether that is better is not known"
+            decision = drop._replace(verdict="inconclusive")
+            return judged._replace(decision=decision, reason=reason, needs_direction=True)
+    return _decided(judged, decision, base, head, values)
+
+
+def _decided(
+    judged: Judged, decision: Decision, base: list[float], head: list[float], values: _Series
+) -> Judged:
     middles = _median(base[: decision.rounds]), _median(head[: decision.rounds])
     # Stopping at any other round would be a look that the error rate does not allow for.
     settled = decision.verdict != "inconclusive" and decision.rounds in LOOKS
-    return Judged(name, criterion, decision, *middles, _remark(decision, values, middles), settled)
+    reason = _remark(decision, values, middles)
+    return Judged(judged.name, judged.criterion, decision, *middles, reason, settled)
+
+
+def _words(name: str, samples: Samples) -> str:
+    """`perf/stepTime` is "perf step time", and `tokens/s` is "tokens per s"."""
+    own = re.sub(r"/(?=([mun]?s|sec(ond)?)\b)", " per ", own_name(name, samples.of_jobs))
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", own)).lower()
+
+
+def _direction_is_guessed(name: str, samples: Samples) -> bool:
+    """Lower counts as better unless something says otherwise, but is sure only for a cost."""
+    if name in samples.throughputs or samples.policy.states_direction(name, samples.of_jobs):
+        return False
+    words = _words(name, samples)
+    return bool(_RATE.search(words)) or not _COST.search(words)
 
 
 def _remark(decision: Decision, values: _Series, middles: tuple[float | None, ...]) -> str:
@@ -128,8 +173,8 @@ def _median(values: list[float]) -> float | None:
     return 2 * median(value / 2 for value in values) if values else None
 
 
-def doubts(comparison: Comparison) -> Iterator[str]:
-    """Signs that a pattern is misspelt or missing, which would turn a verdict on its head."""
+def notes(comparison: Comparison) -> Iterator[str]:
+    """What was not judged, and signs that a pattern is misspelled or missing."""
     samples = comparison.samples
     policy, names = samples.policy, reported_names(samples)
     own_names = [own_name(name, samples.of_jobs) for name in names]
@@ -139,8 +184,15 @@ def doubts(comparison: Comparison) -> Iterator[str]:
     if unstated := [
         each.name
         for each in comparison.metrics
-        if not each.criterion.higher_is_better
-        and _SOUNDS_FAST.search(own_name(each.name, samples.of_jobs).replace("_", "-"))
-        and policy.criterion(each.name, samples.of_jobs, True).higher_is_better
+        if _direction_is_guessed(each.name, samples)
+        and (each.decision.verdict != "pass" or _RATE.search(_words(each.name, samples)))
+        and each.decision.change is not None
     ]:
-        yield f"lower counts as better for {listing(unstated, 5)}; if not, use --higher-is-better"
+        yield (
+            f"lower counts as better for {listing(unstated, 5)}; "
+            "say which it is with --higher-is-better or --lower-is-better"
+        )
+    if samples.left_out and not policy.only:
+        yield f"not judged: {listing(samples.left_out, 10)}; to judge one, run with --metric"
+    if (warning := head_warning(samples)) and warning != comparison.reason:
+        yield warning

@@ -1,14 +1,17 @@
-"""Gets both sides ready: finds the base, checks it out and builds, then measures."""
+"""A whole comparison: finds the base, checks it out and builds, then runs the rounds."""
 
 from __future__ import annotations
 
+import os
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from specgen.ab.command import Command, Run, RunFailed
-from specgen.ab.rounds import LOGS_FOLDER, Bench, Pair, failed, measure
+from specgen.ab.policy import Policy
+from specgen.ab.rounds import LOGS_FOLDER, Bench, Pair, failed, run_rounds
 from specgen.ab.samples import Samples, write_samples
 from specgen.ab.worktree import checked_out, delete, first_parent
 from specgen.core.diagnostics import SpecgenError
@@ -17,11 +20,29 @@ from specgen.files import git
 from specgen.files.write import write_file
 from specgen.golden.compare.jobs import explain
 from specgen.render.script import ScriptOptions
+from specgen.results.readers.stdout import Reader, compile_pattern
+from specgen.run.state import locked
 
 if TYPE_CHECKING:
     from specgen.ab.jobs import Jobs
 
 _NO_BASE = "there is no base: HEAD is no merge commit, and neither --base nor --base-ref is given"
+
+
+class Request(NamedTuple):
+    """The options of `specgen ab` that say what to run and how to read it."""
+
+    base: str | None
+    base_ref: str | None
+    build: str | None
+    base_build: str | None
+    source: str | None
+    patterns: tuple[str, ...]
+    rounds: int
+    warmup: int
+    time_limit: int | None
+    timeout: int
+    out: Path | None
 
 
 class Sides(NamedTuple):
@@ -36,14 +57,35 @@ class Sides(NamedTuple):
     timeout: float
 
 
-def base_commit(folder: Path, revision: str | None, base: str | None) -> str | None:
+def measure(
+    root: Path, head: str | Jobs, request: Request, policy: Policy, say: Callable[[str], None]
+) -> tuple[Samples, Path]:
+    """The samples, and the folder in which they are saved. `say` takes a line of progress."""
+    folder, usual = (Path.cwd(), "json") if isinstance(head, str) else (head.root, "results")
+    if not isinstance(head, str) and head.may_share_code:
+        say("note: `launcher` must mount $PWD, or base and head run the same code")
+    patterns = tuple(map(compile_pattern, request.patterns))
+    source = "regex" if patterns else request.source or usual
+    reader = Reader(source, patterns, every_result=bool(policy.only))
+    commit = _base_commit(folder, request)
+    builds = request.build, request.base_build
+    sides = Sides(folder, head, request.base, commit, *builds, request.timeout)
+    out = request.out or Path(os.path.relpath(_fresh_folder(root)))
+    with locked(out):
+        say(f"samples and logs go to {out}")
+        bench = Bench(reader, out, request.warmup, request.time_limit, say)
+        empty = Samples(None, "", round_limit=request.rounds, policy=policy)
+        return _build_and_run(bench, sides, empty), out
+
+
+def _base_commit(folder: Path, request: Request) -> str | None:
     """The commit to check out, if any. Two commands need none."""
-    if revision is not None:
-        return git.resolve(folder, revision)
-    return first_parent(folder) if base is None else None
+    if request.base_ref is not None:
+        return git.resolve(folder, request.base_ref)
+    return first_parent(folder) if request.base is None else None
 
 
-def fresh_folder(root: Path) -> Path:
+def _fresh_folder(root: Path) -> Path:
     """A new folder for the samples of a run that was given none. git does not see it."""
     parent = root / ScriptOptions().output_root
     parent.mkdir(exist_ok=True)
@@ -52,7 +94,7 @@ def fresh_folder(root: Path) -> Path:
     return folder
 
 
-def conduct(bench: Bench, sides: Sides, samples: Samples) -> Samples:
+def _build_and_run(bench: Bench, sides: Sides, samples: Samples) -> Samples:
     """`samples` is empty, and brings the policy and the round limit."""
     samples = _described(sides, samples)
     write_samples(bench.out, samples)
@@ -69,7 +111,7 @@ def conduct(bench: Bench, sides: Sides, samples: Samples) -> Samples:
         except RunFailed as failure:
             bases, samples = {}, failed(samples, "base", str(failure))
         heads = _heads(sides).items()
-        return measure(bench, [Pair(job, bases.get(job), run) for job, run in heads], samples)
+        return run_rounds(bench, [Pair(job, bases.get(job), run) for job, run in heads], samples)
 
 
 def _described(sides: Sides, samples: Samples) -> Samples:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from specgen.ab.command import Run, RunFailed
+from specgen.ab.health import read_curves, require_last_step
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.write import write_file
 from specgen.golden.compare.jobs import job_output
-from specgen.golden.compare.soundness import stops_short
 from specgen.plan.picking import estimate
 from specgen.project.project import open_project
 from specgen.recipes.job import Job
@@ -20,7 +20,6 @@ from specgen.render.container import launcher_words
 from specgen.render.script import Renderer, ScriptOptions
 from specgen.results.folder import RUNNING_FILE, SCRIPT_FILE
 from specgen.results.readers.stdout import Output
-from specgen.results.values import Values
 from specgen.run.containers import runs_on_host
 from specgen.run.executors.local import LocalExecutor
 from specgen.run.executors.machine import Gpus, core_count
@@ -107,18 +106,10 @@ def _run(executor: LocalExecutor, suite: Suite, task: Task) -> Output:
     if outcome.status != "passed":
         raise RunFailed(outcome.reason, task.log)
     results = job_output(suite, task.job, task.output)._replace(shown="$OUTPUT_PATH")
-    last_step = None if task.lightweight else suite.last_step(task.job)
-    return Output((task.log,), partial(_whole, results.read, last_step), outcome.seconds or 0.0)
-
-
-def _whole(read: Callable[[], Values], last_step: int | None) -> Values:
-    """A script can hide its trainer's death, and the steps before it may be quick."""
-    run = read()
-    curves = {name: run.series(name) for name in run.metrics if not run.positional(name)}
-    if last_step and curves and all(stops_short(n, s, last_step) for n, s in curves.items() if s):
-        reached = max(max(series, default=0) for series in curves.values())
-        raise SpecgenError(f"its results stop at step {reached:,} of {last_step:,}")
-    return run
+    read = cache(results.read)
+    if not task.lightweight and (last_step := suite.last_step(task.job)):
+        require_last_step(read_curves(read), last_step)
+    return Output((task.log,), read, outcome.seconds or 0.0)
 
 
 def _await(executor: LocalExecutor, task: Task) -> Outcome:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from typing import NamedTuple
 from specgen.ab.decision import Criterion
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.files.nodes import MapNode, is_on
-from specgen.project.settings import Settings
+
+LOSS = re.compile(r"(?<![a-z])loss(?![a-z]|.scale)", re.IGNORECASE)
 
 
 class Clause(NamedTuple):
@@ -46,6 +47,9 @@ class Policy(NamedTuple):
                     higher_is_better = clause.higher_is_better
         return Criterion(threshold, higher_is_better)
 
+    def states_direction(self, name: str, of_jobs: bool) -> bool:
+        return self.criterion(name, of_jobs, True) == self.criterion(name, of_jobs, False)
+
 
 def matches(pattern: str, name: str, of_jobs: bool) -> bool:
     """A job's metric is `JOB:METRIC`. Only a pattern with a colon sees the job."""
@@ -74,26 +78,13 @@ def parse_threshold(text: str, span: Span | None = None) -> float:
     raise SpecgenError(message, span, hint=hint, rule="invalid-shape")
 
 
-def read_policy(
-    settings: Settings, thresholds: Sequence[str], higher: Sequence[str], only: Sequence[str]
-) -> Policy:
+def read_options(
+    thresholds: Sequence[str], higher: Sequence[str], lower: Sequence[str]
+) -> tuple[Clause, ...]:
     """Each of `thresholds` is `15%` or `GLOB=15%`."""
-    options = [
-        Clause(pattern or None, parse_threshold(value))
-        for pattern, _, value in (each.rpartition("=") for each in thresholds)
-    ]
-    options += [Clause(pattern, higher_is_better=True) for pattern in higher]
-    section = settings.root.mapping("ab")
-    metrics = section.mapping("metrics")
-    clauses = [_clause(None, section)] if section.get("threshold") else []
-    clauses += [_clause(pattern, metrics.mapping(pattern)) for pattern in metrics.values]
-    return Policy(tuple(clauses), tuple(options), tuple(only))
-
-
-def _clause(pattern: str | None, node: MapNode) -> Clause:
-    threshold, higher = node.text("threshold"), node.text("higher_is_better")
-    return Clause(
-        pattern,
-        None if threshold is None else parse_threshold(threshold, node.values["threshold"].span),
-        None if higher is None else is_on(higher),
+    split = (each.rpartition("=") for each in thresholds)
+    return (
+        *(Clause(pattern or None, parse_threshold(value)) for pattern, _, value in split),
+        *(Clause(pattern, higher_is_better=True) for pattern in higher),
+        *(Clause(pattern, higher_is_better=False) for pattern in lower),
     )

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 from typing import Any
 
-from specgen.ab.comparison import Comparison, Judged
-from specgen.core.wording import plural, printable
+from specgen.ab.comparison import Comparison, Judged, head_warning, notes
+from specgen.core.wording import listing, plural, printable
 from specgen.output.github import github_annotation
 from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table, markdown_text
 from specgen.output.terminal import Paint, table
@@ -36,6 +36,7 @@ def comparison_document(comparison: Comparison, samples_path: str) -> dict[str, 
         "stopped": samples.stopped,
         "samples": samples_path,
         "metrics": [_record(metric) for metric in comparison.metrics],
+        "notes": list(notes(comparison)),
     }
 
 
@@ -61,7 +62,7 @@ def comparison_text(comparison: Comparison, paint: Paint) -> str:
         if header[0] == "Verdict":
             lines[index] = _painted(row[0], paint) + lines[index][len(row[0]) :]
     closing = f"{_painted(comparison.verdict, paint)}: {printable(_reason(comparison))}"
-    return inert("\n".join([*lines, "", closing] if lines else [closing]))
+    return without_ci_commands("\n".join([*lines, "", closing] if lines else [closing]))
 
 
 def comparison_markdown(comparison: Comparison) -> str:
@@ -70,9 +71,10 @@ def comparison_markdown(comparison: Comparison) -> str:
     header, rows = _table(comparison)
     if rows:
         lines += [*markdown_table(header, rows, MARKDOWN_CHARACTERS), ""]
+    lines += [f"- Note: {markdown_text(note)}" for note in notes(comparison)]
     sides = {"Base": samples.base, "Head": samples.head}
     lines += [f"- {side}: {markdown_text(text[:300])}" for side, text in sides.items() if text]
-    return inert("\n".join(lines))
+    return without_ci_commands("\n".join(lines))
 
 
 def _table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
@@ -128,14 +130,17 @@ def _reason(comparison: Comparison) -> str:
     return f"{comparison.reason}; {stop.format(plural(len(samples.rounds), 'round'))}"
 
 
-def inert(text: str) -> str:
+def without_ci_commands(text: str) -> str:
     """CI runners obey `##[...]` and `##vso[...]` anywhere in a line, and `::` at its start."""
     return re.sub(r"(?m)#(?=#(?i:vso)?\[)|^[^\S\n]*:(?=:)", r"\g<0> ", text)
 
 
 def ci_lines(comparison: Comparison, env: Mapping[str, str], *, blocking: bool) -> list[str]:
     """The lines that make GitHub Actions or Azure Pipelines show the result, if in either."""
-    findings = [(level, inert(printable(text))) for level, text in _findings(comparison, blocking)]
+    findings = [
+        (level, without_ci_commands(printable(text)))
+        for level, text in _findings(comparison, blocking)
+    ]
     if env.get("GITHUB_ACTIONS") == "true":
         return [github_annotation(level, text, title="specgen ab") for level, text in findings]
     if env.get("TF_BUILD", "").lower() == "true":
@@ -151,6 +156,11 @@ def _findings(comparison: Comparison, blocking: bool) -> Iterator[tuple[str, str
         yield "error", comparison.reason
     elif comparison.verdict == "skipped" and comparison.samples.base is not None:
         yield "warning", f"Performance was not compared, because {comparison.reason}"
+    elif comparison.verdict == "inconclusive":
+        if warning := head_warning(comparison.samples):
+            yield "warning", warning
+        if names := [each.name for each in comparison.metrics if each.needs_direction]:
+            yield "warning", f"{listing(names, 5)} fell; say whether higher or lower is better"
     elif comparison.verdict == "regression":
         level = "error" if blocking else "warning"
         worse = [each for each in comparison.metrics if each.decision.verdict == "regression"]

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from specgen.ab.command import Run, RunFailed
 from specgen.ab.comparison import compare, reported_names
 from specgen.ab.decision import LOOKS
+from specgen.ab.health import Curves, read_curves, require_finite_loss, sign_of_failure
 from specgen.ab.policy import own_name
-from specgen.ab.samples import MOST_METRICS, Metrics, Round, Samples, Stop, write_samples
+from specgen.ab.samples import Metrics, Round, Samples, Stop, write_samples
 from specgen.ab.worktree import delete
+from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.golden.compare.jobs import explain
@@ -40,12 +42,17 @@ class Bench(NamedTuple):
     say: Callable[[str], None]
 
 
-def measure(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> Samples:
+class _Reading(NamedTuple):
+    metrics: Metrics
+    curves: Curves
+
+
+def run_rounds(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> Samples:
     """Saves the samples after every round, so that an interrupted run can still be judged."""
     started = time.monotonic()
     for number in range(1 - bench.warmup, samples.round_limit + 1):
         begun = time.monotonic()
-        samples, pairs = _play(bench, pairs, samples, number)
+        samples, pairs = _run_round(bench, pairs, samples, number)
         if _is_over(samples, pairs):
             return _finish(bench, samples, "failure")
         if number > 0:
@@ -71,10 +78,11 @@ def _finish(bench: Bench, samples: Samples, stop: Stop) -> Samples:
 
 
 def _open_pairs(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> list[Pair]:
-    """A job whose metrics are all decided sits out the remaining rounds."""
-    if len(reported_names(samples)) > MOST_METRICS:
+    """A job whose metrics are all decided does not run again."""
+    if len(reported_names(samples)) > limits.AB_METRICS:
         hint = "a metric must have the same name in every run"
-        raise SpecgenError(f"there are more than the limit of {MOST_METRICS:,} metrics", hint=hint)
+        message = f"there are more than the limit of {limits.AB_METRICS:,} metrics"
+        raise SpecgenError(message, hint=hint)
     done, metrics = len(samples.rounds), compare(samples).metrics
     unsettled = [each.name for each in metrics if done < LOOKS[0] or not each.settled]
     if metrics:
@@ -84,7 +92,7 @@ def _open_pairs(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> list[P
     return [pair for pair in pairs if pair.base and pair.job in jobs]
 
 
-def _play(
+def _run_round(
     bench: Bench, pairs: Sequence[Pair], samples: Samples, number: int
 ) -> tuple[Samples, list[Pair]]:
     """One round. Those before the first are warm-up, and are kept only if they are the last.
@@ -92,35 +100,61 @@ def _play(
     A base that fails is taken out of its pair. Its head still runs: it must be known to work.
     """
     label = f"{number:03}" if number > 0 else f"warmup{number + bench.warmup}"
-    played, remaining = Round({}, {}), []
+    measured, remaining = Round({}, {}), []
+    order = ("head", "base") if number % 2 else ("base", "head")
     for pair in pairs:
-        found: dict[str, Metrics] = {}
-        for side in ("head", "base") if number % 2 else ("base", "head"):
-            run = pair.head if side == "head" else pair.base
-            if run and not samples.head_failure:
-                folder = bench.out / LOGS_FOLDER / f"{label}-{side}" / (pair.job or "")
-                try:
-                    found[side] = _read(bench.reader, run, folder)
-                except RunFailed as failure:
-                    bench.say(f"the failed run's logs are in {folder}")
-                    samples = failed(samples, side, f"{_subject(pair, side)} failed: {failure}")
-        # A head without metrics beside a base with some is left to count as a regression.
-        silent = "base" if found.get("base") == {} else None
-        if found.get("head") == {} and not found.get("base"):
-            silent = "head"
-        if silent:
-            reason = f"{_subject(pair, silent)} {bench.reader.nothing_found}"
-            samples = failed(samples, silent, reason)
-        remaining.append(pair if found.get("base") else pair._replace(base=None))
+        samples, found = _run_pair(bench, pair, samples, order, label)
+        samples = _check_pair(bench, pair, samples, found)
+        has_base = "base" in found and found["base"].metrics
+        remaining.append(pair if has_base else pair._replace(base=None))
         prefix = f"{pair.job}:" if pair.job else ""
-        for side, metrics in zip(Round._fields, played, strict=True):
-            metrics.update((prefix + name, value) for name, value in found.get(side, {}).items())
+        for side, reading in found.items():
+            getattr(measured, side).update((prefix + n, v) for n, v in reading.metrics.items())
     if number <= 0 and not _is_over(samples, remaining):
         bench.say(f"warm-up {number + bench.warmup} of {bench.warmup}")
         return samples, remaining
-    names = dict.fromkeys((*samples.throughputs, *played.base, *played.head))
-    higher = (n for n in names if bench.reader.is_throughput(own_name(n, samples.of_jobs)))
-    return samples._replace(rounds=(*samples.rounds, played), throughputs=tuple(higher)), remaining
+    names = dict.fromkeys((*samples.throughputs, *measured.base, *measured.head))
+    higher = tuple(n for n in names if bench.reader.is_throughput(own_name(n, samples.of_jobs)))
+    return samples._replace(rounds=(*samples.rounds, measured), throughputs=higher), remaining
+
+
+def _run_pair(
+    bench: Bench, pair: Pair, samples: Samples, order: Sequence[str], label: str
+) -> tuple[Samples, dict[str, _Reading]]:
+    """What was read from each side that ran and did not fail."""
+    found = {}
+    for side in order:
+        run = pair.head if side == "head" else pair.base
+        if run and not samples.head_failure:
+            folder = bench.out / LOGS_FOLDER / f"{label}-{side}" / (pair.job or "")
+            try:
+                found[side] = _read(bench.reader, run, folder)
+            except RunFailed as failure:
+                bench.say(f"the failed run's logs are in {folder}")
+                samples = failed(samples, side, f"{_subject(pair, side)} failed: {failure}")
+    return samples, found
+
+
+def _check_pair(bench: Bench, pair: Pair, samples: Samples, found: dict[str, _Reading]) -> Samples:
+    """Records what the two sides show together that neither shows alone."""
+    base, head = found.get("base"), found.get("head")
+    subject = _subject(pair, "head")
+    # A head without metrics beside a base with some is left to count as a regression.
+    if head and not head.metrics and not (base and base.metrics):
+        return failed(samples, "head", f"{subject} {bench.reader.nothing_found}")
+    if base and not base.metrics:
+        return failed(samples, "base", f"{_subject(pair, 'base')} {bench.reader.nothing_found}")
+    if not base or not head:
+        return samples
+    if pair.job and base.curves.steps > 1 and not head.curves.steps:
+        return failed(samples, "head", f"{subject} left no results that can be read, and base did")
+    if not samples.head_warning and (sign := sign_of_failure(base.curves, head.curves)):
+        samples = samples._replace(head_warning=f"{subject} {sign}")
+    if bench.reader.source == "results":
+        logged = {*base.curves.by_name, *head.curves.by_name}
+        left_out = sorted(logged.difference(base.metrics, head.metrics).union(samples.left_out))
+        samples = samples._replace(left_out=tuple(left_out[: limits.AB_METRICS]))
+    return samples
 
 
 def _subject(pair: Pair, side: str) -> str:
@@ -133,13 +167,15 @@ def failed(samples: Samples, side: str, reason: str) -> Samples:
     return samples._replace(base_failure=samples.base_failure or reason, stopped="failure")
 
 
-def _read(reader: Reader, run: Run, folder: Path) -> Metrics:
+def _read(reader: Reader, run: Run, folder: Path) -> _Reading:
     output = run(folder)
     try:
         metrics = reader.read(output)
     except SpecgenError as error:
         raise RunFailed(explain(error)) from None
+    curves = read_curves(output.results)
+    require_finite_loss(curves)
     if metrics:
         # Sixty runs' checkpoints would fill the disk.
         delete(folder / OUTPUT_FOLDER)
-    return metrics
+    return _Reading(metrics, curves)

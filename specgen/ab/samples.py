@@ -39,6 +39,10 @@ class Samples(NamedTuple):
     throughputs: tuple[str, ...] = ()
     """The metrics that their reader knows to be better when higher."""
     policy: Policy = Policy()
+    head_warning: str | None = None
+    """Why head's runs may not have worked, though they did not fail. It rules out a pass."""
+    left_out: tuple[str, ...] = ()
+    """The curves that were not taken as metrics."""
 
 
 def write_samples(folder: Path, samples: Samples) -> None:
@@ -82,6 +86,7 @@ def read_samples(path: Path) -> Samples:
         rounds=rounds,
         round_limit=max(samples.round_limit, len(rounds)),
         throughputs=tuple(samples.throughputs),
+        left_out=tuple(samples.left_out),
         policy=Policy(settings, options, tuple(stored.get("only", ()))),
     )
 
@@ -135,6 +140,8 @@ _SHAPES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "stopped": (lambda value: value in get_args(Stop), "one of " + ", ".join(get_args(Stop))),
     "base_failure": (_is_text_or_null, "text or null"),
     "head_failure": (_is_text_or_null, "text or null"),
+    "head_warning": (_is_text_or_null, "text or null"),
+    "left_out": (lambda value: _is_list(value, _is_text), "a list of names"),
     "of_jobs": (lambda value: isinstance(value, bool), "true or false"),
     "throughputs": (lambda value: _is_list(value, _is_text), "a list of names"),
     "policy": (_is_policy, "as `specgen ab` wrote it"),

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
+from specgen.ab import report
+from specgen.ab.comparison import Comparison, compare, notes
 from specgen.ab.decision import DEFAULT_ROUNDS
+from specgen.ab.policy import Policy, read_options
+from specgen.ab.samples import SAMPLES_FILE, Samples, read_samples
+from specgen.ab.settings import read_clauses
 from specgen.cli.options import (
     Choice,
     current_project,
@@ -28,11 +34,15 @@ from specgen.recipes.job import DEFAULT_TIME_LIMIT
 
 if TYPE_CHECKING:
     from specgen.ab.jobs import Jobs
-    from specgen.ab.policy import Policy
-    from specgen.ab.samples import Samples
 
-_JUDGING = ("samples", "only", "thresholds", "higher", "blocking", "output_format")
-_SECONDS = click.IntRange(1, 10**9)
+_JUDGING = ("samples", "only", "thresholds", "higher", "lower", "blocking", "output_format")
+_SECONDS = click.IntRange(1, limits.COUNT)
+
+FORMATS: dict[str, Callable[[Comparison, Path], None]] = {
+    "text": lambda result, _: print(report.comparison_text(result, painter(sys.stdout))),
+    "json": lambda result, path: print_json(report.comparison_document(result, str(path))),
+    "markdown": lambda result, _: print(report.comparison_markdown(result)),
+}
 
 
 @click.command("ab")
@@ -75,6 +85,13 @@ _SECONDS = click.IntRange(1, 10**9)
     multiple=True,
     metavar="GLOB",
     help="For these metrics a drop is the regression. Repeats.",
+)
+@click.option(
+    "--lower-is-better",
+    "lower",
+    multiple=True,
+    metavar="GLOB",
+    help="For these metrics a drop is fine, whatever their names. Repeats.",
 )
 @click.option(
     "--threshold",
@@ -122,7 +139,7 @@ _SECONDS = click.IntRange(1, 10**9)
     help="Run nothing: judge again the samples that an earlier run saved.",
 )
 @click.option("--blocking", is_flag=True, help="Exit 1 on a regression.")
-@format_option("text", "json", "markdown")
+@format_option(*FORMATS)
 def command(choice: Choice, **options: Any) -> int:
     """Compare the performance of head with its base, run in turns on this machine.
 
@@ -136,12 +153,12 @@ def command(choice: Choice, **options: Any) -> int:
       specgen ab --test-case tiny_lm --base-ref HEAD~1 --out perf
       specgen ab --samples perf --threshold 10% --format markdown
     """
-    from specgen.ab.policy import read_policy
-    from specgen.ab.samples import SAMPLES_FILE, read_samples
+    from specgen.ab.experiment import Request, measure
 
     _check_usage(choice, options)
-    asked = options["thresholds"], options["higher"], options["only"]
-    policy = read_policy(current_project().settings, *asked)
+    project = current_project()
+    asked = read_options(options["thresholds"], options["higher"], options["lower"])
+    policy = Policy(read_clauses(project.settings), asked, options["only"])
     if path := options["samples"]:
         stored = read_samples(path)
         samples = stored._replace(policy=policy.over(stored.policy))
@@ -149,7 +166,8 @@ def command(choice: Choice, **options: Any) -> int:
     head = options["head"] or _jobs(choice, options)
     if head is None:
         return 1
-    samples, out = _measure(head, policy, options)
+    request = Request(*(options[name] for name in Request._fields))
+    samples, out = measure(project.root, head, request, policy, say)
     return _report(samples, out / SAMPLES_FILE, options)
 
 
@@ -188,48 +206,16 @@ def _jobs(choice: Choice, options: dict[str, Any]) -> Jobs | None:
     if not (jobs := selected_jobs(suite, choice)):
         return None
     gpus = find_gpus(options["gpus"])
-    both = Jobs(suite, jobs, overrides, gpus, allow_host=options["allow_host"])
-    if both.may_share_code:
-        say("note: `launcher` must mount $PWD, or base and head run the same code")
-    return both
-
-
-def _measure(head: str | Jobs, policy: Policy, options: dict[str, Any]) -> tuple[Samples, Path]:
-    from specgen.ab.experiment import Sides, base_commit, conduct, fresh_folder
-    from specgen.ab.rounds import Bench
-    from specgen.ab.samples import Samples
-    from specgen.results.readers.stdout import Reader, compile_pattern
-
-    folder, usual = (Path.cwd(), "json") if isinstance(head, str) else (head.root, "results")
-    patterns = tuple(map(compile_pattern, options["patterns"]))
-    source = "regex" if patterns else options["source"] or usual
-    base = options["base"]
-    commit = base_commit(folder, options["base_ref"], base)
-    builds = options["build"], options["base_build"]
-    sides = Sides(folder, head, base, commit, *builds, options["timeout"])
-    out = options["out"] or Path(os.path.relpath(fresh_folder(current_project().root)))
-    say(f"samples and logs go to {out}")
-    reader = Reader(source, patterns, every_result=bool(policy.only))
-    bench = Bench(reader, out, options["warmup"], options["time_limit"], say)
-    empty = Samples(None, "", round_limit=options["rounds"], policy=policy)
-    return conduct(bench, sides, empty), out
+    return Jobs(suite, jobs, overrides, gpus, allow_host=options["allow_host"])
 
 
 def _report(samples: Samples, path: Path, options: dict[str, Any]) -> int:
-    from specgen.ab import report
-    from specgen.ab.comparison import compare, doubts
-
     comparison = compare(samples)
-    for doubt in doubts(comparison):
-        say(report.inert(f"note: {doubt}"))
+    for note in notes(comparison):
+        say(report.without_ci_commands(f"note: {note}"))
     if comparison.verdict == "inconclusive" and samples.rounds and not comparison.metrics:
         raise SpecgenError("there is no metric to judge")
-    if options["output_format"] == "json":
-        print_json(report.comparison_document(comparison, str(path)))
-    elif options["output_format"] == "markdown":
-        print(report.comparison_markdown(comparison))
-    else:
-        print(report.comparison_text(comparison, painter(sys.stdout)))
+    FORMATS[options["output_format"]](comparison, path)
     sys.stdout.flush()
     for line in report.ci_lines(comparison, os.environ, blocking=options["blocking"]):
         say(line)

@@ -61,7 +61,9 @@ def locked(out: Path) -> Iterator[None]:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise SpecgenError(f"another `specgen run` is writing to {out}") from None
+            raise SpecgenError(
+                f"another `specgen run` or `specgen ab` is writing to {out}"
+            ) from None
         except OSError:
             pass  # Some cluster file systems have no locks.
         yield

@@ -193,10 +193,10 @@ def test_the_drivers_fixed_folder_stands_for_each_sides_checkout(ab, repo, tmp_p
 
 @pytest.mark.parametrize(("cost", "verdict"), [(100, "skipped"), (134, "regression")])
 def test_a_job_that_fails_on_base_does_not_spare_the_others(ab, repo, cost, verdict):
-    suite(repo, mended="broken", other=100)
-    suite(repo, mended=1, other=cost)
+    suite(repo, fixed="broken", other=100)
+    suite(repo, fixed=1, other=cost)
     result = ab("--scope", "mr", "--base-ref", "HEAD~1", "--warmup", "1")
-    assert (result.json["verdict"], "toy.mended.mr of base" in result.json["reason"]) == (
+    assert (result.json["verdict"], "toy.fixed.mr of base" in result.json["reason"]) == (
         verdict,
         True,
     )

@@ -7,9 +7,10 @@ import pytest
 
 from benchmarks import ab_simulation as simulation
 from specgen.ab.decision import decide
-from specgen.ab.rounds import Bench, Pair, measure
+from specgen.ab.rounds import Bench, Pair, run_rounds
 from specgen.ab.samples import Samples
 from specgen.results.readers.stdout import Output, Reader
+from specgen.results.values import Values
 from tests.support import shared
 
 TRIALS = 120
@@ -47,10 +48,11 @@ def test_the_real_loop_reaches_the_simulated_decision(tmp_path, seed):
     upcoming, slowdown = iter(times), 20 * (seed % 2)
 
     def side(factor):
-        return lambda folder: Output((), None, next(upcoming) * factor)
+        return lambda folder: Output((), lambda: Values("none"), next(upcoming) * factor)
 
     bench = Bench(Reader("time"), tmp_path, 0, None, print)
-    samples = measure(bench, [Pair(None, side(1), side(1 + slowdown / 100))], Samples("a", "b"))
+    pair = Pair(None, side(1), side(1 + slowdown / 100))
+    samples = run_rounds(bench, [pair], Samples("a", "b"))
     base, head = simulation.deal(times, slowdown)
     rounds = decide(base, head, simulation.CRITERION, 1, 30).rounds
     assert [each.base["time"] for each in samples.rounds] == base[:rounds]
