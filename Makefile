@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .tools/lowest
+# The last releases that work with the lowest click and protobuf.
+LOWEST_TEST_PINS := check-jsonschema==0.38.0 tensorboard==2.20.0
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
 .PHONY: demo install test coverage test-lowest lint docs constraints benchmark
@@ -51,6 +53,7 @@ $(BIN)/python:
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	sed -nE '/^dependencies/,/^]/s/ *"(.*)>=(.*)",/\1==\2/p' pyproject.toml >$(LOWEST)/pins.txt
+	printf '%s\n' $(LOWEST_TEST_PINS) >>$(LOWEST)/pins.txt
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/pins.txt --editable .
 	$(LOWEST)/bin/python -c 'import click, deepdiff, google.protobuf.message, google_crc32c, jinja2'
 	$(LOWEST)/bin/python -c 'import jsonschema, jsonschema_rs, orjson, pathspec, rich.progress, yaml'
