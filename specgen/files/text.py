@@ -10,10 +10,12 @@ from pathlib import Path
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files import reads
 
 
 def read_bytes(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> bytes:
     """The content of `path`, which messages call `shown`."""
+    reads.note(path)
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
@@ -26,6 +28,8 @@ def read_bytes(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> bytes:
                 return data
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
+        if isinstance(error, FileNotFoundError) and os.path.islink(path):
+            reason = f"it is a link to {os.readlink(path)}, which does not exist"
         raise SpecgenError(f"cannot read the file: {reason}", Span(shown)) from None
     message = f"the file is larger than the limit of {limit // 2**20} MB"
     raise SpecgenError(message, Span(shown), rule="over-limit")

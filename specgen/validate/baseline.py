@@ -54,9 +54,15 @@ def _entry(diagnostic: Diagnostic, project: Project) -> Entry:
     source = "" if whole else " ".join("".join(lines[line - 1 : line]).split())[:200]
     # Where a rule states no facts, only an unchanged file shows that the mistake is the same.
     facts = list(diagnostic.facts) or [f"crc32 {crc32(ascii(lines).encode()):08x}"]
-    inside = os.path.relpath(project.root / path, project.root)
     rule, severity, message = diagnostic[:3]
-    return Entry(inside, rule, severity, source, message, facts, sorted(diagnostic.jobs))
+    return Entry(
+        _relative(path, project), rule, severity, source, message, facts, sorted(diagnostic.jobs)
+    )
+
+
+def _relative(path: str, project: Project) -> str:
+    """Findings far outside the project have absolute paths, which differ between clones."""
+    return os.path.relpath(project.root / path, project.root)
 
 
 def write_baseline(
@@ -83,15 +89,16 @@ def _read(project: Project) -> list[Entry]:
         if data["version"] != 1:
             message = f"the baseline has version {data['version']}, which needs a newer specgen"
             raise SpecgenError(message, Span(path))
-        return [_stored(record) for record in data["findings"]]
+        return [_stored(record, project) for record in data["findings"]]
     except (KeyError, TypeError):
         raise SpecgenError("this is not a baseline", Span(path), hint=hint) from None
 
 
-def _stored(record: dict[str, Any]) -> Entry:
+def _stored(record: dict[str, Any], project: Project) -> Entry:
     path, rule, severity, source, message = (str(record[key]) for key in Entry._fields[:5])
     facts, jobs = (list(map(str, record[k])) if k in record else None for k in ("facts", "jobs"))
-    return Entry(path, rule, severity, source, message, facts, jobs, bool(record.get("hook_only")))
+    hook_only = bool(record.get("hook_only"))
+    return Entry(_relative(path, project), rule, severity, source, message, facts, jobs, hook_only)
 
 
 def _same_message(stored: Entry, found: Entry) -> bool:
