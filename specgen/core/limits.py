@@ -102,6 +102,35 @@ MARKDOWN_CHARACTERS = 60_000
 
 # Results
 
+LOG_BYTES = 256 * 2**20
+"""A log. A table or JSON may be as large as a golden."""
+LINE_CHARACTERS = 4 * 2**20
+"""Characters in one line of a log or table. A longer line is read as several."""
+RUN_METRICS = 100_000
+"""Metrics in one log or table."""
+RUN_VALUES = 20_000_000
+"""Values in one log or table."""
+CURVE_VALUES = 2_500_000
+"""Values of one metric in a log or table."""
+LAST_STEP = 10**15
+"""A step's number."""
+HEADER_LINES = 50
+"""Lines that are searched for the header of a CSV file."""
+EVENT_FILE_BYTES = 4 * 2**30
+"""A TensorBoard event file."""
+EVENT_RECORD_BYTES = 256 * 2**20
+"""One record in an event file."""
+FOLDER_DEPTH = 12
+"""Levels of folders that are searched for results."""
+BENCHMARK_JSON_BYTES = 2**20
+"""The JSON object that `ab --read json` reads. The output before it may have any size."""
+BENCHMARK_JSON_DEPTH = 16
+"""Levels of nesting in that object."""
+BENCHMARK_CSV_LINES = 20_000
+"""Lines of output for `ab --read csv`."""
+BENCHMARK_CSV_CELLS = 100_000
+"""Cells in that output."""
+
 # Base against head
 
 AB_ROUNDS = 100

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import math
 import re
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
@@ -18,10 +19,11 @@ from specgen.files.text import read_text
 
 Series = dict[int, float]
 """Step to value, in the order of the file."""
+Metrics = dict[str, float]
+"""One number for each name, as a benchmark reports them."""
 Kind = Literal["curves", "inference", "perf"]
 
 REQUEST_FIELDS = ("generated_tokens", "logprobs", "generated_text", "routing_indices")
-LAST_STEP = 10**15
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _STORED_TYPES = {int, float, str, type(None)}
 
@@ -44,6 +46,17 @@ class NoResults(SpecgenError):
     """There is nothing to read, as opposed to something unreadable."""
 
 
+class RunFault(NamedTuple):
+    """What a run's own log or table shows to be wrong with it, whatever its values are."""
+
+    kind: Literal["incomplete", "nan", "uncomparable"]
+    reason: str
+    metric: str | None = None
+    """None if it concerns every metric."""
+    reached: int | None = None
+    """The step at which an incomplete run stops."""
+
+
 class Values:
     """What a golden file holds, or what a run logged."""
 
@@ -56,24 +69,38 @@ class Values:
         *,
         text: str = "",
         notes: Iterable[str] = (),
-        printed: bool = False,
+        faults: Iterable[RunFault] = (),
     ) -> None:
         self.path, self.kind, self.text = path, kind, text
         self.data = data or {}
         """The parsed JSON. Empty for results that came from events, a log or a table."""
         self.notes = tuple(notes)
-        self.printed = printed
+        self.faults = tuple(faults)
+        self.printed = False
         """Whether the values are from Megatron's log, and so already rounded."""
-        self._curves = dict(curves or {})
+        self.second_lines: frozenset[int] = frozenset()
+        """In Megatron's log, the second step after each start, if every step is printed."""
+        self._curves = curves or {}
+        self._converted: dict[str, Series] = {}
         stored = [name for name, entry in self.data.items() if _is_curve(entry)]
         self.metrics = tuple(self._curves or stored)
         """The names of the curves."""
 
     def series(self, metric: str) -> Series:
         """Converted when first asked for, as most of a golden's curves are never compared."""
-        if metric not in self._curves:
-            self._curves[metric] = _series(self.data[metric])
-        return self._curves[metric]
+        if metric in self._curves:
+            return self._curves[metric]
+        if metric not in self._converted:
+            self._converted[metric] = _series(self.data[metric])
+        return self._converted[metric]
+
+    def fault(self, metric: str, last_step: int | None = None) -> RunFault | None:
+        """Why `metric` cannot be trusted. A run that reaches `last_step` is long enough."""
+        for fault in self.faults:
+            long_enough = last_step and fault.reached is not None and fault.reached >= last_step
+            if fault.metric in (None, metric) and not long_enough:
+                return fault
+        return None
 
     def sound_ending(self, metric: str) -> Series | None:
         """Step 0 and the last two steps of a curve that has a number at each. Else None.
@@ -178,7 +205,7 @@ def _curve_fault(entry: dict[str, Any]) -> str | None:
     elif isinstance(stored, list):
         start, interval = entry.get("start_step", 0), entry.get("step_interval", 1)
         whole = type(start) is int and type(interval) is int
-        if not (whole and 0 <= start < LAST_STEP and 1 <= interval < LAST_STEP):
+        if not (whole and 0 <= start < limits.LAST_STEP and 1 <= interval < limits.LAST_STEP):
             return "needs whole numbers for `start_step` and `step_interval`"
         types = set(map(type, stored))
     else:
@@ -217,6 +244,11 @@ def number(value: object) -> float:
         except OverflowError:
             return math.inf
     return Word(value if isinstance(value, str) else "null" if value is None else "not a number")
+
+
+def is_number(value: Any) -> bool:
+    """Whether `value` is a finite float, or a whole number that fits one."""
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max
 
 
 def finite(series: Series) -> Series:

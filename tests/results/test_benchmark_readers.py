@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
-from specgen.results.readers.benchmark_table import MOST_LINES
 from specgen.results.readers.stdout import Output, Reader, compile_pattern, read_values
 from specgen.results.readers.ucx_perftest import read_perftest
 from specgen.results.values import from_json
@@ -39,6 +39,10 @@ def read(tmp_path_factory):
         ('{"a": 1, "b": 1' + "0" * 400 + "}", {"a": 1}),
         ('log\n{\n  "a": {\n    "b": 1\n  }\n}\n', {"a.b": 1}),
         ('{\n  "a": 1\n}', {"a": 1}),
+        (
+            '{"a": "100.0 ms", "b": ["9s", "11s"], "c": "93%", "sha": "12ab", "v": "1.2.3"}',
+            {"a (ms)": 100, "b (s)": 10, "c (%)": 93},
+        ),
         ('50%\r100%\r\x1b[32m{"a": 1}\x1b[0m\r\n', {"a": 1}),
         (b'\xff\x00\xfa binary\n{"a": 1}', {"a": 1}),
         ('{"é": 1}'.encode("utf-16"), {"é": 1}),
@@ -58,6 +62,10 @@ def test_json(read, text, metrics):
         ("metric,value\na,1\nb,2\n", {"a": 1, "b": 2}),
         ("test,ms,unit\na,1,x\nb,2,y\n", {"a.ms": 1, "b.ms": 2}),
         ("size,ms\n8,1.5\n64,2.5\n", {"size=8.ms": 1.5, "size=64.ms": 2.5}),
+        ("size,ms,algo\n8,1.5,ring\n64,2.5,tree\n", {"size=8.ms": 1.5, "size=64.ms": 2.5}),
+        ("rate,ms,op\n90,1,a\n30,2,b\n", {"a.rate": 90, "a.ms": 1, "b.rate": 30, "b.ms": 2}),
+        ("x,ms,at\n8,1,10:00\n64,2,10:01\n", {"x=8.ms": 1, "x=64.ms": 2}),
+        ("test,n,time\na,1,100ms\n", {"a.n": 1, "a.time (ms)": 100}),
         ("op,size,ms\nput,8,1\nput,64,2\n", {"put/size=8.ms": 1, "put/size=64.ms": 2}),
         ("Results, today\n\ntest;ms\r\na;0,5\r\nb;1,25\r\n", {"a.ms": 0.5, "b.ms": 1.25}),
         ('test\tms\na\t1\nworking\nb\t"1,234.5"\n', {"a.ms": 1, "b.ms": 1234.5}),
@@ -93,7 +101,7 @@ def test_csv(read, text, metrics):
         ("csv", "t;a;b\nx;1,5;4.000\n", "has '4.000' for a number"),
         ("csv", "1," * 200_000, "longer than the limit"),
         ("csv", "t;ms\na;1,234\n", "decimals or thousands"),
-        ("csv", "a,1\n" * (MOST_LINES + 1), "longer than the limit"),
+        ("csv", "a,1\n" * (limits.BENCHMARK_CSV_LINES + 1), "longer than the limit"),
     ],
     ids=lambda value: value[:20],
 )

@@ -19,7 +19,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
-from specgen.results.readers import read_run, tensorboard
+from specgen.results.readers import read_run
 from specgen.results.values import dump_golden
 from tests.golden.samples import GOLDEN, JOB, config, falling, loss, project, save
 
@@ -92,6 +92,14 @@ def test_a_declared_restart_voids_the_later_steps(tmp_path):
     oracle = event_accumulator.EventAccumulator(str(tmp_path), {"scalars": 0}).Reload()
     steps = list(read_results(tmp_path, "run")["lm loss"])
     assert steps == [event.step for event in oracle.Scalars("lm loss")] == list(range(1, 16))
+
+
+def test_a_restart_that_dies_is_a_fault(tmp_path):
+    write_events(tmp_path, losses(falling(30)), started=1)
+    write_events(tmp_path, losses(falling(15, start=11)), started=2)
+    assert "a restart stops at step 15" in read_run(tmp_path, "run").fault("lm loss").reason
+    write_events(tmp_path, losses(falling(30, start=16)), started=3)
+    assert not read_run(tmp_path, "run").faults
 
 
 def test_a_torn_last_record_is_left_out_and_said(tmp_path):
@@ -181,6 +189,9 @@ def test_tables_as_people_save_them(tmp_path, name):
     [
         ("a.csv", "step,loss\n1,2\n2,oops\n", "a.csv:3:1: `loss` is 'oops'"),
         ("a.csv", "step;loss\n1;1,234\n", "decimals or thousands"),
+        ("a.csv", "step;a;b\n1;0,5;1,234.5\n", "decimals or thousands"),
+        ("a.csv", "a,step\n<<<<<<< a\n2,1\n=======\n3,1\n>>>>>>> b\n", "a.csv:2:1.*merge-conflict"),
+        ("a.csv", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("a.csv", "step,loss,tokens\n1,2,1 200\n", "`tokens` is '1 200'"),
         ("a.csv", "step,loss\n1,2,5\n", "this row has 3 cells"),
         ("a.csv", "step,loss\n1.5,2\n", "not a whole number"),
@@ -208,7 +219,7 @@ def test_bad_files_name_the_cause(tmp_path, name, content, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "limit"), [("a.json", limits.DATA_BYTES), ("a.tfevents", tensorboard.EVENT_FILE_BYTES)]
+    ("name", "limit"), [("a.json", limits.DATA_BYTES), ("a.tfevents", limits.EVENT_FILE_BYTES)]
 )
 def test_size_limits(tmp_path, name, limit):
     with open(tmp_path / name, "wb") as stream:

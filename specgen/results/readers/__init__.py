@@ -3,72 +3,100 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
-from specgen.files.text import decode, read_bytes
-from specgen.results.readers import megatron_log, step_table, tensorboard
-from specgen.results.values import NoResults, Values, from_json, parse_stored
+from specgen.files.text import decode
+from specgen.results.readers import (
+    benchmark_json,
+    benchmark_table,
+    dict_logs,
+    json_document,
+    megatron_log,
+    step_table,
+    tensorboard,
+    ucx_perftest,
+    verl_log,
+)
+from specgen.results.readers.patterns import Patterns, read_curves
+from specgen.results.readers.source import TABLE_SUFFIXES, Source
+from specgen.results.values import NoResults, Values
 
-LOG_BYTES = 256 * 2**20
-FOLDER_DEPTH = 12
-_TABLES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
-_LOGS = (".log", ".out", ".txt")
-_USUAL_STEMS = ("metrics", "results")
-_FORMS = "golden-shaped JSON, TensorBoard events, a Megatron log, or CSV or JSON Lines with a step"
+_LOG_SUFFIXES = (".log", ".out", ".txt")
+_USUAL_STEMS = ("metrics", "results", "logging")
+_FORMS = (
+    "results are JSON, CSV or JSON Lines with steps, TensorBoard events, or a log of Megatron, "
+    "verl, slime or ms-swift; other logs need a regular expression"
+)
 
 
-def read_run(path: Path, shown: str) -> Values:
-    """The results in a file, or in a folder that holds those of one run."""
+class Reader(NamedTuple):
+    accepts: Callable[[Source], bool]
+    """A quick look at the file's name and head."""
+    read: Callable[[Source], Values | None]
+    """None if the file turns out to have another format."""
+
+
+def _is_log(source: Source) -> bool:
+    return not source.is_table
+
+
+def _as_data(accepts: Callable[[Source], bool]) -> Callable[[Source], bool]:
+    """A file with a log's name may be data too, if it is no larger than data may be."""
+    return lambda source: source.size <= limits.DATA_BYTES and accepts(source)
+
+
+def _by_name_only(source: Source) -> bool:
+    return False
+
+
+READERS = {
+    "tensorboard": Reader(lambda s: tensorboard.is_event_file(s.path.name), tensorboard.read),
+    "megatron": Reader(_is_log, megatron_log.read),
+    "verl": Reader(_is_log, verl_log.read),
+    "slime": Reader(_is_log, dict_logs.read_slime),
+    "ms-swift": Reader(_is_log, dict_logs.read_swift),
+    "json-lines": Reader(_as_data(step_table.is_json_lines), step_table.read_json_lines),
+    "json-document": Reader(_as_data(json_document.accepts), json_document.read),
+    "step-table": Reader(_as_data(lambda source: True), step_table.read_csv),
+    "megatron-as-table": Reader(lambda source: source.is_table, megatron_log.read),
+    # A benchmark's figures have no steps, and nothing tells its output from any other text.
+    "json": Reader(_by_name_only, benchmark_json.read),
+    "csv": Reader(_by_name_only, benchmark_table.read),
+    "ucx": Reader(_by_name_only, ucx_perftest.read),
+}
+"""Tried in this order. `ab --read` asks for the last three by name."""
+
+
+def read_run(path: Path, shown: str, patterns: Patterns = ()) -> Values:
+    """The results in a file, or in a folder that holds those of one run.
+
+    With `patterns`, the results are what they match in a log, and no other format is tried.
+    """
     if path.is_dir():
-        return _read_folder(path, shown)
-    if tensorboard.is_event_file(path.name):
-        return tensorboard.merge(tensorboard.read_event_files([path], shown), shown)
-    table = path.suffix.lower() in _TABLES
-    data = read_bytes(path, shown, limits.DATA_BYTES if table else LOG_BYTES)
-    if not table and (run := _from_log(data.decode(errors="replace"), shown)):
-        return run
-    return _from_text(decode(data, shown), shown, path.suffix.lower())
-
-
-def _from_log(text: str, shown: str) -> Values | None:
-    curves = megatron_log.parse_log(text)
-    return Values(shown, curves=curves, printed=True) if curves else None
-
-
-def _from_text(text: str, shown: str, suffix: str) -> Values:
-    if len(text) > limits.DATA_BYTES:
-        raise NoResults("the file holds no iteration lines", Span(shown))
-    first, _, rest = text.strip().partition("\n")
-    one_a_line = first.rstrip().endswith("}") and rest.lstrip().startswith("{")
-    if first.startswith("{") and (one_a_line or (rest and suffix in (".jsonl", ".ndjson"))):
-        return step_table.parse_json_lines(text, shown)
-    if suffix == ".json" or re.match(r'\s*(\{|\[\s*\{|"\{|\Z)', text):
-        data = parse_stored(text, shown)
-        if isinstance(data, list):
-            return step_table.from_objects([(1, row) for row in data], shown)
-        if isinstance(data, dict) and isinstance(
-            data.get(step_table.step_column(data) or ""), int | float
-        ):
-            return step_table.from_objects([(1, data)], shown)
-        return from_json(data, shown, text)
-    if run := step_table.parse_csv(text, shown) or _from_log(text, shown):
-        return run
-    if suffix in (".csv", ".tsv"):
+        return _read_folder(path, shown, patterns)
+    source = Source(path, shown)
+    if patterns:
+        return read_curves(source, patterns)
+    for reader in READERS.values():
+        if reader.accepts(source) and (run := reader.read(source)):
+            return run
+    decode(source.head.encode(), shown)  # Names a Git LFS pointer as the cause.
+    if source.suffix in (".csv", ".tsv"):
         hint = f"call it one of {listing(step_table.STEP_NAMES)}"
         raise SpecgenError("no header names a step column", Span(shown), hint=hint)
-    raise NoResults("the file holds no results", Span(shown), hint=f"results are {_FORMS}")
+    raise NoResults("the file holds no results", Span(shown), hint=_FORMS)
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its files, level by level. Hidden folders and links are not entered."""
     level = [folder]
-    for _ in range(FOLDER_DEPTH):
+    for _ in range(limits.FOLDER_DEPTH):
         below: list[Path] = []
         for each in level:
             with suppress(PermissionError), os.scandir(each) as listed:
@@ -96,25 +124,27 @@ def event_files(folder: Path, shown: str) -> tuple[list[Path], str]:
     return found[top], os.path.normpath(os.path.join(shown, top.relative_to(folder)))
 
 
-def _read_folder(folder: Path, shown: str) -> Values:
-    paths, where = event_files(folder, shown)
+def _read_folder(folder: Path, shown: str, patterns: Patterns) -> Values:
+    paths, where = ([], shown) if patterns else event_files(folder, shown)
     if paths:
         return tensorboard.merge(tensorboard.read_event_files(paths, where), where)
     names = next((files for _, files in walk(folder)), [])
-    for suffixes in (_TABLES, _LOGS):
+    for suffixes in (_LOG_SUFFIXES,) if patterns else (TABLE_SUFFIXES, _LOG_SUFFIXES):
         fitting = [name for name in names if Path(name).suffix.lower() in suffixes]
         usual = [name for name in fitting if Path(name).stem in _USUAL_STEMS]
-        if run := _only_run(folder, usual or fitting, shown, certain=bool(usual)):
+        if run := _only_run(folder, usual or fitting, shown, patterns, certain=bool(usual)):
             return run
-    raise NoResults("the folder holds no results", Span(shown), hint=f"results are {_FORMS}")
+    raise NoResults("the folder holds no results", Span(shown), hint=_FORMS)
 
 
-def _only_run(folder: Path, names: list[str], shown: str, *, certain: bool) -> Values | None:
+def _only_run(
+    folder: Path, names: list[str], shown: str, patterns: Patterns, *, certain: bool
+) -> Values | None:
     """Files that do not read as results are passed over, unless their name says they are."""
     runs = {}
     for name in names:
         try:
-            runs[name] = read_run(folder / name, os.path.join(shown, name))
+            runs[name] = read_run(folder / name, os.path.join(shown, name), patterns)
         except SpecgenError:
             if certain:
                 raise

@@ -8,19 +8,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from specgen.ab.samples import MOST_METRICS, Metrics
+from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
+from specgen.results.readers import numbers
+from specgen.results.readers.source import Source
+from specgen.results.values import Metrics, Values
 
-MOST_LINES = 20_000
-MOST_CELLS = 100_000
-# On a tie the first wins, so that a decimal comma does not pass for the delimiter.
-_DELIMITERS = ";\t|,"
-_DIGITS = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)"
-_PLAIN = re.compile(_DIGITS, re.IGNORECASE)
-_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+(?:e[-+]?[0-9]+)?", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"[-+]?(?:[0-9]+ |[0-9]*[.,][0-9]+ ?)[^\W\d]+(?:/\w+)?")
-_NO_RESULT = ("", "-", "n/a", "na", "none", "null", "failed", "error", "timeout", "skipped")
+_NO_RESULT = ("failed", "error", "timeout", "skipped")
+_PARAMETER = re.compile(
+    r"(?!.*(per|/))(.*[^a-z])?(size|bytes|batch|bs|len|length|count|threads|ranks|gpus|[nmk])",
+    re.IGNORECASE,
+)
 
 
 class _Row(NamedTuple):
@@ -29,27 +27,21 @@ class _Row(NamedTuple):
     has_number: bool
 
 
-def parse_number(text: str) -> float | None:
-    """None for text. Reads `1,234.5` and `0,5`, and refuses `1,234`, which could be either."""
-    word = text.strip()
-    if _PLAIN.fullmatch(word):
-        return float(word)
-    grouped, decimal = _GROUPED.fullmatch(word), _DECIMAL_COMMA.fullmatch(word)
-    if grouped and decimal:
-        raise SpecgenError(f"the comma in {word!r} could mark decimals or thousands")
-    return float(word.replace(",", "" if grouped else ".")) if grouped or decimal else None
+def read(source: Source) -> Values:
+    return Values(source.shown, "perf", _read_table(source.output(limits.TEXT_BYTES)))
 
 
-def read_table(text: str) -> Metrics:
+def _read_table(text: str) -> Metrics:
     """`ROW.COLUMN`; or just the column for a lone row, and just the row for a lone column."""
     header, rows = _find_table(text)
     columns = list(zip(*(row.cells for row in rows), strict=True))
-    labels = _label_columns(columns, rows)
+    titles = header or [""] * len(columns)
+    labels = _label_columns(titles, columns, rows)
     measured = [i for i, cells in enumerate(columns) if i not in labels and _is_measured(cells)]
     if header is None and (len(measured) != 1 or not labels):
         raise SpecgenError(f"the CSV at line {rows[0].line} of the output has no header")
     _refuse_misreadings(rows, measured)
-    titles = header or [""] * len(columns)
+    with_units = [i for i in range(len(columns)) if i not in (*labels, *measured) and titles[i]]
     metrics: Metrics = {}
     for row in rows:
         label = "/".join(
@@ -63,38 +55,43 @@ def read_table(text: str) -> Metrics:
             name = ".".join(filter(None, (label, title))) or f"column {index + 1}"
             if name in metrics:
                 raise SpecgenError(f"line {row.line} of the output gives {name[:80]!r} again")
-            if (value := parse_number(row.cells[index])) is not None:
+            if (value := numbers.parse_number(row.cells[index])) is not None:
                 metrics[name] = value
-            if len(metrics) > MOST_METRICS:
-                raise SpecgenError(f"the CSV holds more than the limit of {MOST_METRICS:,} metrics")
+        for index in with_units:
+            if split := numbers.split_unit(row.cells[index]):
+                name = ".".join(filter(None, (label, titles[index])))
+                metrics[numbers.with_unit(name, split[1])] = split[0]
+        if len(metrics) > limits.AB_METRICS:
+            most = f"{limits.AB_METRICS:,} metrics"
+            raise SpecgenError(f"the CSV holds more than the limit of {most}")
     return metrics
 
 
 def _refuse_misreadings(rows: list[_Row], measured: list[int]) -> None:
     """A number that was taken for text would silently go unjudged."""
-    numbers = (row.cells[index] for row in rows for index in measured)
-    commas = any(_DECIMAL_COMMA.fullmatch(x) and not _GROUPED.fullmatch(x) for x in numbers)
+    commas = any(numbers.has_decimal_comma(row.cells[i]) for row in rows for i in measured)
     of_numbers = set(measured)
     for line, cells, _ in rows:
         for index, cell in enumerate(cells):
             if index not in of_numbers:
-                unclear = index > 0 and bool(_WITH_UNIT.fullmatch(cell))
+                unclear = index > 0 and numbers.has_unit(cell)
             elif _is_measured([cell]):
                 unclear = commas and "." in cell
             else:
                 unclear = any(map(str.isdigit, cell))
             if unclear:
                 message = f"line {line} of the output has {cell[:40]!r} for a number"
-                raise SpecgenError(message, hint="write numbers like 1234.5")
+                raise SpecgenError(message, hint=numbers.HOW_TO_WRITE)
 
 
 def _find_table(text: str) -> tuple[list[str] | None, list[_Row]]:
     """The table is made of the lines with numbers that most often have the same shape."""
-    if text.count("\n") > MOST_LINES or max(map(text.count, _DELIMITERS)) > MOST_CELLS:
-        limit = f"{MOST_LINES:,} lines and {MOST_CELLS:,} cells"
+    most_lines, most_cells = limits.BENCHMARK_CSV_LINES, limits.BENCHMARK_CSV_CELLS
+    if text.count("\n") > most_lines or max(map(text.count, numbers.DELIMITERS)) > most_cells:
+        limit = f"{most_lines:,} lines and {most_cells:,} cells"
         raise SpecgenError(f"the output is longer than the limit of {limit} for CSV")
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(" ,;\t")]
-    split = {each: _split(lines, each) for each in _DELIMITERS if each in text or each == ","}
+    split = {d: _split(lines, d) for d in numbers.DELIMITERS if d in text or d == ","}
     shapes = Counter(
         (each, len(row.cells)) for each, rows in split.items() for row in rows if row.has_number
     )
@@ -125,7 +122,7 @@ def _split(lines: list[tuple[int, str]], delimiter: str) -> list[_Row]:
         cells = [line]
         if delimiter in line:
             try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                cells = next(numbers.split_rows([line], delimiter))
             except csv.Error:
                 continue
         cells = [" ".join(cell.split()) for cell in cells]
@@ -137,15 +134,16 @@ def _split(lines: list[tuple[int, str]], delimiter: str) -> list[_Row]:
 
 
 def _has_text(cells: Sequence[str]) -> bool:
-    return any(cell.lower() not in _NO_RESULT for cell in cells)
+    return any(not numbers.is_blank(cell) and cell.lower() not in _NO_RESULT for cell in cells)
 
 
 def _is_measured(cells: Sequence[str]) -> bool:
-    forms = (_PLAIN, _GROUPED, _DECIMAL_COMMA)
-    return any(form.fullmatch(cell) for cell in cells for form in forms)
+    return any(map(numbers.is_numeral, cells))
 
 
-def _label_columns(columns: list[tuple[str, ...]], rows: list[_Row]) -> list[int]:
+def _label_columns(
+    titles: list[str], columns: list[tuple[str, ...]], rows: list[_Row]
+) -> list[int]:
     """The text columns before the first number, and as many more as tell the rows apart."""
     first = next(index for index, cells in enumerate(columns) if _is_measured(cells))
     texts = [
@@ -153,11 +151,18 @@ def _label_columns(columns: list[tuple[str, ...]], rows: list[_Row]) -> list[int
     ]
     labels = [index for index in texts if index < first]
     spare = [index for index in texts if index > first]
-    # A message size or the like, which is no result if something else is.
+    # Whole numbers in the first column may be a message size or the like, or a result. They name
+    # the rows if their title says so, or if the only other names are values such as dates.
     if all(map(str.isdigit, columns[first])) and any(map(_is_measured, columns[first + 1 :])):
-        spare.insert(0, first)
-    while len({tuple(row.cells[index] for index in labels) for row in rows}) < len(rows):
+        names = [index for index in spare if not any(c[:1].isdigit() for c in columns[index])]
+        by_name = _tell_apart([*labels, *names], rows) and not _PARAMETER.fullmatch(titles[first])
+        spare = names if by_name else [first, *spare]
+    while not _tell_apart(labels, rows):
         if not spare:
             raise SpecgenError(f"no column tells apart the CSV rows from line {rows[0].line} on")
         labels.append(spare.pop(0))
     return labels
+
+
+def _tell_apart(labels: list[int], rows: list[_Row]) -> bool:
+    return len({tuple(row.cells[index] for index in labels) for row in rows}) == len(rows)

@@ -5,10 +5,18 @@ from __future__ import annotations
 import math
 import re
 
-from specgen.core.wording import strip_ansi
-from specgen.results.values import Series
+from specgen.core.wording import plural
+from specgen.results.readers.curves import Curves, early_end
+from specgen.results.readers.source import Source
+from specgen.results.values import RunFault, Series, Values
 
-ITERATION_LINE = re.compile(r"iteration +([0-9]{1,15})/ *[0-9]{1,15} \|([^\n\r]*)")
+_MARKERS = ("iteration ", "[exiting program", "[after training is done")
+_ITERATION = re.compile(r"iteration +([0-9]{1,15})/ *([0-9]{1,15}) \|(.*)")
+# Not "after receiving SIGTERM": that run was cut short from outside.
+_PLANNED_END = re.compile(r"\[(exiting program (at iteration|after [0-9])|after training is done)")
+# The labels that torchrun's --tee and srun's --label put before a rank's lines.
+_RANK = re.compile(r"(?: *[0-9]+: )?(?:\[[a-z_]+[0-9]+\]:)?")
+_NAN_COUNT = "number of nan iterations"
 # What a line calls a metric, to its TensorBoard tag and the divisor that gives the tag's unit.
 _TAGS = {
     "elapsed time per iteration (ms)": ("iteration-time", 1000),
@@ -20,29 +28,98 @@ _TAGS = {
     "global batch size": ("batch-size", 1),
     "throughput per GPU (TFLOP/s/GPU)": ("throughput", 1),
 }
+_OWN_CLOCK = ("iteration-time", "throughput")
+"""Each rank measures these for itself, so ranks may differ in them."""
+
+
+def read(source: Source) -> Values | None:
+    """Curves under their TensorBoard names."""
+    curves, ranks = Curves(source.shown), _Ranks()
+    steps: list[int] = []
+    planned, second_lines = 0, set()
+    for line, text in source.log_lines(*_MARKERS):
+        if not (found := _ITERATION.search(text)):
+            planned = 0 if _PLANNED_END.search(text) else planned
+            continue
+        step, planned, fields = int(found[1]), int(found[2]), _fields(found[3])
+        ranks.add(text, step, fields)
+        repeated = steps[-1:] == [step]
+        for name, value in fields.items():
+            if not (repeated and name in _OWN_CLOCK):
+                curves.add(name, step, value, line)
+        if not repeated:
+            steps = [*steps[-2:], step] if steps and steps[-1] < step else [step]
+            if steps == [step - 1, step]:
+                second_lines.add(step)
+    if not curves:
+        return None
+    run = curves.finish(faults=(early_end(steps, planned), _nan_count(curves), ranks.fault))
+    run.printed, run.second_lines = True, frozenset(second_lines)
+    return run
+
+
+def _fields(text: str) -> dict[str, float]:
+    fields = {}
+    # Every field ends in a bar, so what follows the last one is torn or another rank's.
+    for field in text.split("|")[:-1]:
+        label, _, printed = field.rpartition(":")
+        name, divisor = _TAGS.get(label.strip(), (label.strip(), 1))
+        try:
+            value = float(printed) / divisor
+        except ValueError:
+            continue
+        if name:
+            fields[name] = value
+    return fields
+
+
+def _nan_count(curves: Curves) -> RunFault | None:
+    """Megatron leaves a nan loss out of its line, and counts it."""
+    counts = {step: count for step, count in curves.get(_NAN_COUNT, {}).items() if count > 0}
+    if not counts:
+        return None
+    lines = plural(len(counts), "line")
+    return RunFault("nan", f"its log counts nan iterations on {lines}, from step {min(counts):,}")
+
+
+class _Ranks:
+    """Losses are reduced over the ranks, so every rank that prints one must print the same."""
+
+    def __init__(self) -> None:
+        self.fault: RunFault | None = None
+        self._seen: dict[int, tuple[str, float]] = {}
+
+    def add(self, text: str, step: int, fields: dict[str, float]) -> None:
+        label = _RANK.match(text)
+        rank = label[0].strip(" :") if label else ""
+        if not rank or self.fault or (loss := fields.get("lm loss")) is None:
+            return
+        other, expected = self._seen.get(step, (rank, loss))
+        self._seen[step] = rank, loss
+        if other != rank and repr(expected) != repr(loss):
+            losses = f"{other} prints the loss {expected:.7g}, and {rank} prints {loss:.7g}"
+            self.fault = RunFault("uncomparable", f"its ranks differ: at step {step:,}, {losses}")
+
+
+def matching_steps(run: Values, printed: Series, stored: Series, decimals: int) -> list[int]:
+    """The steps at which a loss that is stored with `decimals` can have been printed so.
+
+    Rounding twice can end one digit away from rounding once. And from Megatron Core 0.16 on, the
+    first line does not reset the sums, so the second holds the mean of both steps.
+    """
+    steps = []
+    for step in printed.keys() & stored.keys():
+        if not (printed[step] and math.isfinite(printed[step])):
+            continue
+        # A line has 7 digits.
+        slack = 10.0 ** (math.floor(math.log10(abs(printed[step]))) - 6) + 10.0**-decimals
+        before = stored.get(step - 1, math.nan) if step in run.second_lines else math.nan
+        mean = (before + stored[step]) / 2
+        if abs(printed[step] - stored[step]) < slack * 0.499 or abs(printed[step] - mean) < slack:
+            steps.append(step)
+    return steps
 
 
 def prints_as(printed: float, stored: float, decimals: int) -> bool:
     """Whether one loss can be printed as the first, with 7 digits, and stored as the second."""
-    if not (printed and math.isfinite(printed)):
-        return False
-    last_digit = 10.0 ** (math.floor(math.log10(abs(printed))) - 6)
-    return abs(printed - stored) < (last_digit + 10.0**-decimals) * 0.499
-
-
-def parse_log(text: str) -> dict[str, Series]:
-    """Curves under their TensorBoard names. Where a step is printed twice, the later counts."""
-    curves: dict[str, Series] = {}
-    for line in ITERATION_LINE.finditer(strip_ansi(text)):
-        step = int(line[1])
-        # Every field ends in a bar, so what follows the last one is torn or another rank's.
-        for field in line[2].split("|")[:-1]:
-            label, _, printed = field.rpartition(":")
-            name, divisor = _TAGS.get(label.strip(), (label.strip(), 1))
-            try:
-                value = float(printed) / divisor
-            except ValueError:
-                continue
-            if name:
-                curves.setdefault(name, {})[step] = value
-    return {name: dict(sorted(series.items())) for name, series in curves.items()}
+    return bool(matching_steps(Values(""), {0: printed}, {0: stored}, decimals))

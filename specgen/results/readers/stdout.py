@@ -1,27 +1,23 @@
-"""One finished run to its metrics."""
+"""One finished run to the metrics that `ab` compares."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from specgen.ab.samples import MOST_METRICS, Metrics, is_number
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
-from specgen.core.wording import strip_ansi
-from specgen.files.json import parse_json
-from specgen.files.text import decode, read_bytes
-from specgen.results.readers.benchmark_table import parse_number, read_table
-from specgen.results.readers.ucx_perftest import read_perftest
-from specgen.results.values import Series, Values, Word, finite
+from specgen.results.readers import READERS
+from specgen.results.readers.benchmark_json import figures
+from specgen.results.readers.patterns import Patterns, compile_pattern, named_numbers
+from specgen.results.readers.source import Source
+from specgen.results.values import Metrics, Series, Values, Word, finite, is_number
 
-JSON_DEPTH = 16
-JSON_BYTES = 2**20
-_JOB_FOOTER = re.compile(r"specgen: results are in .*")
+__all__ = ["Output", "Reader", "compile_pattern", "read_values"]
+
 _PERFORMANCE = re.compile(
     r"(?<![a-z])(time|timing|latency|duration|ttft|tpot|mem|memory|ms|sec|seconds)(?![a-z])"
 )
@@ -47,8 +43,8 @@ class Reader(NamedTuple):
     def read(self, output: Output) -> Metrics:
         """A value that is not finite is left out. Raises if the output has another form."""
         metrics = {name: v for name, v in self._read(output).items() if is_number(v)}
-        if len(metrics) > MOST_METRICS:
-            raise SpecgenError(f"there are more than the limit of {MOST_METRICS:,} metrics")
+        if len(metrics) > limits.AB_METRICS:
+            raise SpecgenError(f"there are more than the limit of {limits.AB_METRICS:,} metrics")
         return metrics
 
     def _read(self, output: Output) -> Metrics:
@@ -58,13 +54,10 @@ class Reader(NamedTuple):
             found = read_values(output.results())
             return {n: v for n, v in found.items() if self.every_result or _is_performance(n)}
         if self.source == "regex":
-            logs = (read_bytes(log, log.name, limits.DATA_BYTES) for log in output.logs)
-            return read_groups("\n".join(map(_text, logs)), self.patterns)
+            return _read_groups(output.logs, self.patterns)
         stdout = output.logs[0]
-        if self.source == "json":
-            return read_json(_text(_ending(stdout)))
-        text = _text(read_bytes(stdout, stdout.name))
-        return read_table(text) if self.source == "csv" else read_perftest(text)
+        run = READERS[self.source].read(Source(stdout, stdout.name))
+        return read_values(run) if run else {}
 
     @property
     def nothing_found(self) -> str:
@@ -79,92 +72,31 @@ class Reader(NamedTuple):
         return self.source == "results" and bool(_THROUGHPUT.search(name.lower()))
 
 
-def compile_pattern(text: str) -> re.Pattern[str]:
-    try:
-        # Most other tools spell a named group without the P.
-        pattern = re.compile(re.sub(r"(?<!\\)\(\?<(?=\w)", "(?P<", text), re.MULTILINE)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise SpecgenError(f"{text!r} is not a regular expression: {error}") from None
-    if not pattern.groupindex:
-        hint = "name the number, as in 'took (?P<seconds>[0-9.]+)'"
-        raise SpecgenError(f"{text!r} has no named group", hint=hint)
-    return pattern
-
-
-def _ending(path: Path) -> bytes:
-    """Only the last line matters, so the log before it may have any size."""
-    with path.open("rb") as stream:
-        stream.seek(max(0, stream.seek(0, os.SEEK_END) - JSON_BYTES))
-        return stream.read(JSON_BYTES)
-
-
-def _text(data: bytes) -> str:
-    try:
-        text = decode(data, "output")
-    except SpecgenError:
-        # Whatever else a command prints is no reason to lose its metrics.
-        text = re.sub("\r\n?", "\n", data.decode(errors="replace"))
-    return _JOB_FOOTER.sub("", strip_ansi(text))
-
-
-def read_json(text: str) -> Metrics:
-    """The object on the last line, or the indented one that ends there."""
-    text = text.rstrip()
-    last = text.rpartition("\n")[2].strip()
-    source = text[text.rfind("\n{") + 1 :] if last == "}" else last
-    try:
-        document = parse_json(source, "output")
-    except SpecgenError:
-        document = None
-    if not isinstance(document, dict):
-        shown = f"is {last[:60]!r}, not a JSON object" if last else "is empty"
-        hint = "print one, or choose another source with --read or --regex"
-        raise SpecgenError(f"the last line of its output {shown}", hint=hint)
-    return dict(_numbers(document))
-
-
-def _numbers(document: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, float]]:
-    if len(path) >= JSON_DEPTH:
-        raise SpecgenError(f"the JSON nests deeper than the limit of {JSON_DEPTH}")
-    for key, value in document.items():
-        if isinstance(value, dict):
-            yield from _numbers(value, (*path, key))
-            continue
-        items = value if isinstance(value, list) else [value]
-        numbers = [parse_number(item) if isinstance(item, str) else item for item in items]
-        if numbers and all(map(is_number, numbers)):
-            yield ".".join((*path, key)), _middle(numbers)
-
-
-def read_groups(text: str, patterns: Sequence[re.Pattern[str]]) -> Metrics:
-    """Each named group is a metric, but a group called `name` labels the others in its match."""
+def _read_groups(logs: tuple[Path, ...], patterns: Patterns) -> Metrics:
+    """A pattern may span lines here, so each log is searched whole."""
     found: dict[str, list[float]] = {}
-    for pattern in patterns:
-        for match in pattern.finditer(text):
-            groups = {group: word for group, word in match.groupdict().items() if word is not None}
-            label = groups.pop("name", "").strip()
-            for group, word in groups.items():
-                if (value := parse_number(word)) is None:
-                    raise SpecgenError(f"the group `{group}` matched {word[:40]!r}, not a number")
-                name = f"{label}.{group}".removesuffix(".value") if label else group
+    for log in logs:
+        text = Source(log, log.name).output(limits.DATA_BYTES)
+        for match in (match for pattern in patterns for match in pattern.finditer(text)):
+            for name, value in named_numbers(match):
                 found.setdefault(name, []).append(value)
-    return {name: _middle(values) for name, values in found.items() if all(map(is_number, values))}
+    return {name: median(values) for name, values in found.items() if all(map(is_number, values))}
 
 
 def read_values(run: Values) -> Metrics:
     """A curve counts as its median, without the first step: that one includes the warm-up."""
     if run.kind == "perf":
-        return dict(_numbers(run.data))
+        return dict(figures(run.data))
     if run.kind == "inference":
         entries = {name: run.data.get(name) for name in ("throughput", "mem-max-allocated-bytes")}
         warm = {n: (v[1:] or v) if isinstance(v, list) else v for n, v in entries.items()}
-        return dict(_numbers(warm))
+        return dict(figures(warm))
     metrics = {}
     for name in run.metrics:
         steps = sorted(run.series(name).items())
         curve = dict(steps[1:] or steps)
         if curve and not name.endswith(" vs samples") and not _turns_nan(curve):
-            metrics[name] = _middle(finite(curve).values())
+            metrics[name] = median(finite(curve).values())
     return metrics
 
 
@@ -176,7 +108,3 @@ def _turns_nan(series: Series) -> bool:
 
 def _is_performance(name: str) -> bool:
     return any(words.search(name.lower()) for words in (_PERFORMANCE, _THROUGHPUT))
-
-
-def _middle(values: Iterable[Any]) -> float:
-    return median(map(float, values))

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
+from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
 from specgen.files.json import parse_bulk_json
-from specgen.results.values import LAST_STEP, Series, Values
+from specgen.results.readers import numbers
+from specgen.results.readers.curves import Curves, early_end
+from specgen.results.readers.source import Source
+from specgen.results.values import Values
 
-STEP_NAMES = ("step", "global_step", "_step", "steps", "iteration", "iter")
-HEADER_LINES = 50
+STEP_NAMES = ("step", "global_step", "_step", "steps", "iteration", "iter", "global_step/max_steps")
 _NAME_COLUMNS = ("metric", "tag", "name")
 _WRAPPERS = ("data", "metrics")
-_BLANKS = ("", "-", "n/a", "#n/a", "na", "none", "null")
-_NUMBER = re.compile(
-    r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)", re.I
-)
-_GROUPED = re.compile(r"[-+]?[0-9]{1,3}(?:[\s,.'_][0-9]{3})+(?:[.,][0-9]+)?")
 _NESTING = 8
-_NOTED = 5
+_STEP_OF_TOTAL = re.compile("([0-9]{1,15})/([0-9]{1,15})")
+_SWIFT_TOTALS = (
+    "train_runtime",
+    "train_samples_per_second",
+    "train_steps_per_second",
+    "train_loss",
+)
 
 Row = tuple[int, Mapping[str, Any]]
 """A line number, and the cells by column."""
@@ -34,28 +39,40 @@ def step_column(names: Iterable[str]) -> str | None:
     return next((folded[name] for name in STEP_NAMES if name in folded), None)
 
 
-def parse_json_lines(text: str, shown: str) -> Values:
-    rows: list[Row] = []
-    notes = []
-    lines = text.split("\n")
-    for index, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            rows.append((index, parse_bulk_json(line, shown)))
-        except SpecgenError:
-            if index < len(lines):
-                raise SpecgenError("this line is not valid JSON", Span(shown, index)) from None
-            notes.append(f"line {index:,} is cut off, and left out")
-    return from_objects(rows, shown, notes)
+def is_json_lines(source: Source) -> bool:
+    first, _, rest = source.head.strip().partition("\n")
+    one_a_line = first.rstrip().endswith("}") and rest.lstrip().startswith("{")
+    named = source.suffix in (".jsonl", ".ndjson") and bool(rest)
+    return first.startswith("{") and (one_a_line or named)
 
 
-def from_objects(rows: list[Row], shown: str, notes: Iterable[str] = ()) -> Values:
-    for line, row in rows:
-        if not isinstance(row, dict):
-            raise SpecgenError("each row must be a JSON object", Span(shown, line))
-    flat = ((line, dict(_flatten(row))) for line, row in rows)
-    return _values(flat, shown, notes)
+def read_json_lines(source: Source) -> Values:
+    notes: list[str] = []
+
+    def rows() -> Iterator[Row]:
+        for line, text in enumerate(source.table_lines(), 1):
+            try:
+                if text.strip():
+                    yield line, parse_bulk_json(text, source.shown)
+            except SpecgenError:
+                if text.endswith("\n"):
+                    span = Span(source.shown, line)
+                    raise SpecgenError("this line is not valid JSON", span) from None
+                notes.append(f"line {line:,} is cut off, and left out")
+
+    return from_objects(rows(), source.shown, notes)
+
+
+def from_objects(rows: Iterable[Row], shown: str, notes: Sequence[str] = ()) -> Values:
+    def flat() -> Iterator[Row]:
+        for line, row in rows:
+            if not isinstance(row, dict):
+                raise SpecgenError("each row must be a JSON object", Span(shown, line))
+            # ms-swift ends with a summary, which it writes after a crash too.
+            if "last_model_checkpoint" not in row:
+                yield line, dict(_flatten(row))
+
+    return from_rows(flat(), shown, notes)
 
 
 def _flatten(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -67,25 +84,25 @@ def _flatten(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterat
             yield from _flatten(value, inner, depth + 1)
 
 
-def parse_csv(text: str, shown: str) -> Values | None:
+def read_csv(source: Source) -> Values | None:
     """None if no line near the top is a header with a step column."""
-    lines = text.split("\n", HEADER_LINES)
-    for index, line in enumerate(lines[:HEADER_LINES]):
-        for delimiter in ",;\t|":
+    for index, line in enumerate(source.head.split("\n")[: limits.HEADER_LINES]):
+        for delimiter in numbers.DELIMITERS:
             cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
             if len(cells) > 1 and step_column(cells):
-                rows = list(_csv_rows("\n".join(lines[index:]), delimiter, index, shown))
-                return _values(_decimal_points(rows, shown), shown)
+                return from_rows(_csv_rows(source, delimiter, index), source.shown)
     return None
 
 
-def _csv_rows(text: str, delimiter: str, skipped: int, shown: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+def _csv_rows(source: Source, delimiter: str, skipped: int) -> Iterator[Row]:
+    lines, shown = islice(source.table_lines(), skipped, None), source.shown
+    reader, values = numbers.split_rows(lines, delimiter, strict=True), numbers.TableNumbers()
     try:
         header = [" ".join(cell.split()) for cell in next(reader)]
         named = [name for name in header if name]
         if len(set(named)) < len(named):
             raise SpecgenError("two columns have the same name", Span(shown, skipped + 1))
+        name_key = _layout(tuple(named))[1]
         for row in reader:
             cells, line = [cell.strip() for cell in row], skipped + reader.line_num
             if any(cells[len(header) :]):
@@ -93,115 +110,88 @@ def _csv_rows(text: str, delimiter: str, skipped: int, shown: str) -> Iterator[R
                 raise SpecgenError(message, Span(shown, line), hint="write decimals with a point")
             # A restarted logger writes its header again.
             if any(cells) and cells != header and not cells[0].startswith("#"):
-                yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+                parsed: dict[str, float | str] = {}
+                for name, cell in zip(header, cells, strict=False):
+                    if name:
+                        value = None if name == name_key else values.parse(cell, line)
+                        parsed[name] = cell if value is None else value
+                yield line, parsed
     except csv.Error as error:
-        raise SpecgenError(
-            f"invalid CSV: {error}", Span(shown, skipped + reader.line_num)
-        ) from None
+        span = Span(shown, skipped + reader.line_num)
+        raise SpecgenError(f"invalid CSV: {error}", span) from None
+    values.refuse_unclear(shown)
 
 
-def _decimal_points(rows: list[Row], shown: str) -> list[Row]:
-    """Reads `0,5` as 0.5, where the file shows that its commas do not group thousands."""
-    cells = [(line, cell) for line, row in rows for cell in row.values() if "," in cell]
-    commas = [(line, cell) for line, cell in cells if _NUMBER.fullmatch(cell.replace(",", "."))]
-    if not commas:
-        return rows
-    grouped = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
-    points = any("." in c and _NUMBER.fullmatch(c) for _, row in rows for c in row.values())
-    if points or all(grouped.fullmatch(cell) for _, cell in commas):
-        line, cell = commas[0]
-        message = f"the comma in {cell!r} could mark decimals or thousands"
-        raise SpecgenError(message, Span(shown, line), hint="write numbers like 1234.5")
-    numbers = {cell: cell.replace(",", ".") for _, cell in commas}
-    return [(line, {name: numbers.get(c, c) for name, c in row.items()}) for line, row in rows]
-
-
-class _Curves:
-    """Tells a restart, which goes back once, from ranks or splits that share their steps."""
-
-    def __init__(self) -> None:
-        self.series: dict[str, Series] = {}
-        self._last: dict[str, int] = {}
-        self._rewritten: dict[str, int] = {}
-        """The first line that changes a value."""
-        self._clashes: dict[str, set[int]] = {}
-        """The steps that have two values in a row."""
-
-    def add(self, name: str, step: int, value: float, line: int) -> None:
-        series = self.series.setdefault(name, {})
-        if step in series and repr(series[step]) != repr(value):
-            self._rewritten.setdefault(name, line)
-            if self._last[name] == step:
-                self._clashes.setdefault(name, set()).add(step)
-        series[step], self._last[name] = value, step
-
-    def settle(self) -> list[str]:
-        """Drops the curves that are several in one, and says what was done about repeats."""
-        mixed = [name for name, steps in self._clashes.items() if len(steps) > 1]
-        again = [name for name in self._rewritten if name not in mixed]
-        for name in mixed:
-            del self.series[name]
-        remarks = (
-            (mixed, "has several values for each step, and is left out; log one row for each"),
-            (again, "is logged again with other values, and the later ones count"),
-        )
-        return [
-            f"from line {self._rewritten[name]:,}, `{name}` {remark}"
-            for names, remark in remarks
-            for name in names[:_NOTED]
-        ]
-
-
-def _values(rows: Iterable[Row], shown: str, notes: Iterable[str] = ()) -> Values:
+def from_rows(rows: Iterable[Row], shown: str, notes: Sequence[str] = ()) -> Values:
     """A column without any number is left out. In any other, text is an error."""
-    curves = _Curves()
+    curves, progress = Curves(shown), _Progress()
     first_text: dict[str, tuple[int, str]] = {}
-    layouts: dict[tuple[str, ...], tuple[str | None, str | None, str | None]] = {}
     for line, row in rows:
-        columns = tuple(row)
-        if columns not in layouts:
-            layouts[columns] = _layout(columns)
-        step_key, name_key, value_key = layouts[columns]
+        step_key, name_key, value_key = _layout(tuple(row))
         if step_key is None:
             continue
-        step = _step(row[step_key], Span(shown, line))
-        cells = {str(row[name_key]): row[value_key]} if name_key and value_key else row
+        cells, step = row, row[step_key]
+        if isinstance(step, str) and (stated := _STEP_OF_TOTAL.fullmatch(step)):
+            cells, step = progress.add(row, int(stated[1]), int(stated[2])), stated[1]
+        step = whole_step(step, shown, line)
+        if name_key and value_key:
+            cells = {str(row[name_key]): row[value_key]}
         for name, cell in cells.items():
-            if (value := _cell(cell)) is not None and name != step_key:
+            if name == step_key:
+                continue
+            if (value := _number(cell)) is not None:
                 curves.add(name, step, value, line)
-            elif value is None and isinstance(cell, str) and cell.lower() not in _BLANKS:
+            elif isinstance(cell, str) and not numbers.is_blank(cell):
                 first_text.setdefault(name, (line, cell))
     for name, (line, cell) in first_text.items():
-        if name in curves.series or _GROUPED.fullmatch(cell):
+        if name in curves or numbers.has_unread_groups(cell):
             message = f"`{name}` is {cell[:40]!r} here, which is not a number"
-            raise SpecgenError(message, Span(shown, line), hint="write numbers like 1234.5")
-    if not curves.series:
+            raise SpecgenError(message, Span(shown, line), hint=numbers.HOW_TO_WRITE)
+    if not curves:
         hint = f"the step is called one of {listing(STEP_NAMES)}"
         raise SpecgenError("no row has both a step and a number", Span(shown), hint=hint)
-    remarks = curves.settle()
-    if not curves.series:
-        raise SpecgenError(remarks[0], Span(shown))
-    ordered = {name: dict(sorted(series.items())) for name, series in curves.series.items()}
-    return Values(shown, curves=ordered, notes=(*notes, *remarks))
+    return curves.finish(notes, [early_end(progress.steps, progress.planned)])
 
 
+class _Progress:
+    """Follows rows whose step is written as `5/100`, as ms-swift's are."""
+
+    def __init__(self) -> None:
+        self.steps: list[int] = []
+        self.planned = 0
+
+    def add(self, row: Mapping[str, Any], step: int, planned: int) -> Mapping[str, Any]:
+        """The row's own metrics: every row also has the epoch, memory and speed of that moment."""
+        if _SWIFT_TOTALS[0] in row:
+            # Training has ended as it should, perhaps by early stopping.
+            self.planned = 0
+            return {name: row[name] for name in _SWIFT_TOTALS if name in row}
+        self.planned = planned
+        if self.steps[-1:] != [step]:
+            self.steps = [*self.steps[-2:], step]
+            return row
+        return {name: cell for name, cell in row.items() if name.startswith("eval_")} or row
+
+
+@lru_cache(maxsize=256)
 def _layout(columns: tuple[str, ...]) -> tuple[str | None, str | None, str | None]:
     """The step's column and, for a table with one metric a row, those of its name and value."""
     folded = {column.lower(): column for column in columns}
     name = next((folded[each] for each in _NAME_COLUMNS if each in folded), None)
-    return step_column(columns), name, folded.get("value")
+    value = folded.get("value")
+    return step_column(columns), name if value else None, value
 
 
-def _step(cell: object, span: Span) -> int:
-    step = _cell(cell)
-    if step is None or not 0 <= step < LAST_STEP or step != int(step):
-        raise SpecgenError(f"the step {str(cell)[:40]!r} is not a whole number", span)
+def whole_step(cell: object, shown: str, line: int) -> int:
+    step = _number(cell)
+    if step is None or not 0 <= step < limits.LAST_STEP or step != int(step):
+        raise SpecgenError(f"the step {str(cell)[:40]!r} is not a whole number", Span(shown, line))
     return int(step)
 
 
-def _cell(cell: object) -> float | None:
+def _number(cell: object) -> float | None:
     if isinstance(cell, float):
         return cell
-    if type(cell) is int or (isinstance(cell, str) and _NUMBER.fullmatch(cell.strip())):
-        return float(str(cell))
+    if type(cell) is int or isinstance(cell, str):
+        return numbers.plain_number(str(cell).strip())
     return None

@@ -10,12 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import plural
+from specgen.results.readers.curves import dead_restart
+from specgen.results.readers.source import Source
 from specgen.results.values import Series, Values
-
-EVENT_FILE_BYTES = 4 * 2**30
-RECORD_BYTES = 256 * 2**20
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
@@ -68,12 +68,16 @@ class EventFile(NamedTuple):
     started: float
     curves: dict[str, Series]
     purged_from: int | None
-    """The step from which the writer declared all earlier files void."""
+    """The step from which the writer declared all earlier files invalid."""
     torn: bool
 
 
 def is_event_file(name: str) -> bool:
     return "tfevents" in name and not name.endswith((".profile-empty", ".sagemaker-uploaded"))
+
+
+def read(source: Source) -> Values:
+    return merge(read_event_files([source.path], source.shown), source.shown)
 
 
 def read_event_files(paths: Sequence[Path], shown: str) -> list[EventFile]:
@@ -92,19 +96,24 @@ def merge(files: Sequence[EventFile], shown: str) -> Values:
     """One run from its restarts. Where two logged the same step, the later one counts."""
     curves: dict[str, Series] = {}
     rewritten: set[int] = set()
+    reached: dict[str, int] = {}
     for file in files:
         if file.purged_from is not None:
             _purge(curves, file.purged_from)
         for tag, series in file.curves.items():
             earlier = curves.setdefault(tag, {})
-            rewritten.update(s for s in earlier.keys() & series.keys() if earlier[s] != series[s])
+            repeated = earlier.keys() & series.keys()
+            rewritten.update(step for step in repeated if earlier[step] != series[step])
+            reached[tag] = max(max(series), 0 if repeated else reached.get(tag, 0))
             earlier.update(series)
     notes = [f"{file.path.name} ends in a torn record, left out" for file in files if file.torn]
     if rewritten:
         count = plural(len(rewritten), "step")
         notes.append(f"a restart logged {count} again with other values; the later ones count")
     ordered = {tag: dict(sorted(series.items())) for tag, series in curves.items() if series}
-    return Values(shown, curves=ordered, notes=notes)
+    ends = {tag: max(series) for tag, series in ordered.items()}
+    faults = [dead_restart(t, reached[t], end) for t, end in ends.items() if reached[t] < end]
+    return Values(shown, curves=ordered, notes=notes, faults=faults)
 
 
 def _purge(curves: dict[str, Series], first: int) -> None:
@@ -118,8 +127,8 @@ def _read_file(path: Path, shown: str) -> EventFile:
 
     try:
         size = path.stat().st_size
-        if size > EVENT_FILE_BYTES:
-            message = f"the file is larger than the limit of {EVENT_FILE_BYTES // 2**30} GB"
+        if size > limits.EVENT_FILE_BYTES:
+            message = f"the file is larger than the limit of {limits.EVENT_FILE_BYTES >> 30} GB"
             raise SpecgenError(message, Span(shown), rule="over-limit")
         with open(path, "rb") as stream:
             return _collect(path, _records(stream, shown))
@@ -191,12 +200,12 @@ def _length(header: bytes, stream: BinaryIO, offset: int, shown: str) -> int | N
         return None
     if _masked(crc32c(header[:8])) != header[8:]:
         # A crash can leave a file with its final size and zeros for its last blocks.
-        if offset and not (header + stream.read(RECORD_BYTES)).strip(b"\0"):
+        if offset and not (header + stream.read(limits.EVENT_RECORD_BYTES)).strip(b"\0"):
             return None
         raise _bad_checksum(offset, shown)
     length: int = _HEADER.unpack(header)[0]
-    if length > RECORD_BYTES:
-        message = f"a record is larger than the limit of {RECORD_BYTES // 2**20} MB"
+    if length > limits.EVENT_RECORD_BYTES:
+        message = f"a record is larger than the limit of {limits.EVENT_RECORD_BYTES >> 20} MB"
         raise SpecgenError(message, Span(shown), rule="over-limit")
     return length
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from specgen.ab.samples import Metrics
+from specgen.core import limits
+from specgen.results.readers.source import Source
+from specgen.results.values import Metrics, Values
 
 _BANNER = re.compile(r"\| (Test|Message size): +([^|]*)\|")
 _RULER = re.compile(r"\+([^-+][^+]*)\+")
@@ -14,6 +16,10 @@ _NUMBER = re.compile(r"[0-9][0-9,]*(\.[0-9]+)?|-?nan|inf")
 # columns beside them cover only the last reporting interval. Threaded tests print the short form.
 _OVERALL = {8: (3, 5), 4: (1, 2)}
 _BANDWIDTH_TEST = re.compile(r"(?<![a-z])(bw|bandwidth)(?![a-z])")
+
+
+def read(source: Source) -> Values:
+    return Values(source.shown, "perf", read_perftest(source.output(limits.TEXT_BYTES)))
 
 
 def read_perftest(text: str) -> Metrics:

@@ -1,0 +1,69 @@
+"""Reads results that are one JSON value: a golden, a list of rows, or values by metric and step."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.results.readers import step_table
+from specgen.results.readers.source import Source
+from specgen.results.values import Series, Values, from_json, number, parse_stored
+
+_START = re.compile(r'\s*(\{|\[\s*\{|"\{|\Z)')
+_STEP = re.compile("[0-9]{1,15}")
+
+
+def accepts(source: Source) -> bool:
+    return source.suffix == ".json" or bool(_START.match(source.head))
+
+
+def read(source: Source) -> Values:
+    text, shown = source.text(), source.shown
+    data = parse_stored(text, shown)
+    if isinstance(data, dict) and isinstance(
+        data.get(step_table.step_column(data) or ""), int | float | str
+    ):
+        data = [data]
+    if isinstance(data, list):
+        return step_table.from_objects(((1, row) for row in data), shown)
+    return from_any_shape(data, shown, text)
+
+
+def from_any_shape(data: Any, shown: str, text: str) -> Values:
+    """A golden of Megatron-LM or Megatron-Bridge, or NeMo-RL's metrics."""
+    try:
+        return from_json(data, shown, text)
+    except SpecgenError:
+        curves: dict[str, Series] = {}
+        if isinstance(data, dict):
+            for name, step, value in list(_by_metric(data)) or _by_step(data):
+                if isinstance(value, dict | list | bool):
+                    message = f"`{name}` is not a number at step {step:,}"
+                    raise SpecgenError(message, Span(shown)) from None
+                curves.setdefault(name, {})[step] = number(value)
+        if not curves:
+            raise
+    return Values(shown, curves={name: dict(sorted(each.items())) for name, each in curves.items()})
+
+
+def _by_metric(data: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
+    """NeMo-RL's `{"train/loss": {"1": 0.5}}`."""
+    if all(isinstance(each, dict) and all(map(_STEP.fullmatch, each)) for each in data.values()):
+        for name, entry in data.items():
+            yield from ((name, int(step), value) for step, value in entry.items())
+
+
+def _by_step(data: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
+    """Megatron-Bridge's `{"0": {"lm loss": 11.9}, "alloc": 61.2}`, which may be under `baseline`.
+
+    A figure of the whole run, such as `alloc`, counts as a value at the last step.
+    """
+    data = data["baseline"] if isinstance(data.get("baseline"), dict) else data
+    rows = {key: row for key, row in data.items() if isinstance(row, dict)}
+    if rows and all(map(_STEP.fullmatch, rows)):
+        for step, row in rows.items():
+            yield from ((name, int(step), value) for name, value in row.items())
+        last = max(map(int, rows))
+        yield from ((name, last, v) for name, v in data.items() if type(v) in (int, float))

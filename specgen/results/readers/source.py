@@ -1,0 +1,110 @@
+"""A results file, read piece by piece so that its size does not matter."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from specgen.core import limits
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.core.wording import strip_ansi
+from specgen.files.text import decode, read_bytes
+
+TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+_BLOCK = 2**17
+_JOB_FOOTER = re.compile(r"specgen: results are in .*")
+
+
+class Source:
+    def __init__(self, path: Path, shown: str) -> None:
+        self.path, self.shown, self.suffix = path, shown, path.suffix.lower()
+        self.is_table = self.suffix in TABLE_SUFFIXES
+        """Whether its name says that it is data, and not a log."""
+        self._limit = limits.DATA_BYTES if self.is_table else limits.LOG_BYTES
+
+    @cached_property
+    def head(self) -> str:
+        """The first lines, from which a reader tells its format."""
+        return "".join(islice(self._blocks("replace"), 2))
+
+    @property
+    def size(self) -> int:
+        with self._open() as stream:
+            return stream.seek(0, io.SEEK_END)
+
+    def text(self) -> str:
+        """All of it, for JSON, which cannot be read in pieces."""
+        with self._open() as stream:
+            return decode(stream.read(), self.shown)
+
+    def output(self, limit: int, *, only_the_end: bool = False) -> str:
+        """What a command printed, without colours. A byte that is not text loses no metric."""
+        if only_the_end:
+            with self.path.open("rb") as stream:
+                stream.seek(max(0, stream.seek(0, io.SEEK_END) - limit))
+                data = stream.read(limit)
+        else:
+            data = read_bytes(self.path, self.shown, limit)
+        try:
+            text = decode(data, self.shown)
+        except SpecgenError:
+            text = re.sub("\r\n?", "\n", data.decode(errors="replace"))
+        return _JOB_FOOTER.sub("", strip_ansi(text))
+
+    def table_lines(self) -> Iterator[str]:
+        """Every line with its end. Unlike a log, a table must be clean text."""
+        try:
+            for block in self._blocks("strict"):
+                if "<<<<<<< " in block:
+                    self._name_the_damage()
+                yield from io.StringIO(block)
+        except UnicodeDecodeError:
+            self._name_the_damage()
+
+    def log_lines(self, *markers: str) -> Iterator[tuple[int, str]]:
+        """The number and text, without colours, of each line that has one of the `markers`."""
+        passed = 0
+        for block in map(strip_ansi, self._blocks("replace")):
+            if present := [marker for marker in markers or [""] if marker in block]:
+                for number, line in enumerate(block.split("\n"), passed + 1):
+                    if line and any(map(line.__contains__, present)):
+                        yield number, line
+            passed += block.count("\n")
+
+    def _name_the_damage(self) -> None:
+        """Raises for merge-conflict markers and bytes that are not text, with their line."""
+        self.text()
+
+    def _blocks(self, errors: str) -> Iterator[str]:
+        with self._open() as stream:
+            start = stream.read(4)
+            stream.seek(0)
+            # A log starts with zeros if one rank emptied it while another was writing.
+            encoding = json.detect_encoding(start) if any(start) else "utf-8"
+            with io.TextIOWrapper(stream, encoding, errors) as text:
+                while block := text.read(_BLOCK):
+                    yield block + text.readline(limits.LINE_CHARACTERS)
+
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        try:
+            if self.path.is_file() and self.path.stat().st_size <= self._limit:
+                with self.path.open("rb") as stream:
+                    yield stream
+            else:
+                yield io.BytesIO(self._piped)
+        except OSError as error:
+            message = f"cannot read the file: {error.strerror}"
+            raise SpecgenError(message, Span(self.shown)) from None
+
+    @cached_property
+    def _piped(self) -> bytes:
+        """A pipe can be read only once. This also refuses a missing file, or one too large."""
+        return read_bytes(self.path, self.shown, self._limit)
