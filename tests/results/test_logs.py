@@ -270,3 +270,35 @@ def test_limits_on_values(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(SpecgenError, match="more than the limit of 2 "):
         read("step,a,b,c\n1,1,1,1\n2,1,1,1\n3,1,1,1\n", "a.csv")
+
+
+def printed(losses, start=1, total=4):
+    return "".join(megatron([step], total, loss) for step, loss in enumerate(losses, start))
+
+
+@pytest.mark.parametrize(
+    ("log", "resumed", "strict", "megatron_policy"),
+    [
+        (printed([9, 8, 7, 6]), None, None, None),
+        (printed([9, 8.5, 7, 6]), None, None, None),
+        (printed([9, 8.4, 7, 6]), None, "shift", "shift"),
+        (printed([9, 8, 7.5, 6]), None, "shift", "shift"),
+        (printed([9, 8, 7, 6], total=8), None, "incomplete", None),
+        (printed([9, 8, 7, 6]) + printed([9]), None, "incomplete", None),
+        (printed([9, 8, 7, 6]) + megatron([5], 5, nans=1), None, "nan", None),
+        (printed([9, 8.5, 7, 6]), printed([7, 6.5], start=3), None, None),
+        (printed([9, 8.5, 7, 6]), printed([7, 6], start=3, total=8), "incomplete", None),
+    ],
+    ids=range(9),
+)
+def test_verdicts_on_megatron_logs(specgen, tmp_path, log, resumed, strict, megatron_policy):
+    golden = {"lm loss": {"values": {"1": 9, "2": 8, "3": 7, "4": 6}}}
+    files = {"g.json": json.dumps(golden), "a.log": log, "b.log": resumed or ""}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    command = ["golden", "compare", "g.json", "a.log", "--format=json"]
+    command += ["--resumed=b.log"] if resumed else []
+    for policy, kind in (("strict", strict), ("megatron", megatron_policy)):
+        metrics = specgen(tmp_path, *command, "--policy", policy).json["metrics"]
+        assert bool(metrics[-1]["kind"]) == bool(kind)
+        assert kind == "shift" or metrics[-1]["kind"] == kind

@@ -9,7 +9,7 @@ from specgen.core.wording import listing, suggestion
 from specgen.golden.compare.soundness import golden_fault, run_fault
 from specgen.golden.compare.tolerance import MEMORY, RECORDED, Tolerance
 from specgen.golden.compare.verdict import Checks, Curve, MetricResult, Point, Sides, failure, judge
-from specgen.results.readers.megatron_log import prints_as
+from specgen.results.readers.megatron_log import matching_steps
 from specgen.results.values import Series, Values, Word, finite
 
 DECIMALS = 5
@@ -39,7 +39,9 @@ def compare_resumed(first: Values, second: Values, checks: Checks) -> list[Metri
             for name in run.metrics
             if name in checks.tolerances
         }
-        return Values(run.path, curves=curves)
+        kept = Values(run.path, curves=curves, faults=run.faults if run is second else ())
+        kept.printed, kept.second_lines = run.printed, run.second_lines
+        return kept
 
     if any(map(first.positional, first.metrics)):
         checks = checks._replace(last_step=None)
@@ -72,9 +74,7 @@ def aligned(golden: Values, run: Values, metric: str) -> tuple[Series, Series]:
     if not run.data and all(round(v, DECIMALS) == v for v in finite(expected).values()):
         unrounded, actual = actual, recorded(run, metric)
         if run.printed and metric.endswith("loss"):
-            # Rounding twice can end one digit away from rounding once.
-            shared = unrounded.keys() & expected.keys()
-            same = (s for s in shared if prints_as(unrounded[s], expected[s], DECIMALS))
+            same = matching_steps(run, unrounded, expected, DECIMALS)
             actual = actual | {step: expected[step] for step in same}
     if (
         golden.positional(metric)
@@ -119,7 +119,12 @@ def _metric(name: str, golden: Values, run: Values, checks: Checks) -> MetricRes
         return failure(name, "uncomparable", "Megatron-LM's RL comparer crashes on a nan golden")
     if run.positional(stored):
         checks = checks._replace(last_step=None)
-    return _curve(name, expected, actual, tolerance, checks)
+    result = _curve(name, expected, actual, tolerance, checks)
+    fault = run.fault(stored, checks.last_step) if checks.strict else None
+    if fault and result.kind not in ("incomplete", "nan"):
+        unsound = failure(name, fault.kind, fault.reason)
+        return unsound._replace(tolerance=result.tolerance, curve=result.curve)
+    return result
 
 
 def _curve(

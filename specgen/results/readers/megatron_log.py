@@ -118,8 +118,3 @@ def matching_steps(run: Values, printed: Series, stored: Series, decimals: int) 
         if abs(printed[step] - stored[step]) < slack * 0.499 or abs(printed[step] - mean) < slack:
             steps.append(step)
     return steps
-
-
-def prints_as(printed: float, stored: float, decimals: int) -> bool:
-    """Whether one loss can be printed as the first, with 7 digits, and stored as the second."""
-    return bool(matching_steps(Values(""), {0: printed}, {0: stored}, decimals))
