@@ -14,10 +14,9 @@ import time
 from pathlib import Path
 from statistics import median
 
-from specgen.frameworks.launch import Caller
-from specgen.frameworks.megatron.releases import project_release
+from specgen.frameworks.framework import Context
 from specgen.project.project import open_project
-from specgen.validate.scripts import script_layouts
+from specgen.validate.layout import read_layouts
 
 # Judged by pattern, not by specgen: a size outside a comment, whether or not a launch uses it.
 STATES_A_LAYOUT = re.compile(
@@ -34,20 +33,21 @@ def validate(root, scripts):
     return time.perf_counter() - started, json.loads(done.stdout)
 
 
-def has_layout(project, script, release):
-    roles = (launch.roles[0] for launch in script_layouts(project, script, Caller(), release))
+def has_layout(context, script):
+    roles = (launch.roles[0] for launch in read_layouts(script, {}, context).shown)
     return any(None not in (role.tp, role.pp, role.cp, role.ep) for role in roles)
 
 
 def survey(root, patterns, rounds):
     project = open_project(root.resolve())
-    scripts, release = project.glob(*patterns), project_release(project).release
+    scripts, context = project.glob(*patterns), Context(project)
+    release = context.megatron.name
     runs = [validate(root, scripts) for _ in range(rounds)]
     seconds = median(run[0] for run in runs)
     errors = [found for found in runs[0][1]["diagnostics"] if found["severity"] == "error"]
     stating = [path for path in scripts if STATES_A_LAYOUT.search((root / path).read_text())]
-    missed = [path for path in stating if not has_layout(project, path, release)]
-    print(f"{root.name}: {len(scripts)} scripts in {seconds:.2f} s, against Core 0.{release}")
+    missed = [path for path in stating if not has_layout(context, path)]
+    print(f"{root.name}: {len(scripts)} scripts in {seconds:.2f} s, against Core {release}")
     print(f"  layout found for {len(stating) - len(missed)} of the {len(stating)} that state one")
     for path in missed:
         print(f"    none in {path}")

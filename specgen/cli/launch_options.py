@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from specgen.cli.options import assignments
+from specgen.core.values import World
 from specgen.core.wording import plural
-from specgen.frameworks.launch import Caller, World
+from specgen.frameworks.framework import Caller
 
 _SIZE = click.IntRange(1, 2**20)
 _OPTIONS = (

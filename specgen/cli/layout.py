@@ -11,10 +11,9 @@ from specgen.cli.launch_options import TakesScriptArguments, launch_options
 from specgen.cli.options import current_project, format_option, print_json, say
 from specgen.core.limits import LAYOUTS_SEARCHED
 from specgen.core.wording import printable
-from specgen.frameworks.launch import Caller
+from specgen.frameworks.framework import Caller, Context
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, GBS, MBS, PP, TP
 from specgen.frameworks.megatron.layout import fitting_layouts
-from specgen.frameworks.megatron.releases import project_release
 from specgen.output.terminal import finding, painter
 from specgen.project.project import Project
 from specgen.validate.layout import (
@@ -81,10 +80,11 @@ def command(
     if not (file or flags or caller.world):
         raise click.UsageError("give a FILE, or sizes such as --nodes 2 --tp 2")
     project = current_project()
-    chosen, path = project_release(project, release), file and project.relative(file)
+    context = Context(project, caller, release)
+    chosen, path = context.megatron, file and project.relative(file)
     if chosen.notice:
         say(chosen.notice)
-    layouts = read_layouts(project, path, flags, caller, chosen.release)
+    layouts = read_layouts(path, flags, context)
     if suggest:
         return _suggest(layouts, chosen.release, project, output_format)
     if output_format == "json":

@@ -9,7 +9,7 @@ import click
 from specgen.cli.launch_options import TakesScriptArguments, launch_options
 from specgen.cli.options import current_project, format_option, print_json, say, set_option
 from specgen.core.wording import plural
-from specgen.frameworks.launch import Caller
+from specgen.frameworks.framework import Caller
 from specgen.output.terminal import painter, plain
 from specgen.project.project import Project
 from specgen.validate.baseline import baseline_path, write_baseline

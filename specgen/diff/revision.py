@@ -12,6 +12,7 @@ from pathlib import Path
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.files import git
+from specgen.frameworks.framework import Context
 from specgen.project.project import Project, open_project
 from specgen.suite.suite import Suite
 
@@ -29,7 +30,9 @@ def past_suite(present: Suite, commit: str, overrides: Mapping[str, str]) -> Ite
         configs = _export(root, commit, _suffixes(present), top)
         try:
             project = open_project(top / git.prefix(root))._replace(in_memory=configs)
-            suite = Suite(project, overrides, release=_release(project, present))
+            suite = Suite(
+                project, overrides, context=Context(project, release=_release(project, present))
+            )
         except SpecgenError as error:
             # Without its span, because an excerpt would show today's line.
             raise UnreadablePast(f"cannot read the suite at {commit[:12]}: {error}") from None

@@ -1,1 +1,65 @@
-"""The training frameworks that specgen can check."""
+"""The training frameworks that specgen can check. A new one is a folder, and a line here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
+from specgen.frameworks.framework import Context, Framework, Launch, Role
+from specgen.frameworks.megatron.claim import MEGATRON
+from specgen.frameworks.verl.claim import VERL
+from specgen.shell.commands.command import Command
+
+FRAMEWORKS: dict[str, Framework] = {
+    framework.name: framework
+    for framework in (  # They are asked in this order.
+        VERL,
+        MEGATRON,
+    )
+}
+NO_FRAMEWORK = "other"
+"""The FRAMEWORK of a config that no framework's rules apply to."""
+ALL_RULES = "megatron-rules"
+"""Stands in an Unchecked for every rule about a trainer's arguments."""
+
+
+def claim(command: Command) -> Command | None:
+    """The command with its `framework`. None if no framework knows it."""
+    for name, framework in FRAMEWORKS.items():
+        if claimed := framework.claim(command):
+            return claimed._replace(framework=name)
+    return None
+
+
+def read(command: Command, context: Context) -> Launch:
+    """A framework that the command already names is not asked whether it knows the command."""
+    if not command.framework:
+        command = claim(command) or command
+    if framework := FRAMEWORKS.get(command.framework):
+        return framework.load()(command, context)
+    return Unclaimed(command, context)
+
+
+class Unclaimed(Launch):
+    def check(self) -> list[Finding]:
+        if self.command.framework == NO_FRAMEWORK or self.command.config is None:
+            return []
+        reason = "these are not the arguments of a trainer that specgen knows"
+        return [Unchecked(ALL_RULES, self.command.span.path, reason)]
+
+    def roles(self) -> list[Role]:
+        return []
+
+
+def check_launches(launches: Sequence[Launch]) -> Iterator[Finding]:
+    """Each finding once. It says which branches of a script it is on, unless it is on all."""
+    branches: dict[Finding, set[str]] = {}
+    for launch in launches:
+        for finding in launch.check():
+            branches.setdefault(finding, set()).add(launch.command.branch)
+    everywhere = {launch.command.branch for launch in launches}
+    for finding, names in branches.items():
+        if isinstance(finding, Diagnostic) and "" not in names and names != everywhere:
+            when = "; or ".join(sorted(names)[:3])
+            finding = finding._replace(message=f"{finding.message} (when {when})")
+        yield finding

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.core.values import Setting
+from specgen.files.json import parse_json
 from specgen.files.text import read_text
-from specgen.frameworks.launch import Setting
 from specgen.frameworks.model_shape import FIELDS, Shape
 from specgen.project.project import Project
 from specgen.shell.bash.sources import Files
 from specgen.shell.bash.words import HOLE, Source, Text, chars, known
+from specgen.shell.commands.command import FromScript
 
 _HOW = "give --hf-config, or map the model under hf_configs in specgen.yaml"
 
 
 class Models:
-    def __init__(self, project: Project, files: Files, given: str | None) -> None:
-        self._project, self._files = project, files
+    def __init__(self, project: Project, given: str | None) -> None:
+        self._project = project
         self._shapes: dict[str, Shape] = {}
         self.given = self._read(os.path.abspath(given)) if given else None
 
-    def find(self, model: Text | None, trained: bool) -> Shape:
+    def find(self, model: Text | None, trained: bool, script: FromScript | None) -> Shape:
         """--hf-config describes the model being trained. Others are mapped, or found on disk."""
         if trained and self.given:
             return self.given
@@ -34,7 +35,9 @@ class Models:
         name = chars(model).strip("'\"").rstrip("/")
         if path := self._mapped(name):
             return self._read(path)
-        on_disk = self._files.locate((*model, *known("/config.json", model[-1].span)))
+        project = self._project
+        files = script.files if script else Files(project.root, "specgen.yaml", project.relative)
+        on_disk = files.locate((*model, *known("/config.json", model[-1].span)))
         if name.startswith("~/") and os.path.isfile(
             home := os.path.expanduser(name) + "/config.json"
         ):
@@ -80,16 +83,7 @@ def _cached(name: str) -> str | None:
 
 
 def parse_config(text: str, shown: str) -> Shape:
-    try:
-        data = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise SpecgenError(
-            f"this is not JSON: {error.msg}", Span(shown, error.lineno, error.colno)
-        ) from None
-    except (RecursionError, ValueError):
-        raise SpecgenError(
-            "this JSON is too deep, or a number too long", Span(shown), rule="over-limit"
-        ) from None
+    data = parse_json(text, shown)
     start = 0
     for section in ("thinker_config", "text_config", "llm_config", "language_config"):
         if isinstance(data, dict) and isinstance(data.get(section), dict):

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Note
-from specgen.frameworks.hydra.config import Size, Unknown
-from specgen.frameworks.launch import Setting
-from specgen.shell.bash.words import Text
+from specgen.core.sizes import Size, Unknown
+from specgen.core.values import Setting
 
 EXPERTS = ("num_experts", "num_local_experts", "n_routed_experts")
-_FLAGS = {
-    "num_hidden_layers": "--num-layers",
-    "hidden_size": "--hidden-size",
-    "num_attention_heads": "--num-attention-heads",
-    "num_key_value_heads": "--num-query-groups",
-    "head_dim": "--kv-channels",
-    "intermediate_size": "--ffn-hidden-size",
-    "moe_intermediate_size": "--moe-ffn-hidden-size",
-    **dict.fromkeys(EXPERTS, "--num-experts"),
-}
-FIELDS = (*_FLAGS, "max_position_embeddings", "linear_num_key_heads", "linear_num_value_heads")
+FIELDS = (
+    *("num_hidden_layers", "hidden_size", "num_attention_heads", "num_key_value_heads", "head_dim"),
+    *("intermediate_size", "moe_intermediate_size", *EXPERTS, "max_position_embeddings"),
+    *("linear_num_key_heads", "linear_num_value_heads"),
+)
 
 
 class Shape(NamedTuple):
@@ -46,17 +39,3 @@ class Shape(NamedTuple):
         if (size := self.optional(*names)) is None:
             raise Unknown(f"the model's config.json does not state {names[0]}")
         return size
-
-    def megatron_arguments(self) -> dict[str, Setting]:
-        args = {
-            flag: self.fields[name]._replace(spelling=name)
-            for name, flag in _FLAGS.items()
-            if name in self.fields
-        }
-        if groups := args.get("--num-query-groups"):
-            args["--group-query-attention"] = Setting((), groups.span)
-        return args
-
-
-FindShape = Callable[[Text | None, bool], Shape]
-"""Takes a model path, if one is stated, and whether it is the model being trained."""

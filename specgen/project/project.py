@@ -10,7 +10,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
 from specgen.files.nodes import Document
-from specgen.files.text import decode
+from specgen.files.text import decode, read_text
 from specgen.files.yaml import parse_yaml, read_yaml
 from specgen.project.settings import FILE_NAMES, Settings, load_settings
 
@@ -37,6 +37,10 @@ class Project(NamedTuple):
         if content is None:
             return read_yaml(self.root / path, path)
         return parse_yaml(decode(content, path), path)
+
+    def read_text(self, path: str) -> str:
+        content = self._from_memory(path)
+        return read_text(self.root / path, path) if content is None else decode(content, path)
 
     def _from_memory(self, path: str) -> bytes | None:
         if not self.in_memory or "\0" in path:

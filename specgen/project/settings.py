@@ -41,14 +41,18 @@ class Settings(NamedTuple):
     recipes: tuple[str, ...]
     model_config: str
     golden: str
-    driver: bool
-    """Jobs go through Megatron-LM's recipe parser and shell drivers."""
+    harness: str
+    """The `driver` key: "megatron-lm", or "none"."""
     container_only: bool
     scopes: Scopes
     platforms: tuple[str, ...] | None
     environments: tuple[str, ...] | None
     cadences: tuple[str, ...] | None
     severities: Mapping[str, str]
+
+    @property
+    def driver(self) -> bool:
+        return self.harness == "megatron-lm"
 
 
 def load_settings(folder: Path, detected_preset: str | None) -> Settings:
@@ -102,7 +106,7 @@ def _settings(root: MapNode, document: Document | None) -> Settings:
         or "test_cases/{model}/{test_case}/model_config.yaml",
         golden=root.text("golden")
         or "golden_values/{model}/{test_case}/{environment}_{platforms}.json",
-        driver=root.text("driver") == "megatron-lm",
+        harness=root.text("driver") or "none",
         container_only=is_on(root.text("container_only")),
         scopes=Scopes(
             _vocabulary(scopes, "known"),

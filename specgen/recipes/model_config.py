@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from enum import Enum
 from functools import cached_property
 
 from specgen.core.diagnostics import InvalidInput
+from specgen.core.values import Setting
 from specgen.files.nodes import Document, MapNode, Node, Scalar, elements, is_null
-from specgen.frameworks.launch import Setting
 
 DEFAULT_METRICS = ("lm loss", "num-zeros")
 VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*(?::?-[\w./:,=+@%-]*)?\})", re.ASCII)
 
 
+class NotCompared(Enum):
+    """Why a config's runs are compared with no golden."""
+
+    SKIPPED = "its config sets SKIP_PYTEST"
+    LIGHTWEIGHT = "its config sets ENABLE_LIGHTWEIGHT_MODE"
+    CHECKPOINTS = "it compares checkpoints with each other"
+    NOT_FROZEN = "its MODE is compared only with TEST_TYPE frozen-start"
+    NO_METRICS = "its config lists no METRICS"
+
+
 class ModelConfig:
     def __init__(self, document: Document, root: MapNode) -> None:
         self.document, self.root = document, root
-        self._arguments: dict[tuple[str, bool], dict[str, Setting]] = {}
+        self._arguments: dict[tuple[str, object], dict[str, Setting]] = {}
 
     @property
     def path(self) -> str:
@@ -54,19 +65,24 @@ class ModelConfig:
         return any(self.variable(name) == "1" for name in switches)
 
     @cached_property
-    def not_compared(self) -> str | None:
+    def not_compared(self) -> NotCompared | None:
         """Why a run of this config is compared with no golden. None if it is compared."""
         if self.test_type != "release" and self.variable("SKIP_PYTEST") == "1":
-            return "its config sets SKIP_PYTEST"
+            return NotCompared.SKIPPED
         if self.test_type != "release" and self.variable("ENABLE_LIGHTWEIGHT_MODE") == "true":
-            return "its config sets ENABLE_LIGHTWEIGHT_MODE"
+            return NotCompared.LIGHTWEIGHT
         if self.test_type == "checkpoint-consistency":
-            return "it compares checkpoints with each other"
+            return NotCompared.CHECKPOINTS
         if self.mode in ("inference", "rl") and self.test_type != "frozen-start":
-            return f"MODE {self.mode} is compared only with TEST_TYPE frozen-start"
+            return NotCompared.NOT_FROZEN
         if not self.perf and not self.metrics:
-            return "its config lists no METRICS"
+            return NotCompared.NO_METRICS
         return None
+
+    @property
+    def reads_metrics(self) -> bool:
+        """Whether what METRICS lists has any effect."""
+        return self.not_compared in (None, NotCompared.NO_METRICS)
 
     @cached_property
     def blocks(self) -> list[str]:
@@ -85,13 +101,14 @@ class ModelConfig:
     def variable(self, name: str) -> str | None:
         return self.root.mapping("ENV_VARS").text(name)
 
-    def arguments(self, block: str = "MODEL_ARGS", *, driver: bool = False) -> dict[str, Setting]:
-        if (block, driver) not in self._arguments:
-            nodes = self.root.mapping(block).values
-            self._arguments[block, driver] = {
-                f: argument(n, driver=driver) for f, n in nodes.items()
-            }
-        return dict(self._arguments[block, driver])
+    def arguments(
+        self, block: str = "MODEL_ARGS", read: Callable[[Node], Setting] | None = None
+    ) -> dict[str, Setting]:
+        """`read` takes the place of `argument`, for a harness that splits values in its own way."""
+        if (block, read) not in self._arguments:
+            nodes = self.root.mapping(block).values.items()
+            self._arguments[block, read] = {flag: (read or argument)(node) for flag, node in nodes}
+        return dict(self._arguments[block, read])
 
     def last_step(self, args: Mapping[str, Setting], *, driver: bool) -> int | None:
         """The last training step that this config runs with `args`, if they state it."""
@@ -112,38 +129,28 @@ def parse_model_config(document: Document) -> ModelConfig:
     raise InvalidInput(check_shape(document, "model-config"))
 
 
-def argument(node: Node, *, driver: bool = False) -> Setting:
+def argument(node: Node) -> Setting:
     """The words that a value puts after its flag.
 
-    Values keep their source text, so `false` and `1e-2` are passed as written. With `driver`,
-    quotes, backslashes and commas fare as they do in Megatron-LM's test launcher.
+    Values keep their source text, so `false` and `1e-2` are passed as written.
     """
     if isinstance(node, Scalar):
-        return _setting(_words(node.text, driver), node)
-    items = [item for item in elements(node) if isinstance(item, Scalar) and not is_null(item)]
-    if driver:
-        return _setting(_words("[" + ", ".join(item.text for item in items) + "]", True), node)
+        return scalar_argument(node.text, node)
+    items = list_items(node)
     words = (word for item in items for word in (item.text.split() if item.plain else [item.text]))
     return _setting(tuple(words), node)
 
 
-def _words(text: str, driver: bool) -> tuple[str, ...]:
-    if driver and ("\\" in text or "'" in text or '"' in text):
-        text = " ".join(unquoted(text))
+def list_items(node: Node) -> list[Scalar]:
+    return [item for item in elements(node) if isinstance(item, Scalar) and not is_null(item)]
+
+
+def scalar_argument(text: str, node: Node) -> Setting:
     if text in ("true", ""):
-        return ()
+        return _setting((), node)
     if text[0] == "[" and text.find("]") == len(text) - 1 > 1:
-        return tuple(text[1:-1].split())
-    return (text,)
-
-
-def unquoted(text: str) -> list[str]:
-    import shlex
-
-    try:
-        return shlex.split(text)
-    except ValueError:
-        return [text]
+        return _setting(tuple(text[1:-1].split()), node)
+    return _setting((text,), node)
 
 
 def _setting(words: tuple[str, ...], node: Node) -> Setting:

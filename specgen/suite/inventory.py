@@ -10,19 +10,13 @@ from functools import cache, cached_property
 from specgen.core.diagnostics import InvalidInput, SpecgenError
 from specgen.suite.suite import Suite
 
-# Beside a config, Megatron-LM keeps goldens under several naming schemes, of which jobs read one.
-_DRIVER_GOLDENS = (
-    "tests/functional_tests/test_cases/{model}/{test_case}/golden_values{any}.json",
-    "tests/performance_tests/test_cases/{model}/{test_case}/baseline_values.json",
-)
-_DRIVER_CONFIGS = ("tests/performance_tests/test_cases/{model}/{test_case}/model_config.yaml",)
 _FIELD = re.compile(r"\{(\w*)[^{}]*\}")
 
 
 def _patterns(suite: Suite, key: str) -> list[str]:
-    settings = suite.project.settings
-    extra = {"golden": _DRIVER_GOLDENS, "model_config": _DRIVER_CONFIGS}[key] * settings.driver
-    return [posixpath.normpath(getattr(settings, key)), *extra]
+    harness = suite.harness
+    extra = harness.golden_patterns if key == "golden" else harness.config_patterns
+    return [posixpath.normpath(getattr(suite.project.settings, key)), *extra]
 
 
 @cache
@@ -78,10 +72,8 @@ def config_of_golden(suite: Suite, path: str) -> str | None:
     names = match.groupdict() if match else {}
     for pattern in _patterns(suite, "model_config"):
         config = _FIELD.sub(lambda field: names.get(field[1], field[0]), pattern)
-        same_tree = not suite.project.settings.driver or posixpath.dirname(
-            config
-        ) == posixpath.dirname(path)
-        if same_tree and suite.project.exists(config):
+        beside = posixpath.dirname(config) == posixpath.dirname(path)
+        if (beside or not suite.harness.golden_patterns) and suite.project.exists(config):
             return config
     return None
 

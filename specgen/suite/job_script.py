@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 
-from specgen.frameworks.launch import Setting
+from specgen.core.values import Setting
 from specgen.recipes.model_config import VARIABLE
 
 

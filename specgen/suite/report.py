@@ -39,9 +39,9 @@ def jobs_document(suite: Suite, jobs: Sequence[Job], dropped: Sequence[Dropped])
 
 
 def jobs_table(suite: Suite, jobs: Sequence[Job], dropped: Sequence[Dropped], paint: Paint) -> str:
-    gpus = [job.nodes * suite.wiring(job).gpus for job in jobs]
+    gpus = [job.nodes * suite.gpus_per_node(job) for job in jobs]
     rows = [
-        (count, duration(job.time_limit), job.id + " (disabled)" * job.disabled)
+        (count, duration(job.time_limit), f"{job.id} (disabled)" if job.disabled else job.id)
         for job, count in zip(jobs, gpus, strict=True)
     ]
     lines = (

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
+from specgen.core.values import Setting
 from specgen.files.nodes import is_on
-from specgen.frameworks.launch import Launch, Setting, World
 from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, parse_model_config
 from specgen.recipes.placeholders import PlaceholderError, fill
 from specgen.recipes.recipe import BUILT_IN, Build, Recipe, expand_recipe
 from specgen.recipes.selection import Selection, select
-from specgen.suite.harness.megatron_lm import Driver, detect_driver
-from specgen.suite.job_files import Wiring, uses_model_args, wire
+from specgen.suite.harness import harness_type
+from specgen.suite.harness.base import Harness, Started
+from specgen.suite.job_files import Wiring, uses_model_args
+
+if TYPE_CHECKING:
+    from specgen.frameworks.framework import Context
+    from specgen.shell.commands.command import Command
 
 
 class Dropped(NamedTuple):
-    """A combination that `drop_invalid` removed, and the finding that it would draw."""
+    """A combination that `drop_invalid` removed, and what `validate` would report for it."""
 
     job: Job
     reason: Diagnostic
@@ -38,8 +44,9 @@ class Suite:
         project: Project,
         overrides: Mapping[str, str] | None = None,
         recipes: Sequence[str] | None = None,
-        release: str | None = None,
+        context: Context | None = None,
     ) -> None:
+        """`context` is what `drop_invalid` judges in. The default is the project's own."""
         self.project = project
         self.recipes: dict[str, Recipe] = {}
         self.broken: dict[str, list[Diagnostic]] = {}
@@ -53,7 +60,7 @@ class Suite:
         for path in project.glob(*project.settings.recipes) if recipes is None else recipes:
             self._add(path, overrides or {})
         if any(is_on(job.spec.get("drop_invalid")) for job in self.jobs):
-            self._drop_invalid(release)
+            self._drop_invalid(context)
 
     def _add(self, path: str, overrides: Mapping[str, str]) -> None:
         try:
@@ -75,21 +82,19 @@ class Suite:
         self.recipes[path] = recipe
         self.jobs += recipe.jobs
 
-    def _drop_invalid(self, asked: str | None) -> None:
-        from specgen.frameworks.megatron.check import first_layout_error
-        from specgen.frameworks.megatron.releases import project_release
+    def _drop_invalid(self, context: Context | None) -> None:
+        from specgen.frameworks import read
+        from specgen.frameworks.framework import Context
 
-        release = project_release(self.project, asked).release
+        context = context or Context(self.project)
         for job in self.jobs:
             if is_on(job.spec.get("drop_invalid")) and job.id not in self.faults:
                 try:
-                    launches = self.launches(job)
+                    errors = [
+                        read(each, context).layout_error() for each in self._start(job).commands
+                    ]
                 except SpecgenError:
                     continue  # The job stays, and `validate` reports its config.
-                errors = (
-                    first_layout_error(each, release, self.project.settings.severities)
-                    for each in launches
-                )
                 if error := next(filter(None, errors), None):
                     self.dropped.append(Dropped(job, error))
         gone = {dropped.job.id for dropped in self.dropped}
@@ -110,12 +115,12 @@ class Suite:
         return bool(self.recipes or self.broken)
 
     @cached_property
-    def driver(self) -> Driver | None:
-        """None unless the jobs go through Megatron-LM's drivers."""
-        project = self.project
-        return (
-            detect_driver(self.recipes.values(), project.root) if project.settings.driver else None
-        )
+    def harness(self) -> Harness:
+        return harness_type(self.project.settings)(self.project, self.recipes.values())
+
+    @property
+    def driver(self) -> Harness:
+        return self.harness
 
     def builds(self, jobs: Sequence[Job]) -> list[Build]:
         """The build recipes that `jobs` need."""
@@ -125,7 +130,7 @@ class Suite:
     def wiring(self, job: Job) -> Wiring:
         """The job's config and golden paths, entry script and GPUs per node."""
         if job.id not in self._wirings:
-            self._wirings[job.id] = wire(job, self.project, self.driver)
+            self._wirings[job.id] = self.harness.job_files(job)
         return self._wirings[job.id]
 
     def read_config(self, path: str) -> ModelConfig:
@@ -146,7 +151,7 @@ class Suite:
             message = f"the model config {path} does not exist"
             hint = (
                 None
-                if self.project.settings.driver
+                if self.harness.reads_config
                 else "if the job needs none, say `model_config: null`"
             )
             raise SpecgenError(message, job.span, hint=hint, rule="missing-config")
@@ -154,43 +159,60 @@ class Suite:
 
     def arguments(self, job: Job) -> dict[str, Setting]:
         """The arguments of the job's first run: its config's, under the recipe's `args`."""
-        from specgen.suite.launches import job_arguments
-
         config = self.config(job)
-        return job_arguments(job, config, "MODEL_ARGS", self.driver) if config else {}
+        return self.harness.arguments(job, config) if config else {}
 
-    def launches(self, job: Job) -> list[Launch]:
-        from specgen.suite.launches import job_launches
+    def start(self, job: Job) -> Started:
+        """What the job starts. Raises if its config is missing or unreadable."""
+        started, others = self._start(job), partial(self._others, job)
+        commands = [
+            each._replace(config=each.config._replace(others=others)) if each.config else each
+            for each in started.commands
+        ]
+        return started._replace(commands=commands)
 
-        config = self.config(job)
-        launches = job_launches(job, self.wiring(job), config, self.driver) if config else []
-        return self._with_driver_defaults(launches)
+    def _start(self, job: Job) -> Started:
+        return self.harness.start(job, self.wiring(job), self.config(job))
 
-    def lone_launches(self, config: ModelConfig, world: World | None) -> list[Launch]:
-        """The launches of a config that no job runs."""
-        from specgen.suite.launches import config_launches
+    def _others(self, job: Job) -> Iterator[Command]:
+        """The commands of the other enabled jobs with this one's config, once for each size."""
+        seen = set()
+        for other in self._jobs_by_config.get(self.wiring(job).config, ()):
+            for command in self._start(other).commands if other is not job else ():
+                key = (command.span, command.world.size, command.line, str(other.spec.get("args")))
+                if command.config and key not in seen:
+                    seen.add(key)
+                    yield command
 
-        return self._with_driver_defaults(config_launches(config, world, self.driver))
+    @cached_property
+    def _jobs_by_config(self) -> dict[str | None, list[Job]]:
+        jobs: dict[str | None, list[Job]] = {}
+        for job in self.jobs:
+            if not job.disabled and job.id not in self.faults:
+                with suppress(SpecgenError):
+                    jobs.setdefault(self.wiring(job).config, []).append(job)
+        return jobs
 
-    def _with_driver_defaults(self, launches: list[Launch]) -> list[Launch]:
-        from specgen.suite.launches import driver_environment
+    def gpus_per_node(self, job: Job) -> int:
+        """As really started. A job whose config cannot be read is sized by its recipe."""
+        files = self.wiring(job)
+        if files.config and self.harness.may_resize(files.config):
+            with suppress(SpecgenError):
+                return max(each.world.per_node or files.gpus for each in self._start(job).commands)
+        return files.gpus
 
-        defaults = driver_environment(self.project.root) if self.driver else {}
-        return [launch._replace(env={**defaults, **launch.env}) for launch in launches]
+    gpus_started = gpus_per_node
 
-    def gpus_started(self, job: Job) -> int:
-        """GPUs per node, taking in a GPUS_PER_NODE that the model config sets."""
-        config = self.config(job) if self.project.settings.driver else None
-        if config and not config.perf and "GPUS_PER_NODE" in config.document.text:
-            sizes = [launch.world.per_node for launch in self.launches(job)]
-            return max(size or self.wiring(job).gpus for size in sizes)
-        return self.wiring(job).gpus
+    def ranks_per_node(self, job: Job) -> int:
+        """The processes on each node, which a job without GPUs needs cores for."""
+        with suppress(SpecgenError):
+            return self._start(job).ranks or 1
+        return 1
 
     def last_step(self, job: Job) -> int | None:
         """The last step that the job trains, if its config states it."""
         config = self.config(job)
-        driver = self.project.settings.driver
-        return config.last_step(self.arguments(job), driver=driver) if config else None
+        return self.harness.last_step(config, self.arguments(job)) if config else None
 
     def script(self, job: Job, key: str = "script") -> str | None:
         """The job's `script` or `script_setup` with placeholders filled, or its torchrun launch."""

@@ -6,28 +6,31 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError, Unchecked
+from specgen.core.values import World
 from specgen.files.schema import check_shape
-from specgen.frameworks.launch import Launch, World
-from specgen.frameworks.megatron.check import ALL_RULES, check_launch
+from specgen.frameworks import check_launches, read
+from specgen.frameworks.framework import Context, Launch
 from specgen.golden.compare.needs import reads_golden
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.shell.rules.home_paths import check_paths
+from specgen.suite.harness.megatron_lm import MegatronLM
 from specgen.suite.inventory import Usage, config_of_golden, is_config, is_golden
 from specgen.suite.suite import Suite
-from specgen.validate.rules import recipes, test_cases
+from specgen.validate.rules import megatron_lm, recipes, test_cases
 from specgen.validate.rules.files import duplicate_keys
-from specgen.validate.rules.megatron_lm import check_dropped
 
 
 class Checker:
-    """Collects findings. Those that touch only unused files are kept apart, in `dormant`."""
+    """Collects findings. Those that touch only unused files are kept apart, in `inactive`."""
 
-    def __init__(self, suite: Suite, release: int) -> None:
-        self.suite, self.project, self.release = suite, suite.project, release
-        self.settings = suite.project.settings
+    def __init__(self, suite: Suite, context: Context) -> None:
+        self.suite, self.project, self.context = suite, suite.project, context
+        self.settings, self.harness = suite.project.settings, suite.harness
+        self._megatron_lm = self.harness if isinstance(self.harness, MegatronLM) else None
+        """That harness has rules of its own."""
         self.findings: list[Finding] = []
-        self.dormant: list[Finding] = []
+        self.inactive: list[Finding] = []
         self.files: set[str] = set()
         self.jobs = 0
         self._done: dict[object, list[Finding]] = {}
@@ -47,8 +50,8 @@ class Checker:
             self.findings += duplicate_keys(document)
             self.findings += recipes.check_recipe(recipe)
             self.findings += check_paths(path, document.text)
-            if driver := self.suite.driver:
-                self.findings += check_dropped(recipe, nests=driver.nested)
+            if harness := self._megatron_lm:
+                self.findings += megatron_lm.check_dropped(recipe, nests=harness.generation.nested)
 
     def check_duplicates(self, ids: Collection[str]) -> None:
         for job, first, found in recipes.duplicate_jobs(self.suite):
@@ -59,7 +62,7 @@ class Checker:
         """All of them, or those that have their recipe or config among `paths`."""
         for job, found in recipes.emptied_sweeps(self.suite):
             if paths is None or job.recipe in paths or self.suite.wiring(job).config in paths:
-                (self.dormant if job.disabled else self.findings).append(found)
+                (self.inactive if job.disabled else self.findings).append(found)
 
     def check_jobs(self, jobs: Sequence[Job]) -> None:
         builds = [recipe.build.name for recipe in self.suite.recipes.values() if recipe.build]
@@ -67,7 +70,7 @@ class Checker:
             self.jobs += 1
             found: list[Finding] = [*self.suite.faults.get(job.id, ())]
             found += recipes.check_vocabularies(job, self.settings)
-            # A job with a misspelt value would draw a finding for each file named after it.
+            # A misspelled value would be reported again for each file named after it.
             sound = not any(each.rule.startswith("unknown-") for each in found)
             found += recipes.check_wants(job, builds if sound and not self.suite.broken else ())
             if job.id not in self.suite.faults:
@@ -79,26 +82,19 @@ class Checker:
 
     def _test_case(self, job: Job, sound: bool) -> Iterator[Finding]:
         suite = self.suite
-        wiring, config, launches = suite.wiring(job), suite.config(job), suite.launches(job)
-        yield from test_cases.check_gpus(job, wiring, launches)
-        yield from recipes.check_args(job, driver=self.settings.driver)
-        if not config and (script := job.template("script")) and "-parallel-size" in script.text:
-            reason = "flags in a recipe's script are not read; put them in a model config"
-            yield Unchecked(ALL_RULES, job.recipe, reason)
+        wiring, config, started = suite.wiring(job), suite.config(job), suite.start(job)
+        launches = [read(command, self.context) for command in started.commands]
+        yield from test_cases.check_gpus(job, started, [launch.world for launch in launches])
+        yield from recipes.check_args(job, self.harness)
+        yield from started.findings
         if config:
             yield from self._config(config)
-            key = (
-                config.path,
-                wiring.entry,
-                job.platform,
-                job.test_case,
-                str(job.spec.get("args")),
-            )
-            places = (*(node.span for node in job.args.values()), job.origin("script"))
-            yield from self._once(
-                (*key, *places, *(launch.world for launch in launches)),
-                lambda: self._launches(job.test_case or "", config, launches),
-            )
+        key = (
+            (wiring.config, job.platform, job.test_case, str(job.spec.get("args"))),
+            (job.origin("script"), *(node.span for node in job.args.values())),
+            tuple(command._replace(config=None) for command in started.commands),
+        )
+        yield from self._once(key, lambda: self._launches(job.test_case or "", config, launches))
         if wiring.golden and sound:
             yield from self._golden(job, wiring.golden, config)
 
@@ -106,23 +102,26 @@ class Checker:
         def check() -> Iterator[Finding]:
             yield from check_shape(config.document, "model-config")
             yield from duplicate_keys(config.document, is_config=True)
-            yield from test_cases.check_config(config, driver=self.settings.driver)
+            yield from test_cases.check_config(config)
+            if self._megatron_lm:
+                yield from megatron_lm.check_config_keys(config)
             if "METRICS" in config.root.values:
                 from specgen.validate.rules.goldens import check_metrics
 
-                yield from check_metrics(self.project, config)
+                yield from check_metrics(self.project, config, self.harness.comparer)
 
         self.files.add(config.path)
         return self._once(config.path, check)
 
     def _launches(
-        self, name: str, config: ModelConfig, launches: list[Launch]
+        self, name: str, config: ModelConfig | None, launches: list[Launch]
     ) -> Iterator[Finding]:
-        yield from test_cases.check_name(name, config, launches)
-        if self.settings.driver:
-            yield from test_cases.check_driver_needs(config, launches)
-        for launch in launches:
-            yield from check_launch(launch, self.release, self.project)
+        if config:
+            flags = [each.megatron for each in launches if each.megatron and each.command.config]
+            yield from test_cases.check_name(name, config, flags)
+            if self._megatron_lm:
+                yield from megatron_lm.check_needed_flags(config, flags)
+        yield from check_launches(launches)
 
     def _golden(self, job: Job, path: str, config: ModelConfig | None) -> Iterator[Finding]:
         compares = reads_golden(self.suite, job)
@@ -146,7 +145,7 @@ class Checker:
         if compares:
             yield from found
         else:
-            self.dormant += found
+            self.inactive += found
 
     def _read_golden(
         self, path: str, config: ModelConfig | None, last: int | None
@@ -154,7 +153,7 @@ class Checker:
         from specgen.validate.rules.goldens import check_golden
 
         self.files.add(path)
-        return check_golden(self.project, path, config, last, self.suite.driver)
+        return check_golden(self.project, path, config, last, self.harness)
 
     @cached_property
     def _usage(self) -> Usage | None:
@@ -184,9 +183,10 @@ class Checker:
             name = (
                 (self.project.root / path).parent.name if path.endswith("model_config.yaml") else ""
             )
-            yield from self._launches(name, config, self.suite.lone_launches(config, world))
+            commands = self.harness.start_alone(config, world)
+            yield from self._launches(name, config, [read(each, self.context) for each in commands])
 
-        (self.dormant if orphan and not world else self.findings).extend(guarded(check))
+        (self.inactive if orphan and not world else self.findings).extend(guarded(check))
 
     def check_lone_golden(self, path: str) -> None:
         belongs = self.suite.has_recipes and is_golden(self.suite, path)
@@ -200,14 +200,9 @@ class Checker:
                 config = self.suite.read_config(beside)
             except SpecgenError:
                 config = None
-        last = (
-            config.last_step(
-                config.arguments(driver=self.settings.driver), driver=self.settings.driver
-            )
-            if config
-            else None
-        )
-        (self.dormant if belongs else self.findings).extend(self._read_golden(path, config, last))
+        harness = self.harness
+        last = harness.last_step(config, harness.config_arguments(config)) if config else None
+        (self.inactive if belongs else self.findings).extend(self._read_golden(path, config, last))
 
 
 def guarded(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:

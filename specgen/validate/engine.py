@@ -8,8 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Finding, SpecgenError, Unchecked
-from specgen.frameworks.launch import Caller
-from specgen.frameworks.megatron.releases import Chosen, project_release
+from specgen.frameworks.framework import Caller, Context
+from specgen.frameworks.megatron.releases import Chosen
 from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
@@ -53,23 +53,23 @@ class Report(NamedTuple):
 
 def validate_project(project: Project, options: Options, scripts: Sequence[str] = ()) -> Report:
     """Check everything, and `scripts` besides those that the project lists."""
-    checker, release = _start(project, options, None)
+    checker = _start(project, options, None)
     suite = checker.suite
     if not (suite.has_recipes or scripts or project.settings.root.get("scripts")):
         raise project.no_recipes()
     used, goldens = _jobs_by_file(suite), all_goldens(suite)
     configs = dict.fromkeys(all_configs(suite))
     unused = [path for path in (*goldens, *configs) if path not in used]
-    lone = Checker(suite, release.release)
+    lone = Checker(suite, checker.context)
 
     def check_unused(paths: Sequence[str]) -> tuple[list[Finding], list[Finding], set[str]]:
-        lone.findings, lone.dormant, lone.files = [], [], set()
+        lone.findings, lone.inactive, lone.files = [], [], set()
         for path in paths:
             if path in configs:
                 lone.check_lone_config(path, options.caller.world)
             else:
                 lone.check_lone_golden(path)
-        return lone.findings, lone.dormant, lone.files
+        return lone.findings, lone.inactive, lone.files
 
     # In Megatron-LM, the files that no job uses are half of all the work.
     with in_background(check_unused, unused) as finish_unused:
@@ -78,15 +78,15 @@ def validate_project(project: Project, options: Options, scripts: Sequence[str] 
         checker.check_jobs(suite.jobs)
         checker.check_sweeps()
         checker.check_duplicates({job.id for job in suite.jobs})
-        for findings, dormant, files in finish_unused():
+        for findings, inactive, files in finish_unused():
             checker.findings += findings
-            checker.dormant += dormant
+            checker.inactive += inactive
             checker.files |= files
     for path in goldens:
         if path not in checker.files:  # Its jobs have a fault that kept it from being read.
             checker.check_lone_golden(path)
-    _check_scripts(checker, sorted({*project_scripts(project), *scripts}), options)
-    return _report(checker, release, options, whole=True)
+    _check_scripts(checker, sorted({*project_scripts(project), *scripts}))
+    return _report(checker, options, whole=True)
 
 
 def validate_paths(
@@ -98,29 +98,26 @@ def validate_paths(
     if ("." in paths and project.found) or any(path in FILE_NAMES for path in files):
         return validate_project(project, options, scripts)
     only_scripts = len(scripts) == len(files)
-    checker, release = _start(project, options, [] if only_scripts else None)
+    checker = _start(project, options, [] if only_scripts else None)
     if not only_scripts:
         others = {path: named for path, named in files.items() if path not in scripts}
         checker = _check_files(checker, others, options)
-    _check_scripts(checker, scripts, options)
-    return _report(checker, release, options, whole=False)
+    _check_scripts(checker, scripts)
+    checker.findings += _unread_folders(checker, paths)
+    return _report(checker, options, whole=False)
 
 
 def validate_jobs(suite: Suite, jobs: Sequence[Job]) -> Report:
     """Check just these jobs, as `run` does before it starts them."""
-    release = project_release(suite.project)
-    checker = Checker(suite, release.release)
+    checker = Checker(suite, Context(suite.project))
     checker.check_jobs(jobs)
-    return _report(checker, release, Options(), whole=False)
+    return _report(checker, Options(), whole=False)
 
 
-def _start(
-    project: Project, options: Options, recipes: Sequence[str] | None
-) -> tuple[Checker, Chosen]:
-    release = project_release(project, options.release)
-    return Checker(
-        Suite(project, options.overrides, recipes, options.release), release.release
-    ), release
+def _start(project: Project, options: Options, recipes: Sequence[str] | None) -> Checker:
+    context = Context(project, options.caller, options.release)
+    _ = context.megatron  # A wrong release stops the command, and is not a finding for each job.
+    return Checker(Suite(project, options.overrides, recipes, context), context)
 
 
 def _jobs_by_file(suite: Suite) -> dict[str, list[Job]]:
@@ -139,7 +136,7 @@ def _check_files(checker: Checker, files: Mapping[str, bool], options: Options) 
     kinds = {path: kind_of(suite, path) for path in files}
     known = [*suite.recipes, *suite.broken]
     if further := [p for p, kind in kinds.items() if kind == "recipe" and p not in known]:
-        checker = _start(project, options, known + further)[0]
+        checker = _start(project, options, known + further)
         suite = checker.suite
     users = _jobs_by_file(suite)
     for path, kind in kinds.items():
@@ -173,22 +170,33 @@ def _check_files(checker: Checker, files: Mapping[str, bool], options: Options) 
     return checker
 
 
+def _unread_folders(checker: Checker, paths: Sequence[str]) -> Iterator[Unchecked]:
+    """Checking nothing must not look like success."""
+    places = (each.span.path for each in checker.findings if isinstance(each, Diagnostic))
+    read = {*checker.files, *places}
+    for path in paths:
+        inside = "" if path == "." else path.rstrip("/") + "/"
+        if (checker.project.root / path).is_dir() and not any(p.startswith(inside) for p in read):
+            reason = "the folder has no recipe, config, golden or launch that specgen can read"
+            yield Unchecked("invalid-shape", path, reason)
+
+
 def _may_be_build(suite: Suite, path: str) -> bool:
     """Of a deleted file, only the name is left to go by."""
     recipe = suite.recipes.get(path)
     return bool(recipe.build) if recipe else is_build_name(path)
 
 
-def _check_scripts(checker: Checker, paths: Sequence[str], options: Options) -> None:
+def _check_scripts(checker: Checker, paths: Sequence[str]) -> None:
     if not paths:
         return
     from specgen.validate.scripts import check_script
 
     def check(path: str) -> list[Finding]:
-        found = check_script(checker.project, path, options.caller, checker.release)
-        if found is not None:
+        launches, found = check_script(path, checker.context)
+        if launches or found:
             checker.files.add(path)
-        return found or []
+        return found
 
     for path in paths:
         checker.findings += guarded(partial(check, path))
@@ -205,35 +213,35 @@ def _check_planning(suite: Suite) -> Iterator[Finding]:
         read_runners(settings)
 
 
-def _report(checker: Checker, release: Chosen, options: Options, *, whole: bool) -> Report:
+def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
     project = checker.project
     if whole and (document := project.settings.document):
         checker.findings += [*duplicate_keys(document), *severity.unknown_rules(project)]
         checker.findings += guarded(partial(_check_planning, checker.suite))
     disabled = {job.id for job in checker.suite.jobs if job.disabled}
     graded = (
-        severity.graded(each, project, disabled, dormant=findings is checker.dormant)
-        for findings in (checker.findings, checker.dormant)
+        severity.graded(each, project, disabled, dormant=findings is checker.inactive)
+        for findings in (checker.findings, checker.inactive)
         for each in findings
         if isinstance(each, Diagnostic)
     )
     found = severity.merged(filter(None, graded), variants=True)
-    heeded = [each for each in found if not is_ignored(each, project)]
-    new, stale = without_baseline(project, heeded) if options.use_baseline else (heeded, 0)
+    kept = [each for each in found if not is_ignored(each, project)]
+    new, stale = without_baseline(project, kept) if options.use_baseline else (kept, 0)
     severities = project.settings.severities
     unchecked = {
         each
-        for each in (*checker.findings, *checker.dormant)
+        for each in (*checker.findings, *checker.inactive)
         if isinstance(each, Unchecked) and severities.get(each.rule) != "off"
     }
     return Report(
         diagnostics=severity.merged(new, variants=False),
         variants=new,
         unchecked=sorted(unchecked, key=lambda each: (each.path, each)),
-        release=release,
+        release=checker.context.megatron,
         files=len(checker.files | {each.span.path for each in found}),
         jobs=checker.jobs,
-        ignored=len(found) - len(heeded),
-        baselined=len(heeded) - len(new),
+        ignored=len(found) - len(kept),
+        baselined=len(kept) - len(new),
         stale=stale if whole else 0,
     )

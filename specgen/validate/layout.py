@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
+from specgen.core.values import Setting, World
 from specgen.core.wording import printable
-from specgen.frameworks.launch import Caller, Launch, LaunchLayout, RoleLayout, Setting, World
-from specgen.frameworks.megatron.check import check_launch
+from specgen.frameworks import read
+from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.flags import find_flag
-from specgen.frameworks.megatron.layout import describe
-from specgen.frameworks.megatron.rule_dsl import FAMILIES
+from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
 from specgen.output.terminal import Paint, table
-from specgen.project.project import Project
+from specgen.shell.commands.command import Command, FromConfig
 from specgen.suite.suite import Suite
 from specgen.validate.targets import is_script
 
@@ -22,91 +23,123 @@ _SIZES = ("world", "tp", "pp", "cp", "ep", "etp", "dp", "edp")
 _TITLES = ("GPUS", "TP", "PP", "CP", "EP", "ETP", "DP", "EXPERT DP")
 
 
+class LaunchLayout(NamedTuple):
+    """The roles of one launch, the training role first."""
+
+    line: int
+    branch: str
+    roles: tuple[Role, ...]
+
+
 class Layouts(NamedTuple):
     shown: list[LaunchLayout]
-    launches: list[Launch]
-    """Those that Megatron's rules apply to."""
     faults: list[Diagnostic]
 
+    @property
+    def launches(self) -> list[MegatronLaunch]:
+        """The distinct ones that Megatron's rules apply to."""
+        distinct: dict[object, MegatronLaunch] = {}
+        for index, (_, branch, roles) in enumerate(self.shown):
+            for each in filter(None, (role.megatron for role in roles)):
+                label = (
+                    branch
+                    if each.label in branch
+                    else ", ".join(filter(None, (each.label, branch)))
+                )
+                sizes = frozenset((flag, s.words, s.unknown) for flag, s in each.args.items())
+                distinct.setdefault((index, sizes), each._replace(label=label))
+        return list(distinct.values())
 
-def read_layouts(
-    project: Project, path: str | None, flags: Mapping[str, int], caller: Caller, release: int
-) -> Layouts:
+
+def read_layouts(path: str | None, flags: Mapping[str, int], context: Context) -> Layouts:
     """`flags` are Megatron's, from options such as --tp. They override a config's."""
-    if path and is_script(project, path):
+    if path and is_script(context.project, path):
         if flags:
             raise SpecgenError(
                 "size options do not apply to a script", hint="use --env, or arguments after --"
             )
-        return _of_script(project, path, caller, release)
+        return _of_script(path, context)
     given = {flag: Setting((str(value),), COMMAND_LINE) for flag, value in flags.items()}
-    if path is None:
-        world = caller.world or World(None, "give --nodes and --gpus-per-node")
-        # Whoever asks about a layout would switch on what it merely needs.
-        implied = {"--sequence-parallel": Setting((), COMMAND_LINE)}
-        if "--global-batch-size" in flags:
-            implied["--micro-batch-size"] = Setting(("1",), COMMAND_LINE)
-        base = [
-            Launch("megatron", COMMAND_LINE, world, implied, {}, layout_only="no model is given")
-        ]
-    else:
-        base = _of_config(project, path, caller.world)
-    launches = [launch._replace(args={**launch.args, **given}) for launch in base]
-    shown = [
-        LaunchLayout(each.span.line, each.label, (describe(each, release),)) for each in launches
-    ]
-    found = (finding for each in launches for finding in check_launch(each, release, project))
+    commands = _of_config(path, context) if path else [_of_options(flags, context.caller.world)]
+    launches = [read(_overridden(each, given), context) for each in commands]
+    if given and not all(launch.megatron for launch in launches):
+        raise SpecgenError("size options apply only to Megatron's flags", commands[0].span)
+    if not (shown := _shown(launches)):
+        message = "these are not the arguments of a trainer that specgen knows"
+        raise SpecgenError(message, commands[0].span)
     faults = [
-        f
-        for f in found
-        if isinstance(f, Diagnostic) and (FAMILIES[f.rule].layout or f.rule == "bad-value")
+        finding
+        for launch in launches
+        for finding in launch.check()
+        if isinstance(finding, Diagnostic) and launch.is_about_layout(finding.rule)
     ]
     for flag in flags:
-        if not find_flag(flag, release):
-            message = f"Megatron Core 0.{release} has no flag {flag}, so it is left out"
-            faults.append(FAMILIES["unknown-flag"].rule.at(COMMAND_LINE, message))
-    return Layouts(shown, launches, list(dict.fromkeys(faults)))
+        if not find_flag(flag, context.megatron.release):
+            message = f"Megatron Core {context.megatron.name} has no flag {flag}, so it is left out"
+            faults.append(UNKNOWN_FLAG.rule.at(COMMAND_LINE, message))
+    return Layouts(shown, list(dict.fromkeys(faults)))
 
 
-def _of_config(project: Project, path: str, world: World | None) -> list[Launch]:
-    """One launch for each different way in which jobs run the config, on `world` if given."""
-    suite = Suite(project)
+def _of_options(flags: Mapping[str, int], world: World | None) -> Command:
+    # Whoever asks about a layout would switch on what it merely needs.
+    implied = {"--sequence-parallel": Setting((), COMMAND_LINE)}
+    if "--global-batch-size" in flags:
+        implied["--micro-batch-size"] = Setting(("1",), COMMAND_LINE)
+    config = FromConfig(implied, model_elsewhere="no model is given")
+    world = world or World(None, "give --nodes and --gpus-per-node")
+    return Command("", (), (), world, COMMAND_LINE, framework="megatron", config=config)
+
+
+def _overridden(command: Command, given: Mapping[str, Setting]) -> Command:
+    if not given or command.config is None:
+        return command
+    args = {**command.config.args, **given}
+    config = command.config._replace(args=args, position=len(command.line), others=tuple)
+    return command._replace(config=config)
+
+
+def _of_config(path: str, context: Context) -> list[Command]:
+    """One command for each way in which jobs run the config, on the caller's GPUs if given."""
+    suite, world = Suite(context.project, context=context), context.caller.world
     config = suite.read_config(path)
-    distinct: dict[object, Launch] = {}
-    for job in suite.jobs:
-        if suite.wiring(job).config == path:
-            for own in suite.launches(job):
-                launch = own._replace(world=world) if world and own.framework != "perf" else own
-                label = " ".join(
-                    filter(None, [launch.label, *(f"{key}={job.text(key)}" for key in job.variant)])
-                )
-                distinct.setdefault(
-                    (launch.world.size, launch.label, str(job.spec.get("args"))),
-                    launch._replace(label=label),
-                )
-    launches = list(distinct.values()) or suite.lone_launches(config, world)
     if not config.blocks and not config.perf:
         raise SpecgenError("this is neither a model config nor a shell script", Span(path))
-    if launches[0].framework not in ("megatron", "perf"):
-        raise SpecgenError("this config's arguments are not Megatron's flags", launches[0].span)
-    return launches
+    distinct: dict[object, Command] = {}
+    for job in suite.jobs:
+        for command in suite.start(job).commands if suite.wiring(job).config == path else ():
+            if (own := command.config) is None:
+                continue
+            key = (own.label, command.branch, str(job.spec.get("args")))
+            variant = (f"{name}={job.text(name)}" for name in job.variant)
+            own = own._replace(label=" ".join(filter(None, [own.label, *variant])))
+            if world and not config.perf:
+                command, own = command._replace(world=world), own._replace(others=tuple)
+            distinct.setdefault((command.world.size, *key), command._replace(config=own))
+    return list(distinct.values()) or suite.harness.start_alone(config, world)
 
 
-def _of_script(project: Project, path: str, caller: Caller, release: int) -> Layouts:
-    from specgen.validate.scripts import check_script, megatron_launches, script_layouts
+def _of_script(path: str, context: Context) -> Layouts:
+    from specgen.validate.scripts import check_script
 
-    found = check_script(project, path, caller, release) or []
+    launches, found = check_script(path, context)
     faults = [each for each in found if isinstance(each, Diagnostic) and each.severity == "error"]
-    return Layouts(
-        script_layouts(project, path, caller, release),
-        megatron_launches(project, path, caller, release),
-        faults,
-    )
+    return Layouts(_shown(launches), faults)
 
 
-def role_record(role: RoleLayout) -> dict[str, Any]:
+def _shown(launches: Sequence[Launch]) -> list[LaunchLayout]:
+    distinct: dict[object, LaunchLayout] = {}
+    for launch in launches:
+        command, roles = launch.command, tuple(launch.roles())
+        labels = (command.config.label if command.config else "", command.branch)
+        layout = LaunchLayout(command.span.line, ", ".join(filter(None, labels)), roles)
+        if roles:
+            distinct.setdefault(repr(launch_record(layout)), layout)
+    return list(distinct.values())
+
+
+def role_record(role: Role) -> dict[str, Any]:
     details = [{"label": label, "text": text} for label, text in role.details]
-    return {**role._asdict(), "details": details}
+    return {"role": role.name, **{name: getattr(role, name) for name in _SIZES}, "details": details}
 
 
 def launch_record(launch: LaunchLayout) -> dict[str, Any]:
@@ -117,7 +150,7 @@ def launch_record(launch: LaunchLayout) -> dict[str, Any]:
     }
 
 
-def _cells(role: RoleLayout) -> list[object]:
+def _cells(role: Role) -> list[object]:
     return ["?" if (size := getattr(role, name)) is None else size for name in _SIZES]
 
 
@@ -127,10 +160,10 @@ def launch_text(launch: LaunchLayout, path: str | None, paint: Paint) -> str:
         if path
         else []
     )
-    rows = [[role.role, *_cells(role)] for role in launch.roles]
+    rows = [[role.name, *_cells(role)] for role in launch.roles]
     lines = heading + table(("ROLE", *_TITLES), rows, right=_TITLES, paint=paint)
     details = [
-        (f"{role.role} {name}" if len(rows) > 1 else name, text)
+        (f"{role.name} {name}" if len(rows) > 1 else name, text)
         for role in launch.roles
         for name, text in role.details
     ]
@@ -140,7 +173,7 @@ def launch_text(launch: LaunchLayout, path: str | None, paint: Paint) -> str:
     )
 
 
-def suggestions_text(roles: Sequence[RoleLayout], paint: Paint) -> str:
+def suggestions_text(roles: Sequence[Role], paint: Paint) -> str:
     names = [
         n
         for n in ("layers per stage", "microbatches", "pipeline bubble")

@@ -113,7 +113,7 @@ def test_slime_is_not_failed_by_a_release_that_it_does_not_pin(tmp_path):
     )
 
     def severities():
-        return {each.rule: each.severity for each in diagnostics(tmp_path, script, release=20)}
+        return {each.rule: each.severity for each in diagnostics(tmp_path, script, release=None)}
 
     assert severities() == {"mtp-position-embedding": "warning", "world-size": "error"}
     write_tree(tmp_path, {"specgen.yaml": "megatron: '0.20'"})
@@ -161,7 +161,7 @@ def test_another_parser_may_accept_a_value(tmp_path):
         assert "rmsnorm" in unchecked(tmp_path, other)["bad-value"]
     write_tree(tmp_path, {"megatron/core/package_info.py": "MAJOR = 0\nMINOR = 2\n"})
     script += " --pipeline-model-parallel-size 3"
-    assert rules(tmp_path, script, release=9) == ["world-size"]
+    assert rules(tmp_path, script, release=None) == ["world-size"]
 
 
 def test_a_config_in_another_folder_is_not_verls_own(tmp_path):

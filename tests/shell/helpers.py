@@ -1,12 +1,13 @@
 """Reads scripts that the tests write."""
 
 from specgen.core.diagnostics import Diagnostic, Span, Unchecked
-from specgen.frameworks.launch import Caller
+from specgen.frameworks.framework import Caller, Context
 from specgen.project.project import open_project
 from specgen.shell.bash.branches import read_script
 from specgen.shell.bash.sources import Files
 from specgen.shell.bash.words import HOLE, chars
-from specgen.validate.scripts import check_script, script_layouts
+from specgen.validate.layout import read_layouts
+from specgen.validate.scripts import check_script
 
 ACTOR = "actor_rollout_ref.actor."
 GRID = ACTOR + "megatron."
@@ -30,7 +31,9 @@ def _save(root, script):
 
 def findings(root, script, release=18, **options):
     _save(root, script)
-    return check_script(open_project(root), "run.sh", Caller(**options), release)
+    context = Context(open_project(root), Caller(**options), release and f"0.{release}")
+    launches, found = check_script("run.sh", context)
+    return found if launches or found else None
 
 
 def diagnostics(root, script, **options):
@@ -48,7 +51,7 @@ def unchecked(root, script, **options):
 
 def layouts(root, script, **options):
     _save(root, script)
-    return script_layouts(open_project(root), "run.sh", Caller(**options), 18)
+    return read_layouts("run.sh", {}, Context(open_project(root), Caller(**options), "0.18")).shown
 
 
 def stub_calls(root, script, env=None, arguments=()):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.frameworks.launch import Caller
+from specgen.frameworks.framework import Context
 from specgen.project.project import open_project
 from specgen.validate.scripts import check_script
 from tests.shell.helpers import GRID, diagnostics, findings, stub_calls, unchecked, verl
@@ -166,7 +166,7 @@ def test_windows_files_read_as_the_clean_one(tmp_path, encoding):
     script = verl("trainer.n_gpus_per_node=1")
     clean = findings(tmp_path, script)
     (tmp_path / "run.sh").write_bytes(script.replace("\n", "\r\n").encode(encoding))
-    assert check_script(open_project(tmp_path), "run.sh", Caller(), 18) == clean
+    assert check_script("run.sh", Context(open_project(tmp_path), release="0.18"))[1] == clean
 
 
 TOKENS = st.sampled_from(

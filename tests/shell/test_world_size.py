@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from specgen.frameworks.launch import World
+from specgen.core.values import World
 from specgen.shell.rules.home_paths import check_paths
 from tests.shell.helpers import MODEL_FLAGS, diagnostics, layouts, rules, unchecked
 from tests.support import shared, write_tree

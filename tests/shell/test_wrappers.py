@@ -146,7 +146,7 @@ def test_a_launch_that_is_not_followed_is_listed(tmp_path, script):
         f'echo "{LAUNCH} 3"',
         f'echo "Usage:\n  {LAUNCH} 3"',
         f"usage() {{\n  cat <<EOF\n  {LAUNCH} 3\nEOF\n}}",
-        f"python -m pylint pretrain_gpt.py\npython convert.py {TP} 2",
+        "python -m pylint pretrain_gpt.py\npython convert.py --workers 2",
         f"/bin/echo {LAUNCH} 3",
         f'grep -r -- "{LAUNCH}" .',
         f"grep -e {TP} run.log",

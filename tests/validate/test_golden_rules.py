@@ -7,14 +7,16 @@ import pytest
 from specgen.files.yaml import parse_yaml
 from specgen.project.project import open_project
 from specgen.recipes.model_config import parse_model_config
-from specgen.suite.harness.megatron_lm import Driver
+from specgen.suite.harness.generation import Generation
+from specgen.suite.harness.megatron_lm import MegatronLM
+from specgen.suite.suite import Suite
 from specgen.validate.rules.goldens import check_golden, check_metrics
 from tests.golden.samples import checkout, config, curves, falling, flat, loss, save
 from tests.support import write_tree
 
 COMPARERS = "tests/functional_tests/python_test_utils"
 TIME = config(["iteration-time"], None)
-NEWEST, OLDEST = Driver(), Driver(nested=False, quotes=False)
+NEWEST, OLDEST = Generation(), Generation(nested=False, quotes=False)
 LISTED = {"lm loss": {"start_step": 0, "end_step": 50, "step_interval": 5, "values": [1.0] * 10}}
 
 
@@ -26,11 +28,13 @@ def parsed(text):
     return parse_model_config(parse_yaml(text, "model_config.yaml"))
 
 
-def golden_findings(root, golden, text, name="golden.json", driver=NEWEST):
+def golden_findings(root, golden, text, name="golden.json", generation=NEWEST):
     save(root / name, golden)
     model = parsed(text) if text else None
-    last_step = model and model.last_step(model.arguments(), driver=True)
-    found = check_golden(open_project(root), name, model, last_step, driver)
+    last_step = model and MegatronLM.last_step(model, model.arguments())
+    harness = MegatronLM(open_project(root), [])
+    harness.generation = generation
+    found = check_golden(open_project(root), name, model, last_step, harness)
     return " / ".join(diagnostic.message for diagnostic in found)
 
 
@@ -69,11 +73,11 @@ def test_bad_golden(tmp_path, golden, text, words):
 def test_older_checkouts_keep_their_own_rules(tmp_path):
     checkout(tmp_path)
     without_metrics = json.dumps({"MODEL_ARGS": {"--train-iters": 50}})
-    assert not golden_findings(tmp_path, LISTED, without_metrics, driver=OLDEST)
+    assert not golden_findings(tmp_path, LISTED, without_metrics, generation=OLDEST)
     newer = tmp_path / "newer"
     checkout(newer)
     write_tree(newer, {f"{COMPARERS}/common.py": "class GoldenValueMetric: ..."})
-    assert "list form" in golden_findings(newer, LISTED, without_metrics, driver=OLDEST)
+    assert "list form" in golden_findings(newer, LISTED, without_metrics, generation=OLDEST)
 
 
 def test_a_resumed_runs_file_may_lack_the_first_half(tmp_path):
@@ -104,5 +108,6 @@ def test_unchecked_metric(tmp_path, text, in_checkout, elsewhere):
     for folder, expected in (("a", in_checkout), ("b", elsewhere)):
         save(tmp_path / folder / "specgen.yaml", {"metrics": {"reward": {"rtol": 0.1}}})
         save(tmp_path / folder / "baseline_values.json", {"h100": {"batch_1": {"num_iters": 5}}})
-        found = check_metrics(open_project(tmp_path / folder), parsed(text))
+        suite = Suite(open_project(tmp_path / folder))
+        found = check_metrics(suite.project, parsed(text), suite.harness.comparer)
         assert " ".join(diagnostic.severity for diagnostic in found) == expected

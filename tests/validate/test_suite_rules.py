@@ -1,6 +1,6 @@
 import pytest
 
-from specgen.suite.harness.megatron_lm import LAUNCHER
+from specgen.suite.harness.generation import LAUNCHER
 from specgen.validate.rules.catalogue import all_rules
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
 
@@ -139,8 +139,8 @@ EXAMPLES = [
     (
         "unused-args",
         "warning",
-        [SKIPPED, SWEEP, (RECIPE, "{model_args}", "")],
-        [SKIPPED, SWEEP, (RECIPE, "{model_args}", "--lr {lr}")],
+        [SKIPPED, SWEEP, (RECIPE, "pretrain_gpt.py {model_args}", "own.py")],
+        [SKIPPED, SWEEP, (RECIPE, "pretrain_gpt.py {model_args}", "own.py --lr {lr}")],
     ),
     (
         "unused-exclude",
@@ -426,9 +426,10 @@ def test_a_script_that_states_its_ranks_is_checked_on_them(specgen, tmp_path, ra
     assert (("warning", "gpus-mismatch") in found(result)) == ranks.isdigit()
 
 
-def test_flags_in_a_script_without_a_config_are_listed_as_unchecked(specgen, tmp_path):
+def test_flags_in_a_megatron_lm_recipe_are_listed_as_unchecked(specgen, tmp_path):
     inline = (RECIPE, "{model_args}", "--tensor-model-parallel-size 3")
-    root = project(tmp_path, inline, (CONFIG, None), (GOLDEN, None))
+    harness = ("specgen.yaml", "driver: megatron-lm\n")
+    root = project(tmp_path, inline, harness, (CONFIG, None), (GOLDEN, None))
     (unchecked,) = specgen(root, "validate", "--format=json").json["unchecked"]
     assert (unchecked["rule"], unchecked["path"]) == ("megatron-rules", RECIPE)
 

@@ -1,48 +1,30 @@
-"""The values that a verl launch ends up with, each with the place where it was set."""
+"""The values that a Hydra command line ends up with, each with the place where it was set."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from specgen.core.diagnostics import Note, Span
+from specgen.core.sizes import Size, Unknown
 from specgen.frameworks.hydra.overrides import Override, Value
-from specgen.frameworks.verl.defaults import IMPLIED, INFERENCE, REWARD, ROLLOUT, TEACHERS
 
 _FOLLOWS = re.compile(r"\$\{([\w.]+)\}")
 _PAIR = re.compile(r"\s*(\w+)\s*:\s*([^{}\[\]]*)")
 
 
-class Unknown(Exception):
-    """A rule needs a value that cannot be known. The message says why."""
-
-
 class BadValue(Unknown):
-    def __init__(self, value: Value, expected: str) -> None:
+    def __init__(self, value: Value, reader: str, expected: str) -> None:
         shown = value.text[:60] or "empty"
-        super().__init__(f"{value.key} is {shown}, but verl needs {expected}")
+        super().__init__(f"{value.key} is {shown}, but {reader} needs {expected}")
         self.value = value
 
 
-class Size(NamedTuple):
-    """A number, with the facts that it rests on."""
-
-    value: int
-    notes: tuple[Note, ...] = ()
-
-    def __str__(self) -> str:
-        return str(self.value)
-
-
-def product(*sizes: Size) -> Size:
-    result = 1
-    for size in sizes:
-        result *= size.value
-    return Size(result, tuple(note for size in sizes for note in size.notes))
-
-
 class Config:
+    """A framework's subclass names itself, and may know defaults that no file lists."""
+
+    reader = "the trainer"
+
     def __init__(self, defaults: Mapping[str, Value], unread: str) -> None:
         """`unread` says why a key that is not overridden cannot be known, if it cannot."""
         self.defaults = defaults
@@ -91,7 +73,15 @@ class Config:
                 return Value("", key, whole.span, whole.unknown or f"{parent} is set as a whole")
         if self.unread:
             return Value("", key, None, self.unread)
-        return self.defaults.get(key) or Value(_implied(key), key)
+        return self.defaults.get(key) or Value(self.implied(key), key)
+
+    def implied(self, key: str) -> str:
+        """The default of a key that `defaults` lacks."""
+        return "null"
+
+    def short(self, key: str) -> str:
+        """The key as a note shows it."""
+        return key
 
     def known(self, key: str) -> Value:
         value = self.get(key)
@@ -111,11 +101,12 @@ class Config:
         if value.key != key:
             default = "" if value.span else ", which is the default"
             return Note(
-                f"{_short(key)} follows {_short(value.key)}={value.text}{default}", value.span
+                f"{self.short(key)} follows {self.short(value.key)}={value.text}{default}",
+                value.span,
             )
         if value.span is None:
-            return Note(f"{_short(key)} is not set, and defaults to {value.text}")
-        return Note(f"{_short(key)}={value.text}", value.span)
+            return Note(f"{self.short(key)} is not set, and defaults to {value.text}")
+        return Note(f"{self.short(key)}={value.text}", value.span)
 
     def size(self, key: str, least: int = 1) -> Size:
         value = self.known(key)
@@ -124,22 +115,12 @@ class Config:
                 return Size(int(value.text), (self.note(key),))
         elif re.fullmatch(r"[\d.]{1,20}(?:e\d+)?|\w+\(.*\)", value.text) or value.span is None:
             raise Unknown(f"{key} is {value.text[:60]}, which is not a plain whole number")
-        raise BadValue(value, "a whole number" + (f" of at least {least}" if least >= 0 else ""))
+        raise BadValue(
+            value, self.reader, "a whole number" + (f" of at least {least}" if least >= 0 else "")
+        )
 
     def optional_size(self, key: str, least: int = 1) -> Size | None:
         return None if self.text(key) is None else self.size(key, least)
-
-
-def _implied(key: str) -> str:
-    if key.startswith(TEACHERS):
-        suffix = key.partition(".inference.")[2]
-        return (INFERENCE | IMPLIED).get(suffix, "null")
-    suffix = key.removeprefix(ROLLOUT).removeprefix(REWARD + "rollout.")
-    return IMPLIED.get(suffix, "null")
-
-
-def _short(key: str) -> str:
-    return key.removeprefix("actor_rollout_ref.")
 
 
 def first_place(notes: tuple[Note, ...], otherwise: Span) -> Span:

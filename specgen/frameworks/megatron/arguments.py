@@ -1,13 +1,15 @@
-"""A Launch's arguments as one release's parser would read them."""
+"""A MegatronLaunch's arguments as one release's parser would read them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
+from specgen.core.sizes import Unknown
+from specgen.core.values import Setting
 from specgen.core.wording import listing, suggestion
-from specgen.frameworks.launch import Launch, Setting
 from specgen.frameworks.megatron.flags import Flag, find_flag
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.patterns import layer_list
 
 TP = "--tensor-model-parallel-size"
@@ -103,10 +105,6 @@ _CONVERTERS: dict[str | None, Any] = {
 }
 
 
-class Unknown(Exception):
-    """A rule needs a value that cannot be known. The message says why."""
-
-
 class AlreadyReported(Exception):
     """A rule needs a value that another rule has refused."""
 
@@ -122,12 +120,12 @@ class Refused(Exception):
 class Arguments:
     """Flags are named by their first spelling. A switch reads True when it is given."""
 
-    def __init__(self, launch: Launch, release: int) -> None:
+    def __init__(self, launch: MegatronLaunch, release: int) -> None:
         self.launch, self.release = launch, release
         self.settings: dict[str, Setting] = {}
         self.values: dict[str, Any] = {}
         self.refused: dict[str, Refused] = {}
-        self.strangers: dict[str, Setting] = {}
+        self.unknown_flags: dict[str, Setting] = {}
         """Flags that this release's parser does not have."""
         for spelling, setting in launch.args.items():
             self._take(spelling, setting)
@@ -141,7 +139,7 @@ class Arguments:
             setting = setting._replace(words=(attached, *setting.words))
         flag = find_flag(spelling, self.release)
         if flag is None:
-            self.strangers[spelling] = setting
+            self.unknown_flags[spelling] = setting
             return
         self.settings[flag.name] = setting
         if not setting.unknown:

@@ -1,41 +1,43 @@
-"""Megatron's rules on one Launch: one finding for each wrong value, with its repairs."""
+"""Megatron's rules on one MegatronLaunch: one finding for each wrong value, with its repairs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
-from specgen.frameworks.launch import Launch, Setting
+from specgen.core.sizes import Size
+from specgen.core.values import Setting
+from specgen.frameworks import ALL_RULES
+from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.rule_dsl import Check
 from specgen.frameworks.megatron.rules.parsing import unknown_flag_hint
-from specgen.frameworks.megatron.sizes import Size
 from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
 
-ALL_RULES = "megatron-rules"
-"""Stands for every Megatron rule in an Unchecked."""
 _IGNORED, _WARNING, _ERROR = range(3)
 _unknown_flag_hint = cache(unknown_flag_hint)
 
 
-def check_launch(launch: Launch, release: int, project: Project | None = None) -> list[Finding]:
-    """`project` gives the rules that it switched on or off, and the flags that it defines."""
-    if launch.framework == "other":
-        return []
-    if launch.framework == "nemo":
-        return [Unchecked(ALL_RULES, launch.span.path, "NeMo configs are not Megatron's flags")]
-    if "--yaml-cfg" in launch.args:
-        return [Unchecked(ALL_RULES, launch.span.path, "--yaml-cfg replaces the flags")]
+def check_launch(
+    launch: MegatronLaunch, context: Context, release: int | None = None
+) -> list[Finding]:
+    """In the project's release, unless another is given."""
+    if unread := _unread(launch):
+        return [unread]
+    project, release = context.project, release or context.megatron.release
     args = Arguments(launch, release)
-    if args.strangers and project and project.found:
+    if args.unknown_flags and project.found:
         from specgen.frameworks.megatron.checkout import defined_flags
 
         own = defined_flags(project.root)
-        args.strangers = {name: each for name, each in args.strangers.items() if name not in own}
-    checks = checks_for(args, project.settings.severities if project else {})
+        args.unknown_flags = {
+            name: each for name, each in args.unknown_flags.items() if name not in own
+        }
+    checks = checks_for(args, project.settings.severities)
     unknown: dict[str, str] = {}
     blocked: list[str] = []
     found = list(failures(args, checks, unknown, blocked))
@@ -49,55 +51,60 @@ def check_launch(launch: Launch, release: int, project: Project | None = None) -
     ]
 
 
-def first_layout_error(
-    launch: Launch, release: int, severities: Mapping[str, str]
-) -> Diagnostic | None:
-    if launch.framework in ("nemo", "other"):
+def _unread(launch: MegatronLaunch) -> Unchecked | None:
+    if "--yaml-cfg" in launch.args:
+        return Unchecked(ALL_RULES, launch.span.path, "--yaml-cfg replaces the flags")
+    return None
+
+
+def first_layout_error(launch: MegatronLaunch, context: Context) -> Diagnostic | None:
+    if _unread(launch):
         return None
-    args = Arguments(launch, release)
-    checks = (check for check in checks_for(args, severities) if check.family.layout)
+    args = Arguments(launch, context.megatron.release)
+    every = checks_for(args, context.project.settings.severities)
+    checks = (check for check in every if check.family.layout)
     failure = next((each for each in failures(args, checks) if each.is_error), None)
     return failure and _diagnostic(args, failure, None, None)
 
 
 def _root_causes(
-    args: Arguments, found: list[Failure], checks: Sequence[Check], project: Project | None
+    args: Arguments, found: list[Failure], checks: Sequence[Check], project: Project
 ) -> list[Diagnostic]:
     """Report a failure, then drop those that would go away with its repair or share its place.
 
-    A finding stands for no graver one, so what a project ignores or tones down hides nothing.
+    A warning never hides an error, and a finding that the project ignores hides nothing.
     """
     diagnostics: list[Diagnostic] = []
     by_place: dict[Span, int] = {}
     by_check: dict[Check, int] = {}
     for failure in sorted(found, key=lambda failure: not failure.is_error):
-        gravity = _weight(_diagnostic(args, failure, None, None), project, ignores=False)
-        if by_check.get(failure.check, _IGNORED) >= gravity:
+        level = _weight(_diagnostic(args, failure, None, None), project, ignores=False)
+        if by_check.get(failure.check, _IGNORED) >= level:
             continue
-        diagnostic, mended = _explained(args, failure, found, checks)
+        diagnostic, fixed = _explained(args, failure, found, checks)
         weight = _weight(diagnostic, project)
-        for check in mended:
+        for check in fixed:
             by_check[check] = max(weight, by_check.get(check, _IGNORED))
-        if diagnostic.span == args.launch.span or by_place.get(diagnostic.span, _IGNORED) < gravity:
+        if diagnostic.span == args.launch.span or by_place.get(diagnostic.span, _IGNORED) < level:
             by_place[diagnostic.span] = max(weight, by_place.get(diagnostic.span, _IGNORED))
             diagnostics.append(diagnostic)
     return diagnostics
 
 
-def _weight(diagnostic: Diagnostic, project: Project | None, *, ignores: bool = True) -> int:
+def _weight(diagnostic: Diagnostic, project: Project, *, ignores: bool = True) -> int:
     """How much a finding counts once the project has had its say."""
-    if project and ignores and is_ignored(diagnostic, project):
+    if ignores and is_ignored(diagnostic, project):
         return _IGNORED
-    severities = project.settings.severities if project else {}
+    severities = project.settings.severities
     return _ERROR if severities.get(diagnostic.rule, diagnostic.severity) == "error" else _WARNING
 
 
 def _explained(
     args: Arguments, failure: Failure, found: list[Failure], checks: Sequence[Check]
 ) -> tuple[Diagnostic, set[Check]]:
-    """The finding with its repairs, and the checks that the nearest of them would mend."""
+    """The finding with its repairs, and the checks that the nearest of them would fix."""
     culprit, hint = None, failure.problem.hint
-    mended: set[Check] = set()
+    fixed: set[Check] = set()
     if failure.check.family.layout:
         from specgen.frameworks.megatron.repair import best_change, repairs
 
@@ -108,14 +115,14 @@ def _explained(
         if change := next(iter(options), None) or best_change(args, failure, checks):
             culprit = next(iter(change.changes), None)
             left = {each.check for each in failures(change.apply(args), checks)}
-            mended = {each.check for each in found} - left
+            fixed = {each.check for each in found} - left
     elif failure.check.family.id == "unknown-flag":
         hint = _unknown_flag_hint(failure.flags[0], args.release)
-    return _diagnostic(args, failure, culprit, hint and hint.removeprefix("or ")), mended
+    return _diagnostic(args, failure, culprit, hint and hint.removeprefix("or ")), fixed
 
 
 def _setting(args: Arguments, name: str) -> Setting | None:
-    return args.settings.get(name) or args.strangers.get(name) or args.launch.env.get(name)
+    return args.settings.get(name) or args.unknown_flags.get(name) or args.launch.env.get(name)
 
 
 def _place(args: Arguments, failure: Failure, culprit: str | None) -> Span:

@@ -17,7 +17,7 @@ _MOST_FILES = 20_000
 
 @lru_cache(maxsize=4)
 def defined_flags(root: Path) -> frozenset[str]:
-    """Read as text, never imported. Costs a walk of the tree, so ask only about a stranger."""
+    """Read as text, never imported. It walks the tree, so call it only for an unknown flag."""
     found: set[bytes] = set()
     for _, path in zip(range(_MOST_FILES), _sources(root), strict=False):
         try:

@@ -1,16 +1,18 @@
-"""A command line with Megatron's flags, as a Launch."""
+"""A command line with Megatron's flags, as a MegatronLaunch."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 
-from specgen.frameworks.hf_config import Models
-from specgen.frameworks.launch import Launch, Setting, World
+from specgen.core.values import Setting
+from specgen.frameworks.framework import Context
+from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import find_flag
+from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.shape import megatron_arguments
 from specgen.shell.bash.words import HOLE, Text, after, chars, is_absent, known, place, why_unknown
-from specgen.shell.commands.find import Start, is_pretraining
-from specgen.shell.commands.world_size import grid_world
+from specgen.shell.commands.command import Command, FromConfig
 
 _SLIME = ("--actor-num-nodes", "--actor-num-gpus-per-node")
 _MODEL = {"--num-layers", "--hidden-size", "--num-attention-heads"}
@@ -18,32 +20,76 @@ _TRAINING = {"--train-iters", "--train-samples", "--lr", *_SLIME}
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
 
 
-def megatron_launch(start: Start, release: int, models: Models, fallback: World | None) -> Launch:
-    flags, opened = _flags(start.words, release)
+def megatron_launch(command: Command, context: Context) -> MegatronLaunch:
+    config = command.config
+    return _of_config(command, config, context) if config else _of_script(command, context)
+
+
+def _of_config(command: Command, config: FromConfig, context: Context) -> MegatronLaunch:
+    args, opened = config.args, config.open_args
+    if command.line:
+        before, open_before = _beside(command.line[: config.position], command, context)
+        behind, open_behind = _beside(command.line[config.position :], command, context)
+        args, opened = {**before, **args, **behind}, opened or open_before or open_behind
+    return MegatronLaunch(
+        span=command.span,
+        world=command.world,
+        args=args,
+        env={**config.env, **_environment(command)},
+        entry=command.entry.replace(HOLE, "...") if command.entry and command.python else None,
+        mode=config.mode,
+        platform=config.platform,
+        label=config.label,
+        open_args=opened,
+        open_env=config.open_env,
+        layout_only=config.model_elsewhere,
+        others=lambda: (megatron_launch(other, context) for other in config.others()),
+    )
+
+
+def _beside(
+    words: Sequence[Text], command: Command, context: Context
+) -> tuple[dict[str, Setting], str]:
+    """The flags that a job's script writes next to a config's, and why there may be more."""
+    flags, opened = _flags(words, context.megatron.release)
+    if command.python:
+        return {flag: _setting(values) for flag, values in flags.items()}, opened
+    reason = "the job's script passes it to a program that specgen cannot read"
+    return {flag: Setting((), place(values[0]), reason) for flag, values in flags.items()}, opened
+
+
+def _environment(command: Command) -> dict[str, Setting]:
+    return {name: _setting([value, value]) for name, value in command.env}
+
+
+def _of_script(command: Command, context: Context) -> MegatronLaunch:
+    flags, opened = _flags(command.words, context.megatron.release)
+    fallback, models = context.caller.world, context.models
     args = {flag: _setting(words) for flag, words in flags.items()}
     if not _MODEL.intersection(flags) and not opened:
         # A script that states no model is a wrapper, whose caller supplies the rest.
-        extras = (why_unknown(word) for word in start.words if is_absent(word))
-        opened = next(extras, "the script's caller may add arguments" if start.forwards else "")
-    world, layout_only = start.world, ""
+        extras = (why_unknown(word) for word in command.words if is_absent(word))
+        opened = next(extras, "the script's caller may add arguments" if command.forwards else "")
+    world, layout_only = command.world, ""
     if any(flag in flags for flag in _SLIME):
+        from specgen.shell.commands.world_size import grid_world
+
         nodes, gpus = (flags.get(flag, ())[1:2] for flag in _SLIME)
         world = grid_world(
-            nodes[0] if nodes else None, gpus[0] if gpus else known("8", start.span), _SLIME
+            nodes[0] if nodes else None, gpus[0] if gpus else known("8", command.span), _SLIME
         )
         layout_only = "the script does not state it"
-    elif not is_pretraining(start.entry):
-        layout_only = f"{start.entry.rpartition('/')[2].replace(HOLE, '...')} may set it itself"
+    elif not is_pretraining(command.entry):
+        layout_only = f"{command.entry.rpartition('/')[2].replace(HOLE, '...')} may set it itself"
     if "--num-layers" not in args and models.given:
-        args = models.given.megatron_arguments() | args
-    trains = is_pretraining(start.entry) or _TRAINING.intersection(flags)
-    return Launch(
-        framework="megatron",
-        span=start.span,
+        args = megatron_arguments(models.given) | args
+    trains = is_pretraining(command.entry) or _TRAINING.intersection(flags)
+    return MegatronLaunch(
+        span=command.span,
         world=fallback if world.size is None and fallback else world,
         args=args,
-        env={name: _setting([value, value]) for name, value in start.env},
-        entry=start.entry.replace(HOLE, "..."),
+        env=_environment(command),
+        entry=command.entry.replace(HOLE, "..."),
         mode="pretraining" if trains else "inference",
         open_args=opened,
         open_env="the script's caller may export it",
@@ -51,7 +97,7 @@ def megatron_launch(start: Start, release: int, models: Models, fallback: World 
     )
 
 
-def is_slime(launch: Launch) -> bool:
+def is_slime(launch: MegatronLaunch) -> bool:
     return any(flag in launch.args for flag in _SLIME)
 
 

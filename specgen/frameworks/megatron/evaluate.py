@@ -7,9 +7,10 @@ from functools import cache
 from typing import NamedTuple
 
 import specgen.frameworks.megatron.rules  # noqa: F401  (fills FAMILIES)
-from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments, Unknown
+from specgen.core.sizes import Size, Unknown
+from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments
 from specgen.frameworks.megatron.rule_dsl import FAMILIES, Check, Problem
-from specgen.frameworks.megatron.sizes import Size, Sizes
+from specgen.frameworks.megatron.sizes import Sizes
 
 _POLICY_RULES = ("ep-divides-dp",)
 # Another framework has its own batches and sequences, and sets these flags itself.

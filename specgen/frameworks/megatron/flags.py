@@ -39,26 +39,36 @@ def _aliases() -> dict[str, list[str]]:
     return names
 
 
-def _minor(release: str) -> int:
-    return int(release.partition(".")[2])
+@cache
+def release_number(name: str) -> int:
+    """A release as one number that rules can compare: 0.15 is 15, and 1.2 is 102."""
+    major, minor = map(int, name.split("."))
+    return major * 100 + min(minor, 99)
+
+
+def release_name(release: int) -> str:
+    return "{}.{}".format(*divmod(release, 100))
 
 
 @cache
 def known_releases() -> tuple[int, ...]:
-    """Minor numbers, oldest first."""
-    return tuple(map(_minor, _table()["releases"]))
+    """Oldest first."""
+    return tuple(map(release_number, _table()["releases"]))
+
+
+def _holds_in(variant: dict[str, Any], release: int) -> bool:
+    return release_number(variant["from"]) <= release <= release_number(variant["to"])
 
 
 @cache
 def find_flag(spelling: str, release: int) -> Flag | None:
     flags = _table()["flags"]
     for variant in flags.get(spelling, ()):
-        if _minor(variant["from"]) <= release <= _minor(variant["to"]):
+        if _holds_in(variant, release):
             return _flag(spelling, variant)
     for name in _aliases().get(spelling, ()):
         for variant in flags[name]:
-            current = _minor(variant["from"]) <= release <= _minor(variant["to"])
-            if current and spelling in variant.get("aliases", ()):
+            if _holds_in(variant, release) and spelling in variant.get("aliases", ()):
                 # The alias of a boolean_optional flag is its negation, not a synonym.
                 return _flag(spelling if variant["action"] == "boolean_optional" else name, variant)
     return None
@@ -82,7 +92,7 @@ def spellings(release: int) -> list[str]:
 def release_range(first: int | None, last: int | None) -> str:
     """Releases as people say them. None is an open end."""
     if last is None or last >= known_releases()[-1]:
-        return "all releases" if first is None else f"0.{first} and later"
+        return "all releases" if first is None else f"{release_name(first)} and later"
     if first is None:
-        return f"up to 0.{last}"
-    return f"0.{first}" if first == last else f"0.{first} to 0.{last}"
+        return f"up to {release_name(last)}"
+    return " to ".join(map(release_name, sorted({first, last})))

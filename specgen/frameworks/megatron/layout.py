@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
-from specgen.frameworks.launch import Launch, RoleLayout
+from specgen.core.sizes import Unknown
+from specgen.frameworks.framework import Role
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
     CP,
@@ -21,9 +22,9 @@ from specgen.frameworks.megatron.arguments import (
     TP,
     AlreadyReported,
     Arguments,
-    Unknown,
 )
 from specgen.frameworks.megatron.evaluate import checks_for, failures
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.repair import divisors
 from specgen.frameworks.megatron.sizes import Sizes
 
@@ -36,11 +37,11 @@ def _known(read: Callable[[], Value]) -> Value | None:
     return None
 
 
-def describe(launch: Launch, release: int, role: str = "training") -> RoleLayout:
+def describe(launch: MegatronLaunch, release: int, role: str = "training") -> Role:
     return _describe(Sizes(Arguments(launch, release)), role)
 
 
-def _describe(m: Sizes, role: str) -> RoleLayout:
+def _describe(m: Sizes, role: str) -> Role:
     def number(name: str) -> int | None:
         return _known(lambda: int(getattr(m, name)))
 
@@ -57,7 +58,7 @@ def _describe(m: Sizes, role: str) -> RoleLayout:
         number, ("world", "tp", "pp", "cp", "ep", "etp", "dp", "edp")
     )
     rows = tuple((name, text) for name, text in details.items() if text)
-    return RoleLayout(role, world, tp, pp, cp, ep, etp, dp, edp, rows)
+    return Role(role, world, tp, pp, cp, ep, etp, dp, edp, rows, m.launch)
 
 
 def _stage_layers(m: Sizes) -> list[int] | None:
@@ -107,12 +108,14 @@ def _bubble(m: Sizes) -> str | None:
 
 
 class Suggestions(NamedTuple):
-    layouts: list[RoleLayout]
+    layouts: list[Role]
     complete: bool
     """False where the search stopped at its limit. It goes by rising TP, PP and CP."""
 
 
-def fitting_layouts(launch: Launch, release: int, severities: Mapping[str, str]) -> Suggestions:
+def fitting_layouts(
+    launch: MegatronLaunch, release: int, severities: Mapping[str, str]
+) -> Suggestions:
     """Each TP, PP, CP, EP and ETP for which no layout rule finds fault, the rest unchanged."""
     if not launch.world.size:
         raise SpecgenError(f"layouts need a world size: {launch.world.origin}")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files.text import read_text
-from specgen.frameworks.megatron.flags import known_releases
+from specgen.frameworks.megatron.flags import known_releases, release_name, release_number
 from specgen.project.project import Project
 
 _PIN_FILES = (
@@ -27,10 +27,16 @@ _PINS = (
 
 class Chosen(NamedTuple):
     release: int
-    """The minor number: every release so far is 0.x, so 0.15 is 15."""
+    """As `release_number` gives it."""
     origin: str
     notice: str | None = None
     """Set when the project's release is outside the known range."""
+    guessed: bool = False
+    """Nothing in the project names a release."""
+
+    @property
+    def name(self) -> str:
+        return release_name(self.release)
 
 
 def project_release(project: Project, asked: str | None = None) -> Chosen:
@@ -49,7 +55,7 @@ def project_release(project: Project, asked: str | None = None) -> Chosen:
             for pattern in _PINS:
                 if pin := re.search(pattern, text, re.MULTILINE):
                     return _known(pin[1], path, None)
-    return Chosen(known_releases()[-1], "the newest known")
+    return Chosen(known_releases()[-1], "the newest known", guessed=True)
 
 
 def _text(project: Project, path: str) -> str:
@@ -65,13 +71,12 @@ def _known(text: str, origin: str, span: Span | None) -> Chosen:
         return Chosen(newest, origin)
     version = re.fullmatch(r"(?:core_)?[vr]?(\d{1,4})\.(\d{1,4})(?:\.\w+)*", text.strip())
     if version is None:
-        hint = f"give one from 0.{oldest} to 0.{newest}"
+        hint = f"give one from {release_name(oldest)} to {release_name(newest)}"
         raise SpecgenError(f"{text!r} is not a Megatron Core release", span, hint=hint)
-    stated = (int(version[1]), int(version[2]))
-    if stated > (0, newest):
-        notice = f"Megatron Core {text} is newer than specgen knows; checked as 0.{newest}"
-        return Chosen(newest, origin, notice)
-    if stated < (0, oldest):
-        notice = f"Megatron Core {text} is older than specgen knows; checked as 0.{oldest}"
-        return Chosen(oldest, origin, notice)
-    return Chosen(stated[1], origin)
+    stated = release_number(f"{version[1]}.{version[2]}")
+    known = min(max(stated, oldest), newest)
+    if known == stated:
+        return Chosen(stated, origin)
+    age = "newer" if stated > newest else "older"
+    notice = f"Megatron Core {text} is {age} than specgen knows; checked as {release_name(known)}"
+    return Chosen(known, origin, notice)

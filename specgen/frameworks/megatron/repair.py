@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import combinations, islice, product
 from math import lcm, log
 from typing import NamedTuple
 
+from specgen.core.sizes import Unknown
 from specgen.core.wording import plural
 from specgen.frameworks.megatron.arguments import (
     CHUNKS,
@@ -23,7 +25,6 @@ from specgen.frameworks.megatron.arguments import (
     TP,
     AlreadyReported,
     Arguments,
-    Unknown,
 )
 from specgen.frameworks.megatron.evaluate import Failure, failures
 from specgen.frameworks.megatron.flags import find_flag
@@ -53,35 +54,61 @@ class Repair(NamedTuple):
 def repairs(args: Arguments, failure: Failure, checks: Sequence[Check]) -> list[Repair]:
     """The nearest repair for each setting in the failure; pairs of changes if no one will do.
 
-    A repair passes every layout rule, and breaks no other rule that held before.
+    A repair passes every layout rule, and breaks no other rule that held before, neither here nor
+    in another job of the same config.
     """
     present = list(failures(args, checks))
     before = {each.check for each in present}
-    to_mend = [failure, *(f for f in present if f.is_error and f.check.family.layout)]
+    to_fix = [failure, *(f for f in present if f.is_error and f.check.family.layout)]
     # What fails now is tried first: most candidates fall at it.
-    required = [*dict.fromkeys(f.check for f in to_mend), *(c for c in checks if c not in before)]
-    world_can_help = all(WORLD in each.flags for each in to_mend)
+    required = [*dict.fromkeys(f.check for f in to_fix), *(c for c in checks if c not in before)]
+    world_can_help = all(WORLD in each.flags for each in to_fix)
+
+    @cache
+    def others() -> list[tuple[Arguments, list[Check]]]:
+        """Each with the checks that hold in it."""
+        each = (Arguments(launch, args.release) for launch in args.launch.others())
+        return [(other, _holding(other, checks)) for other in each]
 
     def passes(repair: Repair) -> bool:
         if repair.world is not None and not world_can_help:
             return False
-        return next(failures(repair.apply(args), required), None) is None
+        if next(failures(repair.apply(args), required), None):
+            return False
+        return not any(_breaks(repair, args, *other) for other in others())
 
     found = [next(filter(passes, options), None) for options in _single_changes(args, failure)]
     pairs = filter(passes, _pairs(args, failure))
     return [repair for repair in found if repair] or list(islice(pairs, 1))
 
 
+def _holding(args: Arguments, checks: Sequence[Check]) -> list[Check]:
+    failing = {each.check for each in failures(args, checks)}
+    return [check for check in checks if check not in failing]
+
+
+def _breaks(repair: Repair, args: Arguments, other: Arguments, holding: list[Check]) -> bool:
+    """A change reaches `other` where both read the same line, or would read the same new one."""
+    same_block = args.launch.span == other.launch.span
+    shared = {
+        flag: value
+        for flag, value in repair.changes.items()
+        if args.settings.get(flag) == other.settings.get(flag)
+        if same_block or flag in args.settings
+    }
+    return bool(shared) and any(each.is_error for each in failures(other.changed(shared), holding))
+
+
 def best_change(args: Arguments, failure: Failure, checks: Sequence[Check]) -> Repair | None:
-    """The one change that mends this failure and leaves the fewest others."""
+    """The one change that fixes this failure and leaves the fewest others."""
     best, fewest = None, 0
     for options in _single_changes(args, failure):
-        mending = (
+        fixing = (
             r
             for r in options
             if r.world is None and next(failures(r.apply(args), [failure.check]), None) is None
         )
-        for repair, _ in zip(mending, range(4), strict=False):
+        for repair, _ in zip(fixing, range(4), strict=False):
             left = sum(1 for _ in failures(repair.apply(args), checks))
             if best is None or left < fewest:
                 best, fewest = repair, left

@@ -19,8 +19,9 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import Severity
 from specgen.core.registry import Rule, define
+from specgen.core.sizes import Size
 from specgen.frameworks.megatron.flags import release_range
-from specgen.frameworks.megatron.sizes import Size, Sizes
+from specgen.frameworks.megatron.sizes import Sizes
 
 BASE_EXAMPLE = (
     "CUDA_DEVICE_MAX_CONNECTIONS=1 --num-layers 16 --hidden-size 1024 --num-attention-heads 16 "

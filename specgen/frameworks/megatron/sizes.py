@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from specgen.core.diagnostics import Note
-from specgen.frameworks.launch import Launch
+from specgen.core.sizes import Size, Unknown, derived
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
     CHUNKS,
@@ -23,8 +23,9 @@ from specgen.frameworks.megatron.arguments import (
     TP,
     AlreadyReported,
     Arguments,
-    Unknown,
 )
+from specgen.frameworks.megatron.flags import release_name
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.patterns import PatternError, pipeline_stages
 
 WORLD = "world"
@@ -42,36 +43,17 @@ SHORT_NAMES = {
 }
 
 
-class Size(int):
-    """A number that prints as "TP 2", and knows its flags and origins."""
-
-    label: str
-    flags: tuple[str, ...]
-    notes: tuple[Note, ...]
-
-    def __new__(
-        cls, value: int, label: str, flags: tuple[str, ...], notes: tuple[Note, ...]
-    ) -> Size:
-        size = super().__new__(cls, value)
-        size.label, size.flags, size.notes = label, flags, notes
-        return size
-
-    def __format__(self, spec: str) -> str:
-        return format(int(self), spec) if spec else self.label.format(int(self))
-
-
-def derived(value: int, label: str, how: str, *sources: Size) -> Size:
-    notes = (Note(f"{label.format(value)} = {how}"), *(n for each in sources for n in each.notes))
-    return Size(value, label, tuple(flag for each in sources for flag in each.flags), notes)
-
-
 class Sizes:
     """Reading a size raises Unknown or AlreadyReported where it cannot be had."""
 
     def __init__(self, args: Arguments) -> None:
         self.args = args
         self.release = args.release
-        self.launch: Launch = args.launch
+        self.launch: MegatronLaunch = args.launch
+
+    @property
+    def release_name(self) -> str:
+        return release_name(self.release)
 
     def __getitem__(self, flag: str) -> Any:
         return self.args[flag]
@@ -84,9 +66,9 @@ class Sizes:
         setting = self.args.settings.get(flag)
         text = label.format(value)
         if setting is None:
-            return Size(value, label, (flag,), (Note(f"{text} is the default"),))
+            return Size(value, (Note(f"{text} is the default"),), label, (flag,))
         origin = f"{text} from {setting.spelling}" if setting.spelling else text
-        return Size(value, label, (flag,), (Note(origin, setting.span),))
+        return Size(value, (Note(origin, setting.span),), label, (flag,))
 
     def size(self, flag: str, label: str | None = None) -> Size:
         size = self.optional(flag, label)
@@ -103,7 +85,7 @@ class Sizes:
         if not size:
             raise Unknown(f"the world size is not known: {origin}")
         label = "{} GPU" if size == 1 else "{} GPUs"
-        return Size(size, label, (WORLD,), (Note(f"{label.format(size)} = {origin}", span),))
+        return Size(size, (Note(f"{label.format(size)} = {origin}", span),), label, (WORLD,))
 
     @cached_property
     def tp(self) -> Size:
@@ -126,7 +108,7 @@ class Sizes:
         if stated := self.optional(ETP):
             return stated
         note = Note(f"ETP is unset, so it follows {self.tp}", self.tp.notes[0].span)
-        return Size(self.tp, "ETP {}", (TP, ETP), (note,))
+        return Size(self.tp, (note,), "ETP {}", (TP, ETP))
 
     @cached_property
     def dense_width(self) -> Size:
@@ -147,7 +129,7 @@ class Sizes:
         if not pp:
             return None
         tp = self.optional("--encoder-tensor-model-parallel-size", "encoder TP {}")
-        return tp or Size(self.tp, "encoder TP {}", self.tp.flags, self.tp.notes), pp
+        return tp or Size(self.tp, self.tp.notes, "encoder TP {}", self.tp.flags), pp
 
     @cached_property
     def grid(self) -> tuple[int, str, tuple[Size, ...]]:
@@ -200,9 +182,9 @@ class Sizes:
                 raise Unknown("--step-batch-size-schedule changes the batch during the run")
             return Size(
                 1,
+                (Note("without --global-batch-size there is 1 microbatch"),),
                 "{} microbatch",
                 (GBS,),
-                (Note("without --global-batch-size there is 1 microbatch"),),
             )
         micro, ranks = self.size(MBS), self.batch_ranks
         count, left = divmod(batch, micro * ranks)
@@ -229,7 +211,7 @@ class Sizes:
         if stated and self.hybrid_flag and self.hybrid_segments:
             count = sum(map(len, self.hybrid_segments))
             note = Note(f"{count} layers in the pattern", self.args.settings[self.hybrid_flag].span)
-            return Size(count, "{} layers", (self.hybrid_flag,), (note,))
+            return Size(count, (note,), "{} layers", (self.hybrid_flag,))
         return self._either("--num-layers", "--encoder-num-layers", "{} layers")
 
     @cached_property
@@ -242,9 +224,9 @@ class Sizes:
         extras = [
             Size(
                 1,
+                (Note(f"the {part} counts as a layer", self.args.settings[flag].span),),
                 "{}",
                 (flag,),
-                (Note(f"the {part} counts as a layer", self.args.settings[flag].span),),
             )
             for flag, part in zip(counted, parts, strict=True)
         ]
@@ -284,7 +266,7 @@ class Sizes:
                 if len(parts) % self.pp:
                     raise AlreadyReported
                 note = Note(f"{len(parts)} stages", self.args.settings[flag].span)
-                stages = Size(len(parts), "{} stages", (flag,), (note,))
+                stages = Size(len(parts), (note,), "{} stages", (flag,))
                 count = len(parts) // self.pp
                 return derived(count, "virtual stages {}", f"{stages} / {self.pp}", stages, self.pp)
         each = self.optional(LAYERS_PER_CHUNK)

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding, Unchecked
-from specgen.frameworks.launch import Launch
+from specgen.core.values import World
+from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.verl.launch import Run
+from specgen.frameworks.verl.layout import role_layouts
 from specgen.frameworks.verl.rule_dsl import BAD_VALUE
 from specgen.frameworks.verl.rules import batch, grid, hydra, pools, rollout
 from specgen.frameworks.verl.to_megatron import role_launch
-from specgen.project.project import Project
+from specgen.shell.commands.command import Command
 
 # verl has changed what these refuse, or what it does in place of refusing.
 _BY_RELEASE = frozenset(
@@ -23,11 +26,12 @@ _BY_RELEASE = frozenset(
         *(pools.POOL, pools.ASYNC),
     )
 )
+_NOT_ABOUT_LAYOUT = (BAD_VALUE.id, hydra.OVERRIDE.id, hydra.ENGINE_FIELD.id, rollout.ENGINE.id)
 
 
-def training_launches(run: Run) -> list[Launch]:
+def _training_launches(run: Run) -> list[MegatronLaunch]:
     """Each active Megatron role, but for those that only repeat an earlier one."""
-    distinct: dict[object, Launch] = {}
+    distinct: dict[object, MegatronLaunch] = {}
     for role in run.roles()[0] if run.engine == "megatron" else ():
         launch = role_launch(run, role)
         sizes = frozenset((flag, s.words, s.unknown) for flag, s in launch.args.items())
@@ -35,22 +39,41 @@ def training_launches(run: Run) -> list[Launch]:
     return list(distinct.values())
 
 
-def check_run(run: Run, release: int, project: Project) -> Iterator[Finding]:
+class VerlLaunch(Launch):
+    def __init__(self, command: Command, context: Context) -> None:
+        super().__init__(command, context)
+        self.run = Run(command, context)
+
+    def check(self) -> Iterator[Finding]:
+        return _check_run(self.run, self.context)
+
+    def roles(self) -> tuple[Role, ...]:
+        return role_layouts(self.run, self.context.megatron.release)
+
+    @property
+    def world(self) -> World:
+        return self.run.world()
+
+    def is_about_layout(self, rule: str) -> bool:
+        return rule not in _NOT_ABOUT_LAYOUT
+
+
+def _check_run(run: Run, context: Context) -> Iterator[Finding]:
     if not run.older:
-        yield from _findings(run, release, project)
+        yield from _findings(run, context)
         return
     reason = f"the rule is that of verl 0.10, and this checkout is verl {run.older}"
     yield from (Unchecked(rule, run.span.path, reason) for rule in sorted(_BY_RELEASE))
-    yield from (each for each in _findings(run, release, project) if each.rule not in _BY_RELEASE)
+    yield from (each for each in _findings(run, context) if each.rule not in _BY_RELEASE)
 
 
-def _findings(run: Run, release: int, project: Project) -> Iterator[Finding]:
-    trainers, servers, doubts = run.roles()
+def _findings(run: Run, context: Context) -> Iterator[Finding]:
+    trainers, servers, uncertain = run.roles()
     yield from hydra.check(run)
-    for doubt in doubts:
-        yield Unchecked("world-size", run.span.path, doubt)
-    for index, launch in enumerate(training_launches(run)):
-        yield from check_launch(launch if index else launch._replace(label=""), release, project)
+    for reason in uncertain:
+        yield Unchecked("world-size", run.span.path, reason)
+    for index, launch in enumerate(_training_launches(run)):
+        yield from check_launch(launch if index else launch._replace(label=""), context)
     yield from grid.check(run, trainers)
     yield from batch.check(run, trainers)
     yield from rollout.check(run, servers)

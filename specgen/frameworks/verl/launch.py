@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from specgen.core.diagnostics import Note, Span
+from specgen.core.diagnostics import Note
+from specgen.core.sizes import Size, Unknown, product
+from specgen.core.values import Setting, World
 from specgen.core.wording import plural
-from specgen.frameworks.hydra.config import Config, Size, Unknown, product
+from specgen.frameworks.framework import Context
 from specgen.frameworks.hydra.overrides import Value, parse_command_line
-from specgen.frameworks.launch import Setting, World
-from specgen.frameworks.model_shape import FIELDS, FindShape, Shape
+from specgen.frameworks.model_shape import FIELDS, Shape
 from specgen.frameworks.verl import checkout
+from specgen.frameworks.verl.config import VerlConfig
 from specgen.frameworks.verl.defaults import (
     ACTOR,
     CONFIGS,
@@ -28,6 +30,8 @@ from specgen.frameworks.verl.defaults import (
 )
 from specgen.project.project import Project
 from specgen.shell.bash.words import Text, after, chars, why_unknown
+from specgen.shell.commands.command import Command
+from specgen.shell.commands.misspelled_variables import without_misspelled
 
 AXES = ("tp", "pp", "cp", "ep", "etp")
 _PPO_CONFIGS = ("ppo_trainer", "ppo_megatron_trainer")
@@ -79,24 +83,17 @@ def section_engine(key: str) -> str | None:
 
 
 class Run:
-    def __init__(
-        self,
-        project: Project,
-        module: str,
-        words: list[Text],
-        span: Span,
-        ranks: World,
-        fallback: World | None,
-        find_shape: FindShape,
-        direct: bool,
-    ) -> None:
-        """`ranks` is what the launcher starts. `fallback` is for a script that states no size."""
-        self.span, self._ranks, self._fallback = span, ranks, fallback
-        self._words, self._find_shape = words, find_shape
+    def __init__(self, command: Command, context: Context) -> None:
+        project, module, words = context.project, command.entry, list(command.words)
+        if (script := command.script) and script.complete:
+            words = without_misspelled(command.words, chars(script.files.read(script.files.script)))
+        self.span, self._fallback = command.span, context.caller.world
+        self._ranks = command.world if command.world.size else self._fallback or command.world
+        self._words, self._find_shape = words, partial(context.models.find, script=script)
         self._shapes: dict[str, Shape] = {}
         entry = ENTRIES.get(module, Entry("recipe", ""))
         self.kind, self.supervised = entry.kind, entry.kind.startswith("sft")
-        self.only_hydra = direct and module in ENTRIES
+        self.only_hydra = command.strict
         """No other parser reads the command line, so an option that Hydra lacks is refused."""
         self.line = parse_command_line(words)
         name, layer = self._config_file(project, module, entry)
@@ -120,7 +117,7 @@ class Run:
         composed = None if self.supervised else checkout.composed_keys(project, self.engine)
         defaults = self._defaults(composed or {}, base or {})
         self.added = layer.values if layer else {}
-        self.config = Config(defaults | self.added, unread or self.line.open)
+        self.config = VerlConfig(defaults | self.added, unread or self.line.open)
         for override in self.line.overrides:
             self.config.apply(override)
         self.all_keys = None
@@ -188,10 +185,10 @@ class Run:
         defaults = [key for key in keys if self.config.get(key).span is None]
         if self._fallback and len(defaults) == 2:
             return self._fallback
-        origin = f"{plural(nodes.value, 'node')} x {per_node}"
+        origin = f"{plural(nodes, 'node')} x {per_node}"
         origin += f" (verl's default for {' and '.join(defaults)})" if defaults else ""
         span = nodes.notes[0].span or per_node.notes[0].span
-        return World(nodes.value * per_node.value, origin, span, per_node.value)
+        return World(nodes * per_node, origin, span, per_node)
 
     def world_size(self) -> Size:
         world = self.world()
@@ -233,14 +230,16 @@ class Run:
             active = self.config.text("algorithm.adv_estimator") == "gae"
         else:
             active = self.config.on("critic.enable")
-        return [self._trainer("critic", "critic.", "critic.model.")] * active
+        return [self._trainer("critic", "critic.", "critic.model.")] if active else []
 
     def rollout(self) -> list[Server]:
         return [] if self.supervised else [Server("rollout", ROLLOUT, MODEL + "path")]
 
     def reward_model(self) -> list[Server]:
         active = not self.supervised and self.config.on(REWARD + "enable")
-        return [Server("reward model", REWARD + "rollout.", REWARD + "model_path")] * active
+        return (
+            [Server("reward model", REWARD + "rollout.", REWARD + "model_path")] if active else []
+        )
 
     def teachers(self) -> list[Server]:
         if self.supervised or not self.config.on("distillation.enabled"):
@@ -260,7 +259,7 @@ class Run:
         """The active roles, and the reasons why others may be active too."""
         if self.kind == "generation":
             return [], self.rollout(), []
-        trainers, servers, doubts = [self.main()], self.rollout(), []
+        trainers, servers, uncertain = [self.main()], self.rollout(), []
         for find in (self.reference, self.critic, self.reward_model, self.teachers):
             try:
                 for role in find():
@@ -269,10 +268,10 @@ class Run:
                     else:
                         servers.append(role)
             except Unknown as unknown:
-                doubts.append(
+                uncertain.append(
                     f"there may be a {find.__name__.replace('_', ' ').rstrip('s')}: {unknown}"
                 )
-        return trainers, servers, doubts
+        return trainers, servers, uncertain
 
     def axis(self, role: Trainer, name: str) -> Size:
         """`tp`, `pp`, `cp`, `ep` or `etp`. Ulysses sequence parallelism counts as `cp`."""
@@ -287,7 +286,7 @@ class Run:
             return Size(1)
         if self.engine == "dp" and not self.supervised:
             outer = self.config.size(role.prefix + suffix)
-            if outer.value > 1 or not self.config.is_set(role.section + suffix):
+            if outer > 1 or not self.config.is_set(role.section + suffix):
                 return outer
         return self.config.size(role.section + suffix)
 
@@ -295,12 +294,12 @@ class Run:
         """None where the grid does not fit, which the grid rules report."""
         world = self.world_size()
         grid = product(*(self.axis(role, name) for name in ("tp", "pp", "cp")))
-        if world.value % grid.value:
+        if world % grid:
             return None
-        size = world.value // grid.value
+        size = world // grid
         split = "TP x PP x CP" if self.engine not in ("dp", "veomni") else "Ulysses size"
         return Size(
-            size, (Note(f"DP {size} = {plural(world.value, 'GPU')} / {split} {grid}"), *world.notes)
+            size, (Note(f"DP {size} = {plural(world, 'GPU')} / {split} {grid}"), *world.notes)
         )
 
     def replica(self, role: Server) -> Size:
@@ -314,11 +313,11 @@ class Run:
                 product(width, size(split + "prefill_replicas")),
                 product(decode, size(split + "decode_replicas")),
             )
-            width = Size(halves[0].value + halves[1].value, halves[0].notes + halves[1].notes)
+            width = Size(halves[0] + halves[1], halves[0].notes + halves[1].notes)
         others = (
             size(prefix + key) for key in ("data_parallel_size", "pipeline_model_parallel_size")
         )
-        return product(width, *(other for other in others if other.value > 1))
+        return product(width, *(other for other in others if other > 1))
 
     def streams(self) -> bool:
         """Whether samples arrive one by one, so that there is no train batch."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from specgen.core.sizes import Size, Unknown
 from specgen.core.wording import plural
-from specgen.frameworks.hydra.config import Size, Unknown
-from specgen.frameworks.launch import RoleLayout
+from specgen.frameworks.framework import Role
 from specgen.frameworks.megatron.layout import describe
 from specgen.frameworks.verl.launch import AXES, Run, Server, Trainer
 from specgen.frameworks.verl.rules.batch import scoring_prefix, sequences
@@ -16,7 +16,7 @@ from specgen.frameworks.verl.to_megatron import role_launch
 Row = tuple[str, str]
 
 
-def role_layouts(run: Run, release: int) -> tuple[RoleLayout, ...]:
+def role_layouts(run: Run, release: int) -> tuple[Role, ...]:
     trainers, servers, _ = run.roles()
     return (*(_trainer(run, r, release) for r in trainers), *(_server(run, r) for r in servers))
 
@@ -26,10 +26,10 @@ def _value(read: Callable[[], Size | None]) -> int | None:
         size = read()
     except Unknown:
         return None
-    return size.value if size else None
+    return None if size is None else int(size)
 
 
-def _trainer(run: Run, role: Trainer, release: int) -> RoleLayout:
+def _trainer(run: Run, role: Trainer, release: int) -> Role:
     if run.engine == "megatron":
         layout = describe(role_launch(run, role), release, role.name)
     else:
@@ -39,7 +39,7 @@ def _trainer(run: Run, role: Trainer, release: int) -> RoleLayout:
         if run.engine in ("dp", "veomni") and cp != 1:
             engine += "; CP is the Ulysses size"
         edp = dp if ep == 1 else None
-        layout = RoleLayout(
+        layout = Role(
             role.name, run.world().size, tp, pp, cp, ep, etp, dp, edp, (("engine", engine),)
         )
     return layout._replace(details=(*layout.details, *_batches(run, role, layout.dp)))
@@ -82,17 +82,17 @@ def _shared(total: int | None, dp: int | None) -> str:
 def _micro(run: Run, switch: str, tokens: str, size: str, total: int | None, dp: int | None) -> str:
     try:
         if run.config.on(switch):
-            return f"dynamic, up to {plural(run.config.size(tokens).value, 'token')} per rank"
+            return f"dynamic, up to {plural(run.config.size(tokens), 'token')} per rank"
         micro = run.config.optional_size(size)
     except Unknown:
         return "unknown"
     if micro is None:
         return "not set"
-    count = f", {total / dp / micro.value:.10g} in turn" if total and dp else ""
-    return f"{plural(micro.value, 'sequence')} per rank{count}"
+    count = f", {total / dp / micro:.10g} in turn" if total and dp else ""
+    return f"{plural(micro, 'sequence')} per rank{count}"
 
 
-def _server(run: Run, role: Server) -> RoleLayout:
+def _server(run: Run, role: Server) -> Role:
     def pool() -> Size:
         own = run.own_pool(role)
         return run.gpus(own, least=0) if own else run.world_size()
@@ -115,4 +115,4 @@ def _server(run: Run, role: Server) -> RoleLayout:
         rows.append(("replicas", f"{count}{plural(replica, 'GPU')} each, on {where}"))
     etp = None if ep is None else tp if ep == 1 else 1
     edp = None if ep is None else dp if ep == 1 else 1
-    return RoleLayout(role.name, world, tp, pp, 1, ep, etp, dp, edp, tuple(rows))
+    return Role(role.name, world, tp, pp, 1, ep, etp, dp, edp, tuple(rows))

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Severity, Unchecked
 from specgen.core.registry import Rule, define
+from specgen.core.sizes import Size, Unknown
 from specgen.core.wording import listing
-from specgen.frameworks.hydra.config import BadValue, Size, Unknown, first_place
+from specgen.frameworks.hydra.config import BadValue, first_place
 from specgen.frameworks.verl.launch import Run
 
 Role = TypeVar("Role")
@@ -34,7 +35,7 @@ def verl_rule(id: str, severity: Severity, doc: str) -> Rule:
 
 
 def bad_value(run: Run, bad: BadValue) -> Diagnostic:
-    hints = {"None": "Hydra spells it null", "": "is a shell variable empty, or misspelt?"}
+    hints = {"None": "Hydra spells it null", "": "is a shell variable empty, or misspelled?"}
     hint = hints.get(bad.value.text)
     return BAD_VALUE.at(bad.value.span or run.span, str(bad), hint=hint)
 

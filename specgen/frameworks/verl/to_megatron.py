@@ -1,11 +1,13 @@
-"""A verl role that trains with Megatron, as the Launch that Megatron's rules check."""
+"""A verl role that trains with Megatron, as the MegatronLaunch that Megatron's rules check."""
 
 from __future__ import annotations
 
 import re
 
-from specgen.frameworks.hydra.config import Unknown
-from specgen.frameworks.launch import Launch, Setting
+from specgen.core.sizes import Unknown
+from specgen.core.values import Setting
+from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.shape import megatron_arguments
 from specgen.frameworks.verl.launch import Run, Trainer
 
 _TRANSFORMER = "override_transformer_config."
@@ -27,9 +29,9 @@ _PLACES_LAYERS = re.compile("--decoder-(?:first|last)-|--account-for-")
 _SWITCHES = ("account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split")
 
 
-def role_launch(run: Run, role: Trainer) -> Launch:
+def role_launch(run: Run, role: Trainer) -> MegatronLaunch:
     shape = run.shape(role.model + "path")
-    args = shape.megatron_arguments()
+    args = megatron_arguments(shape)
     keys = {flag: role.section + name for name, flag in _SIZES.items()}
     keys |= {flag: _overridden(run, role, name) for name, flag in _OVERRIDDEN_SIZES.items()}
     for flag, key in keys.items():
@@ -50,15 +52,14 @@ def role_launch(run: Run, role: Trainer) -> Launch:
         setting = Setting((layout.text,), layout.span or run.span, unknown, layout.key)
         args["--pipeline-model-parallel-layout"] = setting
     if unread := run.config.unread:
-        # Only what verl passes on is in doubt. Any option that places layers leaves them unknown.
-        doubt = Setting((), run.span, unread)
-        args = args | {"--num-layers": doubt}
-        args |= {flag: doubt for flag in _GRID if not run.config.get(keys[flag]).span}
+        # Only what verl passes on is uncertain. Any option that places layers leaves them unknown.
+        unknown_setting = Setting((), run.span, unread)
+        args = args | {"--num-layers": unknown_setting}
+        args |= {flag: unknown_setting for flag in _GRID if not run.config.get(keys[flag]).span}
         if run.config.get(switches["--sequence-parallel"]).unknown:
-            args.setdefault("--sequence-parallel", doubt)
+            args.setdefault("--sequence-parallel", unknown_setting)
     _drop_unused(run, role, args)
-    return Launch(
-        framework="megatron",
+    return MegatronLaunch(
         span=run.span,
         world=run.world(),
         args=args,
@@ -87,9 +88,9 @@ def _drop_unused(run: Run, role: Trainer, args: dict[str, Setting]) -> None:
         for flag in [name for name in args if _PLACES_LAYERS.match(name) and args[name].unknown]:
             del args[flag]
     try:
-        if run.axis(role, "tp").value == 1:
+        if run.axis(role, "tp") == 1:
             args.pop("--sequence-parallel", None)
-        if virtual in args and (args[virtual].words == ("1",) or run.axis(role, "pp").value == 1):
+        if virtual in args and (args[virtual].words == ("1",) or run.axis(role, "pp") == 1):
             del args[virtual]
     except Unknown:
         return

@@ -28,10 +28,16 @@ class Files:
         self.script = os.path.normpath(root / script)
         self.shown = shown
         self.budget = Budget(script)
-        self._folders = (str(root), os.path.dirname(self.script))
+        self._folders: tuple[str, ...] = (str(root), os.path.dirname(self.script))
         self._texts: dict[str, Text] = {}
         self._lines: dict[str, list[str]] = {}
         self._parsed: dict[Text, Block] = {}
+
+    def hold(self, script: Text, source: str) -> None:
+        """Follow `script`, which stands inside the file, whose whole text is `source`."""
+        self._texts[self.script] = script
+        self._lines[self.shown(self.script)] = source.split("\n")
+        self._folders = self._folders[:1]
 
     def locate(self, path: Text, folder: Text | None = None) -> str | None:
         """The file that `path` names.

@@ -45,6 +45,8 @@ class Remarks:
 
     passed_over: dict[str, None] = field(default_factory=dict)
     """Why the visitor could not follow a command."""
+    unknown_trainers: dict[str, None] = field(default_factory=dict)
+    """The commands that are given parallel sizes, and that the visitor does not know."""
     breaks: dict[Span, Break] = field(default_factory=dict)
     """By the place of the line that was cut off."""
     read: set[str] = field(default_factory=set)

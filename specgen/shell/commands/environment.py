@@ -35,9 +35,9 @@ def handed_on(name: str, options: Sequence[Text], call: Invocation) -> Invocatio
     if name in (*_ENGINES, "ssh", "pdsh") or {*written} & {*_CLEARING.get(name, ())}:
         env = {}
     elif name == "sudo" and not {"-E", "--preserve-env"} & {*written}:
-        env = _doubted(env, "sudo may drop it")
+        env = _made_unknown(env, "sudo may drop it")
     if unread := _unread(name, options):
-        env = _doubted(env, f"it may be set {unread}")
+        env = _made_unknown(env, f"it may be set {unread}")
     if name in _SANDBOXES:
         env |= {m[1]: value for key, value in call.env.items() if (m := _FOR_SANDBOX.match(key))}
     if name not in ("srun", "sbatch"):
@@ -60,7 +60,7 @@ def slurm_export(export: Text | None, call: Invocation) -> Invocation:
     unseen = call.unseen
     if any(HOLE in chars(item).partition("=")[0] and not is_absent(item) for item in items):
         unseen = "by --export, whose value is unknown"
-        env = _doubted(call.env, f"it may be set {unseen}")
+        env = _made_unknown(call.env, f"it may be set {unseen}")
     for item in items:
         for name, value in _setting(item, call.env).items():
             # Slurm's manual lets the environment win over a value that follows ALL.
@@ -69,7 +69,7 @@ def slurm_export(export: Text | None, call: Invocation) -> Invocation:
     return call._replace(env=env, unseen=unseen)
 
 
-def _doubted(env: Mapping[str, Text], reason: str) -> dict[str, Text]:
+def _made_unknown(env: Mapping[str, Text], reason: str) -> dict[str, Text]:
     return {
         name: value if name == "PWD" else hole(f"${name} is unknown, as {reason}", place(value))
         for name, value in env.items()

@@ -5,56 +5,27 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
 
-from specgen.core.diagnostics import Span
-from specgen.frameworks.launch import World
-from specgen.frameworks.verl.defaults import ENTRIES
+from specgen.core.values import World
 from specgen.shell.bash.continuation import ARGUMENT
 from specgen.shell.bash.interpreter import Invocation, Shell
 from specgen.shell.bash.words import HOLE, Text, after, chars, known
 from specgen.shell.commands import world_size, wrappers
+from specgen.shell.commands.command import Command
 from specgen.shell.commands.environment import handed_on, slurm_export
-from specgen.shell.commands.heuristics import holds_launch, only_reads, quotes_launch
+from specgen.shell.commands.heuristics import Trainers, only_reads, states_sizes
 from specgen.shell.commands.wrappers import PYTHON, SHELLS, TORCHRUN, own_ranks, program_name
 
-_MEGATRON_FLAGS = {
-    "--tensor-model-parallel-size",
-    "--pipeline-model-parallel-size",
-    "--expert-model-parallel-size",
-    "--num-layers",
-    "--num-attention-heads",
-    "--max-position-embeddings",
-    "--micro-batch-size",
-    "--actor-num-nodes",
-    "--actor-num-gpus-per-node",
-}
-_SUPERVISED = {"data", "model", "engine", "trainer"}
-_PRETRAIN = re.compile(r"(?:.*/)?pretrain_(?:gpt|bert|t5|mamba|hybrid|vlm)\.py", re.DOTALL)
+_ONLY_ALLOCATE = ("salloc", "scontrol", "sinfo")
 _FEWEST_WORDS = 6  # a shorter command only names a trainer, as pkill does
 NO_LAUNCHER = World(None, "no torchrun, srun or mpirun in the script says how many ranks start")
 
 
-class Start(NamedTuple):
-    """One start of a trainer."""
-
-    verl: bool
-    entry: str
-    """The module or the Python file."""
-    words: tuple[Text, ...]
-    env: tuple[tuple[str, Text], ...]
-    world: World
-    span: Span
-    forwards: bool
-    """The script passes on its own arguments, and was given none."""
-    certain: bool
-    """The command names `entry` itself, so no other program reads its arguments first."""
-
-
 @dataclass(frozen=True)
 class Finder:
-    """Hears of each command of a script, and records the Starts."""
+    """Hears of each command of a script, and records those that start a trainer."""
 
+    trainers: Trainers
     allocation: world_size.Options
     world: World = NO_LAUNCHER
 
@@ -74,7 +45,7 @@ class Finder:
             world, is_module, words = world_size.torchrun(rest, call.env, call.span)
             if words and not is_module and wrappers.is_interpreter(program_name(words[0])):
                 return replace(self, world=world), call._replace(words=words)
-            _record(shell, call._replace(words=words), world)
+            self._start(shell, call._replace(words=words), world)
         elif PYTHON.fullmatch(name):
             words = _after_python(rest)
             if words and chars(words[0]) in TORCHRUN:
@@ -92,20 +63,20 @@ class Finder:
             if not only_reads(call):
                 return replace(self, world=own_ranks(first)), call._replace(words=inner)
         else:
-            self._stranger(shell, call)
+            self._unknown_program(shell, call)
         return None, call
 
     def _python(self, shell: Shell, call: Invocation) -> None:
         """A module or file. One that is given another to run is a launcher itself."""
         rest = call.words[1:]
-        launches = any(is_pretraining(chars(word)) for word in rest) or any(
-            chars(word).endswith(".py") for word in wrappers.operands(rest)
+        launches = any(chars(word).endswith(".py") for word in wrappers.operands(rest)) or any(
+            word.endswith(".py") and self.trainers.is_entry(word) for word in map(chars, rest)
         )
         world = own_ranks(call.words[0]) if launches else self.world
-        if call.words and not _record(shell, call, world) and quotes_launch(call):
-            _pass_over(shell, call)
+        if call.words and not self._start(shell, call, world) and self.trainers.quotes_launch(call):
+            self._pass_over(shell, call)
 
-    def _stranger(self, shell: Shell, call: Invocation) -> None:
+    def _unknown_program(self, shell: Shell, call: Invocation) -> None:
         """A program that cannot be read, such as a site's own launcher."""
         first, rest = call.words[0], call.words[1:]
         if (inner := _python_command(rest)) and not only_reads(call):
@@ -114,7 +85,10 @@ class Finder:
             replace(self, world=own_ranks(first))(shell, call._replace(words=inner))
             if len(shell.run.found) > found:
                 return
-        _pass_over(shell, call)
+        if self._record(shell, call, own_ranks(first), python=False):
+            return
+        if not self._pass_over(shell, call) and not inner:
+            _note_sizes(shell, call)
 
     def _wrapper(
         self, shell: Shell, call: Invocation, name: str
@@ -132,8 +106,8 @@ class Finder:
             return None, call
         launcher = wrappers.inner_launcher(words[0], options, command)
         if not command:
-            if name != HOLE or not _record(shell, call, own_ranks(words[0])):
-                _pass_over(shell, call)
+            if name != HOLE or not self._record(shell, call, own_ranks(words[0])):
+                self._pass_over(shell, call)
             return None, call
         if chars(command[0]) == "-m":
             command = [known("python", call.span), *command]
@@ -156,11 +130,15 @@ class Finder:
     ) -> None:
         allocation = world_size.slurm_options(call.words[1:])
         if wrapped := allocation.get("wrap"):
-            shell.child(wrapped, _in_job(allocation, call._replace(words=[])), Finder(allocation))
+            shell.child(
+                wrapped,
+                _in_job(allocation, call._replace(words=[])),
+                Finder(self.trainers, allocation),
+            )
         elif command or call.stdin:
             self._script(shell, call._replace(words=command), world_size.slurm_options(options))
         else:
-            _pass_over(shell, call)
+            self._pass_over(shell, call)
 
     def _shell(self, shell: Shell, call: Invocation) -> None:
         words, inline = call.words[1:], False
@@ -181,13 +159,40 @@ class Finder:
         path = shell.locate(call.words[0]) if call.words else None
         code = shell.files.read(path) if path else None if call.words else call.stdin
         if code is None:
-            self._stranger(shell, call)
+            self._unknown_program(shell, call)
         elif path not in shell.ancestors:
             finder = self
             if sbatch is not None:
-                finder = Finder({**world_size.header(code), **sbatch})
+                finder = Finder(self.trainers, {**world_size.header(code), **sbatch})
                 call = _in_job(finder.allocation, call)
             shell.child(code, call, finder, path)
+
+    def _start(self, shell: Shell, call: Invocation, world: World) -> bool:
+        """Whether a Python file or module is a known trainer."""
+        recorded = self._record(shell, call, world)
+        if call.words and not recorded:
+            _note_sizes(shell, call)
+        return recorded
+
+    def _record(self, shell: Shell, call: Invocation, world: World, *, python: bool = True) -> bool:
+        if not call.words:
+            return False
+        if world is NO_LAUNCHER and (size := call.env.get("WORLD_SIZE")):
+            world = world_size.task_world("WORLD_SIZE", size)
+        entry, line, env = chars(call.words[0]), tuple(call.words[1:]), tuple(call.env.items())
+        command = Command(entry, line, env, world, call.span, python, shell.run.forwards)
+        if taken := self.trainers.take(command):
+            shell.run.found.append(taken)
+        return taken is not None
+
+    def _pass_over(self, shell: Shell, call: Invocation) -> bool:
+        """Whether the command holds a launch that cannot be followed."""
+        holds = self.trainers.holds_launch(call)
+        if holds:
+            where, name = _place(shell, call), _shown(call)
+            reason = f"{where} hands a launch to {name}, which specgen cannot follow"
+            shell.run.remarks.passed_over[reason] = None
+        return holds
 
 
 def _in_job(allocation: world_size.Options, call: Invocation) -> Invocation:
@@ -195,16 +200,19 @@ def _in_job(allocation: world_size.Options, call: Invocation) -> Invocation:
     return call._replace(env={**call.env, **world_size.slurm_variables(allocation)})
 
 
-def _pass_over(shell: Shell, call: Invocation) -> None:
-    if holds_launch(call):
-        name = program_name(call.words[0]).replace(HOLE, "...")[:60]
-        reason = f"line {call.span.line} hands a launch to {name}, which specgen cannot follow"
-        shell.run.remarks.passed_over[reason] = None
+def _shown(call: Invocation) -> str:
+    return program_name(call.words[0]).replace(HOLE, "...")[:60]
 
 
-def is_pretraining(entry: str) -> bool:
-    """Whether the entry is one of Megatron-LM's own, whose arguments are all known."""
-    return bool(_PRETRAIN.fullmatch(entry))
+def _place(shell: Shell, call: Invocation) -> str:
+    own = call.span.path == shell.files.shown(shell.files.script)
+    return f"line {call.span.line}" if own else f"{call.span.path}:{call.span.line}"
+
+
+def _note_sizes(shell: Shell, call: Invocation) -> None:
+    if states_sizes(call) and program_name(call.words[0]) not in _ONLY_ALLOCATE:
+        reason = f"{_place(shell, call)} gives sizes to {_shown(call)}, which specgen does not know"
+        shell.run.remarks.unknown_trainers[reason] = None
 
 
 def _python_command(words: list[Text]) -> list[Text]:
@@ -224,38 +232,3 @@ def _after_python(words: list[Text]) -> list[Text]:
             return words[index + 1 :]
         index += 2 if option in ("-W", "-X") else 1
     return words[index:]
-
-
-def _record(shell: Shell, call: Invocation, world: World) -> bool:
-    """Whether the command starts a trainer."""
-    if not call.words:
-        return False
-    first = chars(call.words[0])
-    if call.words[1:] and chars(call.words[1]) in ENTRIES:
-        # A module that registers a plug-in, then runs verl.
-        call = call._replace(words=call.words[1:])
-    entry, words = chars(call.words[0]), tuple(call.words[1:])
-    written = [chars(word) for word in words]
-    dotted = "." + entry.removesuffix(".py").replace("/", ".")
-    module = next((name for name in ENTRIES if dotted.endswith("." + name)), None)
-    other = dotted.startswith((".recipe.", ".verl")) or HOLE in entry
-    if (
-        not module
-        and other
-        and any(word.startswith("actor_rollout_ref.actor.") for word in written)
-    ):
-        module = dotted[1:].replace(HOLE, "?")
-    elif not module and HOLE in entry and {w.partition(".")[0] for w in written} >= _SUPERVISED:
-        module = "verl.trainer.sft_trainer"
-    flags = _MEGATRON_FLAGS.intersection(word.partition("=")[0] for word in written)
-    parallel = any(flag.endswith(("-parallel-size", "-nodes", "-per-node")) for flag in flags)
-    if module or is_pretraining(entry) or (parallel and len(flags) > 1) or len(flags) > 2:
-        env = () if module else tuple(call.env.items())
-        if world is NO_LAUNCHER and (size := call.env.get("WORLD_SIZE")):
-            world = world_size.task_world("WORLD_SIZE", size)
-        name, forwards = module or entry, shell.run.forwards
-        certain = first == entry and dotted.endswith(name)
-        start = Start(bool(module), name, words, env, world, call.span, forwards, certain)
-        shell.run.found.append(start)
-        return True
-    return False

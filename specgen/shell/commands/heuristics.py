@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 
 from specgen.shell.bash.interpreter import Invocation
 from specgen.shell.bash.words import HOLE, chars
+from specgen.shell.commands.command import Command, Markers
 from specgen.shell.commands.wrappers import SCRIPT_ENDINGS, program_name, starts_others
 
-_TRAINER = re.compile(
-    r"verl\.(?:trainer\.(?:main_ppo|sft_trainer)|experimental\.)|pretrain_\w+\.py"
-    r"|--(?:tensor|pipeline)-model-parallel-size"
-)
 _LAUNCHER = re.compile(r"\b(?:torchrun|python[\d.]*|uv run|srun|mpirun|deepspeed|accelerate)\b")
-_SETTING = re.compile(
-    r"--(?:(?:tensor|pipeline|expert)-model-parallel-size|num-layers)(?:=|$)"
-    r"|\+*actor_rollout_ref\.[\w.]+="
-)
-_ENTRY = re.compile(r"(?:.*/)?pretrain_\w+\.py|verl\.(?:trainer|experimental)\.[\w.]+")
 _COMMANDS = re.compile(r"[^;&|\n]+")
 _PROGRAM = re.compile(r"[ \t({]*(?:(?:--?[\w-]+=|\w+=\S*[ \t]+)){0,20}(\S+)")
-_LAUNCH_LINE = re.compile(
+_LAUNCH_LINE = (
     r"(?m)^[ \t]{0,80}(?:(?:srun|mpirun|nohup|exec) [^\n\"']{0,500}?)?"
-    r"(?:torchrun |python[\d.]* +(?:-u +)?(?:-m (?:verl|torch)\.|\S{0,200}pretrain_\w+\.py))"
+    r"(?:torchrun |python[\d.]* +(?:-u +)?(?:-m torch\.|(?:-m )?\S{0,200}(?:ENTRY)))"
+)
+_SIZE = re.compile(
+    r"(?i)(?:[-+]{1,2}|(?=[\w.]+=))(?:[\w.-]{0,200}[._-])?"
+    r"(?:parallel[_-](?:size|degree)|[tpce]p[_-]size|gpus[_-]per[_-]node|nproc[_-]per[_-]node"
+    r"|n(?:um)?[_-]?(?:gpus|nodes))(?:=|$)"
 )
 # Usage texts: what `cat` or `echo` shows, with no file or pipe to take it.
 _PRINTED = re.compile(
@@ -35,15 +33,56 @@ _ONLY_READS = {
 }
 
 
-def may_launch(script: str) -> bool:
-    """By the script's words alone."""
-    code = re.sub(r"(?m)^[ \t]*#.*", "", script)
-    return bool(_TRAINER.search(code) and _LAUNCHER.search(code))
+class Trainers:
+    """What the frameworks tell the reader about their commands."""
 
+    def __init__(
+        self, take: Callable[[Command], Command | None], markers: Sequence[Markers]
+    ) -> None:
+        """`take` returns a command that is to be recorded."""
+        self.take = take
+        entry = "|".join(each.entry for each in markers)
+        setting = "|".join(each.setting for each in markers)
+        self._entry, self._setting = re.compile(f"(?:.*/)?(?:{entry})"), re.compile(setting)
+        self._mention = re.compile(f"{entry}|{setting}")
+        self._launch_line = re.compile(_LAUNCH_LINE.replace("ENTRY", entry))
 
-def has_launch_line(script: str) -> bool:
-    """Whether a line looks like a launch, be it in a file to be written or a branch never taken."""
-    return bool(_LAUNCH_LINE.search(_PRINTED.sub("", script.replace("\\\n", " "))))
+    def is_entry(self, word: str) -> bool:
+        return bool(self._entry.fullmatch(word))
+
+    def may_launch(self, script: str) -> bool:
+        """By the script's words alone."""
+        code = re.sub(r"(?m)^[ \t]*#.*", "", script)
+        return bool(self._mention.search(code) and _LAUNCHER.search(code))
+
+    def has_launch_line(self, script: str) -> bool:
+        """Whether a line looks like a launch, even in a file to write or a branch never taken."""
+        return bool(self._launch_line.search(_PRINTED.sub("", script.replace("\\\n", " "))))
+
+    def holds_launch(self, call: Invocation) -> bool:
+        """Whether the command is given a trainer's settings, or a launch as text."""
+        if only_reads(call):
+            return False
+        words = [chars(word) for word in call.words]
+        if any(map(self._setting.match, words[1:])):
+            return True
+        entry = next((i for i, word in enumerate(words) if self.is_entry(word)), len(words))
+        if any(re.match(r"--(?:lr|train-\w+)\b|\w+\.[\w.]+=", word) for word in words[entry:]):
+            return True
+        return self.quotes_launch(call)
+
+    def quotes_launch(self, call: Invocation) -> bool:
+        """Whether one of the command's words, or its input, is a whole launch."""
+        texts = (chars(text).replace("\\\n", " ") for text in (*call.words, call.stdin or ()))
+        return any(self._is_launch(each) for text in texts for each in _COMMANDS.findall(text))
+
+    def _is_launch(self, command: str) -> bool:
+        found = _PROGRAM.match(command)
+        if not found or not self._mention.search(command, found.end()):
+            return False
+        name = found[1].rpartition("/")[2]
+        runs = starts_others(name) or name == HOLE or name.endswith(SCRIPT_ENDINGS)
+        return runs and not _ONLY_READS.intersection(command.split()[:3])
 
 
 def only_reads(call: Invocation) -> bool:
@@ -54,28 +93,9 @@ def only_reads(call: Invocation) -> bool:
     return False
 
 
-def holds_launch(call: Invocation) -> bool:
-    """Whether the command is given a trainer's settings, or a launch as text."""
-    if only_reads(call):
-        return False
-    words = [chars(word) for word in call.words]
-    if any(map(_SETTING.match, words[1:])):
-        return True
-    entry = next((i for i, word in enumerate(words) if _ENTRY.fullmatch(word)), len(words))
-    if any(re.match(r"--(?:lr|train-\w+)\b|\w+\.[\w.]+=", word) for word in words[entry:]):
-        return True
-    return quotes_launch(call)
-
-
-def quotes_launch(call: Invocation) -> bool:
-    """Whether one of the command's words, or its input, is a whole launch."""
-    texts = (chars(text).replace("\\\n", " ") for text in (*call.words, call.stdin or ()))
-    return any(_is_launch(command) for text in texts for command in _COMMANDS.findall(text))
-
-
-def _is_launch(command: str) -> bool:
-    if not (found := _PROGRAM.match(command)) or not _TRAINER.search(command, found.end()):
-        return False
-    name = found[1].rpartition("/")[2]
-    runs = starts_others(name) or name == HOLE or name.endswith(SCRIPT_ENDINGS)
-    return runs and not _ONLY_READS.intersection(command.split()[:3])
+def states_sizes(call: Invocation) -> bool:
+    """Whether the command is given a parallel size or a number of GPUs."""
+    words = [chars(word) for word in call.words[1:]]
+    # Console scripts that start torchrun themselves take their ranks from the environment.
+    by_variable = "NPROC_PER_NODE" in call.env and sum(w.startswith("--") for w in words) > 4
+    return (by_variable or any(map(_SIZE.match, words))) and not only_reads(call)

@@ -1,4 +1,4 @@
-"""Tells a misspelt shell variable from one that the script's caller is meant to set."""
+"""Tells a misspelled shell variable from one that the script's caller is meant to set."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ _ASSIGNMENT = re.compile(r"(?m)^[ \t]{0,80}([A-Za-z_]\w{0,60})=.*")
 _MOST_UNSET, _MOST_NAMES = 20, 200  # each pair is compared
 
 
-def without_misspelt(words: tuple[Text, ...], script: str) -> list[Text]:
-    """`words`, with empty text where bash expands a misspelt variable to nothing.
+def without_misspelled(words: tuple[Text, ...], script: str) -> list[Text]:
+    """`words`, with empty text where bash expands a misspelled variable to nothing.
 
-    A name counts as misspelt if nothing sets it, and the script sets a like name that nothing
+    A name counts as misspelled if nothing sets it, and the script sets a like name that nothing
     reads. Any other unset variable may be the caller's, and stays unknown.
     """
     absent = {piece.absent for word in words for piece in word if piece.absent.isidentifier()}

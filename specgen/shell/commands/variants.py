@@ -14,27 +14,26 @@ from specgen.shell.bash.sources import Files
 from specgen.shell.bash.state import Remarks, Scope, Variable
 from specgen.shell.bash.words import chars
 from specgen.shell.commands import world_size
+from specgen.shell.commands.command import Command
 from specgen.shell.commands.environment import slurm_export
-from specgen.shell.commands.find import Finder, Start
-from specgen.shell.commands.heuristics import has_launch_line, may_launch
-
-
-class Variant(NamedTuple):
-    """A launch as some of the branches make it."""
-
-    start: Start
-    branch: str
-    """Empty where every branch that reaches the launch agrees on it."""
+from specgen.shell.commands.find import Finder
+from specgen.shell.commands.heuristics import Trainers
 
 
 class Script(NamedTuple):
-    variants: list[Variant]
+    commands: list[Command]
     gaps: list[str]
     """Why there may be launches or settings that were not seen."""
     remarks: Remarks
 
+    @property
+    def unknown_trainers(self) -> list[str]:
+        return list(self.remarks.unknown_trainers)[: limits.LAUNCHES]
 
-def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]) -> Script:
+
+def read_commands(
+    files: Files, trainers: Trainers, env: Mapping[str, str], arguments: Sequence[str]
+) -> Script:
     text = files.read(files.script)
     allocation = world_size.header(text)
     job = slurm_export(allocation.get("export"), Invocation([], {}, None, text[0].span))
@@ -45,15 +44,15 @@ def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]
         scope.give(env, arguments, text[0].span)
 
     try:
-        reading = read_script(files, Finder(allocation), prepare)
+        reading = read_script(files, Finder(trainers, allocation), prepare)
     except SpecgenError:
-        if may_launch(chars(text)):
+        if trainers.may_launch(chars(text)):
             raise
         return Script([], [], Remarks())
     variants = _variants(reading.branches)
     passed_over = list(reading.remarks.passed_over)[: limits.LAUNCHES]
-    if not variants and not passed_over and not may_launch(chars(text)):
-        return Script([], [], Remarks())
+    if not variants and not passed_over and not trainers.may_launch(chars(text)):
+        return Script([], [], Remarks(unknown_trainers=reading.remarks.unknown_trainers))
     gaps = [note.message for branch in reading.branches for note in branch.unread]
     if not reading.complete:
         gaps.append(f"only the first {limits.BRANCHES} branches of the script were checked")
@@ -62,9 +61,11 @@ def read_launches(files: Files, env: Mapping[str, str], arguments: Sequence[str]
     exits = [branch.exit for branch in reading.branches if branch.exit]
     if variants or passed_over or reading.remarks.breaks:
         gaps += passed_over
+    elif reading.remarks.unknown_trainers:
+        pass  # The launch was reached.
     elif exits:
         gaps.append(f"the script exits at {_line(exits[0])} before it starts a trainer")
-    elif has_launch_line(chars(text)):
+    elif trainers.has_launch_line(chars(text)):
         gaps.append("with its defaults, the script does not reach its launch")
     return Script(variants[: limits.LAUNCHES], list(dict.fromkeys(gaps)), reading.remarks)
 
@@ -73,23 +74,23 @@ def _line(span: Span) -> str:
     return f"{span.path}:{span.line}"
 
 
-def _variants(branches: list[Branch]) -> list[Variant]:
-    groups: dict[Start, list[tuple[str, ...]]] = {}
+def _variants(branches: list[Branch]) -> list[Command]:
+    """Each command as some of the branches make it."""
+    groups: dict[Command, list[tuple[str, ...]]] = {}
     for branch in branches:
-        for start in branch.found:
-            assert isinstance(start, Start)
-            groups.setdefault(start, []).append(branch.labels)
+        for command in branch.found:
+            assert isinstance(command, Command)
+            groups.setdefault(command, []).append(branch.labels)
     everywhere = (
         set.intersection(*(set(b.labels) for b in branches if b.found)) if groups else set()
     )
     variants = []
-    for start, paths in groups.items():
+    for command, paths in groups.items():
         shared = [label for label in paths[0] if all(label in path for path in paths)]
         if not shared and len(paths) < sum(bool(branch.found) for branch in branches):
             shared = list(paths[0])
-        variants.append(
-            Variant(start, _name([label for label in shared if label not in everywhere]))
-        )
+        branch_name = _name([label for label in shared if label not in everywhere])
+        variants.append(command._replace(branch=branch_name))
     return variants
 
 

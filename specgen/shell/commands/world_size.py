@@ -7,22 +7,18 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from specgen.core.diagnostics import Span
+from specgen.core.values import World
 from specgen.core.wording import plural
-from specgen.frameworks.launch import World
 from specgen.shell.bash.words import Source, Text, after, chars, hole, known, place, why_unknown
 
 Options = Mapping[str, Text]
 
 _SLURM_SHORT = {"-N": "nodes", "-n": "ntasks"}
 _TORCHRUN_SWITCHES = (
-    "standalone",
-    "module",
-    "m",
-    "no-python",
-    "run-path",
-    "use-env",
-    "virtual-local-rank",
+    *("standalone", "module", "no-python", "run-path", "use-env", "virtual-local-rank"),
 )
+_TORCHRUN_SIZES = ("nnodes", "nproc-per-node")
+_TORCHRUN_OTHERS = ("master-addr", "max-restarts", "monitor-interval", "node-rank", "redirects")
 _WORD = re.compile(r"\S+")
 _DIRECTIVE = re.compile(r"#SBATCH[ \t]+([^#\n]*)|#[^\n]*|\s+")
 
@@ -55,10 +51,10 @@ def torchrun(words: Sequence[Text], env: Options, span: Span) -> tuple[World, bo
     index, unknown = 0, ""
     while index < len(words):
         word, written = words[index], chars(words[index])
-        name, equals, _ = written.lstrip("-").replace("_", "-").partition("=")
         if written.startswith("-"):
-            if equals:
-                options[name] = after(word, written.index("=") + 1)
+            name, value_at = _torchrun_option(written)
+            if value_at:
+                options[name] = after(word, value_at)
             elif name in _TORCHRUN_SWITCHES or not name:
                 options[name] = word
             elif index + 1 < len(words):
@@ -74,11 +70,24 @@ def torchrun(words: Sequence[Text], env: Options, span: Span) -> tuple[World, bo
             break
         index += 1
     nodes = options.get("nnodes") or env.get("PET_NNODES")
-    ranks = options.get("nproc-per-node") or options.get("nproc") or env.get("PET_NPROC_PER_NODE")
+    ranks = options.get("nproc-per-node") or env.get("PET_NPROC_PER_NODE")
     world = grid_world(nodes, ranks or known("1", span), ("--nnodes", "--nproc-per-node"))
     if unknown and not (nodes and ranks):
         world = World(None, unknown, span)
-    return world, "m" in options or "module" in options, list(words[index:])
+    return world, "module" in options, list(words[index:])
+
+
+def _torchrun_option(written: str) -> tuple[str, int]:
+    """The option's full name, and where in the word its value starts, or 0 if it is not there.
+
+    torchrun's parser takes any unique beginning of a long option, and `-r3` for `-r 3`.
+    """
+    if not written.startswith("--"):
+        return ("module", 0) if written == "-m" else (written[1:2], 2 if written[2:] else 0)
+    name, equals, _ = written[2:].replace("_", "-").partition("=")
+    options = (*_TORCHRUN_SIZES, *_TORCHRUN_SWITCHES, *_TORCHRUN_OTHERS)
+    matches = [option for option in options if name and option.startswith(name)]
+    return matches[0] if len(matches) == 1 else name, written.index("=") + 1 if equals else 0
 
 
 def _is_entry(word: Text) -> bool:

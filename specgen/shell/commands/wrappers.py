@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from specgen.frameworks.launch import World
+from specgen.core.values import World
 from specgen.shell.bash.words import HOLE, Source, Text, chars, hole, is_absent, place
 
 SHELLS = ("bash", "sh", "dash", "zsh")
@@ -76,7 +76,7 @@ def own_ranks(launcher: Text) -> World:
 
 
 def inner_launcher(wrapper: Text, options: list[Text], command: list[Text]) -> Text | None:
-    """The word before `command` that may start ranks of its own, so that an outer count is void."""
+    """The word before `command` that may start ranks of its own, whatever an outer one says."""
     name = program_name(wrapper)
     if name in _STARTS_RANKS:
         return wrapper

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import define
-from specgen.frameworks.verl.defaults import ENTRIES
 from specgen.shell.bash.continuation import ESCAPED_BLANK, Break
 from specgen.shell.bash.sources import Files
 from specgen.shell.bash.words import Text, chars, place
-from specgen.shell.commands.find import Start, is_pretraining
+from specgen.shell.commands.command import Command
 
 BROKEN = define(
     "broken-continuation",
@@ -44,24 +43,23 @@ def report_break(found: Break) -> Diagnostic:
 
 
 def without_strays(
-    start: Start, files: Files, breaks: Sequence[Break]
-) -> tuple[Start, list[Diagnostic]]:
+    command: Command, files: Files, breaks: Sequence[Break]
+) -> tuple[Command, list[Diagnostic]]:
     """Take out the arguments that are what is left of a backslash that continues nothing."""
-    strict = start.entry in ENTRIES or is_pretraining(start.entry)
     broken = {found.span for found in breaks}
     words, found = [], []
     stray = None
-    for word in start.words:
+    for word in command.line:
         span = place(word)
         if stray and span[:2] == stray[:2] and span.column > stray.column:
             continue  # the words of a comment after it
         stray = _stray(word, files)
-        if stray and strict and stray not in broken:
+        if stray and command.strict and stray not in broken:
             found.append(_report_stray(stray, chars(word), files))
         elif stray not in broken:
             words.append(word)
             stray = None
-    return start._replace(words=tuple(words)), found
+    return command._replace(line=tuple(words)), found
 
 
 def _stray(word: Text, files: Files) -> Span | None:

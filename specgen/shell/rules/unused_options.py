@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from specgen.core.diagnostics import Unchecked
 from specgen.core.registry import define
 from specgen.core.wording import nearest
-from specgen.frameworks.launch import Caller
 from specgen.shell.bash.state import Remarks
 
 UNUSED = define(
@@ -16,8 +15,8 @@ UNUSED = define(
     "warning",
     """A script never reads what `--env` or `--` gives it, so the verdict does not cover that value.
 
-The name may be misspelt, the script may set the variable itself, or it may not pass on `"$@"`. This
-is listed with the unchecked rules, and fails nothing:
+The name may be misspelled, the script may set the variable itself, or it may not pass on `"$@"`.
+This is listed with the unchecked rules, and fails nothing:
 
     specgen validate run.sh --env EPT=2
 
@@ -30,13 +29,15 @@ _READ_BY_PROGRAMS = re.compile(
 )
 
 
-def unused_options(path: str, caller: Caller, remarks: Remarks) -> Iterator[Unchecked]:
-    for name in caller.env:
+def unused_options(
+    path: str, env: Mapping[str, str], arguments: Sequence[str], remarks: Remarks
+) -> Iterator[Unchecked]:
+    for name in env:
         if name not in remarks.read and not _READ_BY_PROGRAMS.fullmatch(name):
-            meant = nearest(name, sorted(remarks.unset - caller.env.keys()))
+            meant = nearest(name, sorted(remarks.unset - env.keys()))
             hint = f" (did you mean {meant}?)" if meant else ""
             reason = f"--env {name} has no effect, as the script never reads that value{hint}"
             yield Unchecked(UNUSED.id, path, reason)
-    if caller.arguments and "@" not in remarks.read:
+    if arguments and "@" not in remarks.read:
         reason = 'the arguments after -- have no effect, as the script never reads "$@" or $1'
         yield Unchecked(UNUSED.id, path, reason)

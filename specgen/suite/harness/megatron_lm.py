@@ -1,51 +1,176 @@
-"""Which generation of Megatron-LM's recipe parser and shell drivers a checkout has.
+"""Megatron-LM's tests: a recipe's script names files, and shell drivers start the trainer.
 
-The recipes tell, so it needs no release, and the launcher's source only for its quoting.
+Only the `KEY=value` words of the script are read. Following the drivers with the bash reader would
+double the time of `validate`.
 """
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Iterable
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
-from specgen.core.diagnostics import SpecgenError
-from specgen.files.nodes import MapNode, elements
-from specgen.files.text import read_text
-from specgen.recipes.recipe import Recipe
+from specgen.core.diagnostics import Span, SpecgenError, Unchecked
+from specgen.core.values import Setting, World
+from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig, last_step
+from specgen.recipes.placeholders import PlaceholderError, fill
+from specgen.suite.harness.base import Harness, Started
+from specgen.suite.harness.comparer import Comparer
+from specgen.suite.harness.generation import (
+    LAUNCHER,
+    Generation,
+    detect_generation,
+    launcher_source,
+)
+from specgen.suite.job_files import Wiring, plain_files
 
-LAUNCHER = "tests/functional_tests/shell_test_utils/_run_training.sh"
+if TYPE_CHECKING:
+    from specgen.shell.commands.command import Command
+
+DRIVER_GPUS = 8
+SMOKE_SCOPE = "L0-smoke"
+_CHECKOUT = "/opt/megatron-lm"
+_WORD = re.compile(
+    r"\b(TRAINING_PARAMS_PATH|CONFIG_PATH|GOLDEN_VALUES_PATH|TRAINING_SCRIPT_PATH|GPUS_PER_NODE)"
+    r"""=["']?([^\s"';]+)"""
+)
+_NPROC = re.compile(r"--nproc.per.node[ =]+(\S+)")
 
 
-class Driver(NamedTuple):
-    nested: bool = True
-    """From 0.11: entries nest, torchrun starts the ranks, and resume tests read a golden too."""
-    quotes: bool = True
-    """From 0.13, which names goldens by platform: a value with spaces stays one word."""
-    guarded: str = " "
-    """The launcher evals each value, in quotes only if it holds one of these characters."""
+class MegatronLM(Harness):
+    reads_config = True
+    rewritten_flags = ("--exit-interval",)
+    fixed_checkout = _CHECKOUT
+    config_patterns = ("tests/performance_tests/test_cases/{model}/{test_case}/model_config.yaml",)
+    # Beside a config there are goldens under several naming schemes, of which jobs read one.
+    golden_patterns = (
+        "tests/functional_tests/test_cases/{model}/{test_case}/golden_values{any}.json",
+        "tests/performance_tests/test_cases/{model}/{test_case}/baseline_values.json",
+    )
+
+    @cached_property
+    def generation(self) -> Generation:
+        return detect_generation(self.recipes, self.project.root)
+
+    def job_files(self, job: Job) -> Wiring:
+        if job.template("script"):
+            return _through_driver(job, self.generation)
+        return plain_files(job, self.project)
+
+    def start(self, job: Job, files: Wiring, config: ModelConfig | None) -> Started:
+        from specgen.suite.commands import job_commands
+
+        if config is None:
+            return Started((), files.ranks, _unread_flags(job))
+        commands = job_commands(job, files, config, self.arguments, resizes=True)
+        return Started(self._with_defaults(commands), files.ranks)
+
+    def start_alone(self, config: ModelConfig, world: World | None) -> list[Command]:
+        from specgen.suite.commands import lone_commands
+
+        return self._with_defaults(lone_commands(config, world, self.config_arguments))
+
+    def _with_defaults(self, commands: list[Command]) -> list[Command]:
+        return [
+            each._replace(config=config._replace(env={**self._environment, **config.env}))
+            for each in commands
+            if (config := each.config)
+        ]
+
+    @cached_property
+    def _environment(self) -> dict[str, Setting]:
+        """The defaults that the checkout's test launcher exports, such as NCCL_ALGO."""
+        return {
+            match[1]: Setting((match[2],), Span(LAUNCHER, number))
+            for number, line in enumerate(launcher_source(self.project.root).splitlines(), 1)
+            if (match := re.fullmatch(r'export (\w+)="?\$\{\1:-([^$}]+)\}"?', line))
+        }
+
+    def config_arguments(
+        self, config: ModelConfig, block: str = "MODEL_ARGS"
+    ) -> dict[str, Setting]:
+        return self.generation.arguments(config, block)
+
+    def may_resize(self, path: str) -> bool:
+        try:
+            return "GPUS_PER_NODE" in self.project.read_text(path)
+        except SpecgenError:
+            return False
+
+    @classmethod
+    def last_step(cls, config: ModelConfig, args: Mapping[str, Setting]) -> int | None:
+        """The launcher overwrites --exit-interval in every pretraining test but a release."""
+        overwritten = config.mode == "pretraining" and config.test_type != "release"
+        return last_step(args, to_the_end=overwritten)
+
+    def is_lightweight(self, job: Job) -> bool:
+        return job.scope == SMOKE_SCOPE
+
+    def compares_only_runs(self, config: ModelConfig) -> bool:
+        """Up to Megatron Core 0.10, a resume test does."""
+        return config.resumes and not self.generation.nested
+
+    @cached_property
+    def comparer(self) -> Comparer:
+        return Comparer(self.project.root, self.generation)
 
 
-def top_entries(recipe: Recipe) -> list[MapNode]:
-    root = recipe.document.root
-    products = root.get("products") if isinstance(root, MapNode) else None
-    return [entry for entry in elements(products) if isinstance(entry, MapNode)]
+def _unread_flags(job: Job) -> list[Unchecked]:
+    from specgen.frameworks import ALL_RULES
+
+    script = job.template("script")
+    reason = "flags in a recipe's script are not read; put them in a model config"
+    stated = script and "-parallel-size" in script.text
+    return [Unchecked(ALL_RULES, job.recipe, reason)] if stated else []
 
 
-def launcher_source(root: Path) -> str:
+def _through_driver(job: Job, generation: Generation) -> Wiring:
+    """Megatron-LM's jobs name their files in `KEY=value` words, and start 8 ranks unless told."""
+    script = job.template("script")
+    assert script is not None
+    words = {key: _filled(value, job) for key, value in _words(script.text).items()}
+    config = _in_checkout(words.get("TRAINING_PARAMS_PATH") or words.get("CONFIG_PATH"))
+    golden = _in_checkout(words.get("GOLDEN_VALUES_PATH"))
+    if config and "TRAINING_PARAMS_PATH" not in words:
+        golden = posixpath.join(posixpath.dirname(config), "baseline_values.json")
+    entry, asked = words.get("TRAINING_SCRIPT_PATH"), job.spec.get("gpus")
+    stated = re.fullmatch(
+        r"(?:\$\{GPUS_PER_NODE:-)?([1-9][0-9]{0,5})\}?", words.get("GPUS_PER_NODE") or ""
+    )
+    # Before torchrun, Slurm started one task for each GPU.
+    if (stated and int(stated[1]) == asked) or (asked and config and not generation.nested):
+        return Wiring(config, golden, entry, asked, asked, "", job.origin("gpus"))
+    if stated:
+        count = int(stated[1])
+        return Wiring(config, golden, entry, count, count, "the script sets that", script.span)
+    if "TRAINING_PARAMS_PATH" in words and "GPUS_PER_NODE" not in words:
+        origin = "" if asked == DRIVER_GPUS else "the launcher's default, as GPUS_PER_NODE is unset"
+        return Wiring(config, golden, entry, DRIVER_GPUS, DRIVER_GPUS, origin, job.origin("gpus"))
+    return Wiring(config, golden, entry, DRIVER_GPUS if asked is None else asked, None)
+
+
+@lru_cache(maxsize=1024)
+def _words(template: str) -> dict[str, str]:
+    code = "\n".join(line for line in template.split("\n") if not line.lstrip().startswith("#"))
+    words = dict(_WORD.findall(code))
+    if "GPUS_PER_NODE" not in words and (direct := _NPROC.search(code)):
+        words["GPUS_PER_NODE"] = direct[1]
+    return words
+
+
+def _filled(template: str, job: Job) -> str | None:
     try:
-        return read_text(root / LAUNCHER, LAUNCHER)
-    except SpecgenError:
-        return ""
+        return fill(template, job.spec)
+    except PlaceholderError:
+        return None
 
 
-def detect_driver(recipes: Iterable[Recipe], root: Path) -> Driver:
-    nested = by_environment = False
-    for recipe in recipes:
-        named = re.search(r"GOLDEN_VALUES_PATH=(\S+)", recipe.document.text)
-        if named and "{platforms}" in named[1]:
-            return Driver(guarded=" |()") if '*"|"*' in launcher_source(root) else Driver()
-        nested = nested or any("products" in entry.values for entry in top_entries(recipe))
-        by_environment = by_environment or bool(named)
-    return Driver(nested=nested, quotes=not by_environment)
+def _in_checkout(path: str | None) -> str | None:
+    """None for a path that depends on the shell or lies outside the checkout."""
+    relative = (path or "").removeprefix(_CHECKOUT + "/")
+    if not relative or relative[0] == "/" or "$" in relative:
+        return None
+    return posixpath.normpath(relative)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.registry import REGISTRY, Rule
 from specgen.core.wording import suggestion
-from specgen.frameworks.megatron.check import ALL_RULES
+from specgen.frameworks import ALL_RULES, FRAMEWORKS
 
 
 def all_rules() -> dict[str, Rule]:
@@ -14,6 +14,8 @@ def all_rules() -> dict[str, Rule]:
     import specgen.validate.rules.goldens
     import specgen.validate.scripts  # noqa: F401
 
+    for framework in FRAMEWORKS.values():
+        framework.load()
     return REGISTRY
 
 

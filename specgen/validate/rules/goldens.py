@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 from specgen.core.diagnostics import Diagnostic, Note, Span, SpecgenError
@@ -28,7 +27,8 @@ from specgen.golden.compare.verdict import Checks
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.values import Values, read_golden
-from specgen.suite.harness.megatron_lm import Driver
+from specgen.suite.harness.base import Harness
+from specgen.suite.harness.comparer import Comparer
 
 BAD_GOLDEN = define(
     "bad-golden",
@@ -65,12 +65,6 @@ your own needs a tolerance under `metrics` in specgen.yaml.
 )
 
 _REFRESH = "record it again with `specgen golden update`"
-_COMPARERS = "tests/functional_tests/python_test_utils"
-_THRESHOLD_FILES = {
-    "pretraining": "test_pretraining_regular_pipeline.py",
-    "inference": "test_inference_regular_pipeline.py",
-    "rl": "test_grpo_training_loop.py",
-}
 
 
 def check_golden(
@@ -78,13 +72,13 @@ def check_golden(
     path: str,
     config: ModelConfig | None,
     last_step: int | None,
-    driver: Driver | None,
+    harness: Harness,
 ) -> list[Diagnostic]:
     """`config` is None for a file whose use is unknown."""
     try:
         golden = read_golden(project.root / path, path)
         faults: dict[str, list[str]] = {}
-        for metric, fault in _faults(project, golden, config, last_step, driver):
+        for metric, fault in _faults(project, golden, config, last_step, harness.comparer):
             faults.setdefault(fault, []).append(metric)
     except SpecgenError as error:
         span = error.span or Span(path)
@@ -107,7 +101,7 @@ def _faults(
     golden: Values,
     config: ModelConfig | None,
     last_step: int | None,
-    driver: Driver | None,
+    comparer: Comparer | None,
 ) -> Iterator[tuple[str, str]]:
     """Each fault with its metric, or with "" if it is the whole file's."""
     if config and config.not_compared:
@@ -116,17 +110,19 @@ def _faults(
     if golden.kind != (kind := kind_of(checks.mode)):
         yield "", f"the golden holds {DESCRIPTIONS[golden.kind]}, not {DESCRIPTIONS[kind]}"
     elif kind == "curves":
-        yield from _curve_faults(project, golden, config, checks, last_step, driver)
+        yield from _curve_faults(project, golden, config, checks, last_step, comparer)
     elif (
         kind == "inference"
         and config
-        and driver
-        and (fault := _form_fault(project, golden, checks))
+        and comparer
+        and (fault := _form_fault(comparer, golden, checks))
     ):
         yield "", fault
     else:
         # What is no metric at all is the config's mistake, which `unchecked-metric` reports.
-        known = {n: t for n, t in checks.tolerances.items() if not _is_misspelt(n, golden, checks)}
+        known = {
+            n: t for n, t in checks.tolerances.items() if not _is_misspelled(n, golden, checks)
+        }
         compare = compare_inference if kind == "inference" else compare_perf
         for result in compare(golden, golden, checks._replace(tolerances=known)) if known else ():
             if result.blocks:
@@ -134,9 +130,9 @@ def _faults(
                 yield metric, result.reason.replace("cannot compare: ", "")
 
 
-def _form_fault(project: Project, golden: Values, checks: Checks) -> str | None:
+def _form_fault(comparer: Comparer, golden: Values, checks: Checks) -> str | None:
     """An older form of inference golden, which the checkout's comparer no longer reads."""
-    source = _comparer_source(project.root, _THRESHOLD_FILES["inference"])
+    source = comparer.source("inference")
     if golden.bare and (source is None or "request_id" in source):
         return "the golden is one bare request, and Megatron-LM's comparer needs request ids"
     if "routing_indices" in checks.tolerances and (source is None or SAMPLED_TOKENS in source):
@@ -146,7 +142,7 @@ def _form_fault(project: Project, golden: Values, checks: Checks) -> str | None:
     return None
 
 
-def _is_misspelt(name: str, golden: Values, checks: Checks) -> bool:
+def _is_misspelled(name: str, golden: Values, checks: Checks) -> bool:
     if checks.mode == "inference":
         return name not in INFERENCE
     return name not in PERF_METRICS and f'"{name}"' not in golden.text
@@ -158,20 +154,22 @@ def _curve_faults(
     config: ModelConfig | None,
     checks: Checks,
     last_step: int | None,
-    driver: Driver | None,
+    comparer: Comparer | None,
 ) -> Iterator[tuple[str, str]]:
     listed = any(map(golden.positional, golden.metrics))
-    if listed and config and not reads_list_form(project, driver):
+    if listed and config and comparer and not comparer.reads_list_form:
         yield "", "the golden has the old list form, which this checkout's comparer cannot read"
         return
     # Before METRICS existed, the comparer took whatever the golden held.
-    required = config and (config.root.get("METRICS") or _takes_listed_metrics(project, driver))
+    required = config and (
+        config.root.get("METRICS") or not comparer or comparer.takes_listed_metrics
+    )
     for name, tolerance in checks.tolerances.items():
         stored = stored_name(name, golden, checks)
         if stored in golden.metrics:
             if fault := _curve_fault(golden, stored, tolerance or Tolerance(), config, last_step):
                 yield name, fault
-        elif tolerance and required and not (driver and name in checks.ignored):
+        elif tolerance and required and not (comparer and name in checks.ignored):
             yield name, "the test compares it, and the golden lacks it"
 
 
@@ -207,39 +205,18 @@ def _curve_fault(
     return None
 
 
-@cache
-def _comparer_source(root: Path, name: str) -> str | None:
-    try:
-        return (root / _COMPARERS / name).read_text(errors="replace")
-    except OSError:
-        return None
+def reads_list_form(project: Project, harness: Harness) -> bool:
+    return not harness.comparer or harness.comparer.reads_list_form
 
 
-def reads_list_form(project: Project, driver: Driver | None) -> bool:
-    """The comparer's source tells, or else the generation of the recipes."""
-    if driver is None:
-        return True
-    source = _comparer_source(project.root, "common.py")
-    return "GoldenValueMetric" not in source if source else not driver.nested
-
-
-def _takes_listed_metrics(project: Project, driver: Driver | None) -> bool:
-    if driver is None:
-        return True
-    source = _comparer_source(project.root, _THRESHOLD_FILES["pretraining"])
-    return '"METRICS"' in source if source else driver.quotes
-
-
-def check_metrics(project: Project, config: ModelConfig) -> list[Diagnostic]:
+def check_metrics(
+    project: Project, config: ModelConfig, comparer: Comparer | None
+) -> list[Diagnostic]:
     key = config.root.keys.get("METRICS")
-    if key is None or config.not_compared not in (None, "its config lists no METRICS"):
+    if key is None or not config.reads_metrics:
         return []
     if not config.metrics and not config.perf:
-        if (
-            project.settings.driver
-            and config.mode != "inference"
-            and not config.root.get("METRICS")
-        ):
+        if comparer and config.mode != "inference" and not config.root.get("METRICS"):
             message = "METRICS has no value, which crashes Megatron-LM's comparer"
             return [UNCHECKED_METRIC.at(key.span, message, hint="list the metrics, or write []")]
         message = "METRICS is empty, so the test passes whatever the run produces"
@@ -248,30 +225,30 @@ def check_metrics(project: Project, config: ModelConfig) -> list[Diagnostic]:
     return [
         UNCHECKED_METRIC.at(node.span, fault[0], hint=fault[1])
         for node in names
-        if (fault := _metric_fault(project, config, node.text))
+        if (fault := _metric_fault(project, config, node.text, comparer))
     ]
 
 
 def _metric_fault(
-    project: Project, config: ModelConfig, name: str
+    project: Project, config: ModelConfig, name: str, comparer: Comparer | None
 ) -> tuple[str, str | None] | None:
     """The message and the hint."""
-    mode, driver = config.mode, project.settings.driver
+    mode = config.mode
     if mode == "perf":
         return _perf_metric_fault(project, config, name)
     known = {"inference": INFERENCE, "rl": RL}.get(mode, TRAINING)
-    if not driver:
+    if not comparer:
         settable = mode != "inference"
         if default_tolerance(mode, name, None) or (
             settable and project_entries(project.settings, name)
         ):
             return None
         hint = suggestion(name, known) or ""
-        hint += "; or give it a tolerance under `metrics` in specgen.yaml" * settable
-        return f"no tolerance is known for `{name}`, so the comparison fails", hint.replace(
-            "?;", ","
-        )
-    source = _comparer_source(project.root, _THRESHOLD_FILES.get(mode, "")) or ""
+        if settable:
+            other = "give it a tolerance under `metrics` in specgen.yaml"
+            hint = f"{hint[:-1]}, or {other}" if hint.endswith("?") else f"{hint}; or {other}"
+        return f"no tolerance is known for `{name}`, so the comparison fails", hint
+    source = comparer.source(mode) or ""
     if mode == "rl" and name in ("lm loss", "lm-loss") and '"lm loss"' not in source:
         message = "Megatron-LM's RL comparer looks for `lm-loss`, and runs record `lm loss`"
         return f"`{name}` is never compared: {message}", "`specgen golden compare` does compare it"

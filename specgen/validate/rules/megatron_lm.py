@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from specgen.core.diagnostics import Diagnostic, Span
 from specgen.core.registry import define
 from specgen.core.wording import nearest
 from specgen.files.nodes import ListNode, MapNode, Scalar, elements
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import Recipe
-from specgen.suite.harness.megatron_lm import top_entries
+from specgen.suite.harness.generation import top_entries
+from specgen.validate.rules.test_cases import MISSING_KEY
 
 DROPPED = define(
     "dropped-test-case",
@@ -98,3 +101,33 @@ def _row_losses(row: MapNode) -> Iterator[tuple[Span, str, str]]:
                     else "crashes on a value outside a list"
                 )
                 yield node.span, loss, "put it in a list"
+
+
+def check_config_keys(config: ModelConfig) -> Iterator[Diagnostic]:
+    """The keys without which Megatron-LM's driver stops."""
+    root = config.root
+    if config.perf:
+        for key in ("NUM_OUTPUT_TOKENS", "BATCH_SIZES"):
+            if not root.get(key):
+                yield MISSING_KEY.at(root.values["MODEL"].span, f"a benchmark needs `{key}`")
+    elif not config.blocks:
+        yield MISSING_KEY.at(root.span, "the config has no `MODEL_ARGS`")
+
+
+def check_needed_flags(
+    config: ModelConfig, launches: Sequence[MegatronLaunch]
+) -> Iterator[Diagnostic]:
+    """Megatron-LM's driver reads results from TensorBoard, and resumes by the config's flags."""
+    if not launches or not launches[0].entry or config.mode != "pretraining":
+        return
+    first, last = launches[0], launches[-1]
+    wanted = [(first, "--tensorboard-dir", "its results are read from there")]
+    if config.not_compared:
+        wanted.clear()
+    if config.resumes:
+        wanted.append((last, "--load", "the second run would train from scratch"))
+    if config.test_type == "ckpt-resume":
+        wanted.append((first, "--save", "the second run has nothing to resume from"))
+    for launch, flag, why in wanted:
+        if flag not in launch.args:
+            yield MISSING_KEY.at(launch.span, f"the config lacks `{flag}`: {why}")

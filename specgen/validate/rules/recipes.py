@@ -15,6 +15,7 @@ from specgen.recipes.ids import ATTRIBUTES, IDENTITY
 from specgen.recipes.job import Job
 from specgen.recipes.placeholders import PlaceholderError, fields, locate
 from specgen.recipes.recipe import Recipe
+from specgen.suite.harness.base import Harness
 from specgen.suite.suite import Suite
 from specgen.validate.rules.files import UNKNOWN_KEY
 
@@ -152,7 +153,7 @@ UNUSED_ARGS = define(
     """A job has `args`, and its script does not pass them on.
 
     The jobs of a sweep then all run the same layout, though each is checked as another. A script
-    that uses the placeholders of `args` itself draws no finding. With `driver: megatron-lm` it is
+    that uses the placeholders of `args` itself is not reported. With `driver: megatron-lm` it is
     an error, as that driver reads only the config's file.
 
         script: bash train.sh
@@ -293,20 +294,21 @@ def check_wants(job: Job, builds: Sequence[str]) -> Iterator[Diagnostic]:
         yield MISSING_SCRIPT.at(job.origin("name" if "name" in job.sources else "model"), message)
 
 
-def check_args(job: Job, *, driver: bool) -> Iterator[Diagnostic]:
+def check_args(job: Job, harness: Harness) -> Iterator[Diagnostic]:
     script, args = job.template("script"), job.sources.get("args")
     if not (script and args and job.args):
         return
     setup = job.template("script_setup")
     used = set(_PLACEHOLDER.findall(script.text + (setup.text if setup else "")))
     by_hand = {"model_args", "args", *_PLACEHOLDER.findall(str(args.data))}
-    if used.isdisjoint({"model_args"} if driver else by_hand):
+    unread = harness.reads_config
+    if used.isdisjoint({"model_args"} if unread else by_hand):
         yield UNUSED_ARGS.at(
             args.span,
             "these `args` never reach the trainer: the script has no {model_args}",
             Note("the script", script.span),
-            hint="give each combination a config of its own" if driver else None,
-            severity="error" if driver else "warning",
+            hint="give each combination a config of its own" if unread else None,
+            severity="error" if unread else "warning",
         )
 
 
@@ -331,7 +333,7 @@ def duplicate_jobs(suite: Suite) -> Iterator[tuple[Job, Job, Diagnostic]]:
             for key in IDENTITY
         ]
         variant = [(key, job.text(key)) for key in job.variant]
-        extras = () if settings.driver else (job.name, str(job.spec.get("args")))
+        extras = () if suite.harness.reads_config else (job.name, str(job.spec.get("args")))
         key = (*identity, *variant, *extras)
         earlier = [seen.setdefault((key, trigger), job) for trigger in job.spec["cadence"]]
         if first := next((other for other in earlier if other is not job), None):

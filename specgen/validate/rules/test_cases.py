@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import define
+from specgen.core.values import World
 from specgen.core.wording import nearest, plural
-from specgen.frameworks.launch import Launch
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, PP, TP
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
-from specgen.suite.job_files import Wiring
+from specgen.suite.harness.base import Started
 from specgen.validate.rules.files import UNKNOWN_KEY
 
 _SUBJECT = "Test cases"
@@ -81,7 +82,7 @@ ORPHAN_TEST_CASE = define(
 
         # - test_case: [gpt_tp2]
 
-    Add the case to a recipe, under a disabled scope if it is parked, or delete its folder.
+    Add the case to a recipe, under a disabled scope if it is not to run, or delete its folder.
     """,
     subject=_SUBJECT,
 )
@@ -119,7 +120,8 @@ GPUS_MISMATCH = define(
     """A job starts another number of ranks than its recipe asks GPUs for.
 
     Megatron-LM's launcher starts 8 per node unless GPUS_PER_NODE says otherwise, whatever `gpus`
-    is. That works only while the scheduler hands out whole nodes.
+    is. That works only while the scheduler hands out whole nodes. Elsewhere, the count is what the
+    job's script, or a script that it calls, gives to torchrun or to the trainer.
 
         spec: {gpus: 1}    # and the script does not export GPUS_PER_NODE
 
@@ -144,7 +146,7 @@ _NAMED_SIZES = {"tp": TP, "pp": PP, "cp": CP, "ep": EP, "etp": ETP}
 _SIZE_IN_NAME = re.compile(r"(?<![a-z])(etp|tp|pp|cp|ep)([0-9]{1,5})(?![0-9]|experts)")
 
 
-def check_config(config: ModelConfig, *, driver: bool) -> Iterator[Diagnostic]:
+def check_config(config: ModelConfig) -> Iterator[Diagnostic]:
     root = config.root
     variables = root.mapping("ENV_VARS").keys
     for name, key in variables.items():
@@ -156,23 +158,17 @@ def check_config(config: ModelConfig, *, driver: bool) -> Iterator[Diagnostic]:
             yield UNKNOWN_KEY.at(
                 key.span, message, hint=f"did you mean {meant!r}?", severity="warning"
             )
-    for place, lack in _lacks(config, driver):
+    for place, lack in _lacks(config):
         node = root.values.get(place, root)
         yield MISSING_KEY.at(node.span, lack)
 
 
-def _lacks(config: ModelConfig, driver: bool) -> Iterator[tuple[str, str]]:
+def _lacks(config: ModelConfig) -> Iterator[tuple[str, str]]:
     """The key to point at, and what is lacking."""
     root = config.root
     if config.perf:
-        for key in ("NUM_OUTPUT_TOKENS", "BATCH_SIZES"):
-            if driver and not root.get(key):
-                yield "MODEL", f"a benchmark needs `{key}`"
         return
-    if driver and not config.blocks and "MODEL_ARGS" not in root.values:
-        yield "", "the config has no `MODEL_ARGS`"
-    skipped = config.not_compared not in (None, "its config lists no METRICS")
-    if config.mode in ("inference", "rl") and not skipped and "METRICS" not in root.values:
+    if config.mode in ("inference", "rl") and config.reads_metrics and "METRICS" not in root.values:
         yield "MODE", f"MODE {config.mode} needs `METRICS`"
     if config.mode in ("inference", "rl") and config.test_type is None:
         yield "MODE", f"MODE {config.mode} needs a `TEST_TYPE`; only frozen-start is compared"
@@ -185,24 +181,9 @@ def _lacks(config: ModelConfig, driver: bool) -> Iterator[tuple[str, str]]:
                 )
 
 
-def check_driver_needs(config: ModelConfig, launches: Sequence[Launch]) -> Iterator[Diagnostic]:
-    """Megatron-LM's driver reads results from TensorBoard, and resumes by the config's flags."""
-    if not launches[0].entry or launches[0].framework != "megatron" or config.mode != "pretraining":
-        return
-    first, last = launches[0], launches[-1]
-    wanted = [(first, "--tensorboard-dir", "its results are read from there")] * (
-        not config.not_compared
-    )
-    if config.resumes:
-        wanted.append((last, "--load", "the second run would train from scratch"))
-    if config.test_type == "ckpt-resume":
-        wanted.append((first, "--save", "the second run has nothing to resume from"))
-    for launch, flag, why in wanted:
-        if flag not in launch.args:
-            yield MISSING_KEY.at(launch.span, f"the config lacks `{flag}`: {why}")
-
-
-def check_name(name: str, config: ModelConfig, launches: Sequence[Launch]) -> Iterator[Diagnostic]:
+def check_name(
+    name: str, config: ModelConfig, launches: Sequence[MegatronLaunch]
+) -> Iterator[Diagnostic]:
     place = config.root.values.get("TEST_TYPE")
     if (
         re.search(r"(?<![a-z])(?<!no_)(?<!no-)resume", name)
@@ -212,7 +193,7 @@ def check_name(name: str, config: ModelConfig, launches: Sequence[Launch]) -> It
         yield NAME_MISMATCH.at(
             place.span, f"{name} says resume, but TEST_TYPE {config.test_type} never resumes"
         )
-    if any(launch.framework not in ("megatron", "perf") for launch in launches):
+    if not launches:
         return
     promised: dict[str, set[int]] = {}
     for short, number in _SIZE_IN_NAME.findall(name.lower()):
@@ -233,7 +214,7 @@ def check_name(name: str, config: ModelConfig, launches: Sequence[Launch]) -> It
         yield NAME_MISMATCH.at(span, f"in {name}, " + "; ".join(note.message for note in wrong))
 
 
-def _size(launch: Launch, flag: str) -> tuple[int | None, Span | None]:
+def _size(launch: MegatronLaunch, flag: str) -> tuple[int | None, Span | None]:
     setting = launch.args.get(flag)
     if setting is None:
         from_checkpoint = "--use-mp-args-from-checkpoint-args" in launch.args
@@ -242,20 +223,26 @@ def _size(launch: Launch, flag: str) -> tuple[int | None, Span | None]:
     return (int(text) if re.fullmatch("[0-9]{1,9}", text) else None), setting.span
 
 
-def check_gpus(job: Job, wiring: Wiring, launches: Sequence[Launch]) -> Iterator[Diagnostic]:
-    asked = job.spec.get("gpus")
+def check_gpus(job: Job, started: Started, worlds: Sequence[World]) -> Iterator[Diagnostic]:
+    asked, origin = job.spec.get("gpus"), job.origin("gpus")
     if not asked or job.spec.get("ranks_per_node"):
         return
-    worlds = [launch.world for launch in launches if launch.world.size]
-    largest = max(worlds, key=lambda world: world.size or 0, default=None)
-    started = (largest.per_node or largest.size) if largest else wiring.ranks
+    sized = [world for world in (*worlds, *started.other_worlds) if world.size]
+    largest = max(sized, key=lambda world: world.size or 0, default=None)
+    per_node = (largest.per_node or largest.size) if largest else started.ranks
+    if largest and largest.size and not largest.per_node and job.nodes > 1:
+        per_node = -(-largest.size // job.nodes)
     # A config may use fewer GPUs than the recipe that it shares with larger ones.
-    if started and (started > asked or (wiring.ranks or asked) != asked):
-        count = started if started > asked else wiring.ranks or started
-        notes = [Note(f"{largest.size} ranks = {largest.origin}", largest.span)] if largest else []
-        ranks = plural(count, "rank")
-        message = f"the recipe asks for {plural(asked, 'GPU')} per node, but the job starts {ranks}"
-        notes = [
-            note._replace(span=None) if note.span == job.origin("gpus") else note for note in notes
-        ]
-        yield GPUS_MISMATCH.at(job.origin("gpus"), message, *notes)
+    if per_node and (per_node > asked or (started.ranks or asked) != asked):
+        count = per_node if per_node > asked else started.ranks or per_node
+        wanted = f"{plural(asked, 'GPU')} per node"
+    elif largest and largest.size and largest.size > asked * job.nodes:
+        count, wanted = largest.size, f"{plural(asked * job.nodes, 'GPU')} in all"
+    else:
+        return
+    notes = []
+    if largest:
+        span = None if largest.span == origin else largest.span
+        notes.append(Note(f"{largest.size} ranks = {largest.origin}", span))
+    message = f"the recipe asks for {wanted}, but the job starts {plural(count, 'rank')}"
+    yield GPUS_MISMATCH.at(origin, message, *notes)

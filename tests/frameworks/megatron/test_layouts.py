@@ -1,11 +1,13 @@
 import re
 from itertools import product
+from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specgen.core.diagnostics import Diagnostic, Span
-from specgen.frameworks.launch import Launch, Setting, World
+from specgen.core.values import Setting, World
+from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import (
     CHUNKS,
     CP,
@@ -20,10 +22,13 @@ from specgen.frameworks.megatron.arguments import (
     TP,
 )
 from specgen.frameworks.megatron.check import check_launch
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.layout import fitting_layouts
 from specgen.frameworks.megatron.rule_dsl import FAMILIES
+from specgen.project.project import open_project
 from tests.projects import CONFIG, RECIPE, project
 
+CONTEXT = Context(open_project(Path(__file__).parent)._replace(found=False))
 FLAGS = {
     "TP": TP,
     "PP": PP,
@@ -61,11 +66,11 @@ def launch(args, nodes):
     }
     words |= dict.fromkeys(("--sequence-parallel", "--disable-bias-linear"), Setting((), place))
     env = {"CUDA_DEVICE_MAX_CONNECTIONS": Setting(("1",), place)}
-    return Launch("megatron", place, World(nodes * 8, "", None, 8), words, env)
+    return MegatronLaunch(place, World(nodes * 8, "", None, 8), words, env)
 
 
 def layout_errors(args, nodes, release):
-    found = check_launch(launch(args, nodes), release)
+    found = check_launch(launch(args, nodes), CONTEXT, release)
     return [
         d
         for d in found

@@ -176,6 +176,7 @@ def test_rule(tmp_path, rule, common, fails, passes):
 def test_every_rule_has_cases_and_an_example():
     own = [rule for rule in REGISTRY.values() if rule.subject in ("verl", "Launch scripts")]
     elsewhere = {"broken-continuation", "hard-coded-path", "script-not-followed", "unused-option"}
+    elsewhere.add("unknown-trainer")
     assert {rule.id for rule in own} - {case[0] for case in CASES} == elsewhere
     assert all("\n\n    " in rule.doc for rule in own)
 
@@ -259,7 +260,7 @@ def test_the_fully_asynchronous_trainer(tmp_path):
 def test_a_generation_server_has_only_a_rollout(tmp_path):
     script = verl(f"{R_TP}=16", "verl.trainer.main_generation_server")
     assert rules(tmp_path, script) == ["rollout-world-size"]
-    assert [role.role for role in layouts(tmp_path, script)[0].roles] == ["rollout"]
+    assert [role.name for role in layouts(tmp_path, script)[0].roles] == ["rollout"]
 
 
 def test_supervised_runs_take_their_size_from_torchrun(tmp_path):

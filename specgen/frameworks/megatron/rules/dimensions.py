@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from specgen.frameworks.megatron.arguments import CP, TP, Unknown
+from specgen.core.sizes import Unknown
+from specgen.frameworks.megatron.arguments import CP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.sizes import Sizes
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from specgen.frameworks.megatron.arguments import TP, Unknown
+from specgen.core.sizes import Unknown
+from specgen.frameworks.megatron.arguments import TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.sizes import Sizes
 
@@ -44,7 +45,7 @@ def _old_connections(m: Sizes) -> Problems:
     sequence parallelism is off."""
     exempt = m["--no-async-tensor-model-parallel-allreduce"] and not m.sequence_parallel
     if not exempt and m.args.env(_CONNECTIONS) != "1":
-        message = f"0.{m.release} needs {_CONNECTIONS}=1, but {_state(m, _CONNECTIONS)}"
+        message = f"{m.release_name} needs {_CONNECTIONS}=1, but {_state(m, _CONNECTIONS)}"
         yield problem(message, _CONNECTIONS)
 
 

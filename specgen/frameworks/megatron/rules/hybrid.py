@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from specgen.core.sizes import Size, derived
 from specgen.core.wording import listing
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
@@ -15,7 +16,7 @@ from specgen.frameworks.megatron.arguments import (
     TP,
 )
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
-from specgen.frameworks.megatron.sizes import Size, Sizes, derived
+from specgen.frameworks.megatron.sizes import Sizes
 
 _NEW, _OLD = "--hybrid-layer-pattern", "--hybrid-override-pattern"
 _SYMBOLS_SINCE = {"M": 9, "*": 9, "-": 9, "E": 16, "G": 17, "D": 18, "+": 19}
@@ -44,7 +45,7 @@ def _override(m: Sizes) -> Problems:
     if (pattern := m[_OLD]) is None:
         return
     if strays := _strays(m, pattern):
-        yield problem(f"0.{m.release} knows no layer type {listing(map(repr, strays))}", _OLD)
+        yield problem(f"{m.release_name} knows no layer type {listing(map(repr, strays))}", _OLD)
     elif len(pattern) != m.layers:
         yield problem(f"the pattern has {len(pattern)} symbols for {m.layers}", _OLD, m.layers)
 
@@ -59,7 +60,7 @@ def _pattern(m: Sizes) -> Problems:
     main, *predictors = m[flag].split("/")
     segments = main.split("|")
     if strays := _strays(m, "".join([*segments, *predictors])):
-        yield problem(f"0.{m.release} knows no layer type {listing(map(repr, strays))}", flag)
+        yield problem(f"{m.release_name} knows no layer type {listing(map(repr, strays))}", flag)
     elif any("*" in part and ("D" in part or "+" in part) for part in (main, *predictors)):
         yield problem("the pattern mixes * with D or +", flag)
     elif len(set(predictors)) > 1:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from specgen.core.sizes import Unknown
 from specgen.core.wording import suggestion
-from specgen.frameworks.megatron.arguments import CP, EP, PP, TP, Unknown
+from specgen.frameworks.megatron.arguments import CP, EP, PP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.sizes import Sizes
 
@@ -94,7 +95,7 @@ def _modules(m: Sizes) -> Problems:
         known = [name for name, since in _MODULES_SINCE.items() if since <= m.release]
         for name in m[_MODULES] or ():
             if name not in known:
-                message = f"0.{m.release} cannot recompute a module {name!r}"
+                message = f"{m.release_name} cannot recompute a module {name!r}"
                 several = f"that is one word; in a config, several are written [{name}]"
                 hint = several if len(name.split()) > 1 else suggestion(name, known)
                 yield problem(message, _MODULES, hint=hint)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from specgen.core.sizes import Unknown
 from specgen.core.wording import listing, nearest
-from specgen.frameworks.megatron.arguments import MBS, TP, Unknown
+from specgen.frameworks.megatron.arguments import MBS, TP
 from specgen.frameworks.megatron.flags import release_range, releases_with, spellings
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.sizes import Sizes
@@ -31,8 +32,8 @@ UNKNOWN_FLAG = Family(
 def _unknown_flag(m: Sizes) -> Problems:
     """Megatron stops at a flag that it does not know, and accepts no abbreviations. Entry scripts
     and new commits add flags, so this is a warning, and quiet if the checkout defines the flag."""
-    for name in m.args.strangers:
-        yield problem(f"Megatron Core 0.{m.release} has no flag {name}", name)
+    for name in m.args.unknown_flags:
+        yield problem(f"Megatron Core {m.release_name} has no flag {name}", name)
 
 
 def unknown_flag_hint(name: str, release: int) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from specgen.core.sizes import Unknown
 from specgen.core.wording import plural
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
@@ -12,7 +13,6 @@ from specgen.frameworks.megatron.arguments import (
     LAYOUT,
     PP,
     AlreadyReported,
-    Unknown,
 )
 from specgen.frameworks.megatron.patterns import PatternError, pipeline_stages
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
@@ -231,7 +231,7 @@ def _uneven(m: Sizes) -> Problems:
         yield problem(f"{min(ends)} must be at least 1", min(ends))
     elif others == 0 and m.release in (11, 12):
         yield problem(
-            f"{m.pp} has no stage besides {stated}, and 0.{m.release} divides by zero", *causes
+            f"{m.pp} has no stage besides {stated}, and {m.release_name} divides by zero", *causes
         )
     elif others == 0 and rest:
         lost = m.release < 16

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from math import gcd, lcm
 
 from specgen.core.diagnostics import Finding
-from specgen.frameworks.hydra.config import Size, product
+from specgen.core.sizes import Size, product
 from specgen.frameworks.verl.defaults import ACTOR, REF, ROLLOUT
 from specgen.frameworks.verl.launch import Run, Trainer
 from specgen.frameworks.verl.rule_dsl import (
@@ -97,7 +97,7 @@ def longest_sequence(run: Run) -> Size:
     prompt, response = (
         run.config.size(f"data.max_{part}_length") for part in ("prompt", "response")
     )
-    return Size(prompt.value + response.value, response.notes + prompt.notes)
+    return Size(prompt + response, response.notes + prompt.notes)
 
 
 def _validates(run: Run) -> bool:
@@ -119,8 +119,8 @@ def _shared_out(run: Run, role: Trainer) -> Found:
     else:
         unit = run.world_size()
         named = f"the {unit} training GPUs"
-    if (total := batch.value * samples.value) % unit.value:
-        near = multiples_near(batch.value, unit.value // gcd(unit.value, samples.value))
+    if (total := batch * samples) % unit:
+        near = multiples_near(batch, unit // gcd(unit, samples))
         message = f"{batch} prompts x {samples} samples = {total} is not a multiple of {named}"
         yield report(
             TRAIN_BATCH, run, message, batch, samples, unit, hint=f"a train batch of {near} fits"
@@ -132,12 +132,12 @@ def _holds_mini_batches(run: Run, role: Trainer) -> Found:
         return
     batch = run.config.size("data.train_batch_size")
     mini = run.config.size(role.prefix + "ppo_mini_batch_size")
-    if batch.value < mini.value and not run.config.on(role.prefix + "use_dynamic_bsz"):
+    if batch < mini and not run.config.on(role.prefix + "use_dynamic_bsz"):
         message = f"the train batch {batch} is smaller than the mini-batch {mini}"
         yield report(TRAIN_BATCH, run, message, mini, batch)
-    elif batch.value % mini.value:
+    elif batch % mini:
         message = f"the train batch {batch} is not a multiple of the mini-batch {mini}"
-        hint = f"a train batch of {multiples_near(batch.value, mini.value)} fits"
+        hint = f"a train batch of {multiples_near(batch, mini)} fits"
         if _pads(run):
             yield report(
                 TRAIN_BATCH,
@@ -161,9 +161,9 @@ def _mini(run: Run, role: Trainer) -> Found:
         run.config.size(role.prefix + "ppo_mini_batch_size"),
         run.config.size(ROLLOUT + "n"),
     )
-    dp, total = run.data_parallel(role), mini.value * samples.value
-    if dp and total % dp.value:
-        near = multiples_near(mini.value, dp.value // gcd(dp.value, samples.value))
+    dp, total = run.data_parallel(role), mini * samples
+    if dp and total % dp:
+        near = multiples_near(mini, dp // gcd(dp, samples))
         message = (
             f"the {role.name}'s mini-batch of {mini} prompts x {samples} "
             f"samples = {total} is not a multiple of DP {dp}"
@@ -224,7 +224,7 @@ def _update_split(run: Run, role: Trainer) -> Found:
         return
     micro = run.config.optional_size(role.prefix + "ppo_micro_batch_size_per_gpu")
     total, dp = sequences(run, role.prefix + "ppo_mini_batch_size"), run.data_parallel(role)
-    if not micro or not dp or total.value % dp.value:
+    if not micro or not dp or total % dp:
         return
     whole = (
         run.config.get("data.train_batch_size").text
@@ -232,8 +232,8 @@ def _update_split(run: Run, role: Trainer) -> Found:
     )
     if whole and role.name == "actor" and any(_shared_out(run, role)):
         return  # one mistake, which the train batch's rule reports
-    share = total.value // dp.value
-    if share % micro.value:
+    share = total // dp
+    if share % micro:
         message = (
             f"micro-batch {micro} does not divide the {role.name}'s mini-batch of "
             f"{total} sequences / DP {dp} = {share} per rank"
@@ -243,11 +243,11 @@ def _update_split(run: Run, role: Trainer) -> Found:
         )
     elif run.engine == "megatron":
         stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
-        count, pp = share // micro.value, run.axis(role, "pp")
+        count, pp = share // micro, run.axis(role, "pp")
         grouping = role.section + "override_transformer_config.microbatch_group_size_per_vp_stage"
-        if stages and stages.value > 1:
+        if stages and stages > 1:
             group = run.config.optional_size(grouping) or pp
-            if count % group.value:
+            if count % group:
                 message = (
                     f"a virtual pipeline needs a multiple of {group} micro-batches, and "
                     f"{total} sequences / DP {dp} / micro-batch {micro} = {count}"
@@ -262,14 +262,14 @@ def _log_prob_split(run: Run, role: Trainer) -> Found:
     if role.name == "actor" and config.on("algorithm.rollout_correction.bypass_mode"):
         return
     micro = config.optional_size(prefix + "log_prob_micro_batch_size_per_gpu")
-    if not micro or micro.value == 1:
+    if not micro or micro == 1:
         return
     total, dp = sequences(run, "data.train_batch_size"), run.data_parallel(role)
     if _pads(run):
         learners = (run.main(), *run.critic())
-        unit = lcm(*(sequences(run, r.prefix + "ppo_mini_batch_size").value for r in learners))
-        total = total._replace(value=-(-total.value // unit) * unit)
-    if dp and total.value % dp.value == 0 and (share := total.value // dp.value) % micro.value:
+        unit = lcm(*(sequences(run, r.prefix + "ppo_mini_batch_size") for r in learners))
+        total = Size(-(-total // unit) * unit, total.notes)
+    if dp and total % dp == 0 and (share := total // dp) % micro:
         message = (
             f"the log-prob micro-batch {micro} does not divide the batch of "
             f"{total} sequences / DP {dp} = {share} per rank"
@@ -282,10 +282,10 @@ def _log_prob_split(run: Run, role: Trainer) -> Found:
 def _below(run: Run, role: Trainer, key: str, longest: Size, named: str) -> Found:
     key = run.config.known(key).key
     limit, ranks = run.config.size(key), run.axis(role, "cp")
-    if limit.value * ranks.value < longest.value:
-        cap = f"{limit} x {ranks} ranks = {limit.value * ranks.value}" if ranks.value > 1 else limit
+    if limit * ranks < longest:
+        cap = f"{limit} x {ranks} ranks = {limit * ranks}" if ranks > 1 else limit
         message = f"the limit of {cap} tokens per micro-batch is below {named} {longest}"
-        hint = f"set {key} to at least {-(-longest.value // ranks.value)}"
+        hint = f"set {key} to at least {-(-longest // ranks)}"
         yield report(TOKEN_LIMIT, run, message, limit, longest, hint=hint)
 
 
@@ -301,10 +301,10 @@ def _tokens(run: Run, role: Trainer) -> Found:
 
 def _supervised(run: Run, role: Trainer) -> Found:
     batch, dp = run.config.size("data.train_batch_size"), run.data_parallel(role)
-    if dp and batch.value % dp.value:
-        used = batch.value // dp.value * dp.value
+    if dp and batch % dp:
+        used = batch // dp * dp
         message = f"the train batch {batch} is not a multiple of DP {dp}, so verl trains on {used}"
-        hint = f"a train batch of {multiples_near(batch.value, dp.value)} fits"
+        hint = f"a train batch of {multiples_near(batch, dp)} fits"
         yield report(
             TRAIN_BATCH, run, message, batch, dp, hint=hint, severity="warning" if used else "error"
         )

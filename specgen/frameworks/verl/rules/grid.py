@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from specgen.core.diagnostics import Finding
+from specgen.core.sizes import Unknown, product
 from specgen.core.wording import plural
-from specgen.frameworks.hydra.config import BadValue, Unknown, product
+from specgen.frameworks.hydra.config import BadValue
 from specgen.frameworks.verl.launch import AXES, Run, Trainer
 from specgen.frameworks.verl.rule_dsl import (
     Found,
@@ -103,7 +104,7 @@ def _values(run: Run, roles: list[Trainer]) -> Found:
 
 def _virtual(run: Run, role: Trainer) -> Found:
     stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
-    if stages and (pp := run.axis(role, "pp")).value == 1:
+    if stages and (pp := run.axis(role, "pp")) == 1:
         message = f"the virtual pipeline size is {stages}, but PP is 1"
         yield report(VIRTUAL, run, message, stages, pp, hint="set it to null")
 
@@ -113,15 +114,15 @@ def _dynamic(run: Run, role: Trainer) -> Found:
     if not config.on(switch):
         return
     length = config.optional_size(key := role.section + "max_seqlen_per_dp_cp_rank", least=-(10**9))
-    if length is None or length.value < 1:
+    if length is None or length < 1:
         message = "dynamic context parallelism needs a positive max_seqlen_per_dp_cp_rank"
         yield report(DYNAMIC, run, message, config.note(key), config.note(switch))
     stages = config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
-    if stages and stages.value > 1:
+    if stages and stages > 1:
         message = "dynamic context parallelism does not work with a virtual pipeline"
         yield report(DYNAMIC, run, message, stages, config.note(switch))
     world, grid = run.world_size(), product(run.axis(role, "tp"), run.axis(role, "pp"))
-    if world.value % grid.value == 0 and (ranks := world.value // grid.value) % 2:
+    if world % grid == 0 and (ranks := world // grid) % 2:
         message = (
             f"dynamic context parallelism needs GPUs / (TP x PP) to be "
             f"even, and {world} / {grid} = {ranks}"
@@ -131,8 +132,8 @@ def _dynamic(run: Run, role: Trainer) -> Found:
 
 def _mismatch(run: Run, role: Trainer) -> Found:
     pairs = [(name.upper(), run.axis(role, name), run.axis(run.main(), name)) for name in AXES]
-    differing = [(name, own, actor) for name, own, actor in pairs if own.value != actor.value]
-    if run.axis(role, "ep").value == run.axis(run.main(), "ep").value == 1:
+    differing = [(name, own, actor) for name, own, actor in pairs if own != actor]
+    if run.axis(role, "ep") == run.axis(run.main(), "ep") == 1:
         differing = [pair for pair in differing if pair[0] != "ETP"]
     if differing:
         sizes = ", ".join(f"{name} {own} against {actor}" for name, own, actor in differing)
@@ -142,46 +143,43 @@ def _mismatch(run: Run, role: Trainer) -> Found:
 
 def _linear(run: Run, role: Trainer) -> Found:
     ranks = product(run.axis(role, "tp"), run.axis(role, "cp"))
-    for name in ("linear_num_key_heads", "linear_num_value_heads") * (ranks.value > 1):
+    for name in ("linear_num_key_heads", "linear_num_value_heads") * (ranks > 1):
         heads = run.shape(role.model + "path").optional(name)
-        if heads and heads.value % ranks.value:
+        if heads and heads % ranks:
             message = f"{name} {heads} is not a multiple of TP x CP = {ranks}"
             yield report(HEADS, run, message, ranks, heads)
 
 
 def _ulysses(run: Run, role: Trainer) -> Found:
-    if (size := run.axis(role, "cp")).value == 1:
+    if (size := run.axis(role, "cp")) == 1:
         return
     padding = role.model + "use_remove_padding"
     if run.engine == "dp" and role.name == "actor" and not run.config.on(padding):
         message = "Ulysses sequence parallelism needs use_remove_padding"
         yield report(FSDP, run, message, run.config.note(padding), size)
-    if (world := run.world_size()).value % size.value:
-        message = f"Ulysses size {size} does not divide {plural(world.value, 'GPU')}"
-        yield report(FSDP, run, message, size, world, hint=f"choose from {divisors(world.value)}")
+    if (world := run.world_size()) % size:
+        message = f"Ulysses size {size} does not divide {plural(world, 'GPU')}"
+        yield report(FSDP, run, message, size, world, hint=f"choose from {divisors(world)}")
 
 
 def _shards(run: Run, role: Trainer) -> Found:
-    if (
-        not run.engine
-        or (size := run.config.size(role.section + "fsdp_size", least=-(10**9))).value < 2
-    ):
+    if not run.engine or (size := run.config.size(role.section + "fsdp_size", least=-(10**9))) < 2:
         return
     world = run.world_size()
-    if size.value < world.value and world.value % size.value:
-        message = f"fsdp_size {size} does not divide {plural(world.value, 'GPU')}"
-        yield report(FSDP, run, message, size, world, hint=f"choose from {divisors(world.value)}")
+    if size < world and world % size:
+        message = f"fsdp_size {size} does not divide {plural(world, 'GPU')}"
+        yield report(FSDP, run, message, size, world, hint=f"choose from {divisors(world)}")
 
 
 def _heads(run: Run, role: Trainer) -> Found:
-    if run.engine != "dp" or (size := run.axis(role, "cp")).value == 1:
+    if run.engine != "dp" or (size := run.axis(role, "cp")) == 1:
         return
     shape = run.shape(role.model + "path")
     heads = shape.size("num_attention_heads")
     groups = shape.optional("num_key_value_heads") or heads
-    if heads.value % size.value:
+    if heads % size:
         message = f"{heads} attention heads cannot be split over Ulysses size {size}"
-        yield report(HEADS, run, message, size, heads, hint=f"choose from {divisors(heads.value)}")
-    elif groups.value % size.value and size.value % groups.value:
+        yield report(HEADS, run, message, size, heads, hint=f"choose from {divisors(heads)}")
+    elif groups % size and size % groups:
         message = f"neither of {groups} key-value heads and Ulysses size {size} divides the other"
         yield report(HEADS, run, message, size, groups)

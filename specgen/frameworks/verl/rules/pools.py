@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding
-from specgen.frameworks.hydra.config import product
+from specgen.core.sizes import product
 from specgen.frameworks.verl.defaults import ACTOR, REWARD, ROLLOUT
 from specgen.frameworks.verl.launch import Run
 from specgen.frameworks.verl.rule_dsl import Found, attempt, report, verl_rule
@@ -52,11 +52,11 @@ def _reward(run: Run) -> Found:
     for role in run.reward_model():
         own = run.own_pool(role)
         pool, replica = run.gpus(own, least=0) if own else run.world_size(), run.replica(role)
-        if pool.value < replica.value:
+        if pool < replica:
             message = f"a reward model replica takes {replica} GPUs, but its pool has {pool}"
             facts = (
                 (replica, pool)
-                if pool.value
+                if pool
                 else (pool, run.config.note(REWARD + "enable_resource_pool"))
             )
             yield report(POOL, run, message, *facts)
@@ -66,7 +66,7 @@ def _teachers(run: Run) -> Found:
     if not (teachers := run.teachers()):
         return
     pool = run.gpus("distillation.", least=0)
-    if not pool.value:
+    if not pool:
         yield report(
             POOL,
             run,
@@ -75,7 +75,7 @@ def _teachers(run: Run) -> Found:
             run.config.note("distillation.enabled"),
         )
     elif teachers[0].name == "teacher":
-        if pool.value % (replica := run.replica(teachers[0])).value:
+        if pool % (replica := run.replica(teachers[0])):
             message = (
                 f"a teacher replica takes {replica} GPUs, which does not divide its pool of {pool}"
             )
@@ -88,7 +88,7 @@ def _teachers(run: Run) -> Found:
         needs = [
             product(count, run.replica(role)) for count, role in zip(counts, teachers, strict=True)
         ]
-        if (total := sum(need.value for need in needs)) != pool.value:
+        if (total := sum(need for need in needs)) != pool:
             yield report(
                 POOL,
                 run,
@@ -102,7 +102,7 @@ def _separate(run: Run) -> Found:
     if not run.separate_async():
         return
     config, mode = run.config, run.config.note("trainer.v1.trainer_mode")
-    if not (pool := run.gpus(ROLLOUT, least=0)).value:
+    if not (pool := run.gpus(ROLLOUT, least=0)):
         yield report(
             ASYNC,
             run,
@@ -121,10 +121,10 @@ def _separate(run: Run) -> Found:
         )
     batch, mini = config.size("data.train_batch_size"), config.size(ACTOR + "ppo_mini_batch_size")
     steps = config.size("trainer.v1.separate_async.parameter_sync_step")
-    if batch.value != steps.value * mini.value:
+    if batch != steps * mini:
         message = (
             f"separate_async needs a train batch of {steps} sync steps x mini-batch "
-            f"{mini} = {steps.value * mini.value}, not {batch}"
+            f"{mini} = {steps * mini}, not {batch}"
         )
         yield report(ASYNC, run, message, batch, steps, mini, mode)
 
@@ -138,7 +138,7 @@ def _detached(run: Run) -> Found:
         yield report(ASYNC, run, message, config.note(key), hint=f"set {key}=False")
     if run.kind == "fully-async":
         for key, wanted in ("data.train_batch_size", 0), ("data.gen_batch_size", 1):
-            if (size := config.size(key, least=0)).value != wanted:
+            if (size := config.size(key, least=0)) != wanted:
                 yield report(
                     ASYNC, run, f"the fully-async trainer needs {key}={wanted}, not {size}", size
                 )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding
+from specgen.core.sizes import Size, product
 from specgen.core.wording import listing, plural
-from specgen.frameworks.hydra.config import Size, product
 from specgen.frameworks.model_shape import EXPERTS
 from specgen.frameworks.verl.defaults import ROLLOUT
 from specgen.frameworks.verl.launch import Run, Server
@@ -95,55 +95,51 @@ def _per_node(run: Run, role: Server) -> Size | None:
     world = run.world()
     if role.prefix != ROLLOUT:
         return None
-    return run.world_size()._replace(value=world.per_node or 0)
+    return Size(world.per_node or 0, run.world_size().notes)
 
 
 def _colocated(run: Run, role: Server) -> Found:
-    if run.own_pool(role) not in (None, ROLLOUT) or (replica := run.replica(role)).value == 1:
+    if run.own_pool(role) not in (None, ROLLOUT) or (replica := run.replica(role)) == 1:
         return
-    if (world := run.world_size()).value % replica.value:
+    if (world := run.world_size()) % replica:
         message = (
             f"a rollout replica takes {replica} GPUs, which does not divide "
-            f"the {plural(world.value, 'training GPU')}"
+            f"the {plural(world, 'training GPU')}"
         )
-        hint = f"TP x DP of the rollout can be {divisors(world.value)}"
+        hint = f"TP x DP of the rollout can be {divisors(world)}"
         if not run.config.is_set(key := ROLLOUT + "tensor_model_parallel_size"):
             message, hint = f"{message}: rollout TP defaults to 2", f"set {key}=1"
         yield report(WORLD, run, message, replica, world, hint=hint)
 
 
 def _own_pool(run: Run, role: Server) -> Found:
-    if (prefix := run.own_pool(role)) is None or (pool := run.gpus(prefix, least=0)).value == 0:
+    if (prefix := run.own_pool(role)) is None or (pool := run.gpus(prefix, least=0)) == 0:
         return
     replica = run.replica(role)
-    if pool.value < replica.value:
+    if pool < replica:
         message = f"a rollout replica takes {replica} GPUs, but its pool has {pool}"
         yield report(WORLD, run, message, replica, pool)
-    elif idle := pool.value % replica.value:
+    elif idle := pool % replica:
         message = f"replicas of {replica} GPUs leave {idle} of the rollout's {pool} idle"
         yield report(WORLD, run, message, replica, pool, severity="warning")
 
 
 def _nodes(run: Run, role: Server) -> Found:
     replica = run.replica(role)
-    if replica.value == 1 or not (node := _per_node(run, role)) or not node.value:
+    if replica == 1 or not (node := _per_node(run, role)) or not node:
         return
     tp = _size(run, role, "tensor_model")
-    if replica.value <= node.value:
+    if replica <= node:
         return
-    if not run.own_pool(role) and run.world_size().value % replica.value:
+    if not run.own_pool(role) and run.world_size() % replica:
         return
     if run.config.on(role.prefix + "disaggregation.enabled"):
         message = f"a prefill/decode replica takes {replica} GPUs, and must fit one node of {node}"
         yield report(ENGINE, run, message, replica, node)
-    elif replica.value % node.value:
+    elif replica % node:
         message = f"a {role.name} replica of {replica} GPUs does not fill whole nodes of {node}"
         yield report(WORLD, run, message, replica, node)
-    elif (
-        _size(run, role, "data").value > 1
-        and node.value % tp.value
-        and _engine(run, role) == "vllm"
-    ):
+    elif _size(run, role, "data") > 1 and node % tp and _engine(run, role) == "vllm":
         message = f"with DP above 1, vLLM needs TP {tp} to divide the {node} GPUs of a node"
         yield report(WORLD, run, message, replica, node)
 
@@ -171,25 +167,25 @@ def _experts(run: Run, role: Server) -> Found:
         run.config.optional_size(f"{role.prefix}{axis}_parallel_size") or Size(1)
         for axis in ("expert", "moe_tensor")
     )
-    if ep.value == moe.value == 1:
+    if ep == moe == 1:
         return
     tp = _size(run, role, "tensor_model")
     if (engine := _engine(run, role)) == "trtllm":
-        if min(ep.value, moe.value) > 1 and ep.value * moe.value != tp.value:
-            message = f"MoE TP {moe} x EP {ep} = {ep.value * moe.value} must equal TP {tp}"
+        if min(ep, moe) > 1 and ep * moe != tp:
+            message = f"MoE TP {moe} x EP {ep} = {ep * moe} must equal TP {tp}"
             yield report(EXPERT, run, message, ep, moe, tp)
         return
-    if moe.value > 1:
+    if moe > 1:
         yield report(EXPERT, run, f"moe_tensor_parallel_size needs trtllm, not {engine}", moe)
     dp = _size(run, role, "data")
-    if ep.value not in (1, width := tp.value * dp.value):
+    if ep not in (1, width := tp * dp):
         message = f"{role.name} EP {ep} must equal its TP {tp} x DP {dp} = {width}"
         yield report(EXPERT, run, message, ep, tp, dp, hint=f"set it to {width}, or to 1")
 
 
 def _supported(run: Run, role: Server) -> Found:
     pp = _size(run, role, "pipeline_model")
-    if pp.value > 1 and (engine := _engine(run, role)) in _ENGINES:
+    if pp > 1 and (engine := _engine(run, role)) in _ENGINES:
         yield report(
             ENGINE, run, f"verl runs {engine} without pipeline parallelism, but PP is {pp}", pp
         )
@@ -197,7 +193,7 @@ def _supported(run: Run, role: Server) -> Found:
         if (engine := _engine(run, role)) not in ("vllm", "sglang"):
             message = f"a prefill/decode split needs vllm or sglang, not {engine}"
             yield report(ENGINE, run, message, run.config.note(key))
-        if (dp := _size(run, role, "data")).value > 1:
+        if (dp := _size(run, role, "data")) > 1:
             yield report(
                 ENGINE,
                 run,
@@ -210,7 +206,7 @@ def _supported(run: Run, role: Server) -> Found:
 def _engine_tp(run: Run, role: Server, attention: bool) -> Size:
     """SGLang is given TP x DP as its TP, and divides it again only under DP attention."""
     tp, dp = _size(run, role, "tensor_model"), _size(run, role, "data")
-    if dp.value == 1 or _engine(run, role) != "sglang":
+    if dp == 1 or _engine(run, role) != "sglang":
         return tp
     if attention and run.config.on(role.prefix + "engine_kwargs.sglang.enable_dp_attention"):
         return tp
@@ -218,20 +214,16 @@ def _engine_tp(run: Run, role: Server, attention: bool) -> Size:
 
 
 def _heads(run: Run, role: Server) -> Found:
-    if (tp := _engine_tp(run, role, attention=True)).value == 1:
+    if (tp := _engine_tp(run, role, attention=True)) == 1:
         return
     shape = run.shape(role.model_path)
     heads = shape.size("num_attention_heads")
     groups = shape.optional("num_key_value_heads") or heads
-    if heads.value % tp.value:
+    if heads % tp:
         message = f"{heads} attention heads cannot be split over {role.name} TP {tp}"
-        fitting = [
-            n
-            for n in (1, 2, 4, 8, 16)
-            if not heads.value % n and not (groups.value % n and n % groups.value)
-        ]
+        fitting = [n for n in (1, 2, 4, 8, 16) if not heads % n and not (groups % n and n % groups)]
         yield report(SHAPE, run, message, tp, heads, hint=f"TP can be {listing(fitting)}")
-    elif groups.value % tp.value and tp.value % groups.value:
+    elif groups % tp and tp % groups:
         message = f"neither of {groups} key-value heads and {role.name} TP {tp} divides the other"
         yield report(SHAPE, run, message, tp, groups)
 
@@ -239,13 +231,13 @@ def _heads(run: Run, role: Server) -> Found:
 def _widths(run: Run, role: Server) -> Found:
     tp = _engine_tp(run, role, attention=False)
     ep = run.config.optional_size(role.prefix + "expert_parallel_size") or Size(1)
-    if tp.value == ep.value == 1:
+    if tp == ep == 1:
         return
     shape = run.shape(role.model_path)
     experts = shape.optional(*EXPERTS)
-    if ep.value == 1:
+    if ep == 1:
         width = shape.optional(*["moe_intermediate_size"] * bool(experts), "intermediate_size")
-        if width and width.value % tp.value:
+        if width and width % tp:
             message = f"the feed-forward width {width} cannot be split over {role.name} TP {tp}"
             yield report(SHAPE, run, message, tp, width)
     elif not experts:
@@ -253,7 +245,7 @@ def _widths(run: Run, role: Server) -> Found:
         yield report(
             SHAPE, run, message, ep, severity="error" if _engine(run, role) == "vllm" else "warning"
         )
-    elif experts.value % ep.value:
+    elif experts % ep:
         message = f"{experts} experts cannot be split evenly over {role.name} EP {ep}"
         yield report(
             SHAPE,
@@ -270,9 +262,9 @@ def _window(run: Run, role: Server) -> Found:
     if not stated and role.prefix != ROLLOUT:
         return
     window = run.shape(role.model_path).size("max_position_embeddings")
-    if stated and stated.value > window.value:
+    if stated and stated > window:
         message = f"max_model_len {stated} exceeds the model's context window of {window}"
         yield report(CONTEXT, run, message, stated, window)
-    elif role.prefix == ROLLOUT and (longest := longest_sequence(run)).value > window.value:
+    elif role.prefix == ROLLOUT and (longest := longest_sequence(run)) > window:
         message = f"prompt + response = {longest} exceeds the model's context window of {window}"
         yield report(CONTEXT, run, message, longest, window, severity="warning")

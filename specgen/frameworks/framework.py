@@ -1,0 +1,111 @@
+"""What a framework provides, and what it is given."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from specgen.core.diagnostics import Diagnostic, Finding
+from specgen.core.values import World
+from specgen.project.project import Project
+from specgen.shell.commands.command import Command, Markers
+
+if TYPE_CHECKING:
+    from specgen.frameworks.hf_config import Models
+    from specgen.frameworks.megatron.launch import MegatronLaunch
+    from specgen.frameworks.megatron.releases import Chosen
+
+
+class Caller(NamedTuple):
+    """What the person who starts a file would supply."""
+
+    world: World | None = None
+    """For a file that states no size."""
+    env: Mapping[str, str] = {}
+    arguments: tuple[str, ...] = ()
+    hf_config: str | None = None
+    """A config.json or its folder, as given on the command line."""
+
+
+class Context:
+    """What a check needs besides the command. Each part is worked out when it is first used."""
+
+    def __init__(
+        self, project: Project, caller: Caller | None = None, release: str | None = None
+    ) -> None:
+        """`release` is the Megatron Core release that the user asked for."""
+        self.project, self.caller = project, caller or Caller()
+        self._release = release
+
+    @cached_property
+    def megatron(self) -> Chosen:
+        from specgen.frameworks.megatron.releases import project_release
+
+        return project_release(self.project, self._release)
+
+    @cached_property
+    def models(self) -> Models:
+        from specgen.frameworks.hf_config import Models
+
+        return Models(self.project, self.caller.hf_config)
+
+
+class Role(NamedTuple):
+    """How one role of a launch, such as the actor, splits its ranks. None is unknown."""
+
+    name: str
+    world: int | None
+    tp: int | None = 1
+    pp: int | None = 1
+    cp: int | None = 1
+    ep: int | None = 1
+    etp: int | None = None
+    dp: int | None = None
+    edp: int | None = None
+    details: tuple[tuple[str, str], ...] = ()
+    """Further rows for people, such as ("microbatches", "8 per step")."""
+    megatron: MegatronLaunch | None = None
+    """The role's model and training settings, where Megatron Core runs underneath."""
+
+
+class Launch(ABC):
+    """A command as its framework understands it."""
+
+    megatron: MegatronLaunch | None = None
+    """Set where the command's own arguments are Megatron's flags."""
+
+    def __init__(self, command: Command, context: Context) -> None:
+        self.command, self.context = command, context
+
+    @abstractmethod
+    def check(self) -> Iterable[Finding]: ...
+
+    @abstractmethod
+    def roles(self) -> Sequence[Role]:
+        """The training role first."""
+
+    @property
+    def world(self) -> World:
+        """The GPUs that it trains on."""
+        return self.command.world
+
+    def is_about_layout(self, rule: str) -> bool:
+        """Whether other sizes could satisfy `rule`."""
+        return True
+
+    def layout_error(self) -> Diagnostic | None:
+        """Why `drop_invalid` drops a job with this launch."""
+        errors = (f for f in self.check() if isinstance(f, Diagnostic) and f.severity == "error")
+        return next((each for each in errors if self.is_about_layout(each.rule)), None)
+
+
+class Framework(NamedTuple):
+    name: str
+    """Also a value of FRAMEWORK in a model config."""
+    claim: Callable[[Command], Command | None]
+    """None for another framework's command. It may correct the entry, or drop unread variables."""
+    load: Callable[[], Callable[[Command, Context], Launch]]
+    """Imports the framework's rules, which takes time, and returns what reads a command."""
+    markers: Markers

@@ -1,0 +1,35 @@
+"""What Megatron would be started with. Its rules see only this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Span
+from specgen.core.values import Setting, World
+
+
+class MegatronLaunch(NamedTuple):
+    """It comes from a command, or is translated from another framework's keys."""
+
+    span: Span
+    world: World
+    args: Mapping[str, Setting]
+    """By flag as written, in command-line order. A repeated flag holds its last value."""
+    env: Mapping[str, Setting]
+    entry: str | None = None
+    """The Python script or module that is started."""
+    mode: str = "pretraining"
+    platform: str | None = None
+    label: str = ""
+    """Tells the launches of one file apart: an argument block, a branch or a role."""
+    open_args: str = ""
+    """Why there may be more arguments than `args` holds. Empty when there are no more."""
+    open_env: str = ""
+    """Why a variable that `env` lacks may be set all the same. Empty when it is unset."""
+    layout_only: str = ""
+    """Set where another framework drives Megatron Core, to why a missing model size is unknown.
+
+    Only the rank, model-dimension, layer and expert rules then apply."""
+    others: Callable[[], Iterable[MegatronLaunch]] = tuple
+    """The launches of the other jobs that run the same config."""

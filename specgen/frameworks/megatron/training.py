@@ -1,0 +1,49 @@
+"""A command with Megatron's flags, as `validate`, `layout` and `drop_invalid` ask about it."""
+
+from __future__ import annotations
+
+from specgen.core.diagnostics import Diagnostic, Finding
+from specgen.core.values import World
+from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.megatron.check import check_launch, first_layout_error
+from specgen.frameworks.megatron.command_line import megatron_launch
+from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.rule_dsl import FAMILIES
+from specgen.shell.commands.command import Command
+
+
+class Training(Launch):
+    megatron: MegatronLaunch
+
+    def __init__(self, command: Command, context: Context) -> None:
+        super().__init__(command, context)
+        self.megatron = megatron_launch(command, context)
+
+    def check(self) -> list[Finding]:
+        if self.command.config:
+            return check_launch(self.megatron, self.context)
+        from specgen.frameworks.megatron.forks import check_on_any_fork
+
+        return check_on_any_fork(self.megatron, self.context)
+
+    def roles(self) -> list[Role]:
+        from specgen.frameworks.megatron.layout import describe
+
+        return [describe(self.megatron, self.context.megatron.release)]
+
+    @property
+    def world(self) -> World:
+        return self.megatron.world
+
+    def is_about_layout(self, rule: str) -> bool:
+        return rule == "bad-value" or (rule in FAMILIES and FAMILIES[rule].layout)
+
+    def layout_error(self) -> Diagnostic | None:
+        """A sweep has thousands of combinations, so no repair is searched for."""
+        error = first_layout_error(self.megatron, self.context)
+        if error is None or self.command.config:
+            return error
+        from specgen.frameworks.megatron.forks import as_on_any_fork
+
+        (judged,) = as_on_any_fork([error], self.megatron, self.context)
+        return error if judged == error else None

@@ -1,0 +1,43 @@
+"""The launches in shell text, be it a file or a job's script."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Finding, Unchecked
+from specgen.frameworks import FRAMEWORKS, claim
+from specgen.frameworks.framework import Caller
+from specgen.shell.bash.sources import Files
+from specgen.shell.commands.command import Command, FromScript
+from specgen.shell.commands.heuristics import Trainers
+from specgen.shell.commands.variants import read_commands
+from specgen.shell.rules.continuation import report_break, without_strays
+from specgen.shell.rules.unfollowed import UNFOLLOWED, UNKNOWN_TRAINER
+from specgen.shell.rules.unused_options import unused_options
+
+
+class Reading(NamedTuple):
+    commands: list[Command]
+    findings: list[Finding]
+    """About the script itself, rather than what it starts."""
+
+
+def read_script(
+    files: Files, caller: Caller, take: Callable[[Command], Command | None] = claim
+) -> Reading:
+    """`take` picks the commands that are wanted."""
+    trainers = Trainers(take, tuple(framework.markers for framework in FRAMEWORKS.values()))
+    script = read_commands(files, trainers, caller.env, caller.arguments)
+    path, breaks = files.shown(files.script), list(script.remarks.breaks.values())
+    findings: list[Finding] = [*map(report_break, breaks)]
+    if script.commands and not script.gaps and not breaks:
+        findings += unused_options(path, caller.env, caller.arguments, script.remarks)
+    origin, commands = FromScript(files, complete=not script.gaps), []
+    for found in script.commands:
+        command, strays = without_strays(found, files, breaks)
+        findings += strays
+        commands.append(command._replace(script=origin))
+    findings += (Unchecked(UNFOLLOWED.id, path, gap) for gap in script.gaps)
+    findings += (Unchecked(UNKNOWN_TRAINER.id, path, why) for why in script.unknown_trainers)
+    return Reading(commands, list(dict.fromkeys(findings)))

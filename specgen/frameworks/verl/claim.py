@@ -1,0 +1,49 @@
+"""Which commands are verl's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from specgen.frameworks.framework import Context, Framework, Launch
+from specgen.frameworks.verl.defaults import ACTOR, ENTRIES
+from specgen.shell.bash.words import HOLE, chars
+from specgen.shell.commands.command import Command, Markers
+
+_SUPERVISED = {"data", "model", "engine", "trainer"}
+
+
+def _claim(command: Command) -> Command | None:
+    """The entry becomes a module's name. No rule reads the environment, so it is left out."""
+    if not command.python:
+        return None
+    if command.line and not command.config and (inner := chars(command.line[0])) in ENTRIES:
+        # A module that registers a plug-in, then runs verl.
+        return command._replace(entry=inner, line=command.line[1:], env=())
+    dotted = "." + command.entry.removesuffix(".py").replace("/", ".")
+    if module := next((name for name in ENTRIES if dotted.endswith("." + name)), None):
+        return command._replace(entry=module, env=(), strict=True)
+    unknown = HOLE in dotted
+    if not unknown and not dotted.startswith((".recipe.", ".verl")):
+        return None
+    written = [chars(word) for word in command.words]
+    if any(word.startswith(ACTOR) for word in written):
+        return command._replace(entry=dotted[1:].replace(HOLE, "?"), env=())
+    if unknown and {word.partition(".")[0] for word in written} >= _SUPERVISED:
+        return command._replace(entry="verl.trainer.sft_trainer", env=())
+    return None
+
+
+def _load() -> Callable[[Command, Context], Launch]:
+    from specgen.frameworks.verl.check import VerlLaunch
+
+    return VerlLaunch
+
+
+VERL = Framework(
+    "verl",
+    _claim,
+    _load,
+    Markers(
+        entry=r"verl\.(?:trainer|experimental)\.[\w.]+", setting=r"\+*actor_rollout_ref\.[\w.]+="
+    ),
+)

@@ -1,0 +1,94 @@
+"""One trainer process that is started, before any framework has read it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from specgen.core.diagnostics import Span
+from specgen.core.values import Setting, World
+from specgen.shell.bash.words import Text, hole, known
+
+if TYPE_CHECKING:
+    from specgen.shell.bash.sources import Files
+
+
+class Markers(NamedTuple):
+    """Regular expressions that tell a framework's launch in text that cannot be followed."""
+
+    entry: str
+    """The whole name of an entry script or module."""
+    setting: str = "(?!)"
+    """The beginning of an argument that only such a launch has."""
+
+
+class FromConfig(NamedTuple):
+    """What a model config, and the job that runs it, add to a command."""
+
+    args: Mapping[str, Setting]
+    """By flag as written, in command-line order."""
+    env: Mapping[str, Setting] = {}
+    position: int = 0
+    """How many of the script's own words come before `args`."""
+    mode: str = "pretraining"
+    platform: str | None = None
+    label: str = ""
+    """Tells the commands of one config apart."""
+    open_args: str = ""
+    """Why the trainer may get more arguments. Empty when it gets no more."""
+    open_env: str = ""
+    """Why the trainer may get more variables. Empty when it gets no more."""
+    model_elsewhere: str = ""
+    """Why `args` state only the layout, and not the model. Empty when they state both."""
+    others: Callable[[], Iterable[Command]] = tuple
+    """The commands of the other jobs that run this config, which a repair must not break."""
+
+
+class FromScript(NamedTuple):
+    """The shell text that a command was found in."""
+
+    files: Files
+    complete: bool
+    """All of it was followed, sourced files included."""
+
+
+class Command(NamedTuple):
+    entry: str
+    """The Python file, module or program. Empty where only a config is known."""
+    line: tuple[Text, ...]
+    """The arguments that the script writes. `words` has a config's too."""
+    env: tuple[tuple[str, Text], ...]
+    """The variables that the script exports."""
+    world: World
+    span: Span
+    python: bool = True
+    """False for any other program, which may change the arguments before a trainer gets them."""
+    forwards: bool = False
+    """The script passes on its own arguments, and was given none."""
+    framework: str = ""
+    """The framework that claimed it, or that its config names."""
+    strict: bool = False
+    """The framework's own parser reads the arguments first, so a word too many is refused."""
+    branch: str = ""
+    """The conditions under which the script starts it. Empty where all branches agree."""
+    script: FromScript | None = None
+    config: FromConfig | None = None
+
+    @property
+    def words(self) -> tuple[Text, ...]:
+        """All the arguments, as the trainer gets them."""
+        if self.config is None:
+            return self.line
+        position = self.config.position
+        return (*self.line[:position], *_words(self.config.args), *self.line[position:])
+
+
+def _words(args: Mapping[str, Setting]) -> Iterator[Text]:
+    """A key without dashes is passed as `key=value`."""
+    for flag, (words, span, unknown, _) in args.items():
+        if flag.startswith("-"):
+            yield known(flag, span)
+            yield from [hole(unknown, span)] if unknown else (known(word, span) for word in words)
+        else:
+            value = hole(unknown, span) if unknown else known(" ".join(words) or "true", span)
+            yield (*known(f"{flag}=", span), *value)

@@ -1,0 +1,45 @@
+"""What the comparer in a Megatron-LM checkout can read."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.suite.harness.generation import Generation
+
+_FOLDER = "tests/functional_tests/python_test_utils"
+_FILES = {
+    "common": "common.py",
+    "pretraining": "test_pretraining_regular_pipeline.py",
+    "inference": "test_inference_regular_pipeline.py",
+    "rl": "test_grpo_training_loop.py",
+}
+
+
+class Comparer(NamedTuple):
+    """Its source tells, or else the generation of the recipes."""
+
+    root: Path
+    generation: Generation
+
+    def source(self, mode: str) -> str | None:
+        return _read(self.root / _FOLDER / _FILES[mode]) if mode in _FILES else None
+
+    @property
+    def reads_list_form(self) -> bool:
+        source = self.source("common")
+        return "GoldenValueMetric" not in source if source else not self.generation.nested
+
+    @property
+    def takes_listed_metrics(self) -> bool:
+        source = self.source("pretraining")
+        return '"METRICS"' in source if source else self.generation.quotes
+
+
+@cache
+def _read(path: Path) -> str | None:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return None

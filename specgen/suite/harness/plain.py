@@ -1,0 +1,46 @@
+"""A job that starts its trainer itself, from its `entrypoint` or in its `script`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from specgen.core.values import World
+from specgen.project.project import Project
+from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
+from specgen.recipes.recipe import Recipe
+from specgen.suite.harness.base import Harness, Started
+from specgen.suite.harness.generation import Generation
+from specgen.suite.job_files import Wiring, plain_files
+
+if TYPE_CHECKING:
+    from specgen.shell.commands.command import Command
+    from specgen.suite.script_commands import ScriptReader
+
+
+class Plain(Harness):
+    def __init__(self, project: Project, recipes: Collection[Recipe]) -> None:
+        super().__init__(project, recipes)
+        self._reader: ScriptReader | None = None
+
+    def job_files(self, job: Job) -> Wiring:
+        return plain_files(job, self.project)
+
+    def start(self, job: Job, files: Wiring, config: ModelConfig | None) -> Started:
+        from specgen.suite.commands import job_commands
+
+        commands = job_commands(job, files, config, self.arguments) if config else []
+        if job.template("script") is None or (config and config.perf):
+            return Started(commands, files.ranks)
+        if self._reader is None:
+            from specgen.suite.script_commands import ScriptReader
+
+            self._reader = ScriptReader(self.project, self.recipes)
+        return self._reader.start(job, files, config, commands)
+
+    def start_alone(self, config: ModelConfig, world: World | None) -> list[Command]:
+        """Nothing says what will read it, so it is read as Megatron-LM reads its configs."""
+        from specgen.suite.commands import lone_commands
+
+        return lone_commands(config, world, Generation().arguments)
