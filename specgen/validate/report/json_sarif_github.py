@@ -17,7 +17,7 @@ def _place(span: Span | None) -> dict[str, Any]:
 
 def as_json(report: Report) -> dict[str, Any]:
     return {
-        "megatron": f"0.{report.release.release}",
+        "megatron": report.release.name,
         "diagnostics": [
             {
                 "rule": each.rule,

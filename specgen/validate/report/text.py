@@ -87,7 +87,7 @@ def summary(report: Report, paint: Paint) -> str:
     scope = plural(report.files, "file") + (
         f" and {plural(report.jobs, 'job')}" if report.jobs else ""
     )
-    release = f"Megatron Core 0.{report.release.release}, {report.release.origin}"
+    release = f"Megatron Core {report.release.name}, {report.release.origin}"
     line = f"{', '.join(counts)} ({scope}; {release})"
     if report.stale:
         fixed = plural(report.stale, "finding")
