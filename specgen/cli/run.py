@@ -195,12 +195,16 @@ def _update_command(out: Path, choice: Choice) -> str:
 
 def _exit_status(statuses: Sequence[JobStatus], choice: Choice) -> int:
     skipped = [status for status in statuses if status.status == "skipped"]
+    # A job that exits with its `skip_exit_code` did run, and its project allows that.
+    could_not_run = [status for status in skipped if status.exit_code is None]
     if skipped and len(skipped) == len(statuses):
         say("every job was skipped, so nothing was tested")
-        return 1
+        if could_not_run:
+            return 1
     # A CI job names its tests, and must not turn green on a runner that is too small for some.
     named = {word.strip() for words in choice.filters["job"] for word in words.split(",")}
-    if missed := [each.id for each in skipped if each.id in named and not each.allow_failure]:
+    required = [status for status in could_not_run if not status.allow_failure]
+    if missed := [each.id for each in required if each.id in named]:
         say(f"--job asks for {listing(missed, 3)}, which could not run")
         return 1
     return int(any(status.blocks for status in statuses))

@@ -1,6 +1,9 @@
-"""GitHub Actions workflow commands, with users' text escaped so that it stays text."""
+"""GitHub Actions workflow commands, in which users' text stays text, and step summaries."""
 
 from __future__ import annotations
+
+import os
+from collections.abc import Callable
 
 from specgen.core.diagnostics import Span
 from specgen.core.wording import printable
@@ -17,6 +20,16 @@ def github_annotation(
         for key, value in properties.items()
     )
     return f"::{level}{' ' * bool(words)}{words}::{_escaped(message)}"
+
+
+def add_step_summary(markdown: str, tell: Callable[[str], None]) -> None:
+    """Does nothing outside GitHub Actions. A summary is never worth failing a command for."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with open(path, "a", encoding="utf-8") as stream:
+                stream.write(markdown + "\n\n")
+        except OSError as error:
+            tell(f"note: cannot write the summary to {path}: {error.strerror}")
 
 
 def _escaped(text: str) -> str:

@@ -10,7 +10,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.files.nodes import Scalar
 from specgen.recipes.job import Job
 from specgen.recipes.placeholders import PlaceholderError, fill
-from specgen.render.settings import read_launcher
+from specgen.render.settings import PORT_VARIABLE, RunSettings, read_launcher
 from specgen.suite.job_script import quote_expanding
 from specgen.suite.suite import Suite
 
@@ -19,7 +19,7 @@ OWN_FOLDER = ".specgen"
 
 It holds a copy of job.sh and, from each node, `exit.<rank>`: the exit status and the seconds."""
 
-_HANDED_ON = ("OUTPUT_PATH", "MASTER_ADDR", "MASTER_PORT", "NUM_NODES", "NODE_RANK")
+_HANDED_ON = ("OUTPUT_PATH", "MASTER_ADDR", "MASTER_PORT", "NUM_NODES")
 _RECORDING = (
     """bash -c 'bash "$0/job.sh"; s=$?; mkdir -p "$0"; """
     """echo "$s $SECONDS" > "$0/exit.$NODE_RANK"; exit "$s"' """
@@ -56,11 +56,16 @@ def launcher_words(suite: Suite, job: Job) -> list[str]:
     return [filled(node, values, word) for word in words]
 
 
-def start_command(launcher: list[str], *, contained: bool) -> str:
+def handed_on(settings: RunSettings) -> list[str]:
+    """The variables that a job needs, and that a container may lack or set anew."""
+    return [*_HANDED_ON, PORT_VARIABLE] if settings.ports else list(_HANDED_ON)
+
+
+def start_command(launcher: list[str], settings: RunSettings, *, contained: bool) -> str:
     """Shell text that runs the copy of job.sh and records how it ended."""
-    # A container starts with an empty environment, and not every kind can be told from a host.
-    handed = [f'{name}="${name}"' for name in _HANDED_ON if launcher]
-    if contained:
+    names = [*handed_on(settings), "NODE_RANK"] if launcher else []
+    handed = [f'{name}="${name}"' for name in names]
+    if contained:  # Not every kind of container can be told from a host.
         handed.append("SPECGEN_ALLOW_HOST=1")
     words = [*map(quote_expanding, launcher), *(["env", *handed] if handed else []), _RECORDING]
     return "exec " + " ".join(words)

@@ -8,9 +8,16 @@ import re
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import printable
 from specgen.recipes.job import Job
-from specgen.render.container import OWN_FOLDER, filled, launcher_words, placeholders, start_command
+from specgen.render.container import (
+    OWN_FOLDER,
+    filled,
+    handed_on,
+    launcher_words,
+    placeholders,
+    start_command,
+)
 from specgen.render.script import Renderer
-from specgen.render.settings import Texts, read_slurm
+from specgen.render.settings import Texts, read_run, read_slurm
 from specgen.suite.suite import Suite
 
 
@@ -39,10 +46,10 @@ def is_contained(suite: Suite, job: Job) -> bool:
 
 def sbatch_script(renderer: Renderer, job: Job) -> str:
     suite = renderer.suite
-    site = Site(suite, job)
+    site, settings = Site(suite, job), read_run(suite.project.settings, job)
     script = renderer.bash(job).removesuffix("\n")
     launcher = [] if site.text(site.slurm.image) else launcher_words(suite, job)
-    start = start_command(launcher, contained=is_contained(suite, job))
+    start = start_command(launcher, settings, contained=is_contained(suite, job))
     delimiter = "SPECGEN_END"
     while delimiter in script or delimiter in start:
         delimiter += "_" * len(delimiter)
@@ -51,6 +58,7 @@ def sbatch_script(renderer: Renderer, job: Job) -> str:
         "directives": _directives(suite, job, site),
         "master_addr": site.text(site.slurm.master_addr) if job.nodes > 1 else "127.0.0.1",
         "srun_options": [*_container_options(suite, job, site), *options],
+        "handed_on": handed_on(settings) if site.text(site.slurm.image) else [],
         "script": script,
         "start": start,
         "delimiter": delimiter,

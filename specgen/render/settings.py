@@ -1,18 +1,59 @@
-"""The `slurm`, `launcher` and `templates` keys of specgen.yaml.
+"""The `run`, `slurm`, `launcher` and `templates` keys of specgen.yaml.
 
-Texts are kept as nodes, since a placeholder that cannot be filled is reported at its line.
+Texts with placeholders are kept as nodes, so that a faulty one is reported at its line.
 """
 
 from __future__ import annotations
 
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from specgen.files.nodes import Node, Scalar, elements
 from specgen.project.settings import Settings
+from specgen.recipes.job import Job
 
 DEFAULT_MAX_QUEUED = 20
+DEVICE_VARIABLES = (
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+)
+"""Where a host sets several, the first one counts. HIP and CUDA number what ROCR leaves visible."""
+PORT_VARIABLE = "SPECGEN_PORT_RANGE"
+PORT_POOL = range(61_000, 65_536)
+"""Above MASTER_PORT, Ray's own ports and those that Linux gives to outgoing connections."""
 
 Texts = tuple[Scalar, ...]
+
+
+class RunSettings(NamedTuple):
+    skip_exit_code: int | None
+    retry_on: tuple[str, ...]
+    """Empty where any failure may be retried."""
+    ports: int
+
+
+def read_run(settings: Settings, job: Job) -> RunSettings:
+    general, name = settings.root.mapping("run"), job.test_case or ""
+    cases = general.mapping("test_cases")
+    # A name is tried literally too, because unit-test cases contain `*` and `[`.
+    own = [cases.mapping(key) for key in cases.values if key == name or fnmatchcase(name, key)]
+    skip, retry, ports = (
+        next((node for node in reversed(own) if key in node.values), general)
+        for key in RunSettings._fields
+    )
+    code = skip.text("skip_exit_code")
+    return RunSettings(
+        int(float(code)) if code else None,
+        retry.texts("retry_on"),
+        int(float(ports.text("ports") or 0)),
+    )
+
+
+def port_text(ports: range) -> str:
+    """The first port and the one after the last, as verl takes a range."""
+    return f"{ports.start},{ports.stop}"
 
 
 class SlurmSettings(NamedTuple):

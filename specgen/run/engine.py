@@ -11,6 +11,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.results.folder import LOG_FILE, RUNNING_FILE, JobStatus
 from specgen.run.executors.base import Executor
 from specgen.run.judge import Judge
+from specgen.run.logs import first_found
 from specgen.run.process import deferred_signals
 from specgen.run.progress import Progress
 from specgen.run.state import Earlier, Ledger
@@ -136,21 +137,33 @@ class Engine:
                 return
             outcome = Outcome("cancelled")
         status = self._judge.verdict(task, self._status(task, outcome))
-        if self._deserves_retry(task, status):
-            self._first_failure.setdefault(key, status.reason)
-            self._progress.retrying(status)
-            self._waiting = {key: task} | self._waiting
-            return
-        if status.flaky:
-            notes = [f"flaky: passed on attempt {status.attempts}", status.reason]
-            if key in self._first_failure:
-                notes.append(f"the first failed: {self._first_failure[key]}")
-            status = status._replace(reason="; ".join(filter(None, notes)))
+        if self._may_retry(task, status):
+            listed = task.settings.retry_on
+            found = first_found(task.log, listed)
+            if found or not listed:
+                reason = f"{status.reason}, with {found!r} in its log" if found else status.reason
+                self._first_failure.setdefault(key, reason)
+                self._progress.retrying(status._replace(reason=reason))
+                self._waiting = {key: task} | self._waiting
+                return
+            self._progress.tell(f"{key}: not retried, as its log holds nothing from `retry_on`")
+        status = self._after_retries(status)
         self._close(task, status)
         if self._policy.fail_fast and status.blocks and self._stopped_by is None:
             self._stop(f"--fail-fast, after {key}", at_once=False)
 
-    def _deserves_retry(self, task: Task, status: JobStatus) -> bool:
+    def _after_retries(self, status: JobStatus) -> JobStatus:
+        first = self._first_failure.get(status.id)
+        notes = [f"flaky: passed on attempt {status.attempts}"] if status.flaky else []
+        if first and status.status == "skipped":  # A skip does not make up for a failure.
+            notes = [f"skipped itself on attempt {status.attempts}"]
+            status = status._replace(status="failed", failed_stage="job")
+        if not notes:
+            return status
+        notes += [status.reason, f"the first failed: {first}" if first else ""]
+        return status._replace(reason="; ".join(filter(None, notes)))
+
+    def _may_retry(self, task: Task, status: JobStatus) -> bool:
         return (
             status.status in ("failed", "timeout")
             and status.attempts <= self._policy.retries
@@ -163,13 +176,14 @@ class Engine:
         job = task.job
         assert outcome.status != "lost"
         unexplained = outcome.status == "cancelled" and not outcome.reason
+        cannot_run = outcome.status == "skipped" and outcome.exit_code is None
         started = job.id in self._attempts and task.log.exists()
         return JobStatus(
             id=job.id,
             name=job.name,
             status=outcome.status,
             reason=self._stopped_by or "" if unexplained else outcome.reason,
-            attempts=0 if outcome.status == "skipped" else self._attempts.get(job.id, 0),
+            attempts=0 if cannot_run else self._attempts.get(job.id, 0),
             allow_failure=job.allow_failure,
             log=f"{job.id}/{LOG_FILE}" if started else None,
             seconds=outcome.seconds if started else None,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specgen.golden.compare.jobs import JobReport
+from specgen.output.github import add_step_summary
 from specgen.output.terminal import painter
 from specgen.plan.picking import Pick
 from specgen.render.notes import script_notes
@@ -20,7 +21,7 @@ from specgen.run.executors import EXECUTORS
 from specgen.run.executors.base import Executor
 from specgen.run.judge import Judge
 from specgen.run.progress import Progress
-from specgen.run.report import write_reports
+from specgen.run.report import summary_markdown, write_reports
 from specgen.run.state import Ledger, Mode, locked, source_state
 from specgen.run.task import Task, make_task
 from specgen.suite.suite import Suite
@@ -103,5 +104,7 @@ def run_jobs(run: Prepared) -> Ended | None:
             return None
         reports = [judge.report(task, status) for task, status in zip(tasks, statuses, strict=True)]
         write_reports(options.out, reports)
+    if statuses:
+        add_step_summary(summary_markdown(statuses, reports), progress.tell)
     document, differs = ledger.document(finished=finished), any(map(judge.needs_refresh, tasks))
     return Ended(options.out, statuses, reports, document, not finished, differs)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from specgen.core import limits
@@ -24,6 +25,20 @@ def last_bytes(path: Path) -> bytes:
 
 def tail(path: Path, count: int) -> list[str]:
     return [line for line in _shown(last_bytes(path)) if line][-count:]
+
+
+def first_found(path: Path, texts: Sequence[str]) -> str | None:
+    """One of `texts` that the log holds, anywhere."""
+    if not texts:
+        return None
+    wanted = {text: text.encode(errors="replace") for text in texts}
+    overlap, window = max(map(len, wanted.values())), b""
+    with suppress(OSError), path.open("rb") as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            window = window[-overlap:] + chunk
+            if found := next((text for text, raw in wanted.items() if raw in window), None):
+                return found
+    return None
 
 
 def _shown(data: bytes) -> list[str]:

@@ -11,6 +11,7 @@ from specgen.golden.compare.jobs import JobReport
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
 from specgen.output.junit import junit_xml
+from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table
 from specgen.output.terminal import Paint, plain, table
 from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
 from specgen.run.logs import tail
@@ -27,7 +28,9 @@ _TAIL_LINES, _JUNIT_LINES = 15, 100
 
 def label(status: JobStatus) -> str:
     allowed = status.allow_failure and status.status not in ("passed", "skipped")
-    return status.status + " (flaky)" * status.flaky + " (allowed)" * allowed
+    if status.flaky:
+        return f"{status.status} (flaky)"
+    return f"{status.status} (allowed)" if allowed else status.status
 
 
 def summary_text(
@@ -48,9 +51,22 @@ def summary_text(
     lines.append(header)
     for status, row in zip(statuses, body, strict=True):
         lines.append(paint(status.status, COLOURS[status.status]) + row[len(status.status) :])
-    flaky = sum(status.flaky for status in statuses)
-    totals = comparison.summary(reports) + f"; {flaky:,} flaky" * bool(flaky)
-    return "\n".join([*lines, "", paint(totals, "bold")])
+    return "\n".join([*lines, "", paint(_totals(statuses, reports), "bold")])
+
+
+def summary_markdown(statuses: Sequence[JobStatus], reports: Sequence[JobReport]) -> str:
+    """Failures come first, since a long table is cut."""
+    rows = [
+        (label(s), "" if s.seconds is None else duration(s.seconds), s.id, s.reason)
+        for s in sorted(statuses, key=lambda status: not status.blocks)
+    ]
+    lines = markdown_table(("Status", "Time", "Job", "Note"), rows, MARKDOWN_CHARACTERS)
+    return "\n".join([f"### {_totals(statuses, reports)}", "", *lines])
+
+
+def _totals(statuses: Sequence[JobStatus], reports: Sequence[JobReport]) -> str:
+    totals, flaky = comparison.summary(reports), sum(status.flaky for status in statuses)
+    return f"{totals}; {flaky:,} flaky" if flaky else totals
 
 
 def _remark(status: JobStatus) -> str:

@@ -15,6 +15,7 @@ from specgen.plan.picking import Pick
 from specgen.recipes.job import Job
 from specgen.render.container import OWN_FOLDER, launcher_words
 from specgen.render.script import Renderer
+from specgen.render.settings import RunSettings, read_run
 from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER, Status
 from specgen.suite.suite import Suite
 
@@ -34,6 +35,7 @@ class Task(NamedTuple):
     arguments: str
     """Their checksum."""
     lightweight: bool
+    settings: RunSettings
 
     @property
     def job(self) -> Job:
@@ -80,7 +82,6 @@ def make_task(
     *,
     on_host: bool,
     batch_script: str | None = None,
-    slurm: Literal[False] = False,
 ) -> Task:
     suite, job = renderer.suite, pick.job
     lightweight = renderer.lightweight(job)
@@ -98,7 +99,8 @@ def make_task(
     fingerprint = hashlib.sha256(inputs.encode()).hexdigest()[:16]
     ranks = suite.wiring(job).ranks or 1
     checksums = fingerprint, arguments_checksum(suite, job)
-    return Task(pick, folder, script, batch_script, launcher, ranks, env, *checksums, lightweight)
+    how = lightweight, read_run(suite.project.settings, job)
+    return Task(pick, folder, script, batch_script, launcher, ranks, env, *checksums, *how)
 
 
 def _config_data(suite: Suite, job: Job) -> Any:
@@ -112,6 +114,12 @@ def _config_data(suite: Suite, job: Job) -> Any:
 def timeout_outcome(task: Task, seconds: float | None) -> Outcome:
     reason = f"ran past its time limit of {duration(task.job.time_limit)}"
     return Outcome("timeout", reason, seconds)
+
+
+def job_outcome(task: Task, code: int, seconds: float | None) -> Outcome:
+    if code == task.settings.skip_exit_code:
+        return Outcome("skipped", f"exit status {code}, the `skip_exit_code`", seconds, code)
+    return exit_outcome(code, seconds)
 
 
 def exit_outcome(code: int, seconds: float | None) -> Outcome:

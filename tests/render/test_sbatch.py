@@ -69,7 +69,7 @@ def test_an_image_gets_pyxis_flags_and_its_artifacts_as_mounts(sbatch):
     }
     script = sbatch(spec, slurm)
     root = script.parent.parent
-    assert json.loads(with_srun(script, ARGV).stdout)[1:-2] == [
+    assert json.loads(with_srun(script, ARGV).stdout)[1:8] == [
         "--container-image=registry#pyt:dev",
         "--no-container-mount-home",
         f"--container-workdir={root}",
@@ -78,6 +78,15 @@ def test_an_image_gets_pyxis_flags_and_its_artifacts_as_mounts(sbatch):
         *("--mpi", "pmix", "--export=ALL,A=b c"),
     ]
     shellcheck(script)
+
+
+def test_the_rendezvous_outlasts_what_a_container_sets(sbatch):
+    body = "echo $MASTER_ADDR $MASTER_PORT $SPECGEN_PORT_RANGE"
+    script = sbatch({"script": body}, {"image": "x.sqsh"}, run={"ports": 10})
+    # As under pyxis, where the variables of the image and of enroot's hooks win.
+    pyxis = "export MASTER_ADDR=hook MASTER_PORT=61007 SPECGEN_PORT_RANGE=image"
+    srun = f'#!/bin/bash\nwhile [[ $1 == -* ]]; do shift; done\n{pyxis}\nexec "$@"\n'
+    assert with_srun(script, srun).stdout == "127.0.0.1 20007 61000,61010\n"
 
 
 def test_container_only_jobs_are_kept_from_the_checkout_and_freed_only_in_a_container(sbatch):

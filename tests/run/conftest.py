@@ -2,19 +2,23 @@ import os
 
 import pytest
 
+from specgen.render.settings import DEVICE_VARIABLES
+
 
 @pytest.fixture
 def nvidia_smi(tmp_path_factory, monkeypatch):
     """Hides the machine's own GPUs. `nvidia_smi(script)` says what the program does."""
-    program = tmp_path_factory.mktemp("bin") / "nvidia-smi"
-    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    folder = tmp_path_factory.mktemp("bin")
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    for name in DEVICE_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
 
-    def install(script):
-        program.write_text(f"#!/bin/sh\n{script}\n")
-        program.chmod(0o755)
+    def install(script, name="nvidia-smi"):
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
 
-    install("exit 9")
+    for name in ("nvidia-smi", "npu-smi", "rocm-smi"):
+        install("exit 9", name)
     return install
 
 

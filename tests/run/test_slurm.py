@@ -93,6 +93,18 @@ def test_failures_keep_their_status_and_hopeless_jobs_are_not_awaited(run, tmp_p
     assert processes_in(root) == []
 
 
+def test_a_skip_needs_every_node_and_each_job_has_its_ports(run, tmp_path):
+    wait = 'until [ -e "$OUTPUT_PATH/.specgen/exit.1" ]; do sleep 0.05; done'
+    jobs = {
+        "skips": {"script": "echo $SPECGEN_PORT_RANGE; exit 5", "nodes": 2},
+        "half": {"script": f"[ $NODE_RANK = 0 ] || exit 3; {wait}; exit 5", "nodes": 2},
+    }
+    root = project(tmp_path, jobs, "run: {skip_exit_code: 5, ports: 2000}")
+    assert run(root).status == 1
+    assert statuses(root) == {"skips": "skipped", "half": "failed"}
+    assert log(root, "skips").split()[0] in ("61000,63000", "63000,65000")
+
+
 def test_a_launcher_is_expanded_on_the_node(run, tmp_path):
     settings = "container_only: true\nlauncher: env -i PATH=$PATH CARDS=$CUDA_VISIBLE_DEVICES"
     job = {"script": "echo $NODE_RANK of $NUM_NODES has $CARDS", "nodes": 2, "gpus": 2}

@@ -19,8 +19,9 @@ from specgen.render.script import Renderer
 from specgen.results.folder import RUNNING_FILE, SCRIPT_FILE, write_record
 from specgen.run.executors.base import Tell
 from specgen.run.executors.machine import Gpus, core_count, find_gpus, free_port
+from specgen.run.executors.ports import PortRanges
 from specgen.run.process import Ending, Process, end_marked, new_mark
-from specgen.run.task import NOT_RUN, Outcome, Task, exit_outcome, timeout_outcome
+from specgen.run.task import NOT_RUN, Outcome, Task, job_outcome, timeout_outcome
 from specgen.suite.suite import Suite
 
 
@@ -43,6 +44,7 @@ class LocalExecutor:
         self._free_cores = cores
         self._started: dict[str, _Started] = {}
         self._cancelled: set[str] = set()
+        self._ports = PortRanges()
 
     @classmethod
     def create(cls, suite: Suite, gpus: int | None, tell: Tell, *, serial: bool) -> LocalExecutor:
@@ -78,7 +80,7 @@ class LocalExecutor:
         return None
 
     def has_room(self, task: Task) -> bool:
-        if self._serial and self._started:
+        if (self._serial and self._started) or not self._ports.has_room(task):
             return False
         return task.pick.gpus <= len(self._free) and self._cores_for(task) <= self._free_cores
 
@@ -91,7 +93,7 @@ class LocalExecutor:
         command = ["bash", str(task.folder / SCRIPT_FILE)]
         if task.launcher:
             write_file(task.output / OWN_FOLDER / SCRIPT_FILE, task.script)
-            command = ["bash", "-c", start_command(task.launcher, contained=True)]
+            command = ["bash", "-c", start_command(task.launcher, task.settings, contained=True)]
         write_record(task.folder / RUNNING_FILE, {**record, "mark": mark})
         with task.log.open("ab") as log:
             process = Process(
@@ -113,7 +115,8 @@ class LocalExecutor:
             **os.environ,
             **task.env,
             "PWD": str(self._root),
-            "CUDA_VISIBLE_DEVICES": ",".join(devices),
+            **dict.fromkeys(self._gpus.variables, ",".join(devices)),
+            **self._ports.take(task),
             "MASTER_ADDR": "127.0.0.1",
             "MASTER_PORT": str(port),
             "NUM_NODES": "1",
@@ -135,6 +138,7 @@ class LocalExecutor:
         for task, process, devices, _ in list(self._started.values()):
             if ending := process.poll():
                 del self._started[task.job.id]
+                self._ports.release(task)
                 free = {*self._free, *devices}
                 self._free = [device for device in self._gpus.ids if device in free]
                 self._free_cores += self._cores_for(task)
@@ -151,7 +155,7 @@ class LocalExecutor:
             if not (exits := task.recorded_exits()):
                 return Outcome("failed", NOT_RUN, seconds, 0)
             code = exits[0][0]
-        return exit_outcome(code, seconds)
+        return job_outcome(task, code, seconds)
 
     def states(self) -> Mapping[str, str]:
         return {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import random
 import re
+import shutil
 import socket
 import subprocess
 from collections.abc import Collection
@@ -12,32 +13,66 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
+from specgen.render.settings import DEVICE_VARIABLES
 
 _PORTS = range(20000, 32768)  # Below those that Linux gives to outgoing connections.
 _SMI_SECONDS = 60
 
 
+_ASCEND, _HIP, _CUDA, _ROCR = DEVICE_VARIABLES
+
+
 class Gpus(NamedTuple):
     ids: tuple[str, ...]
-    """As CUDA_VISIBLE_DEVICES takes them."""
     source: str
+    variables: tuple[str, ...] = (_CUDA,)
+    """Those in which a job is given its share of the ids."""
+
+
+class _Lister(NamedTuple):
+    command: str
+    device: str
+    """Matches the start of each line that names a device."""
+    variable: str
+
+
+_LISTERS = (
+    _Lister("nvidia-smi --query-gpu=index --format=csv,noheader", r"[0-9]+[ \t]*$", _CUDA),
+    # A card's management chip has "-" in the third column, the logical id.
+    _Lister("npu-smi info -m", r"([0-9]+[ \t]+){3}", _ASCEND),
+    _Lister("rocm-smi --showid --csv", r"card[0-9]+,", _HIP),
+)
 
 
 def find_gpus(count: int | None) -> Gpus:
     """The first `count` of the visible GPUs. Where nothing lists any, `count` is believed."""
+    named = _from_variables()
     if count == 0:
-        return Gpus((), "--gpus 0")
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    found = _ask_nvidia_smi() if visible is None else Gpus(_parse(visible), "CUDA_VISIBLE_DEVICES")
+        return Gpus((), "--gpus 0", named.variables if named else (_CUDA,))
+    found = named or _from_programs()
     if count is None:
         return found
-    if visible is None and not found.ids:
-        return Gpus(tuple(map(str, range(count))), f"--gpus {count}")
+    if not named and not found.ids:
+        return found._replace(ids=tuple(map(str, range(count))), source=f"--gpus {count}")
     if count > len(found.ids):
         raise SpecgenError(
             f"--gpus is {count}, but {found.source} lists {plural(len(found.ids), 'GPU')}"
         )
-    return Gpus(found.ids[:count], found.source)
+    return found._replace(ids=found.ids[:count])
+
+
+def _from_variables() -> Gpus | None:
+    names = [name for name in DEVICE_VARIABLES if name in os.environ]
+    if not names:
+        return None
+    # An empty CUDA_VISIBLE_DEVICES hides every GPU. The others may just be of another vendor.
+    source = next((name for name in names if os.environ[name] or name == _CUDA), names[0])
+    return Gpus(_parse(os.environ[source]), source, _handed_on(source))
+
+
+def _handed_on(variable: str) -> tuple[str, ...]:
+    """verl refuses ROCR's variable beside CUDA's, and HIP's unless it equals CUDA's."""
+    return (_ROCR,) if variable == _ROCR else tuple(dict.fromkeys([variable, _CUDA]))
 
 
 def _parse(visible: str) -> tuple[str, ...]:
@@ -50,19 +85,24 @@ def _parse(visible: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(ids))
 
 
-def _ask_nvidia_smi() -> Gpus:
-    command = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+def _from_programs() -> Gpus:
+    answers = [_ask(each) for each in _LISTERS if shutil.which(each.command.split()[0])]
+    return max(answers, key=lambda gpus: bool(gpus.ids), default=Gpus((), "no nvidia-smi"))
+
+
+def _ask(lister: _Lister) -> Gpus:
+    command, variables = lister.command.split(), _handed_on(lister.variable)
     try:
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=_SMI_SECONDS
         )
-    except FileNotFoundError:
-        return Gpus((), "no nvidia-smi")
     except (OSError, subprocess.TimeoutExpired):
-        return Gpus((), "nvidia-smi does not answer")
+        return Gpus((), f"{command[0]} does not answer", variables)
     if done.returncode:
-        return Gpus((), f"nvidia-smi exits with {done.returncode}")
-    return Gpus(tuple(re.findall(r"(?m)^\s*([0-9]+)\s*$", done.stdout)), "nvidia-smi")
+        return Gpus((), f"{command[0]} exits with {done.returncode}", variables)
+    # A runtime numbers the devices that it can see from 0, also inside a container.
+    count = len(re.findall(rf"(?m)^[ \t]*{lister.device}", done.stdout))
+    return Gpus(tuple(map(str, range(count))), command[0], variables)
 
 
 def core_count() -> int:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,13 @@ from specgen.render.settings import read_slurm
 from specgen.results.folder import RUNNING_FILE, write_record
 from specgen.run.executors import slurm_client
 from specgen.run.executors.base import Tell
-from specgen.run.executors.slurm_client import QueueEntry, Refused, Unreachable
+from specgen.run.executors.ports import PortRanges
+from specgen.run.executors.slurm_client import Cluster, QueueEntry, Refused, Unreachable
 from specgen.run.executors.slurm_states import (
     ENDED,
+    final_after,
     from_files,
     from_state,
-    never_starts,
     not_started,
 )
 from specgen.run.task import Outcome, Task
@@ -43,12 +45,16 @@ class _Submitted:
     task: Task
     name: str
     """Unique, and chosen before sbatch runs: it finds the job even if no number came back."""
+    clusters: list[Cluster]
+    """Where to look for it. Several only while sbatch's answer is lost."""
     number: str | None = None
     state: str = "submitted"
     verdict: Outcome | None = None
     """Set once specgen wants the job gone, to what it will report then."""
-    doubted: bool = False
-    """The last poll found it missing or hopeless. One poll alone can catch Slurm half-way."""
+    missing: bool = False
+    """The last poll did not find it. One poll alone can catch Slurm half-way."""
+    reasons: dict[str, float] = field(default_factory=dict)
+    """Since when it has been pending for each reason that may be final."""
     ended_at: float | None = None
 
 
@@ -68,6 +74,7 @@ class SlurmExecutor:
         self._silent_since: float | None = None
         self._full_since: float | None = None
         self._cancelling = False
+        self._ports = PortRanges()
 
     @classmethod
     def create(cls, suite: Suite, gpus: int | None, tell: Tell, *, serial: bool) -> SlurmExecutor:
@@ -88,24 +95,27 @@ class SlurmExecutor:
 
     def has_room(self, task: Task) -> bool:
         answering = self._silent_since is None and time.monotonic() >= self._hold_until
-        return answering and len(self._jobs) < self._max_queued
+        return answering and len(self._jobs) < self._max_queued and self._ports.has_room(task)
 
     def start(self, task: Task, record: Mapping[str, Any]) -> None:
         assert task.batch_script is not None
-        job = _Submitted(task, f"{task.job.id}.{os.urandom(4).hex()}")
+        name, ports = f"{task.job.id}.{os.urandom(4).hex()}", self._ports.take(task)
+        job = _Submitted(task, name, slurm_client.possible_clusters(task.batch_script))
+        record = {**record, **ports, "slurm_name": name, "slurm_clusters": job.clusters}
         script, path = task.folder / "job.sbatch", task.folder / RUNNING_FILE
         write_file(script, task.batch_script, executable=True)
-        write_record(path, {**record, "slurm_name": job.name})
+        write_record(path, record)
         try:
-            job.number = slurm_client.submit(script, job.name, task.log, self._root, task.env)
+            env = {**task.env, **ports}
+            job.number, cluster = slurm_client.submit(script, name, task.log, self._root, env)
         except Unreachable as error:
             self._note_silence(error)
         except Refused as error:
             self._ended.append((task, self._refusal(task, error)))
             return
         else:
-            self._full_since = None
-            write_record(path, {**record, "slurm_name": job.name, "slurm_job": job.number})
+            self._full_since, job.clusters = None, [cluster]
+            write_record(path, {**record, "slurm_job": job.number, "slurm_clusters": job.clusters})
             job.state = f"submitted as Slurm job {job.number}"
         self._jobs[task.job.id] = job
         self._poll_soon()
@@ -120,8 +130,13 @@ class SlurmExecutor:
         return not_started(task, error.message)
 
     def adopt(self, task: Task, record: Mapping[str, Any], *, wanted: bool) -> bool:
-        number = record.get("slurm_job")
-        job = _Submitted(task, str(record.get("slurm_name")), str(number) if number else None)
+        number, stored = record.get("slurm_job"), record.get("slurm_clusters")
+        clusters = slurm_client.possible_clusters(task.batch_script or "")
+        if stored and isinstance(stored, list):
+            clusters = [str(each) if each else None for each in stored]
+        name = str(record.get("slurm_name"))
+        job = _Submitted(task, name, clusters, str(number) if number else None)
+        self._ports.restore(task, record)
         job.state = f"{'reattached to' if wanted else 'replacing'} Slurm job {number or job.name}"
         job.verdict = None if wanted else Outcome("lost")
         self._jobs[task.job.id] = job
@@ -141,27 +156,31 @@ class SlurmExecutor:
             now, (shortest, longest) = time.monotonic(), _POLL_SECONDS
             self._next_poll = now + min(max(shortest, (now - self._last_change) / 4), longest)
         ended, self._ended = self._ended, []
+        for task, _ in ended:
+            self._ports.release(task)
         return ended
 
     def _look(self) -> None:
-        entries = slurm_client.queue()
+        clusters = dict.fromkeys(each for job in self._jobs.values() for each in job.clusters)
+        queues = {cluster: slurm_client.queue(cluster) for cluster in clusters}
         unwanted = []
         for job in list(self._jobs.values()):
-            entry = entries.get(job.name)
+            job.clusters = [c for c in job.clusters if job.name in queues[c]][:1] or job.clusters
+            entry = queues[job.clusters[0]].get(job.name)
             if outcome := self._judge(job, entry):
                 del self._jobs[job.task.job.id]
                 self._ended.append((job.task, outcome))
                 self._last_change = time.monotonic()
             elif entry and job.verdict and entry.state not in (*ENDED, "COMPLETING"):
-                unwanted.append(entry.number)
-        if unwanted:
-            slurm_client.cancel(unwanted)
+                unwanted.append(job)
+        for cluster, numbers in _by_cluster(unwanted).items():
+            slurm_client.cancel(numbers, cluster)
             self._last_change = time.monotonic()
 
     def _judge(self, job: _Submitted, entry: QueueEntry | None) -> Outcome | None:
-        doubted, job.doubted = job.doubted, entry is None or never_starts(entry)
+        was_missing, job.missing = job.missing, entry is None
         if entry is None:
-            return (job.verdict or from_files(job.task, job.number)) if doubted else None
+            return (job.verdict or from_files(job.task, job.number)) if was_missing else None
         job.number = entry.number
         if entry.state in ENDED:
             if job.verdict and (job.verdict.status != "cancelled" or entry.state == "CANCELLED"):
@@ -171,9 +190,16 @@ class SlurmExecutor:
             job.state = f"running as Slurm job {entry.number}"
         elif entry.state == "PENDING" and entry.reason != "None":
             job.state = f"pending as Slurm job {entry.number} ({entry.reason})"
-        if doubted and job.doubted:
+        if self._never_starts(job, entry):
             job.verdict = job.verdict or not_started(job.task, entry.reason)
         return None
+
+    def _never_starts(self, job: _Submitted, entry: QueueEntry) -> bool:
+        now, needed = time.monotonic(), final_after(entry)
+        if math.isinf(needed):
+            job.reasons.clear()
+            return False
+        return now - job.reasons.setdefault(entry.reason, now) > needed
 
     def _settled(self, job: _Submitted, entry: QueueEntry) -> bool:
         job.ended_at = job.ended_at or time.monotonic()
@@ -209,7 +235,18 @@ class SlurmExecutor:
 
     def leave(self) -> None:
         if self._jobs:
-            numbers = " ".join(job.number for job in self._jobs.values() if job.number)
-            ending = f", and `scancel {numbers}` ends them" if numbers else ""
+            commands = "; ".join(
+                " ".join(["scancel", *slurm_client.on(cluster), *numbers])
+                for cluster, numbers in _by_cluster(self._jobs.values()).items()
+            )
+            ending = f", and `{commands}` ends them" if commands else ""
             left = plural(len(self._jobs), "job")
             self._tell(f"{left} may still be on Slurm: the same command reattaches{ending}")
+
+
+def _by_cluster(jobs: Iterable[_Submitted]) -> dict[Cluster, list[str]]:
+    numbers: dict[Cluster, list[str]] = {}
+    for job in jobs:
+        if job.number and len(job.clusters) == 1:
+            numbers.setdefault(job.clusters[0], []).append(job.number)
+    return numbers

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
+from specgen.render.settings import DEVICE_VARIABLES
 
 _CALL_SECONDS = 120
 _UNREACHABLE = re.compile(
@@ -21,9 +22,12 @@ _UNREACHABLE = re.compile(
 )
 # What would change a command's output, beat a directive, or leak from an enclosing allocation.
 _WITHHELD = re.compile(
-    r"SQUEUE_|SCANCEL_|SRUN_|SLURM_(?!CONF|JWT|CLUSTERS)|CUDA_VISIBLE_DEVICES$"
+    r"SQUEUE_|SCANCEL_|SRUN_|SLURM_(?!CONF|JWT|CLUSTERS)"
     r"|SBATCH_(TIMELIMIT|GRES$|GPUS|WAIT$|ARRAY|REQUEUE|ERROR)"
 )
+
+Cluster = str | None
+"""None for the default one."""
 
 
 class Unreachable(SpecgenError):
@@ -51,23 +55,35 @@ def require_commands() -> None:
             )
 
 
-def submit(script: Path, name: str, log: Path, cwd: Path, env: Mapping[str, str]) -> str:
-    """Returns the job's number."""
+def submit(
+    script: Path, name: str, log: Path, cwd: Path, env: Mapping[str, str]
+) -> tuple[str, Cluster]:
+    """Returns the job's number, and the cluster that knows it by that number."""
     options = ["--parsable", "--export=ALL", f"--job-name={name}", f"--chdir={cwd}"]
     pattern = str(log).replace("%", "%%")
     printed = _call(["sbatch", *options, f"--output={pattern}", str(script)], env)
     # A site's wrapper may print a banner first.
-    numbers = re.findall(r"(?m)^([0-9]+)(?:;.*)?$", printed)
-    if not numbers:
+    answers = re.findall(r"(?m)^([0-9]+)(?:;(.*))?$", printed)
+    if not answers:
         raise Unreachable("sbatch printed no job number")
-    return str(numbers[-1])
+    number, cluster = answers[-1]
+    return number, cluster.strip() or None
 
 
-def queue() -> dict[str, QueueEntry]:
+def possible_clusters(script: str) -> list[Cluster]:
+    """Where sbatch may have sent a job whose answer was lost."""
+    directives = script.partition("\n\n")[0]
+    named = re.findall(r'(?m)^#SBATCH (?:--clusters?[= ]|-M ?)"?([^"\s]+)', directives)
+    listed = os.environ.get("SBATCH_CLUSTERS") or "".join(named[-1:])
+    # For scancel, "all" would end the job of that number on every cluster.
+    return [name for name in listed.split(",") if name not in ("", "all")] or [None]
+
+
+def queue(cluster: Cluster) -> dict[str, QueueEntry]:
     """By name, all of this user's jobs that the controller remembers, ended ones too."""
     columns = "JobID:|,State:|,exit_code:|,TimeUsed:|,Name:|,Reason:"
     options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--sort=i"]
-    return parse_queue(_call(["squeue", *options, f"--Format={columns}"]))
+    return parse_queue(_call(["squeue", *on(cluster), *options, f"--Format={columns}"]))
 
 
 def parse_queue(printed: str) -> dict[str, QueueEntry]:
@@ -80,8 +96,13 @@ def parse_queue(printed: str) -> dict[str, QueueEntry]:
     return entries
 
 
-def cancel(numbers: Sequence[str]) -> None:
-    _call(["scancel", "--quiet", *numbers])
+def cancel(numbers: Sequence[str], cluster: Cluster) -> None:
+    _call(["scancel", *on(cluster), "--quiet", *numbers])
+
+
+def on(cluster: Cluster) -> list[str]:
+    """The option that sends a command to the cluster."""
+    return [f"--clusters={cluster}"] if cluster else []
 
 
 def _exit_code(text: str) -> int:
@@ -101,8 +122,12 @@ def _seconds(text: str) -> int | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
+def _is_withheld(name: str) -> bool:
+    return name in DEVICE_VARIABLES or bool(_WITHHELD.match(name))
+
+
 def _call(command: list[str], extra: Mapping[str, str] | None = None) -> str:
-    env = {name: value for name, value in os.environ.items() if not _WITHHELD.match(name)}
+    env = {name: value for name, value in os.environ.items() if not _is_withheld(name)}
     try:
         done = subprocess.run(
             command,

@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from specgen.core.wording import duration
 from specgen.plan.runners import shape
 from specgen.run.executors.slurm_client import QueueEntry
 from specgen.run.logs import last_bytes
-from specgen.run.task import NOT_RUN, Outcome, Task, exit_outcome, timeout_outcome
+from specgen.run.task import NOT_RUN, Outcome, Task, job_outcome, timeout_outcome
 
 _BROKEN = ("NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "DEADLINE", "SPECIAL_EXIT")
 ENDED = frozenset(["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", *_BROKEN])
 # Limits on one job never lift. Those on a user or a group do, as other jobs end.
-_HOPELESS = re.compile(
+_SHAPE_REASONS = re.compile(
     "Partition(Config|NodeLimit|TimeLimit)|DependencyNeverSatisfied|BadConstraints"
-    "|Invalid(Account|QOS)|(Account|QOS)NotAllowed|(QOS|Assoc)Max.*Per(Job|Node)|QOSMin"
     "|MaxMemPerLimit|JobHoldMaxRequeue|launch.failed.requeued.held"
 )
+_ACCOUNT_REASONS = re.compile(
+    "Invalid(Account|QOS)|(Account|QOS)NotAllowed|(QOS|Assoc)Max.*Per(Job|Node)|QOSMin"
+)
+SHAPE_SECONDS = 5
+ACCOUNT_SECONDS = 180
+"""Slurm 23.11 without an accounting database shows InvalidAccount for 30 s, then runs the job."""
 _FORGOTTEN = "Slurm no longer knows the job, and it left no exit status"
 
 
-def never_starts(entry: QueueEntry) -> bool:
-    return entry.state == "PENDING" and bool(_HOPELESS.search(entry.reason))
+def final_after(entry: QueueEntry) -> float:
+    """For how many seconds its reason must last to show that the job will never start."""
+    if entry.state == "PENDING" and _SHAPE_REASONS.search(entry.reason):
+        return SHAPE_SECONDS
+    if entry.state == "PENDING" and _ACCOUNT_REASONS.search(entry.reason):
+        return ACCOUNT_SECONDS
+    return math.inf
 
 
 def not_started(task: Task, why: str) -> Outcome:
@@ -48,8 +59,8 @@ def from_state(task: Task, entry: QueueEntry) -> Outcome:
     if entry.state == "COMPLETED" and task.launcher and not exits:
         return Outcome("failed", NOT_RUN, seconds, 0)
     if entry.state == "COMPLETED":
-        return exit_outcome(_first_failure(exits), seconds)
-    return exit_outcome(_first_failure(exits) or entry.exit_code or 1, seconds)
+        return job_outcome(task, _first_failure(task, exits), seconds)
+    return job_outcome(task, _first_failure(task, exits) or entry.exit_code or 1, seconds)
 
 
 def from_files(task: Task, number: str | None) -> Outcome:
@@ -59,15 +70,16 @@ def from_files(task: Task, number: str | None) -> Outcome:
         if b"TIME LIMIT" in ended[1]:
             return timeout_outcome(task, None)
         # Slurm also says so of the nodes that it stops after one has failed.
-        if not 0 < _first_failure(exits) <= 128:
+        if not 0 < _first_failure(task, exits) <= 128:
             return Outcome("cancelled", f"Slurm job {number} was cancelled")
-    if _first_failure(exits) or len(exits) == task.job.nodes:
-        return exit_outcome(_first_failure(exits), max(seconds for _, seconds in exits))
+    if _first_failure(task, exits) or len(exits) == task.job.nodes:
+        return job_outcome(task, _first_failure(task, exits), max(seconds for _, seconds in exits))
     if not task.log.exists():
         return Outcome("lost") if number is None else Outcome("cancelled", _FORGOTTEN)
     return Outcome("failed", _FORGOTTEN)
 
 
-def _first_failure(exits: list[tuple[int, int]]) -> int:
-    """A node's own failure comes before those of the nodes that were killed for it."""
-    return min((code for code, _ in exits if code), key=lambda code: code > 128, default=0)
+def _first_failure(task: Task, exits: list[tuple[int, int]]) -> int:
+    """A node's own failure comes first, then a skip, then the nodes that were killed for either."""
+    codes, skip = (code for code, _ in exits if code), task.settings.skip_exit_code
+    return min(codes, key=lambda code: (code > 128, code == skip), default=0)
