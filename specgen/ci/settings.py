@@ -8,20 +8,22 @@ from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files import git
-from specgen.files.nodes import MapNode, elements
+from specgen.files.nodes import MapNode, Node, elements
 from specgen.project.project import Project
 from specgen.suite.job_script import quote
 
 RESULTS = "specgen-results"
 SPARE_MINUTES = 15
+_USUAL_PREFIX = "pull-request/"
 _SOURCE = re.compile(r"(?:[\w.\[\],-]+ *@ *)?[a-z][a-z+]*://\S+|\.{0,2}/.*|\.{1,2}|\.\[[\w,]+\]")
 
 # Only the program is put on PATH, so that `python` stays the one that the tests expect.
+# NVIDIA's images set PIP_CONSTRAINT to pins for their own packages, which would bind ours too.
 INSTALL = """\
 specgen_home="${RUNNER_TEMP:-$PWD}/.specgen-tool"
 if [ -n "${SPECGEN_SOURCE:-}" ]; then
   python3 -m venv --clear "$specgen_home"
-  "$specgen_home/bin/pip" install --quiet -- "$SPECGEN_SOURCE"
+  env -u PIP_CONSTRAINT "$specgen_home/bin/pip" install --quiet -- "$SPECGEN_SOURCE"
   mkdir "$specgen_home/path"
   ln -s ../bin/specgen "$specgen_home/path/specgen"
 elif ! command -v specgen >/dev/null; then
@@ -31,15 +33,22 @@ fi
 """
 
 
-Step = dict[str, Any]
-
-
 class GithubSettings(NamedTuple):
+    """What is copied into the workflow stays nodes, so that a wrong reference has a line."""
+
     branches: list[str]
-    create_runners: list[Step]
-    delete_runners: list[Step]
-    job: dict[str, Any]
-    """Copied into the test job."""
+    pull_request_prefix: str | None
+    """Of the branches to which a bot copies pull requests, each followed by its number."""
+    pull_request_events: bool
+    env: MapNode
+    permissions: dict[str, Any]
+    create_runners: list[Node]
+    outputs: MapNode
+    runs_on: Node | None
+    job: MapNode
+    before_tests: list[Node]
+    after_tests: list[Node]
+    delete_runners: list[Node]
 
 
 class CiSettings(NamedTuple):
@@ -47,6 +56,10 @@ class CiSettings(NamedTuple):
     setup: list[str]
     """Empty, or one text of shell commands."""
     run_options: tuple[str, ...]
+    label_options: Mapping[str, tuple[str, ...]]
+    gate: tuple[str, ...]
+    """A pull request needs one of these labels before any job runs."""
+    ungated_labels: tuple[str, ...]
     spare_minutes: int
     github: GithubSettings
     gitlab_job: dict[str, Any]
@@ -80,11 +93,14 @@ def read_ci_settings(
         folder = git.prefix(project.root)
     except git.GitError:
         folder = ""
-    setup = section.text("setup")
+    setup, by_label = section.text("setup"), section.mapping("label_options")
     return CiSettings(
         install=install,
         setup=[setup.rstrip()] if setup else [],
         run_options=section.texts("run_options"),
+        label_options={label: by_label.texts(label) for label in by_label.values},
+        gate=section.texts("gate"),
+        ungated_labels=section.texts("ungated_labels"),
         spare_minutes=int(float(section.text("spare_minutes") or SPARE_MINUTES)),
         github=_github(section.mapping("github")),
         gitlab_job=section.mapping("gitlab").mapping("job").data,
@@ -94,14 +110,25 @@ def read_ci_settings(
 
 
 def _github(section: MapNode) -> GithubSettings:
-    def steps(key: str) -> list[Step]:
-        return [step.data for step in elements(section.get(key))]
-
+    branches = list(section.texts("branches") or ["main"])
+    prefix = stated = section.text("pull_request_prefix")
+    if stated:
+        branches.append(f"{stated}[0-9]+")
+    elif any(branch.startswith(_USUAL_PREFIX) for branch in branches):
+        prefix = _USUAL_PREFIX
     return GithubSettings(
-        branches=list(section.texts("branches") or ["main"]),
-        create_runners=steps("create_runners"),
-        delete_runners=steps("delete_runners"),
-        job=section.mapping("job").data,
+        branches=branches,
+        pull_request_prefix=prefix,
+        pull_request_events=not stated,
+        env=section.mapping("env"),
+        permissions=section.mapping("permissions").data,
+        create_runners=elements(section.get("create_runners")),
+        outputs=section.mapping("outputs"),
+        runs_on=section.get("runs_on"),
+        job=section.mapping("job"),
+        before_tests=elements(section.get("before_tests")),
+        after_tests=elements(section.get("after_tests")),
+        delete_runners=elements(section.get("delete_runners")),
     )
 
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import click
 
 from specgen.ci import github, gitlab
+from specgen.ci.matrix import matrix_outputs, plan_markdown
+from specgen.ci.planning import Packing, Plan, plan_pipeline
+from specgen.ci.references import check_references
 from specgen.ci.settings import CiSettings, read_ci_settings
-from specgen.ci.units import Unit, make_units
 from specgen.cli.options import Choice, open_suite, say, selection_options
 from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.core import limits
-from specgen.core.wording import plural
-from specgen.plan.picking import gpu_hours
+from specgen.output.github import add_step_summary
 from specgen.plan.request import Request
-from specgen.plan.runners import read_runners
-from specgen.plan.schedule import apart, packed
 from specgen.render.settings import read_launcher, read_slurm
 from specgen.suite.suite import Suite
 
@@ -39,6 +39,9 @@ def _pipeline_options(function: Callable[..., int]) -> Callable[..., int]:
         help="The git URL or path that the pipeline installs specgen from.  [default: ci.install]",
     )(function)
     function = click.option(
+        "--smallest", is_flag=True, help="With --pack, take the smallest runner that fits."
+    )(function)
+    function = click.option(
         "--pack", is_flag=True, help="One CI job for each platform, not one for each test."
     )(function)
     return plan_options(selection_options(function))
@@ -54,6 +57,7 @@ def github_command(
     request: Request,
     choice: Choice,
     pack: bool,
+    smallest: bool,
     install: str | None,
     matrix: bool,
     labels_only: bool,
@@ -69,15 +73,19 @@ def github_command(
         raise click.UsageError("--labels-only shapes the workflow, and does not go with --matrix")
     suite = open_suite(choice)
     settings = read_ci_settings(suite.project, install, choice.overrides)
+    if not matrix:
+        check_references(settings, suite.project.settings)
     # The budget and the durations belong to each run, and the workflow is written for all.
     now = request if matrix else request._replace(max_gpu_hours=None, durations=None)
-    units = _units(suite, choice, now, pack, limits.GITHUB_JOBS)
-    if units is None:
+    plan = _plan(suite, choice, now, settings, Packing(pack, smallest, limits.GITHUB_JOBS))
+    if plan is None:
         return 1
     if matrix:
-        print(github.matrix_outputs(units, settings), end="")
+        print(matrix_outputs(plan, settings), end="")
+        add_step_summary(plan_markdown(plan), say)
     else:
-        words = _words(suite, choice, request) + (["--pack"] if pack else [])
+        switches = [word for word, given in (("--pack", pack), ("--smallest", smallest)) if given]
+        words = _words(suite, choice, request) + switches
         print(github.workflow(settings, words, labels_only=labels_only), end="")
         _advise(suite, settings)
     return 0
@@ -85,7 +93,9 @@ def github_command(
 
 @command.command("gitlab")
 @_pipeline_options
-def gitlab_command(request: Request, choice: Choice, pack: bool, install: str | None) -> int:
+def gitlab_command(
+    request: Request, choice: Choice, pack: bool, smallest: bool, install: str | None
+) -> int:
     """Print a GitLab child pipeline.
 
     \b
@@ -94,30 +104,22 @@ def gitlab_command(request: Request, choice: Choice, pack: bool, install: str | 
     """
     suite = open_suite(choice)
     settings = read_ci_settings(suite.project, install, choice.overrides)
-    units = _units(suite, choice, request, pack, limits.GITLAB_JOBS)
-    if units is None:
+    plan = _plan(suite, choice, request, settings, Packing(pack, smallest, limits.GITLAB_JOBS))
+    if plan is None:
         return 1
-    print(gitlab.pipeline(units, settings), end="")
-    if units:
+    print(gitlab.pipeline(plan, settings), end="")
+    if plan.units:
         _advise(suite, settings)
     return 0
 
 
-def _units(
-    suite: Suite, choice: Choice, request: Request, pack: bool, most: int
-) -> list[Unit] | None:
-    """None, after saying why, where a pipeline would leave a job out or break the budget."""
-    picked = picked_jobs(suite, choice, request)
-    runners = read_runners(suite.project.settings)
-    schedule = (packed if pack else apart)(picked.picks, runners)
-    for pick, problem in schedule.unplaced:
-        say(f"{pick.job.id} cannot fit: {problem}")
-    if picked.failed or schedule.unplaced:
-        return None
-    units = make_units(schedule.lanes, most)
-    jobs, hours = plural(len(picked.picks), "job"), gpu_hours(picked.picks)
-    say(f"{jobs} in {plural(len(units), 'CI job')}, {hours:,.2f} GPU-hours")
-    return units
+def _plan(
+    suite: Suite, choice: Choice, request: Request, settings: CiSettings, packing: Packing
+) -> Plan | None:
+    if packing.smallest and not packing.together:
+        raise click.UsageError("--smallest needs --pack: a test alone has the smallest runner")
+    pick = partial(picked_jobs, suite, choice)
+    return plan_pipeline(suite, request, settings, packing, pick, say)
 
 
 def _words(suite: Suite, choice: Choice, request: Request) -> list[str]:

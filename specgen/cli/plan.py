@@ -47,6 +47,9 @@ WHY_FORMATS: dict[str, Callable[[list[Answer]], None]] = {
 @click.option(
     "--nodes", type=click.IntRange(1), metavar="N", help="With --gpus, pack on N such nodes."
 )
+@click.option(
+    "--smallest", is_flag=True, help="Pack on the smallest runner that fits, not the fastest."
+)
 @click.option("--why", metavar="JOB", help="Say why this job or test case is picked or left out.")
 @format_option(*FORMATS)
 def command(
@@ -54,6 +57,7 @@ def command(
     choice: Choice,
     gpus: int | None,
     nodes: int | None,
+    smallest: bool,
     why: str | None,
     output_format: str,
 ) -> int:
@@ -72,7 +76,7 @@ def command(
         answers = explain(picked.picker, choice.filters, picked.picks, why)
         WHY_FORMATS[output_format](answers)
         return 0
-    schedule = packed(picked.picks, read_runners(suite.project.settings), asked)
+    schedule = packed(picked.picks, read_runners(suite.project.settings), asked, smallest=smallest)
     spent = cost(suite, picked.picks, picked.durations)
     FORMATS[output_format](schedule, spent)
     if ids := [each.pick.job.id for each in schedule.unplaced]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from specgen.core import limits
@@ -28,15 +28,14 @@ class Groups(NamedTuple):
     """Every label, the groups' own names included, to the groups that it picks."""
     ignores: Matcher
 
-    def split(self, words: Iterable[str]) -> list[str]:
-        """Comma lists as single labels. A known label may itself hold a comma."""
-        labels: list[str] = []
-        for word in words:
-            labels += [part.strip() for part in word.split(",")]
-            labels += [
-                label for label in self.labels if "," in label and f",{label}," in f",{word},"
-            ]
-        return list(dict.fromkeys(filter(None, labels)))
+
+def split_labels(words: Iterable[str], known: Collection[str]) -> list[str]:
+    """Comma lists as single labels. A known label may itself hold a comma."""
+    labels: list[str] = []
+    for word in words:
+        labels += [part.strip() for part in word.split(",")]
+        labels += [label for label in known if "," in label and f",{label}," in f",{word},"]
+    return list(dict.fromkeys(filter(None, labels)))
 
 
 def read_groups(settings: Settings) -> Groups:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from specgen.core.wording import nearest
 from specgen.diff.facts import gpus_per_node
 from specgen.plan.changes import Affected, affected_by, affected_since
-from specgen.plan.groups import Groups, read_groups
+from specgen.plan.groups import Groups, read_groups, split_labels
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection, select, unmatched
 from specgen.suite.suite import Suite
@@ -54,7 +54,7 @@ class Picker:
         self._members: dict[str, list[Job]] = {}
         self._asked_for: set[str] = set()
         self._everything = None if triggers.given else "selected"
-        for label in self.groups.split(triggers.labels):
+        for label in split_labels(triggers.labels, self.groups.labels):
             self._take_label(label)
         if triggers.changed:
             self._take(affected_by(suite, self.groups, triggers.changed))
@@ -68,6 +68,11 @@ class Picker:
             filters = self.groups.by_name[name].select
             self._members[name] = select(self.suite.jobs, filters, scopes, include_disabled=True)
         return self._members[name]
+
+    def labelled(self, labels: Iterable[str]) -> set[str]:
+        """The ids of the jobs that these labels pick."""
+        names = (name for label in labels for name in self.groups.labels.get(label, ()))
+        return {job.id for name in names for job in self.members(name)}
 
     def reason(self, job: Job) -> str | None:
         """Why the triggers pick the job, whatever the selection options say."""

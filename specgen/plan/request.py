@@ -50,7 +50,7 @@ def pick_jobs(
         index, count = request.shard
         shares = split_evenly(picks, count)
         picks = shares[index - 1] if index <= len(shares) else []
-    failed = nothing_selected or _over_budget(picks, request.max_gpu_hours, tell)
+    failed = nothing_selected or over_budget(picks, request.max_gpu_hours, tell)
     return Picked(picks, failed, picker, durations)
 
 
@@ -86,7 +86,7 @@ def _durations(suite: Suite, folder: Path | None, tell: Tell) -> Mapping[str, fl
     return durations
 
 
-def _over_budget(picks: Sequence[Pick], budget: float | None, tell: Tell) -> bool:
+def over_budget(picks: Sequence[Pick], budget: float | None, tell: Tell) -> bool:
     hours = gpu_hours(picks)
     if budget is None or hours <= budget:
         return False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from specgen.core import limits
-from specgen.core.diagnostics import SpecgenError
+from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import plural
 from specgen.files.nodes import MapNode, Scalar
 from specgen.plan.picking import Pick
@@ -21,6 +21,7 @@ class Runner(NamedTuple):
     nodes: int = 1
     platforms: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    span: Span | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -60,7 +61,7 @@ def read_runners(settings: Settings) -> list[Runner]:
         if too_large(runner.nodes, runner.gpus):
             message = f"the runner {name} has more than the limit of {limits.RUNNER_GPUS:,} GPUs"
             raise SpecgenError(message, node.span, rule="over-limit")
-        runners.append(runner)
+        runners.append(runner._replace(span=node.span))
     return sorted(runners, key=lambda runner: (runner.size, not runner.platforms))
 
 

@@ -40,15 +40,20 @@ class Schedule(NamedTuple):
 
 
 def packed(
-    picks: Sequence[Pick], runners: Sequence[Runner], asked: Runner | None = None
+    picks: Sequence[Pick],
+    runners: Sequence[Runner],
+    asked: Runner | None = None,
+    *,
+    smallest: bool = False,
 ) -> Schedule:
+    """With `smallest`, jobs take turns on a small runner sooner than run at once on a large one."""
     schedule = Schedule([], [])
     for platform, same in _by_platform(picks).items():
         choices = offered(runners, asked, platform, same)
         left = _placeable(same, choices, schedule)
         # A second lane is needed only where no runner is both the widest and the tallest.
         while left:
-            lane = _best_lane(platform, left, choices)
+            lane = (_smallest_lane if smallest else _fastest_lane)(platform, left, choices)
             schedule.lanes.append(lane)
             left = [pick for pick in left if not lane.runner.holds(pick)]
     return schedule
@@ -82,7 +87,13 @@ def _placeable(picks: Sequence[Pick], runners: Sequence[Runner], schedule: Sched
     return fitting
 
 
-def _best_lane(platform: str | None, picks: Sequence[Pick], runners: Sequence[Runner]) -> Lane:
+def _smallest_lane(platform: str | None, picks: Sequence[Pick], runners: Sequence[Runner]) -> Lane:
+    """On the smallest of the runners that can hold the most jobs, one after another."""
+    runner = max(runners, key=lambda runner: sum(map(runner.holds, picks)))
+    return Lane(platform, runner, pack([pick for pick in picks if runner.holds(pick)], runner))
+
+
+def _fastest_lane(platform: str | None, picks: Sequence[Pick], runners: Sequence[Runner]) -> Lane:
     """On the smallest runner that holds all jobs at once, else the largest that holds the most."""
     needed = sum(pick.job.nodes * pick.gpus for pick in picks)
     for runner in runners:

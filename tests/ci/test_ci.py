@@ -169,6 +169,8 @@ def test_over_budget_prints_no_pipeline(specgen):
         (["--labels-only"], "pull_request", "dense", "", {SMALL, LARGE}),
         ([], "push", "", "HEAD~", {ROUTED}),
         (["--scope", "mr", "--set", f"x={HOSTILE}"], "push", "", "0" * 40, {SMALL, ROUTED}),
+        ([], "merge_group", "", "", {ROUTED}),
+        (["--labels-only"], "merge_group", "", "", {ROUTED}),
         ([], "workflow_dispatch", "", "", ENABLED),
     ],
 )
@@ -178,6 +180,8 @@ def test_the_plan_step_runs(specgen, tmp_path, options, event, labels, before, e
     commit_all(write_tree(root, {"src/moe/router.py": "changed"}))
     step = yaml.safe_load(emit(specgen, root, "github", *options))["jobs"]["plan"]["steps"][-1]
     output = tmp_path / "output"
+    if event == "merge_group":
+        base = f"refs/heads/{base}"
     done = run_step(
         step, root, EVENT=event, LABELS=labels, BASE=base, BEFORE=before, GITHUB_OUTPUT=str(output)
     )
