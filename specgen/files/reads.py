@@ -9,6 +9,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+ENTRY = "entry script"
+"""The role of a file that a job runs."""
+
 
 class Reads:
     """Paths are absolute, and need not exist."""
@@ -51,6 +54,6 @@ def note_pattern(pattern: str) -> None:
         _recording[-1].patterns.add(pattern)
 
 
-def is_file(path: str | os.PathLike[str], role: str | None = None) -> bool:
-    note(path, role)
+def is_file(path: str | os.PathLike[str]) -> bool:
+    note(path)
     return os.path.isfile(path)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
+from specgen.files import reads
 from specgen.files.nodes import Document
 from specgen.files.text import decode, read_text
 from specgen.files.yaml import parse_yaml, read_yaml
@@ -51,7 +52,7 @@ class Project(NamedTuple):
     def exists(self, path: str) -> bool:
         if self._from_memory(path) is not None:
             return True
-        return os.path.isfile(path if path.startswith("/") else f"{self.root}/{path}")
+        return reads.is_file(path if path.startswith("/") else f"{self.root}/{path}")
 
     def no_recipes(self) -> SpecgenError:
         if self.found and not self.settings.recipes:
@@ -64,11 +65,20 @@ class Project(NamedTuple):
         return SpecgenError("this is not a specgen project or a Megatron-LM checkout", hint=hint)
 
     def glob(self, *patterns: str) -> list[str]:
-        """The files that match, sorted, relative to the project. `**` spans folders."""
-        from glob import iglob
+        """The files that match, sorted, relative to the project. `**` spans folders.
 
+        A broken link is listed too, so that reading it gives an error.
+        """
+        from glob import escape, iglob
+
+        for pattern in patterns:
+            reads.note_pattern(os.path.normpath(os.path.join(escape(str(self.root)), pattern)))
         found = (p for each in patterns for p in iglob(each, root_dir=self.root, recursive=True))
-        return sorted({os.path.normpath(path) for path in found if self.exists(path)})
+        return sorted({os.path.normpath(path) for path in found if self._is_listed(path)})
+
+    def _is_listed(self, path: str) -> bool:
+        whole = self.root / path
+        return self.exists(path) or (os.path.islink(whole) and not os.path.exists(whole))
 
 
 def find_root(start: Path) -> Path | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from string import Formatter
 from typing import NamedTuple
@@ -37,6 +37,7 @@ class _Reading(NamedTuple):
     commands: Sequence[Command]
     findings: Sequence[Finding]
     other_worlds: Sequence[World]
+    files: Mapping[str, str]
 
 
 class ScriptReader:
@@ -56,14 +57,14 @@ class ScriptReader:
         text = (*_prologue(job, files, config), *self._filled(script, job))
         if text not in self._readings:
             self._readings[text] = self._read(job.recipe, text)
-        found, findings, other_worlds = self._readings[text]
+        found, findings, other_worlds, named = self._readings[text]
         sized = [each._replace(world=_world(each.world, job, files)) for each in found]
         takers = [each for each in sized if _gets_model_args(each)]
         commands = [_joined(taker, own) for taker in takers for own in configured]
         commands = commands or [_not_found(own, job, script) for own in configured]
         commands += (each for each in sized if not _gets_model_args(each))
         worlds = [each.world for each in takers] or [*(c.world for c in sized), *other_worlds]
-        return Started(commands, _ranks(job, files, worlds), findings, other_worlds)
+        return Started(commands, _ranks(job, files, worlds), findings, other_worlds, named)
 
     def _filled(self, script: Scalar, job: Job) -> Iterator[Piece]:
         values = BUILT_IN | {"model_args": _MODEL_ARGS} | dict(job.spec)
@@ -89,8 +90,8 @@ class ScriptReader:
             commands, findings = read_script(files, Caller(), take)
         except SpecgenError as error:
             reason = f"the job's script cannot be followed: {error.message}"
-            return _Reading((), [Unchecked(UNFOLLOWED.id, recipe, reason)], ())
-        return _Reading(commands, findings, list(worlds))
+            return _Reading((), [Unchecked(UNFOLLOWED.id, recipe, reason)], (), files.named)
+        return _Reading(commands, findings, list(worlds), files.named)
 
 
 def _gets_model_args(command: Command) -> bool:

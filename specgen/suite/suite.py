@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
 from specgen.core.values import Setting
+from specgen.files import reads
 from specgen.files.nodes import is_on
 from specgen.project.project import Project
 from specgen.recipes.job import Job
@@ -165,6 +166,8 @@ class Suite:
     def start(self, job: Job) -> Started:
         """What the job starts. Raises if its config is missing or unreadable."""
         started, others = self._start(job), partial(self._others, job)
+        for path, role in started.files.items():  # Jobs with one script share one reading of it.
+            reads.note(path, role)
         commands = [
             each._replace(config=each.config._replace(others=others)) if each.config else each
             for each in started.commands

@@ -57,8 +57,8 @@ class Shell(Flow):
         self.scope.assign("0", known(script, span))
         self.scope.assign("BASH_SOURCE", known(script, span))
 
-    def locate(self, path: Text) -> str | None:
-        return self.files.locate(path, self.scope.scalar("PWD"))
+    def locate(self, path: Text, role: str) -> str | None:
+        return self.files.locate(path, self.scope.scalar("PWD"), role)
 
     def child(
         self, code: Text, call: Invocation, visit: Visitor, script: str | None = None
@@ -217,7 +217,7 @@ class Shell(Flow):
     def _source(self, name: Text, arguments: list[Text], span: Span) -> Status:
         if _SETUP_FILE.search(chars(name)):
             return True
-        if (path := self.locate(name)) is None:
+        if (path := self.locate(name, "sourced file")) is None:
             written = chars(name).replace(HOLE, "...")
             shown = (self.files.shown(written) if written.startswith("/") else written)[-80:]
             return self._skip(f"line {span.line} sources {shown}, which was not found", span)

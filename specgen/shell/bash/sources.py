@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files import reads
 from specgen.files.text import decode, read_bytes
 from specgen.shell.bash.budget import Budget
 from specgen.shell.bash.parser import parse
@@ -29,6 +30,8 @@ class Files:
         self.shown = shown
         self.budget = Budget(script)
         self._folders: tuple[str, ...] = (str(root), os.path.dirname(self.script))
+        self.named: dict[str, str] = {}
+        """Each path at which a file was looked for, and what the file would be to the script."""
         self._texts: dict[str, Text] = {}
         self._lines: dict[str, list[str]] = {}
         self._parsed: dict[Text, Block] = {}
@@ -39,7 +42,7 @@ class Files:
         self._lines[self.shown(self.script)] = source.split("\n")
         self._folders = self._folders[:1]
 
-    def locate(self, path: Text, folder: Text | None = None) -> str | None:
+    def locate(self, path: Text, folder: Text | None = None, role: str = "file") -> str | None:
         """The file that `path` names.
 
         The folder that a script is started in is unknown. It is usually the top of the project or
@@ -59,7 +62,12 @@ class Files:
             return None
         else:
             candidates = [os.path.join(start, first.text + rest) for start in self._folders]
-        return next((os.path.normpath(name) for name in candidates if os.path.isfile(name)), None)
+        for name in candidates:
+            self.named[os.path.normpath(name)] = role
+            reads.note(name, role)
+            if os.path.isfile(name):
+                return os.path.normpath(name)
+        return None
 
     def read(self, path: str) -> Text:
         if path not in self._texts:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from specgen.core.values import World
+from specgen.files.reads import ENTRY
 from specgen.shell.bash.continuation import ARGUMENT
 from specgen.shell.bash.interpreter import Invocation, Shell
 from specgen.shell.bash.words import HOLE, Text, after, chars, known
@@ -156,7 +157,7 @@ class Finder:
     def _script(
         self, shell: Shell, call: Invocation, sbatch: world_size.Options | None = None
     ) -> None:
-        path = shell.locate(call.words[0]) if call.words else None
+        path = shell.locate(call.words[0], ENTRY) if call.words else None
         code = shell.files.read(path) if path else None if call.words else call.stdin
         if code is None:
             self._unknown_program(shell, call)
@@ -180,6 +181,8 @@ class Finder:
         if world is NO_LAUNCHER and (size := call.env.get("WORLD_SIZE")):
             world = world_size.task_world("WORLD_SIZE", size)
         entry, line, env = chars(call.words[0]), tuple(call.words[1:]), tuple(call.env.items())
+        if entry.endswith(".py"):
+            shell.locate(call.words[0], ENTRY)
         command = Command(entry, line, env, world, call.span, python, shell.run.forwards)
         if taken := self.trainers.take(command):
             shell.run.found.append(taken)

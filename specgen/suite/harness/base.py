@@ -30,6 +30,8 @@ class Started(NamedTuple):
     """About the job's script itself."""
     other_worlds: Sequence[World] = ()
     """Of the commands that no framework knows, such as a unit test under torchrun."""
+    files: Mapping[str, str] = {}
+    """The absolute path of each file that the script names, and its role. It need not exist."""
 
 
 class Harness(ABC):

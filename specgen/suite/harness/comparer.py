@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from specgen.core.diagnostics import SpecgenError
+from specgen.files.text import read_text
 from specgen.suite.harness.generation import Generation
 
 _FOLDER = "tests/functional_tests/python_test_utils"
@@ -40,6 +42,6 @@ class Comparer(NamedTuple):
 @cache
 def _read(path: Path) -> str | None:
     try:
-        return path.read_text(errors="replace")
-    except OSError:
+        return read_text(path, path.name)
+    except SpecgenError:
         return None

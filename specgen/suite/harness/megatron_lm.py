@@ -63,10 +63,11 @@ class MegatronLM(Harness):
     def start(self, job: Job, files: Wiring, config: ModelConfig | None) -> Started:
         from specgen.suite.commands import job_commands
 
+        named = {f"{self.project.root}/{path}": "script" for path in named_scripts(job)}
         if config is None:
-            return Started((), files.ranks, _unread_flags(job))
+            return Started((), files.ranks, _unread_flags(job), files=named)
         commands = job_commands(job, files, config, self.arguments, resizes=True)
-        return Started(self._with_defaults(commands), files.ranks)
+        return Started(self._with_defaults(commands), files.ranks, files=named)
 
     def start_alone(self, config: ModelConfig, world: World | None) -> list[Command]:
         from specgen.suite.commands import lone_commands
@@ -136,7 +137,8 @@ def _through_driver(job: Job, generation: Generation) -> Wiring:
     golden = _in_checkout(words.get("GOLDEN_VALUES_PATH"))
     if config and "TRAINING_PARAMS_PATH" not in words:
         golden = posixpath.join(posixpath.dirname(config), "baseline_values.json")
-    entry, asked = words.get("TRAINING_SCRIPT_PATH"), job.spec.get("gpus")
+    written = words.get("TRAINING_SCRIPT_PATH")
+    entry, asked = _in_checkout(written) or written, job.spec.get("gpus")
     stated = re.fullmatch(
         r"(?:\$\{GPUS_PER_NODE:-)?([1-9][0-9]{0,5})\}?", words.get("GPUS_PER_NODE") or ""
     )
@@ -152,9 +154,29 @@ def _through_driver(job: Job, generation: Generation) -> Wiring:
     return Wiring(config, golden, entry, DRIVER_GPUS if asked is None else asked, None)
 
 
+def named_scripts(job: Job) -> list[str]:
+    """The shell and Python files of the checkout that the job's script names."""
+    script = job.template("script")
+    paths = (
+        _in_checkout(_filled(word, job)) for word in _script_names(script.text if script else "")
+    )
+    return list(filter(None, paths))
+
+
+def script_code(template: str) -> str:
+    """Without its comments."""
+    return "\n".join(line for line in template.split("\n") if not line.lstrip().startswith("#"))
+
+
+@lru_cache(maxsize=1024)
+def _script_names(template: str) -> list[str]:
+    words = re.split(r"""[\s"'=;]+""", script_code(template))
+    return [word for word in words if word.endswith((".sh", ".py"))]
+
+
 @lru_cache(maxsize=1024)
 def _words(template: str) -> dict[str, str]:
-    code = "\n".join(line for line in template.split("\n") if not line.lstrip().startswith("#"))
+    code = script_code(template)
     words = dict(_WORD.findall(code))
     if "GPUS_PER_NODE" not in words and (direct := _NPROC.search(code)):
         words["GPUS_PER_NODE"] = direct[1]
