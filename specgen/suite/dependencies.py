@@ -8,7 +8,7 @@ dependency needs no entry here.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -39,18 +39,18 @@ class Change:
         self.root, self.paths = str(root), list(dict.fromkeys(paths))
         self._changed: dict[str, frozenset[str]] = {}
         for path in self.paths:
-            folder, name = os.path.split(self._absolute(path))
+            folder, name = os.path.split(self.absolute(path))
             for each in {folder, os.path.realpath(folder)}:
                 whole = os.path.join(each, name)
                 self._changed[whole] = self._changed.get(whole, frozenset()) | {path}
         self._followed: dict[str, tuple[str, frozenset[str]]] = {}
 
-    def _absolute(self, path: str) -> str:
+    def absolute(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.root, path))
 
     def reaching(self, path: str) -> frozenset[str]:
         """The changed files that `path` leads through: itself, links, and a submodule above it."""
-        return self._follow(self._absolute(path), _MOST_LINKS)[1]
+        return self._follow(self.absolute(path), _MOST_LINKS)[1]
 
     def _follow(self, path: str, links: int) -> tuple[str, frozenset[str]]:
         """The real path, and the changed files on the way to it."""
@@ -66,19 +66,14 @@ class Change:
                 self._followed[path] = here, found | further
         return self._followed[path]
 
-    def read_by(self, reads: Reads) -> set[str]:
-        """The changed files among `reads`."""
-        found = {changed for path in reads.paths for changed in self.reaching(path)}
+    def read_by(self, reads: Reads, but: Container[str] = ()) -> set[str]:
+        """The changed files among `reads`. `but` holds absolute paths to leave out."""
+        found = {each for path in reads.paths if path not in but for each in self.reaching(path)}
         for pattern in reads.patterns:
             for whole, paths in self._changed.items():
                 if whole.count("/") == pattern.count("/") and fnmatchcase(whole, pattern):
                     found |= paths
         return found
-
-    def read_for_all(self, reads: Reads) -> set[str]:
-        """The changed files among `reads` that have no role, and so may matter to every job."""
-        own = {changed for path in reads.roles for changed in self.reaching(path)}
-        return self.read_by(reads) - own
 
 
 class Dependencies:
@@ -106,13 +101,15 @@ class Dependencies:
         """
         if self.test_files.issuperset(self.change.paths):
             return
+        stated = {self.change.absolute(path) for _, path, _ in stated_files(self.suite)}
         for job in all_jobs(self.suite):
             with recording() as reads, suppress(SpecgenError):
                 if job.id not in self.suite.faults:
                     (examine or self.suite.start)(job)
             for path, role in reads.roles.items():
                 self.uses += (Use(changed, job, role) for changed in self.change.reaching(path))
-            self.shared |= self.change.read_for_all(reads) - self.test_files
+            reads.paths -= stated
+            self.shared |= self.change.read_by(reads, but=reads.roles) - self.test_files
             if self.shared:
                 return
 
