@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from specgen.cli.options import Choice, open_suite, say, selected_jobs, selection_options
-from specgen.core.wording import plural, printable
-from specgen.render.folder import stale_files, write_scripts
+from specgen.core.wording import listing, plural, printable
+from specgen.render.folder import Written, stale_files, write_scripts
 from specgen.render.notes import script_notes
 from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer, ScriptOptions
@@ -91,15 +91,8 @@ def command(
         scripts = {f"{job.id}.sh": renderer.bash(job) for job in jobs}
     if check:
         return _check(out, scripts)
-    left_over = write_scripts(out, scripts, prune=prune)
-    say(f"rendered {plural(len(scripts), 'script')} in {out}")
-    if left_over:
-        count = plural(len(left_over), "script")
-        say(
-            f"deleted {count} of other jobs"
-            if prune
-            else f"kept {count} of other jobs; --prune deletes them"
-        )
+    written = write_scripts(out, scripts, prune=prune)
+    _report(out, len(scripts), written, prune=prune)
     for note in script_notes(suite, jobs):
         say(note)
     if suite.project.settings.container_only:
@@ -109,13 +102,27 @@ def command(
             else "refuse to start outside one unless SPECGEN_ALLOW_HOST=1"
         )
         say(f"note: these jobs assume a throw-away container (they delete ~/.netrc), and {guard}")
-    return 0
+    return int(bool(written.refused))
+
+
+def _report(out: Path, scripts: int, written: Written, *, prune: bool) -> None:
+    say(f"rendered {plural(scripts - len(written.refused), 'script')} in {out}")
+    for path in written.refused:
+        say(f"not rendered: {path} was written or edited by hand; rename or delete it first")
+    if written.left_over:
+        count = f"{plural(len(written.left_over), 'script')} of other jobs"
+        say(f"deleted {count}" if prune else f"kept {count}; --prune deletes them")
+    if written.backups:
+        say(
+            "an earlier specgen wrote no checksum, so in case they were edited, the old scripts "
+            f"are kept: {listing(written.backups, 3)}"
+        )
 
 
 def _check(out: Path, scripts: Mapping[str, str]) -> int:
     stale = stale_files(out, scripts)
     for name, state in stale.items():
-        print(printable(f"{out / name}: {state}"))
+        print(printable(f"{out / name}: {state.value}"))
     if stale:
         say(f"{plural(len(stale), 'script')} stale")
     else:

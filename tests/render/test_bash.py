@@ -221,7 +221,7 @@ def test_check_names_each_kind_of_staleness_and_writes_nothing(specgen, render, 
     (root / "out/mine.sh").write_text("echo mine")
     assert specgen(root, "render", "--out", "out", "--check").status == 0
     a.unlink()
-    b.write_text("edited")
+    b.write_text(b.read_text().replace("true", "false").rpartition("# specgen checksum")[0])
     c.chmod(0o644)
     result = specgen(root, "render", "--out", "out", "--check", "--test-case", "a,b,c")
     assert result.status == 1
@@ -233,7 +233,8 @@ def test_check_names_each_kind_of_staleness_and_writes_nothing(specgen, render, 
     ]
     assert not a.exists()
     assert d in render(root, "--test-case", "a,b,c")
-    assert render(root, "--test-case", "a,b,c", "--prune") == [a, b, c, root / "out/mine.sh"]
+    assert render(root, "--test-case", "a,b,c", "--prune")[:2] == [a, b]
+    assert (d.exists(), (root / "out/mine.sh").exists()) == (False, True)
     assert specgen(root, "render", "--out", "out", "--check", "--test-case", "a,b,c").status == 0
 
 
