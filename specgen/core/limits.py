@@ -130,6 +130,12 @@ BENCHMARK_CSV_LINES = 20_000
 """Lines of output for `ab --read csv`."""
 BENCHMARK_CSV_CELLS = 100_000
 """Cells in that output."""
+ZIP_BYTES = 16 * 2**30
+"""What all the zips of one command hold, unpacked."""
+ZIP_FILES = 200_000
+"""Files in all the zips of one command."""
+ZIP_DEPTH = 64
+"""Levels of folders in a zip."""
 
 # Base against head
 

@@ -141,7 +141,8 @@ def test_a_later_attempt_without_results_is_named(specgen, tmp_path):
     save(checkout(tmp_path) / NAME, loss(falling()))
     save(tmp_path / "results/logs-my_Case-1" / NAME, loss(falling()))
     write_tree(tmp_path, {"results/logs-my_Case-2/stderr.log": "out of memory"})
-    assert "a later attempt left no results: logs-my_Case-2" in specgen(tmp_path, *COMPARE).stdout
+    said = specgen(tmp_path, *COMPARE).stdout
+    assert "a later attempt left no results: results/logs-my_Case-2" in said
 
 
 @pytest.mark.parametrize(

@@ -335,3 +335,53 @@ def test_calibrate_refuses_runs_that_all_stop_early(specgen, tmp_path, steps, st
         save(tmp_path / name, loss(falling(steps)))
     write_tree(tmp_path, {"config.yaml": config()})
     assert specgen(tmp_path, "golden", "calibrate", *"ab", "--config=config.yaml").status == status
+
+
+def test_jobs_that_share_a_golden_through_a_link_must_agree(specgen, root):
+    project(root, cases=("a", "b"))
+    (root / "golden_values/gpt/b").symlink_to("a")
+    leave(root, DRIFTED)
+    leave(root, loss(falling(factor=1.002)), "gpt.b.dev.mr.h100")
+    result = specgen(root, *UPDATE, "--yes")
+    assert (result.status, stored(root)) == (1, loss(falling()))
+    assert "shares this golden and disagrees" in result.stdout
+
+
+def test_a_golden_that_is_edited_during_the_question_stays(specgen, root, monkeypatch):
+    class Editing(io.StringIO):
+        def readline(self):
+            save(root / GOLDEN, loss(flat(1.0)))
+            return "y\n"
+
+    leave(root, DRIFTED)
+    monkeypatch.setattr("sys.stdin", Editing())
+    result = specgen(root, *UPDATE)
+    assert (result.status, stored(root)) == (1, loss(flat(1.0)))
+    assert f"refused {GOLDEN}: it has changed" in result.stderr
+
+
+@pytest.mark.parametrize("way", ["link", "recipe", "settings"])
+def test_only_the_settings_can_put_a_golden_outside_the_project(specgen, tmp_path, way):
+    outside = save(tmp_path / "store/a.json", loss(falling()))
+    root = project(tmp_path / "ci", **({"golden": "../store/a.json"} if way == "recipe" else {}))
+    if way == "link":
+        (root / GOLDEN).parent.mkdir(parents=True)
+        (root / GOLDEN).symlink_to(outside)
+    if way == "settings":
+        save(root / "specgen.yaml", {"golden": "../store/{test_case}.json"})
+    leave(root, DRIFTED)
+    outcome = (specgen(root, *UPDATE, "--yes").status, stored(tmp_path, outside))
+    assert outcome == ((0, DRIFTED) if way == "settings" else (1, loss(falling())))
+
+
+def test_a_comment_in_a_golden_is_kept(specgen, root):
+    save(root / GOLDEN, {"comment": "on driver 550", **loss(falling())})
+    leave(root, DRIFTED)
+    specgen(root, *UPDATE, "--yes")
+    assert stored(root) == {"comment": "on driver 550", **DRIFTED}
+
+
+def test_a_stored_run_without_the_placeholders_replaces_the_golden(specgen, root):
+    save(root / GOLDEN, loss(falling() | {1: "nan"}))
+    leave(root, loss(falling(start=2)))
+    assert (specgen(root, *UPDATE, "--yes").status, stored(root)) == (0, loss(falling(start=2)))

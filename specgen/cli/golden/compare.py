@@ -25,11 +25,16 @@ from specgen.cli.options import (
     selected_jobs,
     selection_options,
 )
+from specgen.core.wording import plural
 from specgen.golden.compare.files import compare_files
-from specgen.golden.compare.jobs import JobReport, compare_selection
+from specgen.golden.compare.jobs import JobReport
+from specgen.golden.compare.selection import compare_selection
+from specgen.golden.compare.tolerance import MEGATRON_COMPARER
 from specgen.golden.compare.verdict import Comparison
+from specgen.golden.locate.results import Unused
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
+from specgen.golden.report.unused import unused_lines
 
 FORMATS: Formats[Sequence[JobReport]] = {
     "text": painted(comparison.jobs_text),
@@ -50,8 +55,11 @@ PAIR_FORMATS: Formats[Comparison] = {
 @click.option(
     "--results",
     type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Compare every selected job with its results in DIR.",
+    metavar="PATH",
+    help="Compare every selected job with its results in this folder, zip or folder of zips.",
+)
+@click.option(
+    "--only-with-results", is_flag=True, help="Leave out the jobs that did not run, and say so."
 )
 @metric_option
 @config_option
@@ -67,7 +75,7 @@ PAIR_FORMATS: Formats[Comparison] = {
     type=click.Choice(("strict", "megatron")),
     default="strict",
     show_default=True,
-    help="With megatron, pass what Megatron-LM's comparer passes, dead runs included.",
+    help=f"With megatron, pass all that the comparer of {MEGATRON_COMPARER} passes, dead runs too.",
 )
 @selection_options
 @format_option(*FORMATS)
@@ -85,23 +93,42 @@ def command(
     """
     if len(files) != (0 if results else 2):
         raise click.UsageError("give either GOLDEN and ACTUAL, or --results DIR")
-    reports = _selection(choice, results, **how) if results else [_pair(choice, *files, **how)]
-    single = None if results else reports[0].comparison
-    if single and output_format in PAIR_FORMATS:
-        show(PAIR_FORMATS[output_format](single))
+    if results:
+        reports, unused = _selection(choice, results, **how)
+    elif how.pop("only_with_results"):
+        raise click.UsageError("--only-with-results needs --results")
     else:
-        show(FORMATS[output_format](reports))
-    if reports and all(each.status == "skipped" for each in reports):
+        reports, unused = [_pair(choice, *files, **how)], []
+    if not results and (single := reports[0].comparison) and output_format in PAIR_FORMATS:
+        output = PAIR_FORMATS[output_format](single)
+    else:
+        output = FORMATS[output_format](reports)
+    if results and not isinstance(output, str):
+        output = {**output, "unused": [each.record() for each in unused]}
+    show(output)
+    for line in unused_lines([each for each in unused if not each.unreadable]):
+        say(line)
+    if how["policy"] == "megatron":
+        say(f"note: --policy megatron follows the comparer of {MEGATRON_COMPARER}")
+    if all(each.status == "skipped" for each in reports):
         say("nothing was compared")
     return 0 if comparison.passes(reports) else 1
 
 
-def _selection(choice: Choice, results: Path, policy: str, **for_pairs: Any) -> list[JobReport]:
+def _selection(
+    choice: Choice, results: Path, policy: str, only_with_results: bool, **for_pairs: Any
+) -> tuple[list[JobReport], list[Unused]]:
     if any(for_pairs.values()):
         options = "--metric, --config, --approximate and --resumed"
         raise click.UsageError(f"{options} go with GOLDEN and ACTUAL: a job has its own config")
     suite = open_suite(choice)
-    return compare_selection(suite, selected_jobs(suite, choice), results, policy)
+    jobs = selected_jobs(suite, choice)
+    reports, unused = compare_selection(
+        suite, jobs, results, policy, only_with_results=only_with_results
+    )
+    if left_out := {job.id for job in jobs} - {report.id for report in reports}:
+        say(f"left out {plural(len(left_out), 'job')} without results")
+    return reports, unused
 
 
 def _pair(choice: Choice, golden: Path, actual: Path, config: Path | None, **how: Any) -> JobReport:

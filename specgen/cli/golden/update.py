@@ -22,9 +22,9 @@ from specgen.cli.options import (
 )
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
-from specgen.files.write import write_file
 from specgen.golden.report.update import refresh_record, refresh_text
 from specgen.golden.update.plan import Planner, Refresh
+from specgen.golden.update.write import write_refresh
 
 FORMATS: Formats[Refresh] = {"text": painted(refresh_text), "json": refresh_record}
 
@@ -34,8 +34,8 @@ FORMATS: Formats[Refresh] = {"text": painted(refresh_text), "json": refresh_reco
     "--results",
     required=True,
     type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A folder that `specgen run` wrote, or Megatron-LM's downloaded CI artifacts.",
+    metavar="PATH",
+    help="What `specgen run` wrote, or CI artifacts: a folder, a zip or a folder of zips.",
 )
 @selection_options
 @click.option("--only-failing", is_flag=True, help="Leave the goldens of passing jobs alone.")
@@ -62,14 +62,15 @@ def command(
         show(FORMATS[output_format](refresh))
     files = {} if dry_run else refresh.files
     declined = bool(files) and not yes and not _confirmed(f"Write {plural(len(files), 'file')}?")
-    written = [] if declined else list(files)
-    for path in written:
-        write_file(suite.project.root / path, files[path], follow_link=True)
+    if files and not declined:
+        refresh = write_refresh(suite.project, refresh)
+        for each in refresh.proposals:
+            if each.path in files and each.path not in refresh.written:
+                say(f"refused {each.path}: {each.reason}")
     if output_format != "text":
-        show(FORMATS[output_format](refresh._replace(written=written)))
-    say(f"wrote {plural(len(written), 'file')}" if written else "wrote nothing")
-    refused = any(proposal.action == "refused" for proposal in refresh.proposals)
-    return int(declined or refused or not refresh.proposals)
+        show(FORMATS[output_format](refresh))
+    say(f"wrote {plural(len(refresh.written), 'file')}" if refresh.written else "wrote nothing")
+    return int(declined or not refresh.complete)
 
 
 def _confirmed(question: str) -> bool:

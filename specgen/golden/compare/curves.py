@@ -14,6 +14,7 @@ from specgen.results.values import Series, Values, Word, finite
 
 DECIMALS = 5
 CHART_POINTS = 400
+FEWEST_STEPS_FOR_OUTLIER = 10
 _RL_LOSS = ("lm-loss", "lm loss")
 
 
@@ -136,6 +137,8 @@ def _curve(
         left_out = tolerance.warmup if golden else sides.after
         after = f" after step {left_out:,}" if left_out else ""
         return failure(name, "uncomparable", f"{sides.expected} has no values{after}")
+    if strict and tolerance.outliers is None and len(expected) < FEWEST_STEPS_FOR_OUTLIER:
+        tolerance = tolerance._replace(outliers=0)
     reduced, bad = None, []
     if tolerance.reduce:
         result, reduced = _reduced(name, expected, actual, tolerance, sides)

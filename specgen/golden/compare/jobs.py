@@ -11,9 +11,8 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.golden.compare.checks import checks_for, compare
 from specgen.golden.compare.needs import not_compared, reads_golden
 from specgen.golden.compare.verdict import Checks, Comparison, Sides, conclude, failure
-from specgen.golden.locate.outputs import Output, ResultsFolder
+from specgen.golden.locate.outputs import Output
 from specgen.recipes.job import Job
-from specgen.results.folder import JobStatus
 from specgen.results.values import NoResults, Values, read_golden
 from specgen.suite.suite import Suite
 
@@ -60,11 +59,12 @@ def job_checks(
     return checks._replace(last_step=suite.last_step(job), platform=job.platform)
 
 
-def job_output(suite: Suite, job: Job, folder: Path) -> Output:
+def job_output(suite: Suite, job: Job, folder: Path, shown: str = "") -> Output:
     config = suite.config(job)
     golden_name = os.path.basename(suite.wiring(job).golden or "")
     resumes = bool(config and config.resumes)
-    return Output(folder, suite.project.relative(folder), golden_name, job.text("results"), resumes)
+    shown = shown or suite.project.relative(folder)
+    return Output(folder, shown, golden_name, job.text("results"), resumes)
 
 
 def explain(error: SpecgenError) -> str:
@@ -75,7 +75,9 @@ def explain(error: SpecgenError) -> str:
     return f"{span.path}:{span.line}: {reason}" if span.line > 1 else f"{span.path}: {reason}"
 
 
-def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") -> Comparison:
+def compare_job(
+    suite: Suite, job: Job, output: Path, policy: str = "strict", shown: str = ""
+) -> Comparison:
     """Never raises over a file: whatever cannot be read is a failure that says so.
 
     The verdict is "skipped" for a job that is not meant to compare anything.
@@ -84,7 +86,7 @@ def compare_job(suite: Suite, job: Job, output: Path, policy: str = "strict") ->
         if why := not_compared(suite, job):
             return Comparison("skipped", f"compares nothing, because {why}")
         path = suite.wiring(job).golden or ""
-        results = job_output(suite, job, output)
+        results = job_output(suite, job, output, shown)
         try:
             run = results.read()
         except NoResults as error:
@@ -119,47 +121,3 @@ def compare_output(golden: Values, run: Values, output: Output, checks: Checks) 
         lacking = failure("resume", "incomplete", explain(error))
         return conclude([*first.metrics, lacking], first.notes) if first.metrics else first
     return compare(golden, run, checks, second)
-
-
-def compare_selection(
-    suite: Suite, jobs: Sequence[Job], folder: Path, policy: str = "strict"
-) -> list[JobReport]:
-    results = ResultsFolder(folder, suite, jobs)
-    reports = []
-    for job in jobs:
-        try:
-            comparison, status = _compare_found(suite, job, results, policy)
-        except SpecgenError as error:
-            comparison, status = Comparison("fail", f"cannot compare: {explain(error)}"), None
-        outcome = {"pass": "passed", "fail": "failed", "skipped": "skipped"}[comparison.verdict]
-        report = JobReport(job.id, job.name, outcome, comparison.reason, comparison)
-        reports.append(
-            report._replace(
-                seconds=status.seconds if status else None,
-                allow_failure=job.allow_failure,
-                golden=golden_read(suite, job),
-                job_failed=status is not None and not status.completed,
-            )
-        )
-    return reports
-
-
-def _compare_found(
-    suite: Suite, job: Job, results: ResultsFolder, policy: str
-) -> tuple[Comparison, JobStatus | None]:
-    if not_compared(suite, job):
-        own = results.own(job)
-        if own and not own.absent and not (own.status and own.status.completed) and own.fault:
-            return Comparison("fail", own.fault), own.status
-        return compare_job(suite, job, results.path, policy), None
-    if (found := results.find(job)) is None:
-        return Comparison("fail", f"no results: {results.path} has none for this job"), None
-    if found.invalid:
-        return Comparison("fail", found.invalid), None
-    comparison = compare_job(suite, job, found.output, policy)
-    if reason := found.fault:
-        if comparison.verdict == "fail" and comparison.metrics:
-            reason += f"; {comparison.reason}"
-        comparison = comparison._replace(verdict="fail", reason=reason)
-    notes = (*comparison.notes, *filter(None, [found.note]))
-    return comparison._replace(notes=notes), found.status

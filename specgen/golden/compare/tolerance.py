@@ -11,6 +11,9 @@ from specgen.files.nodes import MapNode, is_on
 from specgen.project.settings import Settings
 from specgen.recipes.model_config import ModelConfig
 
+MEGATRON_COMPARER = "Megatron Core 0.20 (Megatron-LM's main of 2026-08-22)"
+"""Whose tolerances and verdicts these are. Earlier releases had others."""
+
 
 class Tolerance(NamedTuple):
     exact: bool = False

@@ -1,23 +1,17 @@
-"""Finds a job's results: in its output folder, and among downloaded CI artifacts."""
+"""Finds a job's results: in its output folder."""
 
 from __future__ import annotations
 
-import filecmp
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.core.wording import listing
-from specgen.golden.locate.provenance import Found, examine
-from specgen.recipes.job import Job
-from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER, RUN_FILE, read_record
+from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER
 from specgen.results.readers import event_files, read_run, tensorboard, walk
 from specgen.results.values import NoResults, Values
-from specgen.suite.suite import Suite
 
 PERF_RESULTS = "perf_results/results.json"
 
@@ -105,102 +99,3 @@ def stored_names(golden_name: str, run: int = 1) -> list[str]:
     if run == 2:
         return [golden_name.removesuffix(".json") + "_2nd.json"]
     return [golden_name, golden_name.replace("golden_values", "generations")]
-
-
-class ResultsFolder:
-    """What `specgen run` wrote, or artifacts downloaded from Megatron-LM's GitHub or GitLab CI."""
-
-    def __init__(self, path: Path, suite: Suite, jobs: Sequence[Job]) -> None:
-        if not path.is_dir():
-            fault = "is a file" if path.exists() else "does not exist"
-            raise SpecgenError(f"the results folder {path} {fault}")
-        self.path, self.suite = path, suite
-        self._namesakes: dict[str, list[Job]] = {}
-        for job in jobs:
-            self._namesakes.setdefault(_hyphenated(job.test_case or job.name), []).append(job)
-
-    def own(self, job: Job) -> Found | None:
-        """The results in the folder that has the job's id."""
-        folder = self.path / job.id
-        return examine(self.suite, job, folder, self._last_run) if folder.is_dir() else None
-
-    def find(self, job: Job) -> Found | None:
-        if own := self.own(job):
-            return own
-        case = _hyphenated(job.test_case or job.name)
-        cluster = _hyphenated(f"{case}-{job.environment}-{job.platform}")
-        golden = self.suite.wiring(job).golden or ""
-        for key in (_hyphenated(job.name), cluster, case):
-            note = ""
-            for attempts in self._artifacts.get(key, {}).values():
-                stored = {folder: path for folder in attempts if (path := _stored(folder, golden))}
-                # It may be another platform's, so it does not void the ones before it.
-                for folder in attempts:
-                    if not any(folder.glob("g*.json")) and not (folder / PERF_RESULTS).exists():
-                        which = "another" if stored else "a later"
-                        note = f"{which} attempt left no results: {folder.relative_to(self.path)}"
-                if stored:
-                    folder = next(iter(stored))
-                    self._refuse_namesakes(job, golden, folder, by_case=key == case)
-                    self._refuse_unordered(stored)
-                    return Found(folder, note=note)
-        return None
-
-    def _refuse_unordered(self, stored: Mapping[Path, Path]) -> None:
-        """GitHub gives a job that is run again the same run id, and a download keeps no times."""
-        first, *others = stored.values()
-        if not all(filecmp.cmp(first, other, shallow=False) for other in others):
-            names = listing((folder.relative_to(self.path) for folder in stored), 3)
-            message = f"several attempts differ, and nothing says which is the latest: {names}"
-            raise SpecgenError(message, hint="delete all but one")
-
-    def _refuse_namesakes(self, job: Job, golden: str, folder: Path, *, by_case: bool) -> None:
-        """An artifact's name leaves out the model, and a benchmark's the platform too."""
-        rivals = [
-            other.id
-            for other in self._namesakes[_hyphenated(job.test_case or job.name)]
-            if os.path.basename(path := self.suite.wiring(other).golden or "")
-            == os.path.basename(golden)
-            if (path, other.platform) != (golden, job.platform)
-            if by_case or other.name == job.name
-        ]
-        if rivals:
-            message = f"these results could also be those of {listing(rivals, 3)}"
-            hint = "select one with --model or --platform"
-            raise SpecgenError(message, Span(str(folder)), hint=hint)
-
-    @cached_property
-    def _last_run(self) -> dict[str, Any] | None:
-        return read_record(self.path / RUN_FILE)
-
-    @cached_property
-    def _artifacts(self) -> dict[str, dict[tuple[int, int], list[Path]]]:
-        """By the name that they carry, then by attempt, the latest first."""
-        found = []
-        for folder, _ in walk(self.path):
-            github = re.fullmatch(
-                r"logs-(.+?)-([0-9]{1,20})(?:-[0-9a-f]{8}-[-0-9a-f]+)?", folder.name
-            )
-            github = github or re.fullmatch(r"logs-(.+?)-([0-9]{1,20})\b.*", folder.name)
-            gitlab = re.search(
-                r"iteration=([0-9]{1,9})/([^/]+)/assets/basic/([^/]+)$",
-                folder.absolute().as_posix(),
-            )
-            if gitlab:
-                restart = int(gitlab[2]) if re.fullmatch("[0-9]{1,9}", gitlab[2]) else 0
-                found.append(((int(gitlab[1]), restart), gitlab[3], folder))
-            elif github:
-                found.append(((int(github[2]), 0), github[1], folder))
-        artifacts: dict[str, dict[tuple[int, int], list[Path]]] = {}
-        for attempt, name, folder in sorted(found, reverse=True):
-            artifacts.setdefault(_hyphenated(name), {}).setdefault(attempt, []).append(folder)
-        return artifacts
-
-
-def _stored(folder: Path, golden: str) -> Path | None:
-    paths = (folder / name for name in stored_names(os.path.basename(golden)))
-    return next(filter(Path.is_file, paths), None)
-
-
-def _hyphenated(name: str) -> str:
-    return name.lower().replace("_", "-")

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+import posixpath
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from specgen.files import git
 from specgen.recipes.job import Job
 from specgen.results.folder import (
     OUTPUT_FOLDER,
@@ -23,9 +26,11 @@ _ONLY_FOR_COMPARING = ("SKIP_PYTEST", "NON_DETERMINSTIC_RESULTS")
 
 
 class Found(NamedTuple):
-    """A job's results. Only those that `specgen run` wrote have more than `output`."""
+    """A job's results. Only those that `specgen run` wrote have a status."""
 
     output: Path
+    shown: str
+    """What messages call `output`, which may have been unpacked from a zip."""
     status: JobStatus | None = None
     invalid: str = ""
     """Why they say nothing about the job, whatever they hold."""
@@ -57,10 +62,33 @@ def arguments_checksum(suite: Suite, job: Job) -> str:
     return hashlib.sha256(inputs.encode()).hexdigest()[:16]
 
 
-def examine(suite: Suite, job: Job, folder: Path, run: dict[str, Any] | None) -> Found:
-    """`folder` is the job's own, and `run` the record of the last run beside it."""
+def source_state(suite: Suite) -> str:
+    """Tells versions of the whole repository's tracked files apart. Empty outside a repository.
+
+    Model configs are left out, since each counts for its own jobs only, and so are goldens.
+    """
+    root, settings = suite.project.root, suite.project.settings
+    patterns = ("**/" + posixpath.basename(settings.model_config), settings.golden)
+    inside = (
+        each for each in map(posixpath.normpath, patterns) if not each.startswith(("/", "../"))
+    )
+    others = [":/", *(":(exclude,glob)" + re.sub(r"\{[^{}]*\}", "*", each) for each in inside)]
+    switches = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-relative", "--submodule=diff")
+    try:
+        commit = git.run(root, "rev-parse", "HEAD")
+        edits = git.run(root, "diff", *switches, "HEAD", "--", *others)
+    except git.GitError:
+        return ""
+    return hashlib.sha256(commit + edits).hexdigest()[:16]
+
+
+def examine(
+    suite: Suite, job: Job, folder: Path, shown: str, run: dict[str, Any] | None, source: str
+) -> Found:
+    """`folder` is the job's own, `run` the record of the last run beside it, and `source` the
+    present `source_state`."""
     status = read_status(folder)
-    found = Found(folder / OUTPUT_FOLDER, status)
+    found = Found(folder / OUTPUT_FOLDER, f"{shown}/{OUTPUT_FOLDER}", status)
     if status is None:
         unfinished = "the job has not ended, or its run was killed; `specgen run` resumes it"
         return found._replace(invalid=unfinished) if (folder / RUNNING_FILE).exists() else found
@@ -71,6 +99,9 @@ def examine(suite: Suite, job: Job, folder: Path, run: dict[str, Any] | None) ->
         found = found._replace(note="these results are of an earlier run in the same folder")
     elif run and status.source != run.get("source", ""):
         found = found._replace(note="--rerun-failed kept these results from other sources")
+    if source and status.source and status.source != source:
+        stale = "the commit or a tracked file has changed since these results were made"
+        found = found._replace(note="; ".join(filter(None, (found.note, stale))))
     if status.status == "skipped":
         return found._replace(absent=True)
     if status.lightweight:

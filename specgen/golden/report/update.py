@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from specgen.core.wording import listing, plural, printable
+from specgen.golden.report.unused import unused_lines
 from specgen.golden.update.calibrate import Spread, widest
 from specgen.golden.update.history import Change
 from specgen.golden.update.plan import Refresh
@@ -35,6 +36,7 @@ def refresh_text(refresh: Refresh, paint: Paint) -> str:
             lines.append(f"{action} {printable(proposal.path or proposal.job.id)}")
             lines += [f"  {printable(proposal.reason)}"] * bool(proposal.reason)
             lines += [*_shift_lines(proposal.shifts, paint), ""]
+    lines += unused_lines(refresh.unused)
     for place, paths in refresh.siblings.items():
         lines.append(paint(printable(f"not refreshed, {place}:"), "yellow"))
         lines += [f"  {printable(path)}" for path in paths[:_SIBLINGS_SHOWN]]
@@ -67,6 +69,7 @@ def refresh_record(refresh: Refresh) -> dict[str, Any]:
         "files": files,
         "not_refreshed": sorted({path for paths in refresh.siblings.values() for path in paths}),
         "without_results": [job.id for job in refresh.without_results],
+        "unused": [each.record() for each in refresh.unused],
     }
 
 

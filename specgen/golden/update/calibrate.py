@@ -15,7 +15,8 @@ from specgen.golden.compare.needs import not_compared
 from specgen.golden.compare.soundness import golden_fault, stops_short
 from specgen.golden.compare.tolerance import Tolerance
 from specgen.golden.compare.verdict import Checks
-from specgen.golden.locate.outputs import ResultsFolder
+from specgen.golden.locate.results import ResultsFolder
+from specgen.golden.locate.zips import Zips
 from specgen.golden.update.shift import readings
 from specgen.project.project import Project
 from specgen.recipes.job import Job
@@ -158,7 +159,16 @@ def calibrate_jobs(
     suite: Suite, jobs: Sequence[Job], folders: Sequence[Path], metrics: Sequence[str]
 ) -> tuple[dict[str, list[Spread]], dict[str, str]]:
     """By job id: the spreads, and why a job that has results is left out."""
-    results = [ResultsFolder(folder, suite, jobs) for folder in folders]
+    with Zips() as zips:
+        results = [ResultsFolder(folder, suite, jobs, zips) for folder in folders]
+        by_job, left_out = _calibrate(suite, jobs, results, metrics)
+        unreadable = (each for folder in results for each in folder.unused() if each.unreadable)
+        return by_job, left_out | {each.path: each.reason for each in unreadable}
+
+
+def _calibrate(
+    suite: Suite, jobs: Sequence[Job], results: Sequence[ResultsFolder], metrics: Sequence[str]
+) -> tuple[dict[str, list[Spread]], dict[str, str]]:
     by_job, left_out = {}, {}
     for job in jobs:
         try:
@@ -168,7 +178,7 @@ def calibrate_jobs(
             if len({each.status.source for each in whole if each.status} - {""}) > 1:
                 left_out[job.id] = "its runs are of different commits or tracked files"
             elif len(whole) > 1:
-                runs = [job_output(suite, job, each.output).read() for each in whole]
+                runs = [job_output(suite, job, each.output, each.shown).read() for each in whole]
                 by_job[job.id] = spreads(runs, job_checks(suite, job, runs[0], metrics=metrics))
             elif present:
                 faults = [each.fault for each in present if each.fault]

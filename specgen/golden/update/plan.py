@@ -14,14 +14,17 @@ from specgen.core.wording import listing, plural
 from specgen.golden.compare.checks import DESCRIPTIONS, compare, kind_of
 from specgen.golden.compare.curves import aligned, stored_name
 from specgen.golden.compare.jobs import compare_output, explain, job_checks, job_output
-from specgen.golden.compare.needs import not_compared, reads_golden
+from specgen.golden.compare.needs import reads_golden
 from specgen.golden.compare.perf import platform_key
 from specgen.golden.compare.tolerance import RECORDED
 from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks, Kind, Sides
-from specgen.golden.locate.outputs import Output, ResultsFolder, stored_names
+from specgen.golden.locate.outputs import Output, stored_names
 from specgen.golden.locate.provenance import Found
+from specgen.golden.locate.results import ResultsFolder, Unused, why_no_golden
+from specgen.golden.locate.zips import Zips
 from specgen.golden.update import recording
-from specgen.golden.update.shift import Shift, readings, shifts
+from specgen.golden.update.shift import Shift, placeholders, readings, shifts
+from specgen.golden.update.write import checksum, require_inside
 from specgen.recipes.job import Job
 from specgen.results.values import (
     NoResults,
@@ -50,6 +53,8 @@ class Proposal(NamedTuple):
     reason: str = ""
     shifts: Sequence[Shift] = ()
     new: Values | None = None
+    replaces: bytes | None = None
+    """A checksum of the file as it was when the proposal was made. None if there was no file."""
 
     @property
     def writes(self) -> bool:
@@ -63,12 +68,20 @@ class Refresh(NamedTuple):
     """The refreshed test cases' other goldens, by environment and platform."""
     without_golden: dict[str, str]
     """By job id, why the job reads none."""
+    unused: Sequence[Unused] = ()
     written: Sequence[str] = ()
 
     @property
     def files(self) -> dict[str, str]:
         """Path to new text. A baseline's last proposal holds the earlier platforms too."""
         return {p.path: p.new.text for p in self.proposals if p.writes and p.new}
+
+    @property
+    def complete(self) -> bool:
+        """Whether there were results, and every one could be read and accepted."""
+        refused = any(proposal.action == "refused" for proposal in self.proposals)
+        unreadable = any(each.unreadable for each in self.unused)
+        return bool(self.proposals) and not refused and not unreadable
 
 
 class Planner:
@@ -77,20 +90,26 @@ class Planner:
         self._pending: dict[str, Values] = {}
 
     def plan(self, jobs: Sequence[Job], folder: Path) -> Refresh:
-        results = ResultsFolder(folder, self.suite, jobs)
+        with Zips() as zips:
+            return self._plan(jobs, ResultsFolder(folder, self.suite, jobs, zips))
+
+    def _plan(self, jobs: Sequence[Job], results: ResultsFolder) -> Refresh:
         sharing: dict[tuple[str, str | None], list[Proposal]] = {}
         without_results, without_golden = [], {}
         for job in jobs:
             path = self.suite.wiring(job).golden or ""
             try:
                 if not reads_golden(self.suite, job):
-                    why = not_compared(self.suite, job) or "it compares only its two runs"
-                    without_golden[job.id] = why
+                    without_golden[job.id] = why_no_golden(self.suite, job)
                     continue
                 if (found := results.find(job)) is None or found.absent:
                     without_results.append(job)
+                    if found:
+                        results.leave_unused(job, found.fault)
                     continue
-                proposal = self._propose(job, path, found)
+                require_inside(self.suite.project, path)
+                before = checksum(self.suite.project.root / path)
+                proposal = self._propose(job, path, found)._replace(replaces=before)
                 if found.note:
                     reason = "; ".join(filter(None, (proposal.reason, found.note)))
                     proposal = proposal._replace(reason=reason)
@@ -98,12 +117,13 @@ class Planner:
                 proposal = Proposal(path, job, "refused", explain(error))
             sharing.setdefault(_target(self.suite, job), []).append(proposal)
         proposals = [self._onto_pending(self._agreed(group)) for group in sharing.values()]
-        return Refresh(proposals, without_results, self._siblings(proposals), without_golden)
+        siblings = self._siblings(proposals)
+        return Refresh(proposals, without_results, siblings, without_golden, results.unused())
 
     def _propose(self, job: Job, path: str, found: Found) -> Proposal:
         suite = self.suite
         self._require_completed(path, found)
-        output = job_output(suite, job, found.output)
+        output = job_output(suite, job, found.output, found.shown)
         try:
             run = output.read()
         except NoResults as error:
@@ -123,7 +143,7 @@ class Planner:
         new = from_json(data, path, dump_golden(data, old.text if old else ""))
         _require_fit(old, new, checks)
         moved = shifts(old, new, checks)
-        if old and _same(old, new):
+        if old and _same(old, new, run):
             return Proposal(path, job, "unchanged", shifts=moved, new=new)
         if (beyond := _needing_consent(moved, checks)) and not self.accept_shift:
             reason = (
@@ -196,10 +216,11 @@ class Planner:
         new = proposal.new
         if not proposal.writes or new is None or new.kind != "perf":
             return proposal
-        if earlier := self._pending.get(proposal.path):
+        file = _target(self.suite, proposal.job)[0]
+        if earlier := self._pending.get(file):
             data = recording.record_baseline(new, earlier, proposal.job.platform or "default")
             new = from_json(data, proposal.path, dump_golden(data, earlier.text))
-        self._pending[proposal.path] = new
+        self._pending[file] = new
         return proposal._replace(new=new)
 
     def _siblings(self, proposals: Sequence[Proposal]) -> dict[str, list[str]]:
@@ -229,23 +250,30 @@ def _resume_warning(new: Values, run: Values, output: Output, checks: Checks, fo
 
 
 def _target(suite: Suite, job: Job) -> tuple[str, str | None]:
-    """The file that a job refreshes and, in a perf baseline, its part."""
+    """The file that a job refreshes, with links followed, and its part of a perf baseline."""
     try:
         config = suite.config(job)
     except SpecgenError:
         config = None
     part = platform_key(job.platform or "") if config and config.perf else None
-    return suite.wiring(job).golden or job.id, part
+    golden = suite.wiring(job).golden
+    return os.path.realpath(suite.project.root / golden) if golden else job.id, part
 
 
-def _same(old: Values, new: Values) -> bool:
+def _same(old: Values, new: Values, run: Values) -> bool:
     if old.kind != "curves":
         return json.dumps(old.data, sort_keys=True) == json.dumps(new.data, sort_keys=True)
-    # Placeholders count only at the end, where they are the fault that a refresh repairs.
-    ends = ({n: max(v.series(n), default=0) for n in v.metrics} for v in (old, new))
-    forms = ({n: v.positional(n) for n in v.metrics} for v in (old, new))
-    return (
-        readings(old) == readings(new) and next(ends) == next(ends) and next(forms) == next(forms)
+    if readings(old) != readings(new):
+        return False
+    # A run that CI stored without the golden's placeholders replaces it, as it does upstream.
+    stored = (name for name in old.metrics if name in run.data)
+    if any(placeholders(old, name) - new.series(name).keys() for name in stored):
+        return False
+    # Otherwise they count only at the end, where they are the fault that a refresh repairs.
+    return all(
+        max(old.series(name), default=0) == max(new.series(name), default=0)
+        and old.positional(name) == new.positional(name)
+        for name in old.metrics
     )
 
 

@@ -77,6 +77,8 @@ def record_curves(
     for name in dict.fromkeys([*(old.data if old else ()), *names, *run.data]):
         if name in run.data:
             data[name] = run.data[name]
+        elif old and name in old.data and name not in old.metrics:
+            data[name] = old.data[name]  # Such as a comment that a person added.
         elif name in run.metrics:
             series = recorded(run, name)
             if broken := [s for s, v in series.items() if not math.isfinite(v)]:

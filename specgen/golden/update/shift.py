@@ -102,6 +102,11 @@ def readings(values: Values | None) -> dict[str, Readings]:
     return dict(found)
 
 
+def placeholders(values: Values, metric: str) -> set[int]:
+    """The steps of a curve that hold "nan" in place of a number."""
+    return {step for step, value in values.series(metric).items() if not math.isfinite(value)}
+
+
 def _reading(value: object) -> float | str:
     return number(value) if math.isfinite(number(value)) else repr(value)
 

@@ -1,0 +1,88 @@
+"""Compares the selected jobs with what a results folder holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.golden.compare.jobs import JobReport, compare_job, explain, golden_read
+from specgen.golden.compare.needs import not_compared
+from specgen.golden.compare.verdict import Comparison
+from specgen.golden.locate.results import ResultsFolder, Unused
+from specgen.golden.locate.zips import Zips
+from specgen.recipes.job import Job
+from specgen.results.folder import JobStatus
+from specgen.suite.suite import Suite
+
+_STATUSES = {"pass": "passed", "fail": "failed", "skipped": "skipped"}
+
+
+def compare_selection(
+    suite: Suite, jobs: Sequence[Job], folder: Path, policy: str, *, only_with_results: bool
+) -> tuple[list[JobReport], list[Unused]]:
+    """A zip that cannot be read is reported like a job that failed."""
+    with Zips() as zips:
+        results = ResultsFolder(folder, suite, jobs, zips)
+        reports = [
+            _report(suite, job, results, policy)
+            for job in jobs
+            if not only_with_results or _has_run(job, results)
+        ]
+        unused = results.unused()
+    unreadable = [
+        JobReport(each.path, each.path, "failed", f"cannot compare: {each.reason}")
+        for each in unused
+        if each.unreadable
+    ]
+    return [*reports, *unreadable], unused
+
+
+def _has_run(job: Job, results: ResultsFolder) -> bool:
+    """A job that crashed has run, although it left no values."""
+    try:
+        found = results.find(job)
+    except SpecgenError:
+        return True
+    if found and found.absent:
+        results.leave_unused(job, found.fault)
+    return not found.absent if found else results.may_have_crashed(job)
+
+
+def _report(suite: Suite, job: Job, results: ResultsFolder, policy: str) -> JobReport:
+    try:
+        comparison, status = _compare_found(suite, job, results, policy)
+    except SpecgenError as error:
+        comparison, status = Comparison("fail", f"cannot compare: {explain(error)}"), None
+    return JobReport(
+        job.id,
+        job.name,
+        _STATUSES[comparison.verdict],
+        comparison.reason,
+        comparison,
+        seconds=status.seconds if status else None,
+        allow_failure=job.allow_failure,
+        golden=golden_read(suite, job),
+        job_failed=status is not None and not status.completed,
+    )
+
+
+def _compare_found(
+    suite: Suite, job: Job, results: ResultsFolder, policy: str
+) -> tuple[Comparison, JobStatus | None]:
+    if not_compared(suite, job):
+        own = results.own(job)
+        if own and not own.absent and not (own.status and own.status.completed) and own.fault:
+            return Comparison("fail", own.fault), own.status
+        return compare_job(suite, job, results.path, policy), None
+    if (found := results.find(job)) is None:
+        return Comparison("fail", f"no results: {results.path} has none for this job"), None
+    if found.invalid:
+        return Comparison("fail", found.invalid), None
+    comparison = compare_job(suite, job, found.output, policy, found.shown)
+    if reason := found.fault:
+        if comparison.verdict == "fail" and comparison.metrics:
+            reason += f"; {comparison.reason}"
+        comparison = comparison._replace(verdict="fail", reason=reason)
+    notes = (*comparison.notes, *filter(None, [found.note]))
+    return comparison._replace(notes=notes), found.status
