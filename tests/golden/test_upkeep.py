@@ -385,3 +385,13 @@ def test_a_stored_run_without_the_placeholders_replaces_the_golden(specgen, root
     save(root / GOLDEN, loss(falling() | {1: "nan"}))
     leave(root, loss(falling(start=2)))
     assert (specgen(root, *UPDATE, "--yes").status, stored(root)) == (0, loss(falling(start=2)))
+
+
+def test_a_restart_that_died_becomes_no_golden_and_no_noise(specgen, tmp_path):
+    project(tmp_path, config(steps=None))
+    rows = as_rows(falling(10)) + as_rows(falling(3))
+    for folder in ("results", "again"):
+        leave(tmp_path, rows, folder=folder)
+    assert (specgen(tmp_path, *UPDATE, "--yes").status, (tmp_path / GOLDEN).exists()) == (1, False)
+    calibrated = specgen(tmp_path, "golden", "calibrate", "--results=results", "--results=again")
+    assert (calibrated.status, "restart" in calibrated.stderr) == (1, True)

@@ -49,7 +49,7 @@ def command(source: Path, metrics: tuple[str, ...], step_interval: int, out: Pat
     if out and out.exists() and out.samefile(source):
         raise click.UsageError("--out is SOURCE itself, which would be lost")
     data = recording.extract(run, metrics, step_interval)
-    for note in (*run.notes, *recording.nan_notes(data)):
+    for note in (*run.notes, *(fault.reason for fault in run.faults), *recording.nan_notes(data)):
         say(f"note: {note}")
     if out:
         write_file(out, dump_golden(data), follow_link=True)

@@ -13,6 +13,7 @@ from specgen.golden.compare.verdict import Checks, Comparison, conclude
 from specgen.project.settings import Settings
 from specgen.recipes.model_config import DEFAULT_METRICS, ModelConfig
 from specgen.results.values import REQUEST_FIELDS, Kind, Values
+from specgen.suite.harness import harness_type
 
 DESCRIPTIONS = {"curves": "curves", "inference": "inference results", "perf": "perf results"}
 _COMPARERS = {"curves": compare_curves, "inference": compare_inference, "perf": compare_perf}
@@ -51,7 +52,7 @@ def file_checks(
     settings: Settings, config: ModelConfig | None, golden: Values, **options: Any
 ) -> Checks:
     """For files that belong to no job, so that the config alone gives the length of the run."""
-    last_step = config.last_step(config.arguments(), driver=settings.driver) if config else None
+    last_step = harness_type(settings).last_step(config, config.arguments()) if config else None
     return checks_for(settings, config, golden, **options)._replace(last_step=last_step)
 
 

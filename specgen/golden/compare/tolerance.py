@@ -93,7 +93,7 @@ RECORDED = (
     *MEMORY,
     "iteration-time",
 )
-"""The curves that Megatron-LM's driver keeps of a run, each rounded to 5 decimals."""
+"""The curves that Megatron-LM's test scripts keep of a run, each rounded to 5 decimals."""
 TRAINING = {
     **dict.fromkeys(("lm loss", "mtp_1 loss", "mtp_2 loss", "total loss"), _LOSS),
     **dict.fromkeys(("generated_tokens", "logprobs"), _LOSS),

@@ -56,7 +56,7 @@ class Output(NamedTuple):
                 yield stated
             return
         yield from stored_names(self.golden_name, run)
-        # Megatron-LM's driver gives each repeat a numbered folder, and keeps the last one's values.
+        # Megatron-LM's test scripts number each repeat's folder, and keep the last one's values.
         repeats = [name for name in os.listdir(self.folder) if re.fullmatch("[0-9]{1,6}", name)]
         last = os.path.join(max(repeats, key=int), "tensorboard") if repeats else "tensorboard"
         if self.resumes:
@@ -81,7 +81,7 @@ class Output(NamedTuple):
         for where in named:
             if where.name == f"run_{run}":
                 return read_run(where, self._show(where.relative_to(self.folder)))
-        # Older drivers put both runs of every repeat in one folder, an event file each.
+        # Older test scripts put both runs of every repeat in one folder, an event file each.
         paths, shown = ([], "") if named else event_files(self.folder, self.shown)
         files = tensorboard.read_event_files(paths, shown) if paths else []
         if files and len(files) % 2 == 0:
@@ -93,7 +93,7 @@ class Output(NamedTuple):
 
 
 def stored_names(golden_name: str, run: int = 1) -> list[str]:
-    """The files in which Megatron-LM's drivers leave a run's values."""
+    """The files in which Megatron-LM's test scripts leave a run's values."""
     if golden_name == "baseline_values.json":
         return [PERF_RESULTS]
     if run == 2:

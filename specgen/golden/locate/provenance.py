@@ -21,7 +21,7 @@ from specgen.results.folder import (
 from specgen.suite.suite import Suite
 
 REWRITTEN = "--exit-interval"
-"""Megatron-LM's driver rewrites this argument in the config's file as it starts."""
+"""Megatron-LM's test scripts rewrite this argument in the config's file as they start."""
 _ONLY_FOR_COMPARING = ("SKIP_PYTEST", "NON_DETERMINSTIC_RESULTS")
 
 
@@ -51,8 +51,8 @@ class Found(NamedTuple):
 def arguments_checksum(suite: Suite, job: Job) -> str:
     """Of what decides a job's values: its arguments, its variables and its script."""
     words = {flag: setting.words for flag, setting in suite.arguments(job).items()}
-    if suite.project.settings.driver:
-        words.pop(REWRITTEN, None)
+    for flag in suite.harness.rewritten_flags:
+        words.pop(flag, None)
     config = suite.config(job)
     env = config.env if config else {}
     variables = {name: env[name].words for name in env if name not in _ONLY_FOR_COMPARING}

@@ -99,11 +99,14 @@ def _require_comparable(
 
 
 def _require_whole(name: str, run: Values, last_step: int | None) -> None:
+    hint = "leave out runs that did not finish"
+    if fault := run.fault(name, last_step):
+        raise SpecgenError(f"`{name}`: {fault.reason}", Span(run.path), hint=hint)
     if run.kind == "curves" and last_step and not run.positional(name):
         numbers = finite(run.series(name))
         if stops_short(name, numbers, last_step):
             message = f"`{name}` stops at step {max(numbers):,} of {last_step:,}"
-            raise SpecgenError(message, Span(run.path), hint="leave out runs that did not finish")
+            raise SpecgenError(message, Span(run.path), hint=hint)
 
 
 def _curve_columns(curves: Sequence[Series], tolerance: Tolerance | None) -> list[list[Any]]:

@@ -80,7 +80,7 @@ def _change(suite: Suite, path: str, blob: bytes | None, jobs: list[Job]) -> Cha
         return Change(path, "removed", [], ids, ["a job still reads it"] if needed else [])
     last_step = suite.last_step(job) if job and config else None
     warnings += [
-        found.message for found in check_golden(project, path, config, last_step, suite.driver)
+        found.message for found in check_golden(project, path, config, last_step, suite.harness)
     ]
     try:
         new = read_golden(project.root / path, path)

@@ -36,7 +36,6 @@ from specgen.results.values import (
     read_golden,
 )
 from specgen.suite.suite import Suite
-from specgen.validate.rules.goldens import reads_list_form
 
 Action = Literal["create", "update", "unchanged", "passing", "refused"]
 _LENGTH_UNKNOWN = "the config has no --train-iters, so check that the run reached its last step"
@@ -132,6 +131,10 @@ class Planner:
         checks = job_checks(suite, job, old or run)
         if run.kind != (kind := kind_of(checks.mode)):
             raise Refusal(f"{run.path} holds {DESCRIPTIONS[run.kind]}, not {DESCRIPTIONS[kind]}")
+        for name in run.metrics:
+            fault = run.fault(name, checks.last_step)
+            if fault and (name in checks.tolerances or (old and name in old.metrics)):
+                raise Refusal(f"{name}: {fault.reason}")
         old = old if old and old.kind == kind else None
         if self.only_failing and old and compare_output(old, run, output, checks).verdict == "pass":
             return Proposal(path, job, "passing", new=run)
@@ -160,10 +163,10 @@ class Planner:
     def _require_completed(self, path: str, found: Found) -> None:
         if not found.fault:
             return
-        # Megatron-LM's driver compares by itself, so a mismatch looks like a failed job.
+        # Megatron-LM's test scripts compare by themselves, so a mismatch looks like a failed job.
         stored = (found.output / name for name in stored_names(os.path.basename(path)))
-        by_driver = self.suite.project.settings.driver and any(map(Path.is_file, stored))
-        if found.invalid or not (by_driver and found.status and found.status.status == "failed"):
+        compared = self.suite.harness.comparer and any(map(Path.is_file, stored))
+        if found.invalid or not (compared and found.status and found.status.status == "failed"):
             raise Refusal(found.fault)
 
     def _old(self, path: str) -> tuple[Values | None, str]:
@@ -183,16 +186,16 @@ class Planner:
             return recording.record_answers(run, old)
         if run.kind == "perf":
             return recording.record_baseline(run, old, job.platform or "default")
-        project, config = self.suite.project, self.suite.config(job)
+        comparer, config = self.suite.harness.comparer, self.suite.config(job)
         names = [stored_name(name, run, checks) for name in checks.tolerances]
         release = config is not None and config.test_type == "release"
         return recording.record_curves(
             run,
             old,
-            [*names, *(RECORDED if project.settings.driver else ())],
+            [*names, *(RECORDED if comparer else ())],
             last_step=checks.last_step,
             interval=recording.RELEASE_INTERVAL if release else 1,
-            keep_lists=reads_list_form(project, self.suite.driver),
+            keep_lists=not comparer or comparer.reads_list_form,
         )
 
     def _agreed(self, group: list[Proposal]) -> Proposal:
@@ -241,7 +244,7 @@ def _resume_warning(new: Values, run: Values, output: Output, checks: Checks, fo
     second = compare_output(new, run, output, checks)
     if second.verdict != "fail":
         return ""
-    # Megatron-LM's driver stores the second run only once the first has matched its golden.
+    # Megatron-LM's test scripts store the second run only once the first has matched its golden.
     if found.status is None and any(result.name == "resume" for result in second.metrics):
         return "the resumed run is not among the results, so it was not checked"
     if second.kind in ("incomplete", "nan"):
