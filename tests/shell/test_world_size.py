@@ -114,3 +114,18 @@ def test_the_reference_scripts(specgen):
         (launch,) = specgen(folder, "layout", script, "--format", "json").json["launches"]
         sizes = ("world", "tp", "pp", "cp", "ep", "etp")
         assert [launch["roles"][0][key] for key in sizes] == [want[key] for key in sizes], script
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--nnode=2 --nproc_per_node=8",
+        "--nn 2 --np 8",
+        "--nnodes 2 --nproc_per 8 --stand",
+        "-r3 --nnodes 2 -t3 --nproc-per-node 8",
+        "--node 0 --nnodes=2 --max-r 3 --nproc=8",
+    ],
+)
+def test_torchrun_takes_prefixes_and_attached_values(tmp_path, options):
+    [launch] = layouts(tmp_path, f"torchrun {options} pretrain_gpt.py {MODEL_FLAGS}")
+    assert launch.roles[0].world == 16

@@ -86,10 +86,15 @@ class Finder:
             replace(self, world=own_ranks(first))(shell, call._replace(words=inner))
             if len(shell.run.found) > found:
                 return
-        if self._record(shell, call, own_ranks(first), python=False):
+        self._program(shell, call, [] if inner else call.words)
+
+    def _program(self, shell: Shell, call: Invocation, words: list[Text]) -> None:
+        """`words` are the part of the call from the program on, where that can be told."""
+        own = call._replace(words=words)
+        if words and self._record(shell, own, own_ranks(words[0]), python=False):
             return
-        if not self._pass_over(shell, call) and not inner:
-            _note_sizes(shell, call)
+        if not self._pass_over(shell, call) and words:
+            _note_sizes(shell, own)
 
     def _wrapper(
         self, shell: Shell, call: Invocation, name: str
@@ -108,7 +113,7 @@ class Finder:
         launcher = wrappers.inner_launcher(words[0], options, command)
         if not command:
             if name != HOLE or not self._record(shell, call, own_ranks(words[0])):
-                self._pass_over(shell, call)
+                self._program(shell, call, wrappers.unknown_command(words))
             return None, call
         if chars(command[0]) == "-m":
             command = [known("python", call.span), *command]

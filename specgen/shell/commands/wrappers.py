@@ -55,6 +55,13 @@ def split(words: list[Text]) -> tuple[list[Text], list[Text]]:
     return words[1:index], words[index:]
 
 
+def unknown_command(words: list[Text]) -> list[Text]:
+    """What a wrapper starts where `split` finds no interpreter: the first word not its own."""
+    name = program_name(words[0])
+    others = operands(words[1:])[WRAPPERS.get(name, 0) :]
+    return words[words.index(others[0]) :] if others and name != "ray" else []
+
+
 def _starts_command(words: list[Text], index: int) -> bool:
     written, name = chars(words[index]), program_name(words[index])
     if written == "-m":

@@ -50,3 +50,19 @@ def test_the_script_adds_a_release_and_keeps_the_others(tmp_path):
     ]
     before["--bf16"][-1]["to"] = "0.21"
     assert after == before
+
+
+def test_a_release_numbered_1_0_comes_after_the_others(tmp_path):
+    package = shutil.copytree(REPOSITORY / "specgen", tmp_path / "specgen")
+    table = package / TABLE.relative_to(REPOSITORY / "specgen")
+    data = json.loads(table.read_text())
+    newest = data["releases"][-1]
+    data["releases"].append("1.0")
+    for variants in data["flags"].values():
+        if variants[-1]["to"] == newest:
+            variants[-1]["to"] = "1.0"
+    table.write_text(json.dumps(data))
+    command = [sys.executable, "-m", "specgen", "layout", "--nodes=1", "--tp=3", "--megatron=1.1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "newer than specgen knows; checked as 1.0" in done.stderr
+    assert "world-size" in done.stderr

@@ -1,0 +1,44 @@
+"""Checking nothing never looks like success."""
+
+import pytest
+
+from tests.shell.helpers import findings, unchecked
+from tests.support import write_tree
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "torchrun --nproc-per-node 8 recipe.py model.tensor_model_parallel_size=3",
+        "python -m torchtitan.train --parallelism.tensor_parallel_degree=3",
+        "python -m other.main ++trainer.n_gpus_per_node=6",
+        "uv run train.py cluster.num_nodes=2",
+        "srun own-trainer fit --pp-size 3",
+        "own-trainer fit --pp-size 3",
+        "NPROC_PER_NODE=4 own-trainer fit --a 1 --b 2 --c 3 --d 4 --e 5",
+    ],
+)
+def test_sizes_for_an_unknown_trainer_are_listed(tmp_path, script):
+    assert list(unchecked(tmp_path, script)) == ["unknown-trainer"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pip install -e . && pytest tests",
+        "torchrun --nproc-per-node 8 -m pytest tests",
+        "ray start --head --num-gpus 8",
+        "salloc --gpus-per-node 8",
+        "export NPROC_PER_NODE=4; pip install --upgrade torch",
+        "grep -r tensor_parallel_size=2 .",
+    ],
+)
+def test_a_script_without_a_launch_stays_quiet(tmp_path, script):
+    assert findings(tmp_path, script) is None
+
+
+def test_a_folder_in_which_nothing_can_be_read_is_listed(specgen, tmp_path):
+    files = {"a/x.yaml": "size: 3", "a/x.sh": "make", "ab/run.sh": "python x.py --tp-size 2"}
+    (write_tree(tmp_path, files) / "empty").mkdir()
+    report = specgen(tmp_path, "validate", "a", "ab", "empty", "--format=json").json
+    assert [each["path"] for each in report["unchecked"]] == ["a", "ab/run.sh", "empty"]
