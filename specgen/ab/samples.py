@@ -14,7 +14,6 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.results.folder import read_record, write_record
 
 SAMPLES_FILE = "samples.json"
-MOST_METRICS = 2_000
 
 Metrics = dict[str, float]
 Stop = Literal["decided", "round-limit", "time-limit", "failure", "unfinished"]
@@ -74,8 +73,8 @@ def read_samples(path: Path) -> Samples:
             raise SpecgenError(f"`{key}` must be {expected}", span)
     samples = Samples(**values)  # type: ignore[arg-type]
     rounds = tuple(Round(each["base"], each["head"]) for each in record["rounds"])
-    if len({name for each in rounds for side in each for name in side}) > MOST_METRICS:
-        message = f"the file holds more than the limit of {MOST_METRICS:,} metrics"
+    if len({name for each in rounds for side in each for name in side}) > limits.AB_METRICS:
+        message = f"the file holds more than the limit of {limits.AB_METRICS:,} metrics"
         raise SpecgenError(message, span, rule="over-limit")
     stored = record.get("policy", {})
     settings, options = (
@@ -104,7 +103,7 @@ def _is_text_or_null(value: Any) -> bool:
     return value is None or isinstance(value, str)
 
 
-def _is_list(value: Any, accepts: Callable[[Any], bool], most: int = MOST_METRICS) -> bool:
+def _is_list(value: Any, accepts: Callable[[Any], bool], most: int = limits.AB_METRICS) -> bool:
     return isinstance(value, list) and len(value) <= most and all(map(accepts, value))
 
 

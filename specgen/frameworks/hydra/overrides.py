@@ -13,7 +13,6 @@ from specgen.shell.bash.words import HOLE, Text, after, chars, place, why_unknow
 _OVERRIDE = re.compile(r" *(\+\+|\+|~|) *([\w$./@-]+) *(=|$)")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\\.|\$\{[^{}]*\}""", re.DOTALL)
 _OPTIONS = {"-cn": "--config-name", "-cp": "--config-path", "-cd": "--config-dir"}
-_LONGEST_KEY = 300
 _TAKES_VALUE = {
     *_OPTIONS.values(),
     *("--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"),
@@ -77,7 +76,7 @@ def parse_command_line(words: list[Text]) -> CommandLine:
                 foreign.append(word)
                 if not equals and rest and not re.search(f"^[-~]|=|{HOLE}", chars(rest[0])):
                     rest.popleft()  # its value
-        elif HOLE in name or len(name) > _LONGEST_KEY:
+        elif HOLE in name or len(name) > limits.OVERRIDE_KEY_CHARACTERS:
             opened = why_unknown(word) or "an override is too long to read"
         elif not found or not (found[3] or found[1] == "~"):
             malformed.append(Note(_not_an_override(written), span))

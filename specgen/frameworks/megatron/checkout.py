@@ -8,18 +8,19 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from specgen.core import limits
+
 _SKIPPED = {"node_modules", "site-packages", "__pycache__", "unit_tests", "venv"}
 _LITERAL = re.compile(rb"""["'](--[A-Za-z][\w-]*)["']""")
 # Megatron builds flags from the fields of its config dataclasses.
 _FIELD = re.compile(rb"\n    ([a-z]\w*): [^\n=]+= ")
-_MOST_FILES = 20_000
 
 
 @lru_cache(maxsize=4)
 def defined_flags(root: Path) -> frozenset[str]:
     """Read as text, never imported. It walks the tree, so call it only for an unknown flag."""
     found: set[bytes] = set()
-    for _, path in zip(range(_MOST_FILES), _sources(root), strict=False):
+    for _, path in zip(range(limits.CHECKOUT_FILES), _sources(root), strict=False):
         try:
             source = path.read_bytes()
         except OSError:

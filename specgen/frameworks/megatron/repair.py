@@ -9,6 +9,7 @@ from itertools import combinations, islice, product
 from math import lcm, log
 from typing import NamedTuple
 
+from specgen.core import limits
 from specgen.core.sizes import Unknown
 from specgen.core.wording import plural
 from specgen.frameworks.megatron.arguments import (
@@ -34,7 +35,6 @@ from specgen.frameworks.megatron.sizes import SHORT_NAMES, WORLD, Sizes
 GRID = (TP, PP, CP, EP, ETP)
 _TUNABLE = (*GRID, LAYERS_PER_CHUNK, CHUNKS, GBS, MBS, FIRST, LAST)
 _NAMES = {**SHORT_NAMES, FIRST: "first stage", LAST: "last stage"}
-_LARGEST = 1024
 
 
 class Repair(NamedTuple):
@@ -128,7 +128,9 @@ def _single_changes(args: Arguments, failure: Failure) -> Iterator[list[Repair]]
         unit = step = args.launch.world.per_node or 1
         with suppress(Unknown, AlreadyReported):
             step = lcm(unit, max(sizes.grid[0], 1))
-        worlds = _nearest_first(args.launch.world.size, range(step, unit * _LARGEST // 2 + 1, step))
+        worlds = _nearest_first(
+            args.launch.world.size, range(step, unit * limits.SUGGESTED_SIZE // 2 + 1, step)
+        )
         yield [Repair({}, world) for world in worlds]
 
 
@@ -179,7 +181,7 @@ def _pairs(args: Arguments, failure: Failure) -> Iterator[Repair]:
 
 
 def divisors(number: int) -> list[int]:
-    return [size for size in range(1, min(number, _LARGEST) + 1) if number % size == 0]
+    return [size for size in range(1, min(number, limits.SUGGESTED_SIZE) + 1) if number % size == 0]
 
 
 def _nearest_first(now: int, values: Sequence[int]) -> list[int]:

@@ -20,7 +20,6 @@ _CLASSES = {
     "[:upper:]": "A-Z",
 }
 _RANGE = re.compile(r"(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.-?(\d{1,9}))?")
-_LONGEST_PATTERN = 1_000
 
 
 def with_ranges(pattern: str) -> str:
@@ -31,7 +30,7 @@ def with_ranges(pattern: str) -> str:
 
 def is_supported(pattern: str) -> bool:
     extended = re.search(r"[?*+@!]\(", pattern)
-    return HOLE not in pattern and not extended and len(pattern) <= _LONGEST_PATTERN
+    return HOLE not in pattern and not extended and len(pattern) <= limits.GLOB_CHARACTERS
 
 
 def matches(text: str, pattern: str, budget: Budget) -> bool:
