@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from specgen.ab.metrics import Output
 from specgen.core.wording import duration
 from specgen.results.folder import OUTPUT_FOLDER
 from specgen.results.readers import read_run
-from specgen.results.readers.stdout import Output
 from specgen.results.values import NoResults, Values
 from specgen.run.logs import tail
 from specgen.run.process import run_process

@@ -88,7 +88,8 @@ def head_warning(samples: Samples) -> str | None:
 
 
 def reported_names(samples: Samples) -> list[str]:
-    return list(dict.fromkeys(name for each in samples.rounds for side in each for name in side))
+    measured = (name for each in samples.rounds for side in each for name in side)
+    return list(dict.fromkeys((*measured, *samples.not_finite)))
 
 
 def judged_names(samples: Samples) -> list[str]:
@@ -115,7 +116,7 @@ def _judge(
         reason = f"missing on head in {values.base_alone} of {plural(rounds, 'round')}"
         return judged._replace(decision=Decision("regression", rounds), reason=reason)
     if not values.base:
-        return judged._replace(reason="only head reports it")
+        return judged._replace(reason="only head reports it" if values.head else "never a number")
     if not values.pairs:
         return judged._replace(reason="no round has it on both sides", settled=False)
     if min(map(min, values.pairs)) < 0:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from specgen.ab.command import Command, Run, RunFailed
+from specgen.ab.metrics import Reader
 from specgen.ab.policy import Policy
 from specgen.ab.rounds import LOGS_FOLDER, Bench, Pair, failed, run_rounds
 from specgen.ab.samples import Samples, write_samples
@@ -20,7 +21,7 @@ from specgen.files import git
 from specgen.files.write import write_file
 from specgen.golden.compare.jobs import explain
 from specgen.render.script import ScriptOptions
-from specgen.results.readers.stdout import Reader, compile_pattern
+from specgen.results.readers.patterns import compile_pattern
 from specgen.run.state import locked
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from specgen.ab.command import Run, RunFailed
-from specgen.ab.health import read_curves, require_last_step
+from specgen.ab.metrics import Output
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.write import write_file
 from specgen.golden.compare.jobs import job_output
@@ -19,7 +19,6 @@ from specgen.recipes.job import Job
 from specgen.render.container import launcher_words
 from specgen.render.script import Renderer, ScriptOptions
 from specgen.results.folder import RUNNING_FILE, SCRIPT_FILE
-from specgen.results.readers.stdout import Output
 from specgen.run.containers import runs_on_host
 from specgen.run.executors.local import LocalExecutor
 from specgen.run.executors.machine import Gpus, core_count
@@ -27,7 +26,6 @@ from specgen.run.process import POLL_SECONDS, deferred_signals
 from specgen.run.task import Outcome, Task, make_task
 from specgen.suite.suite import Suite
 
-_DRIVER_CHECKOUT = re.compile(r"/opt/megatron-lm(?![\w.-])")
 _SAFE_PATH = re.compile(r"[\w/.@+-]+")
 
 
@@ -86,14 +84,15 @@ class Jobs:
 
 
 def _in_own_checkout(script: str, suite: Suite) -> str:
-    """Megatron-LM's scripts change to a fixed folder, where both sides would run the same code."""
-    root = str(suite.project.root)
-    if not suite.project.settings.driver or not _DRIVER_CHECKOUT.search(script):
+    """Where scripts change to a fixed folder, both sides would run the same code."""
+    root, fixed = str(suite.project.root), suite.harness.fixed_checkout
+    if not fixed:
         return script
-    if not _SAFE_PATH.fullmatch(root):
-        message = f"{root!r} cannot stand for /opt/megatron-lm in a script that does not quote it"
+    moved, count = re.subn(re.escape(fixed) + r"(?![\w.-])", lambda _: root, script)
+    if count and not _SAFE_PATH.fullmatch(root):
+        message = f"{root!r} cannot stand for {fixed} in a script that does not quote it"
         raise SpecgenError(message, hint="use a path without spaces or shell characters")
-    return _DRIVER_CHECKOUT.sub(root, script)
+    return moved
 
 
 def _run(executor: LocalExecutor, suite: Suite, task: Task) -> Output:
@@ -106,10 +105,8 @@ def _run(executor: LocalExecutor, suite: Suite, task: Task) -> Output:
     if outcome.status != "passed":
         raise RunFailed(outcome.reason, task.log)
     results = job_output(suite, task.job, task.output)._replace(shown="$OUTPUT_PATH")
-    read = cache(results.read)
-    if not task.lightweight and (last_step := suite.last_step(task.job)):
-        require_last_step(read_curves(read), last_step)
-    return Output((task.log,), read, outcome.seconds or 0.0)
+    last_step = None if task.lightweight else suite.last_step(task.job)
+    return Output((task.log,), cache(results.read), outcome.seconds or 0.0, last_step)
 
 
 def _await(executor: LocalExecutor, task: Task) -> Outcome:

@@ -10,16 +10,23 @@ from typing import NamedTuple
 from specgen.ab.command import Run, RunFailed
 from specgen.ab.comparison import compare, reported_names
 from specgen.ab.decision import LOOKS
-from specgen.ab.health import Curves, read_curves, require_finite_loss, sign_of_failure
+from specgen.ab.health import (
+    Curves,
+    read_curves,
+    require_finite_loss,
+    require_last_step,
+    sign_of_failure,
+)
+from specgen.ab.metrics import Reader
 from specgen.ab.policy import own_name
-from specgen.ab.samples import Metrics, Round, Samples, Stop, write_samples
+from specgen.ab.samples import Round, Samples, Stop, write_samples
 from specgen.ab.worktree import delete
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.golden.compare.jobs import explain
 from specgen.results.folder import OUTPUT_FOLDER
-from specgen.results.readers.stdout import Reader
+from specgen.results.values import Metrics, is_number
 
 LOGS_FOLDER = "ab-logs"
 
@@ -44,6 +51,7 @@ class Bench(NamedTuple):
 
 class _Reading(NamedTuple):
     metrics: Metrics
+    not_finite: list[str]
     curves: Curves
 
 
@@ -110,6 +118,8 @@ def _run_round(
         prefix = f"{pair.job}:" if pair.job else ""
         for side, reading in found.items():
             getattr(measured, side).update((prefix + n, v) for n, v in reading.metrics.items())
+            not_finite = (*samples.not_finite, *(prefix + name for name in reading.not_finite))
+            samples = samples._replace(not_finite=_distinct(not_finite))
     if number <= 0 and not _is_over(samples, remaining):
         bench.say(f"warm-up {number + bench.warmup} of {bench.warmup}")
         return samples, remaining
@@ -152,9 +162,13 @@ def _check_pair(bench: Bench, pair: Pair, samples: Samples, found: dict[str, _Re
         samples = samples._replace(head_warning=f"{subject} {sign}")
     if bench.reader.source == "results":
         logged = {*base.curves.by_name, *head.curves.by_name}
-        left_out = sorted(logged.difference(base.metrics, head.metrics).union(samples.left_out))
-        samples = samples._replace(left_out=tuple(left_out[: limits.AB_METRICS]))
+        left_out = logged.difference(base.metrics, head.metrics, base.not_finite, head.not_finite)
+        samples = samples._replace(left_out=_distinct((*samples.left_out, *sorted(left_out))))
     return samples
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))[: limits.AB_METRICS]
 
 
 def _subject(pair: Pair, side: str) -> str:
@@ -170,12 +184,15 @@ def failed(samples: Samples, side: str, reason: str) -> Samples:
 def _read(reader: Reader, run: Run, folder: Path) -> _Reading:
     output = run(folder)
     try:
-        metrics = reader.read(output)
+        values = reader.read(output)
     except SpecgenError as error:
         raise RunFailed(explain(error)) from None
-    curves = read_curves(output.results)
-    require_finite_loss(curves)
+    curves = read_curves(output)
+    if output.last_step:
+        require_last_step(curves, output.last_step)
+    require_finite_loss(curves, values)
+    metrics = {name: value for name, value in values.items() if is_number(value)}
     if metrics:
         # Sixty runs' checkpoints would fill the disk.
         delete(folder / OUTPUT_FOLDER)
-    return _Reading(metrics, curves)
+    return _Reading(metrics, [name for name in values if name not in metrics], curves)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -12,10 +11,10 @@ from specgen.ab.policy import Clause, Policy
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.results.folder import read_record, write_record
+from specgen.results.values import Metrics, is_number
 
 SAMPLES_FILE = "samples.json"
 
-Metrics = dict[str, float]
 Stop = Literal["decided", "round-limit", "time-limit", "failure", "unfinished"]
 
 
@@ -40,6 +39,8 @@ class Samples(NamedTuple):
     policy: Policy = Policy()
     head_warning: str | None = None
     """Why head's runs may not have worked, though they did not fail. It rules out a pass."""
+    not_finite: tuple[str, ...] = ()
+    """The metrics that were nan or infinite in some run, and so are missing from its round."""
     left_out: tuple[str, ...] = ()
     """The curves that were not taken as metrics."""
 
@@ -85,14 +86,10 @@ def read_samples(path: Path) -> Samples:
         rounds=rounds,
         round_limit=max(samples.round_limit, len(rounds)),
         throughputs=tuple(samples.throughputs),
+        not_finite=tuple(samples.not_finite),
         left_out=tuple(samples.left_out),
         policy=Policy(settings, options, tuple(stored.get("only", ()))),
     )
-
-
-def is_number(value: Any) -> bool:
-    """Whether `value` is a finite float, or a whole number that fits one."""
-    return type(value) in (int, float) and abs(value) <= sys.float_info.max
 
 
 def _is_text(value: Any) -> bool:
@@ -140,6 +137,7 @@ _SHAPES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "base_failure": (_is_text_or_null, "text or null"),
     "head_failure": (_is_text_or_null, "text or null"),
     "head_warning": (_is_text_or_null, "text or null"),
+    "not_finite": (lambda value: _is_list(value, _is_text), "a list of names"),
     "left_out": (lambda value: _is_list(value, _is_text), "a list of names"),
     "of_jobs": (lambda value: isinstance(value, bool), "true or false"),
     "throughputs": (lambda value: _is_list(value, _is_text), "a list of names"),

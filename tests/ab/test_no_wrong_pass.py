@@ -55,7 +55,7 @@ def test_a_head_that_looks_worse_than_base_is_no_pass(ab, specgen, tmp_path, hea
 
 
 def test_a_loss_that_only_base_has_counts_though_it_is_not_judged(ab):
-    base, head = (f"echo '{json.dumps({'ms': 5, 'loss': x})}'" for x in (2, float("nan")))
+    base, head = (f"echo '{json.dumps({'ms': 5, 'loss': x})}'" for x in (2, None))
     result = ab(base, head, "--metric", "ms").json
     assert (result["verdict"], "for loss" in result["reason"]) == ("inconclusive", True)
 
@@ -77,6 +77,28 @@ def test_a_job_that_dies_quietly_fails_whatever_is_read(specgen, tmp_path, sourc
     options = "--base-ref", "HEAD", "--read", source, "--format", "json"
     result = specgen(tmp_path, "ab", "--test-case", "a", *options)
     assert (result.status, result.json["verdict"]) == (1, "error")
+
+
+def test_a_metric_that_is_nan_on_both_sides_is_not_dropped(ab):
+    command = """echo '{"batch": 8, "ms": NaN}'"""
+    result = ab(command, command).json
+    assert result["verdict"] == "inconclusive"
+    assert [(m["name"], m["reason"]) for m in result["metrics"]][1:] == [("ms", "never a number")]
+    assert ab(command, command, "--metric", "batch").json["verdict"] == "pass"
+    command = command.replace("ms", "loss")
+    assert ab(command, command).json["reason"] == "head failed: its loss is not a finite number"
+
+
+@pytest.mark.parametrize(
+    ("planned", "nans", "verdict"), [(3, 0, "pass"), (9, 0, "inconclusive"), (3, 1, "error")]
+)
+def test_what_a_megatron_log_says_of_itself_counts(ab, planned, nans, verdict):
+    line = (
+        f" iteration %s/{planned} | elapsed time per iteration (ms): 5.0 | lm loss: 1.0E+01 |"
+        f" number of nan iterations: {nans} |"
+    )
+    command = f"printf '{line}\\n' 1 2 3"
+    assert ab(command, command, "--regex", r"ms.: (?P<ms>\S+)").json["verdict"] == verdict
 
 
 def test_curves_that_are_not_judged_are_named(ab):

@@ -182,7 +182,7 @@ def test_launcher_starts_each_side_in_its_own_checkout(ab, repo):
     assert result.json["reason"].endswith("would run head's code; mount $PWD instead")
 
 
-def test_the_drivers_fixed_folder_stands_for_each_sides_checkout(ab, repo, tmp_path):
+def test_megatron_lms_fixed_folder_stands_for_each_sides_checkout(ab, repo, tmp_path):
     recipe = RECIPE.replace("$(cat {test_case})", "$(cat /opt/megatron-lm/{test_case})")
     suite(repo, "driver: megatron-lm", recipe, a=100)
     assert "cannot stand for /opt/megatron-lm" in ab("--scope", "mr").stderr

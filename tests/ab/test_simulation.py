@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks import ab_simulation as simulation
 from specgen.ab.decision import decide
+from specgen.ab.metrics import Output, Reader
 from specgen.ab.rounds import Bench, Pair, run_rounds
 from specgen.ab.samples import Samples
-from specgen.results.readers.stdout import Output, Reader
 from specgen.results.values import Values
 from tests.support import shared
 

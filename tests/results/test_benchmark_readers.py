@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from specgen.ab.metrics import Output, Reader, read_values
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
-from specgen.results.readers.stdout import Output, Reader, compile_pattern, read_values
+from specgen.results.readers.patterns import compile_pattern
 from specgen.results.readers.ucx_perftest import read_perftest
-from specgen.results.values import from_json
+from specgen.results.values import from_json, is_number
 from tests.support import shared
 
 UCX_HEADER = (
@@ -22,7 +23,8 @@ def read(tmp_path_factory):
 
     def call(source, text, *patterns):
         log.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return Reader(source, tuple(map(compile_pattern, patterns))).read(Output((log,), None, 0))
+        found = Reader(source, tuple(map(compile_pattern, patterns))).read(Output((log,), None, 0))
+        return {name: value for name, value in found.items() if is_number(value)}
 
     return call
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from math import nan
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -12,11 +13,9 @@ from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.readers import READERS
 from specgen.results.readers.benchmark_json import figures
-from specgen.results.readers.patterns import Patterns, compile_pattern, named_numbers
+from specgen.results.readers.patterns import Patterns, named_numbers
 from specgen.results.readers.source import Source
 from specgen.results.values import Metrics, Series, Values, Word, finite, is_number
-
-__all__ = ["Output", "Reader", "compile_pattern", "read_values"]
 
 _PERFORMANCE = re.compile(
     r"(?<![a-z])(time|timing|latency|duration|ttft|tpot|mem|memory|ms|sec|seconds)(?![a-z])"
@@ -30,6 +29,8 @@ class Output(NamedTuple):
     logs: tuple[Path, ...]
     results: Callable[[], Values]
     seconds: float
+    last_step: int | None = None
+    """The step at which a job's config ends the run."""
 
 
 class Reader(NamedTuple):
@@ -41,8 +42,8 @@ class Reader(NamedTuple):
     """Whether "results" keeps losses and the like, and not just times, rates and memory."""
 
     def read(self, output: Output) -> Metrics:
-        """A value that is not finite is left out. Raises if the output has another form."""
-        metrics = {name: v for name, v in self._read(output).items() if is_number(v)}
+        """The values need not be finite. Raises if the output has another form."""
+        metrics = self._read(output)
         if len(metrics) > limits.AB_METRICS:
             raise SpecgenError(f"there are more than the limit of {limits.AB_METRICS:,} metrics")
         return metrics
@@ -80,7 +81,10 @@ def _read_groups(logs: tuple[Path, ...], patterns: Patterns) -> Metrics:
         for match in (match for pattern in patterns for match in pattern.finditer(text)):
             for name, value in named_numbers(match):
                 found.setdefault(name, []).append(value)
-    return {name: median(values) for name, values in found.items() if all(map(is_number, values))}
+    return {
+        name: median(values) if all(map(is_number, values)) else nan
+        for name, values in found.items()
+    }
 
 
 def read_values(run: Values) -> Metrics:
@@ -95,8 +99,9 @@ def read_values(run: Values) -> Metrics:
     for name in run.metrics:
         steps = sorted(run.series(name).items())
         curve = dict(steps[1:] or steps)
-        if curve and not name.endswith(" vs samples") and not _turns_nan(curve):
-            metrics[name] = median(finite(curve).values())
+        logged = not all(isinstance(value, Word) for value in curve.values())
+        if logged and not name.endswith(" vs samples"):
+            metrics[name] = nan if _turns_nan(curve) else median(finite(curve).values())
     return metrics
 
 
