@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import Note, Span, SpecgenError
-from specgen.shell.bash.words import HOLE, Text, after, chars, place, why_unknown
+from specgen.shell.bash.words import BLANK_TO_FILL, HOLE, Text, after, chars, place, why_unknown
 
 _OVERRIDE = re.compile(r" *(\+\+|\+|~|) *([\w$./@-]+) *(=|$)")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\\.|\$\{[^{}]*\}""", re.DOTALL)
@@ -22,7 +22,7 @@ _SWITCHES = (
     "--shell-completion",
 )
 _NEEDS_QUOTES = re.compile(r"""[^\w \t/\\+.$%*@?|:=,()\[\]{}'"`-]""", re.ASCII)
-_TO_FILL_IN = re.compile(r"[\w./-]{0,200}<[A-Za-z][^<>]{0,200}>")
+_TO_FILL_IN = re.compile(r"[\w./-]{0,200}" + BLANK_TO_FILL.pattern)
 _CALL = re.compile(r"(?<![\w$-])([\w$-]*)[ \t]{0,20}\(", re.ASCII)
 _FUNCTIONS = (
     *("bool", "choice", "extend_list", "float", "glob", "int", "interval", "json_str", "range"),

@@ -14,7 +14,7 @@ from specgen.shell.bash import continuation, syntax
 from specgen.shell.bash.budget import Budget
 from specgen.shell.bash.scanner import WORD_ENDS, BashSyntaxError, Scanner
 from specgen.shell.bash.syntax import Assignment, Block, Chain, Command, Literal, Parts, Redirects
-from specgen.shell.bash.words import Text, hole, known
+from specgen.shell.bash.words import BLANK_TO_FILL, Text, hole, known
 
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n|\\\Z)*(?:#[^\n]*)?")
 _KEYWORD = re.compile(
@@ -28,10 +28,10 @@ _FUNCTION = re.compile(r"([\w.:-]+)[ \t]*\([ \t]*\)")
 _OPENING = re.compile(r"[\w.:-]*[ \t]*\(")
 _FUNCTION_NAME = re.compile(r"([\w.:-]+)(?:[ \t]*\([ \t]*\))?")
 _REDIRECT = re.compile(r"(\d*|\{\w+\})(<<<|<<-?|&>>?|>[>&|]?|<[&>]?)(?!\()")
-# Examples leave blanks to fill in, as in `DATA=<path to data>`, which bash reads as redirections.
-_BLANK_TO_FILL = r"<[A-Za-z][^<>\n;|&$]{0,200}(?<! )>"
-_ASSIGNED_BLANK = re.compile(_BLANK_TO_FILL + r"[\w./-]*")
-_ARGUMENT_BLANK = re.compile(_BLANK_TO_FILL + r"(?:/[\w./-]*)?(?=[ \t]*(?:\\?\n|\Z|--|#))")
+# bash reads an unquoted blank as redirections. With `;|&$`, or a space before `>`, they are meant.
+_UNQUOTED_BLANK = r"(?=[^>;|&$]{0,202}(?<! )>)" + BLANK_TO_FILL.pattern
+_ASSIGNED_BLANK = re.compile(_UNQUOTED_BLANK + r"[\w./-]*")
+_ARGUMENT_BLANK = re.compile(_UNQUOTED_BLANK + r"(?:/[\w./-]*)?(?=[ \t]*(?:\\?\n|\Z|--|#))")
 _PROCESS = re.compile(r"[<>]\(")
 _CASE_END = re.compile(r";;&?|;&")
 _SEPARATOR = re.compile(r";(?![;&])|&")

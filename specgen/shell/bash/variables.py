@@ -11,9 +11,17 @@ from specgen.shell.bash import syntax
 from specgen.shell.bash.expansion import Expander, separator_pattern
 from specgen.shell.bash.state import Status, Undecided, Variable
 from specgen.shell.bash.syntax import Assignment, Parts
-from specgen.shell.bash.words import Source, Text, after, chars, hole, is_absent, known, why_unknown
-
-_BLANK_TO_FILL = re.compile(r"<[A-Za-z]{1,40} [^<>\n]{1,100}>")
+from specgen.shell.bash.words import (
+    BLANK_TO_FILL,
+    Source,
+    Text,
+    after,
+    chars,
+    hole,
+    is_absent,
+    known,
+    why_unknown,
+)
 
 
 def assign(expander: Expander, node: Assignment) -> None:
@@ -27,7 +35,8 @@ def assign(expander: Expander, node: Assignment) -> None:
     value = expander.text(node.value, node.span)
     if len(run.labels) > decided and not why_unknown(value):
         run.labels[decided:] = [f"{node.name}={chars(value)}"]
-    if _BLANK_TO_FILL.fullmatch(chars(value)):
+    # A single word in quotes, such as "<pad>", can be a real value.
+    if BLANK_TO_FILL.fullmatch(chars(value)) and " " in chars(value):
         value = hole(f"{chars(value)} is yet to be filled in", node.span)
     key = 0 if node.subscript is None else expander.key(node.name, node.subscript, node.span)
     if key is None:

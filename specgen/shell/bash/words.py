@@ -12,6 +12,8 @@ from specgen.core.diagnostics import Span
 
 HOLE = "\ufffc"
 """Stands for an unknown piece, so that text with holes can still be searched and parsed."""
+BLANK_TO_FILL = re.compile(r"<[A-Za-z][^<>\n]{0,200}>")
+"""What an example leaves for its reader to fill in, as in `DATA=<path to data>`."""
 
 
 class Piece(NamedTuple):
