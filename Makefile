@@ -27,6 +27,7 @@ lint: .venv/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: install ## Regenerate the references
 	$(BIN)/python tools/write_references.py

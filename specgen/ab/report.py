@@ -8,9 +8,10 @@ from math import isfinite
 from typing import Any
 
 from specgen.ab.comparison import Comparison, Judged, head_warning, notes
+from specgen.core import limits
 from specgen.core.wording import listing, plural, printable
 from specgen.output.github import github_annotation
-from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table, markdown_text
+from specgen.output.markdown import markdown_table, markdown_text
 from specgen.output.terminal import Paint, table
 
 _HEADER = ("Verdict", "Metric", "Base", "Head", "Change", "99% interval", "Limit", "Rounds", "Note")
@@ -70,7 +71,7 @@ def comparison_markdown(comparison: Comparison) -> str:
     lines = [f"### Performance: {comparison.verdict}", "", markdown_text(_reason(comparison)), ""]
     header, rows = _table(comparison)
     if rows:
-        lines += [*markdown_table(header, rows, MARKDOWN_CHARACTERS), ""]
+        lines += [*markdown_table(header, rows, limits.MARKDOWN_CHARACTERS), ""]
     lines += [f"- Note: {markdown_text(note)}" for note in notes(comparison)]
     sides = {"Base": samples.base, "Head": samples.head}
     lines += [f"- {side}: {markdown_text(text[:300])}" for side, text in sides.items() if text]

@@ -10,7 +10,7 @@ from specgen.ci.planning import Plan
 from specgen.ci.settings import CiSettings, shell_line
 from specgen.ci.units import Unit, over_limit
 from specgen.core import limits
-from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table, markdown_text
+from specgen.output.markdown import markdown_table, markdown_text
 
 
 def output_names(settings: CiSettings) -> list[str]:
@@ -70,5 +70,5 @@ def plan_markdown(plan: Plan) -> str:
     if plan.waiting:
         lines += ["", markdown_text(plan.waiting_text)]
     if rows:
-        lines += ["", *markdown_table(("Job", "Runner", "Why"), rows, MARKDOWN_CHARACTERS)]
+        lines += ["", *markdown_table(("Job", "Runner", "Why"), rows, limits.MARKDOWN_CHARACTERS)]
     return "\n".join(lines)

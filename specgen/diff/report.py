@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from specgen.core import limits
 from specgen.core.wording import plural, printable
 from specgen.diff.difference import Difference, Entry
 from specgen.diff.fields import Change
-from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_text
+from specgen.output.markdown import markdown_text
 from specgen.output.terminal import Paint, table
 
 _HOURS = ("Scope", "GPU-hours before", "After", "Change")
@@ -102,7 +103,7 @@ def _within_a_comment(blocks: list[str]) -> Iterator[str]:
     size = 0
     for block in blocks:
         size += len(block) + 1
-        if size > MARKDOWN_CHARACTERS:
+        if size > limits.MARKDOWN_CHARACTERS:
             yield "\nThe rest is too long for a comment. `specgen diff` prints it all."
             return
         yield block

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 
 from specgen.core.wording import plural, printable
 
-MARKDOWN_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
-
 
 def markdown_text(text: str) -> str:
     """Text that Markdown shows as it is, and that mentions nobody."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from specgen.core import limits
 from specgen.core.wording import duration, printable
 from specgen.files.write import write_file
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
 from specgen.output.junit import junit_xml
-from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table
+from specgen.output.markdown import markdown_table
 from specgen.output.terminal import Paint, plain, table
 from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
 from specgen.run.logs import tail
@@ -60,7 +61,7 @@ def summary_markdown(statuses: Sequence[JobStatus], reports: Sequence[JobReport]
         (label(s), "" if s.seconds is None else duration(s.seconds), s.id, s.reason)
         for s in sorted(statuses, key=lambda status: not status.blocks)
     ]
-    lines = markdown_table(("Status", "Time", "Job", "Note"), rows, MARKDOWN_CHARACTERS)
+    lines = markdown_table(("Status", "Time", "Job", "Note"), rows, limits.MARKDOWN_CHARACTERS)
     return "\n".join([f"### {_totals(statuses, reports)}", "", *lines])
 
 

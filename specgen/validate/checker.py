@@ -150,7 +150,7 @@ class Checker:
     def _read_golden(
         self, path: str, config: ModelConfig | None, last: int | None
     ) -> list[Diagnostic]:
-        from specgen.validate.rules.goldens import check_golden
+        from specgen.golden.lint import check_golden
 
         self.files.add(path)
         return check_golden(self.project, path, config, last, self.harness)

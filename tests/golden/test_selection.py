@@ -9,11 +9,11 @@ from html.parser import HTMLParser
 import pytest
 from junitparser import Error, JUnitXml
 
+from specgen.core import limits
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.report.comparison import jobs_markdown
 from specgen.golden.report.html import html_page
 from specgen.output.junit import Case, junit_xml
-from specgen.output.markdown import MARKDOWN_CHARACTERS
 from tests.golden.samples import (
     GOLDEN,
     JOB,
@@ -211,7 +211,7 @@ def test_jobs_without_a_comparison_are_reported():
     page = Page(html_page(jobs))
     assert [a["href"] for tag, a in page.tags if tag == "a"] == ["./b%22/job.log"]
     many = jobs_markdown([JobReport(str(n), "", "failed", "x" * 200) for n in range(2000)])
-    assert (len(many) < MARKDOWN_CHARACTERS, many.endswith("more rows.")) == (True, True)
+    assert (len(many) < limits.MARKDOWN_CHARACTERS, many.endswith("more rows.")) == (True, True)
 
 
 def test_junit_errors_times_and_output():

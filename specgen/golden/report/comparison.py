@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from specgen.core import limits
 from specgen.core.wording import plural, printable
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.verdict import KINDS, Comparison, MetricResult, Point
 from specgen.output.junit import Case, Outcome, junit_xml
-from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table
+from specgen.output.markdown import markdown_table
 from specgen.output.terminal import Paint, plain
 
 
@@ -188,9 +189,11 @@ def jobs_markdown(jobs: Sequence[JobReport]) -> str:
     lines = [f"### Golden values: {'pass' if passes(jobs) else 'fail'}", "", summary(jobs)]
     if rows:
         header = ("Job", "Metric", "Result", "Details")
-        lines += ["", *markdown_table(header, rows, MARKDOWN_CHARACTERS * 3 // 4)]
+        lines += ["", *markdown_table(header, rows, limits.MARKDOWN_CHARACTERS * 3 // 4)]
     if others := [(job.id, job.status, job.reason) for job in jobs if not job.failed]:
-        table = markdown_table(("Job", "Result", "Details"), others, MARKDOWN_CHARACTERS // 5)
+        table = markdown_table(
+            ("Job", "Result", "Details"), others, limits.MARKDOWN_CHARACTERS // 5
+        )
         title = f"{plural(len(others), 'job')} passed or skipped"
         lines += ["", f"<details><summary>{title}</summary>", "", *table, "", "</details>"]
     return "\n".join(lines)

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from specgen.core import limits
 from specgen.core.wording import listing, plural, printable
 from specgen.golden.report.unused import unused_lines
 from specgen.golden.update.calibrate import Spread, widest
 from specgen.golden.update.history import Change
 from specgen.golden.update.plan import Refresh
 from specgen.golden.update.shift import COLUMNS, Shift
-from specgen.output.markdown import MARKDOWN_CHARACTERS, markdown_table
+from specgen.output.markdown import markdown_table
 from specgen.output.terminal import Paint, table
 
 _COLOURS = {"create": "green", "update": "green", "refused": "red"}
@@ -113,7 +114,7 @@ def changes_markdown(found: Sequence[Change]) -> str:
         for index, row in enumerate([*cells, *moved] or [("", "", "", "", change.state)]):
             rows.append(("" if index else _title(change), *row))
     header = ("Golden", *(column.capitalize() for column in COLUMNS))
-    body = ["", *markdown_table(header, rows, MARKDOWN_CHARACTERS)] if rows else []
+    body = ["", *markdown_table(header, rows, limits.MARKDOWN_CHARACTERS)] if rows else []
     return "\n".join([f"**{_changes_summary(found)}**", *body])
 
 

@@ -11,12 +11,12 @@ from specgen.files.text import decode
 from specgen.golden.compare.checks import checks_for, kind_of
 from specgen.golden.compare.jobs import job_checks
 from specgen.golden.compare.needs import reads_golden
+from specgen.golden.lint import check_golden
 from specgen.golden.update.shift import Shift, shifts
 from specgen.recipes.job import Job
 from specgen.results.values import Values, parse_golden, read_golden
 from specgen.suite.inventory import is_golden
 from specgen.suite.suite import Suite
-from specgen.validate.rules.goldens import check_golden
 
 
 class Change(NamedTuple):
