@@ -33,3 +33,8 @@ class MegatronLaunch(NamedTuple):
     Only the rank, model-dimension, layer and expert rules then apply."""
     others: Callable[[], Iterable[MegatronLaunch]] = tuple
     """The launches of the other jobs that run the same config."""
+    state_savings: tuple[str, ...] | None = None
+    """For a `layout_only` launch: what its flags leave out that may lower the weights, gradients
+    or optimizer state on a GPU, such as "LoRA". None means that nobody has looked.
+
+    Memory is judged only where this is empty. An absent flag then holds Megatron's default."""
