@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from specgen.core.wording import duration
-from specgen.golden.locate.provenance import REWRITTEN, arguments_checksum
+from specgen.golden.locate.provenance import arguments_checksum
 from specgen.plan.picking import Pick
 from specgen.recipes.job import Job
 from specgen.render.container import OWN_FOLDER, launcher_words
@@ -97,7 +97,7 @@ def make_task(
         env |= {"HOME": str(folder / "home"), "SPECGEN_ALLOW_HOST": "1"}
     inputs = json.dumps([batch_script or script, launcher, _config_data(suite, job)])
     fingerprint = hashlib.sha256(inputs.encode()).hexdigest()[:16]
-    ranks = suite.wiring(job).ranks or 1
+    ranks = suite.ranks_per_node(job)
     checksums = fingerprint, arguments_checksum(suite, job)
     how = lightweight, read_run(suite.project.settings, job)
     return Task(pick, folder, script, batch_script, launcher, ranks, env, *checksums, *how)
@@ -106,8 +106,9 @@ def make_task(
 def _config_data(suite: Suite, job: Job) -> Any:
     config = suite.config(job)
     data = config.root.data if config else {}
-    if suite.project.settings.driver and isinstance(data.get("MODEL_ARGS"), dict):
-        data["MODEL_ARGS"].pop(REWRITTEN, None)
+    if isinstance(data.get("MODEL_ARGS"), dict):
+        for flag in suite.harness.rewritten_flags:
+            data["MODEL_ARGS"].pop(flag, None)
     return data
 
 
