@@ -66,6 +66,12 @@ def all_configs(suite: Suite) -> list[str]:
     return _on_disk(suite, "model_config")
 
 
+def case_of_golden(suite: Suite, path: str) -> str:
+    """The name of the test case in a golden's path. Empty if the path has none."""
+    match = _match(suite, "golden", path)
+    return match.groupdict().get("test_case", "") if match else ""
+
+
 def config_of_golden(suite: Suite, path: str) -> str | None:
     """The config of the test case that a golden belongs to, if there is one."""
     match = _match(suite, "golden", path)

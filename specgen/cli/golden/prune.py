@@ -16,6 +16,7 @@ from specgen.cli.options import (
 )
 from specgen.core.wording import plural, printable
 from specgen.golden.update.prune import prunable
+from specgen.validate.hidden_jobs import mistakes_that_hide_jobs
 
 FORMATS: Formats[tuple[list[str], bool]] = {
     "text": lambda pruned: "\n".join(map(printable, pruned[0])),
@@ -35,9 +36,9 @@ def command(delete: bool, output_format: str) -> int:
       specgen golden prune --delete
     """
     suite = open_suite(Choice({}, {}))
-    orphans, kept = prunable(suite)
+    orphans, kept = prunable(suite, mistakes_that_hide_jobs(suite))
     for reason in kept:
-        say(f"kept, as it may be no golden: {reason}")
+        say(f"kept, as {reason}")
     for path in orphans if delete else ():
         (suite.project.root / path).unlink()
     show(FORMATS[output_format]((orphans, delete)))

@@ -2,28 +2,98 @@
 
 from __future__ import annotations
 
-from specgen.core.diagnostics import SpecgenError
-from specgen.golden.compare.jobs import explain
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from specgen.core.diagnostics import Diagnostic, SpecgenError
+from specgen.core.wording import nearest
+from specgen.files import git
+from specgen.golden.compare.jobs import explain, golden_read
+from specgen.recipes.job import Job
 from specgen.results.values import NoResults, read_golden
-from specgen.suite.inventory import orphan_goldens
+from specgen.suite.inventory import all_goldens, case_of_golden, orphan_goldens
 from specgen.suite.suite import Suite
 
 
-def prunable(suite: Suite) -> tuple[list[str], list[str]]:
-    """The orphans that are goldens or empty, and why each of the others cannot be read as one."""
+def prunable(suite: Suite, mistakes: Mapping[str, Diagnostic]) -> tuple[list[str], list[str]]:
+    """The orphans that can go, and for each of the others, why it is kept.
+
+    `mistakes` holds the recipes that may not expand to the jobs that were meant.
+    """
     _refuse_lost_rows(suite)
-    orphans, kept = [], []
-    for path in orphan_goldens(suite):
-        try:
-            read_golden(suite.project.root / path, path)
-        except NoResults:
-            pass
-        except SpecgenError as error:
-            error.hint = None
-            kept.append(explain(error))
+    unread = orphan_goldens(suite)
+    if not unread:
+        return [], []
+    kept = dict(_perhaps_meant(suite, unread, mistakes)) | dict(_unsafe_to_delete(suite, unread))
+    root = suite.project.root
+    staying = (path for path in all_goldens(suite) if path in kept or path not in unread)
+    links = {os.path.realpath(root / path): path for path in staying if (root / path).is_symlink()}
+    for path in unread:
+        if link := links.get(os.path.realpath(root / path)):
+            kept.setdefault(path, f"{link} is a link to it: {path}")
+    return [path for path in unread if path not in kept], [kept[path] for path in sorted(kept)]
+
+
+def _unsafe_to_delete(suite: Suite, orphans: Sequence[str]) -> Iterator[tuple[str, str]]:
+    root, edited = suite.project.root, _edited(suite)
+    scripts = "\n".join({suite.script(j) or "" for j in suite.jobs if j.id not in suite.faults})
+    for path in orphans:
+        if not (root / path).parent.resolve().is_relative_to(root.resolve()):
+            yield path, f"it is outside the project: {path}"
+        elif path in edited:
+            yield path, f"it has changes that are not committed: {path}"
+        elif path in scripts:
+            yield path, f"a job's script names it: {path}"
+        elif reason := _why_no_golden(root, path):
+            yield path, reason
+
+
+def _edited(suite: Suite) -> set[str]:
+    try:
+        return set(git.changed_files(suite.project.root, "HEAD"))
+    except git.GitError:
+        return set()
+
+
+def _why_no_golden(root: Path, path: str) -> str | None:
+    try:
+        read_golden(root / path, path)
+    except NoResults:
+        pass
+    except SpecgenError as error:
+        error.hint = None
+        return f"it may be no golden: {explain(error)}"
+    return None
+
+
+def _perhaps_meant(
+    suite: Suite, orphans: Sequence[str], mistakes: Mapping[str, Diagnostic]
+) -> Iterator[tuple[str, str]]:
+    """The goldens that look unused only because of a mistake in a recipe."""
+    cases = {path: case_of_golden(suite, path) for path in orphans}
+    for recipe, mistake in mistakes.items():
+        for path, case in cases.items():
+            if case in suite.recipes[recipe].document.text:
+                cause = f"{mistake.span}: {mistake.message}"
+                yield path, f"a mistake may hide its job: {path} ({cause})"
+    for job in (job for job in suite.jobs if not job.disabled):
+        name, golden = job.test_case or "default", golden_read(suite, job)
+        if golden and not suite.project.exists(golden):
+            meant, lacks = {name, ""}, golden
+        elif job.test_case and _lacks_config(suite, job):
+            # The name of the test case may be what is misspelled.
+            meant, lacks = {nearest(name, cases.values()) or ""}, "a model config"
+        else:
             continue
-        orphans.append(path)
-    return orphans, kept
+        for path in (path for path, case in cases.items() if case in meant):
+            yield path, f"it may be meant for {job.id}, which lacks {lacks}: {path}"
+
+
+def _lacks_config(suite: Suite, job: Job) -> bool:
+    if config := suite.wiring(job).config:
+        return not suite.project.exists(config)
+    return "model_config" not in job.spec and not suite.harness.reads_config
 
 
 def _refuse_lost_rows(suite: Suite) -> None:
