@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -119,4 +120,8 @@ def say(message: str) -> None:
 def print_json(document: Mapping[str, object]) -> None:
     import json
 
-    print(json.dumps({"version": 1, **document}, indent=2, allow_nan=False))
+    # In batches, as the pieces of a large document take ten times the memory of its text.
+    pieces = json.JSONEncoder(indent=2, allow_nan=False).iterencode({"version": 1, **document})
+    while batch := "".join(islice(pieces, 100_000)):
+        sys.stdout.write(batch)
+    print()

@@ -19,6 +19,12 @@ JOBS_PER_RECIPE = 100_000
 """Jobs from one recipe."""
 VALUES_PER_RECIPE = 5_000_000
 """Values in one recipe's jobs. Each job counts all of `spec`, its row and its `exclude` rows."""
+JOBS_PER_SUITE = 200_000
+"""Jobs from all the recipes together."""
+VALUES_PER_SUITE = 5_000_000
+"""Values in all those jobs."""
+YAML_NODES_PER_SUITE = 3_000_000
+"""Values in the YAML of all the recipes."""
 VALUE_CHARACTERS = 256
 """Characters that count as one value. A longer text counts as several."""
 PLACEHOLDER_WIDTH = 1_000

@@ -140,3 +140,5 @@ class Document(NamedTuple):
     text: str
     root: Node
     repeats: tuple[Repeat, ...]
+    size: int
+    """In values, as the limits count them."""

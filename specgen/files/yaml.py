@@ -32,7 +32,7 @@ def parse_yaml(text: str, shown: str) -> Document:
         raise _explain(error, text, shown) from None
     except (ValueError, OverflowError):
         raise SpecgenError("an escape names no valid character", Span(shown)) from None
-    return Document(shown, text, root, tuple(builder.repeats))
+    return Document(shown, text, root, tuple(builder.repeats), builder.size)
 
 
 def dump_yaml(data: object) -> str:
@@ -52,7 +52,7 @@ def dump_yaml(data: object) -> str:
 
 class _Builder:
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.path, self.size = path, 0
         self.repeats: list[Repeat] = []
         self.anchors: dict[str, tuple[Node, int, int]] = {}  # with its size and height
 
@@ -89,6 +89,7 @@ class _Builder:
                 size, deepest = size + copied, max(deepest, len(stack) + height)
             if size > limits.YAML_NODES or deepest > limits.YAML_DEPTH:
                 raise _over_limit(size, Span(path, mark.line + 1, mark.column + 1))
+        self.size = size
         return self.only(children)
 
     def alias(self, event: Any) -> tuple[Node, int, int]:

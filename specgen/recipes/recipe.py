@@ -40,6 +40,8 @@ class Recipe(NamedTuple):
     faults: tuple[tuple[int, Diagnostic], ...] = ()
     """Placeholders that cannot be filled, each with the index of its job."""
     idle_excludes: tuple[MapNode, ...] = ()
+    size: int = 0
+    """The values that its jobs hold."""
 
 
 def expand_recipe(document: Document, scopes: Scopes, overrides: Mapping[str, str]) -> Recipe:
@@ -75,7 +77,9 @@ def _expand(document: Document, scopes: Scopes, overrides: Mapping[str, str]) ->
     matrix = expand_matrix(root)
     maker = _JobMaker(document, spec, scopes, overrides)
     jobs = [maker.make(index, point) for index, point in enumerate(matrix.points)]
-    return Recipe(document, jobs, None, tuple(maker.faults), tuple(matrix.idle_excludes))
+    return Recipe(
+        document, jobs, None, tuple(maker.faults), tuple(matrix.idle_excludes), maker.size
+    )
 
 
 class _JobMaker:
@@ -89,7 +93,7 @@ class _JobMaker:
             key: Scalar(text, True, "--set") for key, text in overrides.items()
         }
         self.faults: list[tuple[int, Diagnostic]] = []
-        self.index = 0
+        self.index = self.size = 0
         self._characters = 0
         self._defaults = {
             key: _value(key, node) for key, node in spec.values.items() if key not in SCRIPTS
@@ -113,6 +117,7 @@ class _JobMaker:
         if scope not in self._disabled:
             self._disabled[scope] = self.scopes.is_disabled(scope)
         args = self.fill_in(spec, sources, point)
+        self.size += len(spec) + len(args)
         variant = variant_keys(point.values)
         named = point.values.get("test_case")
         return Job(
@@ -175,6 +180,7 @@ class _JobMaker:
             self.report(template, faults(template.text, values) or [first])
             return template.text
         self.count(template, len(text))
+        self.size += len(text) // limits.VALUE_CHARACTERS
         return text
 
     def count(self, template: Scalar, characters: int) -> None:

@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
+from specgen.core import limits
+from specgen.core.diagnostics import Diagnostic, InvalidInput, Span, SpecgenError
 from specgen.core.values import Setting
 from specgen.files import reads
 from specgen.files.nodes import is_on
@@ -58,6 +59,7 @@ class Suite:
         self._wirings: dict[str, Wiring] = {}
         self._configs: dict[str, ModelConfig | SpecgenError] = {}
         self._taken: dict[str, int] = {}
+        self._values = self._yaml_values = 0
         for path in project.glob(*project.settings.recipes) if recipes is None else recipes:
             self._add(path, overrides or {})
         if any(is_on(job.spec.get("drop_invalid")) for job in self.jobs):
@@ -82,6 +84,20 @@ class Suite:
             self.faults.setdefault(recipe.jobs[index].id, []).append(fault)
         self.recipes[path] = recipe
         self.jobs += recipe.jobs
+        self._count(recipe)
+
+    def _count(self, recipe: Recipe) -> None:
+        """Many recipes that are each within their limits could still fill the memory."""
+        self._values += recipe.size
+        self._yaml_values += recipe.document.size
+        for count, limit, what in (
+            (len(self.jobs), limits.JOBS_PER_SUITE, "jobs"),
+            (self._values, limits.VALUES_PER_SUITE, "values in its jobs"),
+            (self._yaml_values, limits.YAML_NODES_PER_SUITE, "values in its YAML"),
+        ):
+            if count > limit:
+                message = f"with this recipe, the suite has more than the limit of {limit:,} {what}"
+                raise SpecgenError(message, Span(recipe.document.path), rule="over-limit")
 
     def _drop_invalid(self, context: Context | None) -> None:
         from specgen.frameworks import read
