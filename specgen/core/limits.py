@@ -122,6 +122,8 @@ LAST_STEP = 10**15
 """A step's number."""
 HEADER_LINES = 50
 """Lines that are searched for the header of a CSV file."""
+TABLE_DEPTH = 8
+"""Levels of nesting in a row of JSON Lines. Deeper values are not read."""
 EVENT_FILE_BYTES = 4 * 2**30
 """A TensorBoard event file."""
 EVENT_RECORD_BYTES = 256 * 2**20

@@ -21,7 +21,6 @@ from specgen.results.values import Values
 STEP_NAMES = ("step", "global_step", "_step", "steps", "iteration", "iter", "global_step/max_steps")
 _NAME_COLUMNS = ("metric", "tag", "name")
 _WRAPPERS = ("data", "metrics")
-_NESTING = 8
 _STEP_OF_TOTAL = re.compile("([0-9]{1,15})/([0-9]{1,15})")
 _SWIFT_TOTALS = (
     "train_runtime",
@@ -79,7 +78,7 @@ def _flatten(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterat
     for key, value in row.items():
         if not isinstance(value, dict):
             yield prefix + key, value
-        elif depth < _NESTING:
+        elif depth < limits.TABLE_DEPTH:
             inner = "" if not prefix and key in _WRAPPERS else f"{prefix}{key}/"
             yield from _flatten(value, inner, depth + 1)
 
