@@ -25,6 +25,11 @@ os.environ.update(
 )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def specgen(capfd, monkeypatch, tmp_path):
     """Runs the real command line in this process: `specgen(folder, "expand", ...)`."""

@@ -74,6 +74,25 @@ SUGGESTED_SIZE = 1024
 CHECKOUT_FILES = 20_000
 """Python files searched for the flags of a Megatron checkout. The rest are not searched."""
 
+# Python source
+
+PYTHON_STEPS = 1_000_000
+"""Statements followed, and items handled, for one launch. Past it, the built-in rules are used."""
+PYTHON_ITEMS = 100_000
+"""Items of one list, or characters of one text. A larger value is unknown."""
+PYTHON_BITS = 512
+"""Bits of one whole number. A larger one is unknown."""
+PYTHON_CALL_DEPTH = 20
+"""Calls within calls. The result of a deeper one is unknown."""
+PYTHON_UNKNOWN_ROUNDS = 8
+"""Passes through a loop of unknown length, to find all that it may change."""
+PYTHON_REFUSALS = 20
+"""Failed assertions of one launch, after which the source is not followed further."""
+CACHE_FILE_BYTES = 16 * 2**20
+"""One file of the cache. A larger one is started afresh."""
+CACHE_DAYS = 30
+"""Days for which a file of the cache is kept after it was last written."""
+
 # Selecting and running
 
 PATTERN_WILDCARDS = 6
