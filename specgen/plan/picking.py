@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from specgen.core.wording import nearest
-from specgen.diff.facts import gpus_per_node
 from specgen.plan.changes import Affected, affected_by, affected_since
 from specgen.plan.groups import Groups, read_groups, split_labels
 from specgen.recipes.job import Job
@@ -92,7 +91,7 @@ class Picker:
         if label not in self.groups.labels and (meant := nearest(label, self.groups.labels, 0.85)):
             self.notes.append(f"the label {label!r} is ignored; did you mean {meant!r}?")
         for name in self.groups.labels.get(label, ()):
-            self._take_group(name, f"label {label}" + f" (group {name})" * (name != label))
+            self._take_group(name, f"label {label}" + ("" if name == label else f" (group {name})"))
 
     def _take(self, affected: Affected) -> None:
         self._reasons = affected.jobs | self._reasons
@@ -108,7 +107,9 @@ class Picker:
         jobs, scopes = self.suite.jobs, self.suite.project.settings.scopes
         filters = self.groups.by_name[name].select
         asked_for = select(jobs, filters, scopes)
-        faults = unmatched(jobs, filters, scopes) or ["it selects no enabled job"] * (not asked_for)
+        faults = unmatched(jobs, filters, scopes)
+        if not (faults or asked_for):
+            faults = ["it selects no enabled job"]
         self.notes += [f"group {name}: {fault}" for fault in faults]
         self._asked_for.update(job.id for job in asked_for)
         for job in self.members(name):
@@ -117,7 +118,7 @@ class Picker:
 
 def estimate(suite: Suite, job: Job, reason: str, durations: Mapping[str, float]) -> Pick:
     seconds = max(1, math.ceil(durations.get(job.id, job.time_limit)))
-    return Pick(job, reason, seconds, gpus_per_node(suite, job))
+    return Pick(job, reason, seconds, suite.gpus_per_node(job))
 
 
 def gpu_hours(picks: Iterable[Pick]) -> float:

@@ -29,7 +29,7 @@ _RECORDING = (
 
 def placeholders(suite: Suite, job: Job) -> dict[str, Any]:
     """What `{name}` can stand for in `launcher` and under `slurm`."""
-    return {**job.spec, "nodes": job.nodes, "gpus": suite.gpus_started(job)}
+    return {**job.spec, "nodes": job.nodes, "gpus": suite.gpus_per_node(job)}
 
 
 def filled(node: Scalar, values: Mapping[str, Any], text: str | None = None) -> str:

@@ -69,7 +69,7 @@ def sbatch_script(renderer: Renderer, job: Job) -> str:
 
 def _directives(suite: Suite, job: Job, site: Site) -> list[str]:
     extra = site.placed(site.slurm.directives)
-    gpus, ranks = suite.gpus_started(job), suite.wiring(job).ranks or 1
+    gpus, ranks = suite.gpus_per_node(job), suite.ranks_per_node(job)
     own = [
         f"--job-name={job.id}",
         f"--nodes={job.nodes}",

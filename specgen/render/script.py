@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import printable
-from specgen.golden.compare.needs import always_lightweight
 from specgen.recipes.job import Job
 from specgen.render.settings import DEVICE_VARIABLES, PORT_POOL, port_text, read_run, read_templates
 from specgen.suite.job_script import quote, quote_expanding
@@ -64,7 +63,7 @@ class Renderer:
         return self.render("job.sh.j2", self.variables(job))
 
     def lightweight(self, job: Job) -> bool:
-        return self.options.lightweight or always_lightweight(self.suite, job)
+        return self.options.lightweight or self.suite.harness.is_lightweight(job)
 
     def variables(self, job: Job) -> dict[str, Any]:
         """What a template can use. docs/rendering.md lists the names."""
@@ -74,8 +73,9 @@ class Renderer:
         if body is None:
             message = f"job {job.id} has neither a `script` nor an `entrypoint`"
             raise SpecgenError(message, job.span, rule="invalid-shape")
-        # Megatron-LM's driver applies the config itself.
-        config = None if settings.driver and job.template("script") else suite.config(job)
+        config = (
+            None if suite.harness.reads_config and job.template("script") else suite.config(job)
+        )
         env = config.env if config else {}
         for name, setting in env.items():
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):

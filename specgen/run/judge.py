@@ -25,7 +25,7 @@ class Judge:
             if comparison.verdict == "fail":
                 status = status._replace(status="failed", failed_stage="comparison")
             return status._replace(reason=_reason(comparison))
-        if status.status == "failed" and self._driver_compared(task):
+        if status.status == "failed" and self._harness_compared(task):
             comparison = self._compare(task)
             if self._only_differs(task, comparison):
                 self._comparisons[task.job.id] = comparison
@@ -78,10 +78,10 @@ class Judge:
             return Comparison("skipped", "compares nothing, because of --lightweight")
         return compare_job(self._suite, task.job, task.output)
 
-    def _driver_compared(self, task: Task) -> bool:
-        """Megatron-LM's driver stores a run's values, compares them, and exits 1 on a mismatch."""
+    def _harness_compared(self, task: Task) -> bool:
+        """Megatron-LM's harness stores a run's values, compares them, and exits 1 on a mismatch."""
         golden = self._suite.wiring(task.job).golden
-        if not (self._suite.project.settings.driver and golden):
+        if not (self._suite.harness.comparer and golden):
             return False
         return any((task.output / n).is_file() for n in stored_names(os.path.basename(golden)))
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -64,7 +65,7 @@ def test_each_output_reaches_where_it_is_used(specgen, root):
     assert run.ran_on == ["made-L20x2"]
     assert (root / "deleted").read_text() == "task-of-L20x2\n"
     assert ran(root) == ["omni", "stopped"]
-    assert "| smoke.omni | L20x2 (2 GPUs) | src/omni/model.py changed" in run.summary
+    assert "| smoke.omni.gpus-2 | L20x2 (2 GPUs) | src/omni/model.py changed" in run.summary
     assert "### 1 job: 1 passed" in run.summary and run.summary.endswith("Passed.\n")
 
 
@@ -107,10 +108,10 @@ def test_a_copied_pull_request_is_planned_whole_and_with_its_labels(specgen, roo
     [
         ("", "src/omni/a.py", [], 1),
         ("", "README.md", [], 0),
-        ("ci-core", "src/omni/a.py", ["smoke.core"], 1),
-        ("ci-core", "src/workers/a.py", ["smoke.core"], 0),
-        ("ready-for-ci,ci-core", "src/omni/a.py", ["smoke.core", "smoke.omni"], 0),
-        (None, "src/omni/a.py", ["smoke.omni"], 0),
+        ("ci-core", "src/omni/a.py", ["smoke.core.gpus-2"], 1),
+        ("ci-core", "src/workers/a.py", ["smoke.core.gpus-2"], 0),
+        ("ready-for-ci,ci-core", "src/omni/a.py", ["smoke.core.gpus-2", "smoke.omni.gpus-2"], 0),
+        (None, "src/omni/a.py", ["smoke.omni.gpus-2"], 0),
     ],
 )
 def test_the_gate(specgen, root, labels, changed, runs, waiting):
@@ -175,6 +176,11 @@ def test_the_install_step_ignores_the_constraints_of_an_image(tmp_path, monkeypa
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("SPECGEN_SOURCE", str(wheel))
     monkeypatch.setenv("RUNNER_TEMP", str(tmp_path))
+    # A real environment takes seconds to make, so this one borrows the tests' own pip.
+    programs(tmp_path, {"bin/python3": 'mkdir -p "$4/bin"; cp "$RUNNER_TEMP/pip" "$4/bin"'})
+    programs(tmp_path, {"pip": f'exec {sys.executable} -m pip "$@"'})
+    monkeypatch.setenv("PIP_TARGET", str(tmp_path / "site"))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     script = INSTALL + 'test -n "$PIP_CONSTRAINT"'  # The tests themselves keep it.
     subprocess.run(["bash", "-ec", script], check=True)
-    assert list(tmp_path.glob(".specgen-tool/lib/*/site-packages/tool-1.dist-info"))
+    assert (tmp_path / "site/tool-1.dist-info").exists()
