@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.frameworks.framework import Context, Framework, Launch, Role
 from specgen.frameworks.megatron.claim import MEGATRON
+from specgen.frameworks.slime.claim import SLIME
 from specgen.frameworks.verl.claim import VERL
 from specgen.shell.commands.command import Command
 
@@ -14,6 +15,7 @@ FRAMEWORKS: dict[str, Framework] = {
     framework.name: framework
     for framework in (  # They are asked in this order.
         VERL,
+        SLIME,
         MEGATRON,
     )
 }

@@ -13,8 +13,6 @@ _PARALLEL_FLAGS = {
     "--tensor-model-parallel-size",
     "--pipeline-model-parallel-size",
     "--expert-model-parallel-size",
-    "--actor-num-nodes",
-    "--actor-num-gpus-per-node",
 }
 _FLAGS = {
     *_PARALLEL_FLAGS,

@@ -11,12 +11,11 @@ from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.shape import megatron_arguments
-from specgen.shell.bash.words import HOLE, Text, after, chars, is_absent, known, place, why_unknown
+from specgen.shell.bash.words import HOLE, Text, after, chars, is_absent, place, why_unknown
 from specgen.shell.commands.command import Command, FromConfig
 
-_SLIME = ("--actor-num-nodes", "--actor-num-gpus-per-node")
 _MODEL = {"--num-layers", "--hidden-size", "--num-attention-heads"}
-_TRAINING = {"--train-iters", "--train-samples", "--lr", *_SLIME}
+_TRAINING = {"--train-iters", "--train-samples", "--lr"}
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
 
 
@@ -71,15 +70,7 @@ def _of_script(command: Command, context: Context) -> MegatronLaunch:
         extras = (why_unknown(word) for word in command.words if is_absent(word))
         opened = next(extras, "the script's caller may add arguments" if command.forwards else "")
     world, layout_only = command.world, ""
-    if any(flag in flags for flag in _SLIME):
-        from specgen.shell.commands.world_size import grid_world
-
-        nodes, gpus = (flags.get(flag, ())[1:2] for flag in _SLIME)
-        world = grid_world(
-            nodes[0] if nodes else None, gpus[0] if gpus else known("8", command.span), _SLIME
-        )
-        layout_only = "the script does not state it"
-    elif not is_pretraining(command.entry):
+    if not is_pretraining(command.entry):
         layout_only = f"{command.entry.rpartition('/')[2].replace(HOLE, '...')} may set it itself"
     if "--num-layers" not in args and models.given:
         args = megatron_arguments(models.given) | args
@@ -95,10 +86,6 @@ def _of_script(command: Command, context: Context) -> MegatronLaunch:
         open_env="the script's caller may export it",
         layout_only=layout_only,
     )
-
-
-def is_slime(launch: MegatronLaunch) -> bool:
-    return any(flag in launch.args for flag in _SLIME)
 
 
 def _flags(words: Sequence[Text], release: int) -> tuple[dict[str, list[Text]], str]:

@@ -8,12 +8,10 @@ from specgen.core.diagnostics import Diagnostic, Finding, Span, Unchecked
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.claim import is_pretraining
-from specgen.frameworks.megatron.command_line import is_slime
 from specgen.frameworks.megatron.flags import known_releases, release_name
 from specgen.frameworks.megatron.launch import MegatronLaunch
 
 _IN_EVERY_MEGATRON = ("world-size", "heads-tp")
-_SLIME_RELEASE = 16
 _GRID_SIZE = re.compile(r"--[\w-]+-parallel-size")
 
 
@@ -26,8 +24,6 @@ def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Contex
     if not any(map(_is_error, found)):
         return found
     chosen = context.megatron
-    if is_slime(launch):
-        return _as_slime_pins(found, launch, context) if chosen.guessed else found
     fork = ""
     if any(flag.startswith("--deepspeed") for flag in launch.args):
         fork = "Megatron-DeepSpeed has flags and checks of its own"
@@ -56,13 +52,16 @@ def _grid_places(launch: MegatronLaunch) -> set[Span]:
     return {setting.span for flag, setting in launch.args.items() if _GRID_SIZE.fullmatch(flag)}
 
 
-def _as_slime_pins(found: list[Finding], launch: MegatronLaunch, context: Context) -> list[Finding]:
-    """slime pins a Megatron commit, so the newest release is no safe guess for its launches."""
-    certain = {
-        each.rule for each in check_launch(launch, context, _SLIME_RELEASE) if _is_error(each)
-    }
-    pinned = release_name(_SLIME_RELEASE)
-    hint = f"Core {pinned}, which slime pins, accepts it; set `megatron` in specgen.yaml"
+def check_as_pinned(
+    launch: MegatronLaunch, context: Context, release: int, framework: str
+) -> list[Finding]:
+    """For a framework that installs its own Megatron, the newest release is no safe guess."""
+    found = check_launch(launch, context)
+    if not context.megatron.guessed or not any(map(_is_error, found)):
+        return found
+    certain = {each.rule for each in check_launch(launch, context, release) if _is_error(each)}
+    pinned = release_name(release)
+    hint = f"Core {pinned}, which {framework} pins, accepts it; set `megatron` in specgen.yaml"
     return [
         each._replace(severity="warning", hint=hint)
         if isinstance(each, Diagnostic) and _is_error(each) and each.rule not in certain

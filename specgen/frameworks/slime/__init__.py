@@ -1,0 +1,1 @@
+"""slime: Megatron for training and SGLang for rollout, under one command line."""

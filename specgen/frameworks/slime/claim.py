@@ -1,0 +1,33 @@
+"""Which commands are slime's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from specgen.frameworks.framework import Context, Framework, Launch
+from specgen.shell.bash.words import chars
+from specgen.shell.commands.command import Command, Markers
+
+ACTOR = ("--actor-num-nodes", "--actor-num-gpus-per-node")
+_OTHERS = {
+    *("--tensor-model-parallel-size", "--pipeline-model-parallel-size", "--num-layers"),
+    *("--expert-model-parallel-size", "--num-attention-heads", "--micro-batch-size"),
+    "--max-position-embeddings",
+}
+
+
+def _claim(command: Command) -> Command | None:
+    if command.config or not command.python:
+        return None
+    flags = {chars(word).partition("=")[0] for word in command.line}
+    own = flags.intersection(ACTOR)
+    return command if own and len(own | flags & _OTHERS) > 1 else None
+
+
+def _load() -> Callable[[Command, Context], Launch]:
+    from specgen.frameworks.slime.check import SlimeLaunch
+
+    return SlimeLaunch
+
+
+SLIME = Framework("slime", _claim, _load, Markers(entry="(?!)"))
