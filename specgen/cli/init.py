@@ -12,16 +12,22 @@ from specgen.project.starter import write_starter
 
 @click.command("init")
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
-def command(folder: Path) -> int:
+@click.option(
+    "--framework",
+    type=click.Choice(("megatron", "verl", "other")),
+    help="Whose test the suite starts with. `other` is any trainer. Default: megatron.",
+)
+def command(folder: Path, framework: str | None) -> int:
     """Start a suite in FOLDER, or here. No file is overwritten.
 
-    In a Megatron-LM or verl checkout, which needs no suite, it writes only a specgen.yaml.
+    In a checkout that specgen knows, it writes only a specgen.yaml, unless --framework is given.
 
     \b
-    Example:
+    Examples:
       specgen init && specgen expand --scope mr
+      specgen init --framework other && specgen run --out results
     """
-    for path in write_starter(folder):
+    for path in write_starter(folder, framework):
         print(path)
     say("next: `specgen validate`, and `specgen expand --scope mr` for a suite's jobs")
     return 0
