@@ -11,16 +11,12 @@ from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
+from specgen.results.names import is_performance, is_throughput
 from specgen.results.readers import READERS
 from specgen.results.readers.benchmark_json import figures
 from specgen.results.readers.patterns import Patterns, named_numbers
 from specgen.results.readers.source import Source
 from specgen.results.values import Metrics, Series, Values, Word, finite, is_number
-
-_PERFORMANCE = re.compile(
-    r"(?<![a-z])(time|timing|latency|duration|ttft|tpot|mem|memory|ms|sec|seconds)(?![a-z])"
-)
-_THROUGHPUT = re.compile(r"throughput|tflops|(?<![a-z])(mfu|per.sec(ond)?)(?![a-z])")
 
 
 class Output(NamedTuple):
@@ -53,7 +49,7 @@ class Reader(NamedTuple):
             return {"time": output.seconds}
         if self.source == "results":
             found = read_values(output.results())
-            return {n: v for n, v in found.items() if self.every_result or _is_performance(n)}
+            return {n: v for n, v in found.items() if self.every_result or is_performance(n)}
         if self.source == "regex":
             return _read_groups(output.logs, self.patterns)
         stdout = output.logs[0]
@@ -70,7 +66,7 @@ class Reader(NamedTuple):
         """Only a source with a known vocabulary can tell."""
         if self.source == "ucx":
             return name.endswith(".bandwidth")
-        return self.source == "results" and bool(_THROUGHPUT.search(name.lower()))
+        return self.source == "results" and is_throughput(name)
 
 
 def _read_groups(logs: tuple[Path, ...], patterns: Patterns) -> Metrics:
@@ -109,7 +105,3 @@ def _turns_nan(series: Series) -> bool:
     """A placeholder before the end stands for a step that was not logged."""
     computed = (value for value in series.values() if not isinstance(value, Word))
     return not all(map(is_number, (*computed, float(series[max(series)]))))
-
-
-def _is_performance(name: str) -> bool:
-    return any(words.search(name.lower()) for words in (_PERFORMANCE, _THROUGHPUT))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from specgen.core.diagnostics import Diagnostic, Note, Span, SpecgenError
+from specgen.core.diagnostics import Diagnostic, InvalidInput, Note, Span, SpecgenError
 from specgen.core.registry import define
 from specgen.core.wording import listing
 from specgen.golden.compare.checks import DESCRIPTIONS, checks_for, kind_of
@@ -16,6 +16,7 @@ from specgen.golden.compare.tolerance import (
     INFERENCE,
     PERF_METRICS,
     Tolerance,
+    meant_metric,
 )
 from specgen.golden.compare.verdict import Checks
 from specgen.project.project import Project
@@ -57,6 +58,8 @@ def check_golden(
         faults: dict[str, list[str]] = {}
         for metric, fault in _faults(project, golden, config, last_step, harness.comparer):
             faults.setdefault(fault, []).append(metric)
+    except InvalidInput:
+        return []  # The config's tolerances are at fault, and its own check says so.
     except SpecgenError as error:
         span = error.span or Span(path)
         return [BAD_GOLDEN.at(span, error.message, hint=error.hint or _REFRESH)]
@@ -147,7 +150,10 @@ def _curve_faults(
             if fault := _curve_fault(golden, stored, tolerance or Tolerance(), config, last_step):
                 yield name, fault
         elif tolerance and required and not (comparer and name in checks.ignored):
-            yield name, "the test compares it, and the golden lacks it"
+            # `unchecked-metric` reports a misspelt name.
+            misspelled = tolerance.is_guess and config and meant_metric(name, config)
+            if not misspelled:
+                yield name, "the test compares it, and the golden lacks it"
 
 
 def _curve_fault(

@@ -28,6 +28,7 @@ class NotCompared(Enum):
 class ModelConfig:
     def __init__(self, document: Document, root: MapNode) -> None:
         self.document, self.root = document, root
+        self._checked: set[str] = set()
         self._arguments: dict[tuple[str, object], dict[str, Setting]] = {}
 
     @property
@@ -58,6 +59,18 @@ class ModelConfig:
         if "METRICS" not in self.root.values and self.mode == "pretraining":
             return DEFAULT_METRICS
         return self.root.texts("METRICS")
+
+    def checked(self, key: str) -> Node | None:
+        """The value of `key`. Raises if it has another shape: a misspelt bound must not pass."""
+        if (node := self.root.get(key)) is not None and key not in self._checked:
+            from specgen.files.schema import check_shape
+
+            part = MapNode(*self.root.span)
+            part.keys[key], part.values[key] = self.root.keys[key], node
+            if found := check_shape(self.document._replace(root=part), "model-config"):
+                raise InvalidInput([each._replace(severity="error") for each in found])
+            self._checked.add(key)
+        return node
 
     @property
     def approximate(self) -> bool:

@@ -97,4 +97,4 @@ def write_reports(out: Path, reports: Sequence[JobReport]) -> None:
 def _details(out: Path, job: JobReport) -> str:
     if job.failed:
         return "\n".join(_failure_lines(out, job, plain, _JUNIT_LINES))
-    return job.reason if job.status == "passed" else ""
+    return comparison.passed_text(job) if job.status == "passed" else ""

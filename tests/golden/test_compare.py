@@ -147,9 +147,12 @@ def test_a_bad_tolerance_stops_the_command(specgen, tmp_path, entry):
     assert (result.status, result.stderr[:15]) == (2, "specgen.yaml:1:")
 
 
-def test_a_metric_without_a_tolerance_is_not_passed(judge):
-    values = curves({"reward": flat(1.0)})
-    assert "no tolerance is known" in judge(values, values)["reason"]
+def test_a_metric_without_a_tolerance_must_be_equal(judge):
+    values, other = (curves({"reward": flat(1.0) | {7: value}}) for value in (1.0, 1.000001))
+    assert judge(values, values)["verdict"] == "pass"
+    assert "must be equal while it has no tolerance" in judge(values, other)["reason"]
+    assert judge(values, other, "--approximate")["verdict"] == "fail"
+    assert "no tolerance is known" in judge(values, values, "--policy=megatron")["reason"]
 
 
 def test_resume(judge, tmp_path):

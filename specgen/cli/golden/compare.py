@@ -14,6 +14,7 @@ from specgen.cli.golden.options import (
     metric_option,
     named_config,
     painted,
+    regex_option,
     show,
 )
 from specgen.cli.options import (
@@ -26,6 +27,7 @@ from specgen.cli.options import (
     selection_options,
 )
 from specgen.core.wording import plural
+from specgen.golden.compare.bounds import declared_checks
 from specgen.golden.compare.files import compare_files
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.selection import compare_selection
@@ -51,7 +53,7 @@ PAIR_FORMATS: Formats[Comparison] = {
 
 
 @click.command("compare")
-@click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[GOLDEN ACTUAL]")
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[[GOLDEN] ACTUAL]")
 @click.option(
     "--results",
     type=click.Path(path_type=Path),
@@ -63,6 +65,7 @@ PAIR_FORMATS: Formats[Comparison] = {
 )
 @metric_option
 @config_option
+@regex_option
 @click.option("--approximate", is_flag=True, help="Skip the exact check; tolerances still hold.")
 @click.option(
     "--resumed",
@@ -84,21 +87,23 @@ def command(
 ) -> int:
     """Compare one run with a golden, or a results folder with the goldens of its jobs.
 
-    ACTUAL is golden-shaped JSON, TensorBoard events, a Megatron log, CSV or JSON Lines.
+    ACTUAL is a log, TensorBoard events, JSON, JSON Lines or CSV. Without GOLDEN, it is judged by
+    the METRIC_CHECKS of --config.
 
     \b
     Examples:
       specgen golden compare golden.json output/tensorboard --metric "lm loss"
+      specgen golden compare train.log --config checks.yaml
       specgen golden compare --scope mr --results results --format html > report.html
     """
-    if len(files) != (0 if results else 2):
-        raise click.UsageError("give either GOLDEN and ACTUAL, or --results DIR")
+    if len(files) not in ((0,) if results else (1, 2) if how["config"] else (2,)):
+        raise click.UsageError("give GOLDEN and ACTUAL, ACTUAL and --config, or --results DIR")
     if results:
         reports, unused = _selection(choice, results, **how)
     elif how.pop("only_with_results"):
         raise click.UsageError("--only-with-results needs --results")
     else:
-        reports, unused = [_pair(choice, *files, **how)], []
+        reports, unused = [_pair(choice, files, **how)], []
     if not results and (single := reports[0].comparison) and output_format in PAIR_FORMATS:
         output = PAIR_FORMATS[output_format](single)
     else:
@@ -119,7 +124,7 @@ def _selection(
     choice: Choice, results: Path, policy: str, only_with_results: bool, **for_pairs: Any
 ) -> tuple[list[JobReport], list[Unused]]:
     if any(for_pairs.values()):
-        options = "--metric, --config, --approximate and --resumed"
+        options = "--metric, --config, --regex, --approximate and --resumed"
         raise click.UsageError(f"{options} go with GOLDEN and ACTUAL: a job has its own config")
     suite = open_suite(choice)
     jobs = selected_jobs(suite, choice)
@@ -131,10 +136,16 @@ def _selection(
     return reports, unused
 
 
-def _pair(choice: Choice, golden: Path, actual: Path, config: Path | None, **how: Any) -> JobReport:
+def _pair(choice: Choice, files: Sequence[Path], config: Path | None, **how: Any) -> JobReport:
     platforms = choice.filters["platform"]
     if any(v for key, v in choice.filters.items() if key != "platform") or len(platforms) > 1:
         raise click.UsageError("selecting jobs needs --results DIR")
     project = current_project()
     platform = next(iter(platforms), None)
-    return compare_files(project, golden, actual, named_config(project, config), platform, **how)
+    model_config = named_config(project, config)
+    golden = files[0] if len(files) == 2 else None
+    if not golden and not declared_checks(model_config):
+        raise click.UsageError(f"{config} has no METRIC_CHECKS, so give GOLDEN and ACTUAL")
+    if not golden and (how["metrics"] or how["resumed"]):
+        raise click.UsageError("--metric and --resumed need a GOLDEN")
+    return compare_files(project, golden, files[-1], model_config, platform, **how)

@@ -8,6 +8,7 @@ import click
 
 from specgen.cli.golden.options import (
     metric_option,
+    regex_option,
 )
 from specgen.cli.options import (
     current_project,
@@ -16,12 +17,14 @@ from specgen.cli.options import (
 from specgen.files.write import write_file
 from specgen.golden.update import recording
 from specgen.results.readers import read_run
+from specgen.results.readers.patterns import compile_pattern
 from specgen.results.values import dump_golden
 
 
 @click.command("extract")
 @click.argument("source", type=click.Path(path_type=Path))
 @metric_option
+@regex_option
 @click.option(
     "--step-interval",
     type=click.IntRange(1),
@@ -35,21 +38,28 @@ from specgen.results.values import dump_golden
     metavar="FILE",
     help="Write here, not to stdout.",
 )
-def command(source: Path, metrics: tuple[str, ...], step_interval: int, out: Path | None) -> int:
+def command(
+    source: Path,
+    metrics: tuple[str, ...],
+    patterns: tuple[str, ...],
+    step_interval: int,
+    out: Path | None,
+) -> int:
     """Turn a run's results into a golden.
 
-    SOURCE is golden-shaped JSON, TensorBoard events, a Megatron log, CSV or JSON Lines.
+    SOURCE is a log, TensorBoard events, JSON, JSON Lines or CSV.
 
     \b
     Examples:
       specgen golden extract output/tensorboard --out golden.json
       specgen golden extract train.log --metric "lm loss" --step-interval 5
     """
-    run = read_run(source, current_project().relative(source))
+    run = read_run(source, current_project().relative(source), list(map(compile_pattern, patterns)))
     if out and out.exists() and out.samefile(source):
         raise click.UsageError("--out is SOURCE itself, which would be lost")
     data = recording.extract(run, metrics, step_interval)
-    for note in (*run.notes, *(fault.reason for fault in run.faults), *recording.nan_notes(data)):
+    faults = dict.fromkeys(fault.reason for fault in run.faults)
+    for note in (*run.notes, *faults, *recording.nan_notes(data)):
         say(f"note: {note}")
     if out:
         write_file(out, dump_golden(data), follow_link=True)

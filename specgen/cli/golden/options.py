@@ -21,11 +21,18 @@ Formats = Mapping[str, Callable[[Result], str | Mapping[str, object]]]
 metric_option = click.option(
     "--metric", "metrics", multiple=True, metavar="NAME", help="Only this metric. Repeatable."
 )
+regex_option = click.option(
+    "--regex",
+    "patterns",
+    multiple=True,
+    metavar="PATTERN",
+    help="Read the log by this pattern's named groups; `step` is the step. Repeatable.",
+)
 config_option = click.option(
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="The model config that gives the mode, the metrics and the length of the run.",
+    help="The model config that gives the metrics, tolerances, checks and length of the run.",
 )
 
 

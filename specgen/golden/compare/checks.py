@@ -8,10 +8,18 @@ from typing import Any
 from specgen.golden.compare.curves import compare_curves, compare_resumed, retrained
 from specgen.golden.compare.inference import compare_inference
 from specgen.golden.compare.perf import compare_perf
-from specgen.golden.compare.tolerance import PERF_METRICS, RL, project_entries, tolerance_for
+from specgen.golden.compare.tolerance import (
+    PERF_METRICS,
+    RECORDED,
+    RL,
+    UNKNOWN,
+    stated_entries,
+    tolerance_for,
+)
 from specgen.golden.compare.verdict import Checks, Comparison, conclude
 from specgen.project.settings import Settings
 from specgen.recipes.model_config import DEFAULT_METRICS, ModelConfig
+from specgen.results.names import is_performance
 from specgen.results.values import REQUEST_FIELDS, Kind, Values
 from specgen.suite.harness import harness_type
 
@@ -35,35 +43,55 @@ def checks_for(
     """Options come first, then the config, then what the golden holds."""
     kind = golden.kind if golden else "curves"
     mode = config.mode if config else "pretraining" if kind == "curves" else kind
-    names = metrics or (config.metrics if config else _usual_metrics(settings, golden))
+    # Megatron-LM's comparer fails a metric that it does not know, and its jobs run that comparer.
+    guesses = policy == "strict" and kind_of(mode) == "curves" and settings.harness == "none"
+    listed = config and not (guesses and _is_of_another_trainer(config, golden))
+    names = metrics or (
+        config.metrics if config and listed else _usual_metrics(settings, config, golden)
+    )
     if mode == "perf" and not names:
         held = [name for name in PERF_METRICS if golden and f'"{name}"' in golden.text]
         names = held or PERF_METRICS
     tolerances = {name: tolerance_for(settings, mode, name, config) for name in names}
+    if guesses:
+        tolerances = {name: each or UNKNOWN for name, each in tolerances.items()}
     if (approximate or (config and config.approximate)) and kind_of(mode) == "curves":
         tolerances = {n: each and each._replace(exact=False) for n, each in tolerances.items()}
     ignored = [
-        n for n in names if mode == "rl" and n not in RL and not project_entries(settings, n)
+        n for n in names if mode == "rl" and n not in RL and not stated_entries(settings, config, n)
     ]
     return Checks(mode, tolerances, policy == "strict", ignored=frozenset(ignored))
 
 
 def file_checks(
-    settings: Settings, config: ModelConfig | None, golden: Values, **options: Any
+    settings: Settings, config: ModelConfig | None, golden: Values | None, **options: Any
 ) -> Checks:
     """For files that belong to no job, so that the config alone gives the length of the run."""
     last_step = harness_type(settings).last_step(config, config.arguments()) if config else None
     return checks_for(settings, config, golden, **options)._replace(last_step=last_step)
 
 
-def _usual_metrics(settings: Settings, golden: Values | None) -> Sequence[str]:
+def _is_of_another_trainer(config: ModelConfig, golden: Values | None) -> bool:
+    """Whether the config leaves METRICS at Megatron's default, which the golden cannot meet."""
+    if "METRICS" in config.root.values or golden is None or golden.kind != "curves":
+        return False
+    return config.mode == "pretraining" and not set(RECORDED) & set(golden.metrics)
+
+
+def _usual_metrics(
+    settings: Settings, config: ModelConfig | None, golden: Values | None
+) -> Sequence[str]:
     if golden is None or golden.kind == "perf":
         return ()
     if golden.kind == "inference":
         requests = golden.requests.values()
         return [name for name in REQUEST_FIELDS if any(name in each for each in requests)]
-    usual = [n for n in golden.metrics if n in DEFAULT_METRICS or project_entries(settings, n)]
-    return usual or golden.metrics
+    names = golden.metrics
+    stated = [n for n in names if n in DEFAULT_METRICS or stated_entries(settings, config, n)]
+    if stated and not config:
+        return stated
+    # A time that has no tolerance would never match.
+    return [n for n in names if n in (*stated, *RECORDED) or not is_performance(n)] or names
 
 
 def compare(

@@ -7,8 +7,17 @@ from collections.abc import Iterable, Sequence
 
 from specgen.core.wording import listing, suggestion
 from specgen.golden.compare.soundness import golden_fault, run_fault
-from specgen.golden.compare.tolerance import MEMORY, RECORDED, Tolerance
-from specgen.golden.compare.verdict import Checks, Curve, MetricResult, Point, Sides, failure, judge
+from specgen.golden.compare.tolerance import HOW_TO_SET, MEMORY, RECORDED, Tolerance
+from specgen.golden.compare.verdict import (
+    SHIFTS,
+    Checks,
+    Curve,
+    MetricResult,
+    Point,
+    Sides,
+    failure,
+    judge,
+)
 from specgen.results.readers.megatron_log import matching_steps
 from specgen.results.values import Series, Values, Word, finite
 
@@ -125,6 +134,9 @@ def _metric(name: str, golden: Values, run: Values, checks: Checks) -> MetricRes
     if fault and result.kind not in ("incomplete", "nan"):
         unsound = failure(name, fault.kind, fault.reason)
         return unsound._replace(tolerance=result.tolerance, curve=result.curve)
+    if tolerance.is_guess and result.kind in SHIFTS:
+        reason = f"it differs, and must be equal while it has no tolerance; {HOW_TO_SET}"
+        return result._replace(reason=reason)
     return result
 
 

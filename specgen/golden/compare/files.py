@@ -5,64 +5,86 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
+from specgen.files.text import read_text
+from specgen.golden.compare.bounds import declared_checks, with_checks
 from specgen.golden.compare.checks import compare, file_checks
 from specgen.golden.compare.jobs import JobReport, compare_output, explain
 from specgen.golden.compare.verdict import Checks, Comparison, MetricResult, conclude
-from specgen.golden.locate.outputs import Output
+from specgen.golden.locate.outputs import Output, log_patterns
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.readers import read_run
-from specgen.results.values import NoResults, Values, read_golden
+from specgen.results.readers.json_document import from_any_shape
+from specgen.results.values import NoResults, Values, parse_stored
 
 
 def compare_files(
     project: Project,
-    golden_path: Path,
+    golden_path: Path | None,
     actual_path: Path,
     config: ModelConfig | None,
     platform: str | None,
     *,
-    metrics: Sequence[str],
-    approximate: bool,
-    policy: str,
     resumed: Path | None,
+    patterns: Sequence[str],
+    **options: Any,
 ) -> JobReport:
-    """An empty file or an unreadable run is a failure. Any other bad input raises."""
-    shown, actual_shown = project.relative(golden_path), project.relative(actual_path)
+    """An empty file or an unreadable run is a failure. Any other bad input raises.
+
+    Without a golden, only the config's checks judge the run.
+    """
     for path in filter(None, (golden_path, actual_path, resumed)):
         if not os.path.exists(path):
             raise SpecgenError("there is no such file or folder", Span(project.relative(path)))
+    shown = project.relative(golden_path) if golden_path else None
+    name = project.relative(actual_path)
+    bounds, readers = declared_checks(config), log_patterns(config, patterns)
 
     def report(comparison: Comparison) -> JobReport:
         status = "passed" if comparison.verdict == "pass" else "failed"
-        name = actual_shown
         return JobReport(name, name, status, comparison.reason, comparison, golden=shown)
 
     try:
-        golden = read_golden(golden_path, shown)
+        golden = _read_golden(golden_path, project) if golden_path else None
     except NoResults as error:
         return report(Comparison("fail", f"cannot compare: {explain(error)}"))
-    except SpecgenError as error:
-        if golden_path.suffix.lower() != ".json":
-            error.hint = error.hint or "`specgen golden extract` turns a run into a golden"
-        raise
-    checks = file_checks(
-        project.settings, config, golden, metrics=metrics, approximate=approximate, policy=policy
-    )._replace(platform=platform)
+    checks = file_checks(project.settings, config, golden, **options)._replace(platform=platform)
     resumes = bool(config and config.resumes) and not resumed
-    output = Output(actual_path, actual_shown, golden_path.name, None, resumes)
+    golden_name = golden_path.name if golden_path else ""
+    output = Output(actual_path, name, golden_name, None, resumes, readers)
     try:
-        run = output.read() if actual_path.is_dir() else read_run(actual_path, actual_shown)
-        second = read_run(resumed, project.relative(resumed)) if resumed else None
+        run = output.read() if actual_path.is_dir() else read_run(actual_path, name, readers)
+        second = read_run(resumed, project.relative(resumed), readers) if resumed else None
     except SpecgenError as error:
         if error.rule == "over-limit":
             raise
         return report(Comparison("fail", f"cannot compare: {explain(error)}"))
-    comparison = _compare(golden, run, second, output, checks)
-    return report(comparison if metrics or config else _with_unlisted(comparison, golden, checks))
+    comparison = _compare(golden, run, second, output, checks) if golden else _skipped(config, run)
+    if golden and not options["metrics"] and not config:
+        comparison = _with_unlisted(comparison, golden, checks)
+    return report(with_checks(comparison, run, bounds, checks.last_step))
+
+
+def _read_golden(path: Path, project: Project) -> Values:
+    shown = project.relative(path)
+    try:
+        text = read_text(path, shown, limits.DATA_BYTES)
+        return from_any_shape(parse_stored(text, shown), shown, text)
+    except SpecgenError as error:
+        if path.suffix.lower() != ".json" and not isinstance(error, NoResults):
+            error.hint = error.hint or "`specgen golden extract` turns a run into a golden"
+        raise
+
+
+def _skipped(config: ModelConfig | None, run: Values) -> Comparison:
+    listed = config.root.texts("METRICS") if config else ()
+    reason = "name a golden to compare it"
+    return conclude([MetricResult(name, "skipped", reason) for name in listed], run.notes)
 
 
 def _compare(

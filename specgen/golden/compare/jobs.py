@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
+from specgen.golden.compare.bounds import declared_checks, with_checks
 from specgen.golden.compare.checks import checks_for, compare
-from specgen.golden.compare.needs import not_compared, reads_golden
+from specgen.golden.compare.needs import has_checks, not_compared, reads_golden
 from specgen.golden.compare.verdict import Checks, Comparison, Sides, conclude, failure
-from specgen.golden.locate.outputs import Output
+from specgen.golden.locate.outputs import Output, log_patterns
 from specgen.recipes.job import Job
 from specgen.results.values import NoResults, Values, read_golden
 from specgen.suite.suite import Suite
@@ -64,7 +65,7 @@ def job_output(suite: Suite, job: Job, folder: Path, shown: str = "") -> Output:
     golden_name = os.path.basename(suite.wiring(job).golden or "")
     resumes = bool(config and config.resumes)
     shown = shown or suite.project.relative(folder)
-    return Output(folder, shown, golden_name, job.text("results"), resumes)
+    return Output(folder, shown, golden_name, job.text("results"), resumes, log_patterns(config))
 
 
 def explain(error: SpecgenError) -> str:
@@ -83,23 +84,32 @@ def compare_job(
     The verdict is "skipped" for a job that is not meant to compare anything.
     """
     try:
-        if why := not_compared(suite, job):
+        why = not_compared(suite, job)
+        checks = declared_checks(suite.config(job)) if has_checks(suite, job) else []
+        if why and not checks:
             return Comparison("skipped", f"compares nothing, because {why}")
-        path = suite.wiring(job).golden or ""
         results = job_output(suite, job, output, shown)
         try:
             run = results.read()
         except NoResults as error:
             return Comparison("fail", f"no results: {explain(error)}")
-        if not reads_golden(suite, job):
-            return _compare_runs(run, results, job_checks(suite, job, None, policy))
-        if not suite.project.exists(path):
-            reason = f"the golden {path} does not exist; `specgen golden update` records it"
-            return Comparison("fail", f"cannot compare: {reason}")
-        golden = read_golden(suite.project.root / path, path)
-        return compare_output(golden, run, results, job_checks(suite, job, golden, policy))
+        comparison = None if why else _against_golden(suite, job, run, results, policy)
+        return with_checks(comparison, run, checks, suite.last_step(job))
     except SpecgenError as error:
         return Comparison("fail", f"cannot compare: {explain(error)}")
+
+
+def _against_golden(suite: Suite, job: Job, run: Values, output: Output, policy: str) -> Comparison:
+    if not reads_golden(suite, job):
+        return _compare_runs(run, output, job_checks(suite, job, None, policy))
+    path = suite.wiring(job).golden or ""
+    if not suite.project.exists(path):
+        reason = f"the golden {path} does not exist; `specgen golden update` records it"
+        if has_checks(suite, job):
+            reason += ", and with `METRICS: []` the test needs none"
+        return Comparison("fail", f"cannot compare: {reason}")
+    golden = read_golden(suite.project.root / path, path)
+    return compare_output(golden, run, output, job_checks(suite, job, golden, policy))
 
 
 def _compare_runs(first: Values, output: Output, checks: Checks) -> Comparison:

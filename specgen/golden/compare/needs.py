@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from specgen.files.nodes import elements
 from specgen.recipes.job import Job
+from specgen.recipes.model_config import NotCompared
 from specgen.suite.suite import Suite
 
 
@@ -18,6 +20,15 @@ def not_compared(suite: Suite, job: Job) -> str | None:
     if always_lightweight(suite, job):
         return f"{job.scope} jobs run in lightweight mode"
     return config.not_compared.value if config and config.not_compared else None
+
+
+def has_checks(suite: Suite, job: Job) -> bool:
+    """Checks need no golden, so only a run that is cut short skips them."""
+    config = suite.config(job)
+    if not config or config.not_compared is NotCompared.LIGHTWEIGHT:
+        return False
+    node = config.root.get("METRIC_CHECKS")
+    return bool(elements(node)) and not always_lightweight(suite, job)
 
 
 def reads_golden(suite: Suite, job: Job) -> bool:

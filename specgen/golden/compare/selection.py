@@ -7,7 +7,7 @@ from pathlib import Path
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.golden.compare.jobs import JobReport, compare_job, explain, golden_read
-from specgen.golden.compare.needs import not_compared
+from specgen.golden.compare.needs import has_checks, not_compared
 from specgen.golden.compare.verdict import Comparison
 from specgen.golden.locate.results import ResultsFolder, Unused
 from specgen.golden.locate.zips import Zips
@@ -70,7 +70,7 @@ def _report(suite: Suite, job: Job, results: ResultsFolder, policy: str) -> JobR
 def _compare_found(
     suite: Suite, job: Job, results: ResultsFolder, policy: str
 ) -> tuple[Comparison, JobStatus | None]:
-    if not_compared(suite, job):
+    if not_compared(suite, job) and not has_checks(suite, job):
         own = results.own(job)
         if own and not own.absent and not (own.status and own.status.completed) and own.fault:
             return Comparison("fail", own.fault), own.status

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import nearest
 from specgen.files.nodes import MapNode, is_on
 from specgen.project.settings import Settings
 from specgen.recipes.model_config import ModelConfig
@@ -27,6 +28,8 @@ class Tolerance(NamedTuple):
     reduce: Literal["median", "max"] | None = None
     window: tuple[int, int] | Literal["steady"] | None = None
     advisory: bool = False
+    is_guess: bool = False
+    """Neither the project nor specgen has a tolerance for the metric."""
     # The rest only serves to state Megatron-LM's rules.
     skip: int = 0
     """Values dropped from the front, by position."""
@@ -82,6 +85,9 @@ class Tolerance(NamedTuple):
 
 _LOSS = Tolerance(exact=True, rtol=0.05)
 _EQUAL = Tolerance(exact=True, outliers=0)
+UNKNOWN = Tolerance(exact=True, outliers=0, is_guess=True)
+"""For a curve without a tolerance: any guess but equality could pass a wrong run."""
+HOW_TO_SET = "set one under METRIC_TOLERANCES in its config, or `metrics` in specgen.yaml"
 _PEAK = Tolerance(rtol=0.1, direction="lower-is-better", reduce="max", skip=1, scaled=True)
 MEMORY = ("mem-allocated-bytes", "mem-max-allocated-bytes")
 RECORDED = (
@@ -142,18 +148,31 @@ def default_tolerance(mode: str, metric: str, config: ModelConfig | None) -> Tol
     return known and known._replace(exact=False)
 
 
-def project_entries(settings: Settings, metric: str) -> list[MapNode]:
-    """The entries of `metrics` that apply, weakest first: patterns in order, then the name."""
-    table = settings.root.mapping("metrics")
-    patterns = [key for key in table.values if key != metric and fnmatchcase(metric, key)]
-    return [table.mapping(key) for key in (*patterns, metric) if key in table.values]
+def meant_metric(name: str, config: ModelConfig) -> str | None:
+    """The Megatron metric that an unknown name misspells, unless the trainer is another."""
+    of_megatron = config.root.text("FRAMEWORK") in (None, "megatron")
+    return nearest(name, TRAINING, 0.8) if of_megatron else None
+
+
+def stated_entries(settings: Settings, config: ModelConfig | None, metric: str) -> list[MapNode]:
+    """The tolerances that apply, weakest first.
+
+    Those of specgen.yaml come before the test's own. In each, patterns come before the name.
+    """
+    own = config.checked("METRIC_TOLERANCES") if config else None
+    entries = []
+    for table in (settings.root.mapping("metrics"), own):
+        if isinstance(table, MapNode):
+            patterns = [key for key in table.values if key != metric and fnmatchcase(metric, key)]
+            entries += [table.mapping(key) for key in (*patterns, metric) if key in table.values]
+    return entries
 
 
 def tolerance_for(
     settings: Settings, mode: str, metric: str, config: ModelConfig | None = None
 ) -> Tolerance | None:
     tolerance = default_tolerance(mode, metric, config)
-    for entry in project_entries(settings, metric):
+    for entry in stated_entries(settings, config, metric):
         tolerance = (tolerance or Tolerance())._replace(**_changes(entry))
     return tolerance
 

@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from specgen.core.wording import listing, plural
 from specgen.golden.compare.tolerance import Tolerance
 from specgen.results.values import Word
 
 Verdict = Literal["pass", "fail", "skipped"]
-Kind = Literal["incomplete", "nan", "uncomparable", "regression", "improvement", "drift"]
+Kind = Literal[
+    "incomplete", "nan", "uncomparable", "out-of-bounds", "regression", "improvement", "drift"
+]
 """Why a metric failed, the most serious first."""
-KINDS: tuple[Kind, ...] = (
-    "incomplete",
-    "nan",
-    "uncomparable",
-    "regression",
-    "improvement",
-    "drift",
-)
+KINDS: tuple[Kind, ...] = get_args(Kind)
 SHIFTS: tuple[Kind, ...] = ("regression", "improvement", "drift")
 """The kinds in which both sides are sound, and differ."""
 
@@ -118,6 +113,8 @@ class MetricResult(NamedTuple):
     resumed: bool = False
     """The resumed run was compared with the first, not the run with its golden."""
     curve: Curve | None = None
+    is_check: bool = False
+    """It was judged against fixed bounds, and not against a golden."""
 
     @property
     def label(self) -> str:
@@ -160,11 +157,16 @@ def conclude(metrics: Iterable[MetricResult], notes: Iterable[str] = ()) -> Comp
     results = tuple(metrics)
     if failed := Comparison("fail", "", results).failures:
         reason = f"{failed[0].label}: {failed[0].reason}"
-        if others := listing((result.label for result in failed[1:]), 4):
+        if others := listing(dict.fromkeys(result.label for result in failed[1:]), 4):
             reason += f"; also {others}"
         return Comparison("fail", reason, results, tuple(notes))
-    passed = {result.name for result in results if result.verdict == "pass"}
-    reason = f"{plural(len(passed), 'metric')} within tolerance"
+    passed = [result for result in results if result.verdict == "pass"]
+    compared = {result.name for result in passed if not result.is_check}
+    parts = [f"{plural(len(compared), 'metric')} within tolerance"]
+    if any(result.is_check for result in results):
+        held = f"{plural(sum(result.is_check for result in passed), 'check')} within bounds"
+        parts = [*parts, held] if compared else [held]
+    reason = ", ".join(parts)
     if advisory := [result.label for result in results if result.verdict == "fail"]:
         reason += f"; advisory: {listing(advisory, 4)} moved"
     if skipped := [result.label for result in results if result.verdict == "skipped"]:

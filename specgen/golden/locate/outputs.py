@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.nodes import Scalar, elements
+from specgen.recipes.model_config import ModelConfig
 from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER
 from specgen.results.readers import event_files, read_run, tensorboard, walk
+from specgen.results.readers.patterns import Patterns, compile_pattern
 from specgen.results.values import NoResults, Values
 
 PERF_RESULTS = "perf_results/results.json"
@@ -25,6 +28,7 @@ class Output(NamedTuple):
     stated: str | None = None
     """The recipe's `results`."""
     resumes: bool = False
+    patterns: Patterns = ()
 
     def read(self, run: int = 1) -> Values:
         """The results of the first run, or of the second run of a resume test."""
@@ -32,7 +36,7 @@ class Output(NamedTuple):
             raise NoResults("the folder does not exist", Span(self.shown))
         for place in self._places(run):
             if os.path.exists(self.folder / place):
-                return read_run(self.folder / place, self._show(place))
+                return read_run(self.folder / place, self._show(place), self.patterns)
         if self.stated:
             wanted = self._show(next(self._places(run)))
             raise NoResults("the recipe's `results` does not exist", Span(wanted))
@@ -55,7 +59,7 @@ class Output(NamedTuple):
             else:
                 yield stated
             return
-        yield from stored_names(self.golden_name, run)
+        yield from stored_names(self.golden_name, run) if self.golden_name else ()
         # Megatron-LM's test scripts number each repeat's folder, and keep the last one's values.
         repeats = [name for name in os.listdir(self.folder) if re.fullmatch("[0-9]{1,6}", name)]
         last = os.path.join(max(repeats, key=int), "tensorboard") if repeats else "tensorboard"
@@ -66,21 +70,23 @@ class Output(NamedTuple):
 
     def _single(self) -> Values:
         try:
-            return read_run(self.folder, self.shown)
+            return read_run(self.folder, self.shown, self.patterns)
         except NoResults as nothing:
             log = self.folder.parent / LOG_FILE
             if self.folder.name != OUTPUT_FOLDER or not log.is_file():
                 raise
             try:
-                return read_run(log, self._show(f"../{LOG_FILE}"))
-            except SpecgenError:
+                return read_run(log, self._show(f"../{LOG_FILE}"), self.patterns)
+            except SpecgenError as error:
+                if self.patterns or error.rule == "over-limit":
+                    raise
                 raise nothing from None
 
     def _resumed(self, run: int) -> Values:
         named = [where for where, _ in walk(self.folder) if where.name in ("run_1", "run_2")]
         for where in named:
             if where.name == f"run_{run}":
-                return read_run(where, self._show(where.relative_to(self.folder)))
+                return read_run(where, self._show(where.relative_to(self.folder)), self.patterns)
         # Older test scripts put both runs of every repeat in one folder, an event file each.
         paths, shown = ([], "") if named else event_files(self.folder, self.shown)
         files = tensorboard.read_event_files(paths, shown) if paths else []
@@ -90,6 +96,13 @@ class Output(NamedTuple):
             return self._single()
         hint = "a resume test leaves its first run in run_1/ and the resumed one in run_2/"
         raise NoResults(f"the folder has no run_{run}", Span(self.shown), hint=hint)
+
+
+def log_patterns(config: ModelConfig | None, given: Sequence[str] = ()) -> Patterns:
+    """The regular expressions of the command line, or else those of the config."""
+    nodes = elements(config.checked("METRIC_PATTERNS")) if config and not given else []
+    stated = [compile_pattern(node.text, node.span) for node in nodes if isinstance(node, Scalar)]
+    return stated or list(map(compile_pattern, given))
 
 
 def stored_names(golden_name: str, run: int = 1) -> list[str]:

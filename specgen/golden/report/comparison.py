@@ -58,7 +58,7 @@ def comparison_lines(
 ) -> list[str]:
     lines = []
     for metric in comparison.metrics:
-        if all_metrics or metric.verdict != "pass":
+        if all_metrics or metric.verdict != "pass" or metric.is_check:
             lines.append(f"{_tag(metric, paint)}  {printable(f'{metric.label}: {metric.reason}')}")
             lines += [f"      {printable(line)}" for line in metric.details()]
     return lines + [f"note  {printable(note)}" for note in comparison.notes]
@@ -117,6 +117,7 @@ def _metric_record(metric: MetricResult) -> dict[str, Any]:
         "tolerance": metric.tolerance or None,
         "advisory": metric.advisory,
         "resumed": metric.resumed,
+        "check": metric.is_check,
         "first": _point_record(metric.first),
         "worst": _point_record(metric.worst),
     }
@@ -173,6 +174,12 @@ def jobs_junit(jobs: Sequence[JobReport]) -> str:
     return junit_xml("specgen golden compare", cases)
 
 
+def passed_text(job: JobReport) -> str:
+    """The reason, and the figure of each check, which no golden records."""
+    metrics = job.comparison.metrics if job.comparison else ()
+    return "\n".join([job.reason, *(f"{m.name}: {m.reason}" for m in metrics if m.is_check)])
+
+
 def jobs_markdown(jobs: Sequence[JobReport]) -> str:
     rows = []
     for job in failures_first(jobs):
@@ -190,7 +197,7 @@ def jobs_markdown(jobs: Sequence[JobReport]) -> str:
     if rows:
         header = ("Job", "Metric", "Result", "Details")
         lines += ["", *markdown_table(header, rows, limits.MARKDOWN_CHARACTERS * 3 // 4)]
-    if others := [(job.id, job.status, job.reason) for job in jobs if not job.failed]:
+    if others := [(job.id, job.status, passed_text(job)) for job in jobs if not job.failed]:
         table = markdown_table(
             ("Job", "Result", "Details"), others, limits.MARKDOWN_CHARACTERS // 5
         )

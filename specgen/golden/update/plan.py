@@ -11,12 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing, plural
+from specgen.golden.compare.bounds import declared_checks, with_checks
 from specgen.golden.compare.checks import DESCRIPTIONS, compare, kind_of
 from specgen.golden.compare.curves import aligned, stored_name
 from specgen.golden.compare.jobs import compare_output, explain, job_checks, job_output
 from specgen.golden.compare.needs import reads_golden
 from specgen.golden.compare.perf import platform_key
-from specgen.golden.compare.tolerance import RECORDED
+from specgen.golden.compare.tolerance import HOW_TO_SET, RECORDED
 from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks, Kind, Sides
 from specgen.golden.locate.outputs import Output, stored_names
 from specgen.golden.locate.provenance import Found
@@ -26,6 +27,7 @@ from specgen.golden.update import recording
 from specgen.golden.update.shift import Shift, placeholders, readings, shifts
 from specgen.golden.update.write import checksum, require_inside
 from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
 from specgen.results.values import (
     NoResults,
     Values,
@@ -135,6 +137,7 @@ class Planner:
             fault = run.fault(name, checks.last_step)
             if fault and (name in checks.tolerances or (old and name in old.metrics)):
                 raise Refusal(f"{name}: {fault.reason}")
+        _require_checks(run, suite.config(job), checks)
         old = old if old and old.kind == kind else None
         if self.only_failing and old and compare_output(old, run, output, checks).verdict == "pass":
             return Proposal(path, job, "passing", new=run)
@@ -157,6 +160,9 @@ class Planner:
             why_new = _resume_warning(new, run, output, checks, found) or why_new
         if kind == "curves" and not old and checks.last_step is None:
             why_new = "; ".join(filter(None, (why_new, _LENGTH_UNKNOWN)))
+        if guessed := [n for n, each in checks.tolerances.items() if each and each.is_guess]:
+            exact = f"{listing(guessed, 4)} must be equal at every step, having no tolerance"
+            why_new = "; ".join(filter(None, (why_new, exact, HOW_TO_SET)))
         action: Action = "update" if suite.project.exists(path) else "create"
         return Proposal(path, job, action, why_new, moved, new)
 
@@ -287,6 +293,12 @@ def _needing_consent(moved: Sequence[Shift], checks: Checks) -> list[str]:
         if shift.state == "beyond tolerance"
         if not (tolerance := checks.tolerances.get(shift.metric)) or not tolerance.advisory
     ]
+
+
+def _require_checks(run: Values, config: ModelConfig | None, checks: Checks) -> None:
+    judged = with_checks(None, run, declared_checks(config), checks.last_step)
+    if judged.verdict == "fail":
+        raise Refusal(f"the run fails its METRIC_CHECKS: {judged.reason}")
 
 
 def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:

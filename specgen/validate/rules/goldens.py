@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from specgen.core.diagnostics import Diagnostic, SpecgenError
+from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
 from specgen.core.registry import define
 from specgen.core.wording import suggestion
 from specgen.files.nodes import Scalar, elements
+from specgen.golden.compare.bounds import declared_checks
 from specgen.golden.compare.tolerance import (
+    HOW_TO_SET,
     INFERENCE,
     PERF_METRICS,
     RL,
     TRAINING,
     default_tolerance,
-    project_entries,
+    meant_metric,
+    stated_entries,
 )
+from specgen.golden.locate.outputs import log_patterns
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.values import read_golden
@@ -28,13 +32,13 @@ UNCHECKED_METRIC = define(
 
 Each mode has its own metrics. Megatron-LM's training comparer crashes on any other name, and its
 inference, RL and perf comparers pass over it in silence, so the test checks less than it says.
-An empty list, which checks nothing on purpose, is a warning.
+An empty list without METRIC_CHECKS, which checks nothing on purpose, is a warning.
 
     MODE: inference
     METRICS: [generated_tokens, logprob]
 
 Correct the name (`logprobs`) or remove it. Outside Megatron-LM's driver, a training metric of
-your own needs a tolerance under `metrics` in specgen.yaml.
+your own is a warning until it has a tolerance, because it must then match exactly.
 """,
     subject="Golden values",
 )
@@ -43,6 +47,15 @@ your own needs a tolerance under `metrics` in specgen.yaml.
 def check_metrics(
     project: Project, config: ModelConfig, comparer: Comparer | None
 ) -> list[Diagnostic]:
+    try:
+        checks = declared_checks(config)
+        log_patterns(config)
+        config.checked("METRIC_TOLERANCES")
+    except InvalidInput as error:
+        # The check of the whole file reports the others, but takes these for harmless.
+        return [each for each in error.diagnostics() if each.rule == "unknown-key"]
+    except SpecgenError as error:
+        return [each._replace(rule="invalid-shape") for each in error.diagnostics()]
     key = config.root.keys.get("METRICS")
     if key is None or not config.reads_metrics:
         return []
@@ -51,13 +64,25 @@ def check_metrics(
             message = "METRICS has no value, which crashes Megatron-LM's comparer"
             return [UNCHECKED_METRIC.at(key.span, message, hint="list the metrics, or write []")]
         message = "METRICS is empty, so the test passes whatever the run produces"
-        return [UNCHECKED_METRIC.at(key.span, message, severity="warning")]
+        return [] if checks else [UNCHECKED_METRIC.at(key.span, message, severity="warning")]
     names = [node for node in elements(config.root.get("METRICS")) if isinstance(node, Scalar)]
+    if not comparer and config.mode in ("pretraining", "rl"):
+        return [found for node in names if (found := _without_tolerance(project, config, node))]
     return [
         UNCHECKED_METRIC.at(node.span, fault[0], hint=fault[1])
         for node in names
         if (fault := _metric_fault(project, config, node.text, comparer))
     ]
+
+
+def _without_tolerance(project: Project, config: ModelConfig, node: Scalar) -> Diagnostic | None:
+    name = node.text
+    if default_tolerance(config.mode, name, None) or stated_entries(project.settings, config, name):
+        return None
+    message = f"no tolerance is known for `{name}`, so it must equal its golden at every step"
+    if meant := meant_metric(name, config):
+        return UNCHECKED_METRIC.at(node.span, message, hint=f"did you mean {meant!r}?")
+    return UNCHECKED_METRIC.at(node.span, message, hint=HOW_TO_SET, severity="warning")
 
 
 def _metric_fault(
@@ -69,16 +94,8 @@ def _metric_fault(
         return _perf_metric_fault(project, config, name)
     known = {"inference": INFERENCE, "rl": RL}.get(mode, TRAINING)
     if not comparer:
-        settable = mode != "inference"
-        if default_tolerance(mode, name, None) or (
-            settable and project_entries(project.settings, name)
-        ):
-            return None
-        hint = suggestion(name, known) or ""
-        if settable:
-            other = "give it a tolerance under `metrics` in specgen.yaml"
-            hint = f"{hint[:-1]}, or {other}" if hint.endswith("?") else f"{hint}; or {other}"
-        return f"no tolerance is known for `{name}`, so the comparison fails", hint
+        message = f"no tolerance is known for `{name}`, so the comparison fails"
+        return None if name in known else (message, suggestion(name, known))
     source = comparer.source(mode) or ""
     if mode == "rl" and name in ("lm loss", "lm-loss") and '"lm loss"' not in source:
         message = "Megatron-LM's RL comparer looks for `lm-loss`, and runs record `lm loss`"
