@@ -1,16 +1,16 @@
 - id: specgen
   name: specgen validate
-  description: Check changed recipes, model configs and goldens, and the jobs that use them.
-  entry: specgen validate --deleted
+  description: Check all that the commit can affect among recipes, configs, goldens and jobs.
+  entry: specgen validate --hook
   language: python
   files: \.(ya?ml|json)$
-  always_run: true # a commit that only deletes files passes the hook no names
+  always_run: true # it asks git for the other changed files, and the deleted ones
   require_serial: true
 
 - id: specgen-scripts
   name: specgen validate (launch scripts)
   description: Check the Megatron and verl launches in changed shell scripts, without running them.
-  entry: specgen validate
+  entry: specgen validate --hook
   language: python
   types: [shell]
   require_serial: true

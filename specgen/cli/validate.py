@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 
 import click
 
@@ -10,19 +11,28 @@ from specgen.cli.launch_options import TakesScriptArguments, launch_options
 from specgen.cli.options import current_project, format_option, print_json, say, set_option
 from specgen.core.wording import plural
 from specgen.frameworks.framework import Caller
-from specgen.output.terminal import painter, plain
-from specgen.project.project import Project
-from specgen.validate.baseline import baseline_path, write_baseline
-from specgen.validate.engine import Options, Report, validate_paths, validate_project
-from specgen.validate.report.text import as_text, summary
+from specgen.output.terminal import painter
+from specgen.validate.baseline import baseline_path
+from specgen.validate.engine import Options, validate_paths, validate_project
+from specgen.validate.report.json_sarif_github import as_annotations, as_json, as_sarif
+from specgen.validate.report.report import Report
+from specgen.validate.report.text import as_text
 from specgen.validate.targets import staged_deletions
+
+# Each is also told whether to list every warning, as all but the first always do.
+FORMATS: dict[str, Callable[[Report, bool], None]] = {
+    "text": lambda report, full: print(as_text(report, painter(sys.stdout), everything=full)),
+    "json": lambda report, _: print_json(as_json(report)),
+    "github": lambda report, _: print(as_annotations(report)),
+    "sarif": lambda report, _: print_json(as_sarif(report)),
+}
 
 
 @click.command("validate", cls=TakesScriptArguments)
 @click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]... [-- SCRIPT_ARGUMENT...]")
 @launch_options
 @set_option
-@format_option("text", "json", "github", "sarif")
+@format_option(*FORMATS)
 @click.option(
     "--rule",
     "rules",
@@ -34,6 +44,9 @@ from specgen.validate.targets import staged_deletions
     "--verbose", "-v", is_flag=True, help="List every warning, and all that could not be checked."
 )
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
+@click.option(
+    "--hook", is_flag=True, help="Check the paths, and all that the staged change can affect."
+)
 @click.option(
     "--deleted", is_flag=True, help="Add the files whose deletion is staged in git to the paths."
 )
@@ -52,6 +65,7 @@ def command(
     rules: tuple[str, ...],
     verbose: bool,
     strict: bool,
+    hook: bool,
     deleted: bool,
     no_baseline: bool,
     update_baseline: bool,
@@ -64,25 +78,30 @@ def command(
       specgen validate model_config.yaml --nodes 2 --gpus-per-node 8
       specgen validate run.sh --env EP=4 -- trainer.nnodes=2
     """
-    if update_baseline and (paths or deleted or rules):
+    if update_baseline and (paths or deleted or hook or rules):
         raise click.UsageError("--update-baseline covers the whole project: give no path or rule")
     project = current_project()
-    options = Options(release, caller, overrides, use_baseline=not (no_baseline or update_baseline))
-    if paths or deleted:
+    options = Options(release, caller, overrides, use_baseline=not no_baseline)
+    if update_baseline:
+        from specgen.validate.hook import accept_findings
+
+        count = plural(accept_findings(project, options), "finding")
+        say(f"wrote {count} to {baseline_path(project)}; commit it")
+        return 0
+    if hook:
+        from specgen.validate.hook import validate_change
+
+        report = validate_change(project, paths, options)
+    elif paths or deleted:
         gone = staged_deletions(project) if deleted else []
         report = validate_paths(project, list(map(project.relative, paths)), options, gone)
     else:
         report = validate_project(project, options)
     if report.release.notice:
         say(report.release.notice)
-    if update_baseline:
-        write_baseline(project, report.variants)
-        count = plural(len(report.variants), "finding")
-        say(f"wrote {count} to {baseline_path(project)}; commit it")
-        return 0
     if rules:
         report = _only(report, [id.strip() for each in rules for id in each.split(",")])
-    _print(report, project, output_format, everything=verbose or strict or bool(rules))
+    FORMATS[output_format](report, verbose or strict or bool(rules))
     return int(bool(report.diagnostics if strict else report.errors))
 
 
@@ -94,17 +113,3 @@ def _only(report: Report, ids: list[str]) -> Report:
         diagnostics=[each for each in report.diagnostics if each.rule in wanted],
         unchecked=[each for each in report.unchecked if each.rule in wanted],
     )
-
-
-def _print(report: Report, project: Project, output_format: str, *, everything: bool) -> None:
-    if output_format == "text":
-        print(as_text(report, project.root, painter(sys.stdout), everything=everything))
-        return
-    from specgen.validate.report import json_sarif_github
-
-    if output_format == "json":
-        print_json(json_sarif_github.as_json(report))
-    elif output_format == "sarif":
-        print_json(json_sarif_github.as_sarif(report))
-    else:
-        print("\n".join([*json_sarif_github.as_annotations(report), summary(report, plain)]))

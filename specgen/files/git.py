@@ -89,6 +89,16 @@ def prefix(root: Path) -> str:
     return os.fsdecode(run(root, "rev-parse", "--show-prefix")).removesuffix("\n")
 
 
+def top(folder: Path) -> Path:
+    """The top folder of the work tree around `folder`."""
+    found = os.fsdecode(run(folder, "rev-parse", "--show-toplevel")).removesuffix("\n")
+    if "GIT_DIR" in os.environ:
+        # git sets this for a hook in a linked work tree, and then takes any folder for the top.
+        os.environ["GIT_DIR"] = os.path.abspath(folder / os.environ["GIT_DIR"])
+        os.environ["GIT_WORK_TREE"] = found
+    return Path(found)
+
+
 def merge_base(root: Path, revision: str) -> str:
     """The commit at which HEAD left `revision`."""
     commit = resolve(root, revision)
@@ -107,6 +117,22 @@ def changed_files(root: Path, commit: str) -> list[str]:
         path.removeprefix(inside) if path.startswith(inside) else posixpath.relpath(path, inside)
         for path in paths(root, "diff", "-z", *switches, commit, "--")
     ]
+
+
+def staged_files(root: Path, commit: str | None) -> list[str]:
+    """Files whose staged version differs from `commit`. None stands for no commit yet."""
+    switches = ("--cached", "--name-only", "--no-renames", "--relative", "--ignore-submodules=none")
+    return paths(root, "diff", "-z", *switches, *([commit] if commit else []), "--")
+
+
+def ever_tracked(root: Path, files: Sequence[str]) -> set[str]:
+    """Those of `files` that are staged, or that a commit of this branch has."""
+    patterns = [f":(literal){path}" for path in files]
+    found = tracked_files(root, *patterns)
+    if set(found) != set(files):
+        switches = ("--format=", "--name-only", "--no-renames", "--no-follow", "--relative")
+        found += paths(root, "log", "-z", *switches, "--no-show-signature", "--", *patterns)
+    return set(files).intersection(found)
 
 
 def renames(root: Path, commits: Sequence[str], *patterns: str) -> dict[str, str]:

@@ -101,7 +101,11 @@ class Dependencies:
         """
         if self.test_files.issuperset(self.change.paths):
             return
-        stated = {self.change.absolute(path) for _, path, _ in stated_files(self.suite)}
+        stated = {
+            self.change.absolute(path)
+            for _, path, role in stated_files(self.suite)
+            if role != ENTRY
+        }
         for job in all_jobs(self.suite):
             with recording() as reads, suppress(SpecgenError):
                 if job.id not in self.suite.faults:

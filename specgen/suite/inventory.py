@@ -129,12 +129,12 @@ class Usage:
         return _identity(f"{self.suite.project.root}/{path}") in self._used_files
 
     def is_orphan_config(self, path: str) -> bool:
-        return not self._is_used(path) and not self.is_release(path)
+        return not self.is_used(path) and not self.is_release(path)
 
     def is_orphan_golden(self, path: str) -> bool:
-        return not self._is_used(path) and not self.is_release(config_of_golden(self.suite, path))
+        return not self.is_used(path) and not self.is_release(config_of_golden(self.suite, path))
 
-    def _is_used(self, path: str) -> bool:
+    def is_used(self, path: str) -> bool:
         return path in self._used or self._is_named(path) or self._is_linked(path)
 
 

@@ -17,7 +17,8 @@ from specgen.shell.rules.home_paths import check_paths
 from specgen.suite.harness.megatron_lm import MegatronLM
 from specgen.suite.inventory import Usage, config_of_golden, is_config, is_golden
 from specgen.suite.suite import Suite
-from specgen.validate.rules import megatron_lm, recipes, test_cases
+from specgen.validate.rules import entries, megatron_lm, recipes, test_cases
+from specgen.validate.rules.ci_scripts import CiScripts
 from specgen.validate.rules.files import duplicate_keys
 
 
@@ -29,12 +30,15 @@ class Checker:
         self.settings, self.harness = suite.project.settings, suite.harness
         self._megatron_lm = self.harness if isinstance(self.harness, MegatronLM) else None
         """That harness has rules of its own."""
+        self._ci_scripts = self._megatron_lm and CiScripts(self._megatron_lm)
         self.findings: list[Finding] = []
         self.inactive: list[Finding] = []
         self.files: set[str] = set()
         self.jobs = 0
         self._done: dict[object, list[Finding]] = {}
         self._golden_readers: dict[str, Job] = {}
+        self._absent_entries: list[tuple[Job, str]] = []
+        self._builds = [recipe.build.name for recipe in suite.recipes.values() if recipe.build]
 
     def _once(self, key: object, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
         if key not in self._done:
@@ -58,21 +62,37 @@ class Checker:
             if job.id in ids or first.id in ids:
                 self.findings.append(found._replace(jobs=(job.id,)))
 
-    def check_sweeps(self, paths: Collection[str] | None = None) -> None:
-        """All of them, or those that have their recipe or config among `paths`."""
+    def check_sweeps(self, ids: Collection[str]) -> None:
         for job, found in recipes.emptied_sweeps(self.suite):
-            if paths is None or job.recipe in paths or self.suite.wiring(job).config in paths:
+            if job.id in ids:
                 (self.inactive if job.disabled else self.findings).append(found)
 
+    def check_script(self, path: str) -> None:
+        from specgen.validate.scripts import check_script
+
+        def check() -> list[Finding]:
+            launches, found = check_script(path, self.context)
+            if launches or found:
+                self.files.add(path)
+            return found
+
+        self.findings += guarded(check)
+
+    def check_entries(self) -> None:
+        """Of the jobs checked so far. It asks git, so it is done once for all of them."""
+        if self._absent_entries:
+            self.findings += entries.check_entries(self.suite, self._absent_entries)
+
     def check_jobs(self, jobs: Sequence[Job]) -> None:
-        builds = [recipe.build.name for recipe in self.suite.recipes.values() if recipe.build]
         for job in jobs:
             self.jobs += 1
             found: list[Finding] = [*self.suite.faults.get(job.id, ())]
             found += recipes.check_vocabularies(job, self.settings)
             # A misspelled value would be reported again for each file named after it.
             sound = not any(each.rule.startswith("unknown-") for each in found)
-            found += recipes.check_wants(job, builds if sound and not self.suite.broken else ())
+            found += recipes.check_wants(
+                job, self._builds if sound and not self.suite.broken else ()
+            )
             if job.id not in self.suite.faults:
                 found += guarded(partial(self._test_case, job, sound))
             ids = (job.id,)
@@ -87,6 +107,9 @@ class Checker:
         yield from test_cases.check_gpus(job, started, [launch.world for launch in launches])
         yield from recipes.check_args(job, self.harness)
         yield from started.findings
+        if self._ci_scripts:
+            yield from self._ci_scripts.check_job(job, config)
+        self._absent_entries += ((job, p) for p in entries.absent_entries(suite, job, started))
         if config:
             yield from self._config(config)
         key = (
@@ -129,7 +152,7 @@ class Checker:
             if compares:
                 hint = "run the job, then `specgen golden update`"
                 yield test_cases.MISSING_GOLDEN.at(
-                    job.span, f"the golden {path} does not exist", hint=hint
+                    job.span, f"the golden {path} does not exist", hint=hint, facts=[path]
                 )
             return
         first = self._golden_readers.setdefault(path, job) if compares else job

@@ -14,15 +14,20 @@ _MOST_VARIANTS = 4
 
 
 def graded(
-    diagnostic: Diagnostic, project: Project, disabled: Collection[str], *, dormant: bool
+    diagnostic: Diagnostic, project: Project, disabled: Collection[str], *, inactive: bool
 ) -> Diagnostic | None:
     """With the project's severity. What touches nothing that runs is a warning at most."""
     level = project.settings.severities.get(diagnostic.rule, diagnostic.severity)
     if level == "off":
         return None
-    all_disabled = bool(diagnostic.jobs) and all(job in disabled for job in diagnostic.jobs)
-    severe = level == "error" and not dormant and not all_disabled
-    return diagnostic._replace(severity="error" if severe else "warning")
+    severe = level == "error" and not inactive
+    return for_its_jobs(diagnostic._replace(severity="error" if severe else "warning"), disabled)
+
+
+def for_its_jobs(diagnostic: Diagnostic, disabled: Collection[str]) -> Diagnostic:
+    if diagnostic.jobs and all(job in disabled for job in diagnostic.jobs):
+        return diagnostic._replace(severity="warning")
+    return diagnostic
 
 
 def merged(diagnostics: Iterable[Diagnostic], *, variants: bool) -> list[Diagnostic]:

@@ -13,6 +13,8 @@ OPEN = ("specgen.yaml", "")
 CASES = "tests/functional_tests/test_cases/"
 UP_RECIPE, UP_CONFIG = "tests/test_utils/recipes/gpt.yaml", f"{CASES}gpt/small/model_config.yaml"
 UP_GOLDEN = f"{CASES}gpt/small/golden_values_dev_dgx_h100.json"
+GITLAB_LAUNCHER = "tests/test_utils/python_scripts/launch_jet_workload.py"
+NO_TEST_TYPE = (UP_CONFIG, "TEST_TYPE: regular\n", "")
 CHECKOUT = {
     UP_RECIPE: FILES[RECIPE].replace(
         f"{SCRIPT} {{model_args}}",
@@ -219,6 +221,22 @@ IN_A_CHECKOUT = [
         [(UP_RECIPE, None), (UP_RECIPE.replace("yaml", "yml"), CHECKOUT[UP_RECIPE])],
         [],
     ),
+    (
+        "missing-key",
+        "error",
+        [NO_TEST_TYPE, (GITLAB_LAUNCHER, 'kind = config["TEST_TYPE"]')],
+        [NO_TEST_TYPE, (GITLAB_LAUNCHER, 'kind = config.get("TEST_TYPE")')],
+    ),
+    (
+        "missing-variable",
+        "error",
+        [("driver.sh", 'MANDATORY_VARS=(\n  "TRAINING_SCRIPT_PATH"\n  "DATA_PATH"\n)')],
+        [
+            ("driver.sh", 'OWN=1\nMANDATORY_VARS=("TRAINING_SCRIPT_PATH" "OWN" "RUN_ID")'),
+            (GITLAB_LAUNCHER, 'variables = {"RUN_ID": run}'),
+        ],
+    ),
+    ("missing-variable", "error", [("driver.sh", ': "${RESULTS:?is required}"')], []),
     ("missing-key", "error", [(UP_CONFIG, "--tensorboard-dir", "--data-cache-path")], []),
     (
         "missing-golden",
@@ -252,7 +270,8 @@ def test_a_mistake_is_one_finding_and_its_near_miss_none(
 def test_every_suite_rule_has_an_example_here():
     subjects = ("Files", "Recipes", "Test cases", "Golden values")
     rules = {id for id, rule in all_rules().items() if rule.subject in subjects}
-    assert rules == {case[0] for case in EXAMPLES + IN_A_CHECKOUT}
+    needs_git = {"missing-entry"}  # Its examples are in test_hook.py.
+    assert rules - needs_git == {case[0] for case in EXAMPLES + IN_A_CHECKOUT}
 
 
 @pytest.mark.parametrize("rule", all_rules())

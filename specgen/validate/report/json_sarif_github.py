@@ -8,7 +8,9 @@ from specgen import __version__
 from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.wording import plural
 from specgen.output.github import github_annotation
-from specgen.validate.engine import Report
+from specgen.output.terminal import plain
+from specgen.validate.report.report import Report
+from specgen.validate.report.text import summary
 
 
 def _place(span: Span | None) -> dict[str, Any]:
@@ -46,8 +48,19 @@ def _whole_message(diagnostic: Diagnostic) -> str:
     return "\n".join([diagnostic.message, *notes, *filter(None, [diagnostic.hint])])
 
 
-def as_annotations(report: Report) -> list[str]:
+def _from_the_top(report: Report) -> Report:
+    """GitHub looks for a finding's file from the top of the repository."""
+    from specgen.files import git
+
+    try:
+        return report.seen_from(git.top(report.root))
+    except git.GitError:
+        return report
+
+
+def as_annotations(report: Report) -> str:
     """Errors first, because GitHub shows only the first few."""
+    report = _from_the_top(report)
     ordered = sorted(report.diagnostics, key=lambda each: each.severity != "error")
     lines = [
         github_annotation(each.severity, _whole_message(each), title=each.rule, span=each.span)
@@ -57,7 +70,7 @@ def as_annotations(report: Report) -> list[str]:
         count = plural(len(report.unchecked), "check")
         message = f"{count} could not be decided; `specgen validate --verbose` lists them"
         lines.append(github_annotation("notice", message, title="not checked"))
-    return lines
+    return "\n".join([*lines, summary(report, plain)])
 
 
 def _location(note: Note) -> dict[str, Any]:
@@ -79,6 +92,7 @@ def _location(note: Note) -> dict[str, Any]:
 def as_sarif(report: Report) -> dict[str, Any]:
     from specgen.validate.rules.catalogue import all_rules
 
+    report = _from_the_top(report)
     rules = [all_rules()[id] for id in sorted({each.rule for each in report.diagnostics})]
     descriptions = [
         {

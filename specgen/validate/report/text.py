@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from pathlib import Path
 
 from specgen.core.diagnostics import Unchecked
 from specgen.core.wording import listing, plural, printable
 from specgen.output.terminal import Paint, finding
-from specgen.validate.engine import Report
+from specgen.validate.report.report import Report
 
 _FEW_WARNINGS = 12
 _MOST_REASONS = 3
 
 
-def as_text(report: Report, root: Path, paint: Paint, *, everything: bool) -> str:
+def as_text(report: Report, paint: Paint, *, everything: bool) -> str:
     """Unless `everything` is asked for, many warnings are only counted."""
     warnings = [each for each in report.diagnostics if each.severity == "warning"]
     counts = Counter(each.rule for each in warnings)
@@ -26,7 +25,7 @@ def as_text(report: Report, root: Path, paint: Paint, *, everything: bool) -> st
         ):
             folded.add(rule)
     shown = [each for each in warnings if each.rule not in folded] + report.errors
-    blocks = [finding(each, root, paint) for each in shown]
+    blocks = [finding(each, report.root, paint) for each in shown]
     closing = [
         *_unchecked(report.unchecked, everything),
         *_by_rule(report, folded, paint),

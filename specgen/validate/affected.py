@@ -1,0 +1,124 @@
+"""All that a change can give a new finding, by the map of `suite.dependencies`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.files.reads import Reads, recording
+from specgen.frameworks.framework import Context
+from specgen.project.settings import FILE_NAMES
+from specgen.suite.dependencies import GOLDEN, Change, Dependencies, stated_files
+from specgen.suite.harness.megatron_lm import MegatronLM
+from specgen.suite.inventory import Usage
+from specgen.suite.suite import Suite
+from specgen.validate.baseline import baseline_path
+from specgen.validate.checker import Checker
+from specgen.validate.scope import Scope, unused_files, used_files
+from specgen.validate.targets import project_scripts
+
+_ORPHAN_RULES = ("orphan-test-case", "orphan-golden")
+
+
+def may_change_jobs(suite: Suite, change: Change, opened: Reads) -> bool:
+    """Whether the suite may have had other jobs before. `opened` is what made these ones."""
+    deleted = any(not suite.project.exists(path) for path in change.paths)
+    return deleted or bool(change.read_by(opened))
+
+
+def add_affected(
+    scope: Scope, context: Context, change: Change, opened: Reads, past: Suite | None
+) -> None:
+    """`past` is the suite before the change. Without it, a change of jobs checks everything."""
+    suite = scope.suite
+    with recording() as shared:
+        found = Dependencies(suite, change, past)
+    make_jobs = change.read_by(opened)
+    settings = (*FILE_NAMES, baseline_path(suite.project))
+    if (
+        any(map(change.reaching, settings))
+        or (make_jobs | change.read_by(shared)) - found.test_files
+        or (_is_read_differently(past, suite) if past else make_jobs)
+        or _watch_checks(scope, found, Checker(suite, context))
+    ):
+        scope.add_everything()
+        return
+    scope.jobs.update(use.job.id for use in found.uses)
+    scope.recipes.update(filter(change.reaching, (*suite.recipes, *suite.broken)))
+    scope.recipes.update(use.job.recipe for use in found.uses if use.path in make_jobs)
+    unused = unused_files(suite)
+    paths = set(filter(change.reaching, unused))
+    if past:
+        _add_new_jobs(scope, past)
+        paths.update(_newly_unused(past, suite, set(unused)))
+    # These findings depend on other tests. As warnings, they are not worth the time.
+    severities = suite.project.settings.severities
+    if found.test_files and "error" in map(severities.get, _ORPHAN_RULES):
+        paths.update(unused)
+    if found.test_files and severities.get("shared-golden") == "error":
+        scope.jobs.update(_jobs_that_share_a_golden(suite))
+    scope.unused |= {path: kind for path, kind in unused.items() if path in paths}
+
+
+def _is_read_differently(past: Suite, suite: Suite) -> bool:
+    """A broken recipe holds back some checks of every job, and recipes tell the harness's age."""
+    if (past.broken and not suite.broken) or (past.has_recipes and not suite.has_recipes):
+        return True
+    harness = suite.harness
+    if not isinstance(harness, MegatronLM):
+        return False
+    return MegatronLM(suite.project, past.recipes.values()).generation != harness.generation
+
+
+def _watch_checks(scope: Scope, found: Dependencies, trial: Checker) -> bool:
+    """Run the checks to see who reads the changed files. True if everything may depend on one."""
+    suite, change = scope.suite, found.change
+    if found.test_files.issuperset(change.paths):
+        return False
+    found.watch(lambda job: trial.check_jobs([job]))
+    if found.shared:
+        return True
+    with recording() as reads:
+        for path in suite.recipes:
+            trial.check_recipe(path)
+    if change.read_by(reads) - found.test_files:
+        return True
+    for path in project_scripts(suite.project):
+        with recording() as reads:
+            trial.check_script(path)
+        if change.read_by(reads, but={*reads.roles, change.absolute(path)}) - found.test_files:
+            return True
+        if change.read_by(reads):
+            scope.scripts.add(path)
+    return False
+
+
+def _add_new_jobs(scope: Scope, past: Suite) -> None:
+    """One recipe can change the jobs of another: the id of a repeated job, or a known build."""
+    suite = scope.suite
+    before = {(job.id, job.span) for job in past.jobs}
+    scope.jobs.update(job.id for job in suite.jobs if (job.id, job.span) not in before)
+    if _builds(past) != _builds(suite):
+        scope.add_jobs_without_build()
+    scope.groups = True
+
+
+def _builds(suite: Suite) -> set[str]:
+    return {recipe.build.name for recipe in suite.recipes.values() if recipe.build}
+
+
+def _newly_unused(past: Suite, suite: Suite, unused: set[str]) -> Iterator[str]:
+    """Also a config that a script begins or ceases to name, as an orphan's errors are warnings."""
+    yield from unused & used_files(past)
+    with suppress(SpecgenError):
+        then, now = Usage(past), Usage(suite)
+        yield from (path for path in unused if then.is_used(path) != now.is_used(path))
+
+
+def _jobs_that_share_a_golden(suite: Suite) -> Iterator[str]:
+    readers: dict[str, list[str]] = {}
+    for job, path, role in stated_files(suite):
+        if role == GOLDEN:
+            readers.setdefault(path, []).append(job.id)
+    return (id for ids in readers.values() if len(ids) > 1 for id in ids)

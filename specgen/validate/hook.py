@@ -1,0 +1,167 @@
+"""`validate --hook`. If a commit gives the whole `validate` a new error, the hook reports it.
+
+The one exception is the golden of a job that the commit adds, which comes from CI later.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
+from specgen.files import git
+from specgen.files.reads import ENTRY, recording
+from specgen.golden.compare.needs import reads_golden
+from specgen.project.project import Project, open_project
+from specgen.suite.dependencies import CONFIG, GOLDEN, Change, stated_files
+from specgen.suite.suite import Suite
+from specgen.validate import severity
+from specgen.validate.affected import add_affected, may_change_jobs
+from specgen.validate.baseline import write_baseline
+from specgen.validate.engine import Options, check, open_checker, validate_project
+from specgen.validate.report.report import Report, joined, moved
+from specgen.validate.repository import Repository
+from specgen.validate.rules.entries import MISSING_ENTRY
+from specgen.validate.rules.test_cases import MISSING_CONFIG, MISSING_GOLDEN
+from specgen.validate.scope import Scope
+from specgen.validate.targets import files_under, is_script
+
+_NEVER_READ = (".md", ".rst", ".png", ".jpg", ".svg", ".pdf", ".cpp", ".cu", ".h", ".ipynb")
+_NEXT_STEP = (
+    "the job is new, so this commit may go in; run the job, in CI or with `specgen run`, "
+    "then commit the golden from `specgen golden update`"
+)
+
+
+def validate_change(project: Project, named: Sequence[str], options: Options) -> Report:
+    """Check the files named, and all that they and the staged change can affect.
+
+    That may be in any project of the repository. The report's paths are relative to `project`.
+    """
+    repository = Repository(project)
+    names = [os.path.abspath(path) for path in named]
+    staged = [path for path in repository.staged() if not path.endswith(_NEVER_READ)]
+    owners = {repository.owner(path) for path in (*names, *staged)}
+    reports = []
+    for root in sorted({*owners, *repository.projects}):
+        own = [path for path in names if repository.owner(path) == root]
+        try:
+            each = project if root == project.root else open_project(root)
+            report = _validate_one(each, own, [*names, *staged], repository, options)
+        except SpecgenError as error:
+            if root not in owners and root != repository.first:
+                continue  # A project that was unusable before, such as a test's fixture.
+            raise _seen_from(project.root, root, error) from None
+        reports.append(report.seen_from(project.root))
+    return joined(reports)
+
+
+def _seen_from(folder: Path, root: Path, error: SpecgenError) -> SpecgenError:
+    found = [moved(each, root, folder) for each in error.diagnostics()]
+    return InvalidInput(found) if error.span else error
+
+
+def _validate_one(
+    project: Project,
+    named: Sequence[str],
+    changed: Sequence[str],
+    repository: Repository,
+    options: Options,
+) -> Report:
+    files = list(files_under(project, map(project.relative, named)))
+    with recording() as opened:
+        checker = open_checker(project, options, files)
+    suite, scope = checker.suite, _named_scope(checker.suite, files)
+    change = Change(project.root, [*(os.path.relpath(p, project.root) for p in changed), *files])
+    added: set[str] = set()
+    with ExitStack() as stack:
+        past = None
+        if repository.top and may_change_jobs(suite, change, opened):
+            past = _past(stack, suite, repository.base, options)
+            added = {job.id for job in suite.jobs} - {job.id for job in (past.jobs if past else ())}
+        add_affected(scope, checker.context, change, opened, past)
+    if past and past.has_recipes and not suite.has_recipes and project.found:
+        raise project.no_recipes()
+    if repository.top and scope.jobs:
+        checker.findings += _not_added(scope, files)
+    return _with_exception(check(checker, scope, options), suite, change, added)
+
+
+def _named_scope(suite: Suite, files: Sequence[str]) -> Scope:
+    """pre-commit names every YAML and JSON file, so one of no known kind is passed over."""
+    scope, project = Scope(suite), suite.project
+    scope.scripts.update(p for p in files if project.exists(p) and is_script(project, p))
+    scope.add_files(dict.fromkeys((path for path in files if path not in scope.scripts), False))
+    return scope
+
+
+def _past(stack: ExitStack, suite: Suite, commit: str | None, options: Options) -> Suite | None:
+    """None before the first commit, and if the old settings are invalid."""
+    from specgen.diff.revision import UnreadablePast, past_suite
+
+    with suppress(UnreadablePast):
+        if commit:
+            return stack.enter_context(past_suite(suite, commit, options.overrides))
+    return None
+
+
+def _not_added(scope: Scope, named: Collection[str]) -> Iterator[Diagnostic]:
+    """A file that is on disk and not in the commit is missing in every other clone."""
+    suite = scope.suite
+    rules = {CONFIG: MISSING_CONFIG, GOLDEN: MISSING_GOLDEN, ENTRY: MISSING_ENTRY}
+    untracked = set(git.untracked_files(suite.project.root)).difference(named)
+    for job, path, role in stated_files(suite) if untracked else ():
+        if job.id not in scope.jobs or role not in rules:
+            continue
+        path = os.path.normpath(path)
+        if path in untracked and job.recipe not in untracked:
+            with suppress(SpecgenError):  # An unreadable config is reported by itself.
+                if role != GOLDEN or reads_golden(suite, job):
+                    message = f"the {role} {path} is not in this commit"
+                    yield rules[role].at(job.span, message, hint="`git add` it", jobs=[job.id])
+
+
+def _with_exception(report: Report, suite: Suite, change: Change, added: set[str]) -> Report:
+    """A golden that this commit deletes, or that is on disk already, is not on its way from CI."""
+    goldens = (each for each in stated_files(suite) if each[2] == GOLDEN and each[0].id in added)
+    waiting = {
+        job.id
+        for job, path, _ in goldens
+        if not change.reaching(path) and not suite.project.exists(path)
+    }
+    disabled = {job.id for job in suite.jobs if job.disabled}
+    variants = [
+        each._replace(severity="warning", hint=_NEXT_STEP)
+        if each.rule == MISSING_GOLDEN.id
+        and not waiting.isdisjoint(each.jobs)
+        and set(each.jobs) - disabled <= waiting
+        else each
+        for each in report.variants
+    ]
+    return report._replace(variants=variants, diagnostics=severity.merged(variants, variants=False))
+
+
+def accept_findings(project: Project, options: Options) -> int:
+    """Write the baseline, for the whole run and for the hooks on all files. Returns its size."""
+    options = options._replace(use_baseline=False)
+    repository = Repository(project)
+    own = (path for path in repository.files() if repository.owner(path) == project.root)
+    files = list(map(project.relative, own))
+    checker = open_checker(project, options, files)
+    scope = _named_scope(checker.suite, files)
+    scope.add_everything()
+    everything = check(checker, scope, options)
+    whole = []
+    if checker.suite.has_recipes or project.settings.root.get("scripts") or not everything.files:
+        whole = validate_project(project, options).variants
+    found, in_whole = ({_key(each): each for each in side} for side in (everything.variants, whole))
+    accepted = [found.get(key, each) for key, each in in_whole.items()]
+    hook_only = [each for key, each in found.items() if key not in in_whole]
+    write_baseline(project, accepted, hook_only)
+    return len(accepted) + len(hook_only)
+
+
+def _key(diagnostic: Diagnostic) -> object:
+    return diagnostic.rule, diagnostic.span, diagnostic.message

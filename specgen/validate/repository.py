@@ -1,0 +1,69 @@
+"""The git repository as the hook sees it. pre-commit runs at its top, wherever the projects are."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from specgen.files import git
+from specgen.project.project import Project, find_root
+from specgen.project.settings import FILE_NAMES
+from specgen.validate.targets import files_under
+
+
+class Repository:
+    """Paths are absolute. Outside git, `top` is None and nothing is staged."""
+
+    def __init__(self, project: Project) -> None:
+        """`project` is the one around the working folder, found or not."""
+        self._project = project
+        self._owners: dict[str, Path] = {}
+        self.top: Path | None = None
+        with suppress(git.GitError):
+            self.top = git.top(Path.cwd())
+
+    @cached_property
+    def base(self) -> str | None:
+        """The commit that the change builds on. pre-commit names one for a push or a range."""
+        assert self.top is not None
+        if start := os.environ.get("PRE_COMMIT_FROM_REF"):
+            return git.merge_base(self.top, start)
+        with suppress(git.GitError):
+            return git.resolve(self.top, "HEAD")
+        return None
+
+    def staged(self) -> list[str]:
+        """pre-commit passes a hook no deleted file or link, nor the old name of a moved file."""
+        top = self.top
+        return [f"{top}/{path}" for path in git.staged_files(top, self.base)] if top else []
+
+    def files(self) -> list[str]:
+        """All that a hook can be given, now or once they are added."""
+        top = self.top or self._project.root
+        if self.top:
+            paths = git.tracked_files(top) + git.untracked_files(top)
+        else:
+            paths = list(files_under(self._project, ["."]))
+        return [f"{top}/{path}" for path in paths if not os.path.islink(f"{top}/{path}")]
+
+    @cached_property
+    def projects(self) -> list[Path]:
+        """The top folder of each. A job may depend on files anywhere in the repository."""
+        project, top = self._project, self.top
+        patterns = (f":(glob)**/{name}" for name in FILE_NAMES)
+        tracked = [(top / path).parent for path in git.tracked_files(top, *patterns)] if top else []
+        around = [top and find_root(top), project.root if project.found else None]
+        return list(dict.fromkeys(filter(None, [around[0], *tracked, around[1]]))) or [project.root]
+
+    @property
+    def first(self) -> Path:
+        return self.projects[0]
+
+    def owner(self, path: str) -> Path:
+        """The project that holds `path`. The first one takes the files that are in none."""
+        folder = path if os.path.isdir(path) else os.path.dirname(path)
+        if folder not in self._owners:
+            self._owners[folder] = find_root(Path(folder)) or self.first
+        return self._owners[folder]

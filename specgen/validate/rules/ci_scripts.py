@@ -1,0 +1,107 @@
+"""What Megatron-LM's launchers and test scripts require of a job, as their source states it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+from specgen.core.diagnostics import Diagnostic, Note, Span, SpecgenError
+from specgen.core.registry import define
+from specgen.core.wording import listing
+from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
+from specgen.recipes.recipe import SCRIPTS
+from specgen.suite.harness.megatron_lm import MegatronLM, named_scripts, script_code
+from specgen.validate.rules.test_cases import MISSING_KEY
+
+MISSING_VARIABLE = define(
+    "missing-variable",
+    "error",
+    """Megatron-LM's test script requires a variable that the recipe does not set.
+
+    The job fails as it starts. The names are read from the script that the recipe calls: those in
+    `MANDATORY_VARS`, and those in a line such as `: "${NAME:?}"`. A variable that a CI launcher
+    exports counts as set.
+
+        ARGUMENTS=("DATA_PATH=/mnt/artifacts" ...)    # and no DATA_CACHE_PATH
+
+    Add `NAME=value` to the recipe's arguments.
+    """,
+    subject="Test cases",
+)
+_FOLDER = "tests/test_utils/python_scripts"
+_GITLAB, _GITHUB = f"{_FOLDER}/launch_jet_workload.py", f"{_FOLDER}/launch_nemo_run_workload.py"
+_REQUIRED = re.compile(r'^(?:MANDATORY_VARS=\(([^()]*)\)|: "\$\{(\w+):\?)', re.MULTILINE)
+_SET = re.compile(r"\b([A-Z]\w*)(?==|:=)|\bexport ([A-Z]\w*)")
+
+
+class CiScripts:
+    def __init__(self, harness: MegatronLM) -> None:
+        self._harness, self._project = harness, harness.project
+        self._required: dict[str, dict[str, Span]] = {}
+
+    def check_job(self, job: Job, config: ModelConfig | None) -> Iterator[Diagnostic]:
+        yield from self._check_variables(job)
+        # In the other modes, a test without it is reported for comparing nothing.
+        lacks = config and config.mode == "pretraining" and "TEST_TYPE" not in config.root.values
+        opened = f"tests/functional_tests/test_cases/{job.model}/{job.test_case}/model_config.yaml"
+        if config and lacks and config.path == opened and self._reads_test_type:
+            message = "the config has no `TEST_TYPE`, on which the GitLab launcher crashes"
+            hint = "add `TEST_TYPE: regular`"
+            yield MISSING_KEY.at(Span(config.path), message, hint=hint, facts=["TEST_TYPE"])
+
+    def _check_variables(self, job: Job) -> Iterator[Diagnostic]:
+        for path in named_scripts(job):
+            if path.endswith(".sh") and (required := self._required_by(path)):
+                texts = (each.text for key in SCRIPTS if (each := job.template(key)))
+                given = _names_set("\n".join(texts))
+                names = [name for name in required if name not in given]
+                if names := [name for name in names if not self._is_supplied(name, job)]:
+                    yield MISSING_VARIABLE.at(
+                        job.origin("script"),
+                        f"the script does not set {listing(names)}, which {path} requires",
+                        Note("required here", required[names[0]]),
+                        facts=names,
+                    )
+
+    def _is_supplied(self, name: str, job: Job) -> bool:
+        """By a launcher, or through a placeholder."""
+        return f'"{name}":' in self._launchers or f"{name}=" in str(dict(job.spec))
+
+    def _required_by(self, path: str) -> dict[str, Span]:
+        """Less the variables that the script has set itself by then."""
+        if path not in self._required:
+            source = self._source(path)
+            required: dict[str, Span] = {}
+            for match in _REQUIRED.finditer(source):
+                before = source[: match.start()]
+                span, own = Span(path, before.count("\n") + 1), _names_set(before)
+                names = re.findall(r"\w+", script_code(match[1] or match[2] or ""))
+                required |= {name: span for name in names if name not in own}
+            self._required[path] = required
+        return self._required[path]
+
+    @cached_property
+    def _launchers(self) -> str:
+        return self._source(_GITLAB) + self._source(_GITHUB)
+
+    @cached_property
+    def _reads_test_type(self) -> bool:
+        """A copy of only the test data has no launchers, and there the recipes' age tells."""
+        if '["TEST_TYPE"]' in self._source(_GITLAB):
+            return True
+        generation = self._harness.generation
+        is_copy = not (self._project.root / _FOLDER).is_dir()
+        return is_copy and generation.nested and generation.quotes
+
+    def _source(self, path: str) -> str:
+        try:
+            return self._project.read_text(path)
+        except SpecgenError:
+            return ""
+
+
+@lru_cache(maxsize=256)
+def _names_set(text: str) -> set[str]:
+    return {assigned or exported for assigned, exported in _SET.findall(script_code(text))}
