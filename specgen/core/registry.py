@@ -15,6 +15,8 @@ class Rule(NamedTuple):
     text: str | Callable[[], str]
     """A one-line summary, a blank line, then the reason, a failing example and the repair."""
     subject: str
+    one_per_place: bool = False
+    """One wrong value reads differently on each number of GPUs, and is still one finding."""
 
     @property
     def doc(self) -> str:
@@ -42,9 +44,16 @@ class Rule(NamedTuple):
 REGISTRY: dict[str, Rule] = {}
 
 
-def define(id: str, severity: Severity, doc: str | Callable[[], str], *, subject: str) -> Rule:
+def define(
+    id: str,
+    severity: Severity,
+    doc: str | Callable[[], str],
+    *,
+    subject: str,
+    one_per_place: bool = False,
+) -> Rule:
     """Register a rule. `subject` is its chapter in the rule reference."""
     if id in REGISTRY:
         raise ValueError(f"rule {id} is defined twice")
-    REGISTRY[id] = Rule(id, severity, doc, subject)
+    REGISTRY[id] = Rule(id, severity, doc, subject, one_per_place)
     return REGISTRY[id]

@@ -39,7 +39,7 @@ def merged(diagnostics: Iterable[Diagnostic], *, variants: bool) -> list[Diagnos
     groups: dict[object, list[Diagnostic]] = {}
     for each in diagnostics:
         rule = REGISTRY.get(each.rule)
-        by_place = not variants and rule is not None and rule.subject == "Megatron layouts"
+        by_place = not variants and rule is not None and rule.one_per_place
         groups.setdefault((each.rule, each.span, by_place or each.message), []).append(each)
     found = list(map(_merge, groups.values()))
     return found if variants else sorted(found, key=lambda d: (d.span, d.rule, d.message))

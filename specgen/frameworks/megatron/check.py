@@ -153,5 +153,17 @@ def _diagnostic(
     ]
     label = f" (in {args.launch.label})" if args.launch.label else ""
     return failure.check.family.rule.at(
-        span, problem.message + label, *related, hint=hint, severity=problem.severity
+        span,
+        problem.message + label,
+        *related,
+        hint=hint,
+        severity=problem.severity,
+        facts=(_fact(args, cause) for cause in problem.causes),
     )
+
+
+def _fact(args: Arguments, cause: Size | str) -> str:
+    if isinstance(cause, Size):
+        return str(int(cause))
+    setting = _setting(args, cause)
+    return " ".join([cause, *setting.words]) if setting else cause

@@ -81,7 +81,7 @@ class Family:
         self.fails, self.passes = fails, passes
         self.checks: list[Check] = []
         subject = "Megatron layouts" if layout else "Megatron flags"
-        self.rule: Rule = define(id, severity, self._doc, subject=subject)
+        self.rule: Rule = define(id, severity, self._doc, subject=subject, one_per_place=layout)
         FAMILIES[id] = self
 
     def check(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
+from specgen.files import reads
 from specgen.files.nodes import MapNode, Node, Scalar, elements, is_null
 from specgen.files.text import read_text
 from specgen.files.yaml import read_yaml
@@ -55,7 +56,7 @@ def declared_config(project: Project, module: str) -> tuple[str, str]:
 
 def engines(project: Project) -> list[str]:
     """The choices of `model_engine` that the checkout has."""
-    return sorted(path.stem for path in (project.root / _FOLDER).glob("model_engine/*.yaml"))
+    return sorted(Path(path).stem for path in project.glob(f"{_FOLDER}/model_engine/*.yaml"))
 
 
 def own_default(keys: Mapping[str, Value], key: str) -> str:
@@ -89,7 +90,7 @@ def _text(project: Project, path: str) -> str:
 
 
 def _read(root: Path, path: str) -> MapNode | None:
-    if not os.path.isfile(root / path):
+    if not reads.is_file(root / path):
         return None
     return _parsed(root, path, os.stat(root / path).st_mtime_ns)
 

@@ -69,7 +69,8 @@ def report(
     """A finding at the first of `facts` that the script states."""
     groups = ((fact,) if isinstance(fact, Note) else fact.notes for fact in facts)
     notes = tuple(dict.fromkeys(note for group in groups for note in group))
-    return rule.at(first_place(notes, run.span), message, *notes, hint=hint, severity=severity)
+    span, sizes = first_place(notes, run.span), (int(f) for f in facts if isinstance(f, Size))
+    return rule.at(span, message, *notes, hint=hint, severity=severity, facts=sizes)
 
 
 def divisors(number: int) -> str:
