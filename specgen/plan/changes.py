@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 
 from specgen.diff.facts import same_recipe
 from specgen.plan.groups import Groups
-from specgen.recipes.job import Job
+from specgen.recipes.selection import select
+from specgen.render.settings import read_launcher, read_templates
+from specgen.suite.dependencies import BUILD, RECIPE, Change, Dependencies, Use
+from specgen.suite.mentions import mentions
 from specgen.suite.suite import Suite
 
 
@@ -20,14 +20,15 @@ class Affected:
     """Job id to the reason, for jobs whose own files changed."""
     groups: dict[str, str] = field(default_factory=dict)
     """Group name to the first changed path that it claims."""
-    unclaimed: list[str] = field(default_factory=list)
+    everything: str | None = None
+    """Why every job is affected, if it is."""
     spared: set[str] = field(default_factory=set)
     """The ids of jobs that an edit of their recipe left as they were."""
 
 
 def affected_by(suite: Suite, groups: Groups, paths: Iterable[str]) -> Affected:
     """Without an earlier revision, a changed recipe affects all of its jobs."""
-    return _affected(suite, groups, paths, None)
+    return _affected(suite, groups, [path for path in paths if not groups.ignores(path)], None, ())
 
 
 def affected_since(
@@ -38,89 +39,85 @@ def affected_since(
 
     root = suite.project.root
     base = git.merge_base(root, revision)
-    untracked = git.untracked_files(root)
-    paths = [path for path in git.changed_files(root, base) + untracked if not groups.ignores(path)]
+    changed, untracked = git.changed_files(root, base), git.untracked_files(root)
+    paths = [path for path in changed + untracked if not groups.ignores(path)]
     if not paths:
         return Affected()
+    litter = set(untracked).difference(changed)
     try:
         with past_suite(suite, base, overrides) as past:
-            affected = _affected(suite, groups, paths, past)
+            return _affected(suite, groups, paths, past, litter)
     except UnreadablePast:
-        affected = _affected(suite, groups, paths, None)
-    # Logs, results and the pipeline being written are untracked, and are no reason to run all.
-    litter = set(untracked)
-    affected.unclaimed = [path for path in affected.unclaimed if path not in litter]
-    return affected
+        return _affected(suite, groups, paths, None, litter)
 
 
-def _affected(suite: Suite, groups: Groups, paths: Iterable[str], past: Suite | None) -> Affected:
-    affected = Affected()
-    readers = _readers(suite)
-    known = readers.keys() | _recipes(suite)
-    if past:
-        known |= _readers(past).keys() | _recipes(past)
-    before = {job.id: job for job in past.jobs} if past else {}
-    for path in paths:
-        if groups.ignores(path):
-            continue
-        claiming = [group.name for group in groups.by_name.values() if group.claims(path)]
-        for name in claiming:
+def _affected(
+    suite: Suite, groups: Groups, paths: list[str], past: Suite | None, litter: Collection[str]
+) -> Affected:
+    """`litter` is untracked, as logs and results are, so it counts only where it is claimed."""
+    affected, claims = Affected(), _claims(suite, groups, paths)
+    for path, names in claims.items():
+        for name in names:
             affected.groups.setdefault(name, path)
-        if not claiming and path not in known:
-            affected.unclaimed.append(path)
-        for job, role in readers.get(path, ()):
-            old = before.get(job.id)
-            if role != "recipe" or past is None:
-                affected.jobs.setdefault(job.id, f"its {role} {path} changed")
-            elif old is None:
-                affected.jobs.setdefault(job.id, f"its recipe {path} adds it")
-            elif same_recipe(past, old, suite, job):
-                affected.spared.add(job.id)
-            else:
-                affected.jobs.setdefault(job.id, f"its recipe {path} alters it")
+    found = Dependencies(suite, Change(suite.project.root, paths), past)
+    tracked = Change(suite.project.root, (path for path in paths if path not in litter))
+    # An entry script does not account for its file, since other jobs may import it.
+    known = found.test_files.difference(*(_base_builds(s, found.uses) for s in (suite, past) if s))
+    unclaimed = (p for p in tracked.paths if not (p in known or claims[p] or groups.harmless(p)))
+    if first := next(unclaimed, None):
+        affected.everything = f"{first} changed, which nothing claims"
+    elif shared := _settings_files(suite, tracked) or _watched(found):
+        affected.everything = f"{min(shared)} changed, which any job may depend on"
+    else:
+        found.uses += mentions(suite, tracked)
+    _take_uses(affected, suite, past, found.uses)
     return affected
 
 
-def _recipes(suite: Suite) -> set[str]:
-    """Even one without jobs is accounted for. A build that no job names may be another's base."""
-    return {path for path, recipe in suite.recipes.items() if not recipe.build} | set(suite.broken)
+def _watched(found: Dependencies) -> set[str]:
+    found.watch()
+    return found.shared
 
 
-def _readers(suite: Suite) -> dict[str, list[tuple[Job, str]]]:
-    """Each file that jobs are made from, to those jobs and what it is to them."""
-    builds = {each.build.name: path for path, each in suite.recipes.items() if each.build}
-    names = _names(str(suite.project.root))
-    readers = defaultdict(list)
-    for job in (*suite.jobs, *(dropped.job for dropped in suite.dropped)):
-        for role, path in _files(suite, job, builds):
-            for name in names(path):
-                readers[name].append((job, role))
-    return dict(readers)
+def _claims(suite: Suite, groups: Groups, paths: list[str]) -> dict[str, list[str]]:
+    """Each path to the names of the groups that claim it."""
+    scopes = suite.project.settings.scopes
+    # A preset's group that has no job in this checkout says nothing about its files.
+    active = [g for g in groups.by_name.values() if g.own or select(suite.jobs, g.select, scopes)]
+    return {path: [group.name for group in active if group.claims(path)] for path in paths}
 
 
-def _files(suite: Suite, job: Job, builds: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    wiring = suite.wiring(job)
-    files = {
-        "recipe": job.recipe,
-        "config": wiring.config,
-        "golden": wiring.golden,
-        "build recipe": builds.get(job.text("build") or ""),
-    }
-    return ((role, path) for role, path in files.items() if path)
+def _base_builds(suite: Suite, uses: Iterable[Use]) -> set[str]:
+    """The build recipes that another may be built on: one that it names, or that no job names."""
+    names = {path: recipe.build.name for path, recipe in suite.recipes.items() if recipe.build}
+    texts = {path: suite.recipes[path].document.text for path in names}
+    named = {p for p in names for other in texts if other != p and names[p] in texts[other]}
+    return named | (names.keys() - {use.path for use in uses if use.role == BUILD})
 
 
-def _names(root: str) -> Callable[[str], Sequence[str]]:
-    """Gives a path, and also its target if links lead there: git reports the target."""
+def _settings_files(suite: Suite, change: Change) -> set[str]:
+    """The changed files that shape how every job starts, whichever group claims them."""
+    settings = suite.project.settings
+    launcher, templates = read_launcher(settings), read_templates(settings)
+    nodes = launcher if isinstance(launcher, list) else [launcher]
+    named = [word.removeprefix("$PWD/") for node in nodes for word in node.text.split()]
+    named += [settings.document.path] if settings.document else []
+    found = {path for name in named for path in change.reaching(name)}
+    if templates:
+        folder = change.absolute(templates.text) + "/"
+        found.update(path for path in change.paths if change.absolute(path).startswith(folder))
+    return found
 
-    @cache
-    def linked(path: str) -> bool:
-        parent = os.path.dirname(path)
-        return parent != path and (linked(parent) or os.path.islink(os.path.join(root, path)))
 
-    @cache
-    def names(path: str) -> Sequence[str]:
-        if not linked(path):
-            return (path,)
-        return (path, os.path.relpath(os.path.realpath(os.path.join(root, path)), root))
-
-    return names
+def _take_uses(affected: Affected, suite: Suite, past: Suite | None, uses: Iterable[Use]) -> None:
+    before = {job.id: job for job in past.jobs} if past else {}
+    for path, job, role in uses:
+        old = before.get(job.id)
+        if role != RECIPE or past is None:
+            affected.jobs.setdefault(job.id, f"its {role} {path} changed")
+        elif old is None:
+            affected.jobs.setdefault(job.id, f"its recipe {path} adds it")
+        elif same_recipe(past, old, suite, job):
+            affected.spared.add(job.id)
+        else:
+            affected.jobs.setdefault(job.id, f"its recipe {path} alters it")

@@ -1,4 +1,4 @@
-"""The `groups`, `labels` and `ignore_paths` of specgen.yaml."""
+"""The `groups`, `labels`, `ignore_paths` and `scopes.on_request` of specgen.yaml."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from specgen.core import limits
-from specgen.core.diagnostics import SpecgenError
+from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import suggestion
-from specgen.files.nodes import MapNode, Scalar, elements
+from specgen.files.nodes import MapNode, Node, Scalar, elements
 from specgen.project.settings import Settings
 from specgen.recipes.selection import Selection
 
@@ -20,6 +20,9 @@ class Group(NamedTuple):
     name: str
     select: Selection
     claims: Matcher
+    own: bool
+    """False for a preset's group, which a fork or an old checkout may have no jobs for."""
+    span: Span
 
 
 class Groups(NamedTuple):
@@ -27,6 +30,10 @@ class Groups(NamedTuple):
     labels: Mapping[str, tuple[str, ...]]
     """Every label, the groups' own names included, to the groups that it picks."""
     ignores: Matcher
+    """The project's own `ignore_paths`, which pick no job at all."""
+    harmless: Matcher
+    """A preset's `ignore_paths`, which still pick a job that is seen to use them."""
+    on_request: tuple[str, ...]
 
 
 def split_labels(words: Iterable[str], known: Collection[str]) -> list[str]:
@@ -40,7 +47,7 @@ def split_labels(words: Iterable[str], known: Collection[str]) -> list[str]:
 
 def read_groups(settings: Settings) -> Groups:
     section = settings.root.mapping("groups")
-    groups = {name: _group(name, section.mapping(name)) for name in section.values}
+    groups = {name: _group(name, section.mapping(name), settings) for name in section.values}
     labels: dict[str, tuple[str, ...]] = {name: (name,) for name in groups}
     stated = settings.root.mapping("labels")
     for label, node in stated.values.items():
@@ -50,16 +57,25 @@ def read_groups(settings: Settings) -> Groups:
                 hint = suggestion(item.text, groups)
                 raise SpecgenError(message, item.span, hint=hint, rule="invalid-shape")
         labels[label] = (*labels.get(label, ()), *stated.texts(label))
-    return Groups(groups, labels, _matcher(settings.root, "ignore_paths"))
+    ignored = settings.root.get("ignore_paths")
+    own, preset = (ignored, None) if _is_own(ignored, settings) else (None, ignored)
+    on_request = settings.root.mapping("scopes").texts("on_request")
+    return Groups(groups, labels, _matcher(own), _matcher(preset), on_request)
 
 
-def _group(name: str, node: MapNode) -> Group:
-    select = node.mapping("select")
-    return Group(name, {key: select.texts(key) for key in select.values}, _matcher(node, "paths"))
+def _is_own(node: Node | None, settings: Settings) -> bool:
+    return bool(node and settings.document and node.span.path == settings.document.path)
 
 
-def _matcher(node: MapNode, key: str) -> Matcher:
-    items = [item for item in elements(node.get(key)) if isinstance(item, Scalar)]
+def _group(name: str, node: MapNode, settings: Settings) -> Group:
+    select, place = node.mapping("select"), node.get("select") or node
+    filters = {key: select.texts(key) for key in select.values}
+    own = any(_is_own(each, settings) for each in (place, *select.values.values()))
+    return Group(name, filters, _matcher(node.get("paths")), own, place.span)
+
+
+def _matcher(node: Node | None) -> Matcher:
+    items = [item for item in elements(node) if isinstance(item, Scalar)]
     if not items:
         return lambda path: False
     from pathspec import GitIgnoreSpec
@@ -70,10 +86,16 @@ def _matcher(node: MapNode, key: str) -> Matcher:
             message = f"the pattern has more than the limit of {limits.PATTERN_WILDCARDS} wildcards"
             raise SpecgenError(message, item.span, rule="over-limit")
         # git would let "./src" match nothing, and nobody means that.
-        text = re.sub(r"^(!?)\./", r"\1/", item.text)
+        text = _hide_parents(re.sub(r"^(!?)\./", r"\1/", item.text))
         try:
             patterns += GitIgnoreSpec.from_lines([text]).patterns
         except (ValueError, re.error):
             message = f"{item.text!r} is not a .gitignore pattern"
             raise SpecgenError(message, item.span, rule="invalid-shape") from None
-    return GitIgnoreSpec(patterns).match_file
+    spec = GitIgnoreSpec(patterns)
+    return lambda path: spec.match_file(_hide_parents(path))
+
+
+def _hide_parents(text: str) -> str:
+    """The ".." of a file outside the project is no name, so ".*" must not match it."""
+    return re.sub(r"(?:^|(?<=[!/]))\.\.(?=/|$)", "\x01", text)

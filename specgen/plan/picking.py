@@ -52,6 +52,7 @@ class Picker:
         self._reasons: dict[str, str] = {}
         self._members: dict[str, list[Job]] = {}
         self._asked_for: set[str] = set()
+        self._taken: dict[str, Selection] = {}
         self._everything = None if triggers.given else "selected"
         for label in split_labels(triggers.labels, self.groups.labels):
             self._take_label(label)
@@ -84,8 +85,21 @@ class Picker:
         return [
             (job, reason)
             for job in select(self.suite.jobs, filters, scopes, include_disabled=True)
-            if job.id in allowed and (reason := self.reason(job))
+            if job.id in allowed and not self.withholds(job, filters)
+            if (reason := self.reason(job))
         ]
+
+    def withholds(self, job: Job, filters: Selection) -> bool:
+        """Whether the job is picked only on request, and no filter or picked group names it."""
+        scopes = self.suite.project.settings.scopes
+        if not (job.scope and {job.scope, scopes.canonical(job.scope)} & {*self.groups.on_request}):
+            return False
+        names = {"scope": job.scope, "job": job.id, "test_case": job.test_case, "model": job.model}
+        return not any(
+            name in split_labels(selection.get(key, ()), ())
+            for selection in (filters, *self._taken.values())
+            for key, name in names.items()
+        )
 
     def _take_label(self, label: str) -> None:
         if label not in self.groups.labels and (meant := nearest(label, self.groups.labels, 0.85)):
@@ -98,16 +112,15 @@ class Picker:
         self.spared |= affected.spared
         for name, path in affected.groups.items():
             self._take_group(name, f"{path} changed (group {name})")
-        if affected.unclaimed and not self._everything:
-            self._everything = f"{affected.unclaimed[0]} changed, which nothing claims"
+        self._everything = self._everything or affected.everything
 
     def _take_group(self, name: str, reason: str) -> None:
-        if name in self._members:
+        if name in self._taken:
             return
         jobs, scopes = self.suite.jobs, self.suite.project.settings.scopes
-        filters = self.groups.by_name[name].select
+        filters = self._taken[name] = self.groups.by_name[name].select
         asked_for = select(jobs, filters, scopes)
-        faults = unmatched(jobs, filters, scopes)
+        faults = unmatched(jobs, filters, scopes) if self.groups.by_name[name].own else []
         if not (faults or asked_for):
             faults = ["it selects no enabled job"]
         self.notes += [f"group {name}: {fault}" for fault in faults]

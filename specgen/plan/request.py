@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import glob
+import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import InvalidInput
+from specgen.core.wording import listing
 from specgen.plan.picking import Pick, Picker, Triggers, estimate, gpu_hours, split_evenly
 from specgen.project.project import Project
 from specgen.recipes.selection import Selection
@@ -37,7 +40,8 @@ class Picked(NamedTuple):
 def pick_jobs(
     suite: Suite, filters: Selection, overrides: Mapping[str, str], request: Request, tell: Tell
 ) -> Picked:
-    triggers = request.triggers._replace(changed=_files(suite.project, request.triggers.changed))
+    changed = [path for word in request.triggers.changed for path in _paths(word, tell)]
+    triggers = request.triggers._replace(changed=_files(suite.project, changed))
     picker = Picker(suite, triggers, overrides)
     for note in (*picker.notes, *_unknown_scopes(suite)):
         tell(note)
@@ -64,6 +68,18 @@ def _unknown_scopes(suite: Suite) -> list[str]:
         f"note: a recipe has the unknown scope {scope!r}; `specgen validate` says where"
         for scope in sorted(used.difference(known))
     ]
+
+
+def _paths(word: str, tell: Tell) -> list[str]:
+    """A list given as one value would be matched as one path, by its first folder or its end."""
+    paths = [
+        path
+        for line in ([word] if os.path.lexists(word) else word.splitlines())
+        for path in ([line] if os.path.lexists(line) else re.findall(r"[^,\s]+", line))
+    ]
+    if len(paths) > 1:
+        tell(f"note: a value of --changed is read as {len(paths):,} paths: {listing(paths, 3)}")
+    return paths or [word]
 
 
 def _files(project: Project, paths: Sequence[str]) -> list[str]:

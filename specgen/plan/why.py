@@ -59,7 +59,7 @@ def _named(suite: Suite, word: str) -> list[Job]:
 class _Obstacles:
     def __init__(self, picker: Picker, filters: Selection) -> None:
         jobs, scopes = picker.suite.jobs, picker.suite.project.settings.scopes
-        self.picker = picker
+        self.picker, self.filters = picker, filters
         self.passing = {
             f"--{key.replace('_', '-')} {','.join(values)}": _ids(
                 select(jobs, {key: values}, scopes, include_disabled=True)
@@ -74,6 +74,8 @@ class _Obstacles:
     def of(self, job: Job) -> Iterator[str]:
         if job.disabled and job.id not in self.asked_for:
             yield f"its scope {job.scope} is disabled; ask for it with --scope or --job"
+        if self.picker.withholds(job, self.filters):
+            yield f"its scope {job.scope} is picked only on request; name it with --scope or --job"
         yield from (
             f"{option} excludes it" for option, ids in self.passing.items() if job.id not in ids
         )
@@ -87,7 +89,7 @@ class _Obstacles:
             if job.id in self.picker.spared:
                 yield f"the edit of its recipe {job.recipe} does not alter it"
             else:
-                yield "no change touches its recipe, config or golden"
+                yield "no change touches a file that it uses"
             if groups:
                 yield f"no change touches the paths of {listing(groups)}"
         known = self.picker.groups.labels

@@ -12,8 +12,56 @@ scopes:
   known:
     [mr, mr-slim, mr-github, mr-github-slim, nightly, weekly, L0-smoke, unit-tests, cleanup, release, pre-release]
   disabled: ["*-broken", "*-disabled", "*-flaky", broken, disabled, flaky, deprecated]
+  on_request: [cleanup] # These jobs delete folders on the cluster.
   aliases: {L0: mr-github-slim, L1: mr-github, L2: nightly, L3: weekly}
 platforms: [dgx_a100, dgx_h100, dgx_gb200]
 environments: [dev, lts]
-ignore_paths: ["docs/**", "*.md", "*.rst"]
 cadences: [pr, nightly, mergegroup, weekly]
+
+groups:
+  # Tier L1 of .github/workflows/cicd-main.yml. Its other labels change the image or start
+  # another repository's tests, and pick no job.
+  Run functional tests:
+    select: {scope: mr-github, environment: dev}
+  unit-tests:
+    select: {model: unit-tests}
+    paths:
+      - /tests/unit_tests/**
+      # Functional tests import these two.
+      - "!/tests/unit_tests/__init__.py"
+      - "!/tests/unit_tests/test_utilities.py"
+  config-unit-tests:
+    # This unit test reads every functional test's config. The second bucket takes what no other has.
+    select:
+      test_case: [tests/unit_tests/test_model_configs.py, "tests/unit_tests/**/*.py"]
+    paths: ["/tests/functional_tests/test_cases/**/model_config.yaml"]
+labels:
+  Run tests: [Run functional tests]
+
+ignore_paths:
+  - docs/**
+  - "*.md"
+  - "*.rst"
+  - /.agents
+  - /.claude
+  - /.cursorrules
+  - /.github/CODEOWNERS
+  - /.github/ISSUE_TEMPLATE
+  - /.github/copy-pr-bot.yaml
+  - /.github/oncall_schedule.json
+  - /.github/scripts
+  - /.github/workflows/*
+  # These build the image and start the tests.
+  - "!/.github/workflows/cicd-main.yml"
+  - "!/.github/workflows/_*"
+  - "!/.github/workflows/specgen*"
+  - /.pre-commit-config.yaml
+  - /.pylintrc
+  - /CODEOWNERS
+  - /LICENSE
+  - /codecov.yml
+  - /greptile.json
+  - /images
+  - /skills
+  - /tests/test_utils/test_*.py
+  - /tests/test_utils/python_scripts/test_*.py

@@ -14,8 +14,9 @@ from specgen.validate.rules.recipes import NO_JOBS
 def check_groups(suite: Suite) -> Iterator[Finding]:
     settings = suite.project.settings
     for name, group in read_groups(settings).by_name.items():
-        written = settings.root.mapping("groups").mapping(name)
-        span = (written.get("select") or written).span
+        if not group.own:
+            continue
+        span = group.span
         selected = select(suite.jobs, group.select, settings.scopes, include_disabled=True)
         faults = unmatched(suite.jobs, group.select, settings.scopes)
         if suite.broken and (faults or not selected):
