@@ -133,7 +133,7 @@ LINE_CHARACTERS = 4 * 2**20
 """Characters in one line of a log or table. A longer line is read as several."""
 RUN_METRICS = 100_000
 """Metrics in one log or table."""
-RUN_VALUES = 20_000_000
+RUN_VALUES = 10_000_000
 """Values in one log or table."""
 CURVE_VALUES = 2_500_000
 """Values of one metric in a log or table."""

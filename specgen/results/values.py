@@ -281,6 +281,15 @@ def dump_golden(data: Mapping[str, Any], like: str = "") -> str:
     return text + "\n" * like.endswith("\n")
 
 
+def dump_curves(curves: Iterable[tuple[str, Series]]) -> str:
+    """What `dump_golden` gives for them, with only one curve in memory at a time."""
+    parts: list[str] = []
+    for name, series in curves:
+        entry = _indented(curve_entry(series), "    ", depth=1)
+        parts += [",\n" if parts else "{\n", f"    {json.dumps(name)}: ", entry]
+    return "".join([*parts, "\n}"]) if parts else "{}"
+
+
 def _indented(data: object, indent: str, depth: int = 0) -> str:
     """What `json.dumps` gives with an indent, but with each curve written by its C encoder."""
     margin = "\n" + indent * depth

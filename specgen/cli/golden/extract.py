@@ -18,7 +18,6 @@ from specgen.files.write import write_file
 from specgen.golden.update import recording
 from specgen.results.readers import read_run
 from specgen.results.readers.patterns import compile_pattern
-from specgen.results.values import dump_golden
 
 
 @click.command("extract")
@@ -57,12 +56,12 @@ def command(
     run = read_run(source, current_project().relative(source), list(map(compile_pattern, patterns)))
     if out and out.exists() and out.samefile(source):
         raise click.UsageError("--out is SOURCE itself, which would be lost")
-    data = recording.extract(run, metrics, step_interval)
+    text, notes = recording.extract(run, metrics, step_interval)
     faults = dict.fromkeys(fault.reason for fault in run.faults)
-    for note in (*run.notes, *faults, *recording.nan_notes(data)):
+    for note in (*run.notes, *faults, *notes):
         say(f"note: {note}")
     if out:
-        write_file(out, dump_golden(data), follow_link=True)
+        write_file(out, text, follow_link=True)
     else:
-        print(dump_golden(data))
+        print(text)
     return 0

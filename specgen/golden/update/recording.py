@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from specgen.core.diagnostics import Span, SpecgenError
@@ -11,26 +11,46 @@ from specgen.core.wording import plural, suggestion
 from specgen.golden.compare.curves import recorded
 from specgen.golden.compare.inference import SAMPLED_TOKENS, sampled_routing
 from specgen.golden.compare.perf import batches, platform_key
-from specgen.results.values import Series, Values, Word, curve_entry, stride
+from specgen.results.values import (
+    Series,
+    Values,
+    Word,
+    curve_entry,
+    dump_curves,
+    dump_golden,
+    stride,
+)
 
 RELEASE_INTERVAL = 5
 
 
-def extract(run: Values, metrics: Sequence[str] = (), interval: int = 1) -> dict[str, Any]:
-    """The named curves or else all, at the first step and every `interval`th."""
+def extract(run: Values, metrics: Sequence[str], interval: int) -> tuple[str, list[str]]:
+    """A golden's text, and notes that name the curves which would make it a bad one.
+
+    It has the named curves or else all, at the first step and every `interval`th.
+    """
     if run.kind != "curves":
         if metrics or interval > 1:
             message = f"the file holds {run.kind} results, which are taken whole"
             raise SpecgenError(message, Span(run.path))
-        return run.data
+        return dump_golden(run.data), []
     for name in metrics:
         if name not in run.metrics:
             hint = suggestion(name, run.metrics)
             raise SpecgenError(f"the run did not log `{name}`", Span(run.path), hint=hint)
     # Megatron logs most metrics a second time, with samples in place of steps.
     names = metrics or [name for name in run.metrics if not name.endswith(" vs samples")]
-    entries = {name: _entry(_sampled(_logged(run, name), interval)) for name in names}
-    return {name: entry for name, entry in entries.items() if entry["values"]}
+    notes = []
+
+    def curves() -> Iterator[tuple[str, Series]]:
+        for name in dict.fromkeys(names):
+            if series := _sampled(_logged(run, name), interval):
+                if nans := [step for step, value in series.items() if not math.isfinite(value)]:
+                    count = plural(len(nans), "step")
+                    notes.append(f"`{name}` is nan at {count}, from step {min(nans):,}")
+                yield name, series
+
+    return dump_curves(curves()), notes
 
 
 def _logged(run: Values, name: str) -> Series:
@@ -115,10 +135,3 @@ def record_baseline(run: Values, old: Values | None, platform: str) -> dict[str,
     """The other platforms of the file stay as they are."""
     key = platform_key(platform)
     return {**(old.data if old else {}), key: batches(run, key) or {}}
-
-
-def nan_notes(data: Mapping[str, Any]) -> Iterator[str]:
-    """Names the curves that would make a bad golden."""
-    for name in Values("", data=dict(data)).metrics:
-        if steps := [int(step) for step, value in data[name]["values"].items() if value == "nan"]:
-            yield f"`{name}` is nan at {plural(len(steps), 'step')}, from step {min(steps):,}"
