@@ -69,6 +69,12 @@ PATTERN_LAYERS = 100_000
 """Layers that a pipeline layout or layer list expands to."""
 LAYOUTS_SEARCHED = 6_000
 """Layouts tried by `layout --suggest`. It then says that the list is incomplete."""
+MEMORY_LAYERS = 2_048
+"""Layers of a model whose memory is estimated. A larger one is not checked."""
+MEMORY_STAGES = 256
+"""Virtual pipeline stages of such a model, over all ranks."""
+MEMORY_CHANGES = 300
+"""Other layouts tried for the hint of a memory finding, nearest first."""
 SUGGESTED_SIZE = 1024
 """The largest parallel size that is suggested."""
 CHECKOUT_FILES = 20_000

@@ -27,6 +27,10 @@ class Caller(NamedTuple):
     arguments: tuple[str, ...] = ()
     hf_config: str | None = None
     """A config.json or its folder, as given on the command line."""
+    gpu_memory: float | None = None
+    """GiB on each card."""
+    vocab: int | None = None
+    """The tokenizer's size before padding."""
 
 
 class Context:

@@ -207,8 +207,8 @@ class Arguments:
             raise Unknown(f"{name} is not known: {setting.unknown}")
         return " ".join(setting.words)
 
-    def changed(self, changes: Mapping[str, int], world: int | None = None) -> Arguments:
-        """A copy with other values for some whole-number flags, or another world size."""
+    def changed(self, changes: Mapping[str, object], world: int | None = None) -> Arguments:
+        """A copy with other values for some flags, or another world size."""
         other = object.__new__(Arguments)
         other.__dict__.update(self.__dict__)
         other.values = {**self.values, **changes}

@@ -61,7 +61,7 @@ def _describe(m: Sizes, role: str) -> Role:
     return Role(role, world, tp, pp, cp, ep, etp, dp, edp, rows, m.launch)
 
 
-def _stage_layers(m: Sizes) -> list[int] | None:
+def stage_layers(m: Sizes) -> list[int] | None:
     """The layers on each pipeline rank, if they divide."""
     pp = int(m.pp)
     if pp > 4096:
@@ -82,7 +82,7 @@ def _stage_layers(m: Sizes) -> list[int] | None:
 
 
 def _layers_per_stage(m: Sizes) -> str | None:
-    counts = _stage_layers(m)
+    counts = stage_layers(m)
     if counts is None:
         return None
     if len(set(counts)) == 1:
