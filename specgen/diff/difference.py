@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from specgen.core.wording import listing
-from specgen.diff.facts import gpus_per_node
 from specgen.diff.fields import Change, Comparer
 from specgen.diff.pairing import Pair, pair_jobs
 from specgen.diff.renames import moved_jobs
@@ -146,6 +145,6 @@ def _seconds(suite: Suite, jobs: Iterable[Job]) -> Counter[str]:
     seconds: Counter[str] = Counter()
     for job in jobs:
         if not job.disabled:
-            spent = job.nodes * gpus_per_node(suite, job) * job.time_limit
+            spent = job.nodes * suite.gpus_per_node(job) * job.time_limit
             seconds[scopes.canonical(job.scope or "")] += spent
     return seconds

@@ -11,14 +11,6 @@ from specgen.recipes.recipe import SCRIPTS
 from specgen.suite.suite import Suite
 
 
-def gpus_per_node(suite: Suite, job: Job) -> int:
-    """As really started. A job whose config cannot be read is sized by its recipe."""
-    try:
-        return suite.gpus_started(job)
-    except SpecgenError:
-        return suite.wiring(job).gpus
-
-
 def config_or_error(suite: Suite, job: Job) -> ModelConfig | SpecgenError | None:
     try:
         return suite.config(job)

@@ -49,7 +49,7 @@ def _suffixes(suite: Suite) -> tuple[str, ...]:
 def _release(past: Project, present: Suite) -> str | None:
     """Pins are not exported, so `drop_invalid` goes by today's unless the settings state one."""
     drops = present.dropped or any("drop_invalid" in job.spec for job in present.jobs)
-    if past.settings.root.text("megatron") or not drops:
+    if past.settings.megatron or not drops:
         return None
     from specgen.frameworks.megatron.releases import project_release
 

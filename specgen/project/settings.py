@@ -1,4 +1,4 @@
-"""specgen.yaml. Keys that one command alone needs are read by that command, from `root`."""
+"""specgen.yaml. Keys that one command alone needs are read from `root` into a type of its own."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from specgen.core.diagnostics import InvalidInput
-from specgen.files.nodes import Document, MapNode, is_null, is_on
+from specgen.core.diagnostics import InvalidInput, Span
+from specgen.files.nodes import Document, MapNode, Scalar, is_null, is_on
 from specgen.files.yaml import read_yaml
 
 FILE_NAMES = ("specgen.yaml", "specgen.yml")
@@ -49,10 +49,15 @@ class Settings(NamedTuple):
     environments: tuple[str, ...] | None
     cadences: tuple[str, ...] | None
     severities: Mapping[str, str]
+    scripts: tuple[str, ...]
+    baseline: str
+    megatron: Scalar | None
+    """The Megatron Core release, with its place."""
 
-    @property
-    def driver(self) -> bool:
-        return self.harness == "megatron-lm"
+    def place(self, key: str) -> Span | None:
+        """Where the project or its preset states `key`. None if it has its default."""
+        node = self.root.get(key)
+        return node.span if node else None
 
 
 def load_settings(folder: Path, detected_preset: str | None) -> Settings:
@@ -95,7 +100,7 @@ def _overlay(base: MapNode, layer: MapNode) -> None:
 
 def _settings(root: MapNode, document: Document | None) -> Settings:
     scopes = root.mapping("scopes")
-    recipes = _vocabulary(root, "recipes")
+    recipes, release = _vocabulary(root, "recipes"), root.get("megatron")
     return Settings(
         root=root,
         document=document,
@@ -117,6 +122,9 @@ def _settings(root: MapNode, document: Document | None) -> Settings:
         environments=_vocabulary(root, "environments"),
         cadences=_vocabulary(root, "cadences"),
         severities=_texts(root.mapping("rules")),
+        scripts=root.texts("scripts"),
+        baseline=root.text("baseline") or "specgen-baseline.json",
+        megatron=release if isinstance(release, Scalar) and release.text else None,
     )
 
 

@@ -123,12 +123,6 @@ class ModelConfig:
             self._arguments[block, read] = {flag: (read or argument)(node) for flag, node in nodes}
         return dict(self._arguments[block, read])
 
-    def last_step(self, args: Mapping[str, Setting], *, driver: bool) -> int | None:
-        """The last training step that this config runs with `args`, if they state it."""
-        # Megatron-LM's launcher overwrites --exit-interval in every pretraining test but a release.
-        overwritten = driver and self.mode == "pretraining" and self.test_type != "release"
-        return last_step(args, to_the_end=overwritten)
-
 
 def parse_model_config(document: Document) -> ModelConfig:
     root = document.root

@@ -55,7 +55,7 @@ def uses_model_args(job: Job) -> bool:
 def _config(job: Job, project: Project) -> str | None:
     """A job has a config if that or its golden exists, or if the job or project counts on one."""
     path = _path(job, project, "model_config")
-    stated = "model_config" in job.spec or project.settings.root.get("model_config")
+    stated = "model_config" in job.spec or project.settings.place("model_config")
     if path and (stated or job.args or uses_model_args(job) or project.exists(path)):
         return path
     return path if path and "golden" not in job.spec and _has_golden(job, project) else None
@@ -78,5 +78,5 @@ def _path(job: Job, project: Project, key: str) -> str | None:
         return posixpath.normpath(fill(getattr(settings, key), values))
     except PlaceholderError as error:
         message = f"`{key}` cannot be filled for job {job.id}: {error.message}"
-        span = settings.root.values[key].span if key in settings.root.values else job.span
+        span = settings.place(key) or job.span
         raise SpecgenError(message, span, hint=error.hint, rule=error.rule) from None

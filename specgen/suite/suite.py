@@ -135,10 +135,6 @@ class Suite:
     def harness(self) -> Harness:
         return harness_type(self.project.settings)(self.project, self.recipes.values())
 
-    @property
-    def driver(self) -> Harness:
-        return self.harness
-
     def builds(self, jobs: Sequence[Job]) -> list[Build]:
         """The build recipes that `jobs` need."""
         needed = {job.text("build") for job in jobs}
@@ -219,8 +215,6 @@ class Suite:
             with suppress(SpecgenError):
                 return max(each.world.per_node or files.gpus for each in self._start(job).commands)
         return files.gpus
-
-    gpus_started = gpus_per_node
 
     def ranks_per_node(self, job: Job) -> int:
         """The processes on each node, which a job without GPUs needs cores for."""

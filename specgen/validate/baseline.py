@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
 
 def baseline_path(project: Project) -> str:
-    return project.settings.root.text("baseline") or "specgen-baseline.json"
+    return project.settings.baseline
 
 
 def _entry(diagnostic: Diagnostic, project: Project) -> Entry:

@@ -74,7 +74,7 @@ def _text(project: Project, path: str) -> str:
 
 def project_scripts(project: Project) -> list[str]:
     """The files that `scripts` in specgen.yaml selects: tracked ones, where git can tell."""
-    patterns = project.settings.root.texts("scripts")
+    patterns = project.settings.scripts
     if not patterns:
         return []
     from pathspec import GitIgnoreSpec

@@ -43,9 +43,8 @@ def project_release(project: Project, asked: str | None = None) -> Chosen:
     """From --megatron, specgen.yaml, the checkout's own version or its pin, else the newest."""
     if asked is not None:
         return _known(asked, "--megatron", None)
-    settings = project.settings.root
-    if stated := settings.text("megatron"):
-        return _known(stated, "specgen.yaml", settings.values["megatron"].span)
+    if stated := project.settings.megatron:
+        return _known(stated.text, "specgen.yaml", stated.span)
     own = "megatron/core/package_info.py"
     if version := re.search(r"(?ms)^MAJOR *= *(\d+).*?^MINOR *= *(\d+)", _text(project, own)):
         return _known(f"{version[1]}.{version[2]}", own, None)

@@ -8,16 +8,12 @@ from specgen.recipes.model_config import NotCompared
 from specgen.suite.suite import Suite
 
 
-def always_lightweight(suite: Suite, job: Job) -> bool:
-    return suite.harness.is_lightweight(job)
-
-
 def not_compared(suite: Suite, job: Job) -> str | None:
     """Why the job's results are not compared at all. None if they are."""
     config = suite.config(job)
     if suite.wiring(job).golden is None:
         return "it has no golden" if config else "it has no model config"
-    if always_lightweight(suite, job):
+    if suite.harness.is_lightweight(job):
         return f"{job.scope} jobs run in lightweight mode"
     return config.not_compared.value if config and config.not_compared else None
 
@@ -28,7 +24,7 @@ def has_checks(suite: Suite, job: Job) -> bool:
     if not config or config.not_compared is NotCompared.LIGHTWEIGHT:
         return False
     node = config.root.get("METRIC_CHECKS")
-    return bool(elements(node)) and not always_lightweight(suite, job)
+    return bool(elements(node)) and not suite.harness.is_lightweight(job)
 
 
 def reads_golden(suite: Suite, job: Job) -> bool:

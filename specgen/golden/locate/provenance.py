@@ -20,8 +20,6 @@ from specgen.results.folder import (
 )
 from specgen.suite.suite import Suite
 
-REWRITTEN = "--exit-interval"
-"""Megatron-LM's test scripts rewrite this argument in the config's file as they start."""
 _ONLY_FOR_COMPARING = ("SKIP_PYTEST", "NON_DETERMINSTIC_RESULTS")
 
 
