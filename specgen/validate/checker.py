@@ -128,7 +128,7 @@ class Checker:
             yield from test_cases.check_config(config)
             if self._megatron_lm:
                 yield from megatron_lm.check_config_keys(config)
-            if "METRICS" in config.root.values:
+            if any(key.startswith("METRIC") for key in config.root.values):
                 from specgen.validate.rules.goldens import check_metrics
 
                 yield from check_metrics(self.project, config, self.harness.comparer)

@@ -212,3 +212,8 @@ def test_a_regular_expression_on_the_command_line(specgen, tmp_path):
         "equal at 2 steps"
         in specgen(tmp_path, *["golden", "compare", "g.json", "a.log"], *regex).stdout
     )
+
+
+def test_validate_reads_the_checks_of_a_config_without_metrics(specgen, tmp_path):
+    suite(tmp_path, METRIC_CHECKS=[{"metric": "x", "take": "max"}])
+    assert "the check has no bound" in specgen(tmp_path, "validate").stdout
