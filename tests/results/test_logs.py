@@ -114,6 +114,7 @@ BRIDGE = {"0": {"lm loss": 11.5}, "10": {"lm loss": 9.5}, "2": {"lm loss": 10}, 
         ({"train/loss": {"10": 1, "9": 2.5}, "empty": {}}, {"train/loss": {9: 2.5, 10: 1}}),
         (BRIDGE, {"lm loss": {0: 11.5, 2: 10, 10: 9.5}, "alloc": {10: 61}}),
         ({"baseline": BRIDGE}, {"lm loss": {0: 11.5, 2: 10, 10: 9.5}, "alloc": {10: 61}}),
+        ({"loss": {"values": {"1": 2.5}}, "iteration": "nightly"}, {"loss": {1: 2.5}}),
         ({"loss": 2.5, "iteration": "1/1"}, {"loss": {1: 2.5}}),
     ],
 )

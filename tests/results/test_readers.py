@@ -167,6 +167,7 @@ TABLES = {
     "plain.csv": "step,loss\n1,2.5\n2,1.25\n",
     "excel.csv": "\ufeffsep=;\r\nMy run\r\n\r\nStep;loss;\r\n1;2,5;\r\n;;\r\n2;1,25;\r\n",
     "wide.csv": 'host\tglobal_step\tloss\n"a,b"\t1.0\t"2.5"\nc\t2\t1.25\n'.encode("utf-16"),
+    "bare.csv": "step;loss\n1,;2,5\n2;,125e1\n",
     "restarted.csv": "step,loss\n1,2.5\n2,9\nstep,loss\n2,1.25\n3,\n",
     "long.csv": "step,metric,value\n2,loss,1.25\n1,loss,2.5\n",
     "rows.jsonl": '{"config": 1}\n{"step": 1, "loss": "2.5"}\n\n{"step": 2, "loss": 1.25}\n{"st',

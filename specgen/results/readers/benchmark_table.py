@@ -154,7 +154,7 @@ def _label_columns(
     # Whole numbers in the first column may be a message size or the like, or a result. They name
     # the rows if their title says so, or if the only other names are values such as dates.
     if all(map(str.isdigit, columns[first])) and any(map(_is_measured, columns[first + 1 :])):
-        names = [index for index in spare if not any(c[:1].isdigit() for c in columns[index])]
+        names = [index for index in spare if all(map(_is_name, columns[index]))]
         by_name = _tell_apart([*labels, *names], rows) and not _PARAMETER.fullmatch(titles[first])
         spare = names if by_name else [first, *spare]
     while not _tell_apart(labels, rows):
@@ -162,6 +162,10 @@ def _label_columns(
             raise SpecgenError(f"no column tells apart the CSV rows from line {rows[0].line} on")
         labels.append(spare.pop(0))
     return labels
+
+
+def _is_name(cell: str) -> bool:
+    return _has_text([cell]) and not cell[0].isdigit()
 
 
 def _tell_apart(labels: list[int], rows: list[_Row]) -> bool:

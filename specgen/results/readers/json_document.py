@@ -22,9 +22,8 @@ def accepts(source: Source) -> bool:
 def read(source: Source) -> Values:
     text, shown = source.text(), source.shown
     data = parse_stored(text, shown)
-    if isinstance(data, dict) and isinstance(
-        data.get(step_table.step_column(data) or ""), int | float | str
-    ):
+    step = data.get(step_table.step_column(data) or "") if isinstance(data, dict) else None
+    if isinstance(step, int | float) or step_table.STEP_OF_TOTAL.fullmatch(str(step)[:40]):
         data = [data]
     if isinstance(data, list):
         return step_table.from_objects(((1, row) for row in data), shown)

@@ -21,7 +21,7 @@ HOW_TO_WRITE = "write numbers like 1234.5"
 
 _PLAIN = re.compile(NUMBER)
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?(?:[0-9]+,[0-9]*|,[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _OTHERWISE_GROUPED = re.compile(r"[-+]?[0-9]{1,3}(?:[\s,.'_][0-9]{3})+(?:[.,][0-9]+)?")
 _ANY_UNIT = re.compile(r"([-+]?(?:[0-9]+ |[0-9]*[.,][0-9]+ ?))([^\W\d]+(?:/\w+)?)")
 _USUAL_UNIT = re.compile(
@@ -39,7 +39,9 @@ def is_blank(cell: str) -> bool:
 
 
 def is_numeral(word: str) -> bool:
-    return any(form.fullmatch(word) for form in (_PLAIN, _GROUPED, _DECIMAL_COMMA))
+    """In free text, the comma of `5,` is punctuation."""
+    forms = (_PLAIN, _GROUPED, _DECIMAL_COMMA)
+    return word == word.strip(",") and any(form.fullmatch(word) for form in forms)
 
 
 def has_decimal_comma(word: str) -> bool:
@@ -58,8 +60,8 @@ def plain_number(word: str) -> float | None:
 
 def parse_number(text: str) -> float | None:
     """One number on its own. None for text. Refuses `1,234`, which could be read in two ways."""
-    numbers = TableNumbers()
-    value = numbers.parse(text.strip())
+    numbers, word = TableNumbers(), text.strip()
+    value = numbers.parse(word) if is_numeral(word) else None
     numbers.refuse_unclear()
     return value
 

@@ -21,7 +21,7 @@ from specgen.results.values import Values
 STEP_NAMES = ("step", "global_step", "_step", "steps", "iteration", "iter", "global_step/max_steps")
 _NAME_COLUMNS = ("metric", "tag", "name")
 _WRAPPERS = ("data", "metrics")
-_STEP_OF_TOTAL = re.compile("([0-9]{1,15})/([0-9]{1,15})")
+STEP_OF_TOTAL = re.compile("([0-9]{1,15})/([0-9]{1,15})")
 _SWIFT_TOTALS = (
     "train_runtime",
     "train_samples_per_second",
@@ -130,7 +130,7 @@ def from_rows(rows: Iterable[Row], shown: str, notes: Sequence[str] = ()) -> Val
         if step_key is None:
             continue
         cells, step = row, row[step_key]
-        if isinstance(step, str) and (stated := _STEP_OF_TOTAL.fullmatch(step)):
+        if isinstance(step, str) and (stated := STEP_OF_TOTAL.fullmatch(step)):
             cells, step = progress.add(row, int(stated[1]), int(stated[2])), stated[1]
         step = whole_step(step, shown, line)
         if name_key and value_key:
