@@ -85,7 +85,11 @@ def test_the_formats_agree(specgen, mixed):
     assert "| gpt.drift.dev.mr.h100 | lm loss | drift | last-digit drift" in markdown
     page = Page(specgen(mixed, *COMPARE, "--format=html").stdout)
     assert (len(page.having("tag fail")), len(page.having("bad"))) == (5 + 2, 1 + 100)
-    assert not any({"src", "href"} & set(attributes) for _, attributes in page.tags)
+    ids = {f"#{attributes['id']}" for _, attributes in page.tags if "id" in attributes}
+    links = {
+        attributes[key] for _, attributes in page.tags for key in {"src", "href"} & {*attributes}
+    }
+    assert (links, len(ids)) == (ids, 7 + 1)
 
 
 def test_comparing_nothing_is_no_pass(specgen, mixed):
@@ -209,7 +213,9 @@ def test_jobs_without_a_comparison_are_reported():
         JobReport("b", NASTY, "timeout", NASTY, log='b"/job.log'),
     ]
     page = Page(html_page(jobs))
-    assert [a["href"] for tag, a in page.tags if tag == "a"] == ["./b%22/job.log"]
+    assert [a["href"] for tag, a in page.tags if tag == "a" and a["href"][0] != "#"] == [
+        "./b%22/job.log"
+    ]
     many = jobs_markdown([JobReport(str(n), "", "failed", "x" * 200) for n in range(2000)])
     assert (len(many) < limits.MARKDOWN_CHARACTERS, many.endswith("more rows.")) == (True, True)
 

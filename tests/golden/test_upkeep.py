@@ -123,8 +123,8 @@ def test_drift_after_an_image_update_is_refreshed_in_bulk(specgen, tmp_path):
     result = specgen(tmp_path, *UPDATE, "--yes")
     assert "1 refused, 61 to update; 124 jobs without results" in result.stdout
     assert [line for line in result.stdout.splitlines() if line.startswith("not refreshed")] == [
-        "not refreshed, dev on a100:",
-        "not refreshed, dev on gb200:",
+        "not refreshed, dev on a100: 61 goldens",
+        "not refreshed, dev on gb200: 61 goldens",
     ]
     assert "1 failed (1 regression), 61 passed" in specgen(tmp_path, *compare).stdout
 

@@ -6,7 +6,7 @@ import click
 
 from specgen.cli.group import LazyGroup
 
-COMMANDS = ("calibrate", "compare", "diff", "extract", "prune", "update")
+COMMANDS = ("calibrate", "compare", "diff", "extract", "log", "prune", "update")
 
 
 @click.group("golden", cls=LazyGroup, package=__name__, names=COMMANDS)

@@ -24,7 +24,7 @@ from specgen.cli.options import (
     selected_jobs,
     selection_options,
 )
-from specgen.golden.report.update import spreads_record, spreads_text
+from specgen.golden.report.calibration import spreads_record, spreads_text
 from specgen.golden.update.calibrate import Spread, calibrate_files, calibrate_jobs
 
 FORMATS: Formats[Mapping[str, Sequence[Spread]]] = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
@@ -16,7 +17,8 @@ from specgen.cli.options import (
     format_option,
 )
 from specgen.files import git
-from specgen.golden.report.update import changes_markdown, changes_record, changes_text
+from specgen.golden.report.changes import changes_markdown, changes_record, changes_text
+from specgen.golden.report.changes_page import changes_page
 from specgen.golden.update.history import Change, changes
 from specgen.suite.suite import Suite
 
@@ -24,7 +26,9 @@ FORMATS: Formats[Sequence[Change]] = {
     "text": painted(changes_text),
     "json": changes_record,
     "markdown": changes_markdown,
+    "html": changes_page,
 }
+VERBOSE_FORMATS = {**FORMATS, "text": painted(partial(changes_text, verbose=True))}
 
 
 @click.command("diff")
@@ -32,16 +36,21 @@ FORMATS: Formats[Sequence[Change]] = {
 @click.option(
     "--merge-base", is_flag=True, help="Compare with where HEAD left REV, as a pull request does."
 )
+@click.option(
+    "-v", "--verbose", is_flag=True, help="Show every file in the text, however many there are."
+)
 @format_option(*FORMATS)
-def command(revision: str, merge_base: bool, output_format: str) -> int:
+def command(revision: str, merge_base: bool, verbose: bool, output_format: str) -> int:
     """Show how the goldens differ from those of REV, or of HEAD.
 
     \b
     Examples:
       specgen golden diff
       specgen golden diff origin/main --merge-base --format markdown
+      specgen golden diff HEAD~ --format html > goldens.html
     """
     project = current_project()
     commit = (git.merge_base if merge_base else git.resolve)(project.root, revision)
-    show(FORMATS[output_format](changes(Suite(project), commit)))
+    found = changes(Suite(project), commit, with_curves=output_format == "html")
+    show((VERBOSE_FORMATS if verbose else FORMATS)[output_format](found))
     return 0

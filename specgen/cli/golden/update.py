@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -27,6 +28,7 @@ from specgen.golden.update.plan import Planner, Refresh
 from specgen.golden.update.write import write_refresh
 
 FORMATS: Formats[Refresh] = {"text": painted(refresh_text), "json": refresh_record}
+VERBOSE_FORMATS = {**FORMATS, "text": painted(partial(refresh_text, verbose=True))}
 
 
 @click.command("update")
@@ -42,9 +44,18 @@ FORMATS: Formats[Refresh] = {"text": painted(refresh_text), "json": refresh_reco
 @click.option("--accept-shift", is_flag=True, help="Also write values that moved beyond tolerance.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--yes", is_flag=True, help="Write without asking.")
+@click.option(
+    "-v", "--verbose", is_flag=True, help="Show every file in the text, however many there are."
+)
 @format_option(*FORMATS)
 def command(
-    results: Path, choice: Choice, dry_run: bool, yes: bool, output_format: str, **switches: bool
+    results: Path,
+    choice: Choice,
+    dry_run: bool,
+    yes: bool,
+    verbose: bool,
+    output_format: str,
+    **switches: bool,
 ) -> int:
     """Refresh the selected jobs' goldens from their results.
 
@@ -59,7 +70,7 @@ def command(
     refresh = Planner(suite, **switches).plan(selected_jobs(suite, choice), results)
     # People read the text before they answer. The other formats say what was written.
     if output_format == "text":
-        show(FORMATS[output_format](refresh))
+        show((VERBOSE_FORMATS if verbose else FORMATS)[output_format](refresh))
     files = {} if dry_run else refresh.files
     declined = bool(files) and not yes and not _confirmed(f"Write {plural(len(files), 'file')}?")
     if files and not declined:

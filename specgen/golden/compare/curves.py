@@ -169,11 +169,8 @@ def _curve(
             bad += [step for step in [result.first and result.first.step] if step is not None]
         elif strict and name in MEMORY and reduced and reduced[3] <= 0 < reduced[2]:
             result = failure(name, "incomplete", "it reports no memory in use")
-    marks = _thin_marks(bad, result)
-    curve = Curve(
-        thin(golden), thin(run), [(s, run.get(s, math.nan)) for s in marks], tolerance, reduced
-    )
-    return result._replace(curve=curve)
+    marks = [(step, run.get(step, math.nan)) for step in _thin_marks(bad, result)]
+    return result._replace(curve=drawn(golden, run, tolerance)._replace(bad=marks, reduced=reduced))
 
 
 def after_warmup(series: Series, tolerance: Tolerance) -> Series:
@@ -239,6 +236,17 @@ def _reduced(
     differing = [Point(where, None, expected, actual)] if expected != actual else []
     result = judge(name, tolerance, sides, 1, differing, noun)[0]
     return result, (min(steps), max(steps), expected, actual)
+
+
+def drawn(golden: Series, run: Series, tolerance: Tolerance | None) -> Curve:
+    """The difference is taken before the curves are thinned, which keeps other steps of each."""
+    curve = Curve(thin(golden), thin(run), [], tolerance or Tolerance())
+    errors = finite({step: run[step] - golden[step] for step in golden if step in run})
+    if not any(errors.values()):
+        return curve
+    if relative := all(golden[step] for step, error in errors.items() if error):
+        errors = {step: error and error / abs(golden[step]) for step, error in errors.items()}
+    return curve._replace(difference=thin(errors), relative=relative)
 
 
 def thin(series: Series) -> list[tuple[int, float]]:

@@ -98,6 +98,10 @@ class Curve(NamedTuple):
     tolerance: Tolerance
     reduced: tuple[int, int, float, float] | None = None
     """For a median or maximum: its first and last step, the golden's and the run's."""
+    difference: Sequence[tuple[int, float]] = ()
+    """Actual less golden at the shared steps. Empty if they are equal."""
+    relative: bool = False
+    """Whether the difference is a share of the golden. It cannot be where that moves from 0."""
 
 
 class MetricResult(NamedTuple):

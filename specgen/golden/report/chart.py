@@ -1,4 +1,4 @@
-"""One metric's golden and actual curves, as inline SVG."""
+"""One metric's golden and actual curves, and their difference, as inline SVG."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import NamedTuple
 from specgen.golden.compare.verdict import Curve, figure
 
 WIDTH, HEIGHT = 520, 200
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, WIDTH - 14, 10, HEIGHT - 24
+_DIFFERENCE_HEIGHT = 124
+_LEFT, _RIGHT, _TOP, _BOTTOM = 72, WIDTH - 14, 10, HEIGHT - 24
 _HUGE = 1e300
 
 
@@ -23,8 +24,8 @@ class _Axis(NamedTuple):
         share = (min(max(value, self.low), self.high) - self.low) / (self.high - self.low)
         return round(self.start + share * (self.end - self.start), 1)
 
-    def ticks(self, whole: bool = False) -> list[float]:
-        rough = (self.high - self.low) / 7
+    def ticks(self, most: int, whole: bool = False) -> list[float]:
+        rough = (self.high - self.low) / most
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
         step = max(step, 1) if whole else step
@@ -47,14 +48,37 @@ def chart(curve: Curve) -> str:
     for name, points in (("golden", curve.golden), ("actual", curve.actual)):
         # Repeating the only point makes a dot of it.
         parts.append(f'<polyline class="{name}" points="{_path([*points, *points[-1:]], x, y)}"/>')
-    parts.append(_band(curve, x, y))
+    parts.append(_band(_limits(curve), x, y))
     if curve.reduced and math.isfinite(curve.reduced[3]):
         first, last, _, actual = curve.reduced
         level = _path([(first, actual), (last, actual)], x, y)
         parts.append(f'<polyline class="level" points="{level}"/>')
     parts += [_mark(step, value, x, y) for step, value in curve.bad]
     label = 'role="img" aria-label="golden and actual values by step"'
-    return f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" {label}>{"".join(parts)}</svg>'
+    values = f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" {label}>{"".join(parts)}</svg>'
+    return values + _difference(curve, x) if curve.difference else values
+
+
+def _difference(curve: Curve, x: _Axis) -> str:
+    """On its own scale, so that it shows a drift which the two curves hide by overlapping."""
+    scale, unit = (100, "%") if curve.relative else (1, "")
+    points = [(step, value * scale) for step, value in curve.difference]
+    y = _axis([0, *(value for _, value in points)], _DIFFERENCE_HEIGHT - 24, _TOP + 10)
+    golden = dict(curve.golden)
+    limits = [
+        (step, (low - golden[step]) * scale / size, (high - golden[step]) * scale / size)
+        for step, low, high in ([] if curve.reduced else _limits(curve))
+        if (size := abs(golden[step]) if curve.relative else 1)
+    ]
+    parts = [
+        _grid(x, y, unit),
+        _band(limits, x, y),
+        f'<path class="zero" d="M{_LEFT} {y.place(0):g}H{_RIGHT}"/>',
+        f'<polyline class="difference" points="{_path([*points, points[-1]], x, y)}"/>',
+        f'<text class="title" x="{_LEFT}" y="{_TOP + 3}">difference</text>',
+    ]
+    label = 'role="img" aria-label="difference by step"'
+    return f'<svg viewBox="0 0 {WIDTH} {_DIFFERENCE_HEIGHT}" {label}>{"".join(parts)}</svg>'
 
 
 def _limits(curve: Curve) -> list[tuple[int, float, float]]:
@@ -69,28 +93,42 @@ def _limits(curve: Curve) -> list[tuple[int, float, float]]:
 
 def _value_axis(curve: Curve) -> _Axis:
     # The first steps of a timing are so slow that they would flatten the window that counts.
-    start = curve.reduced[0] if curve.reduced else 0
+    start = curve.reduced[0] if curve.reduced else _after_slow_start(curve)
     points = [*curve.golden, *curve.actual]
     values = [value for step, value in points if step >= start] or [value for _, value in points]
-    values += [bound for _, *bounds in _limits(curve) for bound in bounds if math.isfinite(bound)]
+    bounds = (bound for step, *both in _limits(curve) if step >= start for bound in both)
+    values += filter(math.isfinite, bounds)
+    return _axis(values, _BOTTOM, _TOP)
+
+
+def _after_slow_start(curve: Curve) -> int:
+    """The third step if the first two tower over the rest and are not at fault. Else 0."""
+    if len(curve.actual) < 10 or curve.bad:
+        return 0
+    start, points = curve.actual[2][0], [*curve.golden, *curve.actual]
+    rest = max(abs(value) for step, value in points if step >= start)
+    return start if any(value > 3 * rest for step, value in points if step < start) else 0
+
+
+def _axis(values: Sequence[float], bottom: float, top: float) -> _Axis:
     low, high = (min(max(end, -_HUGE), _HUGE) for end in (min(values), max(values)))
     margin = max((high - low) * 0.06, abs(high) * 1e-6) if high - low > 1e-300 else abs(high) * 0.05
     margin = margin if margin > 1e-300 else 1
-    return _Axis(low - margin, high + margin, _BOTTOM, _TOP)
+    return _Axis(low - margin, high + margin, bottom, top)
 
 
 def _path(points: Iterable[tuple[int, float]], x: _Axis, y: _Axis) -> str:
     return " ".join(f"{x.place(step):g},{y.place(value):g}" for step, value in points)
 
 
-def _grid(x: _Axis, y: _Axis) -> str:
+def _grid(x: _Axis, y: _Axis, unit: str = "") -> str:
     parts = []
-    for tick in y.ticks():
-        level = y.place(tick)
+    for tick in y.ticks(round((y.start - y.end) / 22)):
+        level, text = y.place(tick), _tick(tick) + unit
         parts.append(f'<path class="grid" d="M{_LEFT} {level:g}H{_RIGHT}"/>')
-        parts.append(f'<text class="y" x="{_LEFT - 6}" y="{level + 4:g}">{_tick(tick)}</text>')
-    for tick in x.ticks(whole=True):
-        parts.append(f'<text x="{x.place(tick):g}" y="{HEIGHT - 6}">{_tick(tick)}</text>')
+        parts.append(f'<text class="y" x="{_LEFT - 6}" y="{level + 4:g}">{text}</text>')
+    for tick in x.ticks(7, whole=True):
+        parts.append(f'<text x="{x.place(tick):g}" y="{y.start + 18:g}">{_tick(tick)}</text>')
     return "".join(parts)
 
 
@@ -105,8 +143,7 @@ def _tick(value: float) -> str:
     return f"{value:.6g}"
 
 
-def _band(curve: Curve, x: _Axis, y: _Axis) -> str:
-    limits: Sequence[tuple[int, float, float]] = _limits(curve)
+def _band(limits: Sequence[tuple[int, float, float]], x: _Axis, y: _Axis) -> str:
     outline = [(s, high) for s, _, high in limits] + [(s, low) for s, low, _ in reversed(limits)]
     return f'<polygon class="band" points="{_path(outline, x, y)}"/>' if limits else ""
 

@@ -1,45 +1,45 @@
-"""Jobs and their curves as one HTML page that needs no other file and no script."""
+"""The HTML page of a comparison or a run."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
-from specgen.core.wording import duration, printable
+from specgen.core.wording import duration
 from specgen.golden.compare.jobs import JobReport
-from specgen.golden.report.chart import chart
+from specgen.golden.compare.verdict import SHIFTS, MetricResult, percent
 from specgen.golden.report.comparison import failures_first, label, summary
+from specgen.golden.report.page import Entry, Figure, Page, Tone, render_page
 
-OPEN_FAILURES = 10
+_TONES: Mapping[str, Tone] = {"pass": "pass", "fail": "fail", "skipped": "warn"}
 
 
 def html_page(jobs: Sequence[JobReport], title: str = "Golden values") -> str:
     """A job without a comparison, such as one that timed out, is shown with its reason."""
-    import jinja2
-    from markupsafe import Markup
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        trim_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
     ordered = failures_first(jobs)
-    failed = [job for job in ordered if job.failed]
     groups = [
-        ("Failed", failed),
-        ("Skipped", [job for job in ordered if job.status == "skipped"]),
-        ("Passed", [job for job in ordered if job.status == "passed"]),
+        ("Failed", [_entry(job, "fail") for job in ordered if job.failed]),
+        ("Skipped", [_entry(job, "warn") for job in ordered if job.status == "skipped"]),
+        ("Passed", [_entry(job, "pass") for job in ordered if job.status == "passed"]),
     ]
-    shown = jobs if len(jobs) <= 3 else failed[:OPEN_FAILURES]
-    comparisons = [job.comparison for job in jobs if job.comparison]
-    return environment.get_template("report.html.j2").render(
-        title=title,
-        summary=summary(jobs),
-        groups=groups,
-        opened={job.id: True for job in shown},
-        charted=any(metric.curve for each in comparisons for metric in each.metrics),
-        label=label,
-        duration=duration,
-        chart=lambda curve: Markup(chart(curve)),
-    )
+    caption = "The largest error of each metric."
+    return render_page(Page(title, summary(jobs), groups, ("golden", "actual"), caption))
+
+
+def _entry(job: JobReport, tone: Tone) -> Entry:
+    seconds = None if job.seconds is None else duration(job.seconds)
+    about = list(filter(None, (job.name, seconds, job.golden)))
+    entry = Entry(job.id, tone, label(job), job.reason, about, log=job.log)
+    if job.comparison is None:
+        return entry
+    metrics = sorted(job.comparison.metrics, key=lambda metric: not metric.blocks)
+    notes = [f"Note: {note}" for note in job.comparison.notes]
+    return entry._replace(notes=notes, figures=list(map(_figure, metrics)))
+
+
+def _figure(metric: MetricResult) -> Figure:
+    tone: Tone = "warn" if metric.advisory else _TONES[metric.verdict]
+    tag = "advisory" if metric.advisory else metric.verdict
+    cell: str = metric.kind or metric.verdict
+    if metric.worst and metric.worst.relative is not None and metric.kind in (None, *SHIFTS):
+        cell = percent(metric.worst.relative)
+    return Figure(metric.label, tone, tag, metric.reason, cell, metric.details(), metric.curve)

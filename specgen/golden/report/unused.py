@@ -6,20 +6,16 @@ from collections.abc import Sequence
 
 from specgen.core.wording import printable
 from specgen.golden.locate.results import Unused
+from specgen.golden.report.summary import grouped, path_lines
 
 _UNSELECTED_SHOWN = 5
 
 
 def unused_lines(unused: Sequence[Unused], *, verbose: bool = False) -> list[str]:
     """Only what the user's own selection leaves out is cut short."""
-    by_reason: dict[str, list[Unused]] = {}
-    for each in unused:
-        by_reason.setdefault(each.reason, []).append(each)
+    unselected = {each.path for each in unused if each.unselected and not verbose}
     lines = []
-    for reason, group in by_reason.items():
-        shown = group[:_UNSELECTED_SHOWN] if group[0].unselected and not verbose else group
-        lines.append(printable(f"not used: {reason}"))
-        lines += [f"  {printable(each.path)}" for each in shown]
-        if len(shown) < len(group):
-            lines.append(f"  and {len(group) - len(shown):,} more")
+    for reason, paths in grouped((each.reason, each.path) for each in unused).items():
+        most = _UNSELECTED_SHOWN if paths[0] in unselected else None
+        lines += path_lines(printable(f"not used: {reason}"), paths, most)
     return lines

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from specgen.golden.compare.checks import compare
-from specgen.golden.compare.curves import aligned
+from specgen.golden.compare.curves import aligned, drawn
 from specgen.golden.compare.inference import summary_value
 from specgen.golden.compare.perf import batches
 from specgen.golden.compare.tolerance import INFERENCE, Tolerance
-from specgen.golden.compare.verdict import Checks, Point, percent
+from specgen.golden.compare.verdict import Checks, Curve, Point, percent
 from specgen.results.values import REQUEST_FIELDS, Values, finite, has_batches, number
 
 State = Literal[
     "unchanged", "added", "removed", "not compared", "within tolerance", "beyond tolerance"
 ]
 COLUMNS = ("METRIC", "CHANGED", "MEAN", "LARGEST", "RESULT")
+LARGE = 0.1
 Readings = Mapping[Any, Any]
 """A metric's values by step, or by a phrase that names their place."""
 
@@ -32,22 +33,42 @@ class Shift(NamedTuple):
     mean: float | None = None
     """The signed mean of (new - old) / |old| over the shared values that are not 0."""
     worst: Point | None = None
+    size: float = 0.0
+    """The mean of |new - old| / |old|, in which rises and falls do not cancel out."""
+    placeholders: int = 0
+    """How many more steps hold "nan" than before."""
 
-    def cells(self) -> tuple[str, ...]:
+    @property
+    def compared(self) -> bool:
+        return self.state in ("within tolerance", "beyond tolerance")
+
+    @property
+    def large_and_not_compared(self) -> bool:
+        return self.state == "not compared" and self.size >= LARGE
+
+    @property
+    def counts(self) -> str:
         counts = [f"{self.changed:,} of {self.shared:,}"] if self.shared else []
         counts += [f"{n:,} {word}" for n, word in ((self.gained, "new"), (self.lost, "gone")) if n]
-        largest = ""
-        if worst := self.worst:
-            size = worst.change() if worst.relative is None else percent(worst.relative)
-            largest = f"{size} at {worst.where}" if worst.where else size
+        return ", ".join(counts)
+
+    @property
+    def largest(self) -> str:
+        if (worst := self.worst) is None:
+            return ""
+        size = worst.change() if worst.relative is None else percent(worst.relative)
+        return f"{size} at {worst.where}" if worst.where else size
+
+    def cells(self) -> tuple[str, ...]:
         mean = "" if self.mean is None else percent(self.mean)
-        return self.metric, ", ".join(counts), mean, largest, self.state
+        return self.metric, self.counts, mean, self.largest, self.state
 
     def record(self) -> dict[str, Any]:
         return {
             "name": self.metric,
             "state": self.state,
             **{key: getattr(self, key) for key in ("shared", "changed", "gained", "lost", "mean")},
+            "average": self.size,
             "largest": self.worst and self.worst.relative,
             "where": self.worst and self.worst.where,
         }
@@ -71,8 +92,23 @@ def shifts(old: Values | None, new: Values | None, checks: Checks) -> list[Shift
             shift = shift._replace(state="beyond tolerance")
         elif shift.state != "unchanged" and checks.tolerances.get(name):
             shift = shift._replace(state="within tolerance")
+        if old and new and name in old.metrics and name in new.metrics:
+            more = len(placeholders(new, name)) - len(placeholders(old, name))
+            shift = shift._replace(placeholders=more)
         found.append(shift)
     return found
+
+
+def moved_curves(
+    old: Values | None, new: Values, checks: Checks, moved: Sequence[Shift]
+) -> dict[str, Curve]:
+    """What a chart shows of each curve that differs, with the old version as the golden."""
+    curves = {}
+    for name in (shift.metric for shift in moved if shift.state != "unchanged"):
+        if name in new.metrics:
+            before = aligned(old, new, name)[0] if old and name in old.metrics else {}
+            curves[name] = drawn(before, new.series(name), checks.tolerances.get(name))
+    return curves
 
 
 def readings(values: Values | None) -> dict[str, Readings]:
@@ -131,6 +167,8 @@ def _shift(name: str, old: Readings, new: Readings) -> Shift:
         lost,
         sum(ratio / count for ratio in ratios) if ratios else None,
         max(points, key=lambda point: point.size, default=None),
+        # A move away from 0 has no ratio, and counts as 100%.
+        sum(abs(1 if p.relative is None else p.relative) / len(shared) for p in points),
     )
 
 
