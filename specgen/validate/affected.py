@@ -11,7 +11,7 @@ from specgen.frameworks.framework import Context
 from specgen.project.settings import FILE_NAMES
 from specgen.suite.dependencies import GOLDEN, Change, Dependencies, stated_files
 from specgen.suite.harness.megatron_lm import MegatronLM
-from specgen.suite.inventory import Usage
+from specgen.suite.inventory import Usage, all_configs
 from specgen.suite.suite import Suite
 from specgen.validate.baseline import baseline_path
 from specgen.validate.checker import Checker
@@ -34,12 +34,14 @@ def add_affected(
     suite = scope.suite
     with recording() as shared:
         found = Dependencies(suite, change, past)
+    severities = suite.project.settings.severities
     make_jobs = change.read_by(opened)
     settings = (*FILE_NAMES, baseline_path(suite.project))
     if (
         any(map(change.reaching, settings))
         or (make_jobs | change.read_by(shared)) - found.test_files
         or (_is_read_differently(past, suite) if past else make_jobs)
+        or (severities.get("unknown-flag") == "error" and _edits_python(change))
         or _watch_checks(scope, found, Checker(suite, context))
     ):
         scope.add_everything()
@@ -47,18 +49,16 @@ def add_affected(
     scope.jobs.update(use.job.id for use in found.uses)
     scope.recipes.update(filter(change.reaching, (*suite.recipes, *suite.broken)))
     scope.recipes.update(use.job.recipe for use in found.uses if use.path in make_jobs)
-    unused = unused_files(suite)
-    paths = set(filter(change.reaching, unused))
     if past:
         _add_new_jobs(scope, past)
-        paths.update(_newly_unused(past, suite, set(unused)))
-    # These findings depend on other tests. As warnings, they are not worth the time.
-    severities = suite.project.settings.severities
+        scope.add_unused(_newly_unused(past, suite))
+    # An unused golden has only warnings, so the links to one are not worth the search.
+    scope.add_unused([*found.test_files, *filter(change.reaching, all_configs(suite))])
+    # These findings depend on other tests. As warnings, they are not worth the time either.
     if found.test_files and "error" in map(severities.get, _ORPHAN_RULES):
-        paths.update(unused)
+        scope.unused |= unused_files(suite)
     if found.test_files and severities.get("shared-golden") == "error":
         scope.jobs.update(_jobs_that_share_a_golden(suite))
-    scope.unused |= {path: kind for path, kind in unused.items() if path in paths}
 
 
 def _is_read_differently(past: Suite, suite: Suite) -> bool:
@@ -69,6 +69,11 @@ def _is_read_differently(past: Suite, suite: Suite) -> bool:
     if not isinstance(harness, MegatronLM):
         return False
     return MegatronLM(suite.project, past.recipes.values()).generation != harness.generation
+
+
+def _edits_python(change: Change) -> bool:
+    """Any Python file may define a flag that the table of flags lacks."""
+    return any(path.endswith(".py") for path in change.paths)
 
 
 def _watch_checks(scope: Scope, found: Dependencies, trial: Checker) -> bool:
@@ -108,12 +113,14 @@ def _builds(suite: Suite) -> set[str]:
     return {recipe.build.name for recipe in suite.recipes.values() if recipe.build}
 
 
-def _newly_unused(past: Suite, suite: Suite, unused: set[str]) -> Iterator[str]:
-    """Also a config that a script begins or ceases to name, as an orphan's errors are warnings."""
-    yield from unused & used_files(past)
+def _newly_unused(past: Suite, suite: Suite) -> Iterator[str]:
+    """Also a config that may no longer be an orphan, as an orphan's errors are only warnings."""
+    yield from used_files(past) - used_files(suite)
+    if suite.broken and not past.broken:
+        yield from all_configs(suite)
     with suppress(SpecgenError):
         then, now = Usage(past), Usage(suite)
-        yield from (path for path in unused if then.is_used(path) != now.is_used(path))
+        yield from (path for path in all_configs(suite) if then.is_used(path) != now.is_used(path))
 
 
 def _jobs_that_share_a_golden(suite: Suite) -> Iterator[str]:

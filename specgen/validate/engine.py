@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
+from specgen.files.reads import recording
 from specgen.frameworks.framework import Caller, Context
 from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
@@ -34,7 +35,7 @@ class Options(NamedTuple):
 def validate_project(project: Project, options: Options, scripts: Sequence[str] = ()) -> Report:
     """Check everything, and `scripts` besides those that the project lists."""
     checker = open_checker(project, options)
-    if not (checker.suite.has_recipes or scripts or project.settings.root.get("scripts")):
+    if is_empty(checker.suite) and not scripts:
         raise project.no_recipes()
     scope = Scope(checker.suite)
     scope.add_everything()
@@ -68,11 +69,16 @@ def validate_jobs(suite: Suite, jobs: Sequence[Job]) -> Report:
     return _report(checker, Options(), whole=False)
 
 
+def is_empty(suite: Suite) -> bool:
+    return not (suite.has_recipes or suite.project.settings.root.get("scripts"))
+
+
 def open_checker(project: Project, options: Options, files: Iterable[str] = ()) -> Checker:
     """For the project's recipes, and those among `files` that its patterns do not match."""
     checker = _open(project, options, None)
     known = [*checker.suite.recipes, *checker.suite.broken]
-    further = [p for p in files if p not in known and kind_of(checker.suite, p) == "recipe"]
+    with recording():  # The suite does not depend on the files that turn out to be no recipes.
+        further = [p for p in files if p not in known and kind_of(checker.suite, p) == "recipe"]
     return _open(project, options, known + further) if further else checker
 
 

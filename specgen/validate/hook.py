@@ -20,7 +20,7 @@ from specgen.suite.suite import Suite
 from specgen.validate import severity
 from specgen.validate.affected import add_affected, may_change_jobs
 from specgen.validate.baseline import write_baseline
-from specgen.validate.engine import Options, check, open_checker, validate_project
+from specgen.validate.engine import Options, check, is_empty, open_checker, validate_project
 from specgen.validate.report.report import Report, joined, moved
 from specgen.validate.repository import Repository
 from specgen.validate.rules.entries import MISSING_ENTRY
@@ -73,7 +73,7 @@ def _validate_one(
     files = list(files_under(project, map(project.relative, named)))
     with recording() as opened:
         checker = open_checker(project, options, files)
-    suite, scope = checker.suite, _named_scope(checker.suite, files)
+    suite, scope = checker.suite, Scope(checker.suite)
     change = Change(project.root, [*(os.path.relpath(p, project.root) for p in changed), *files])
     added: set[str] = set()
     with ExitStack() as stack:
@@ -82,19 +82,19 @@ def _validate_one(
             past = _past(stack, suite, repository.base, options)
             added = {job.id for job in suite.jobs} - {job.id for job in (past.jobs if past else ())}
         add_affected(scope, checker.context, change, opened, past)
-    if past and past.has_recipes and not suite.has_recipes and project.found:
+    _add_named(scope, files)
+    if past and past.has_recipes and is_empty(suite) and project.found:
         raise project.no_recipes()
     if repository.top and scope.jobs:
         checker.findings += _not_added(scope, files)
     return _with_exception(check(checker, scope, options), suite, change, added)
 
 
-def _named_scope(suite: Suite, files: Sequence[str]) -> Scope:
-    """pre-commit names every YAML and JSON file, so one of no known kind is passed over."""
-    scope, project = Scope(suite), suite.project
+def _add_named(scope: Scope, files: Sequence[str]) -> None:
+    """The files that the project may not list. One of no known kind is passed over."""
+    project = scope.suite.project
     scope.scripts.update(p for p in files if project.exists(p) and is_script(project, p))
-    scope.add_files(dict.fromkeys((path for path in files if path not in scope.scripts), False))
-    return scope
+    scope.add_unused(files)
 
 
 def _past(stack: ExitStack, suite: Suite, commit: str | None, options: Options) -> Suite | None:
@@ -125,6 +125,8 @@ def _not_added(scope: Scope, named: Collection[str]) -> Iterator[Diagnostic]:
 
 def _with_exception(report: Report, suite: Suite, change: Change, added: set[str]) -> Report:
     """A golden that this commit deletes, or that is on disk already, is not on its way from CI."""
+    if not added:
+        return report
     goldens = (each for each in stated_files(suite) if each[2] == GOLDEN and each[0].id in added)
     waiting = {
         job.id
@@ -150,11 +152,12 @@ def accept_findings(project: Project, options: Options) -> int:
     own = (path for path in repository.files() if repository.owner(path) == project.root)
     files = list(map(project.relative, own))
     checker = open_checker(project, options, files)
-    scope = _named_scope(checker.suite, files)
+    scope = Scope(checker.suite)
+    _add_named(scope, files)
     scope.add_everything()
     everything = check(checker, scope, options)
     whole = []
-    if checker.suite.has_recipes or project.settings.root.get("scripts") or not everything.files:
+    if not is_empty(checker.suite) or not everything.files:
         whole = validate_project(project, options).variants
     found, in_whole = ({_key(each): each for each in side} for side in (everything.variants, whole))
     accepted = [found.get(key, each) for key, each in in_whole.items()]

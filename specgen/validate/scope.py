@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 
 from specgen.core.diagnostics import SpecgenError, Unchecked
 from specgen.recipes.recipe import is_build_name
@@ -59,6 +60,17 @@ class Scope:
                 self.unchecked.append(Unchecked("invalid-shape", path, reason))
         if any(_may_be_build(suite, path) for path in files):
             self.add_jobs_without_build()
+
+    def add_unused(self, paths: Iterable[str]) -> None:
+        """Those of `paths` that are configs or goldens, and that no job uses."""
+        for path in sorted(set(paths) - used_files(self.suite)):
+            kind = (
+                kind_of(self.suite, path)
+                if os.path.lexists(self.suite.project.root / path)
+                else None
+            )
+            if kind in ("config", "golden"):
+                self.unused[path] = kind
 
     def add_jobs_without_build(self) -> None:
         known = {None, *(build.name for build in self.suite.builds(self.suite.jobs))}
