@@ -14,7 +14,7 @@ from specgen.ci.matrix import output_names
 from specgen.ci.settings import CiSettings
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import nearest, suggestion
-from specgen.files.nodes import ListNode, MapNode, Node, Scalar, elements
+from specgen.files.nodes import ListNode, MapNode, Node, Scalar
 from specgen.plan.runners import read_runners
 from specgen.project.settings import Settings
 
@@ -46,9 +46,12 @@ def check_references(settings: CiSettings, project: Settings) -> None:
     _check(references(own.env), {}, ())
     creating = _check_steps(own.create_runners, planned)
     _check(references(own.outputs), planned, creating)
-    for node in (own.job, *elements(own.runs_on)):
-        _check(references(node), created, ())
-    _check_steps([*own.before_tests, *own.after_tests], created)
+    testing = _check_steps([*own.before_tests, *own.after_tests], created)
+    for key, node in own.job.values.items():
+        # An environment's URL is read when the job has ended.
+        _check(references(node), created, testing if key == "environment" else ())
+    if own.runs_on:
+        _check(references(own.runs_on), created, ())
     _check_steps(own.delete_runners, {**created, "test": ()})
     for runner in read_runners(project):
         if any("${{" in label for label in runner.labels):

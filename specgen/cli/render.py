@@ -11,11 +11,16 @@ import click
 
 from specgen.cli.options import Choice, open_suite, say, selected_jobs, selection_options
 from specgen.core.wording import listing, plural, printable
+from specgen.recipes.job import Job
 from specgen.render.folder import Written, stale_files, write_scripts
 from specgen.render.notes import script_notes
 from specgen.render.sbatch import sbatch_script
 from specgen.render.script import Renderer, ScriptOptions
 
+TARGETS: dict[str, tuple[str, Callable[[Renderer, Job], str]]] = {
+    "bash": (".sh", Renderer.bash),
+    "slurm": (".sbatch", sbatch_script),
+}
 _SWITCHES = {
     "lightweight": "Set ENABLE_LIGHTWEIGHT_MODE: a few steps, no comparison.",
     "record_checkpoints": "Set RECORD_CHECKPOINTS.",
@@ -58,7 +63,7 @@ def script_options(function: Callable[..., int]) -> Callable[..., int]:
 )
 @click.option(
     "--target",
-    type=click.Choice(["bash", "slurm"]),
+    type=click.Choice(list(TARGETS)),
     default="bash",
     show_default=True,
     help="Write JOB.sh to start directly, or JOB.sbatch to submit.",
@@ -85,10 +90,8 @@ def command(
     if not jobs:
         return 1
     renderer = Renderer(suite, script)
-    if target == "slurm":
-        scripts = {f"{job.id}.sbatch": sbatch_script(renderer, job) for job in jobs}
-    else:
-        scripts = {f"{job.id}.sh": renderer.bash(job) for job in jobs}
+    suffix, render = TARGETS[target]
+    scripts = {job.id + suffix: render(renderer, job) for job in jobs}
     if check:
         return _check(out, scripts)
     written = write_scripts(out, scripts, prune=prune)

@@ -149,6 +149,10 @@ def test_text_that_only_looks_like_a_reference_is_none(specgen, root):
     text = "${{ format('needs.a.outputs.b }}') }} steps.a.outputs.b ${{ env.steps.a }}"
     text += " ${{ NEEDS['create-runners'].outputs.Task }} ${{ toJSON(needs.*.result) }}"
     edit(root, "specgen.yaml", "${{ needs.create-runners.outputs.task }}", json.dumps(text))
+    url = "job: {environment: {name: a, url: '${{ steps.uv.outputs.url }}'}}"
+    edit(
+        root, "specgen.yaml", "before_tests:", url + "\n    before_tests:\n      - {id: uv, run: a}"
+    )
     assert text in emit(specgen, root, "github").replace("''", "'")
 
 

@@ -74,7 +74,7 @@ def processes_in(root):
     return found
 
 
-def _heed_hangups():
+def _default_hangups():
     """The tests may themselves run under nohup."""
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
@@ -84,7 +84,7 @@ def background(root, *options, prefix=()):
     """`specgen run` as a process of its own. Its output goes to `said` beside the results."""
     command = [*prefix, *COMMAND, "-C", root, "run", "--out", "out", *map(str, options)]
     with open(root / "said", "wb") as said:
-        run = subprocess.Popen(command, stdout=said, stderr=said, preexec_fn=_heed_hangups)
+        run = subprocess.Popen(command, stdout=said, stderr=said, preexec_fn=_default_hangups)
     try:
         yield run
     except BaseException:

@@ -92,7 +92,7 @@ def test_a_faulty_launcher_is_named(run, tmp_path, launcher, message):
 @pytest.mark.parametrize(
     ("stored", "stage"), [((3, 9, 9), "comparison"), ((3,), "job"), ((3, 2, 1), "job")]
 )
-def test_a_driver_that_exits_1_over_a_mismatch_leaves_usable_results(
+def test_a_harness_that_exits_1_over_a_mismatch_leaves_usable_results(
     run, netrc, tmp_path, stored, stage
 ):
     case = "tests/functional_tests/test_cases/m/a"

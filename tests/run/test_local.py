@@ -98,7 +98,7 @@ def test_an_error_in_a_selected_job_stops_the_run(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("visible", "driver", "options", "expected"),
+    ("visible", "program", "options", "expected"),
     [
         (None, "exit 9", ["--gpus", 2], "0,1"),
         (None, "echo 0; echo 1; echo 2", [], "0,1"),
@@ -112,9 +112,9 @@ def test_an_error_in_a_selected_job_stops_the_run(run, tmp_path):
     ],
 )
 def test_where_gpus_come_from(
-    run, nvidia_smi, monkeypatch, tmp_path, visible, driver, options, expected
+    run, nvidia_smi, monkeypatch, tmp_path, visible, program, options, expected
 ):
-    nvidia_smi(driver)
+    nvidia_smi(program)
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     root = project(tmp_path, {"gpu": {"script": SHOW, "gpus": 2}, "cpu": SHOW})
@@ -233,12 +233,12 @@ def test_fail_fast_cancels_running_and_waiting_jobs(run, tmp_path):
 
 
 def test_rerun_failed_keeps_the_passes(run, tmp_path):
-    root = project(tmp_path, {"ok": "echo >> runs", "bad": "bash mend.sh"})
+    root = project(tmp_path, {"ok": "echo >> runs", "bad": "bash fix.sh"})
     assert run(root, "--rerun-failed").status == 2
-    commit_all(write_tree(root, {"mend.sh": "false", ".gitignore": "out"}))
+    commit_all(write_tree(root, {"fix.sh": "false", ".gitignore": "out"}))
     assert run(root).status == 1
-    project(root, {"ok": "echo >> runs", "bad": "bash mend.sh", "new": "false"})
-    write_tree(root, {"mend.sh": "true"})
+    project(root, {"ok": "echo >> runs", "bad": "bash fix.sh", "new": "false"})
+    write_tree(root, {"fix.sh": "true"})
     assert run(root, "--rerun-failed").status == 0
     assert statuses(root) == {"ok": "passed", "bad": "passed"}
     assert (root / "runs").read_text() == "\n"

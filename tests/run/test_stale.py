@@ -155,9 +155,9 @@ def test_the_suggested_refresh_repeats_what_the_run_set(specgen, run, tmp_path):
 
 
 def test_a_narrowed_rerun_leaves_the_other_failures_for_the_next(run, tmp_path):
-    root = project(tmp_path, {"a": "test -e mended", "b": "false"})
+    root = project(tmp_path, {"a": "test -e fixed", "b": "false"})
     run(root)
-    (root / "mended").touch()
+    (root / "fixed").touch()
     narrowed = run(root, "--rerun-failed", "--test-case=a")
     assert (narrowed.status, "leaves 1 job of the earlier run" in narrowed.stderr) == (0, True)
     assert run(root, "--rerun-failed").status == 1
