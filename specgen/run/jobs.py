@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specgen.golden.compare.jobs import JobReport
+from specgen.golden.locate.provenance import source_state
 from specgen.output.github import add_step_summary
 from specgen.output.terminal import painter
 from specgen.plan.picking import Pick
@@ -22,7 +23,7 @@ from specgen.run.executors.base import Executor
 from specgen.run.judge import Judge
 from specgen.run.progress import Progress
 from specgen.run.report import summary_markdown, write_reports
-from specgen.run.state import Ledger, Mode, locked, source_state
+from specgen.run.state import Ledger, Mode, locked
 from specgen.run.task import Task, make_task
 from specgen.suite.suite import Suite
 

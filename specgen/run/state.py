@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import hashlib
-import posixpath
-import re
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +11,6 @@ from typing import Any, Literal, NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
-from specgen.files import git
 from specgen.files.write import write_file
 from specgen.plan.picking import Pick
 from specgen.results.folder import (
@@ -33,7 +29,6 @@ from specgen.results.folder import (
     write_status,
 )
 from specgen.run.task import Task
-from specgen.suite.suite import Suite
 
 Mode = Literal["resume", "rerun-failed", "fresh"]
 
@@ -76,25 +71,6 @@ def of_earlier_run(out: Path, picks: Sequence[Pick]) -> list[Pick]:
     if picks and not known:
         raise SpecgenError(f"--rerun-failed needs an earlier run of these jobs, and {out} has none")
     return known
-
-
-def source_state(suite: Suite) -> str:
-    """Tells versions of the tracked files apart. Empty outside a git repository.
-
-    Model configs are left out, since each counts for its own jobs only, and so are goldens.
-    """
-    root, settings = suite.project.root, suite.project.settings
-    patterns = ("**/" + posixpath.basename(settings.model_config), settings.golden)
-    inside = (
-        each for each in map(posixpath.normpath, patterns) if not each.startswith(("/", "../"))
-    )
-    others = [".", *(":(exclude,glob)" + re.sub(r"\{[^{}]*\}", "*", each) for each in inside)]
-    try:
-        commit = git.run(root, "rev-parse", "HEAD")
-        edits = git.run(root, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", *others)
-    except git.GitError:
-        return ""
-    return hashlib.sha256(commit + edits).hexdigest()[:16]
 
 
 class Ledger:
