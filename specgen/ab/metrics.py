@@ -73,7 +73,7 @@ def _read_groups(logs: tuple[Path, ...], patterns: Patterns) -> Metrics:
     """A pattern may span lines here, so each log is searched whole."""
     found: dict[str, list[float]] = {}
     for log in logs:
-        text = Source(log, log.name).output(limits.DATA_BYTES)
+        text = Source(log, str(log)).output(limits.DATA_BYTES)
         for match in (match for pattern in patterns for match in pattern.finditer(text)):
             for name, value in named_numbers(match):
                 found.setdefault(name, []).append(value)

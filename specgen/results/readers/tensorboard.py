@@ -82,14 +82,15 @@ def read(source: Source) -> Values:
 
 def read_event_files(paths: Sequence[Path], shown: str) -> list[EventFile]:
     """The files that hold scalars, oldest first. `shown` names their folder, or the one file."""
-    files = [
-        _read_file(path, shown if shown.endswith(path.name) else os.path.join(shown, path.name))
-        for path in paths
-    ]
+    files = [_read_file(path, _whole_path(path, shown)) for path in paths]
     with_scalars = [file for file in files if file.curves]
     if not with_scalars:
         raise SpecgenError("the event files hold no scalars", Span(shown))
     return sorted(with_scalars, key=lambda file: (file.started, file.path.name))
+
+
+def _whole_path(path: Path, shown: str) -> str:
+    return shown if shown.endswith(path.name) else os.path.join(shown, path.name)
 
 
 def merge(files: Sequence[EventFile], shown: str) -> Values:
@@ -106,7 +107,8 @@ def merge(files: Sequence[EventFile], shown: str) -> Values:
             rewritten.update(step for step in repeated if earlier[step] != series[step])
             reached[tag] = max(max(series), 0 if repeated else reached.get(tag, 0))
             earlier.update(series)
-    notes = [f"{file.path.name} ends in a torn record, left out" for file in files if file.torn]
+    torn = (_whole_path(file.path, shown) for file in files if file.torn)
+    notes = [f"{path} ends in a torn record, left out" for path in torn]
     if rewritten:
         count = plural(len(rewritten), "step")
         notes.append(f"a restart logged {count} again with other values; the later ones count")
