@@ -129,9 +129,10 @@ class Checker:
             if self._megatron_lm:
                 yield from megatron_lm.check_config_keys(config)
             if any(key.startswith("METRIC") for key in config.root.values):
-                from specgen.validate.rules.goldens import check_metrics
+                from specgen.validate.rules.goldens import check_metrics, loose_tolerances
 
                 yield from check_metrics(self.project, config, self.harness.comparer)
+                yield from loose_tolerances(config.root.get("METRIC_TOLERANCES"))
 
         self.files.add(config.path)
         return self._once(config.path, check)

@@ -119,6 +119,10 @@ def _run(checker: Checker, scope: Scope) -> None:
         if scope.whole:
             checker.findings += [*duplicate_keys(document), *severity.unknown_rules(suite.project)]
         checker.findings += guarded(partial(_check_planning, suite))
+        if tolerances := suite.project.settings.root.get("metrics"):
+            from specgen.validate.rules.goldens import loose_tolerances
+
+            checker.findings += loose_tolerances(tolerances)
     checker.findings += scope.unchecked
     for path in suite.broken.keys() - scope.recipes:
         reason = "this recipe cannot be expanded, so its jobs are not checked"

@@ -110,6 +110,7 @@ def test_a_torn_last_record_is_left_out_and_said(tmp_path):
         path.write_bytes(torn)
         run = read_run(tmp_path, "run")
         assert (list(run.series("lm loss")), "torn record" in run.notes[0]) == ([1, 2], True)
+    assert run.notes[0].startswith(f"run/{path.name} ")
 
 
 def test_every_flipped_byte_is_reported(tmp_path):

@@ -187,6 +187,18 @@ EXAMPLES = [
     ("bad-golden", "error", [(GOLDEN, "10.0", '"nan"')], []),
     ("bad-golden", "error", [(CONFIG, "iters: 3", "iters: 2")], []),
     ("unchecked-metric", "error", [(CONFIG, "[lm loss]", "[lm loss, lm los]")], []),
+    (
+        "loose-tolerance",
+        "warning",
+        [("specgen.yaml", "metrics: {lm loss: {rtol: 5}}")],
+        [("specgen.yaml", "metrics: {lm loss: {rtol: 500%}, kl: {rtol: 0.99}}")],
+    ),
+    (
+        "loose-tolerance",
+        "warning",
+        [(CONFIG, "[lm loss]", "[lm loss]\nMETRIC_TOLERANCES: {lm loss: {rtol: 1}}")],
+        [(CONFIG, "[lm loss]", "[lm loss]\nMETRIC_TOLERANCES: {lm loss: {rtol: 1%}}")],
+    ),
 ]
 IN_A_CHECKOUT = [
     (

@@ -1,13 +1,15 @@
-"""The rule about the metrics that a config lists."""
+"""The rules about the metrics that a config lists, and about their tolerances."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
 from specgen.core.registry import define
 from specgen.core.wording import suggestion
-from specgen.files.nodes import Scalar, elements
+from specgen.files.nodes import MapNode, Node, Scalar, elements
 from specgen.golden.compare.bounds import declared_checks
 from specgen.golden.compare.tolerance import (
     HOW_TO_SET,
@@ -42,6 +44,33 @@ your own is a warning until it has a tolerance, because it must then match exact
 """,
     subject="Golden values",
 )
+LOOSE_TOLERANCE = define(
+    "loose-tolerance",
+    "warning",
+    """An `rtol` of 1 or more is written without a percent sign.
+
+`rtol` is a share of the golden value, so 5 allows an error of 500%, and almost any run passes.
+
+    metrics:
+      lm loss: {exact: false, rtol: 5}
+
+Write `5%` or `0.05`. If 500% is meant, write `500%`.
+""",
+    subject="Golden values",
+)
+
+_NUMBER = re.compile(r"[0-9]+\.?[0-9]*([eE][-+]?[0-9]+)?")
+
+
+def loose_tolerances(table: Node | None) -> Iterator[Diagnostic]:
+    """`table` is `metrics` of specgen.yaml, or a config's METRIC_TOLERANCES."""
+    if not isinstance(table, MapNode):
+        return
+    for name in table.values:
+        node = table.mapping(name).get("rtol")
+        if isinstance(node, Scalar) and _NUMBER.fullmatch(node.text) and float(node.text) >= 1:
+            message = f"`rtol: {node.text}` lets `{name}` differ by {float(node.text) * 100:g}%"
+            yield LOOSE_TOLERANCE.at(node.span, message, hint=f"did you mean {node.text}%?")
 
 
 def check_metrics(
