@@ -1,0 +1,100 @@
+"""The Python files under one folder: their text, and where each top-level name is bound."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.files import cache, reads
+from specgen.files.text import decode, read_bytes
+
+Index = dict[str, list[list[int]]]
+"""For each name, the first and last line of each top-level statement that binds it."""
+MAIN, STAR = "__main__", "*"
+
+
+class Unreadable(Exception):
+    """A file cannot be read or parsed. The message says which, and why."""
+
+
+class Files:
+    """Paths are relative to `root`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.digests: dict[str, str] = {}
+        """Each file that was read or looked for. A missing file has an empty digest."""
+        self._data: dict[str, bytes | SpecgenError | None] = {}
+
+    def _content(self, path: str) -> bytes | SpecgenError | None:
+        if path not in self._data:
+            try:
+                found = reads.is_file(self.root / path)
+                self._data[path] = read_bytes(self.root / path, path) if found else None
+            except SpecgenError as error:
+                self._data[path] = error
+        return self._data[path]
+
+    def digest(self, path: str) -> str:
+        """Does not count the file as read."""
+        data = self._content(path)
+        return "" if data is None else cache.digest(data if type(data) is bytes else str(data))
+
+    def exists(self, path: str) -> bool:
+        if path not in self.digests:
+            self.digests[path] = self.digest(path)
+        return bool(self.digests[path])
+
+    def text(self, path: str) -> str:
+        data = self._content(path) if self.exists(path) else None
+        try:
+            if not isinstance(data, bytes):
+                raise data or SpecgenError("the file does not exist")
+            return decode(data, path)
+        except SpecgenError as error:
+            raise Unreadable(f"{path}: {error.message}") from None
+
+    def index(self, path: str) -> tuple[Index, list[ast.stmt] | None]:
+        """The index, and the statements too if the whole file had to be parsed for it."""
+        text = self.text(path)
+        name = f"index {cache.code_version(Path(__file__).parent)} {self.digests[path]}"
+        for index in cache.records(name):
+            return index, None
+        statements, index = parse(text, path), {}
+        for statement in statements:
+            for bound in dict.fromkeys(_bound_names(statement)):
+                index.setdefault(bound, []).append([first_line(statement), statement.end_lineno])
+        cache.add_record(name, index)
+        return index, statements
+
+
+def parse(text: str, path: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        line = f":{error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
+        reason = getattr(error, "msg", None) or "it nests too deeply"
+        raise Unreadable(f"this Python cannot parse {path}{line} ({reason})") from None
+
+
+def first_line(statement: ast.stmt) -> int:
+    return min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def _bound_names(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        yield node.name
+    elif isinstance(node, ast.alias):
+        yield node.asname or node.name.partition(".")[0]
+    elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+        yield node.id
+    elif isinstance(node, ast.If) and ast.unparse(node.test) == f"__name__ == '{MAIN}'":
+        yield MAIN
+    elif not isinstance(node, ast.comprehension | ast.Lambda):
+        for child in ast.iter_child_nodes(node):
+            yield from _bound_names(child)

@@ -1,0 +1,172 @@
+"""What the reader knows of the standard library, by dotted name. Any other name is unknown."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from specgen.python import classes
+from specgen.python.builtins import nothing, on_data, stop
+from specgen.python.objects import NO_DEFAULT, attribute, call
+from specgen.python.operators import UNION, UNION_TYPE, is_whole, items, native
+from specgen.python.state import Run
+from specgen.python.text import concatenated, safe_pattern
+from specgen.python.values import (
+    SCALARS,
+    SOMETHING,
+    Alias,
+    Bound,
+    Builtin,
+    Class,
+    Function,
+    Member,
+    Object,
+    Symbol,
+    Unknown,
+)
+
+
+def _unchanged(run: Run, *args: Any, **options: Any) -> Any:
+    """A decorator that leaves the result as it is, with or without options."""
+    return args[0] if args and type(args[0]) in (Function, Class) else UNCHANGED
+
+
+UNCHANGED = Builtin(_unchanged)
+NOTHING = Builtin(nothing)
+OPAQUE = Builtin(lambda run, /, *args, **keywords: run.unknown())
+"""A function whose result is unknown, and that changes none of its arguments."""
+
+
+def _copy(run: Run, value: Any, *, deep: bool) -> Any:
+    kind = type(value)
+    if kind is Object and (attrs := _copy(run, value.attrs, deep=deep)) is not None:
+        return Object(value.cls, attrs) if type(attrs) is dict else run.unknown()
+    if kind not in (list, dict, set, tuple):
+        fixed = kind in SCALARS or kind in (Member, Symbol, Class, Function, Unknown, type)
+        return value if fixed else run.unknown(value)
+    if not is_whole(run, value):
+        return run.unknown(*([] if deep else [value]))
+    run.spend(len(value))
+    if not deep or kind is set:
+        return kind(value)
+    if kind is dict:
+        return {key: _copy(run, each, deep=True) for key, each in value.items()}
+    return kind(_copy(run, each, deep=True) for each in value)
+
+
+def _match(found: re.Match[str] | None) -> Any:
+    if found is None:
+        return None
+    names = ("group", "groups", "groupdict", "start", "end")
+    return Object(None, {name: Builtin(on_data(getattr(found, name))) for name in names})
+
+
+def _searching(name: str) -> Callable[..., Any]:
+    def follow(run: Run, pattern: Any, text: Any) -> Any:
+        if (compiled := safe_pattern(run, pattern, text)) is None:
+            return run.unknown()
+        found = getattr(compiled, name)(text)
+        return found if type(found) is list else _match(found)
+
+    return follow
+
+
+def _substitute(run: Run, pattern: Any, replacement: Any, text: Any) -> Any:
+    compiled = safe_pattern(run, pattern, text)
+    if compiled is None or (type(replacement) is str and "\\" in replacement):
+        return run.unknown(replacement)
+    pieces, end = [], 0
+    for found in compiled.finditer(text):
+        fixed = type(replacement) is str
+        pieces.append(text[end : found.start()])
+        pieces.append(replacement if fixed else call(run, replacement, [_match(found)], {}))
+        end = found.end()
+    return concatenated(run, [*pieces, text[end:]])
+
+
+_PATTERNS = {
+    name: _searching(name) for name in ("search", "match", "fullmatch", "findall", "split")
+}
+_PATTERNS["sub"] = _substitute
+
+
+def _compile(run: Run, pattern: Any) -> Any:
+    methods = {name: Bound(Builtin(each), (pattern,)) for name, each in _PATTERNS.items()}
+    return Object(None, methods)
+
+
+def _getenv(run: Run, *args: Any, **keywords: Any) -> Any:
+    get = attribute(run, run.modules.external(run, "os.environ"), "get")
+    return call(run, get, list(args), keywords)
+
+
+def _product(run: Run, values: Any) -> Any:
+    factors = items(run, values)
+    small = factors is not None and len(factors) < 64
+    if small and all(type(each) in (int, float) for each in factors or ()):
+        return native(run, math.prod, factors)
+    return run.unknown()
+
+
+def _of_type(part: Callable[[Alias], Any], otherwise: Any) -> Callable[..., Any]:
+    def follow(run: Run, kind: Any) -> Any:
+        if type(kind) is Unknown:
+            return run.unknown()
+        return part(kind) if type(kind) is Alias else otherwise
+
+    return follow
+
+
+def _namespace(run: Run, /, **attrs: Any) -> Object:
+    return Object(None, attrs)
+
+
+def _logger(run: Run, name: Any = None) -> Any:
+    return Unknown("logging", not_none=True)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "argparse.Namespace": _namespace,
+    "types.SimpleNamespace": _namespace,
+    "copy.copy": lambda run, value: _copy(run, value, deep=False),
+    "copy.deepcopy": lambda run, value: _copy(run, value, deep=True),
+    "dataclasses.dataclass": classes.dataclass,
+    "dataclasses.field": classes.field,
+    "dataclasses.fields": classes.fields_of,
+    "enum.auto": lambda run: classes.AUTO,
+    "functools.partial": lambda run, function, /, *args, **named: Bound(function, args, named),
+    "functools.wraps": lambda run, function: UNCHANGED,
+    "datetime.timedelta": lambda run, **units: SOMETHING,
+    "logging.getLogger": _logger,
+    "math.prod": _product,
+    "numpy.prod": _product,
+    "os.getenv": _getenv,
+    "re.compile": _compile,
+    "sys.exit": stop,
+    "typing.cast": lambda run, kind, value: value,
+    "typing.get_args": _of_type(lambda kind: kind.args, ()),
+    "typing.get_origin": _of_type(lambda kind: kind.origin, None),
+    **{f"re.{name}": each for name, each in _PATTERNS.items()},
+    **{f"math.{name}": on_data(getattr(math, name)) for name in ("ceil", "floor", "gcd", "sqrt")},
+    **{f"math.{name}": on_data(getattr(math, name)) for name in ("log2", "isfinite", "isnan")},
+}
+LIBRARY: dict[str, Any] = {
+    **{name: Builtin(function) for name, function in _FUNCTIONS.items()},
+    **dict.fromkeys(("functools.cache", "functools.lru_cache", "enum.unique"), UNCHANGED),
+    **dict.fromkeys(("abc.abstractmethod", "typing.final", "typing.override"), UNCHANGED),
+    **dict.fromkeys(("abc.ABC", "abc.ABCMeta", "typing.Generic"), classes.EMPTY_BASE),
+    **{f"logging.{name}": NOTHING for name in ("debug", "info", "warning", "error", "log")},
+    **{f"typing.{kind.__name__.title()}": kind for kind in (list, tuple, dict, set)},
+    **{f"typing.{name}": Symbol(f"typing.{name}") for name in ("Optional", "Literal")},
+    "dataclasses.MISSING": NO_DEFAULT,
+    "enum.Enum": classes.ENUM,
+    "enum.IntEnum": classes.make_class("IntEnum", [int, classes.ENUM], {}),
+    "enum.StrEnum": classes.make_class("StrEnum", [str, classes.ENUM], {}),
+    "json.dumps": OPAQUE,
+    "types.UnionType": UNION_TYPE,
+    "typing.TYPE_CHECKING": False,
+    "typing.Union": UNION,
+    "warnings.warn": NOTHING,
+}

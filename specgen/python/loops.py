@@ -1,0 +1,177 @@
+"""Loops and comprehensions, and the targets that they and assignments store into."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from specgen.core import limits
+from specgen.python.expressions import Code, expression
+from specgen.python.methods import pairs
+from specgen.python.objects import set_attribute
+from specgen.python.operators import bounded, items, native, store, truth
+from specgen.python.state import BREAK, NEXT, RETURN, Frame, assign
+from specgen.python.values import MISSING, UNKNOWN, Raised, Unknown, View, raised
+
+Store = Callable[[Frame, Any], None]
+
+
+def target(node: ast.expr) -> Store:
+    """A function that assigns to the target, or with MISSING deletes it."""
+    if type(node) is ast.Name:
+        name = node.id
+        return lambda frame, value: assign(frame, name, value)
+    if type(node) is ast.Attribute:
+        base, name = expression(node.value), node.attr
+        return lambda frame, value: set_attribute(frame.run, base(frame), name, value)
+    if type(node) is ast.Subscript:
+        base, index = expression(node.value), expression(node.slice)
+        return lambda frame, value: store(frame.run, base(frame), index(frame), value)
+    assert isinstance(node, ast.Tuple | ast.List)
+    star = next((at for at, each in enumerate(node.elts) if type(each) is ast.Starred), None)
+    stores = [target(each.value if type(each) is ast.Starred else each) for each in node.elts]
+
+    def unpack(frame: Frame, value: Any) -> None:
+        values = None if value is MISSING else items(frame.run, value)
+        if values is None:
+            values = [value if value is MISSING else UNKNOWN] * len(stores)
+        elif star is not None and len(values) >= len(stores) - 1:
+            end = len(values) - len(stores) + star + 1
+            values[star:end] = [values[star:end]]
+        if len(values) != len(stores):
+            raise raised(ValueError, f"expected {len(stores)} values to unpack, got {len(values)}")
+        for each, part in zip(stores, values, strict=True):
+            each(frame, part)
+
+    return unpack
+
+
+def endings(code: Code, frame: Frame) -> int:
+    """The ways in which code that may not run can end. None of them, if it raises."""
+    ending = frame.run.perhaps(code, frame)
+    return 0 if ending is MISSING else ending or NEXT
+
+
+def any_rounds(body: Code, frame: Frame) -> int:
+    """Follow a loop of unknown length, until a further round makes nothing more unknown."""
+    found = NEXT
+    for _ in range(limits.PYTHON_UNKNOWN_ROUNDS):
+        before = frame.run.changes
+        found |= endings(body, frame)
+        if frame.run.changes == before:
+            break
+    return found
+
+
+def loop(frame: Frame, advance: Callable[[], bool | None], body: Code, orelse: Code) -> int | None:
+    """`advance` prepares a round, and says whether there is one."""
+    run = frame.run
+
+    def one_round(frame: Frame) -> Any:
+        return BREAK if advance() is False else body(frame)
+
+    ending: int | None = None
+    while (more := advance()) is True:
+        run.spend(1)
+        ending = body(frame)
+        if ending in (BREAK, RETURN):
+            return None if ending == BREAK else ending
+        if ending and ending & (BREAK | RETURN):
+            break
+    if more is False:
+        return orelse(frame)  # type: ignore[no-any-return]
+    found = (ending or 0) if more else endings(body, frame)
+    found |= any_rounds(one_round, frame)
+    return NEXT | found & RETURN | endings(orelse, frame)
+
+
+def for_each(frame: Frame, source: Any, put: Store, body: Code, orelse: Code) -> int | None:
+    run = frame.run
+    values = source if type(source) is list else items(run, source)
+    pending, doubt = iter(values or ()), run.doubt
+
+    def advance() -> bool | None:
+        if values is None or id(values) in run.lost or run.doubt > doubt:
+            run.unknown(*pending)
+            put(frame, UNKNOWN)
+            return None
+        if (value := next(pending, MISSING)) is not MISSING:
+            put(frame, value)
+        return value is not MISSING
+
+    return loop(frame, advance, body, orelse)
+
+
+def _collector(element: Code, generators: Sequence[ast.comprehension]) -> Code:
+    """The elements of a comprehension as a list, or an unknown value."""
+
+    def add(frame: Frame) -> None:
+        frame.results.append(element(frame))
+
+    code: Code = add
+    for generator in reversed(generators):
+        for test in reversed(generator.ifs):
+            code = _filtered(expression(test), code)
+        code = _repeated(expression(generator.iter), target(generator.target), code)
+
+    def collect(outer: Frame) -> Any:
+        frame = Frame(outer.run, outer.module, {}, outer)
+        frame.inline, frame.position = True, outer.position
+        try:
+            code(frame)
+        finally:
+            frame.ended = True
+        if any(each is MISSING for each in frame.results):
+            return frame.run.unknown(frame.results)
+        return bounded(frame.run, frame.results)
+
+    return collect
+
+
+def _filtered(test: Code, body: Code) -> Code:
+    def code(frame: Frame) -> None:
+        if (holds := truth(frame.run, test(frame))) is None:
+            frame.results.append(MISSING)
+            frame.run.perhaps(body, frame)
+        elif holds:
+            body(frame)
+
+    return code
+
+
+def _repeated(source: Code, put: Store, body: Code) -> Code:
+    def code(frame: Frame) -> None:
+        if for_each(frame, source(frame), put, body, lambda _: None):
+            frame.results.append(MISSING)
+
+    return code
+
+
+def comprehension(node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> Code:
+    element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
+    collect, kind = _collector(expression(element), node.generators), type(node)
+
+    def lazy(frame: Frame) -> Any:
+        # Its consumer may stop early, so what raises or is assigned here is not certain.
+        run = frame.run
+        mark = run.watch()
+        run.catching += 1
+        try:
+            return collect(frame)
+        except Raised as error:
+            run.undecided.append(error)
+            return run.unknown()
+        finally:
+            run.catching -= 1
+            run.unwatch(mark, blur=True)
+
+    def code(frame: Frame) -> Any:
+        values = lazy(frame) if kind is ast.GeneratorExp else collect(frame)
+        if type(values) is Unknown or kind is ast.ListComp:
+            return values
+        if kind is ast.DictComp:
+            return UNKNOWN if (mapping := pairs(frame.run, values)) is None else mapping
+        return native(frame.run, set, values) if kind is ast.SetComp else View(values)
+
+    return code

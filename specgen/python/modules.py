@@ -1,0 +1,214 @@
+"""Modules. A top-level statement is followed only when a name that it binds is first needed."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from specgen.python.builtins import BUILTINS, CONSTRUCTORS
+from specgen.python.expressions import expression
+from specgen.python.files import MAIN, STAR, Files, first_line, parse
+from specgen.python.library import LIBRARY
+from specgen.python.state import Frame, Run, parts
+from specgen.python.statements import Scope, block
+from specgen.python.values import (
+    MISSING,
+    PERHAPS_MISSING,
+    UNKNOWN,
+    Class,
+    Field,
+    Function,
+    ModuleName,
+    Object,
+    Raised,
+    Unknown,
+)
+
+_CHANGED = (
+    r"\b{}(\[[^\n]*\] *[-+|]?=(?!=)"
+    r"|\.(add|append|clear|discard|extend|insert|pop|remove|setdefault|update)\()"
+)
+_END = 10**9
+
+
+class Modules:
+    """All that runs share: the modules under one folder, and the values of their names."""
+
+    constructors = CONSTRUCTORS
+
+    def __init__(self, files: Files, known: Mapping[str, Any]) -> None:
+        self.files, self.known = files, {**LIBRARY, **known}
+        self.shared: dict[int, Any] = {}
+        self.lost: dict[int, Any] = {}
+        self._modules: dict[str, Module | None] = {}
+
+    def module(self, name: str) -> Module | None:
+        if name not in self._modules:
+            stem = name.replace(".", "/")
+            path = next(filter(self.files.exists, (f"{stem}/__init__.py", f"{stem}.py")), None)
+            self._modules[name] = Module(self, name, path) if path else None
+        return self._modules[name]
+
+    def named(self, run: Run, name: str) -> Any:
+        """The module of that name, which is unknown unless its package is under the folder."""
+        top = name.partition(".")[0]
+        ours = (self.files.root / top).is_dir() or (self.files.root / f"{top}.py").is_file()
+        return ModuleName(name) if ours else self.external(run, name)
+
+    def external(self, run: Run, name: str) -> Any:
+        found = run.externals.get(name, self.known.get(name, MISSING))
+        return Unknown(name[:200]) if found is MISSING else found
+
+    def member(self, run: Run, package: str, name: str) -> Any:
+        if name in self.known:
+            return self.known[name]
+        module = self.module(package)
+        if module and (found := module.final(run, name)) is not MISSING:
+            return found
+        stem = f"{package}.{name}".replace(".", "/")
+        if (self.files.root / stem).is_dir() or self.files.exists(stem + ".py"):
+            return ModuleName(f"{package}.{name}")
+        return PERHAPS_MISSING
+
+    def share(self, run: Run, value: Any) -> None:
+        """An instance may have been changed by code that was not read, so it is lost."""
+        if id(value) in self.shared or type(value) in (str, int, float, bool):
+            return
+        if type(value) is Object:
+            run.lose(value)
+        self.shared[id(value)] = value
+        inside = parts(value)
+        if type(value) in (Class, Field):
+            inside = (value.attrs, *(getattr(value, "fields", None) or {}).values())
+        elif type(value) is Function:
+            inside = value.defaults.values()
+        for each in list(inside):
+            self.share(run, each)
+
+
+class Module:
+    def __init__(self, modules: Modules, name: str, path: str) -> None:
+        self.modules, self.name, self.path = modules, name, path
+        self._index, self._statements = modules.files.index(path)
+        self._text = modules.files.text(path)
+        self._scope = Scope(path, self._text.split("\n"))
+        self._final: dict[str, Any] = {}
+        self._bound: dict[tuple[int, str], Any] = {}
+        self._busy: set[tuple[int, str]] = set()
+
+    @cached_property
+    def _rebound(self) -> set[str]:
+        """The names that a function of this module assigns to."""
+        lists = re.findall(r"\n[ \t]+global ([^\n#]+)", self._text)
+        return set(re.findall(r"\w+", " ".join(lists)))
+
+    def lookup(self, frame: Frame, name: str) -> Any:
+        """A name that no function around the frame has."""
+        if frame.position is None and name in self._final:
+            return self._final[name]
+        if name in self._rebound:
+            return frame.run.globals.get(f"{self.name}.{name}", UNKNOWN)
+        found = self._before(frame.run, name, frame.position or _END)
+        if found is MISSING:
+            found = self.name if name == "__name__" else BUILTINS.get(name, UNKNOWN)
+        if frame.position is None and not self._busy:
+            self._final[name] = found
+        return found
+
+    def final(self, run: Run, name: str) -> Any:
+        """What another module imports under that name, or MISSING."""
+        if name in self._final and name in self._index:
+            return self._final[name]
+        return UNKNOWN if name in self._rebound else self._before(run, name, _END)
+
+    def annotation(self, node: ast.expr, run: Run) -> Any:
+        try:
+            return expression(node)(Frame(run, self, {}))
+        except Raised:
+            return run.unknown()
+
+    def main(self, run: Run) -> None:
+        """Follow the block under `if __name__ == "__main__"`."""
+        for first, last in self._index.get(MAIN, ()):
+            frame = Frame(run, self, {"__name__": MAIN})
+            frame.position = first
+            block(self._parsed(first, last), self._scope)(frame)
+
+    def imported(self, run: Run, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> Any:
+        if isinstance(node, ast.Import):
+            name = alias.name if alias.asname else alias.name.partition(".")[0]
+            return self.modules.named(run, name)
+        source = self.modules.named(run, self._absolute(node))
+        if type(source) is ModuleName:
+            found = self.modules.member(run, source.name, alias.name)
+            return UNKNOWN if found is PERHAPS_MISSING else found
+        return self.modules.external(run, f"{node.module}.{alias.name}")
+
+    def _absolute(self, node: ast.ImportFrom) -> str:
+        package = self.path.split("/")[: -node.level] if node.level else []
+        return ".".join([*package, *filter(None, [node.module])])
+
+    def _parsed(self, first: int, last: int) -> list[ast.stmt]:
+        if self._statements is not None:
+            return [each for each in self._statements if first <= first_line(each) <= last]
+        return parse("\n" * (first - 1) + "\n".join(self._scope.lines[first - 1 : last]), self.path)
+
+    def _before(self, run: Run, name: str, line: int) -> Any:
+        if name in self.modules.known:
+            return self.modules.known[name]
+        binders = [each for key in (name, STAR) for each in self._index.get(key, ())]
+        for first, last in sorted(binders, reverse=True):
+            if first < line and (first, name) not in self._busy:
+                if (first, name) not in self._bound:
+                    self._follow(run, name, first, last)
+                if (found := self._bound.get((first, name), MISSING)) is not MISSING:
+                    return found
+        return MISSING
+
+    def _follow(self, caller: Run, name: str, first: int, last: int) -> None:
+        """Each statement is followed once, in a run of its own, whoever asks first."""
+        run = Run(self.modules, {})
+        self._busy.add((first, name))
+        try:
+            values = self._values(run, name, first, last)
+        except Raised:
+            values = {name: UNKNOWN}
+        finally:
+            self._busy.remove((first, name))
+        for key, value in values.items():
+            self._lose_if_changed(run, key, value)
+            self.modules.share(run, value)
+            self._bound[first, key] = value
+        self.modules.lost.update(run.lost)
+        caller.lost.update(run.lost)
+
+    def _values(self, run: Run, name: str, first: int, last: int) -> dict[str, Any]:
+        statements = self._parsed(first, last)
+        if len(statements) == 1 and isinstance(node := statements[0], ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                if name == (alias.asname or alias.name.partition(".")[0]):
+                    return {name: self.imported(run, node, alias)}
+            assert isinstance(node, ast.ImportFrom)
+            source = self.modules.module(self._absolute(node))
+            return {name: source.final(run, name) if source else MISSING}
+        frame = Frame(run, self, {})
+        frame.position = first
+        if not isinstance(statements[0], ast.Assign | ast.FunctionDef | ast.ClassDef):
+            for key in (key for key, places in self._index.items() if [first, last] in places):
+                if key != STAR and (earlier := self._before(run, key, first)) is not MISSING:
+                    frame.vars[key] = earlier
+        block(statements, self._scope)(frame)
+        return {name: MISSING} | frame.vars
+
+    def _lose_if_changed(self, run: Run, name: str, value: Any) -> None:
+        """A table that starts empty, or that this file adds to, is filled by code not followed."""
+        if type(value) is Class:
+            for key, each in value.attrs.items():
+                self._lose_if_changed(run, key, each)
+        elif type(value) in (list, dict, set) and (
+            not value or re.search(_CHANGED.format(name), self._text)
+        ):
+            run.lose(value)

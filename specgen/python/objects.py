@@ -1,0 +1,285 @@
+"""Attributes, calls and instances."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from specgen.core import limits
+from specgen.python.methods import call_method
+from specgen.python.operators import equal
+from specgen.python.state import NEXT, Frame, Run, class_attribute
+from specgen.python.values import (
+    MISSING,
+    PERHAPS_MISSING,
+    SCALARS,
+    UNKNOWN,
+    Alias,
+    Bound,
+    Builtin,
+    Class,
+    Descriptor,
+    Field,
+    Function,
+    GaveUp,
+    Member,
+    Method,
+    ModuleName,
+    Object,
+    Partial,
+    Super,
+    Symbol,
+    Unknown,
+    may_be_missing,
+    raised,
+)
+
+DATA = SCALARS | {list, tuple, set, frozenset, dict, range, Partial}
+NO_DEFAULT = Symbol("dataclasses.MISSING", Symbol("dataclasses._MISSING_TYPE"))
+
+
+def attribute(run: Run, value: Any, name: str) -> Any:
+    found = find_attribute(run, value, name)
+    if found is MISSING and type(value) in DATA:
+        kind = type(value).__name__
+        raise raised(AttributeError, f"{kind!r} object has no attribute {name!r}")
+    # Code that was not read may have set it, so a missing attribute of an object is no refusal.
+    return run.unknown() if found is MISSING or may_be_missing(found) else found
+
+
+def find_attribute(run: Run, value: Any, name: str) -> Any:
+    """MISSING if it is not there. An unknown result may be missing too."""
+    kind = type(value)
+    if kind is Object:
+        return _of_object(run, value, name)
+    if kind in DATA:
+        if not hasattr(kind, name):
+            return MISSING
+        if callable(getattr(kind, name)) and not name.startswith("__"):
+            return Method(value, name)
+    elif kind is Field:
+        if name == "type" and value.annotation:
+            return value.annotation(run)
+        return value.attrs.get(name, PERHAPS_MISSING)
+    elif kind is Unknown and value.name:
+        run.guesses += 1
+        return run.modules.external(run, f"{value.name}.{name}")
+    elif kind is ModuleName:
+        return run.modules.member(run, value.name, name)
+    elif kind is Class:
+        return _of_class(run, value, name)
+    elif kind is Member:
+        if name in ("name", "value"):
+            return getattr(value, name)
+        if (found := class_attribute(run, value.cls, name)) is not MISSING:
+            return _bind(run, found, value, value.cls)
+        if value.mixed:
+            return find_attribute(run, value.value, name)
+    elif kind is Super:
+        cls = value.instance if type(value.instance) is Class else value.instance.cls
+        if (found := class_attribute(run, cls, name, value.after)) is not MISSING:
+            return _bind(run, found, value.instance, cls)
+        if name == "__init__":
+            return Builtin(lambda *_, **__: None)
+    elif kind is Descriptor and name == "setter":
+        return Builtin(lambda _, function: value._replace(setter=function))
+    elif name == "__name__" and kind in (Function, type):
+        return value.name if kind is Function else value.__name__
+    run.unknown(*([] if kind is Function else [value]))
+    return PERHAPS_MISSING
+
+
+def _of_object(run: Run, value: Object, name: str) -> Any:
+    if name in value.attrs:
+        return value.attrs[name]
+    if name == "__dict__":
+        return value.attrs
+    if id(value.attrs) in run.lost or type(value.attrs) is Partial:
+        return PERHAPS_MISSING
+    if value.cls is None:
+        return MISSING
+    if name == "__class__":
+        return value.cls
+    if (found := class_attribute(run, value.cls, name)) is not MISSING:
+        return _bind(run, found, value, value.cls)
+    if type(value.cls) is Class and class_attribute(run, value.cls, "__getattr__") is MISSING:
+        return MISSING
+    return Unknown(maybe=(MISSING, run.unknown(value)))
+
+
+def _of_class(run: Run, cls: Class, name: str) -> Any:
+    if cls.members is not None and (name in cls.members or name == "__members__"):
+        return cls.members.get(name, cls.members)
+    if name in ("__name__", "__bases__"):
+        return cls.name if name == "__name__" else cls.bases or (object,)
+    found = class_attribute(run, cls, name)
+    if found is MISSING:
+        return PERHAPS_MISSING if cls.opaque or name.startswith("__") else MISSING
+    return found if type(found) is Function else _bind(run, found, MISSING, cls)
+
+
+def _bind(run: Run, found: Any, instance: Any, cls: Any) -> Any:
+    if type(found) is Unknown and instance is not MISSING:
+        return run.unknown(instance)  # It may be a method, which can change the instance.
+    if type(found) is Function:
+        return Bound(found, (instance,))
+    if type(found) is not Descriptor:
+        return found
+    if found.kind == "property":
+        return run.unknown() if instance is MISSING else call(run, found.function, [instance], {})
+    return Bound(found.function, (cls,)) if found.kind == "classmethod" else found.function
+
+
+def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
+    """With MISSING, delete it."""
+    kind = type(owner)
+    if kind is Object:
+        found = class_attribute(run, owner.cls, name)
+        if type(found) is Descriptor and found.kind == "property":
+            call(run, found.setter or UNKNOWN, [owner, value], {})
+        elif name in ("__dict__", "__class__"):
+            run.unknown(owner, value)
+        else:
+            run.write(owner.attrs, name, value)
+    elif kind is Class:
+        run.write(owner.attrs, name, value)
+    elif kind is ModuleName:
+        raise GaveUp(f"it replaces {owner.name}.{name}")
+    else:
+        run.unknown(value)
+
+
+def call(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+    kind = type(function)
+    if kind is Function:
+        hook = run.hooks.get(function.name)
+        if hook is not None:
+            return hook(run, function, args, keywords)
+        return invoke(run, function, args, keywords)
+    if kind is Builtin:
+        return _builtin(run, function.call, args, keywords)
+    if kind is Method:
+        return call_method(run, function.owner, function.name, args, keywords)
+    if kind is Bound:
+        return call(run, function.function, [*function.args, *args], function.keywords | keywords)
+    if kind is Class:
+        return _instance(run, function, args, keywords)
+    if kind is type:
+        if issubclass(function, BaseException):
+            return Object(function, {"args": tuple(args)})
+        if convert := run.modules.constructors.get(function):
+            return _builtin(run, convert, args, keywords)
+    elif kind is Alias:
+        return call(run, function.origin, args, keywords)
+    return run.unknown(function, *args, *keywords.values())
+
+
+def _builtin(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+    try:
+        return function(run, *args, **keywords)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise
+        return run.unknown(*args, *keywords.values())  # It takes no such arguments here.
+
+
+def invoke(run: Run, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
+    """Follow a function's own code, whether or not it has a hook."""
+    if len(run.callers) >= limits.PYTHON_CALL_DEPTH:
+        return run.unknown(function, *args, *keywords.values())
+    outer = function.outer
+    frame = Frame(run, outer.module, _parameters(function, args, keywords), outer)
+    if outer.position is not None and not outer.inline:
+        frame.outer = None
+    frame.function = function
+    run.callers.append(run.site)
+    try:
+        ending = function.body(frame)
+    finally:
+        run.site = run.callers.pop()
+        frame.ended = True
+    if ending is None:
+        return None
+    results = [*frame.results, None] if ending & NEXT else frame.results
+    return results[0] if len(results) == 1 else run.join(results)
+
+
+def _parameters(function: Function, args: list[Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    names, spec = function.names, function.node.args
+    given = dict(zip(names, args, strict=False))
+    if len(args) == len(names) and not (keywords or spec.vararg or spec.kwarg or spec.kwonlyargs):
+        return given
+    names = [*names, *(each.arg for each in spec.kwonlyargs)]
+    extra = {key: value for key, value in keywords.items() if key not in names}
+    problem = ""
+    if len(args) > len(function.names) and not spec.vararg:
+        problem = "too many positional arguments"
+    elif extra and not spec.kwarg:
+        problem = f"an unexpected keyword argument {next(iter(extra))!r}"
+    elif twice := given.keys() & keywords.keys():
+        problem = f"multiple values for argument {min(twice)!r}"
+    values = function.defaults | given | {key: keywords[key] for key in keywords if key in names}
+    if missing := [name for name in names if name not in values]:
+        problem = problem or f"no argument {missing[0]!r}"
+    if problem:
+        raise raised(TypeError, f"{function.name}() got {problem}")
+    if spec.vararg:
+        values[spec.vararg.arg] = tuple(args[len(function.names) :])
+    if spec.kwarg:
+        values[spec.kwarg.arg] = extra
+    return values
+
+
+def _instance(run: Run, cls: Class, args: list[Any], keywords: dict[str, Any]) -> Any:
+    if cls.members is not None and len(args) == 1:
+        return _member(run, cls, args[0])
+    if cls.opaque or cls.members is not None:
+        return run.unknown(*args, *keywords.values())
+    instance = Object(cls)
+    if BaseException in cls.mro:
+        instance.attrs["args"] = tuple(args)
+    if (init := class_attribute(run, cls, "__init__")) is not MISSING:
+        call(run, init, [instance, *args], keywords)
+    return instance
+
+
+def _member(run: Run, cls: Class, value: Any) -> Any:
+    for member in (cls.members or {}).values():
+        if member is value or (same := equal(run, member.value, value)):
+            return member
+        if same is None:
+            return run.unknown()
+    if class_attribute(run, cls, "_missing_") is not MISSING:
+        return run.unknown()
+    raise raised(ValueError, f"{value!r:.60} is not a valid {cls.name}")
+
+
+def type_of(value: Any) -> Any:
+    kind = type(value)
+    if kind in DATA:
+        return dict if kind is Partial else kind
+    if kind in (Object, Member):
+        return value.cls or UNKNOWN
+    if kind is Symbol:
+        return value.kind or UNKNOWN
+    return type if kind is type or (kind is Class and value.members is None) else UNKNOWN
+
+
+def is_subclass(kind: Any, wanted: Any) -> bool | None:
+    if type(wanted) in (tuple, Alias):
+        options = wanted if type(wanted) is tuple else wanted.args
+        answers = [is_subclass(kind, each) for each in options]
+        return True if True in answers else None if None in answers else False
+    if kind is wanted and type(kind) is not Unknown:
+        return True
+    if type(kind) not in (type, Class, Symbol) or type(wanted) not in (type, Class, Symbol):
+        return None
+    chain = kind.mro if type(kind) is Class else kind.__mro__ if type(kind) is type else ()
+    if wanted is object or any(each is wanted for each in chain):
+        return True
+    return None if type(kind) is Class and kind.opaque else False
+
+
+def is_instance(value: Any, wanted: Any) -> bool | None:
+    if wanted is type and type(value) in (type, Class, Alias):
+        return type(value) is not Alias
+    return is_subclass(type_of(value), wanted)

@@ -1,0 +1,286 @@
+"""Python's operators, on values that may be unknown. Python itself computes only on plain data."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from specgen.core import limits
+from specgen.python.state import Run, class_attribute, parts
+from specgen.python.values import (
+    MISSING,
+    SCALARS,
+    Alias,
+    Builtin,
+    Class,
+    Function,
+    Member,
+    Object,
+    Partial,
+    Symbol,
+    Unknown,
+    View,
+    may_be_missing,
+    raised,
+)
+
+# How well a value is known: not wholly; wholly, but it holds objects that can only be compared
+# for equality; or as plain data.
+OPEN, COMPARABLE, PLAIN = range(3)
+_ATOMS = frozenset([Member, Symbol, Class, Function, Builtin, type])
+_CONTAINERS = frozenset([list, tuple, set, frozenset, dict])
+_ERRORS = (TypeError, ValueError, LookupError, ArithmeticError)
+UNION = Symbol("typing.Union")
+UNION_TYPE = Symbol("types.UnionType")
+
+BINARY: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
+    ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
+    ast.Pow: operator.pow, ast.LShift: operator.lshift, ast.RShift: operator.rshift,
+    ast.BitOr: operator.or_, ast.BitAnd: operator.and_, ast.BitXor: operator.xor,
+    ast.MatMult: operator.matmul,
+}  # fmt: skip
+ORDER: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
+    ast.Gt: operator.gt, ast.GtE: operator.ge,
+}  # fmt: skip
+
+
+def grade(run: Run, value: Any) -> int:
+    """Costs a step for each part, so that Python never works on more than the steps allow."""
+    kind = type(value)
+    if kind in SCALARS:
+        if kind in (str, bytes) and len(value) > 255:
+            run.spend(len(value) // 64)
+        return PLAIN
+    if kind in _ATOMS:
+        return COMPARABLE
+    if kind is range:
+        run.spend(len(value))
+        return PLAIN
+    if kind is Alias:
+        return min(COMPARABLE, grade(run, value.args))
+    if kind is slice:
+        return grade(run, (value.start, value.stop, value.step))
+    if kind not in _CONTAINERS or id(value) in run.lost:
+        return OPEN
+    run.spend(len(value) + 1)
+    level = PLAIN
+    for part in (*value, *value.values()) if kind is dict else value:
+        if (found := grade(run, part)) < level and not (level := found):
+            break
+    return level
+
+
+def native(run: Run, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """Call a pure function of Python's own, if its arguments are wholly known."""
+    values = (*args, *keywords.values())
+    level = grade(run, values)
+    if level == OPEN:
+        return run.unknown(*(part for value in values for part in parts(value)))
+    try:
+        return bounded(run, function(*args, **keywords))
+    except _ERRORS as error:
+        if level == PLAIN:
+            raise raised(type(error), str(error)[:200]) from None
+        return run.unknown()
+
+
+def bounded(run: Run, value: Any) -> Any:
+    kind = type(value)
+    if kind is int:
+        fits = value.bit_length() <= limits.PYTHON_BITS
+    elif kind in (str, bytes) or kind in _CONTAINERS:
+        run.spend(len(value) // 64)
+        fits = len(value) <= limits.PYTHON_ITEMS
+    else:
+        fits = kind is not complex
+    return value if fits else run.unknown(value)
+
+
+def is_whole(run: Run, value: Any) -> bool:
+    """Whether the length of a container, and each of its keys, is known."""
+    kind = type(value)
+    if kind is dict:
+        run.spend(len(value) // 8)
+        return id(value) not in run.lost and not any(map(may_be_missing, value.values()))
+    return kind in (str, bytes, range) or (kind in _CONTAINERS and id(value) not in run.lost)
+
+
+def truth(run: Run, value: Any) -> bool | None:
+    kind = type(value)
+    if kind in SCALARS:
+        return bool(value)
+    if kind is Unknown:
+        run.guesses += 1
+        return value.truth  # type: ignore[no-any-return]
+    if kind in (Object, Member):
+        if kind is Member and value.mixed:
+            return truth(run, value.value)
+        special = (class_attribute(run, value.cls, name) for name in ("__bool__", "__len__"))
+        return True if all(each is MISSING for each in special) else None
+    if kind in _ATOMS:
+        return True
+    return bool(value) if is_whole(run, value) else None
+
+
+def items(run: Run, value: Any) -> list[Any] | None:
+    """What a loop over the value gives, if that is known. Otherwise the content is lost."""
+    kind = type(value)
+    if kind is View and id(value.items) not in run.lost:
+        if value.once:
+            run.lost[id(value.items)] = value.items
+        return list(value.items)
+    if kind is Class and value.members is not None:
+        return list(dict.fromkeys(value.members.values()))
+    if is_whole(run, value):
+        run.spend(len(value))
+        if kind in (set, frozenset) and all(type(each) is str for each in value):
+            return sorted(value)  # Python's own order changes from run to run.
+        return list(value)
+    if kind in SCALARS:
+        raise raised(TypeError, f"{kind.__name__!r} object is not iterable")
+    run.unknown(*parts(value))
+    return None
+
+
+def identical(run: Run, left: Any, right: Any) -> bool | None:
+    for one, other in ((left, right), (right, left)):
+        if type(one) is Unknown:
+            return False if other is None and one.not_none else None
+    if any(type(each) in (bool, type(None), Object, *_ATOMS) for each in (left, right)):
+        return left is right
+    return None  # Whether equal numbers and texts are one object is up to the interpreter.
+
+
+def equal(run: Run, left: Any, right: Any) -> bool | None:
+    if left is None or right is None:
+        other = right if left is None else left
+        return None if type(other) is Object and other.cls else identical(run, left, right)
+    return bool(left == right) if grade(run, left) and grade(run, right) else None
+
+
+def contains(run: Run, container: Any, item: Any) -> bool | None:
+    kind = type(container)
+    if kind in (dict, Partial):
+        found = lookup(run, container, item)
+        return None if may_be_missing(found) else found is not MISSING
+    if kind is View or (kind in (list, tuple) and grade(run, container) == OPEN):
+        if kind is View:
+            known = items(run, container)
+        else:
+            known = container if id(container) not in run.lost else None
+        answers = [None] if known is None else [equal(run, each, item) for each in known]
+        return True if True in answers else None if None in answers else False
+    result = native(run, operator.contains, container, item)
+    return None if type(result) is Unknown else bool(result)
+
+
+def compare(run: Run, kind: type[ast.AST], left: Any, right: Any) -> Any:
+    if kind in (ast.Is, ast.IsNot):
+        result = identical(run, left, right)
+    elif kind in (ast.In, ast.NotIn):
+        result = contains(run, right, left)
+    elif kind in (ast.Eq, ast.NotEq):
+        result = equal(run, left, right)
+    elif grade(run, left) and grade(run, right):
+        return native(run, ORDER[kind], left, right)
+    else:
+        result = None
+    if result is None:
+        return run.unknown()
+    return result != (kind in (ast.IsNot, ast.NotIn, ast.NotEq))
+
+
+def binary(run: Run, kind: type[ast.AST], left: Any, right: Any) -> Any:
+    one, other = type(left), type(right)
+    if kind is ast.BitOr and {one, other} & {type, Class, Alias, Symbol}:
+        return union(UNION_TYPE, (left, right))
+    if kind is ast.Mod and one in (str, bytes):
+        from specgen.python.text import percent
+
+        return percent(run, left, right)
+    if kind is ast.Add and one is other and one in (list, tuple):
+        if is_whole(run, left) and is_whole(run, right):
+            return bounded(run, left + right)
+    elif kind is ast.Add and {one, other} <= {str, Unknown}:
+        shown = [each if type(each) is str else each.text or "?" for each in (left, right)]
+        if Unknown in (one, other):
+            run.guesses += 1
+            return Unknown(text="".join(shown)[:2000] if shown != ["?", "?"] else "")
+    if _too_large(kind, left, right):
+        return run.unknown(left, right)
+    return native(run, BINARY[kind], left, right)
+
+
+def _too_large(kind: type[ast.AST], left: Any, right: Any) -> bool:
+    if kind in (ast.Pow, ast.LShift):
+        return type(right) is int and abs(right) > limits.PYTHON_BITS
+    return kind is ast.Mult and any(
+        type(count) is int and len(each) * count > limits.PYTHON_ITEMS
+        for each, count in ((left, right), (right, left))
+        if type(each) in (str, bytes, list, tuple)
+    )
+
+
+def union(origin: Symbol, options: tuple[Any, ...]) -> Any:
+    flat: list[Any] = []
+    for each in options:
+        nested = type(each) is Alias and each.origin in (UNION, UNION_TYPE)
+        flat += each.args if nested else [type(None) if each is None else each]
+    distinct = tuple({id(each): each for each in flat}.values())
+    return Alias(origin, distinct) if len(distinct) > 1 else distinct[0]
+
+
+def is_key(run: Run, key: Any) -> bool:
+    """Whether it is known. A key that cannot be hashed raises."""
+    return type(key) is str or type(native(run, hash, key)) is not Unknown
+
+
+def lookup(run: Run, mapping: dict[Any, Any], key: Any) -> Any:
+    """The value at a key, or MISSING. An unknown result may be missing too."""
+    if id(mapping) in run.lost or not is_key(run, key):
+        return Unknown(maybe=(MISSING, run.unknown(*mapping.values())))
+    if key not in mapping and type(mapping) is Partial:
+        return Unknown(maybe=(MISSING, run.unknown()))
+    return mapping.get(key, MISSING)
+
+
+def subscript(run: Run, value: Any, key: Any) -> Any:
+    kind = type(value)
+    if kind is Class and value.members is not None:
+        value, kind = value.members, dict
+    if kind in (dict, Partial):
+        if (found := lookup(run, value, key)) is MISSING:
+            raise raised(KeyError, key)
+        return run.unknown() if may_be_missing(found) else found
+    if kind in (type, Symbol):
+        args = key if type(key) is tuple else (key,)
+        if value is UNION or getattr(value, "name", "") == "typing.Optional":
+            return union(UNION, args if value is UNION else (*args, None))
+        return Alias(value, args)
+    if kind in (list, tuple) and is_whole(run, value) and grade(run, key) == PLAIN:
+        try:
+            return bounded(run, value[key]) if type(key) is slice else value[key]
+        except _ERRORS as error:
+            raise raised(type(error), str(error)) from None
+    return native(run, operator.getitem, value, key)
+
+
+def store(run: Run, container: Any, key: Any, value: Any) -> None:
+    """`container[key] = value`, or with MISSING `del container[key]`."""
+    kind = type(container)
+    if kind in (dict, Partial) and is_key(run, key):
+        if value is MISSING:
+            subscript(run, container, key)
+        run.write(container, key, value)
+    elif kind is list and type(key) is int and run.change(container):
+        subscript(run, container, key)
+        if value is MISSING:
+            del container[key]
+        else:
+            container[key] = value
+    else:
+        run.unknown(container, value)

@@ -1,0 +1,275 @@
+"""The state of one run through the source, and how it becomes unknown.
+
+Code that may or may not run is followed like any other, while its writes go into a journal.
+Afterwards each variable that it changed is unknown, and each list or set that it changed is
+*lost*: nothing is known of its content from then on. So is whatever unknown code can reach.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from specgen.core import limits
+from specgen.python.values import (
+    MISSING,
+    SCALARS,
+    UNKNOWN,
+    Bound,
+    Class,
+    Function,
+    GaveUp,
+    Method,
+    Object,
+    Partial,
+    Raised,
+    Site,
+    Super,
+    Unknown,
+    View,
+)
+
+if TYPE_CHECKING:
+    from specgen.python.modules import Module, Modules
+
+# How a statement may end. None is short for NEXT alone.
+NEXT, BREAK, CONTINUE, RETURN = 1, 2, 4, 8
+_CONTENT: Any = object()
+
+
+class Frame:
+    """The variables of a call, a class body, a comprehension or a module's statement."""
+
+    __slots__ = (
+        "caught", "declared", "ended", "function", "in_class", "inline", "kept", "module", "outer",
+        "position", "results", "run", "vars",
+    )  # fmt: skip
+
+    def __init__(
+        self, run: Run, module: Module, vars: dict[str, Any], outer: Frame | None = None
+    ) -> None:
+        self.run, self.module, self.vars, self.outer = run, module, vars, outer
+        self.results: list[Any] = []
+        self.declared: dict[str, Frame | None] | None = None
+        """The names that are `nonlocal`, with their frame, or `global`."""
+        self.function: Function | None = None
+        self.position: int | None = None
+        """At the top of a module: the line before which its names are looked up."""
+        self.caught: Raised | None = None
+        self.inline = self.in_class = False
+        """Whether it belongs to a comprehension, or to a class body."""
+        self.ended = self.kept = False
+        """Whether the call is over, and whether a function that it defined can still see it."""
+
+
+class Run:
+    def __init__(self, modules: Modules, hooks: Mapping[str, Callable[..., Any]]) -> None:
+        self.modules, self.hooks = modules, hooks
+        self.steps = limits.PYTHON_STEPS
+        self.doubt = self.catching = self.watching = 0
+        self.guesses = 0
+        """Counts the operations that might have raised, for all that is known."""
+        self.changes = 0
+        """Counts what has become unknown."""
+        self.journal: list[tuple[Any, Any, Any, Frame | None]] = []
+        self.lost: dict[int, Any] = dict(modules.lost)
+        self.globals: dict[str, Any] = {}
+        self.externals: dict[str, Any] = {}
+        """This run's own values for dotted names, such as os.environ."""
+        self.trail: dict[Site, None] = {}
+        self.site: Site | None = None
+        self.callers: list[Site | None] = []
+        self.keep_going = False
+        self.refused: list[Raised] = []
+        self.undecided: list[Raised] = []
+
+    def spend(self, steps: int) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise GaveUp(f"it takes more than {limits.PYTHON_STEPS:,} steps")
+
+    def unknown(self, *reached: Any) -> Unknown:
+        """The result of an operation that is not followed, and that can change `reached`."""
+        self.guesses += 1
+        for value in reached:
+            if type(value) not in SCALARS:
+                self.lose(value)
+        return UNKNOWN
+
+    def lose(self, value: Any) -> None:
+        pending = [value]
+        while pending:
+            value = pending.pop()
+            kind = type(value)
+            if kind in SCALARS or id(value) in self.lost:
+                continue
+            inside = list(self._reachable(value))
+            if kind in (list, dict, set, Partial) or (kind is Function and inside):
+                self.lost[id(value)] = value
+                self.changes += 1
+                if kind in (dict, Partial) and id(value) not in self.modules.shared:
+                    value.clear()  # So that reading an attribute needs no look at `lost`.
+            self.spend(len(inside))
+            pending += inside
+
+    def _reachable(self, value: Any) -> Iterable[Any]:
+        if type(value) is not Function:
+            return parts(value)
+        found = []
+        for node in ast.walk(value.node) if value.outer.position is None else ():
+            if type(node) is ast.Name and (frame := holder(value.outer, node.id)):
+                found.append(frame.vars[node.id])
+                if type(node.ctx) is ast.Store:
+                    frame.vars[node.id] = UNKNOWN
+        return [*found, *value.defaults.values()]
+
+    def write(self, slots: dict[Any, Any], key: Any, value: Any) -> None:
+        """Set a key or an attribute, or with MISSING remove it."""
+        if not self.can_change(slots):
+            self.unknown(value)
+            return
+        if self.watching:
+            self.journal.append((slots, key, slots.get(key, MISSING), None))
+        if value is MISSING:
+            slots.pop(key, None)
+        else:
+            slots[key] = value
+
+    def can_change(self, container: Any) -> bool:
+        """What a module holds is shared by all runs, so a run that changes it only loses it."""
+        if id(container) in self.modules.shared:
+            self.lose(container)
+        return id(container) not in self.lost
+
+    def change(self, container: list[Any] | set[Any]) -> bool:
+        """Call before changing a list or a set. Says whether its content is known."""
+        if self.watching:
+            self.journal.append((container, _CONTENT, list(container), None))
+            self.spend(len(container) // 16)
+        return self.can_change(container)
+
+    def watch(self) -> int:
+        self.watching += 1
+        return len(self.journal)
+
+    def unwatch(self, mark: int, *, blur: bool) -> None:
+        """With `blur`, all that has been written since `mark` is unknown."""
+        self.watching -= 1
+        if blur:
+            self.spend((len(self.journal) - mark) // 4)
+            for slots, key, old, frame in self.journal[mark:]:
+                if key is _CONTENT:
+                    self.unknown(slots, old)
+                elif id(slots) in self.lost:
+                    self.lose(old)
+                elif frame is None or frame.kept or not frame.ended:
+                    new = slots.get(key, MISSING)
+                    if not _covers(new, old):
+                        slots[key] = self.join([old, new])
+                    if type(old) is not Unknown and not _same(slots.get(key, MISSING), old):
+                        self.changes += 1
+        if not self.watching:
+            self.journal.clear()
+
+    def join(self, values: list[Any]) -> Any:
+        """One value for several that are possible."""
+        first = values[0]
+        if all(_same(first, each) for each in values):
+            return first
+        self.unknown(*values)
+        options = [
+            each
+            for value in values
+            for each in (value.maybe if type(value) is Unknown and value.maybe else (value,))
+        ]
+        distinct = list({id(each): each for each in options}.values())
+        if len(distinct) > 6:
+            distinct = [UNKNOWN, *(each for each in distinct if each is MISSING)]
+        return Unknown(maybe=tuple(distinct))
+
+    def perhaps(self, code: Callable[[Frame], Any], frame: Frame) -> Any:
+        """Follow code that may not run. Gives its result, or MISSING if it raises."""
+        self.guesses += 1
+        self.doubt += 1
+        mark = self.watch()
+        try:
+            return code(frame)
+        except Raised as error:
+            self.undecided.append(error)
+            return MISSING
+        finally:
+            self.doubt -= 1
+            self.unwatch(mark, blur=True)
+
+    def place(self, error: Raised, site: Site) -> Raised:
+        if error.site is None:
+            error.site, error.callers, error.position = site, tuple(self.callers), len(self.trail)
+        return error
+
+    def fail(self, error: Raised, site: Site) -> None:
+        """An `assert` or a `raise` stops the program, unless further refusals are wanted too."""
+        self.place(error, site)
+        if self.doubt or self.catching or not self.keep_going:
+            raise error
+        self.refused.append(error)
+        if len(self.refused) >= limits.PYTHON_REFUSALS:
+            raise GaveUp("it is refused too often")
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one is other or (type(one) is type(other) and type(one) in SCALARS and one == other)
+
+
+def _covers(new: Any, old: Any) -> bool:
+    return _same(new, old) or (type(new) is Unknown and any(each is old for each in new.maybe))
+
+
+def parts(value: Any) -> Iterable[Any]:
+    """The values directly inside a value."""
+    kind = type(value)
+    if kind in (list, tuple, set, frozenset):
+        return value  # type: ignore[no-any-return]
+    if kind in (dict, Partial):
+        return value.values()  # type: ignore[no-any-return]
+    if kind is Object:
+        return (value.attrs,)
+    if kind is Bound:
+        return (value.function, *value.args, *value.keywords.values())
+    if kind in (View, Method):
+        return (value[0],)
+    return (value.instance,) if kind is Super else ()
+
+
+def holder(frame: Frame | None, name: str) -> Frame | None:
+    """The nearest frame that has the variable."""
+    while frame is not None and name not in frame.vars:
+        frame = frame.outer
+    return frame
+
+
+def assign(frame: Frame, name: str, value: Any) -> None:
+    """Set a variable, or with MISSING delete it."""
+    run = frame.run
+    if frame.declared and name in frame.declared:
+        owner = frame.declared[name]
+        if owner is None:
+            run.write(run.globals, f"{frame.module.name}.{name}", value)
+            return
+        frame = owner
+    if run.watching:
+        run.journal.append((frame.vars, name, frame.vars.get(name, MISSING), frame))
+    frame.vars[name] = UNKNOWN if value is MISSING else value
+
+
+def class_attribute(run: Run, cls: Any, name: str, after: Class | None = None) -> Any:
+    """MISSING if no class in the chain has it. `after` skips classes, as `super()` does."""
+    if type(cls) is not Class:
+        return MISSING
+    for each in cls.mro[cls.mro.index(after) + 1 :] if after in cls.mro else cls.mro:
+        if type(each) is Class:
+            if id(each.attrs) in run.lost:
+                return UNKNOWN
+            if name in each.attrs:
+                return each.attrs[name]
+    return MISSING

@@ -1,0 +1,400 @@
+"""Turns statements into functions that follow them in a frame, and say how they end."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from specgen.python.classes import EMPTY_BASE, make_class
+from specgen.python.expressions import Code, expression, function, lazily
+from specgen.python.loops import endings, for_each, loop, target
+from specgen.python.methods import call_method
+from specgen.python.objects import attribute, call, is_instance, set_attribute
+from specgen.python.operators import binary, store, subscript, truth
+from specgen.python.state import BREAK, CONTINUE, NEXT, RETURN, Frame, Run, assign, holder
+from specgen.python.values import (
+    MISSING,
+    UNKNOWN,
+    Class,
+    GaveUp,
+    Object,
+    Raised,
+    Site,
+    raised,
+)
+
+_IN_PLACE: dict[tuple[type, type], str] = {
+    (list, ast.Add): "extend",
+    (set, ast.BitOr): "update",
+    (dict, ast.BitOr): "update",
+}
+
+
+class Scope(NamedTuple):
+    """Where a block stands."""
+
+    path: str
+    lines: Sequence[str]
+    function: str = ""
+    guards: tuple[ast.expr, ...] = ()
+
+
+def block(nodes: Sequence[ast.stmt], scope: Scope) -> Code:
+    """Most blocks are never entered, so each is compiled on first use."""
+    compiled: list[tuple[Site, Code]] = []
+    nodes = [each for each in nodes if not _is_docstring(each)]
+
+    def code(frame: Frame, start: int = 0) -> int | None:
+        run = frame.run
+        if not compiled:
+            compiled.extend([_statement(each, scope) for each in nodes])
+        run.spend(len(compiled) + 1)
+        try:
+            for site, statement in compiled[start:] if start else compiled:
+                run.site = site
+                if ending := statement(frame):
+                    if not ending & NEXT:
+                        return ending  # type: ignore[no-any-return]
+                    if ending != NEXT:
+                        rest = partial(code, start=compiled.index((site, statement)) + 1)
+                        return ending & ~NEXT | endings(rest, frame)  # type: ignore[no-any-return]
+        except Raised as error:
+            raise run.place(error, site) from None
+        return None
+
+    return code
+
+
+def _is_docstring(node: ast.stmt) -> bool:
+    return type(node) is ast.Expr and type(node.value) is ast.Constant
+
+
+def _statement(node: ast.stmt, scope: Scope) -> tuple[Site, Code]:
+    if (build := _BUILDERS.get(type(node))) is None:
+        kind = type(node).__name__
+        raise GaveUp(f"{scope.path}:{node.lineno} has a statement of the kind {kind}")
+    site = Site(scope.path, scope.function, node, scope.guards)
+    return site, build(node, scope, site)
+
+
+def _expression(node: ast.Expr, scope: Scope, site: Site) -> Code:
+    value = expression(node.value)
+
+    def code(frame: Frame) -> None:
+        value(frame)
+
+    return code
+
+
+def _assign(node: ast.Assign | ast.AnnAssign, scope: Scope, site: Site) -> Code:
+    if node.value is None:
+        return lambda frame: None
+    source = expression(node.value)
+    stores = [target(each) for each in getattr(node, "targets", None) or [node.target]]  # type: ignore[union-attr]
+
+    def code(frame: Frame) -> None:
+        value = source(frame)
+        for put in stores:
+            put(frame, value)
+        frame.run.trail[site] = None
+
+    return code
+
+
+def _update(run: Run, kind: type[ast.AST], old: Any, value: Any) -> Any:
+    if name := _IN_PLACE.get((type(old), kind)):
+        call_method(run, old, name, [value], {})
+        return old
+    if type(old) in (list, set, dict, Object):
+        return run.unknown(old, value)
+    return binary(run, kind, old, value)
+
+
+def _augmented(node: ast.AugAssign, scope: Scope, site: Site) -> Code:
+    source, kind, place = expression(node.value), type(node.op), node.target
+    base = expression(place if isinstance(place, ast.Name) else place.value)
+    index = expression(place.slice) if isinstance(place, ast.Subscript) else None
+
+    def code(frame: Frame) -> None:
+        run, owner = frame.run, base(frame)
+        if isinstance(place, ast.Name):
+            assign(frame, place.id, _update(run, kind, owner, source(frame)))
+        elif isinstance(place, ast.Attribute):
+            value = _update(run, kind, attribute(run, owner, place.attr), source(frame))
+            set_attribute(run, owner, place.attr, value)
+        elif index:
+            key = index(frame)
+            store(run, owner, key, _update(run, kind, subscript(run, owner, key), source(frame)))
+        run.trail[site] = None
+
+    return code
+
+
+def _delete(node: ast.Delete, scope: Scope, site: Site) -> Code:
+    put = target(ast.Tuple(node.targets))
+    return lambda frame: put(frame, MISSING)
+
+
+def _if(node: ast.If, scope: Scope, site: Site) -> Code:
+    test, inner = expression(node.test), scope._replace(guards=(node.test, *scope.guards))
+    yes, no = block(node.body, inner), block(node.orelse, inner) if node.orelse else None
+
+    def code(frame: Frame) -> Any:
+        holds = test(frame)
+        if type(holds) is not bool and (holds := truth(frame.run, holds)) is None:
+            return endings(yes, frame) | (endings(no, frame) if no else NEXT) or NEXT
+        return yes(frame) if holds else no and no(frame)
+
+    return code
+
+
+def _assert(node: ast.Assert, scope: Scope, site: Site) -> Code:
+    test, message = expression(node.test), node.msg and lazily(node.msg)
+
+    def code(frame: Frame) -> None:
+        run, holds = frame.run, test(frame)
+        if holds is True or (holds := truth(run, holds)):
+            return
+        if holds is None:
+            run.guesses += 1
+            run.undecided.append(run.place(raised(AssertionError), site))
+        else:
+            run.fail(raised(AssertionError, *([message(frame)] if message else [])), site)
+
+    return code
+
+
+def _raise(node: ast.Raise, scope: Scope, site: Site) -> Code:
+    source = lazily(node.exc) if node.exc else None
+
+    def code(frame: Frame) -> None:
+        if source is None:
+            raise frame.caught or Raised(Object(UNKNOWN))
+        error = source(frame)
+        if type(error) in (type, Class):
+            error = call(frame.run, error, [], {})
+        frame.run.fail(Raised(error if type(error) is Object else Object(UNKNOWN)), site)
+
+    return code
+
+
+def _return(node: ast.Return, scope: Scope, site: Site) -> Code:
+    source = node.value and expression(node.value)
+
+    def code(frame: Frame) -> int:
+        frame.results.append(source(frame) if source else None)
+        frame.run.trail[site] = None
+        return RETURN
+
+    return code
+
+
+def _for(node: ast.For, scope: Scope, site: Site) -> Code:
+    source, put = expression(node.iter), target(node.target)
+    body, orelse = block(node.body, scope), block(node.orelse, scope)
+
+    def code(frame: Frame) -> int | None:
+        frame.run.trail[site] = None
+        return for_each(frame, source(frame), put, body, orelse)
+
+    return code
+
+
+def _while(node: ast.While, scope: Scope, site: Site) -> Code:
+    test, body, orelse = expression(node.test), block(node.body, scope), block(node.orelse, scope)
+    return lambda frame: loop(frame, lambda: truth(frame.run, test(frame)), body, orelse)
+
+
+def _with(node: ast.With, scope: Scope, site: Site) -> Code:
+    """A context manager can swallow any exception, so nothing inside is certain."""
+    managers = [expression(each.context_expr) for each in node.items]
+    stores = [target(each.optional_vars) for each in node.items if each.optional_vars]
+    body = block(node.body, scope)
+
+    def code(frame: Frame) -> int:
+        frame.run.unknown(*(each(frame) for each in managers))
+        for put in stores:
+            put(frame, UNKNOWN)
+        return NEXT | endings(body, frame)
+
+    return code
+
+
+def _match(node: ast.Match, scope: Scope, site: Site) -> Code:
+    """Any of the cases may be taken."""
+    subject, bodies = expression(node.subject), [block(each.body, scope) for each in node.cases]
+    inside = [each for case in node.cases for each in ast.walk(case.pattern)]
+    names = [getattr(each, "name", None) or getattr(each, "rest", None) for each in inside]
+
+    def code(frame: Frame) -> int:
+        frame.run.unknown(subject(frame))
+        for name in filter(None, names):
+            assign(frame, name, UNKNOWN)
+        found = NEXT
+        for body in bodies:
+            found |= endings(body, frame)
+        return found
+
+    return code
+
+
+def _handler(node: ast.ExceptHandler, scope: Scope) -> Callable[[Raised | None, Frame], Any]:
+    body = block(node.body, scope)
+
+    def code(error: Raised | None, frame: Frame) -> Any:
+        frame.caught = error
+        if node.name:
+            assign(frame, node.name, error.error if error else UNKNOWN)
+        return body(frame)
+
+    return code
+
+
+def _attempt(body: Code, frame: Frame) -> tuple[Any, Raised | None, bool]:
+    """How the body ends, what it raises, and whether it may also have raised somewhere else."""
+    run = frame.run
+    guesses, mark = run.guesses, run.watch()
+    run.catching += 1
+    try:
+        return body(frame), None, run.guesses != guesses
+    except Raised as error:
+        return None, error, run.guesses != guesses
+    finally:
+        run.catching -= 1
+        run.unwatch(mark, blur=run.guesses != guesses)
+
+
+def _try(node: ast.Try, scope: Scope, site: Site) -> Code:
+    body, orelse = block(node.body, scope), block(node.orelse, scope)
+    kinds = [expression(each.type) if each.type else None for each in node.handlers]
+    handlers = [_handler(each, scope) for each in node.handlers]
+
+    def catcher(frame: Frame, error: Raised) -> Code | None:
+        """None if it is not known which handler takes the error."""
+        for kind, handler in zip(kinds, handlers, strict=True):
+            caught = is_instance(error.error, kind(frame)) if kind else True
+            if caught is not False:
+                return partial(handler, error) if caught else None
+        raise error
+
+    def code(frame: Frame) -> Any:
+        ending, error, unsure = _attempt(body, frame)
+        if not unsure and error is None:
+            return ending or orelse(frame)
+        if error and not unsure and (taken := catcher(frame, error)):
+            return taken(frame)
+        found = 0 if error else ending or NEXT
+        if error:
+            frame.run.undecided.append(error)
+        if found & NEXT:
+            found = found & ~NEXT | endings(orelse, frame)
+        for handler in handlers:
+            found |= endings(partial(handler, None), frame)
+        return found or NEXT
+
+    return _finally(code, block(node.finalbody, scope)) if node.finalbody else code
+
+
+def _finally(body: Code, final: Code) -> Code:
+    def code(frame: Frame) -> Any:
+        ending, error, _ = _attempt(body, frame)
+        last = final(frame) or NEXT
+        if error and last == NEXT:
+            raise error
+        return last & ~NEXT | (ending or NEXT) if last & NEXT else last
+
+    return code
+
+
+def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
+    decorators = [expression(each) for each in node.decorator_list]
+
+    def code(frame: Frame) -> None:
+        wrappers = [each(frame) for each in decorators]
+        value = make(frame)
+        for wrapper in reversed(wrappers):
+            value = call(frame.run, wrapper, [value], {})
+        assign(frame, node.name, value)
+
+    return code
+
+
+def _function(node: ast.FunctionDef, scope: Scope, site: Site) -> Code:
+    if any("yield" in line for line in scope.lines[node.lineno - 1 : node.end_lineno]) and any(
+        isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node)
+    ):
+        return _not_followed(node, scope, site)
+    body = block(node.body, scope._replace(function=node.name, guards=()))
+    return _decorated(node, function(node, body))
+
+
+def _not_followed(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, site: Site) -> Code:
+    """A generator or a coroutine. Unless it is a method, it can change what it sees around it."""
+    make = function(node, lambda frame: None)  # type: ignore[arg-type]
+    return lambda frame: assign(frame, node.name, frame.run.unknown(make(frame)))
+
+
+def _class(node: ast.ClassDef, scope: Scope, site: Site) -> Code:
+    bases, body = [expression(each) for each in node.bases], block(node.body, scope)
+    options = [expression(each.value) for each in node.keywords]
+    annotations = {
+        each.target.id: each.annotation
+        for each in node.body
+        if type(each) is ast.AnnAssign and type(each.target) is ast.Name
+    }
+    qualifiers = {name: _qualifier(each) for name, each in annotations.items()}
+
+    def make(frame: Frame) -> Any:
+        inner = Frame(frame.run, frame.module, {}, frame)
+        inner.in_class, inner.position = True, frame.position
+        body(inner)
+        cls = make_class(node.name, [each(frame) for each in bases], inner.vars)
+        cls.opaque |= any(each(frame) is not EMPTY_BASE for each in options)
+        cls.opaque |= not {"InitVar", "KW_ONLY"}.isdisjoint(qualifiers.values())
+        cls.annotations = {
+            name: partial(frame.module.annotation, each)
+            for name, each in annotations.items()
+            if qualifiers[name] != "ClassVar"
+        }
+        return cls
+
+    return _decorated(node, make)
+
+
+def _qualifier(annotation: ast.expr) -> str:
+    head = annotation.value if type(annotation) is ast.Subscript else annotation
+    return str(getattr(head, "id", "") or getattr(head, "attr", ""))
+
+
+def _import(node: ast.Import | ast.ImportFrom, scope: Scope, site: Site) -> Code:
+    def code(frame: Frame) -> None:
+        frame.run.guesses += 1  # Any import may fail, for want of a package.
+        for alias in node.names:
+            name = alias.asname or alias.name.partition(".")[0]
+            assign(frame, name, frame.module.imported(frame.run, node, alias))
+
+    return code
+
+
+def _declare(node: ast.Global | ast.Nonlocal, scope: Scope, site: Site) -> Code:
+    def code(frame: Frame) -> None:
+        outer = frame.outer if type(node) is ast.Nonlocal else None
+        frame.declared = (frame.declared or {}) | {name: holder(outer, name) for name in node.names}
+
+    return code
+
+
+def _ends(ending: int | None) -> Callable[[Any, Scope, Site], Code]:
+    return lambda node, scope, site: lambda frame: ending
+
+
+_BUILDERS: dict[type[ast.AST], Callable[[Any, Scope, Site], Code]] = {
+    ast.Expr: _expression, ast.Assign: _assign, ast.AnnAssign: _assign, ast.AugAssign: _augmented,
+    ast.Delete: _delete, ast.If: _if, ast.Assert: _assert, ast.Raise: _raise, ast.Return: _return,
+    ast.For: _for, ast.While: _while, ast.With: _with, ast.Match: _match, ast.Try: _try,
+    ast.FunctionDef: _function, ast.AsyncFunctionDef: _not_followed, ast.ClassDef: _class,
+    ast.Import: _import, ast.ImportFrom: _import, ast.Global: _declare, ast.Nonlocal: _declare,
+    ast.Pass: _ends(None), ast.Break: _ends(BREAK), ast.Continue: _ends(CONTINUE),
+}  # fmt: skip
