@@ -27,6 +27,7 @@ SUBJECTS = (
     "Golden values",
     "Megatron layouts",
     "Megatron flags",
+    "Memory",
     "Launch scripts",
     "verl",
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
+from math import isnan
 from typing import Any
 
 import click
@@ -12,6 +13,13 @@ from specgen.cli.options import assignments
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.framework import Caller
+
+
+def _a_number(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
+    if value is not None and isnan(value):  # it is inside every range
+        raise click.BadParameter("nan is not a size")
+    return value
+
 
 _SIZE = click.IntRange(1, 2**20)
 _OPTIONS = (
@@ -41,6 +49,19 @@ _OPTIONS = (
         metavar="FILE",
         help="The Hugging Face config.json of a script's model.",
     ),
+    click.option(
+        "--gpu-memory",
+        type=click.FloatRange(0.001, 2**20),
+        callback=_a_number,
+        metavar="GIB",
+        help="The memory of each GPU. Default: from specgen.yaml, or from the platform's name.",
+    ),
+    click.option(
+        "--vocab",
+        type=click.IntRange(1, 2**31),
+        metavar="N",
+        help="The tokenizer's size before padding, for the memory estimate.",
+    ),
 )
 _SCRIPT_ARGUMENTS = "specgen.script_arguments"
 
@@ -63,6 +84,8 @@ def launch_options(function: Callable[..., int]) -> Callable[..., int]:
         gpus_per_node: int | None,
         env: dict[str, str],
         hf_config: str | None,
+        gpu_memory: float | None,
+        vocab: int | None,
         **options: Any,
     ) -> int:
         world = None
@@ -75,7 +98,8 @@ def launch_options(function: Callable[..., int]) -> Callable[..., int]:
             )
             world = World(count * each, f"{plural(count, 'node')} x {each}{default}", None, each)
         arguments = click.get_current_context().meta[_SCRIPT_ARGUMENTS]
-        return function(caller=Caller(world, env, arguments, hf_config), **options)
+        caller = Caller(world, env, arguments, hf_config, gpu_memory, vocab)
+        return function(caller=caller, **options)
 
     decorated: Callable[..., int] = command
     for option in reversed(_OPTIONS):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -13,18 +14,20 @@ from specgen.core.limits import LAYOUTS_SEARCHED
 from specgen.core.wording import printable
 from specgen.frameworks.framework import Caller, Context
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, GBS, MBS, PP, TP
-from specgen.frameworks.megatron.layout import fitting_layouts
+from specgen.frameworks.memory.cards import Fit
+from specgen.frameworks.memory.report import memory_notes
 from specgen.output.terminal import finding, painter
-from specgen.project.project import Project
 from specgen.validate.layout import (
     Layouts,
     launch_record,
     launch_text,
+    ranked_layouts,
     read_layouts,
     role_record,
     suggestions_text,
 )
 
+_BEST = 10
 _FLAGS = {
     "tp": TP,
     "pp": PP,
@@ -50,63 +53,73 @@ def _size_options(function: Callable[..., int]) -> Callable[..., int]:
 
 @click.command("layout", cls=TakesScriptArguments)
 @click.argument(
-    "file",
+    "target",
     required=False,
-    type=click.Path(exists=True, dir_okay=False),
-    metavar="[FILE] [-- SCRIPT_ARGUMENT...]",
+    type=click.Path(dir_okay=False),
+    metavar="[FILE | TEST_CASE | JOB] [-- SCRIPT_ARGUMENT...]",
 )
 @_size_options
 @launch_options
-@click.option("--suggest", is_flag=True, help="List the layouts that fit this model on these GPUs.")
+@click.option("--suggest", is_flag=True, help="List the nearest layouts for this model and GPUs.")
+@click.option("--all", "every", is_flag=True, help=f"With --suggest: all, not the best {_BEST}.")
 @format_option("text", "json")
 def command(
-    file: str | None,
+    target: str | None,
     release: str | None,
     caller: Caller,
     suggest: bool,
+    every: bool,
     output_format: str,
     **sizes: int | None,
 ) -> int:
-    """Show how a model config, a launch script or bare sizes split the ranks.
+    """Show how a launch splits its ranks, and what each pipeline stage holds in GPU memory.
 
-    Exits 1 if the layout breaks a rule; with --suggest, if no layout fits.
+    The launch is a model config, a launch script, a test case, a job id or bare sizes.
+    Exits 1 if the layout breaks a rule or cannot fit in memory; with --suggest, if no layout fits.
 
     \b
     Examples:
       specgen layout --nodes 2 --gpus-per-node 8 --tp 2 --pp 2 --ep 8 --etp 1
-      specgen layout model_config.yaml --nodes 4 --suggest
+      specgen layout model_config.yaml --nodes 4 --gpu-memory 80 --suggest
     """
     flags = {_FLAGS[name]: size for name, size in sizes.items() if size}
-    if not (file or flags or caller.world):
+    if not (target or flags or caller.world):
         raise click.UsageError("give a FILE, or sizes such as --nodes 2 --tp 2")
+    if every and not suggest:
+        raise click.UsageError("--all needs --suggest")
     project = current_project()
     context = Context(project, caller, release)
-    chosen, path = context.megatron, file and project.relative(file)
-    if chosen.notice:
-        say(chosen.notice)
-    layouts = read_layouts(path, flags, context)
+    if notice := context.megatron.notice:
+        say(notice)
+    if target and os.path.exists(target):
+        target = project.relative(target)
+    layouts = read_layouts(target, flags, context)
     if suggest:
-        return _suggest(layouts, chosen.release, project, output_format)
+        return _suggest(layouts, context, output_format, None if every else _BEST)
     if output_format == "json":
         print_json({"launches": list(map(launch_record, layouts.shown))})
     else:
-        texts = (launch_text(each, path, painter(sys.stdout)) for each in layouts.shown)
-        print("\n\n".join(texts) or printable(f"no launch in {path}"))
+        texts = (launch_text(each, painter(sys.stdout)) for each in layouts.shown)
+        print("\n\n".join(texts) or printable(f"no launch in {target}"))
     for fault in layouts.faults:
         print("\n" + finding(fault, project.root, painter(sys.stderr)), file=sys.stderr)
     return int(any(fault.severity == "error" for fault in layouts.faults))
 
 
-def _suggest(layouts: Layouts, release: int, project: Project, output_format: str) -> int:
+def _suggest(layouts: Layouts, context: Context, output_format: str, most: int | None) -> int:
     if not layouts.launches:
         raise click.UsageError("--suggest needs a Megatron launch, and this file has none")
-    fitting, complete = fitting_layouts(layouts.launches[0], release, project.settings.severities)
+    fitting, complete = ranked_layouts(layouts, context)
     if output_format == "json":
         found = {"suggestions": list(map(role_record, fitting)), "complete": complete}
         print_json({"launches": list(map(launch_record, layouts.shown)), **found})
     elif fitting:
-        print(suggestions_text(fitting, painter(sys.stdout)))
-        say("these pass the layout rules; whether they fit in memory is not checked")
+        print(suggestions_text(fitting[:most], painter(sys.stdout)))
+        if most and len(fitting) > most:
+            say(f"these are the best {most} of {len(fitting):,}; --all lists the others")
+        say("these pass the layout rules; no estimate can promise that one fits in memory")
+        for note in memory_notes(memory, "training") if (memory := fitting[0].memory) else ():
+            say(printable(note))
     else:
         print("no layout fits" if complete else "no layout that was tried fits")
     if len(layouts.launches) > 1:
@@ -114,4 +127,4 @@ def _suggest(layouts: Layouts, release: int, project: Project, output_format: st
         say(f"of several launches, this is for {first.label or f'line {first.span.line}'}")
     if not complete:
         say(f"the search stopped at its limit of {LAYOUTS_SEARCHED:,} layouts, by rising TP")
-    return int(not fitting)
+    return int(all(each.memory and each.memory.fit() is Fit.CANNOT for each in fitting))

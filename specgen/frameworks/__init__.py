@@ -53,11 +53,20 @@ class Unclaimed(Launch):
         return []
 
 
+def memory_findings(launch: Launch, *, hints: bool = True) -> Iterator[Finding]:
+    """Not part of `Launch.check`, as `drop_invalid` must give the same jobs on every card."""
+    if (card := launch.card) and (roles := launch.megatron_roles()):
+        from specgen.frameworks.memory.rules import check_memory
+
+        for role in roles:
+            yield from check_memory(role, card, launch.context, hints=hints)
+
+
 def check_launches(launches: Sequence[Launch]) -> Iterator[Finding]:
     """Each finding once. It says which branches of a script it is on, unless it is on all."""
     branches: dict[Finding, set[str]] = {}
     for launch in launches:
-        for finding in launch.check():
+        for finding in (*launch.check(), *memory_findings(launch)):
             branches.setdefault(finding, set()).add(launch.command.branch)
     everywhere = {launch.command.branch for launch in launches}
     for finding, names in branches.items():

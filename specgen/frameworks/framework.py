@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Finding
 from specgen.core.values import World
+from specgen.frameworks.memory.cards import Card, find_card
 from specgen.project.project import Project
 from specgen.shell.commands.command import Command, Markers
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from specgen.frameworks.hf_config import Models
     from specgen.frameworks.megatron.launch import MegatronLaunch
     from specgen.frameworks.megatron.releases import Chosen
+    from specgen.frameworks.memory.report import Memory
 
 
 class Caller(NamedTuple):
@@ -55,6 +57,10 @@ class Context:
 
         return Models(self.project, self.caller.hf_config)
 
+    def card(self, platform: str | None) -> Card | None:
+        """The memory of a GPU on this platform, if anything tells it."""
+        return find_card(self.caller.gpu_memory, self.project.settings.root, platform)
+
 
 class Role(NamedTuple):
     """How one role of a launch, such as the actor, splits its ranks. None is unknown."""
@@ -72,6 +78,8 @@ class Role(NamedTuple):
     """Further rows for people, such as ("microbatches", "8 per step")."""
     megatron: MegatronLaunch | None = None
     """The role's model and training settings, where Megatron Core runs underneath."""
+    memory: Memory | None = None
+    """Frameworks leave it out. `layout` works it out from `megatron`."""
 
 
 class Launch(ABC):
@@ -94,6 +102,15 @@ class Launch(ABC):
     def world(self) -> World:
         """The GPUs that it trains on."""
         return self.command.world
+
+    @property
+    def card(self) -> Card | None:
+        config = self.command.config
+        return self.context.card(config.platform if config else None)
+
+    def megatron_roles(self) -> Sequence[MegatronLaunch]:
+        """The roles that train with Megatron Core, whose memory can be estimated."""
+        return [role.megatron for role in self.roles() if role.megatron]
 
     def is_about_layout(self, rule: str) -> bool:
         """Whether other sizes could satisfy `rule`."""

@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+import glob
+import os
+import re
 from collections.abc import Mapping, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
 from specgen.core.values import Setting, World
-from specgen.core.wording import printable
-from specgen.frameworks import read
+from specgen.core.wording import printable, suggestion
+from specgen.frameworks import memory_findings, read
 from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.megatron.arguments import ETP
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.layout import describe, fitting_layouts
 from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
+from specgen.frameworks.memory.cards import Fit
+from specgen.frameworks.memory.changes import distance
+from specgen.frameworks.memory.report import (
+    Memory,
+    memory_lines,
+    memory_record,
+    with_memory,
+)
+from specgen.frameworks.memory.rules import MEMORY_ESTIMATE
 from specgen.output.terminal import Paint, table
+from specgen.recipes.job import Job
 from specgen.shell.commands.command import Command, FromConfig
 from specgen.suite.suite import Suite
 from specgen.validate.targets import is_script
@@ -26,7 +42,7 @@ _TITLES = ("GPUS", "TP", "PP", "CP", "EP", "ETP", "DP", "EXPERT DP")
 class LaunchLayout(NamedTuple):
     """The roles of one launch, the training role first."""
 
-    line: int
+    span: Span
     branch: str
     roles: tuple[Role, ...]
 
@@ -51,8 +67,12 @@ class Layouts(NamedTuple):
         return list(distinct.values())
 
 
-def read_layouts(path: str | None, flags: Mapping[str, int], context: Context) -> Layouts:
-    """`flags` are Megatron's, from options such as --tp. They override a config's."""
+def read_layouts(target: str | None, flags: Mapping[str, int], context: Context) -> Layouts:
+    """`target` is a file relative to the project, a test case or a job id.
+
+    `flags` are Megatron's, from options such as --tp. They override a config's.
+    """
+    path = target if target and os.path.exists(context.project.root / target) else None
     if path and is_script(context.project, path):
         if flags:
             raise SpecgenError(
@@ -60,7 +80,11 @@ def read_layouts(path: str | None, flags: Mapping[str, int], context: Context) -
             )
         return _of_script(path, context)
     given = {flag: Setting((str(value),), COMMAND_LINE) for flag, value in flags.items()}
-    commands = _of_config(path, context) if path else [_of_options(flags, context.caller.world)]
+    if target:
+        suite = Suite(context.project, context=context)
+        commands = _of_config(path, suite, context) if path else _of_name(target, suite, context)
+    else:
+        commands = [_of_options(flags, context.caller.world)]
     launches = [read(_overridden(each, given), context) for each in commands]
     if given and not all(launch.megatron for launch in launches):
         raise SpecgenError("size options apply only to Megatron's flags", commands[0].span)
@@ -73,6 +97,7 @@ def read_layouts(path: str | None, flags: Mapping[str, int], context: Context) -
         for finding in launch.check()
         if isinstance(finding, Diagnostic) and launch.is_about_layout(finding.rule)
     ]
+    faults += (f for each in launches for f in memory_findings(each) if isinstance(f, Diagnostic))
     for flag in flags:
         if not find_flag(flag, context.megatron.release):
             message = f"Megatron Core {context.megatron.name} has no flag {flag}, so it is left out"
@@ -98,40 +123,81 @@ def _overridden(command: Command, given: Mapping[str, Setting]) -> Command:
     return command._replace(config=config)
 
 
-def _of_config(path: str, context: Context) -> list[Command]:
-    """One command for each way in which jobs run the config, on the caller's GPUs if given."""
-    suite, world = Suite(context.project, context=context), context.caller.world
+def _of_name(name: str, suite: Suite, context: Context) -> list[Command]:
+    """Of the job with this id, or of the test case with this name."""
+    project = context.project
+    jobs = [job for job in suite.jobs if job.id == name] or [
+        job for job in suite.jobs if name in (job.test_case, f"{job.model}/{job.test_case}")
+    ]
+    if jobs:
+        if commands := _of_jobs(jobs, suite, context, scripts=True):
+            return commands
+        raise SpecgenError(f"{name} starts no trainer that specgen can read", jobs[0].span)
+    pattern = project.settings.model_config.replace("{test_case}", glob.escape(name))
+    if re.fullmatch(r"[\w.-]+", name) and pattern != project.settings.model_config:
+        for path in sorted(project.glob(re.sub(r"\{\w+\}", "*", pattern))):  # no job runs it
+            return _of_config(path, suite, context)
+    names = {each for job in suite.jobs for each in (job.id, job.test_case) if each}
+    hint = suggestion(name, names) if names else None
+    raise SpecgenError(f"{name!r} is no file, test case or job id", hint=hint)
+
+
+def _of_config(path: str, suite: Suite, context: Context) -> list[Command]:
     config = suite.read_config(path)
     if not config.blocks and not config.perf:
         raise SpecgenError("this is neither a model config nor a shell script", Span(path))
-    distinct: dict[object, Command] = {}
-    for job in suite.jobs:
-        for command in suite.start(job).commands if suite.wiring(job).config == path else ():
-            if (own := command.config) is None:
+    jobs = [job for job in suite.jobs if suite.wiring(job).config == path]
+    return _of_jobs(jobs, suite, context) or suite.harness.start_alone(config, context.caller.world)
+
+
+def _of_jobs(
+    jobs: Sequence[Job], suite: Suite, context: Context, *, scripts: bool = False
+) -> list[Command]:
+    """One command for each way in which the jobs run, on the caller's GPUs if given.
+
+    Jobs that differ only in their platform are shown on the smallest card. With `scripts`, a
+    command counts even if it does not use the job's config.
+    """
+    distinct: dict[object, tuple[float, Command]] = {}
+    for job in jobs:
+        config, card = suite.config(job), context.card(job.platform)
+        world = None if config and config.perf else context.caller.world
+        for command in suite.start(job).commands:
+            own = command.config
+            if own is None and not scripts:
                 continue
-            key = (own.label, command.branch, str(job.spec.get("args")))
-            variant = (f"{name}={job.text(name)}" for name in job.variant)
-            own = own._replace(label=" ".join(filter(None, [own.label, *variant])))
-            if world and not config.perf:
-                command, own = command._replace(world=world), own._replace(others=tuple)
-            distinct.setdefault((command.world.size, *key), command._replace(config=own))
-    return list(distinct.values()) or suite.harness.start_alone(config, world)
+            way = (own.label if own else command.line, command.branch, str(job.spec.get("args")))
+            if own:
+                variant = (f"{name}={job.text(name)}" for name in job.variant)
+                own = own._replace(label=" ".join(filter(None, [own.label, *variant])))
+                own = own._replace(others=tuple) if world else own
+            command = command._replace(config=own, world=world or command.world)
+            key, size = (command.span, command.world.size, *way), card.size if card else inf
+            if key not in distinct or size < distinct[key][0]:
+                distinct[key] = size, command
+    return [command for _, command in distinct.values()]
 
 
 def _of_script(path: str, context: Context) -> Layouts:
     from specgen.validate.scripts import check_script
 
     launches, found = check_script(path, context)
-    faults = [each for each in found if isinstance(each, Diagnostic) and each.severity == "error"]
+    faults = [
+        each
+        for each in found
+        if isinstance(each, Diagnostic)
+        and (each.severity == "error" or each.rule == MEMORY_ESTIMATE.id)
+    ]
     return Layouts(_shown(launches), faults)
 
 
 def _shown(launches: Sequence[Launch]) -> list[LaunchLayout]:
     distinct: dict[object, LaunchLayout] = {}
     for launch in launches:
-        command, roles = launch.command, tuple(launch.roles())
+        command = launch.command
+        roles = tuple(with_memory(role, launch.card, launch.context) for role in launch.roles())
         labels = (command.config.label if command.config else "", command.branch)
-        layout = LaunchLayout(command.span.line, ", ".join(filter(None, labels)), roles)
+        layout = LaunchLayout(command.span, ", ".join(filter(None, labels)), roles)
         if roles:
             distinct.setdefault(repr(launch_record(layout)), layout)
     return list(distinct.values())
@@ -139,12 +205,13 @@ def _shown(launches: Sequence[Launch]) -> list[LaunchLayout]:
 
 def role_record(role: Role) -> dict[str, Any]:
     details = [{"label": label, "text": text} for label, text in role.details]
-    return {"role": role.name, **{name: getattr(role, name) for name in _SIZES}, "details": details}
+    sizes = {name: getattr(role, name) for name in _SIZES}
+    return {"role": role.name, **sizes, "details": details, "memory": memory_record(role.memory)}
 
 
 def launch_record(launch: LaunchLayout) -> dict[str, Any]:
     return {
-        "line": launch.line,
+        "line": launch.span.line,
         "branch": launch.branch or None,
         "roles": list(map(role_record, launch.roles)),
     }
@@ -154,37 +221,60 @@ def _cells(role: Role) -> list[object]:
     return ["?" if (size := getattr(role, name)) is None else size for name in _SIZES]
 
 
-def launch_text(launch: LaunchLayout, path: str | None, paint: Paint) -> str:
-    heading = (
-        [printable(f"{path}:{launch.line}" + (f" ({launch.branch})" if launch.branch else ""))]
-        if path
-        else []
-    )
+def launch_text(launch: LaunchLayout, paint: Paint) -> str:
+    span, several = launch.span, len(launch.roles) > 1
+    heading = f"{span.path}:{span.line}" + (f" ({launch.branch})" if launch.branch else "")
     rows = [[role.name, *_cells(role)] for role in launch.roles]
-    lines = heading + table(("ROLE", *_TITLES), rows, right=_TITLES, paint=paint)
+    lines = [] if span == COMMAND_LINE else [printable(heading)]
+    lines += table(("ROLE", *_TITLES), rows, right=_TITLES, paint=paint)
     details = [
-        (f"{role.name} {name}" if len(rows) > 1 else name, text)
+        (f"{role.name} {name}" if several else name, text)
         for role in launch.roles
         for name, text in role.details
     ]
     width = max((len(name) for name, _ in details), default=0) + 1
-    return "\n".join(
-        [*lines, *(printable(f"  {name + ':':{width}} {text}") for name, text in details)]
-    )
+    lines += (printable(f"  {name + ':':{width}} {text}") for name, text in details)
+    for role in launch.roles:
+        if role.memory and span != COMMAND_LINE:  # bare sizes describe no model
+            lines += memory_lines(role.memory, role.name, paint)
+    return "\n".join(lines)
 
 
-def suggestions_text(roles: Sequence[Role], paint: Paint) -> str:
+def ranked_layouts(layouts: Layouts, context: Context) -> tuple[list[Role], bool]:
+    """The layouts that pass the rules for the first launch, and whether all were tried.
+
+    The nearest to the given layout come first, and those that do not fit in memory last.
+    """
+    launch, release = layouts.launches[0], context.megatron.release
+    card = next(role.memory.card for each in layouts.shown for role in each.roles if role.memory)
+    roles, complete = fitting_layouts(launch, release, context.project.settings.severities)
+    given = describe(launch, release)
+    now = [size or 1 for size in (given.tp, given.pp, given.cp, given.ep)]
+
+    def rank(role: Role) -> tuple[int, tuple[float, int], int]:
+        memory = role.memory or Memory(None, None)
+        # An unset ETP follows TP, so it has not changed while the two are equal.
+        etp = given.etp if ETP in launch.args else role.tp
+        sizes = [size or 1 for size in (role.tp, role.pp, role.cp, role.ep, role.etp)]
+        return (
+            max(memory.fit() or Fit.UNDER, Fit.TIGHT),
+            distance([*now, etp or 1], sizes),
+            memory.estimate.peak if memory.estimate else 0,
+        )
+
+    return sorted((with_memory(role, card, context) for role in roles), key=rank), complete
+
+
+def suggestions_text(found: Sequence[Role], paint: Paint) -> str:
+    columns = [dict(r.details) | (r.memory.summary() if r.memory else {}) for r in found]
     names = [
-        n
-        for n in ("layers per stage", "microbatches", "pipeline bubble")
-        if any(n in dict(r.details) for r in roles)
+        name
+        for name in ("layers per stage", "microbatches", "pipeline bubble", "peak GiB", "card")
+        if any(name in each for each in columns)
     ]
     rows = [
-        [
-            *_cells(role),
-            *(dict(role.details).get(name, "?").removesuffix(" per step") for name in names),
-        ]
-        for role in roles
+        [*_cells(role), *(each.get(name, "?").removesuffix(" per step") for name in names)]
+        for role, each in zip(found, columns, strict=True)
     ]
-    header = [*_TITLES, *map(str.upper, names)]
-    return "\n".join(table(header, rows, right=header, paint=paint))
+    header = [*_TITLES, *(name.upper().replace("GIB", "GiB") for name in names)]
+    return "\n".join(table(header, rows, right=set(header) - {"CARD"}, paint=paint))

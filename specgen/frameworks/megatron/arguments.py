@@ -207,6 +207,17 @@ class Arguments:
             raise Unknown(f"{name} is not known: {setting.unknown}")
         return " ".join(setting.words)
 
+    def as_written(self) -> Arguments:
+        """A copy in which an absent flag holds its default, even if something may supply it."""
+        other = self.changed({})
+        other.complete, other._always_unknown = True, {}
+        return other
+
+    @property
+    def overridden(self) -> set[str]:
+        """Why flags may not hold the values that are written."""
+        return set(self._always_unknown.values())
+
     def changed(self, changes: Mapping[str, object], world: int | None = None) -> Arguments:
         """A copy with other values for some flags, or another world size."""
         other = object.__new__(Arguments)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.sizes import Size
@@ -41,7 +41,7 @@ def check_launch(
     unknown: dict[str, str] = {}
     blocked: list[str] = []
     found = list(failures(args, checks, unknown, blocked))
-    diagnostics = _root_causes(args, found, checks, project)
+    diagnostics = _root_causes(args, found, checks, context)
     if blocked and all(_weight(each, project) < _ERROR for each in diagnostics):
         reason = "it needs a value that another rule refuses, and that rule gives no error here"
         unknown = dict.fromkeys(blocked, reason) | unknown
@@ -68,12 +68,13 @@ def first_layout_error(launch: MegatronLaunch, context: Context) -> Diagnostic |
 
 
 def _root_causes(
-    args: Arguments, found: list[Failure], checks: Sequence[Check], project: Project
+    args: Arguments, found: list[Failure], checks: Sequence[Check], context: Context
 ) -> list[Diagnostic]:
     """Report a failure, then drop those that would go away with its repair or share its place.
 
     A warning never hides an error, and a finding that the project ignores hides nothing.
     """
+    project = context.project
     diagnostics: list[Diagnostic] = []
     by_place: dict[Span, int] = {}
     by_check: dict[Check, int] = {}
@@ -81,7 +82,7 @@ def _root_causes(
         level = _weight(_diagnostic(args, failure, None, None), project, ignores=False)
         if by_check.get(failure.check, _IGNORED) >= level:
             continue
-        diagnostic, fixed = _explained(args, failure, found, checks)
+        diagnostic, fixed = _explained(args, failure, found, checks, context)
         weight = _weight(diagnostic, project)
         for check in fixed:
             by_check[check] = max(weight, by_check.get(check, _IGNORED))
@@ -100,15 +101,20 @@ def _weight(diagnostic: Diagnostic, project: Project, *, ignores: bool = True) -
 
 
 def _explained(
-    args: Arguments, failure: Failure, found: list[Failure], checks: Sequence[Check]
+    args: Arguments,
+    failure: Failure,
+    found: list[Failure],
+    checks: Sequence[Check],
+    context: Context,
 ) -> tuple[Diagnostic, set[Check]]:
     """The finding with its repairs, and the checks that the nearest of them would fix."""
     culprit, hint = None, failure.problem.hint
     fixed: set[Check] = set()
     if failure.check.family.layout:
         from specgen.frameworks.megatron.repair import best_change, repairs
+        from specgen.frameworks.memory.rules import known_fit
 
-        options = repairs(args, failure, checks)
+        options = repairs(args, failure, checks, partial(known_fit, context))
         if options:
             fits = "fits with " + ", or ".join(option.describe(args) for option in options)
             hint = f"{fits}; {hint}" if hint else fits

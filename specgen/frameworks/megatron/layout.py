@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.sizes import Unknown
+from specgen.core.values import Setting
 from specgen.frameworks.framework import Role
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
@@ -25,7 +26,7 @@ from specgen.frameworks.megatron.arguments import (
 )
 from specgen.frameworks.megatron.evaluate import checks_for, failures
 from specgen.frameworks.megatron.launch import MegatronLaunch
-from specgen.frameworks.megatron.repair import divisors
+from specgen.frameworks.megatron.repair import GRID, divisors
 from specgen.frameworks.megatron.sizes import Sizes
 
 Value = TypeVar("Value")
@@ -121,8 +122,21 @@ def fitting_layouts(
         raise SpecgenError(f"layouts need a world size: {launch.world.origin}")
     tried = _tried(Arguments(launch, release), launch.world.size, severities)
     fitting = filter(None, islice(tried, limits.LAYOUTS_SEARCHED))
-    layouts = [_describe(Sizes(each), "training") for each in fitting]
+    layouts = [
+        _describe(Sizes(each), "training")._replace(megatron=_resized(each)) for each in fitting
+    ]
     return Suggestions(layouts, complete=not list(islice(tried, 1)))
+
+
+def _resized(args: Arguments) -> MegatronLaunch:
+    """The launch with the sizes that the search has put into `args`."""
+    sizes = {
+        flag: Setting((str(args.values[flag]),), args.settings[flag].span)
+        for flag in GRID
+        if flag in args.values
+    }
+    others = {flag: each for flag, each in args.launch.args.items() if flag not in sizes}
+    return args.launch._replace(args=others | sizes)
 
 
 def _tried(

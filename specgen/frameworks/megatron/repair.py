@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, islice, product
 from math import lcm, log
 from typing import NamedTuple
@@ -31,6 +31,7 @@ from specgen.frameworks.megatron.evaluate import Failure, failures
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.rule_dsl import Check
 from specgen.frameworks.megatron.sizes import SHORT_NAMES, WORLD, Sizes
+from specgen.frameworks.memory.cards import Fit
 
 GRID = (TP, PP, CP, EP, ETP)
 _TUNABLE = (*GRID, LAYERS_PER_CHUNK, CHUNKS, GBS, MBS, FIRST, LAST)
@@ -51,11 +52,17 @@ class Repair(NamedTuple):
         return plural(self.world // per_node, "node") if per_node else plural(self.world, "GPU")
 
 
-def repairs(args: Arguments, failure: Failure, checks: Sequence[Check]) -> list[Repair]:
+def repairs(
+    args: Arguments,
+    failure: Failure,
+    checks: Sequence[Check],
+    fit: Callable[[Arguments], Fit] = lambda _: Fit.UNDER,
+) -> list[Repair]:
     """The nearest repair for each setting in the failure; pairs of changes if no one will do.
 
     A repair passes every layout rule, and breaks no other rule that held before, neither here nor
-    in another job of the same config.
+    in another job of the same config. One that cannot fit in memory is left out. One whose
+    estimate is over the card is offered only if all are.
     """
     present = list(failures(args, checks))
     before = {each.check for each in present}
@@ -70,16 +77,22 @@ def repairs(args: Arguments, failure: Failure, checks: Sequence[Check]) -> list[
         each = (Arguments(launch, args.release) for launch in args.launch.others())
         return [(other, _holding(other, checks)) for other in each]
 
-    def passes(repair: Repair) -> bool:
+    def passes(worst: Fit, repair: Repair) -> bool:
         if repair.world is not None and not world_can_help:
             return False
         if next(failures(repair.apply(args), required), None):
             return False
-        return not any(_breaks(repair, args, *other) for other in others())
+        seen.add(level := fit(repair.apply(args)))
+        return level <= worst and not any(_breaks(repair, args, *other) for other in others())
 
-    found = [next(filter(passes, options), None) for options in _single_changes(args, failure)]
-    pairs = filter(passes, _pairs(args, failure))
-    return [repair for repair in found if repair] or list(islice(pairs, 1))
+    def nearest(worst: Fit) -> list[Repair]:
+        test = partial(passes, worst)
+        found = [next(filter(test, options), None) for options in _single_changes(args, failure)]
+        pairs = filter(test, _pairs(args, failure))
+        return [repair for repair in found if repair] or list(islice(pairs, 1))
+
+    seen: set[Fit] = set()
+    return nearest(Fit.TIGHT) or (nearest(Fit.OVER) if Fit.OVER in seen else [])
 
 
 def _holding(args: Arguments, checks: Sequence[Check]) -> list[Check]:

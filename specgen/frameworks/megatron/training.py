@@ -31,6 +31,9 @@ class Training(Launch):
 
         return [describe(self.megatron, self.context.megatron.release)]
 
+    def megatron_roles(self) -> list[MegatronLaunch]:
+        return [self.megatron]
+
     @property
     def world(self) -> World:
         return self.megatron.world

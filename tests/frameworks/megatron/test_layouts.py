@@ -109,6 +109,7 @@ def test_suggestions_are_exactly_the_layouts_without_an_error():
 def test_a_config_is_laid_out_on_its_jobs_gpus(specgen, tmp_path):
     result = specgen(project(tmp_path), "layout", CONFIG, "--format", "json")
     [only] = result.json["launches"]
+    assert len(only["roles"][0].pop("memory")["stages"]) == 2
     assert only["roles"] == [
         {
             "role": "training",
