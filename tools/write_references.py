@@ -30,6 +30,9 @@ SUBJECTS = (
     "Memory",
     "Launch scripts",
     "verl",
+    "slime",
+    "ms-swift",
+    "NeMo-RL",
 )
 
 

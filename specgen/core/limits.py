@@ -62,9 +62,13 @@ GLOB_CHARACTERS = 1_000
 # Frameworks
 
 OVERRIDES = 1_000
-"""Overrides of one verl launch."""
+"""Hydra overrides of one launch."""
 OVERRIDE_KEY_CHARACTERS = 300
 """Characters in an override's key. A longer one is unknown."""
+OVERRIDE_VALUE_CHARACTERS = 10_000
+"""Characters in an override's value. The grammar of a longer one is not checked."""
+RECIPE_PARENTS = 100
+"""Files that one NeMo-RL recipe is merged from."""
 PATTERN_LAYERS = 100_000
 """Layers that a pipeline layout or layer list expands to."""
 LAYOUTS_SEARCHED = 6_000

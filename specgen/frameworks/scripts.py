@@ -8,11 +8,13 @@ from typing import NamedTuple
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.frameworks import FRAMEWORKS, claim
 from specgen.frameworks.framework import Caller
+from specgen.project.project import Project
 from specgen.shell.bash.sources import Files
 from specgen.shell.commands.command import Command, FromScript
 from specgen.shell.commands.heuristics import Trainers
 from specgen.shell.commands.variants import read_commands
 from specgen.shell.rules.continuation import report_break, without_strays
+from specgen.shell.rules.missing_source import missing_sources
 from specgen.shell.rules.unfollowed import UNFOLLOWED, UNKNOWN_TRAINER
 from specgen.shell.rules.unused_options import unused_options
 
@@ -21,6 +23,10 @@ class Reading(NamedTuple):
     commands: list[Command]
     findings: list[Finding]
     """About the script itself, rather than what it starts."""
+
+
+def script_files(project: Project, path: str) -> Files:
+    return Files(project.root, path, project.relative, project.settings.checkout_paths)
 
 
 def read_script(
@@ -33,6 +39,8 @@ def read_script(
     findings: list[Finding] = [*map(report_break, breaks)]
     if script.commands and not script.gaps and not breaks:
         findings += unused_options(path, caller.env, caller.arguments, script.remarks)
+    if script.commands:
+        findings += missing_sources(files, script.remarks.missing)
     origin, commands = FromScript(files, complete=not script.gaps), []
     for found in script.commands:
         command, strays = without_strays(found, files, breaks)

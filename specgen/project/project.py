@@ -15,7 +15,14 @@ from specgen.files.text import decode, read_text
 from specgen.files.yaml import parse_yaml, read_yaml
 from specgen.project.settings import FILE_NAMES, Settings, load_settings
 
-_CHECKOUT_MARKS = {"megatron-lm": "tests/test_utils/recipes", "verl": "verl/trainer"}
+_CHECKOUT_MARKS = {
+    "tests/test_utils/recipes": "megatron-lm",
+    "verl/trainer": "verl",
+    "verl_omni/trainer": "verl",
+    "nemo_rl/algorithms": "nemo-rl",
+    "slime/backends": "slime",
+    "swift/megatron": "ms-swift",
+}
 
 
 class Project(NamedTuple):
@@ -82,7 +89,7 @@ class Project(NamedTuple):
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest folder upwards with a specgen.yaml, else a Megatron-LM or verl checkout."""
+    """The nearest folder upwards with a specgen.yaml, else a checkout that has a preset."""
     folders = [start.resolve(), *start.resolve().parents]
     configured = (f for f in folders if any(os.path.isfile(f / name) for name in FILE_NAMES))
     return next(configured, None) or next((f for f in folders if detect_preset(f)), None)
@@ -100,4 +107,4 @@ def open_project(root: Path) -> Project:
 
 
 def detect_preset(folder: Path) -> str | None:
-    return next((n for n, mark in _CHECKOUT_MARKS.items() if os.path.isdir(folder / mark)), None)
+    return next((n for mark, n in _CHECKOUT_MARKS.items() if os.path.isdir(folder / mark)), None)

@@ -50,6 +50,7 @@ class Settings(NamedTuple):
     cadences: tuple[str, ...] | None
     severities: Mapping[str, str]
     scripts: tuple[str, ...]
+    checkout_paths: tuple[str, ...]
     baseline: str
     megatron: Scalar | None
     """The Megatron Core release, with its place."""
@@ -123,6 +124,7 @@ def _settings(root: MapNode, document: Document | None) -> Settings:
         cadences=_vocabulary(root, "cadences"),
         severities=_texts(root.mapping("rules")),
         scripts=root.texts("scripts"),
+        checkout_paths=root.texts("checkout_paths"),
         baseline=root.text("baseline") or "specgen-baseline.json",
         megatron=release if isinstance(release, Scalar) and release.text else None,
     )

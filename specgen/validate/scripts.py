@@ -5,15 +5,14 @@ from __future__ import annotations
 from specgen.core.diagnostics import Finding
 from specgen.frameworks import check_launches, read
 from specgen.frameworks.framework import Context, Launch
-from specgen.frameworks.scripts import read_script
-from specgen.shell.bash.sources import Files
+from specgen.frameworks.scripts import read_script, script_files
 from specgen.shell.bash.words import chars
 from specgen.shell.rules.home_paths import check_paths
 
 
 def check_script(path: str, context: Context) -> tuple[list[Launch], list[Finding]]:
     """Both are empty if the script holds no launch."""
-    files = Files(context.project.root, path, context.project.relative)
+    files = script_files(context.project, path)
     commands, findings = read_script(files, context.caller)
     if not commands and not findings:
         return [], []

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from specgen.core.diagnostics import Note, Span
 from specgen.core.sizes import Size, Unknown
+from specgen.core.values import Setting
+from specgen.files.nodes import MapNode, Node, Scalar, is_null
 from specgen.frameworks.hydra.overrides import Override, Value
 
 _FOLLOWS = re.compile(r"\$\{([\w.]+)\}")
@@ -24,6 +26,7 @@ class Config:
     """A framework's subclass names itself, and may know defaults that no file lists."""
 
     reader = "the trainer"
+    joiner = "="
 
     def __init__(self, defaults: Mapping[str, Value], unread: str) -> None:
         """`unread` says why a key that is not overridden cannot be known, if it cannot."""
@@ -106,7 +109,7 @@ class Config:
             )
         if value.span is None:
             return Note(f"{self.short(key)} is not set, and defaults to {value.text}")
-        return Note(f"{self.short(key)}={value.text}", value.span)
+        return Note(f"{self.short(key)}{self.joiner}{value.text}", value.span)
 
     def size(self, key: str, least: int = 1) -> Size:
         value = self.known(key)
@@ -122,6 +125,28 @@ class Config:
     def optional_size(self, key: str, least: int = 1) -> Size | None:
         return None if self.text(key) is None else self.size(key, least)
 
+    def setting(self, key: str, launch: Span, least: int = 1) -> Setting:
+        """A whole number, in the form that Megatron's rules read."""
+        value = self.get(key)
+        try:
+            return Setting((str(self.size(key, least)),), value.span or launch, "", value.key)
+        except Unknown as unknown:
+            return Setting((), value.span or launch, value.unknown or str(unknown), value.key)
 
-def first_place(notes: tuple[Note, ...], otherwise: Span) -> Span:
-    return next((note.span for note in notes if note.span), otherwise)
+    def may_be_on(self, key: str) -> bool:
+        value = self.get(key)
+        return bool(value.unknown) or (value.text not in ("[]", "{}") and self.on(key))
+
+    def switches(self, *prefixes: str) -> dict[str, bool]:
+        """Whether each key that is set under the prefixes may be on."""
+        return {key: self.may_be_on(key) for key in self.values if key.startswith(prefixes)}
+
+
+def flattened(node: Node, key: str) -> Iterator[tuple[str, Value]]:
+    """Mappings are listed too, as `{}`."""
+    if isinstance(node, Scalar):
+        yield key, Value("null" if is_null(node) else node.text, key, node.span)
+        return
+    yield key, Value("{}" if isinstance(node, MapNode) else "[]", key, node.span)
+    for name, child in node.values.items() if isinstance(node, MapNode) else ():
+        yield from flattened(child, f"{key}.{name}" if key else name)

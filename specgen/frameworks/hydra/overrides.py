@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import Note, Span, SpecgenError
+from specgen.frameworks.hydra.grammar import SWEEP, is_key, value_fault
 from specgen.shell.bash.words import BLANK_TO_FILL, HOLE, Text, after, chars, place, why_unknown
 
 _OVERRIDE = re.compile(r" *(\+\+|\+|~|) *([\w$./@-]+) *(=|$)")
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\\.|\$\{[^{}]*\}""", re.DOTALL)
 _OPTIONS = {"-cn": "--config-name", "-cp": "--config-path", "-cd": "--config-dir"}
 _TAKES_VALUE = {
     *_OPTIONS.values(),
@@ -21,13 +21,7 @@ _SWITCHES = (
     *("--help", "--hydra-help", "--version", "--resolve", "--run", "--multirun"),
     "--shell-completion",
 )
-_NEEDS_QUOTES = re.compile(r"""[^\w \t/\\+.$%*@?|:=,()\[\]{}'"`-]""", re.ASCII)
 _TO_FILL_IN = re.compile(r"[\w./-]{0,200}" + BLANK_TO_FILL.pattern)
-_CALL = re.compile(r"(?<![\w$-])([\w$-]*)[ \t]{0,20}\(", re.ASCII)
-_FUNCTIONS = (
-    *("bool", "choice", "extend_list", "float", "glob", "int", "interval", "json_str", "range"),
-    *("shuffle", "sort", "str", "tag"),
-)
 
 
 class Value(NamedTuple):
@@ -56,7 +50,7 @@ class CommandLine(NamedTuple):
     """Why there may be more overrides."""
 
 
-def parse_command_line(words: list[Text]) -> CommandLine:
+def parse_command_line(words: list[Text], remote: bool) -> CommandLine:
     if len(words) > limits.OVERRIDES:
         message = f"the launch has more than the limit of {limits.OVERRIDES:,} overrides"
         raise SpecgenError(message, place(words[limits.OVERRIDES]), rule="over-limit")
@@ -80,12 +74,14 @@ def parse_command_line(words: list[Text]) -> CommandLine:
             opened = why_unknown(word) or "an override is too long to read"
         elif not found or not (found[3] or found[1] == "~"):
             malformed.append(Note(_not_an_override(written), span))
+        elif not is_key(found[2]) or (" " in found[0] and not remote):
+            malformed.append(Note(f"Hydra cannot parse the key {name[:80]!r}", span))
         else:
             text, key = after(word, found.end()), found[2]
             value = Value(chars(text).strip(), key, place(text), why_unknown(text))
             if _TO_FILL_IN.match(value.text):
                 value = value._replace(text=HOLE, unknown=f"{key} is a blank to fill in")
-            if (fault := _fault(value.text)) and not sweeping:
+            if (fault := _fault(value.text, remote)) and not (sweeping and fault == SWEEP):
                 malformed.append(Note(f"Hydra cannot parse the value of {key}: {fault}", span))
             if fault:
                 value = value._replace(unknown=f"{key} has no single value")
@@ -108,33 +104,8 @@ def _not_an_override(written: str) -> str:
     return f"Hydra cannot parse {written[:80] or 'an empty argument'}: it is not key=value"
 
 
-def _fault(value: str) -> str:
-    if len(value) > 10_000:
+def _fault(value: str, remote: bool) -> str:
+    """ssh and Ray have a second shell read the command, so what one would change is left alone."""
+    if re.search(r"\\\$|\$\(|`", value) or (remote and re.search(r"""['"\\$]""", value)):
         return ""
-    known, unknown, _ = value.partition(HOLE)
-    bare = _QUOTED.sub("x", known)
-    if "${" in bare or "'" in bare or '"' in bare:
-        return ""
-    # ssh and Ray have a second shell read the command, so what one would expand is left alone.
-    if not re.search(r"\\\$|\$\(|`", known):
-        if odd := _NEEDS_QUOTES.search(bare):
-            return _odd_character(odd[0])
-        if any(name not in _FUNCTIONS for name in _CALL.findall(bare)):
-            return _odd_character("(")
-    if unknown:
-        return ""
-    if "=" in bare and "(" not in bare:
-        return "`=` needs quotes"
-    level = 0
-    for char in bare:
-        level += (char in "[{(") - (char in "]})")
-        if char == "," and not level:
-            return "a comma makes it a sweep; write a list as [a,b], or quote it"
-    return "its brackets do not match" if level else ""
-
-
-def _odd_character(char: str) -> str:
-    if char == "~":
-        return "the shell leaves this `~` as it is; write $HOME for the home folder"
-    shown = "a line break" if char == "\n" else f"`{char}`"
-    return f"{shown} needs quotes that reach Hydra, as in key=\"'text'\""
+    return value_fault(value)

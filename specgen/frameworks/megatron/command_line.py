@@ -88,6 +88,12 @@ def _of_script(command: Command, context: Context) -> MegatronLaunch:
     )
 
 
+def flag_settings(words: Sequence[Text], release: int) -> tuple[dict[str, Setting], str]:
+    """By flag, and why there may be more flags."""
+    flags, opened = _flags(words, release)
+    return {flag: _setting(values) for flag, values in flags.items()}, opened
+
+
 def _flags(words: Sequence[Text], release: int) -> tuple[dict[str, list[Text]], str]:
     """Each flag's word followed by its values, and why there may be more flags."""
     flags: dict[str, list[Text]] = {}

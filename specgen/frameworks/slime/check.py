@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from specgen.core.diagnostics import Finding
-from specgen.core.values import World
+from collections.abc import Iterator
+from contextlib import suppress
+
+from specgen.core.diagnostics import Finding, Unchecked
+from specgen.core.sizes import Unknown
+from specgen.core.values import Setting, World
+from specgen.core.wording import plural
+from specgen.frameworks import ALL_RULES
 from specgen.frameworks.framework import Context, Launch, Role
-from specgen.frameworks.megatron.command_line import megatron_launch
+from specgen.frameworks.megatron.arguments import GBS, MBS
 from specgen.frameworks.megatron.forks import check_as_pinned
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.layout import describe
-from specgen.frameworks.slime.claim import ACTOR
-from specgen.shell.bash.words import Text, hole, known
+from specgen.frameworks.megatron.translate import DISTRIBUTED_OPTIMIZER, savings
+from specgen.frameworks.slime import rules, shape
+from specgen.frameworks.slime.launch import Run
 from specgen.shell.commands.command import Command
-from specgen.shell.commands.world_size import grid_world
 
 _PINNED_RELEASE = 16
+_OTHER_SETTINGS = ("--spec", "--custom-model-provider-path", "--custom-config-path")
 
 
 class SlimeLaunch(Launch):
@@ -22,28 +29,65 @@ class SlimeLaunch(Launch):
 
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
-        launch = megatron_launch(command, context)
-        nodes, gpus = (_text(launch, flag) for flag in ACTOR)
-        world = grid_world(nodes, gpus or known("8", command.span), ACTOR)
-        self.megatron = launch._replace(
-            world=world if world.size else context.caller.world or world,
-            mode="pretraining",
-            layout_only="the script does not state it",
-        )
+        self.run = Run(command, context)
+        self.megatron = _as_slime_sets(self.run)
 
-    def check(self) -> list[Finding]:
-        return check_as_pinned(self.megatron, self.context, _PINNED_RELEASE, "slime")
+    def check(self) -> Iterator[Finding]:
+        run = self.run
+        if run.config.is_set("--train-backend") and not run.on_megatron:
+            yield Unchecked(ALL_RULES, run.span.path, "--train-backend may not be Megatron")
+        elif run.trains:
+            yield from check_as_pinned(self.megatron, self.context, _PINNED_RELEASE, "slime")
+            yield from self.context.models.credited(shape.check(run, self.context))
+        yield from rules.check(run)
 
     def roles(self) -> list[Role]:
-        return [describe(self.megatron, self.context.megatron.release)]
+        training = describe(self.megatron, self.context.megatron.release)
+        return [training, _rollout(self.run)] if self.run.has_engines else [training]
 
     @property
     def world(self) -> World:
         return self.megatron.world
 
+    def is_about_layout(self, rule: str) -> bool:
+        return rule != shape.SHAPE.id
 
-def _text(launch: MegatronLaunch, flag: str) -> Text | None:
-    setting = launch.args.get(flag)
-    if setting and setting.unknown:
-        return hole(setting.unknown, setting.span)
-    return known(setting.words[0], setting.span) if setting and setting.words else None
+
+def _as_slime_sets(run: Run) -> MegatronLaunch:
+    """The flags, with what slime sets before Megatron checks them."""
+    config, on = run.config, Setting((), run.span)
+    args = {DISTRIBUTED_OPTIMIZER: on, **run.flags.args}
+    if "--fp16" not in args:
+        args.setdefault("--bf16", on)
+    if not run.flags.open_args:
+        args.setdefault(MBS, Setting(("1",), run.span, "", "slime's default"))
+    if steps := args.get("--num-steps-per-rollout"):
+        with suppress(Unknown):
+            words = (str(run.samples() // config.size("--num-steps-per-rollout") or 1),)
+            args.setdefault(GBS, steps._replace(words=words, spelling="--num-steps-per-rollout"))
+    # The length is a placeholder, so the peak of memory cannot be estimated from it.
+    args.pop("--seq-length", None)
+    saved = savings(config.switches("--"))
+    saved += [flag for flag in (*_OTHER_SETTINGS, "--megatron-config-path") if flag in args]
+    return run.flags._replace(
+        world=run.world,
+        args=args,
+        mode="pretraining",
+        layout_only="the script does not state it",
+        state_savings=tuple(saved) if run.trains and run.on_megatron else None,
+    )
+
+
+def _rollout(run: Run) -> Role:
+    try:
+        engine, pp, dp, ep = run.engine(), run.sglang("pp"), run.sglang("dp"), run.sglang("ep")
+    except Unknown:
+        return Role("rollout", None, None, None, 1, None)
+    world, replicas = None, ""
+    with suppress(Unknown):
+        world = int(run.rollout_gpus())
+        replicas = f"{world // engine} of "
+    where = "the training GPUs" if run.config.is_set("--colocate") else "a pool of its own"
+    rows = ("engine", "sglang"), ("replicas", f"{replicas}{plural(engine, 'GPU')} each, on {where}")
+    tp = engine // pp
+    return Role("rollout", world, tp, int(pp), 1, int(ep), tp // ep or None, int(dp), 1, rows)

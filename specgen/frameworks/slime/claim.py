@@ -12,8 +12,9 @@ ACTOR = ("--actor-num-nodes", "--actor-num-gpus-per-node")
 _OTHERS = {
     *("--tensor-model-parallel-size", "--pipeline-model-parallel-size", "--num-layers"),
     *("--expert-model-parallel-size", "--num-attention-heads", "--micro-batch-size"),
-    "--max-position-embeddings",
+    *("--max-position-embeddings", "--hf-checkpoint", "--rollout-num-gpus-per-engine"),
 }
+_ONLY_SLIME = {"--hf-checkpoint", "--rollout-batch-size", "--prompt-data"}
 
 
 def _claim(command: Command) -> Command | None:
@@ -21,7 +22,7 @@ def _claim(command: Command) -> Command | None:
         return None
     flags = {chars(word).partition("=")[0] for word in command.line}
     own = flags.intersection(ACTOR)
-    return command if own and len(own | flags & _OTHERS) > 1 else None
+    return command if (own and len(own | flags & _OTHERS) > 1) or flags >= _ONLY_SLIME else None
 
 
 def _load() -> Callable[[Command, Context], Launch]:
@@ -30,4 +31,6 @@ def _load() -> Callable[[Command, Context], Launch]:
     return SlimeLaunch
 
 
-SLIME = Framework("slime", _claim, _load, Markers(entry="(?!)"))
+SLIME = Framework(
+    "slime", _claim, _load, Markers(entry="(?!)", setting="--actor-num-gpus-per-node")
+)

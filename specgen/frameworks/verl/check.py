@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.values import World
 from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.hydra.rules import OVERRIDE
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.verl.launch import Run
@@ -26,7 +27,7 @@ _BY_RELEASE = frozenset(
         *(pools.POOL, pools.ASYNC),
     )
 )
-_NOT_ABOUT_LAYOUT = (BAD_VALUE.id, hydra.OVERRIDE.id, hydra.ENGINE_FIELD.id, rollout.ENGINE.id)
+_NOT_ABOUT_LAYOUT = (BAD_VALUE.id, OVERRIDE.id, hydra.ENGINE_FIELD.id, rollout.ENGINE.id)
 
 
 def _training_launches(run: Run) -> list[MegatronLaunch]:
@@ -45,7 +46,7 @@ class VerlLaunch(Launch):
         self.run = Run(command, context)
 
     def check(self) -> Iterator[Finding]:
-        return _check_run(self.run, self.context)
+        return self.context.models.credited(_check_run(self.run, self.context))
 
     def roles(self) -> tuple[Role, ...]:
         return role_layouts(self.run, self.context.megatron.release)

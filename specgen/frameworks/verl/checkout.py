@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.files import reads
-from specgen.files.nodes import MapNode, Node, Scalar, elements, is_null
+from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.files.text import read_text
 from specgen.files.yaml import read_yaml
+from specgen.frameworks.hydra.config import flattened
 from specgen.frameworks.hydra.overrides import Value
 from specgen.frameworks.verl.defaults import CONFIGS
 from specgen.project.project import Project
@@ -37,7 +38,7 @@ def read_layer(project: Project, folder: str, name: str) -> Layer | None:
     names = [item.text if isinstance(item, Scalar) else "" for item in defaults]
     if root is None or not names or names[0] not in CONFIGS or names[1:] not in ([], ["_self_"]):
         return None
-    return Layer(names[0], dict(_flattened(root, "")))
+    return Layer(names[0], dict(flattened(root, "")))
 
 
 def older_version(project: Project) -> str:
@@ -79,7 +80,7 @@ def composed_keys(project: Project, engine: str) -> dict[str, Value] | None:
 
 @lru_cache(maxsize=16)
 def _flat_file(node: MapNode) -> dict[str, Value]:
-    return dict(_flattened(node, ""))
+    return dict(flattened(node, ""))
 
 
 def _text(project: Project, path: str) -> str:
@@ -102,13 +103,3 @@ def _parsed(root: Path, path: str, changed: int) -> MapNode | None:
     except SpecgenError:
         return None
     return node if isinstance(node, MapNode) else None
-
-
-def _flattened(node: Node, key: str) -> Iterator[tuple[str, Value]]:
-    """Mappings are listed too, as `{}`."""
-    if isinstance(node, Scalar):
-        yield key, Value("null" if is_null(node) else node.text, key, node.span)
-        return
-    yield key, Value("{}" if isinstance(node, MapNode) else "[]", key, node.span)
-    for name, child in node.values.items() if isinstance(node, MapNode) else ():
-        yield from _flattened(child, f"{key}.{name}" if key else name)

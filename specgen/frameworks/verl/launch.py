@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Note
 from specgen.core.sizes import Size, Unknown, product
-from specgen.core.values import Setting, World
+from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.framework import Context
 from specgen.frameworks.hydra.overrides import Value, parse_command_line
@@ -95,7 +96,7 @@ class Run:
         self.kind, self.supervised = entry.kind, entry.kind.startswith("sft")
         self.only_hydra = command.strict
         """No other parser reads the command line, so an option that Hydra lacks is refused."""
-        self.line = parse_command_line(words)
+        self.line = parse_command_line(words, command.remote)
         name, layer = self._config_file(project, module, entry)
         base = CONFIGS.get(layer.base if layer else name)
         unread = (
@@ -357,26 +358,16 @@ class Run:
             and self.config.get(path_key)[0] == self.config.get(MODEL + "path")[0]
         ):
             shape = self._find_shape(self._path(MODEL + "path"), True)
-        fields = dict(shape.fields)
-        for name in FIELDS:
-            for inner in ("", "text_config.", "model_config."):
-                key = f"{path_key.removesuffix('path')}override_config.{inner}{name}"
-                if self.config.is_set(key):
-                    fields[name] = self.setting(key, least=0)
-                    if fields[name].words == ("0",):
-                        del fields[name]
-        return shape._replace(fields=fields)
+        prefix = path_key.removesuffix("path") + "override_config."
+        keys = [key for key in self.config.values if key.startswith(prefix)]
+        return shape.overridden(
+            {
+                name: self.config.setting(key, self.span, least=0)
+                for key in keys
+                if (name := re.sub(r"^(?:text|model)_config\.", "", key[len(prefix) :])) in FIELDS
+            }
+        )
 
     def _path(self, key: str) -> Text | None:
         written = [word for word in self._words if chars(word).lstrip("+").startswith(key + "=")]
         return after(written[-1], chars(written[-1]).index("=") + 1) if written else None
-
-    def setting(self, key: str, least: int = 1) -> Setting:
-        """A whole number, in the form that Megatron's rules read."""
-        value = self.config.get(key)
-        try:
-            return Setting(
-                (str(self.config.size(key, least)),), value.span or self.span, "", value.key
-            )
-        except Unknown as unknown:
-            return Setting((), value.span or self.span, value.unknown or str(unknown), value.key)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from specgen.core.sizes import Size, Unknown
 from specgen.core.wording import plural
+from specgen.frameworks.checks import if_known
 from specgen.frameworks.framework import Role
 from specgen.frameworks.megatron.layout import describe
 from specgen.frameworks.verl.launch import AXES, Run, Server, Trainer
@@ -21,20 +22,12 @@ def role_layouts(run: Run, release: int) -> tuple[Role, ...]:
     return (*(_trainer(run, r, release) for r in trainers), *(_server(run, r) for r in servers))
 
 
-def _value(read: Callable[[], Size | None]) -> int | None:
-    try:
-        size = read()
-    except Unknown:
-        return None
-    return None if size is None else int(size)
-
-
 def _trainer(run: Run, role: Trainer, release: int) -> Role:
     if run.engine == "megatron":
         layout = describe(role_launch(run, role), release, role.name)
     else:
-        tp, pp, cp, ep, etp = (_value(partial(run.axis, role, name)) for name in AXES)
-        dp = _value(partial(run.data_parallel, role))
+        tp, pp, cp, ep, etp = (if_known(partial(run.axis, role, name)) for name in AXES)
+        dp = if_known(partial(run.data_parallel, role))
         engine = {"dp": "FSDP", "": "unknown"}.get(run.engine, run.engine)
         if run.engine in ("dp", "veomni") and cp != 1:
             engine += "; CP is the Ulysses size"
@@ -47,16 +40,16 @@ def _trainer(run: Run, role: Trainer, release: int) -> Role:
 
 def _batches(run: Run, role: Trainer, dp: int | None) -> Iterator[Row]:
     if run.supervised:
-        total = _value(partial(run.config.size, "data.train_batch_size"))
+        total = if_known(partial(run.config.size, "data.train_batch_size"))
         yield "train batch", _shared(total, dp)
         keys = "data.use_dynamic_bsz", "data.max_token_len_per_gpu", "data.micro_batch_size_per_gpu"
         yield "micro-batch", _micro(run, *keys, total, dp)
         return
-    batch = _value(partial(sequences, run, "data.train_batch_size"))
+    batch = if_known(partial(sequences, run, "data.train_batch_size"))
     if not run.streams():
         yield "train batch", _prompts(run, "data.train_batch_size") + _shared(batch, dp)
     if role.name != "reference":
-        mini = _value(partial(sequences, run, key := role.prefix + "ppo_mini_batch_size"))
+        mini = if_known(partial(sequences, run, key := role.prefix + "ppo_mini_batch_size"))
         yield "mini-batch", _prompts(run, key) + _shared(mini, dp)
         names = "use_dynamic_bsz", "ppo_max_token_len_per_gpu", "ppo_micro_batch_size_per_gpu"
         switch, tokens, size = (role.prefix + name for name in names)
@@ -68,7 +61,7 @@ def _batches(run: Run, role: Trainer, dp: int | None) -> Iterator[Row]:
 
 
 def _prompts(run: Run, key: str) -> str:
-    prompts, total = _value(partial(run.config.size, key)), _value(partial(sequences, run, key))
+    prompts, total = if_known(partial(run.config.size, key)), if_known(partial(sequences, run, key))
     return f"{plural(prompts, 'prompt')} x {total // prompts} = " if prompts and total else ""
 
 
@@ -98,10 +91,10 @@ def _server(run: Run, role: Server) -> Role:
         return run.gpus(own, least=0) if own else run.world_size()
 
     tp, pp, ep, dp = (
-        _value(partial(run.config.size, f"{role.prefix}{axis}_parallel_size"))
+        if_known(partial(run.config.size, f"{role.prefix}{axis}_parallel_size"))
         for axis in ("tensor_model", "pipeline_model", "expert", "data")
     )
-    world, replica = _value(pool), _value(partial(run.replica, role))
+    world, replica = if_known(pool), if_known(partial(run.replica, role))
     rows = []
     if not (engine := run.config.get(role.prefix + "name")).unknown and engine.text != "null":
         rows.append(("engine", engine.text))

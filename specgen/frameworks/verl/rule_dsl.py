@@ -8,12 +8,12 @@ from typing import TypeVar
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Severity, Unchecked
 from specgen.core.registry import Rule, define
 from specgen.core.sizes import Size, Unknown
-from specgen.core.wording import listing
-from specgen.frameworks.hydra.config import BadValue, first_place
+from specgen.frameworks import checks
+from specgen.frameworks.checks import Found
+from specgen.frameworks.hydra.config import BadValue
 from specgen.frameworks.verl.launch import Run
 
 Role = TypeVar("Role")
-Found = Iterator[Diagnostic]
 
 BAD_VALUE = define(
     "verl-value",
@@ -51,10 +51,10 @@ def attempt(rule: Rule, run: Run, found: Found) -> Iterator[Finding]:
 
 
 def each_role(
-    run: Run, roles: list[Role], *checks: tuple[Rule, Callable[[Run, Role], Found]]
+    run: Run, roles: list[Role], *rules: tuple[Rule, Callable[[Run, Role], Found]]
 ) -> Iterator[Finding]:
     for role in roles:
-        for rule, check in checks:
+        for rule, check in rules:
             yield from attempt(rule, run, check(run, role))
 
 
@@ -67,16 +67,4 @@ def report(
     severity: Severity | None = None,
 ) -> Diagnostic:
     """A finding at the first of `facts` that the script states."""
-    groups = ((fact,) if isinstance(fact, Note) else fact.notes for fact in facts)
-    notes = tuple(dict.fromkeys(note for group in groups for note in group))
-    span, sizes = first_place(notes, run.span), (int(f) for f in facts if isinstance(f, Size))
-    return rule.at(span, message, *notes, hint=hint, severity=severity, facts=sizes)
-
-
-def divisors(number: int) -> str:
-    return listing(size for size in range(1, min(number, 1024) + 1) if number % size == 0)
-
-
-def multiples_near(value: int, step: int) -> str:
-    below = value // step * step
-    return " or ".join(str(near) for near in (below, below + step) if near)
+    return checks.report(rule, run.span, message, *facts, hint=hint, severity=severity)

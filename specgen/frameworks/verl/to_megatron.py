@@ -4,70 +4,33 @@ from __future__ import annotations
 
 import re
 
-from specgen.core.sizes import Unknown
 from specgen.core.values import Setting
+from specgen.frameworks.megatron import translate
+from specgen.frameworks.megatron.arguments import CHUNKS
 from specgen.frameworks.megatron.launch import MegatronLaunch
-from specgen.frameworks.megatron.shape import megatron_arguments
 from specgen.frameworks.verl.launch import Run, Trainer
 
 _TRANSFORMER = "override_transformer_config."
-_SIZES = {
-    "tensor_model_parallel_size": "--tensor-model-parallel-size",
-    "pipeline_model_parallel_size": "--pipeline-model-parallel-size",
-    "context_parallel_size": "--context-parallel-size",
-    "expert_model_parallel_size": "--expert-model-parallel-size",
-    "expert_tensor_parallel_size": "--expert-tensor-parallel-size",
-    "virtual_pipeline_model_parallel_size": "--num-virtual-stages-per-pipeline-rank",
-}
-_GRID = [flag for name, flag in _SIZES.items() if not name.startswith("virtual")]
-_OVERRIDDEN_SIZES = {
-    "num_layers": "--num-layers",
-    "num_layers_in_first_pipeline_stage": "--decoder-first-pipeline-num-layers",
-    "num_layers_in_last_pipeline_stage": "--decoder-last-pipeline-num-layers",
-}
-_PLACES_LAYERS = re.compile("--decoder-(?:first|last)-|--account-for-")
-_SWITCHES = ("account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split")
+_RESHAPES = re.compile(r"(?:hidden_size|experts|heads|query_groups|channels|_rank|layer_freq)$")
 
 
 def role_launch(run: Run, role: Trainer) -> MegatronLaunch:
-    shape = run.shape(role.model + "path")
-    args = megatron_arguments(shape)
-    keys = {flag: role.section + name for name, flag in _SIZES.items()}
-    keys |= {flag: _overridden(run, role, name) for name, flag in _OVERRIDDEN_SIZES.items()}
-    for flag, key in keys.items():
-        value = run.config.get(key)
-        # An unset ETP follows TP, so a default that is a number has to be passed on.
-        stated = value.span or (flag == "--expert-tensor-parallel-size" and value.text.isdigit())
-        if stated and (value.unknown or value.text.lower() != "null"):
-            args[flag] = run.setting(key, least=0 if "-layers" in flag else 1)
-    switches = {"--" + name.replace("_", "-"): _overridden(run, role, name) for name in _SWITCHES}
-    switches["--sequence-parallel"] = role.section + "sequence_parallel"
-    for flag, key in switches.items():
-        value = run.config.get(key)
-        if value.span if value.unknown else run.config.on(key):
-            args[flag] = Setting((), value.span or run.span, value.unknown, value.key)
-    layout = run.config.get(_overridden(run, role, "pipeline_model_parallel_layout"))
-    if layout.span and (layout.unknown or layout.text.lower() != "null"):
-        unknown = layout.unknown or ("it is written as a list" if "[" in layout.text else "")
-        setting = Setting((layout.text,), layout.span or run.span, unknown, layout.key)
-        args["--pipeline-model-parallel-layout"] = setting
-    if unread := run.config.unread:
+    config = run.config
+    keys = {flag: _overridden(run, role, name) for name, flag in translate.PLACEMENT.items()}
+    keys[CHUNKS] = role.section + "virtual_pipeline_model_parallel_size"
+    if config.unread:
         # Only what verl passes on is uncertain. Any option that places layers leaves them unknown.
-        unknown_setting = Setting((), run.span, unread)
-        args = args | {"--num-layers": unknown_setting}
-        args |= {flag: unknown_setting for flag in _GRID if not run.config.get(keys[flag]).span}
-        if run.config.get(switches["--sequence-parallel"]).unknown:
-            args.setdefault("--sequence-parallel", unknown_setting)
-    _drop_unused(run, role, args)
-    return MegatronLaunch(
-        span=run.span,
-        world=run.world(),
-        args=args,
-        env={},
-        label=f"the {role.name}",
-        open_env="verl sets its workers' environment",
-        layout_only=shape.missing or "the model's config.json does not state it",
-    )
+        keys = {flag: key for flag, key in keys.items() if config.get(key).span}
+    keys |= {flag: role.section + name for name, flag in translate.GRID.items()}
+    keys[translate.SEQUENCE_PARALLEL] = role.section + "sequence_parallel"
+    keys[translate.DISTRIBUTED_OPTIMIZER] = role.section + "use_distributed_optimizer"
+    args = translate.translated(config, keys, run.span)
+    if config.unread:
+        args["--num-layers"] = Setting((), run.span, config.unread)
+    args["--grad-reduce-in-bf16"] = Setting((), run.span, "it depends on the bridge that verl uses")
+    shape = run.shape(role.model + "path")
+    launch = translate.role_launch(run.span, run.world(), shape, args, _savings(run, role))
+    return launch._replace(label=f"the {role.name}")
 
 
 def _overridden(run: Run, role: Trainer, name: str) -> str:
@@ -78,19 +41,23 @@ def _overridden(run: Run, role: Trainer, name: str) -> str:
     return key
 
 
-def _drop_unused(run: Run, role: Trainer, args: dict[str, Setting]) -> None:
-    """Leave out what verl turns off itself, or what one of its own rules reports."""
-    virtual = _SIZES["virtual_pipeline_model_parallel_size"]
-    if "--pipeline-model-parallel-layout" in args:
-        # A layout string fixes the number of virtual stages, and Megatron's flags take only one.
-        args.pop(virtual, None)
-        # Another way to place layers is no conflict while it may be unset.
-        for flag in [name for name in args if _PLACES_LAYERS.match(name) and args[name].unknown]:
-            del args[flag]
-    try:
-        if run.axis(role, "tp") == 1:
-            args.pop("--sequence-parallel", None)
-        if virtual in args and (args[virtual].words == ("1",) or run.axis(role, "pp") == 1):
-            del args[virtual]
-    except Unknown:
-        return
+def _savings(run: Run, role: Trainer) -> list[str]:
+    config, optimizer = run.config, role.prefix + "optim."
+    if role.name == "reference":
+        return ["a forward-only role"]
+    if config.unread or run.added or run.plugged_in:
+        return ["the settings in another config file"]
+    keys = config.switches(role.prefix, role.model)
+    chosen = (optimizer + "optimizer", optimizer + "override_optimizer_config.optimizer")
+    others = {
+        "the critic's missing output layer": role.name == "critic",
+        "another optimizer": any(
+            config.get(k).text.lower() not in ("null", "adam") for k in chosen
+        ),
+        "another precision": config.get(role.section + "dtype").text not in ("null", "bfloat16"),
+        "sizes that are overridden": any(_TRANSFORMER in k and _RESHAPES.search(k) for k in keys),
+        "a value that is set as a whole": any(
+            key.endswith("_config") and config.get(key).unknown for key in keys
+        ),
+    }
+    return [*translate.savings(keys), *(name for name, holds in others.items() if holds)]

@@ -26,7 +26,7 @@ def output(words: list[Text], stdin: Text | None, span: Span) -> Text | None:
         return text if "n" in options else text + known("\n", span)
     if name == "cat" and not arguments:
         return stdin
-    if name in ("tr", "wc") and stdin and not why_unknown(stdin):
+    if name in ("sed", "tr", "wc") and stdin and not why_unknown(stdin):
         filtered = _filter(name, arguments, chars(stdin))
         return None if filtered is None else known(filtered, span)
     if name == "git" and arguments[-2:] == ["rev-parse", "--show-toplevel"]:
@@ -47,12 +47,24 @@ def is_probe(words: list[Text]) -> bool:
 
 def _filter(name: str, arguments: list[str], text: str) -> str | None:
     """As much of `tr` and `wc` as it takes to count the devices in a list."""
+    if name == "sed":
+        return _sed(arguments, text)
     if name == "wc":
         counts = {"-l": text.count("\n"), "-w": len(text.split())}
         return f"{counts[arguments[0]]}\n" if arguments in (["-l"], ["-w"]) else None
     sets = [unescape(argument) for argument in arguments]
     simple = len(sets) == 2 and len(sets[0]) == len(sets[1]) == 1 and HOLE not in sets
     return text.replace(sets[0], sets[1]) if simple else None
+
+
+def _sed(arguments: list[str], text: str) -> str | None:
+    """One `s` command with plain text on both sides, as in `s#old/path#new/path#`."""
+    plain = rf"(?:(?!\1)[^\\.*\[\]^$&\n{HOLE}])"
+    found = re.fullmatch(rf"s([/#|,:@])({plain}+)\1({plain}*)\1(g?)", "\n".join(arguments)[:1_000])
+    if not found or len(text) > limits.GLOB_CHARACTERS:
+        return None
+    count = -1 if found[4] else 1
+    return "\n".join(line.replace(found[2], found[3], count) for line in text.split("\n"))
 
 
 def _dirname(arguments: list[str]) -> str | None:

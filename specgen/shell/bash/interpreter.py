@@ -218,6 +218,9 @@ class Shell(Flow):
         if _SETUP_FILE.search(chars(name)):
             return True
         if (path := self.locate(name, "sourced file")) is None:
+            tested = any(re.search(r"-[efrs] +\W*\$", label) for label in self.run.labels)
+            if chars(name).startswith("/") and not why_unknown(name) and not tested:
+                self.run.remarks.missing[span] = self.files.here(chars(name))
             written = chars(name).replace(HOLE, "...")
             shown = (self.files.shown(written) if written.startswith("/") else written)[-80:]
             return self._skip(f"line {span.line} sources {shown}, which was not found", span)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from specgen.core.diagnostics import Span, SpecgenError
@@ -25,7 +25,11 @@ def _decoded(data: bytes, shown: str) -> str:
 
 
 class Files:
-    def __init__(self, root: Path, script: str, shown: Callable[[str], str]) -> None:
+    def __init__(
+        self, root: Path, script: str, shown: Callable[[str], str], aliases: Sequence[str] = ()
+    ) -> None:
+        """`aliases` are other places of `root`, such as the one inside an image."""
+        self.root, self._aliases = str(root), [each.rstrip("/") + "/" for each in aliases]
         self.script = os.path.normpath(root / script)
         self.shown = shown
         self.budget = Budget(script)
@@ -62,12 +66,19 @@ class Files:
             return None
         else:
             candidates = [os.path.join(start, first.text + rest) for start in self._folders]
-        for name in candidates:
-            self.named[os.path.normpath(name)] = role
+        for name in map(self.here, candidates):
+            self.named[name] = role
             reads.note(name, role)
             if os.path.isfile(name):
-                return os.path.normpath(name)
+                return name
         return None
+
+    def here(self, path: str) -> str:
+        """The path on this machine."""
+        alias = next(filter(path.startswith, self._aliases), None)
+        if alias and not path.startswith(self.root + "/"):
+            path = os.path.join(self.root, path[len(alias) :].lstrip("/"))
+        return os.path.normpath(path)
 
     def read(self, path: str) -> Text:
         if path not in self._texts:

@@ -49,6 +49,8 @@ class Remarks:
     """The commands that are given parallel sizes, and that the visitor does not know."""
     breaks: dict[Span, Break] = field(default_factory=dict)
     """By the place of the line that was cut off."""
+    missing: dict[Span, str] = field(default_factory=dict)
+    """The file that each `source` did not find, where its whole path is known."""
     read: set[str] = field(default_factory=set)
     """The caller's variables that were read, and `@` if any of its arguments was."""
     unset: set[str] = field(default_factory=set)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -113,3 +113,13 @@ def after(text: Text, offset: int) -> Text:
         path, line, column = first.span
         return (Piece(first.text[offset:], Span(path, line, column + offset)), *text[1:])
     return Source(text).cut(offset)
+
+
+def flag_value(words: Sequence[Text], flag: str) -> Text | None:
+    """The last value of `--flag value` or `--flag=value`, with the parts of it that are known."""
+    for index in reversed(range(len(words))):
+        if (written := chars(words[index])).startswith(flag + "="):
+            return after(words[index], len(flag) + 1)
+        if written == flag and index + 1 < len(words):
+            return words[index + 1]
+    return None

@@ -69,6 +69,10 @@ class Command(NamedTuple):
     """The framework that claimed it, or that its config names."""
     strict: bool = False
     """The framework's own parser reads the arguments first, so a word too many is refused."""
+    remote: bool = False
+    """Ray or ssh starts it, so a second shell reads its words, maybe on another machine."""
+    is_file: bool = False
+    """`entry` is no program, but a file that states a whole launch in its framework's own form."""
     branch: str = ""
     """The conditions under which the script starts it. Empty where all branches agree."""
     script: FromScript | None = None

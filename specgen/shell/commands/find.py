@@ -29,6 +29,7 @@ class Finder:
     trainers: Trainers
     allocation: world_size.Options
     world: World = NO_LAUNCHER
+    remote: bool = False
 
     def __call__(self, shell: Shell, call: Invocation) -> None:
         finder: Finder | None = self
@@ -104,7 +105,7 @@ class Finder:
         remote = name in ("ssh", "pdsh") and " " in chars(words[-1])
         if remote and len(command) < _FEWEST_WORDS and not only_reads(call):
             call = handed_on(name, words[1:-1], call)
-            finder = replace(self, world=own_ranks(words[0]))
+            finder = replace(self, world=own_ranks(words[0]), remote=True)
             shell.child(words[-1], call._replace(words=[]), finder)
             return None, call
         if name == "sbatch":
@@ -129,7 +130,8 @@ class Finder:
             for flag, value in pairwise(options):
                 if chars(flag) in ("-n", "-np", "--np"):
                     world = world_size.task_world(f"{name} -np", value)
-        return replace(self, world=own_ranks(launcher) if launcher else world), call
+        remote = self.remote or name in ("ray", "ssh", "pdsh")
+        return replace(self, world=own_ranks(launcher) if launcher else world, remote=remote), call
 
     def _submit(
         self, shell: Shell, call: Invocation, options: list[Text], command: list[Text]
@@ -189,7 +191,7 @@ class Finder:
         if entry.endswith(".py"):
             shell.locate(call.words[0], ENTRY)
         command = Command(entry, line, env, world, call.span, python, shell.run.forwards)
-        if taken := self.trainers.take(command):
+        if taken := self.trainers.take(command._replace(remote=self.remote)):
             shell.run.found.append(taken)
         return taken is not None
 

@@ -176,7 +176,7 @@ def test_rule(tmp_path, rule, common, fails, passes):
 def test_every_rule_has_cases_and_an_example():
     own = [rule for rule in REGISTRY.values() if rule.subject in ("verl", "Launch scripts")]
     elsewhere = {"broken-continuation", "hard-coded-path", "script-not-followed", "unused-option"}
-    elsewhere.add("unknown-trainer")
+    elsewhere |= {"unknown-trainer", "visible-devices", "missing-source"}
     assert {rule.id for rule in own} - {case[0] for case in CASES} == elsewhere
     assert all("\n\n    " in rule.doc for rule in own)
 

@@ -7,16 +7,10 @@ from math import gcd, lcm
 
 from specgen.core.diagnostics import Finding
 from specgen.core.sizes import Size, product
+from specgen.frameworks.checks import Found, divisors, multiples_near
 from specgen.frameworks.verl.defaults import ACTOR, REF, ROLLOUT
 from specgen.frameworks.verl.launch import Run, Trainer
-from specgen.frameworks.verl.rule_dsl import (
-    Found,
-    divisors,
-    each_role,
-    multiples_near,
-    report,
-    verl_rule,
-)
+from specgen.frameworks.verl.rule_dsl import each_role, report, verl_rule
 
 TRAIN_BATCH = verl_rule(
     "verl-train-batch",

@@ -8,16 +8,10 @@ from functools import partial
 from specgen.core.diagnostics import Finding
 from specgen.core.sizes import Unknown, product
 from specgen.core.wording import plural
+from specgen.frameworks.checks import Found, divisors
 from specgen.frameworks.hydra.config import BadValue
 from specgen.frameworks.verl.launch import AXES, Run, Trainer
-from specgen.frameworks.verl.rule_dsl import (
-    Found,
-    bad_value,
-    divisors,
-    each_role,
-    report,
-    verl_rule,
-)
+from specgen.frameworks.verl.rule_dsl import bad_value, each_role, report, verl_rule
 
 VIRTUAL = verl_rule(
     "verl-virtual-pipeline",

@@ -7,26 +7,14 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.wording import nearest, suggestion
+from specgen.frameworks.checks import Found
 from specgen.frameworks.hydra.overrides import Override
+from specgen.frameworks.hydra.rules import OVERRIDE, check_addition
 from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
 from specgen.frameworks.verl.launch import Run, section_engine
-from specgen.frameworks.verl.rule_dsl import Found, verl_rule
+from specgen.frameworks.verl.rule_dsl import verl_rule
 from specgen.shell.bash.words import HOLE, chars, place
 
-OVERRIDE = verl_rule(
-    "hydra-override",
-    "error",
-    """Hydra refuses an override, so the job stops before any worker starts.
-
-`key=value` needs a key that exists, and `+key=value` one that does not. The `megatron` keys exist
-only once Megatron is selected, which `actor.strategy` does not do:
-
-    python3 -m verl.trainer.main_ppo actor_rollout_ref.actor.megatron.tensor_model_parallel_size=2
-
-Add `model_engine=megatron`, correct the key, or use `++key=value`, which accepts both. In a verl
-checkout every key of a reinforcement-learning launch is looked up in that checkout's config;
-elsewhere, only the keys that specgen's rules read.""",
-)
 ENGINE_FIELD = verl_rule(
     "verl-engine-field",
     "error",
@@ -154,12 +142,7 @@ def _field(run: Run, override: Override) -> list[Diagnostic]:
 def _key(run: Run, override: Override, present: dict[str, str]) -> list[Diagnostic]:
     key, old = override.key, present.get(override.key)
     if override.prefix == "+":
-        # Hydra takes null and ??? for missing, and merges a list or a mapping.
-        free = old is None or old.lower() in ("null", "???") or "${" in old
-        if free or override.value.text.startswith(("[", "{")) or override.value.unknown:
-            return []
-        message = f"{key} exists already, so Hydra refuses to add it with +"
-        return [OVERRIDE.at(override.span, message, hint=f"write {key}=... or ++{key}=...")]
+        return check_addition(override, old)
     if override.prefix == "++" or old is not None:
         return []
     if not override.prefix and (link := _link_above(run, key, present)):

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding
 from specgen.core.sizes import product
+from specgen.frameworks.checks import Found
 from specgen.frameworks.verl.defaults import ACTOR, REWARD, ROLLOUT
 from specgen.frameworks.verl.launch import Run
-from specgen.frameworks.verl.rule_dsl import Found, attempt, report, verl_rule
+from specgen.frameworks.verl.rule_dsl import attempt, report, verl_rule
 
 POOL = verl_rule(
     "verl-resource-pool",

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding
 from specgen.core.sizes import Size, product
 from specgen.core.wording import listing, plural
+from specgen.frameworks.checks import Found, divisors
 from specgen.frameworks.model_shape import EXPERTS
 from specgen.frameworks.verl.defaults import ROLLOUT
 from specgen.frameworks.verl.launch import Run, Server
-from specgen.frameworks.verl.rule_dsl import Found, divisors, each_role, report, verl_rule
+from specgen.frameworks.verl.rule_dsl import each_role, report, verl_rule
 from specgen.frameworks.verl.rules.batch import longest_sequence
 
 WORLD = verl_rule(

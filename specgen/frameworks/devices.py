@@ -1,0 +1,59 @@
+"""Whether a launch asks for more GPUs than its script lets it see."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from specgen.core.diagnostics import Diagnostic, Note
+from specgen.core.registry import define
+from specgen.core.wording import plural
+from specgen.shell.bash.words import Text, chars, place
+from specgen.shell.commands.command import Command
+
+if TYPE_CHECKING:
+    from specgen.frameworks.framework import Launch
+
+VISIBLE_DEVICES = define(
+    "visible-devices",
+    "error",
+    """A launch asks for more GPUs on a node than its script makes visible.
+
+A rank fails when it selects a GPU that it cannot see, and a Ray job waits for one or stops:
+
+    CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc-per-node 8 pretrain_gpt.py
+
+List more devices, or ask for fewer. The variables of ROCm and Ascend count too. This is a warning
+where Slurm or a running Ray cluster may give the workers other devices.""",
+    subject="Launch scripts",
+)
+_LISTS = tuple(f"{name}_VISIBLE_DEVICES" for name in ("CUDA", "HIP", "ROCR", "ASCEND_RT"))
+_SCHEDULERS = ("RAY_ADDRESS", "SLURM_JOB_ID")
+_DEVICES = re.compile(r"\d+(?:, ?\d+)*,?")
+
+
+def device_variables(command: Command) -> tuple[tuple[str, Text], ...]:
+    """All that this rule reads of the environment."""
+    lists = tuple(each for each in command.env if each[0] in _LISTS)
+    return lists and (*lists, *(each for each in command.env if each[0] in _SCHEDULERS))
+
+
+def check_devices(launch: Launch) -> Iterator[Diagnostic]:
+    command = launch.command
+    env = dict(device_variables(command))
+    lists = {name: chars(text) for name, text in env.items() if name in _LISTS}
+    if not lists or not all(map(_DEVICES.fullmatch, lists.values())):
+        return
+    # Which variable counts depends on the machine.
+    count, name = max((len(re.findall(r"\d+", text)), name) for name, text in lists.items())
+    world = launch.world
+    if world.per_node and world.per_node > count:
+        own_ranks = command.world.per_node == world.per_node or world.size == world.per_node
+        certain = own_ranks and not command.remote and env.keys() == lists.keys()
+        yield VISIBLE_DEVICES.at(
+            place(env[name]),
+            f"{name} shows {plural(count, 'GPU')}, but the launch takes {world.per_node} on a node",
+            Note(f"the GPUs: {world.origin}", world.span),
+            severity=None if certain else "warning",
+        )

@@ -1,0 +1,124 @@
+"""A role of another framework, as the MegatronLaunch that Megatron's rules and memory read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from specgen.core.diagnostics import Span
+from specgen.core.values import Setting, World
+from specgen.frameworks.hydra.config import Config
+from specgen.frameworks.megatron.arguments import (
+    ACCOUNTING,
+    CHUNKS,
+    CP,
+    EP,
+    ETP,
+    FIRST,
+    LAST,
+    LAYOUT,
+    PP,
+    TP,
+)
+from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.shape import megatron_arguments, state_arguments, undescribed
+from specgen.frameworks.model_shape import Shape
+
+# By the names of the fields of Megatron Core's TransformerConfig, which every framework keeps.
+GRID = {
+    "tensor_model_parallel_size": TP,
+    "pipeline_model_parallel_size": PP,
+    "context_parallel_size": CP,
+    "expert_model_parallel_size": EP,
+    "expert_tensor_parallel_size": ETP,
+}
+PLACEMENT = {
+    "num_layers": "--num-layers",
+    "num_layers_in_first_pipeline_stage": FIRST,
+    "num_layers_in_last_pipeline_stage": LAST,
+    "virtual_pipeline_model_parallel_size": CHUNKS,
+    "pipeline_model_parallel_layout": LAYOUT,
+    "account_for_embedding_in_pipeline_split": ACCOUNTING[0],
+    "account_for_loss_in_pipeline_split": ACCOUNTING[1],
+}
+SEQUENCE_PARALLEL = "--sequence-parallel"
+DISTRIBUTED_OPTIMIZER = "--use-distributed-optimizer"
+_SWITCHES = (*ACCOUNTING, SEQUENCE_PARALLEL, DISTRIBUTED_OPTIMIZER)
+# Keys are matched by their words, so that those of a later release are caught too.
+_SAVINGS = {
+    "LoRA": r"lora[._](?:rank|adapter_path)$|peft\.enabled$|adapters?$",
+    "offload": r"(?:param|grad|optimizer|cpu)[_-]offload$",
+    "frozen parameters": r"freeze(?!_(?:vit|vision|aligner|audio|moe_router))"
+    r"|only[_-]train|trainable",
+    "a precision-aware optimizer": r"precision[_-]aware",
+    "sharded weights": r"use[_-](?:\w+[_-])?fsdp",
+    "low-precision weights": r"fp[48][_-]param|qat\.enable",
+}
+
+
+def translated(config: Config, keys: Mapping[str, str], launch: Span) -> dict[str, Setting]:
+    """`keys` has each flag's key in `config`. A key that is null, or off, gives no flag."""
+    args = {}
+    for flag, key in keys.items():
+        value = config.get(key)
+        span = value.span or launch
+        if value.unknown:
+            args[flag] = Setting((), span, value.unknown, value.key)
+        elif flag in _SWITCHES:
+            args |= {flag: Setting((), span, "", value.key)} if config.on(key) else {}
+        elif config.text(key) is None:
+            continue
+        elif flag == LAYOUT:
+            listed = "it is written as a list" if "[" in value.text else ""
+            args[flag] = Setting((value.text,), span, listed, value.key)
+        elif value.span or flag == ETP or value.text != "1":  # An absent ETP would follow TP.
+            args[flag] = config.setting(key, launch, least=0 if "-layers" in flag else 1)
+    return args
+
+
+def savings(keys: Mapping[str, bool]) -> list[str]:
+    """What may lower the training state. `keys` says whether each key may be on."""
+    on = [key for key, value in keys.items() if value]
+    return [name for name, words in _SAVINGS.items() if any(re.search(words, key) for key in on)]
+
+
+def role_launch(
+    span: Span, world: World, shape: Shape, args: Mapping[str, Setting], saved: list[str]
+) -> MegatronLaunch:
+    """`args` are the role's own settings, and `saved` what they leave out."""
+    args = {**megatron_arguments(shape), "--bf16": Setting((), span), **args}
+    args = state_arguments(shape, args.get("--num-layers")) | args
+    _drop_unused(args)
+    if shape.table and "--num-experts" not in args:
+        # Stated, so that a finding about missing experts points at the table too.
+        args["--num-experts"] = Setting(("0",), shape.table.span or span, "", "num_experts")
+    return MegatronLaunch(
+        span=span,
+        world=world,
+        args=args,
+        env={},
+        open_env="the framework sets its workers' environment",
+        layout_only=shape.lacks("it"),
+        state_savings=(*saved, *undescribed(shape)),
+    )
+
+
+def _drop_unused(args: dict[str, Setting]) -> None:
+    """Leave out what the frameworks turn off themselves, or report by rules of their own."""
+
+    def is_one(flag: str) -> bool:
+        return flag not in args or args[flag].words == ("1",)
+
+    if layout := args.get(LAYOUT):
+        # A layout string fixes the number of virtual stages, and Megatron's flags take only one.
+        args.pop(CHUNKS, None)
+        # Another way to place layers is no conflict while it may be unset.
+        for flag in (FIRST, LAST, *ACCOUNTING):
+            if flag in args and args[flag].unknown:
+                del args[flag]
+        if "m" in "".join(layout.words):
+            args["--mtp-num-layers"] = Setting((), layout.span, "the model's config may set it")
+    if is_one(TP):
+        args.pop(SEQUENCE_PARALLEL, None)
+    if is_one(CHUNKS) or is_one(PP):
+        args.pop(CHUNKS, None)

@@ -1,0 +1,80 @@
+"""All rules over one launch of ms-swift's `megatron` command."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from specgen.core.diagnostics import Finding
+from specgen.core.values import Setting, World
+from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.megatron import translate
+from specgen.frameworks.megatron.arguments import FIRST, GBS, LAST, MBS
+from specgen.frameworks.megatron.forks import check_as_pinned
+from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.layout import describe
+from specgen.frameworks.ms_swift import rules
+from specgen.frameworks.ms_swift.arguments import read_arguments
+from specgen.shell.bash.words import chars, flag_value, known
+from specgen.shell.commands.command import Command
+
+_OLDEST_RELEASE = 16
+"""Of Megatron Core, among those that ms-swift installs."""
+_KEYS = {
+    **{flag: f"--{name}" for name, flag in (translate.GRID | translate.PLACEMENT).items()},
+    **{
+        flag: "--" + flag[2:].replace("-", "_")
+        for flag in (FIRST, LAST, translate.SEQUENCE_PARALLEL, translate.DISTRIBUTED_OPTIMIZER)
+    },
+}
+
+
+class SwiftLaunch(Launch):
+    def __init__(self, command: Command, context: Context) -> None:
+        super().__init__(command, context)
+        self.config, self._world = read_arguments(command, context)
+        self._trains = not command.line or chars(command.line[0]) != "export"
+
+    @cached_property
+    def _launch(self) -> MegatronLaunch:
+        config, span = self.config, self.command.span
+        args = translate.translated(config, _KEYS, span)
+        if self._trains:
+            args[MBS] = config.setting("--micro_batch_size", span)
+            args[GBS] = config.setting("--global_batch_size", span)
+        if extra := config.values.get("--megatron_extra_kwargs"):
+            args["--num-layers"] = Setting((), extra.span or span, f"{extra.key} may place them")
+        args["--grad-reduce-in-bf16"] = Setting((), span, "it depends on the model's precision")
+        stated = config.get("--model")
+        in_file = known(stated.text, stated.span) if stated.span and not stated.unknown else None
+        model = flag_value(self.command.words, "--model") or in_file
+        shape = self.context.models.find(model, True, self.command.script)
+        launch = translate.role_launch(span, self._world, shape, args, self._savings())
+        return launch if self._trains else launch._replace(mode="inference")
+
+    def _savings(self) -> list[str]:
+        config = self.config
+        others = {
+            "LoRA": config.differs("full", "--tuner_type", "--train_type"),
+            "another optimizer": config.differs("adam", "--optimizer"),
+            "another head": config.differs("causal_lm", "--task_type")
+            or config.get("--rlhf_type").text == "rm",
+            "a forward-only run": not self._trains,
+        }
+        named = (name for name, holds in others.items() if holds)
+        return list(dict.fromkeys([*translate.savings(config.switches("--")), *named]))
+
+    def check(self) -> Iterator[Finding]:
+        found = check_as_pinned(self._launch, self.context, _OLDEST_RELEASE, "ms-swift")
+        yield from self.context.models.credited(found)
+        yield from rules.check(self.config, self.roles()[0], self.command.span)
+
+    def roles(self) -> list[Role]:
+        return [describe(self._launch, self.context.megatron.release)]
+
+    @property
+    def world(self) -> World:
+        return self._world
+
+    def is_about_layout(self, rule: str) -> bool:
+        return rule != rules.OPTIONS.id

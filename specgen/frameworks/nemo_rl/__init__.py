@@ -1,0 +1,1 @@
+"""NeMo-RL: recipes in YAML, and the driver scripts that allocate and override them."""

@@ -1,0 +1,72 @@
+"""All rules over one NeMo-RL launch: a recipe alone, or as a script starts it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from specgen.core.diagnostics import Finding, Note, Span, Unchecked
+from specgen.core.sizes import Unknown
+from specgen.core.values import World
+from specgen.frameworks import ALL_RULES
+from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.hydra.rules import OVERRIDE
+from specgen.frameworks.megatron.check import check_launch
+from specgen.frameworks.nemo_rl import driver, rules
+from specgen.frameworks.nemo_rl.claim import is_example
+from specgen.frameworks.nemo_rl.launch import Run
+from specgen.frameworks.nemo_rl.roles import all_roles, megatron_launch
+from specgen.frameworks.scripts import read_script, script_files
+from specgen.shell.commands.command import Command
+
+
+class NemoLaunch(Launch):
+    def __init__(self, command: Command, context: Context) -> None:
+        super().__init__(command, context)
+        self.run = Run(command, context)
+        if command.is_file:
+            self.run = self._as_driven() or self.run
+        has = self.run.config.has
+        self._trains = not self.run.path or has("policy.megatron_cfg") or has("policy.dtensor_cfg")
+
+    def _as_driven(self) -> Run | None:
+        """A recipe's driver may override its sizes, and nothing else starts such a recipe."""
+        project, path = self.context.project, driver.driver_of(self.command.entry)
+        if not path or not project.exists(path) or not driver.overrides_sizes(project, path):
+            return None
+        commands = read_script(script_files(project, path), self.context.caller).commands
+        runs = (Run(each, self.context) for each in commands if each.framework == "nemo-rl")
+        return next((run for run in runs if run.path == self.command.entry), None)
+
+    def check(self) -> Iterator[Finding]:
+        command, run = self.command, self.run
+        if not command.is_file:
+            yield from driver.check(run, is_example(command.entry))
+        if not run.path:
+            yield Unchecked(ALL_RULES, command.span.path, run.config.unread)
+        if self._trains:
+            yield from map(self._with_recipe, self.context.models.credited(self._findings()))
+
+    def _findings(self) -> Iterator[Finding]:
+        for role in self.run.trainers():
+            with suppress(Unknown):  # The rule about the backend says so.
+                if self.run.backend(role) == "megatron":
+                    yield from check_launch(megatron_launch(self.run, role), self.context)
+        yield from rules.check(self.run)
+
+    def _with_recipe(self, finding: Finding) -> Finding:
+        """A value in a parent may be wrong for only one of its children."""
+        path = self.run.path
+        if isinstance(finding, Unchecked) or not path or finding.span.path == path:
+            return finding
+        return finding._replace(related=(*finding.related, Note("in this recipe", Span(path))))
+
+    def roles(self) -> list[Role]:
+        return all_roles(self.run, self.context.megatron.release) if self._trains else []
+
+    @property
+    def world(self) -> World:
+        return self.run.world
+
+    def is_about_layout(self, rule: str) -> bool:
+        return rule not in (OVERRIDE.id, rules.BACKEND.id)

@@ -1,0 +1,101 @@
+"""A driver: the script that allocates a recipe's nodes and overrides some of its values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from specgen.core.diagnostics import Finding, Note, Unchecked
+from specgen.core.registry import define
+from specgen.core.sizes import Size
+from specgen.core.wording import nearest, plural
+from specgen.frameworks.checks import Found, attempt, report
+from specgen.frameworks.hydra.overrides import Override
+from specgen.frameworks.hydra.rules import OVERRIDE, check_addition
+from specgen.frameworks.nemo_rl.launch import NODES, PER_NODE, Run
+from specgen.project.project import Project
+from specgen.shell.bash.words import Source
+
+ALLOCATION = define(
+    "nemo-rl-allocation",
+    "warning",
+    """A driver allocates other nodes than its recipe uses.
+
+The recipe uses `cluster.num_nodes`, and `env.nemo_gym.num_gpu_nodes` on top. More nodes than that
+stand idle, and with fewer nodes or GPUs the job cannot start, which is an error:
+
+    # ===== BEGIN CONFIG =====
+    NUM_NODES=4
+
+Make `NUM_NODES` and `GPUS_PER_NODE` agree with the recipe.""",
+    subject="NeMo-RL",
+)
+_BLOCK = re.compile(r"(?ms)^# =+ BEGIN CONFIG =+$.*?^# =+ END CONFIG =+$")
+_SIZE = re.compile(r"\b(?:policy|teacher|value|cluster)\.[\w.]+=|\.num_\w+_per_\w+=")
+
+
+def driver_of(recipe: str) -> str | None:
+    """Where NeMo-RL keeps the driver of a recipe."""
+    before, found, name = recipe.rpartition("configs/recipes/")
+    return f"{before.removesuffix('examples/')}tests/test_suites/{name[:-5]}.sh" if found else None
+
+
+def overrides_sizes(project: Project, driver: str) -> bool:
+    """By the driver's words alone. Most override only steps, logs and checkpoints."""
+    return bool(_SIZE.search(project.read_text(driver)))
+
+
+def check(run: Run, strict: bool) -> Iterator[Finding]:
+    """`strict` means that the entry hands all its arguments but --config to Hydra."""
+    if strict:
+        yield from (OVERRIDE.at(each.span or run.span, each.message) for each in run.line.malformed)
+    if run.config.unread:
+        yield Unchecked(OVERRIDE.id, run.span.path, run.config.unread)
+    elif strict:
+        present = {key: value.text for key, value in run.written.items()}
+        for override in run.line.overrides:
+            yield from _key(override, present)
+            parent = override.key
+            while parent := parent.rpartition(".")[0]:
+                present.setdefault(parent, "{}")
+            # After a mapping is merged in, its keys are no longer all listed.
+            present[override.key] = "null" if override.prefix == "~" else override.value.text + " "
+    yield from attempt(ALLOCATION, run.span, _allocation(run))
+
+
+def _key(override: Override, present: dict[str, str]) -> Found:
+    key, names = override.key, override.key.split(".")
+    if override.prefix == "+":
+        yield from check_addition(override, present.get(key, "null").strip())
+    parents = (".".join(names[:length]) for length in range(1, len(names)))
+    if override.prefix or key in present or any(present.get(p, "{}") != "{}" for p in parents):
+        return
+    meant = nearest(key, (each for each in present if each.startswith(names[0][:2])), 0.9)
+    hint = f"did you mean {meant}?" if meant else "correct it, or add it with +"
+    yield OVERRIDE.at(override.span, f"the recipe has no key {key}", hint=hint)
+
+
+def _allocation(run: Run) -> Found:
+    if run.script is None:
+        return
+    source = Source(run.script.files.read(run.script.files.script))
+    if not (block := _BLOCK.search(source.chars)):
+        return
+    stated = {
+        line[1]: Size(int(line[2]), (Note(line[0], source.span(line.start(2))),))
+        for line in re.compile(r"(?m)^(\w+)=(\d{1,6})\b").finditer(source.chars, *block.span())
+    }
+    if nodes := stated.get("NUM_NODES"):
+        cluster = run.config.size(NODES)
+        gym = run.config.optional_size("env.nemo_gym.num_gpu_nodes", least=0) or Size(0)
+        if not cluster <= nodes <= cluster + gym:
+            message = (
+                f"the driver allocates {plural(nodes, 'node')}, but the recipe uses {cluster + gym}"
+            )
+            severity = "error" if nodes < cluster else ALLOCATION.severity
+            yield report(ALLOCATION, run.span, message, nodes, cluster, gym, severity=severity)
+    if (gpus := stated.get("GPUS_PER_NODE")) and gpus < (used := run.config.size(PER_NODE)):
+        message = (
+            f"the driver allocates {plural(gpus, 'GPU')} on a node, but the recipe uses {used}"
+        )
+        yield report(ALLOCATION, run.span, message, gpus, used, severity="error")

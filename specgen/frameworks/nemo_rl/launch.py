@@ -1,0 +1,181 @@
+"""One NeMo-RL launch: its recipe, and how it shares out its cluster."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Note, SpecgenError
+from specgen.core.sizes import Size, Unknown, product
+from specgen.core.values import World
+from specgen.core.wording import plural
+from specgen.frameworks.framework import Context
+from specgen.frameworks.hydra.overrides import parse_command_line
+from specgen.frameworks.model_shape import FIELDS, Shape
+from specgen.frameworks.nemo_rl.recipe import ROLE, Recipe, Values, compose
+from specgen.shell.bash.words import HOLE, Text, after, chars, flag_value, known
+from specgen.shell.commands.command import Command
+
+NODES, PER_NODE = "cluster.num_nodes", "cluster.gpus_per_node"
+GENERATION = "policy.generation."
+RESOURCES = GENERATION + "colocated.resources."
+_REWARD = "env.reward_model."
+_TEACHERS = "on_policy_distillation."
+
+
+class Pools(NamedTuple):
+    """Nodes, and the GPUs on each. A count below 1 means that the other roles leave none."""
+
+    nodes: int
+    per_node: int
+    generation: Size | None
+    """Its GPUs, where it has a pool of its own."""
+    taken: tuple[Size, ...]
+    """What other roles take from the cluster. Each prints as "1 node for generation" does."""
+
+
+class Run:
+    def __init__(self, command: Command, context: Context) -> None:
+        self.span, self.script, self.context = command.span, command.script, context
+        self._words = command.line
+        self.line = parse_command_line(list(command.line), command.remote)
+        self.path = command.entry if command.is_file else self._config_path(command)
+        self.written: Values = compose(context.project, self.path) if self.path else {}
+        """The recipe without the overrides."""
+        unread = "" if self.path else "the recipe that the script starts was not found"
+        # An override that cannot be read may replace any value.
+        self.config = Recipe({} if self.line.open else self.written, self.line.open or unread)
+        for override in self.line.overrides:
+            self.config.apply(override)
+
+    def _config_path(self, command: Command) -> str | None:
+        if command.script is None:
+            return None
+        files, folder = command.script.files, dict(command.env).get("PWD")
+        name = flag_value(command.line, "--config")
+        if name is None and (entry := files.locate(known(command.entry, self.span), folder)):
+            pattern = r"""__file__\),\s*"configs",\s*"([\w.-]+\.yaml)\""""
+            if default := re.search(pattern, chars(files.read(entry))):
+                name = known(os.path.join(os.path.dirname(entry), "configs", default[1]), self.span)
+        path = name and files.locate(name, folder, ROLE)
+        return files.shown(path) if path else None
+
+    def checks(self, module: str, words: str) -> bool:
+        """False in a checkout whose module lacks the check that has these words in its message."""
+        project = self.context.project
+        if not (project.root / "nemo_rl").is_dir():
+            return True
+        try:
+            return words in project.read_text(f"nemo_rl/{module}")
+        except SpecgenError:
+            return False
+
+    def trainers(self) -> list[str]:
+        """The sections of the roles that run on the training GPUs."""
+        others = {"teacher": "distillation", "value": "ppo"}
+        has = self.config.has
+        return ["policy", *(role for role, method in others.items() if has(role) and has(method))]
+
+    def backend(self, role: str) -> str:
+        """`megatron`, `dtensor`, or else how many of them are enabled: `both` or `none`."""
+        on = [n for n in ("megatron", "dtensor") if self.config.on(f"{role}.{n}_cfg.enabled")]
+        return on[0] if len(on) == 1 else "both" if on else "none"
+
+    @property
+    def generates(self) -> bool:
+        has = self.config.has
+        return has(GENERATION + "backend") and not any(map(has, ("sft", "dpo", "rm")))
+
+    @cached_property
+    def pools(self) -> Pools:
+        config = self.config
+        nodes, per_node = int(config.size(NODES)), int(config.size(PER_NODE))
+        if not self.generates:
+            return Pools(nodes, per_node, None, ())
+        taken, generation = [], None
+        if self._has_reward_model():
+            key, unit = ("gpus_per_node", "GPU") if nodes == 1 else ("num_nodes", "node")
+            taken.append(size := _for(config.size(f"{_REWARD}resources.{key}", 0), unit, "rewards"))
+            nodes, per_node = (1, per_node - size) if nodes == 1 else (nodes - size, per_node)
+        if config.on(_TEACHERS + "enabled") and config.on(
+            _TEACHERS + "non_colocated_teachers.enabled"
+        ):
+            taken.append(_for(self._teacher_nodes(), "node", "teachers"))
+            nodes -= taken[-1]
+        if config.text(key := GENERATION + "colocated.enabled") and not config.on(key):
+            if nodes == 1:
+                generation = config.size(RESOURCES + "gpus_per_node")
+                taken.append(_for(generation, "GPU", "generation"))
+                per_node -= generation
+            else:
+                taken.append(_for(config.size(RESOURCES + "num_nodes"), "node", "generation"))
+                own = config.optional_size(RESOURCES + "gpus_per_node") or config.size(PER_NODE)
+                generation = product(taken[-1], own)
+                nodes -= taken[-1]
+        return Pools(nodes, per_node, generation, tuple(taken))
+
+    def _has_reward_model(self) -> bool:
+        config = self.config
+        if not config.has(_REWARD + "resources"):
+            return False
+        names = [config.get(key).text for key in config.under("data") if key.endswith(".env_name")]
+        if ("reward_model" in names or not names) and config.on(_REWARD + "enabled"):
+            return True
+        if "reward_model" in names or config.on(_REWARD + "enabled"):
+            raise Unknown("releases differ on whether this recipe starts its reward model")
+        return False
+
+    def _teacher_nodes(self) -> Size:
+        config, pools = self.config, _TEACHERS + "non_colocated_teachers."
+        merge = (
+            config.text(_TEACHERS + "deduplicate_shared_teacher_checkpoints") or "true"
+        ).lower()
+        sizes: dict[str, Size] = {}
+        for key in config.under(_TEACHERS + "teacher_model_by_agent_name"):
+            alias = key.rpartition(".")[2]
+            own = config.optional_size(f"{pools}teacher_overrides.{alias}.num_nodes")
+            size = own or config.optional_size(pools + "default_teacher_cfg.num_nodes") or Size(1)
+            sizes.setdefault(config.known(key).text if merge == "true" else alias, size)
+        return Size(sum(sizes.values()), tuple(n for size in sizes.values() for n in size.notes))
+
+    @cached_property
+    def world(self) -> World:
+        try:
+            nodes, per_node, _, taken = self.pools
+        except Unknown as unknown:
+            return self.context.caller.world or World(None, str(unknown))
+        whole, each = self.config.size(NODES), self.config.size(PER_NODE)
+        origin = ", less ".join([f"{plural(whole, 'node')} x {each}", *map(format, taken)])
+        size = nodes * per_node if min(nodes, per_node) > 0 else None
+        return World(size, origin, (whole if whole > 1 else each).notes[0].span, int(each))
+
+    def gpus(self) -> Size:
+        """Those that train."""
+        size, origin, span, _ = self.world
+        if size is None:
+            raise Unknown(origin)
+        return Size(size, (Note(f"{plural(size, 'GPU')} = {origin}", span),))
+
+    def shape(self, role: str) -> Shape:
+        config, prefix = self.config, f"{role}.hf_config_overrides."
+        shape = self.context.models.find(self._model(role), role == "policy", self.script)
+        return shape.overridden(
+            {
+                name: config.setting(key, self.span, least=0)
+                for key in config.under(prefix[:-1])
+                if (name := key[len(prefix) :].removeprefix("text_config.")) in FIELDS
+            }
+        )
+
+    def _model(self, role: str) -> Text | None:
+        value = self.config.get(f"{role}.model_name")
+        if HOLE in value.text:
+            word = next(w for w in reversed(self._words) if value.text in chars(w))
+            return after(word, chars(word).find("=") + 1)
+        return known(value.text, value.span) if value.span and not value.unknown else None
+
+
+def _for(size: Size, unit: str, role: str) -> Size:
+    return Size(size, size.notes, f"{plural(size, unit)} for {role}")

@@ -1,0 +1,107 @@
+"""How each role of a NeMo-RL launch splits its ranks."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from specgen.core.sizes import Size, Unknown, product
+from specgen.core.values import Setting
+from specgen.core.wording import plural
+from specgen.frameworks.checks import if_known
+from specgen.frameworks.framework import Role
+from specgen.frameworks.megatron import translate
+from specgen.frameworks.megatron.arguments import FIRST, LAST
+from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.layout import describe
+from specgen.frameworks.nemo_rl.launch import GENERATION, Run
+
+
+def megatron_launch(run: Run, role: str) -> MegatronLaunch:
+    config, own = run.config, f"{role}.megatron_cfg."
+    # NeMo-RL passes on two of the fields that place layers. The others are model_overrides.
+    keys = {
+        flag: own + ("" if flag in (FIRST, LAST) else "model_overrides.") + name
+        for name, flag in translate.PLACEMENT.items()
+    }
+    keys |= {flag: own + name for name, flag in translate.GRID.items()}
+    keys[translate.SEQUENCE_PARALLEL] = own + "sequence_parallel"
+    keys[translate.DISTRIBUTED_OPTIMIZER] = own + "optimizer.use_distributed_optimizer"
+    args = translate.translated(config, keys, run.span)
+    if (
+        config.get(own + "distributed_data_parallel_config.grad_reduce_in_fp32").text.lower()
+        != "true"
+    ):
+        args["--grad-reduce-in-bf16"] = Setting((), run.span)
+    others = {
+        "a forward-only role": role == "teacher",
+        "another head": role == "value" or config.has("rm"),
+        "another optimizer": config.get(own + "optimizer.optimizer").text != "adam",
+        "model_overrides": any(config.under(own + "model_overrides")),
+    }
+    saved = translate.savings(config.switches(own)) + [k for k, holds in others.items() if holds]
+    launch = translate.role_launch(run.span, run.world, run.shape(role), args, saved)
+    return launch._replace(label="" if role == "policy" else f"the {role}")
+
+
+def axis(run: Run, section: str, name: str) -> Size:
+    """A size that DTensor's and the engines' sections name alike, such as `tensor`."""
+    return run.config.optional_size(f"{section}.{name}_parallel_size") or Size(1)
+
+
+def data_parallel(run: Run, role: str) -> Size | None:
+    """None where the grid does not fit, which another rule reports."""
+    if run.backend(role) == "megatron":
+        section, names = f"{role}.megatron_cfg", ["tensor_model", "pipeline_model", "context"]
+    else:
+        section, names = f"{role}.dtensor_cfg", ["tensor", "context"]
+    gpus, grid = run.gpus(), product(*(axis(run, section, name) for name in names))
+    return None if gpus % grid else Size(gpus // grid, (*gpus.notes, *grid.notes))
+
+
+def generation_gpus(run: Run) -> Size:
+    return run.pools.generation or run.gpus()
+
+
+def all_roles(run: Run, release: int) -> list[Role]:
+    roles = [_trainer(run, role, release) for role in run.trainers()]
+    return [*roles, _generation(run)] if run.generates else roles
+
+
+def _trainer(run: Run, role: str, release: int) -> Role:
+    try:
+        backend = run.backend(role)
+    except Unknown:
+        backend = "unknown"
+    if backend == "megatron":
+        layout = describe(megatron_launch(run, role), release, role)
+    elif backend == "dtensor":
+        size = partial(axis, run, f"{role}.dtensor_cfg")
+        tp, cp, ep = (if_known(partial(size, name)) for name in ("tensor", "context", "expert"))
+        dp = if_known(partial(data_parallel, run, role))
+        edp = dp if ep == 1 else None
+        layout = Role(role, run.world.size, tp, 1, cp, ep, tp, dp, edp, (("engine", "DTensor"),))
+    else:
+        return Role(role, run.world.size, None, None, None, None)
+    batch = if_known(partial(run.config.size, f"{role}.train_global_batch_size"))
+    if role == "teacher" or not batch or not layout.dp:
+        return layout
+    row = "train batch", f"{plural(batch, 'sample')}, {batch / layout.dp:.10g} per rank"
+    return layout._replace(details=(*layout.details, row))
+
+
+def _generation(run: Run) -> Role:
+    engine, world = (
+        run.config.get(GENERATION + "backend").text,
+        if_known(partial(generation_gpus, run)),
+    )
+    rows = [("engine", engine)]
+    section = f"{GENERATION}{engine}_cfg"
+    if not run.config.has(section + ".tensor_parallel_size"):
+        return Role("generation", world, None, None, None, None, details=tuple(rows))
+    names = ("tensor", "pipeline", "expert")
+    tp, pp, ep = (if_known(partial(axis, run, section, name)) for name in names)
+    if world and tp and pp:
+        where = "a pool of its own" if run.pools.generation else "the training GPUs"
+        each = f"{world // (tp * pp)} of {plural(tp * pp, 'GPU')} each, on {where}"
+        rows.append(("replicas", each))
+    return Role("generation", world, tp, pp, 1, ep, tp if ep == 1 else 1, 1, 1, tuple(rows))

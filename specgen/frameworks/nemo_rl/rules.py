@@ -1,0 +1,226 @@
+"""What NeMo-RL refuses in its cluster, its backends, its batches and its generation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from specgen.core.diagnostics import Finding
+from specgen.core.registry import define
+from specgen.core.sizes import Size, product
+from specgen.core.wording import plural
+from specgen.frameworks.checks import Found, attempt, divisors, multiples_near, report
+from specgen.frameworks.megatron.rules.batch import GLOBAL_BATCH
+from specgen.frameworks.megatron.rules.dimensions import HEADS_TP
+from specgen.frameworks.megatron.rules.ranks import WORLD_SIZE
+from specgen.frameworks.nemo_rl.launch import GENERATION, NODES, PER_NODE, RESOURCES, Run
+from specgen.frameworks.nemo_rl.roles import axis, data_parallel, generation_gpus
+
+_rule = partial(define, severity="error", subject="NeMo-RL")
+CLUSTER = _rule(
+    "nemo-rl-cluster",
+    doc="""The cluster cannot be shared out as the recipe asks.
+
+Generation that is not colocated takes GPUs of a single node, or else whole nodes. A reward model
+and teachers take theirs too, and training gets what is left:
+
+    cluster: {num_nodes: 2, gpus_per_node: 8}
+    policy: {generation: {colocated: {enabled: false, resources: {num_nodes: 2}}}}
+
+Leave some for training. On several nodes, `resources.gpus_per_node` must be the cluster's.""",
+)
+BACKEND = _rule(
+    "nemo-rl-backend",
+    doc="""A role enables options that exclude each other.
+
+Exactly one of `megatron_cfg` and `dtensor_cfg` is enabled, and at most one of `sequence_packing`
+and `dynamic_batching`. Megatron's context parallelism needs `sequence_packing`:
+
+    policy: {megatron_cfg: {enabled: true}}   # over a parent that enables dtensor_cfg
+
+Switch the parent's choice off in the recipe.""",
+)
+PADDING = _rule(
+    "nemo-rl-padding",
+    doc="""Packed sequences are not padded enough for context and sequence parallelism.
+
+`make_sequence_length_divisible_by` must be a multiple of 2 x CP if CP is above 1, times TP under
+sequence parallelism. The base config makes it follow DTensor's TP, which is 1 on Megatron:
+
+    policy: {megatron_cfg: {enabled: true, context_parallel_size: 2}}
+
+Set it, here to 4. The job fails only at its first step.""",
+)
+ROLLOUT_BATCH = _rule(
+    "nemo-rl-rollout-batch",
+    doc="""The samples of a step do not divide into training batches.
+
+`policy.train_global_batch_size` must divide the prompts of a step times their generations:
+
+    grpo: {num_prompts_per_step: 32, num_generations_per_prompt: 8}
+    policy: {train_global_batch_size: 512}
+
+Lower the batch, or sample more. The job fails only after its first generation.""",
+)
+VLLM = _rule(
+    "nemo-rl-generation",
+    doc="""vLLM's replicas do not fit their GPUs or the model.
+
+TP x PP divides the generation GPUs, TP divides the attention heads, EP is 1 or a multiple of TP,
+and PP above 1 needs `async_engine`:
+
+    cluster: {num_nodes: 1, gpus_per_node: 4}
+    policy: {generation: {vllm_cfg: {tensor_parallel_size: 8}}}
+
+Choose sizes that divide.""",
+)
+_VLLM = GENERATION + "vllm_cfg"
+
+
+def check(run: Run) -> Iterator[Finding]:
+    span = run.span
+    yield from attempt(CLUSTER, span, _cluster(run))
+    for role in run.trainers():
+        yield from attempt(BACKEND, span, _backend(run, role))
+        yield from attempt(WORLD_SIZE.rule, span, _dtensor_grid(run, role))
+        yield from attempt(HEADS_TP.rule, span, _dtensor_heads(run, role))
+        yield from attempt(PADDING, span, _padding(run, role))
+    yield from attempt(GLOBAL_BATCH.rule, span, _batch(run))
+    yield from attempt(ROLLOUT_BATCH, span, _rollout_batch(run))
+    if run.generates and run.config.get(GENERATION + "backend").text == "vllm":
+        for each in (_vllm_options, _vllm_grid, _vllm_heads):
+            yield from attempt(VLLM, span, each(run))
+
+
+def _cluster(run: Run) -> Found:
+    config, (nodes, per_node, generation, taken) = run.config, run.pools
+    if min(nodes, per_node) < 1:
+        message = f"no GPU is left for training: {run.world.origin}"
+        yield report(CLUSTER, run.span, message, *taken[::-1], *map(config.size, (NODES, PER_NODE)))
+    elif generation and per_node == (whole := config.size(PER_NODE)):
+        own = config.optional_size(RESOURCES + "gpus_per_node")
+        if own != whole and run.checks("algorithms/grpo.py", "equal to cluster.gpus_per_node"):
+            message = f"generation takes whole nodes, so its gpus_per_node must be {whole}"
+            yield report(CLUSTER, run.span, message, own or taken[-1], whole)
+
+
+def _backend(run: Run, role: str) -> Found:
+    config, backend = run.config, run.backend(role)
+    switches = [f"{role}.{name}_cfg.enabled" for name in ("megatron", "dtensor")]
+    packing, dynamic = f"{role}.sequence_packing.enabled", f"{role}.dynamic_batching.enabled"
+    if backend == "both":
+        message = f"the {role} enables both Megatron and DTensor"
+        yield report(BACKEND, run.span, message, *map(config.note, switches))
+    elif backend == "none" and run.checks("models/policy/lm_policy.py", "Please either set"):
+        message = f"the {role} enables neither Megatron nor DTensor"
+        yield report(BACKEND, run.span, message, *map(config.note, switches[::-1]))
+    if config.on(packing) and config.on(dynamic):
+        message = f"the {role} enables both sequence packing and dynamic batching"
+        yield report(BACKEND, run.span, message, config.note(dynamic), config.note(packing))
+    cp = axis(run, f"{role}.megatron_cfg", "context") if backend == "megatron" else Size(1)
+    if cp > 1 and not config.on(packing):
+        message = f"CP {cp} needs {packing} on Megatron"
+        yield report(BACKEND, run.span, message, cp, config.note(packing))
+
+
+def _dtensor_grid(run: Run, role: str) -> Found:
+    if run.backend(role) != "dtensor":
+        return
+    tp, cp = (axis(run, f"{role}.dtensor_cfg", name) for name in ("tensor", "context"))
+    if tp * cp > 1 and (gpus := run.gpus()) % (tp * cp):
+        message = (
+            f"{plural(gpus, 'GPU')} do not divide into copies of the {role}'s grid "
+            f"TP {tp} x CP {cp} = {tp * cp}"
+        )
+        facts = (*sorted((tp, cp), reverse=True), gpus)
+        yield report(
+            WORLD_SIZE.rule, run.span, message, *facts, hint=f"TP x CP can be {divisors(gpus)}"
+        )
+
+
+def _dtensor_heads(run: Run, role: str) -> Found:
+    section = f"{role}.dtensor_cfg"
+    if run.backend(role) != "dtensor" or (tp := axis(run, section, "tensor")) == 1:
+        return
+    shape = run.shape(role)
+    heads = shape.size("num_attention_heads")
+    groups = shape.optional("num_key_value_heads") or heads
+    # A hybrid's plan, or the user's own, may leave attention whole.
+    whole = shape.model_type == "nemotron_h" or run.config.has(section + ".custom_parallel_plan")
+    for count, what in ((heads, "attention"), (groups, "key-value")):
+        if count % tp and not whole:
+            message = f"the {role}'s TP {tp} does not divide {count} {what} heads"
+            yield report(
+                HEADS_TP.rule, run.span, message, tp, count, hint=f"TP can be {divisors(groups)}"
+            )
+            return
+
+
+def _padding(run: Run, role: str) -> Found:
+    config, section = run.config, f"{role}.megatron_cfg"
+    if run.backend(role) != "megatron" or not config.on(f"{role}.sequence_packing.enabled"):
+        return
+    parts: list[Size] = []
+    if (cp := axis(run, section, "context")) > 1:
+        parts.append(Size(2 * cp, cp.notes, f"2 x CP {cp}"))
+    if (tp := axis(run, section, "tensor_model")) > 1 and config.on(section + ".sequence_parallel"):
+        parts.append(Size(tp, tp.notes, "TP {}"))
+    if not parts or not run.checks("models/megatron/data.py", "minimum_pad_factor"):
+        return
+    key, least = f"{role}.make_sequence_length_divisible_by", product(*parts)
+    if (stated := config.size(key)) % least:
+        message = f"{key} is {stated}, not a multiple of {' x '.join(map(format, parts))} = {least}"
+        # Where it follows another key, that key is not the one to change.
+        facts = (stated, least) if config.get(key).key == key else (least, stated)
+        yield report(PADDING, run.span, message, *facts, hint=f"set it to {least}")
+
+
+def _batch(run: Run) -> Found:
+    config, key = run.config, "policy.train_global_batch_size"
+    if run.backend("policy") in ("both", "none") or not (dp := data_parallel(run, "policy")):
+        return
+    batch, unit, how = config.size(key), dp, f"DP {dp}"
+    if not any(config.on(f"policy.{n}.enabled") for n in ("sequence_packing", "dynamic_batching")):
+        micro = config.size("policy.train_micro_batch_size")
+        unit, how = product(micro, dp), f"micro batch {micro} x {how} = {micro * dp}"
+    if batch % unit:
+        message = f"global batch {batch} is not a multiple of {how}"
+        hint = f"use {multiples_near(batch, unit)}"
+        yield report(GLOBAL_BATCH.rule, run.span, message, batch, unit, hint=hint)
+
+
+def _rollout_batch(run: Run) -> Found:
+    config = run.config
+    method = next(filter(config.has, ("grpo", "ppo", "distillation")), None)
+    if method is None or config.has("async_rl"):
+        return
+    names = ("num_prompts_per_step", "num_generations_per_prompt")
+    prompts, each = (config.size(f"{method}.{name}") for name in names)
+    if prompts * each % (batch := config.size("policy.train_global_batch_size")):
+        message = (
+            f"{prompts} prompts x {each} generations = {prompts * each} samples "
+            f"do not divide into global batches of {batch}"
+        )
+        yield report(ROLLOUT_BATCH, run.span, message, batch, prompts, each)
+
+
+def _vllm_options(run: Run) -> Found:
+    tp, pp, ep = (axis(run, _VLLM, name) for name in ("tensor", "pipeline", "expert"))
+    if ep > 1 and ep % tp:
+        yield report(VLLM, run.span, f"vLLM's EP {ep} is not a multiple of its TP {tp}", ep, tp)
+    if pp > 1 and not run.config.on(key := _VLLM + ".async_engine"):
+        yield report(VLLM, run.span, f"vLLM's PP {pp} needs async_engine", pp, run.config.note(key))
+
+
+def _vllm_grid(run: Run) -> Found:
+    tp, pp = axis(run, _VLLM, "tensor"), axis(run, _VLLM, "pipeline")
+    if tp * pp > 1 and (gpus := generation_gpus(run)) % (tp * pp):
+        message = f"vLLM's TP {tp} x PP {pp} = {tp * pp} does not divide {plural(gpus, 'GPU')}"
+        yield report(VLLM, run.span, message, tp, pp, gpus, hint=f"TP x PP can be {divisors(gpus)}")
+
+
+def _vllm_heads(run: Run) -> Found:
+    tp = axis(run, _VLLM, "tensor")
+    if tp > 1 and (heads := run.shape("policy").size("num_attention_heads")) % tp:
+        message = f"vLLM's TP {tp} does not divide {heads} attention heads"
+        yield report(VLLM, run.span, message, tp, heads)

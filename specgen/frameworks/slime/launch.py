@@ -1,0 +1,65 @@
+"""One slime launch: its flags, and the sizes that follow from them."""
+
+from __future__ import annotations
+
+from specgen.core.diagnostics import Note
+from specgen.core.sizes import Size, Unknown, product
+from specgen.core.wording import plural
+from specgen.frameworks.flag_config import FlagConfig
+from specgen.frameworks.framework import Context
+from specgen.frameworks.megatron.command_line import megatron_launch
+from specgen.frameworks.slime.claim import ACTOR
+from specgen.shell.bash.words import flag_value, known
+from specgen.shell.commands.command import Command
+from specgen.shell.commands.world_size import grid_world
+
+_DEFAULTS = {
+    "--n-samples-per-prompt": "1",
+    "--rollout-num-gpus-per-engine": "1",
+    "--train-backend": "megatron",
+    "--rotary-base": "10000",
+    "--norm-epsilon": "1e-5",
+}
+_NO_ENGINES = ("--debug-train-only", "--load-debug-rollout-data")
+_ENGINES_ELSEWHERE = ("--sglang-config", "--rollout-external", "--rollout-external-engine-addrs")
+_AXES = {"pp": "pipeline", "dp": "data", "ep": "expert"}
+
+
+class Run:
+    def __init__(self, command: Command, context: Context) -> None:
+        self.span, self.script = command.span, command.script
+        self.flags = megatron_launch(command, context)
+        self.config = FlagConfig(self.flags.args, _DEFAULTS, self.flags.open_args)
+        config = self.config
+        nodes, gpus = (flag_value(command.words, flag) for flag in ACTOR)
+        self.model = flag_value(command.words, "--hf-checkpoint")
+        world = grid_world(nodes, gpus or known("8", self.span), ACTOR)
+        self.world = world if world.size else context.caller.world or world
+        self.trains = not config.is_set("--debug-rollout-only")
+        self.on_megatron = config.get("--train-backend").text in ("megatron", "")
+        self.has_engines = not any(map(config.is_set, _NO_ENGINES))
+
+    def samples(self) -> Size:
+        """Of one rollout."""
+        return product(*map(self.config.size, ("--rollout-batch-size", "--n-samples-per-prompt")))
+
+    def engine(self) -> Size:
+        """The GPUs of one SGLang engine."""
+        if flag := next(filter(self.config.is_set, _ENGINES_ELSEWHERE), None):
+            raise Unknown(f"{flag} sets up the engines")
+        return self.config.size("--rollout-num-gpus-per-engine")
+
+    def sglang(self, axis: str) -> Size:
+        flags = (f"--sglang-{axis}-size", f"--sglang-{_AXES[axis]}-parallel-size")
+        stated = next(filter(self.config.is_set, flags), flags[0])
+        return self.config.optional_size(stated) or Size(1)
+
+    def rollout_gpus(self) -> Size:
+        if (stated := self.config.optional_size("--rollout-num-gpus", least=0)) is not None:
+            return stated
+        size, origin, span, _ = self.world
+        if not self.config.given("--colocate"):
+            raise Unknown("neither --rollout-num-gpus nor --colocate is given")
+        if size is None:
+            raise Unknown(origin)
+        return Size(size, (Note(f"{plural(size, 'GPU')} = {origin}", span),))

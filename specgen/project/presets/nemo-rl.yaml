@@ -1,0 +1,4 @@
+# In force in a NeMo-RL checkout. A specgen.yaml there overrides it key by key.
+recipes: []
+scripts: ["*.sh", "/examples/**/*.yaml", "/research/**/*.yaml"]
+checkout_paths: [/opt/nemo-rl]

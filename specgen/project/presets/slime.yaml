@@ -1,0 +1,4 @@
+# In force in a slime checkout. A specgen.yaml there overrides it key by key.
+recipes: []
+scripts: ["*.sh"]
+checkout_paths: [/root/slime]
