@@ -5,6 +5,7 @@
   language: python
   files: \.(ya?ml|json)$
   always_run: true # it asks git for the other changed files, and the deleted ones
+  verbose: true # or pre-commit would hide the warnings, such as that a new test needs a golden
   require_serial: true
 
 - id: specgen-scripts

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 
-from tests.projects import CONFIG, project
+from tests.projects import CONFIG, RECIPE, project
 from tests.support import REPOSITORY, commit_all, git, program, write_tree
 
 EP = "--expert-model-parallel-size"
@@ -40,9 +40,10 @@ def test_commits_are_refused_and_their_repairs_accepted(tmp_path):
     assert "error[expert-world-size]" in output
     assert "error[world-size]" in output
 
-    project(root, (CONFIG, f"{EP}: 4", f"{EP}: 2"))
     write_tree(root, {"run.sh": LAUNCH.format(4)})
-    assert hook()[0] == 0
+    project(root, (CONFIG, f"{EP}: 4", f"{EP}: 2"), (RECIPE, "[dev]", "[dev, lts]"))
+    status, output = hook()
+    assert (status, "warning[missing-golden]" in output) == (0, True)
 
     commit_all(root)
     (root / CONFIG).unlink()

@@ -112,7 +112,7 @@ class Dependencies:
                     (examine or self.suite.start)(job)
             for path, role in reads.roles.items():
                 self.uses += (Use(changed, job, role) for changed in self.change.reaching(path))
-            reads.paths -= stated
+            reads.paths = reads.paths - stated
             self.shared |= self.change.read_by(reads, but=reads.roles) - self.test_files
             if self.shared:
                 return
