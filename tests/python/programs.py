@@ -64,11 +64,12 @@ class Writer:
         if self.random.random() < 0.75:
             return self.pick("$N", "$N", "$I", "$K")
         return self.pick(
-            "($V + $I)", "($V * $I)", "($V % ($I + 1))", "($V or $V)", "($V and $V)", "len($L)",
+            "($V + $I)", "($V * $I)", "bool($V)",
+            "($V % ($I + 1))", "($V or $V)", "($V and $V)", "len($L)",
             "($V if $C else $V)", "d.get($V, $V)", "LIMITS.get($V, 0)", "f'{$N}'", "len(d)",
             "getattr(args, 'e', $V)", "Config($V, other=$V).double", "max($I, len($L))",
-            "len([k for k in $L if k != $V])", "($L[-1] if $L else $V)", "bool($V)",
-            "(lambda k: k or $V)($V)", "next((k for k in $L if k), $V)", "len(push($L, $V))",
+            "len([k for k in $L[:] if k != $V])", "($L[-1] if $L else $V)",
+            "(lambda k: k or $V)($V)", "next((k for k in $L[:] if k), $V)", "len(push($L, $V))",
             "Mode['x' if $C else 'y'].value", "(i := $V)", "'{}-{}'.format($V, $I)",
         )  # fmt: skip
 
@@ -76,7 +77,7 @@ class Writer:
         return self.pick(
             "$V", "not $V", "$V == $V", "$V != $V", "$N is None", "$N is not None", "$L",
             "$V not in ($K, $K)", "($C or $C)", "($C and $C)", "$I < len($L) <= $I", "$V in d",
-            "isinstance($V, (int, float))", "any(k == $V for k in $L)", "hasattr(args, 'e')",
+            "isinstance($V, (int, float))", "any(k == $V for k in $L[:])", "hasattr(args, 'e')",
             "$L == [$V]", "$V in $L", "($V or 0) > 1",
         )  # fmt: skip
 
