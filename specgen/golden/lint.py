@@ -18,7 +18,7 @@ from specgen.golden.compare.tolerance import (
     Tolerance,
     meant_metric,
 )
-from specgen.golden.compare.verdict import Checks
+from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.values import Values, read_golden
@@ -107,7 +107,7 @@ def _faults(
         for result in compare(golden, golden, checks._replace(tolerances=known)) if known else ():
             if result.blocks:
                 metric = result.name if result.name in known else ""
-                yield metric, result.reason.replace("cannot compare: ", "")
+                yield metric, result.reason.removeprefix(CANNOT_COMPARE)
 
 
 def _form_fault(comparer: Comparer, golden: Values, checks: Checks) -> str | None:

@@ -49,6 +49,7 @@ def golden(tmp_path):
     ("given", "archive", "member"),
     [
         ("all.zip", "all.zip", f"logs-my_Case-7-x/{NAME}"),
+        ("all.zip", "all.zip", f"logs-my_Case-7-x\\{NAME}"),
         ("logs-my_Case-7-x.zip", "logs-my_Case-7-x.zip", NAME),
         ("got", "got/logs-my_Case-7-x (1).ZIP", NAME),
         ("got", "got/logs-my_Case-7.zip", f"logs-my_Case-7/{NAME}"),
@@ -116,7 +117,9 @@ def test_every_result_that_is_not_used_is_listed_with_the_reason(specgen, tmp_pa
     for path in (*reasons, f"logs-my_Case-9-b/{NAME}"):
         save(tmp_path / "got" / path, DRIFTED)
     write_tree(tmp_path, {"got/logs-crashed-9/stderr.log": "killed"})
-    reasons["logs-crashed-9"] = "holds no values"
+    pack(tmp_path / "got/coverage.zip", {"index.html": b""})
+    leave(tmp_path, DRIFTED, "retired", "train.json", "got", status="passed")
+    reasons |= {"logs-crashed-9": "no values", "coverage.zip": "no CI", "retired": "no job has"}
     for command in (UPDATE, COMPARE):
         options = (*command, "got", "--platform=dgx_h100")
         listed = unused(specgen(tmp_path, *options, "--format=json"))

@@ -41,6 +41,7 @@ class Contents:
         self.artifacts: list[Artifact] = []
         self.loose: list[Path] = []
         """Files with the name of results, in a folder that names no job."""
+        self.empty_zips: list[Path] = []
         self.unreadable: list[SpecgenError] = []
         self._ids, self._zips = job_ids, zips
         self._visit(top, 0)
@@ -70,18 +71,25 @@ class Contents:
             del self.loose[loose:]
 
     def _open(self, path: Path, depth: int) -> None:
+        before = self._count()
         try:
             if depth < limits.FOLDER_DEPTH:
                 self._visit(self._zips.unpack(path), depth)
         except SpecgenError as error:
             self.unreadable.append(error)
+        if self._count() == before:
+            self.empty_zips.append(path)
+
+    def _count(self) -> int:
+        others = (*self.artifacts, *self.loose, *self.empty_zips, *self.unreadable)
+        return len(others) + sum(map(len, self.jobs.values()))
 
     def _is_job_folder(self, path: Path, depth: int) -> bool:
         if depth == 0 and path.name in self._ids:
             return True
-        if path.name not in self._ids and not os.path.exists(path.parent / RUN_FILE):
-            return False
-        return any(os.path.exists(path / n) for n in (STATUS_FILE, RUNNING_FILE, OUTPUT_FOLDER))
+        marks = [os.path.exists(path / name) for name in (STATUS_FILE, RUNNING_FILE, OUTPUT_FOLDER)]
+        expected = path.name in self._ids or os.path.exists(path.parent / RUN_FILE)
+        return sum(marks) >= (1 if expected else 2)
 
 
 def _artifact(folder: Path, names: list[str]) -> Artifact | None:

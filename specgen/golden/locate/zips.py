@@ -46,7 +46,7 @@ class Zips(ExitStack):
                 folder = Path(scratch, path.stem.lstrip(".") or "results")
                 folder.mkdir()
                 # This makes plain files only, never links, and none larger than the zip states.
-                archive.extractall(folder)
+                archive.extractall(folder, archive.infolist())
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
             message = f"the zip is damaged: {str(error) or 'it is cut off'}"
             raise SpecgenError(message, span, hint="download it again") from None
@@ -59,7 +59,8 @@ class Zips(ExitStack):
         import zipfile
 
         for member in members:
-            name = member.filename
+            # Some Windows tools write their own separator.
+            name = member.filename = member.filename.replace("\\", "/")
             if not name or name.startswith("/") or ".." in name.split("/"):
                 raise SpecgenError(f"the zip holds a path that leads out of it: {name}", span)
             if name.count("/") > limits.ZIP_DEPTH:
