@@ -55,6 +55,11 @@ def records(name: str) -> list[Any]:
     return found
 
 
+def clear(name: str) -> None:
+    with suppress(OSError):
+        _path(name).unlink()
+
+
 def add_record(name: str, record: object) -> None:
     data = json.dumps(record, separators=(",", ":")).encode()
     with suppress(OSError):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.files.reads import Reads, recording
+from specgen.files.reads import ENTRY, Reads, recording
 from specgen.frameworks.framework import Context
 from specgen.project.settings import FILE_NAMES
 from specgen.suite.dependencies import GOLDEN, Change, Dependencies, stated_files
@@ -28,9 +29,12 @@ def may_change_jobs(suite: Suite, change: Change, opened: Reads) -> bool:
 
 
 def add_affected(
-    scope: Scope, context: Context, change: Change, opened: Reads, past: Suite | None
+    scope: Scope, context: Context, change: Change, opened: Reads, past: Suite | None, inputs: str
 ) -> None:
-    """`past` is the suite before the change. Without it, a change of jobs checks everything."""
+    """`past` is the suite before the change. Without it, a change of jobs checks everything.
+
+    `inputs` is a text that changes with the project and the options.
+    """
     suite = scope.suite
     with recording() as shared:
         found = Dependencies(suite, change, past)
@@ -42,7 +46,7 @@ def add_affected(
         or (make_jobs | change.read_by(shared)) - found.test_files
         or (_is_read_differently(past, suite) if past else make_jobs)
         or (severities.get("unknown-flag") == "error" and _edits_python(change))
-        or _watch_checks(scope, found, Checker(suite, context))
+        or _watch_checks(scope, found, context, opened, inputs)
     ):
         scope.add_everything()
         return
@@ -76,27 +80,42 @@ def _edits_python(change: Change) -> bool:
     return any(path.endswith(".py") for path in change.paths)
 
 
-def _watch_checks(scope: Scope, found: Dependencies, trial: Checker) -> bool:
-    """Run the checks to see who reads the changed files. True if everything may depend on one."""
+def _watch_checks(
+    scope: Scope, found: Dependencies, context: Context, opened: Reads, inputs: str
+) -> bool:
+    """Find the checks that read the changed files. True if all of them may depend on one."""
     suite, change = scope.suite, found.change
     if found.test_files.issuperset(change.paths):
         return False
-    found.watch(lambda job: trial.check_jobs([job]))
+    from specgen.validate.known_reads import KnownReads
+
+    stated: dict[str, list[str]] = {}
+    for job, path, role in stated_files(suite):
+        if role != ENTRY:
+            stated.setdefault(job.id, []).append(change.absolute(path))
+    made_from = {*opened.paths, *map(change.absolute, FILE_NAMES)}
+    known = KnownReads(inputs, made_from, set().union(*stated.values()))
+    trial = Checker(suite, context)
+
+    def is_shared() -> bool:
+        return bool(change.read_by(known.shared) - found.test_files)
+
+    if is_shared():
+        return True
+    found.watch(lambda job: known.watch(job.id, stated[job.id], partial(trial.check_jobs, [job])))
     if found.shared:
         return True
-    with recording() as reads:
-        for path in suite.recipes:
-            trial.check_recipe(path)
-    if change.read_by(reads) - found.test_files:
-        return True
+    for path in suite.recipes:
+        known.watch(f"recipe {path}", (), partial(trial.check_recipe, path))
     for path in project_scripts(suite.project):
         with recording() as reads:
-            trial.check_script(path)
-        if change.read_by(reads, but={*reads.roles, change.absolute(path)}) - found.test_files:
-            return True
+            known.watch(
+                f"script {path}", [change.absolute(path)], partial(trial.check_script, path)
+            )
         if change.read_by(reads):
             scope.scripts.add(path)
-    return False
+    known.save()
+    return is_shared()
 
 
 def _add_new_jobs(scope: Scope, past: Suite) -> None:

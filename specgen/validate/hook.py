@@ -81,7 +81,7 @@ def _validate_one(
         if repository.top and may_change_jobs(suite, change, opened):
             past = _past(stack, suite, repository.base, options)
             added = {job.id for job in suite.jobs} - {job.id for job in (past.jobs if past else ())}
-        add_affected(scope, checker.context, change, opened, past)
+        add_affected(scope, checker.context, change, opened, past, repr((project.root, options)))
     _add_named(scope, files)
     if past and past.has_recipes and is_empty(suite) and project.found:
         raise project.no_recipes()

@@ -65,6 +65,18 @@ def test_a_file_that_was_not_added_is_missing(root, hook):
     assert hook(RECIPE).status == 0
 
 
+def test_what_a_script_reads_is_learned_again_when_it_changes(root, hook):
+    files = {"run.sh": "source a.sh\n" + LAUNCH.format("$PP"), "a.sh": "PP=2", "b.sh": "PP=2"}
+    commit_all(
+        write_tree(root, files | {"specgen.yaml": FILES["specgen.yaml"] + "scripts: [run.sh]"})
+    )
+    write_tree(root, {"b.sh": "PP=3"})
+    assert found(hook()) == []
+    commit_all(write_tree(root, {"a.sh": "source b.sh", "b.sh": "PP=2"}))
+    write_tree(root, {"b.sh": "PP=3"})
+    assert found(hook()) == found(hook()) == [("error", "world-size")]
+
+
 def test_a_range_of_commits(root, hook, monkeypatch):
     monkeypatch.setenv("PRE_COMMIT_FROM_REF", git(root, "rev-parse", "HEAD"))
     (root / "pretrain_gpt.py").unlink()
