@@ -1,0 +1,1 @@
+"""Covering matrices: a few valid jobs that hold every possible pair or triple of values."""

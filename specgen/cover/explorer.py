@@ -1,0 +1,171 @@
+"""Learns which combinations are refused, from a judge that only answers for whole ones.
+
+An error that stays the same, word for word, while some axes are changed does not depend on them.
+It then bans all the combinations that agree on the remaining axes, which are its scope. Errors
+that differ only in their numbers are of one kind and share a scope. A ban is a guess that guides
+the search, until `confirm` has tested it. Only the judge can call a combination valid.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from math import prod
+
+from specgen.core import limits
+from specgen.cover.solver import Ban, Proof, Refusal, Solver, Values, bits
+
+Judge = Callable[[Values], Sequence[Refusal]]
+_NUMBER = re.compile(r"\d[\d.,]*")
+_FIRST_PROBES = 2
+_MOST_PROBES = 64
+_RETRIES = 3
+
+
+def _kind(refusal: Refusal) -> Refusal:
+    return Refusal(refusal.rule, _NUMBER.sub("0", refusal.message))
+
+
+class Explorer:
+    def __init__(self, solver: Solver, judge: Judge, budget: int) -> None:
+        """`budget` is the number of combinations that are judged before the search cuts back."""
+        self.solver, self._judge, self._budget = solver, judge, budget
+        self.answers: dict[Values, Sequence[Refusal]] = {}
+        self._valid: list[Values] = []
+        self._scopes: dict[Refusal, set[int]] = {}
+        self._guesses: dict[Ban, Values] = {}
+        """Each ban that was learned, with the combination that it was learned from."""
+        self._confirmed: set[Ban] = set()
+        self._confirmations: Counter[Refusal] = Counter()
+        self._exact = prod(map(len, solver.axes)) <= limits.COVER_EXACT
+
+    @property
+    def exhausted(self) -> bool:
+        return len(self.answers) >= self._budget
+
+    def is_valid(self, combination: Values) -> bool:
+        """If it is not, the solver avoids it from now on."""
+        for refusal in (refusals := self._ask(combination)):
+            self._learn(combination, refusal)
+        return not refusals
+
+    def find(self, fixed: Values, wanted: Sequence[int]) -> Values | Proof | None:
+        """A valid combination with the `fixed` values, or why there is none. None is giving up."""
+        solver = self.solver
+        for attempt in range(limits.COVER_TRIES):
+            found = solver.complete(fixed, wanted)
+            if found is None or isinstance(found, Proof):
+                return found
+            if self.exhausted and attempt >= _RETRIES:
+                break
+            if self.is_valid(found):
+                return found
+            if attempt >= _RETRIES:
+                near_valid = self._valid and attempt % 2
+                wanted = (
+                    solver.random.choice(self._valid) if near_valid else solver.any_combination()
+                )
+        return None
+
+    def is_certain(self, ban: Ban) -> bool:
+        return ban in self._confirmed or (ban in self.solver.bans and ban not in self._guesses)
+
+    def confirm(self, bans: Iterable[Ban]) -> bool:
+        """Test the guesses among `bans`. False if one was too wide, and has been corrected."""
+        held = True
+        longest = max(map(len, self.solver.axes))
+        for ban in bans:
+            if ban in self._guesses and ban not in self._confirmed and not self.exhausted:
+                kind = _kind(ban.refusal)
+                self._confirmations[kind] += 1
+                # A scope that has held for many errors of a kind needs fewer tests for the next.
+                probes = max(longest, _MOST_PROBES // self._confirmations[kind])
+                if self._test(self._guesses[ban], ban.refusal, probes):
+                    held = False
+                else:
+                    self._confirmed.add(ban)
+        return held
+
+    def _ask(self, combination: Values) -> Sequence[Refusal]:
+        if combination not in self.answers:
+            self.answers[combination] = self._judge(combination)
+            if not self.answers[combination]:
+                self._valid.append(combination)
+        return self.answers[combination]
+
+    def _learn(self, combination: Values, refusal: Refusal) -> None:
+        kind = _kind(refusal)
+        if kind not in self._scopes:
+            self._scopes[kind] = set(range(len(combination))) if self._exact else set()
+            self._test(combination, refusal, _FIRST_PROBES)
+        self._ban(combination, refusal)
+
+    def _ban(self, combination: Values, refusal: Refusal) -> None:
+        ban = Ban({axis: [combination[axis]] for axis in self._scopes[_kind(refusal)]}, refusal)
+        if not any(each.mask == ban.mask and each.refusal == refusal for each in self._guesses):
+            self._guesses[ban] = combination
+            self.solver.add(ban)
+            if ban.size == len(combination):
+                self._confirmed.add(ban)
+
+    def _test(self, refused: Values, refusal: Refusal, probes: int) -> bool:
+        """Change the axes outside the scope, and widen it until the error stays. True if so."""
+        scope = self._scopes[_kind(refusal)]
+        before, passed = len(scope), 0
+        while passed < probes and len(scope) < len(refused):
+            lifted = self._valid_twin(refused, scope) or self._probe(refused, refusal, passed + 1)
+            if lifted:
+                scope.add(self._culprit(refused, lifted, refusal))
+            passed = 0 if lifted else passed + 1
+        if len(scope) > before:
+            for ban in [each for each in self._guesses if _kind(each.refusal) == _kind(refusal)]:
+                self.solver.remove(ban)
+                self._confirmed.discard(ban)
+                self._ban(self._guesses.pop(ban), ban.refusal)
+        return len(scope) > before
+
+    def _valid_twin(self, refused: Values, scope: set[int]) -> Values | None:
+        return next((v for v in self._valid if all(v[a] == refused[a] for a in scope)), None)
+
+    def _probe(self, refused: Values, refusal: Refusal, turn: int) -> Values | None:
+        """A combination that agrees on the scope and lacks the error, if this turn finds one.
+
+        The first turns give every axis each of its other values. One error can hide another, so
+        a probe avoids the other bans, and is made again if it meets an error of a new kind.
+        """
+        solver, kind, mask = self.solver, _kind(refusal), bits(refused)
+        fixed = tuple(refused[axis] for axis in self._scopes[kind])
+        wanted = [
+            axis[(value - axis[0] + turn) % len(axis)]
+            if turn < len(axis)
+            else solver.random.choice(axis)
+            for axis, value in zip(solver.axes, refused, strict=True)
+        ]
+        probe = None
+        for _ in range(_RETRIES):
+            met = {ban for ban in solver.bans if ban.matches(mask)}
+            found = solver.complete(fixed, wanted, met)
+            if found is None or isinstance(found, Proof):
+                return probe
+            probe, refusals = found, self._ask(found)
+            if refusal in refusals:
+                return None
+            others = [r for r in refusals if _kind(r) != kind and r not in self.answers[refused]]
+            for other in others:
+                self._learn(probe, other)
+            if not others:
+                break
+        return probe
+
+    def _culprit(self, refused: Values, lifted: Values, refusal: Refusal) -> int:
+        """By bisection, an axis whose change takes the error away."""
+        while True:
+            axes = [axis for axis, value in enumerate(refused) if value != lifted[axis]]
+            if len(axes) == 1:
+                return axes[0]
+            cut = axes[len(axes) // 2]
+            middle = lifted[:cut] + refused[cut:]
+            refused, lifted = (
+                (middle, lifted) if refusal in self._ask(middle) else (refused, middle)
+            )
