@@ -40,6 +40,35 @@ COUNT = 10**9
 JOB_ID_CHARACTERS = 160
 """Characters in a job's id. A longer one is cut, and ends in a hash."""
 
+# Covering matrices
+
+COMBINATION_CHARACTERS = 120
+"""Characters that name a combination in the path of its golden. More are cut, as in an id."""
+COVER_AXES = 200
+"""Axes with several values in one row."""
+COVER_VALUES = 1_000
+"""Values on all those axes."""
+COVER_TUPLES = 3_000_000
+"""Pairs or triples of one row."""
+COVER_JOBS = 10_000
+"""Jobs that the two or three longest axes of a row need between them."""
+COVER_PLACES = 1_000
+"""Combinations of test case, scope, environment and platform in the rows of one recipe."""
+COVER_EXACT = 256
+"""Combinations of a row that are judged one by one. In a larger row, one error stands for many."""
+COVER_CHECKS = 12_000
+"""Combinations of a row that `cover` judges. After that, it gives up on a pair in three tries."""
+COVER_QUICK_CHECKS = 1_000
+"""The same for `validate`, which lists the pairs that it gives up on as not checked."""
+COVER_TRIES = 400
+"""Combinations tried for one pair or triple, before `cover` gives up on it."""
+COVER_SOLVER_STEPS = 20_000
+"""Values tried in the search for one combination, before `cover` gives up on its pair."""
+COVER_SHRINK_WORK = 24_000_000
+"""Pairs or triples counted while a complete set is made smaller. The smallest so far is taken."""
+COVER_SHRINK_CHECKS = 600
+"""Combinations judged in that step."""
+
 # Launch scripts
 
 NESTING = 40

@@ -14,6 +14,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.files import git
 from specgen.frameworks.framework import Context
 from specgen.project.project import Project, open_project
+from specgen.recipes.record import record_path
 from specgen.suite.suite import Suite
 
 
@@ -40,10 +41,11 @@ def past_suite(present: Suite, commit: str, overrides: Mapping[str, str]) -> Ite
 
 
 def _suffixes(suite: Suite) -> tuple[str, ...]:
-    """Only recipes, configs and settings are needed. A checkout's goldens and code are large."""
+    """Only recipes, their records, configs and settings are needed. Goldens and code are large."""
     named = [*suite.recipes, suite.project.settings.model_config]
     named += {job.text("model_config") or "" for job in suite.jobs}
-    return tuple({".yaml", ".yml", *(posixpath.splitext(path)[1] for path in named)} - {""})
+    suffixes = {".yaml", ".yml", *(posixpath.splitext(path)[1] for path in named)} - {""}
+    return (*suffixes, *map(record_path, suffixes))
 
 
 def _release(past: Project, present: Suite) -> str | None:

@@ -7,6 +7,7 @@ Nodes are built from parser events, without recursion: that is many times faster
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,30 @@ def dump_yaml(data: object) -> str:
 
     Dumper.add_representer(str, text)
     return yaml.dump(data, Dumper=Dumper, sort_keys=False, width=10_000)
+
+
+def dump_node(root: Node) -> str:
+    """YAML in which each value keeps its text, and its lack of quotes where YAML allows that."""
+    events = [yaml.StreamStartEvent(), yaml.DocumentStartEvent(), *_events(root)]
+    events += [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
+    return str(yaml.emit(events, width=limits.TEXT_BYTES, allow_unicode=True))
+
+
+def _events(node: Node) -> Iterator[yaml.Event]:
+    if isinstance(node, Scalar):
+        style = "|" if "\n" in node.text else None if node.plain else '"'
+        yield yaml.ScalarEvent(None, None, (node.plain, True), node.text, style=style)
+    elif isinstance(node, MapNode):
+        yield yaml.MappingStartEvent(None, None, True)
+        for key, value in node.values.items():
+            yield from _events(node.keys[key])
+            yield from _events(value)
+        yield yaml.MappingEndEvent()
+    else:
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=True)
+        for item in elements(node):
+            yield from _events(item)
+        yield yaml.SequenceEndEvent()
 
 
 class _Builder:

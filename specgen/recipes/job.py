@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import Span
 from specgen.files.nodes import Node, Scalar, is_on
+from specgen.recipes.ids import Naming
 
 DEFAULT_TIME_LIMIT = 1800
 
@@ -26,6 +28,8 @@ class Job(NamedTuple):
     variant: tuple[str, ...]
     """The keys beyond test case, environment and so on that tell it from its siblings."""
     disabled: bool
+    naming: Naming | None = None
+    """Set for a job that has `args`, or that `cover` chose."""
 
     def text(self, key: str) -> str | None:
         value = self.spec.get(key)
@@ -39,6 +43,17 @@ class Job(NamedTuple):
         """The unformatted text of `key`, such as "script"."""
         node = self.sources.get(key)
         return node if isinstance(node, Scalar) and node.data is not None else None
+
+    @property
+    def covered(self) -> bool:
+        """Whether `cover` chose it."""
+        return bool(self.naming and self.naming.covered)
+
+    def own_path(self, path: str) -> str:
+        """`path` with the name of the job's combination before its suffix."""
+        assert self.naming
+        stem, suffix = posixpath.splitext(path)
+        return f"{stem}.{self.naming.combination(self.sources, self.variant, self.args)}{suffix}"
 
     @property
     def model(self) -> str | None:

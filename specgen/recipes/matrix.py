@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import nearest
 from specgen.files.nodes import ListNode, MapNode, Node, Scalar, elements, is_null
-from specgen.recipes.ids import IDENTITY
+from specgen.recipes.ids import ATTRIBUTES, IDENTITY
 
 _STRUCTURE = ("products", "exclude")
 _MAPPING_VALUED = ("args", "artifacts")
@@ -34,13 +34,18 @@ class Row(NamedTuple):
     excludes: tuple[MapNode, ...]
     weight: int
     """The most values that one of its jobs holds or is tested against."""
+    unnamed: frozenset[str] = frozenset()
+    """The axes that vary only in keys that no id shows, such as `args`."""
+    covered: bool = False
+    """It is one job that `cover` chose."""
 
 
 class Point(NamedTuple):
-    row: Span
+    row: Row
     values: Choice
     args: tuple[MapNode, ...]
     """Outermost first: unlike other keys, `args` add up."""
+    choices: Sequence[Choice]
 
 
 class Matrix(NamedTuple):
@@ -48,26 +53,35 @@ class Matrix(NamedTuple):
     idle_excludes: list[MapNode]
 
 
-def expand_matrix(root: MapNode) -> Matrix:
+def expand_matrix(root: MapNode, thin: Callable[[Row], Iterable[Row]] | None = None) -> Matrix:
+    """`thin` gives the rows that take the place of each innermost one."""
     spec = root.mapping("spec")
-    rows = list(_bounded(_rows(root.get("products"), Row(root.span, {}, (), _weight(spec)), 0)))
+    entries = _rows(root.get("products"), Row(root.span, {}, (), _weight(spec)), 0)
+    if thin:
+        entries = ((each, last) for row, last in entries for each in (thin(row) if last else [row]))
+    rows = list(_bounded(entries))
     defaults = spec.values
     idle = {id(rule): rule for row in rows for rule in row.excludes}
     points = []
     for row in rows:
         for choices in product(*row.axes.values()):
-            values = {key: node for choice in choices for key, node in choice.items()}
+            point = point_of(row, choices)
             if row.excludes:
-                merged = defaults | values
-                if hits := [rule for rule in row.excludes if _matches(rule, merged)]:
+                merged = defaults | point.values
+                if hits := [rule for rule in row.excludes if _excludes(rule, merged)]:
                     for rule in hits:
                         idle.pop(id(rule), None)
                     continue
-            args: tuple[MapNode, ...] = ()
-            if "args" in values:
-                args = tuple(layer for c in choices if isinstance(layer := c.get("args"), MapNode))
-            points.append(Point(row.span, values, args))
+            points.append(point)
     return Matrix(points, list(idle.values()))
+
+
+def point_of(row: Row, choices: Sequence[Choice]) -> Point:
+    values = {key: node for choice in choices for key, node in choice.items()}
+    args: tuple[MapNode, ...] = ()
+    if "args" in values:
+        args = tuple(layer for c in choices if isinstance(layer := c.get("args"), MapNode))
+    return Point(row, values, args, choices)
 
 
 def _bounded(entries: Iterator[tuple[Row, bool]]) -> Iterator[Row]:
@@ -102,13 +116,18 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
     for entry in elements(products):
         if not isinstance(entry, MapNode):
             raise Misshapen(entry)
-        axes, weight = dict(outer.axes), outer.weight
+        axes, weight, unnamed = dict(outer.axes), outer.weight, outer.unnamed
         for key, node in entry.values.items():
             if key not in _STRUCTURE:
                 if key not in IDENTITY:
                     _refuse_misspelt_products(entry, key)
                 choices, heaviest = _choices(key, node)
-                axes[f"args at {depth}" if key == "args" else key] = choices
+                name = f"args at {depth}" if key == "args" else key
+                axes[name] = choices
+                if len(choices) > 1 and choices[0].keys() <= ATTRIBUTES:
+                    unnamed |= {name}
+                elif unnamed:
+                    unnamed -= {name}
                 weight += heaviest
         excludes = []
         for rule in elements(entry.get("exclude")):
@@ -116,7 +135,7 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
                 raise Misshapen(rule)
             excludes.append(rule)
             weight += _weight(rule)
-        row = Row(entry.span, axes, (*outer.excludes, *excludes), weight)
+        row = Row(entry.span, axes, (*outer.excludes, *excludes), weight, unnamed)
         innermost = "products" not in entry.values
         yield row, innermost
         if not innermost:
@@ -154,8 +173,10 @@ def _choices(key: str, node: Node) -> tuple[list[Choice], int]:
     return choices, heaviest
 
 
-def _matches(rule: MapNode, values: Choice) -> bool:
-    return all(
-        isinstance(node := values.get(key), Scalar) and node.text in rule.texts(key)
-        for key in rule.values
-    )
+def _excludes(rule: MapNode, values: Choice) -> bool:
+    return all(matches(rule, key, values) for key in rule.values)
+
+
+def matches(rule: MapNode, key: str, values: Choice) -> bool:
+    """Whether one key of an `exclude` entry matches."""
+    return isinstance(node := values.get(key), Scalar) and node.text in rule.texts(key)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import Diagnostic, InvalidInput, Span, SpecgenError
 from specgen.files.nodes import Document, ListNode, MapNode, Node, Scalar, elements
 from specgen.project.settings import Scopes
-from specgen.recipes.ids import IDENTITY, job_id, variant_keys
+from specgen.recipes.ids import IDENTITY, Naming, id_from_template, job_id, variant_keys
 from specgen.recipes.job import Job
 from specgen.recipes.matrix import Misshapen, Point, expand_matrix
 from specgen.recipes.placeholders import PlaceholderError, faults, fill, filled_characters
+
+if TYPE_CHECKING:
+    from specgen.recipes.record import Cover, ReadRecord
 
 SCRIPTS = ("script", "script_setup")
 BUILT_IN = {"assets_dir": "$OUTPUT_PATH", "artifacts_dir": "$OUTPUT_PATH", "model_args": ""}
@@ -42,12 +45,19 @@ class Recipe(NamedTuple):
     idle_excludes: tuple[MapNode, ...] = ()
     size: int = 0
     """The values that its jobs hold."""
+    cover: Cover | None = None
+    """If its record is stale, some or all of the jobs that `cover` chooses are missing."""
 
 
-def expand_recipe(document: Document, scopes: Scopes, overrides: Mapping[str, str]) -> Recipe:
+def expand_recipe(
+    document: Document,
+    scopes: Scopes,
+    overrides: Mapping[str, str],
+    read: ReadRecord = lambda path: None,
+) -> Recipe:
     """Raises SpecgenError if the file's shape keeps it from being expanded."""
     try:
-        return _expand(document, scopes, overrides)
+        return _expand(document, scopes, overrides, read)
     except Misshapen:
         _refuse_if_invalid(document)
         raise
@@ -64,7 +74,9 @@ def _refuse_if_invalid(document: Document) -> None:
         raise InvalidInput(errors)
 
 
-def _expand(document: Document, scopes: Scopes, overrides: Mapping[str, str]) -> Recipe:
+def _expand(
+    document: Document, scopes: Scopes, overrides: Mapping[str, str], read: ReadRecord
+) -> Recipe:
     root = document.root
     if not isinstance(root, MapNode) or not isinstance(root.get("spec"), MapNode):
         raise Misshapen(root)
@@ -74,21 +86,40 @@ def _expand(document: Document, scopes: Scopes, overrides: Mapping[str, str]) ->
     if root.text("type") == "build" or is_build_name(document.path):
         image = spec.mapping("source").text("image")
         return Recipe(document, [], Build(spec.text("name") or "", document.path, image))
-    matrix = expand_matrix(root)
-    maker = _JobMaker(document, spec, scopes, overrides)
+    cover = None
+    if root.get("cover"):
+        from specgen.recipes.record import Cover
+
+        cover = Cover(document.path, root, read)
+    matrix = expand_matrix(root, cover.rows if cover else None)
+    maker = JobMaker(document, scopes, overrides)
     jobs = [maker.make(index, point) for index, point in enumerate(matrix.points)]
-    return Recipe(
-        document, jobs, None, tuple(maker.faults), tuple(matrix.idle_excludes), maker.size
-    )
+    idle = tuple(r for r in matrix.idle_excludes if not (cover and r in cover.used_excludes))
+    if maker.id_template and not maker.faults:
+        _refuse_shared_ids(jobs, maker.id_template)
+    return Recipe(document, jobs, None, tuple(maker.faults), idle, maker.size, cover)
 
 
-class _JobMaker:
+def _refuse_shared_ids(jobs: list[Job], template: Scalar) -> None:
+    """Numbering them would move their goldens whenever one is added or removed."""
+    seen: dict[str, Job] = {}
+    for job in jobs:
+        if (first := seen.setdefault(job.id.lower(), job)) is not job:
+            keys = [key for key in (*IDENTITY, *job.variant) if job.text(key) != first.text(key)]
+            hint = f"add {{{keys[0]}}} to the template" if keys else None
+            message = f"`job_id` gives two jobs the id {job.id}"
+            raise SpecgenError(message, template.span, hint=hint, rule="duplicate-job")
+
+
+class JobMaker:
     """Holds what the jobs of one recipe share."""
 
-    def __init__(
-        self, document: Document, spec: MapNode, scopes: Scopes, overrides: Mapping[str, str]
-    ) -> None:
+    def __init__(self, document: Document, scopes: Scopes, overrides: Mapping[str, str]) -> None:
+        root = document.root
+        assert isinstance(root, MapNode)
+        spec, template = root.mapping("spec"), root.get("job_id")
         self.document, self.spec, self.scopes = document, spec, scopes
+        self.id_template = template if isinstance(template, Scalar) else None
         self.overrides: dict[str, Node] = {
             key: Scalar(text, True, "--set") for key, text in overrides.items()
         }
@@ -120,17 +151,38 @@ class _JobMaker:
         self.size += len(spec) + len(args)
         variant = variant_keys(point.values)
         named = point.values.get("test_case")
+        naming = self._naming(point) if args or point.row.covered else None
         return Job(
-            id=job_id(written, variant, point.args, spec["name"]),
+            id=self._id(written, variant, point, spec["name"]),
             name=spec["name"],
             recipe=self.document.path,
-            span=named.span if named else point.row,
+            span=named.span if named else point.row.span,
             spec=spec,
             sources=sources,
             args=args,
             variant=variant,
             disabled=self._disabled[scope],
+            naming=naming,
         )
+
+    def _naming(self, point: Point) -> Naming:
+        template = self.id_template.text if self.id_template else None
+        return Naming(point.row.covered, template, _unnamed(point) if point.row.unnamed else [])
+
+    def _id(
+        self, written: Mapping[str, Node], variant: tuple[str, ...], point: Point, name: str
+    ) -> str:
+        if self.id_template:
+            try:
+                return id_from_template(self.id_template.text, written, name)
+            except PlaceholderError as fault:
+                if fault.rule == "unknown-placeholder":
+                    fault.hint = "use keys that every job has, or {name}, which each row can set"
+                self.report(self.id_template, [fault])
+        unnamed: list[object] = [] if variant else [layer.data for layer in point.args]
+        if point.row.covered:
+            unnamed += _unnamed(point)
+        return job_id(written, variant, unnamed, name)
 
     def fill_in(
         self, spec: dict[str, Any], sources: dict[str, Node], point: Point
@@ -209,6 +261,11 @@ class _JobMaker:
                 own = template.span.path == self.document.path  # A --set value is in no file.
                 self._located[key] = fault.diagnostic(template, self.document.text * own)
             self.faults.append((self.index, self._located[key]))
+
+
+def _unnamed(point: Point) -> list[object]:
+    choices = dict(zip(point.row.axes, point.choices, strict=True))
+    return [{key: node.data for key, node in choices[n].items()} for n in sorted(point.row.unnamed)]
 
 
 def _value(key: str, node: Node) -> Any:

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.reads import ENTRY, Reads, recording
 from specgen.recipes.job import Job
+from specgen.recipes.record import record_path
 from specgen.suite.inventory import is_config, is_golden
 from specgen.suite.suite import Suite
 
@@ -131,6 +132,8 @@ def stated_files(suite: Suite) -> Iterator[tuple[Job, str, str]]:
             wiring = suite.wiring(job)
             files |= {CONFIG: wiring.config, GOLDEN: wiring.golden, ENTRY: wiring.entry}
         yield from ((job, path, role) for role, path in files.items() if path)
+        if job.covered:  # The record says which jobs the recipe has.
+            yield job, record_path(job.recipe), RECIPE
 
 
 def _stated_uses(suite: Suite, change: Change) -> Iterator[Use]:

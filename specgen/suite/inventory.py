@@ -16,7 +16,10 @@ _FIELD = re.compile(r"\{(\w*)[^{}]*\}")
 def _patterns(suite: Suite, key: str) -> list[str]:
     harness = suite.harness
     extra = harness.golden_patterns if key == "golden" else harness.config_patterns
-    return [posixpath.normpath(getattr(suite.project.settings, key)), *extra]
+    pattern = posixpath.normpath(getattr(suite.project.settings, key))
+    if key == "golden" and suite.covers:
+        extra += ("{}.{{combination}}{}".format(*posixpath.splitext(pattern)),)
+    return [pattern, *extra]
 
 
 @cache

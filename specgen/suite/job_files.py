@@ -75,8 +75,9 @@ def _path(job: Job, project: Project, key: str) -> str | None:
     settings = project.settings
     values = _UNSET | {key: value for key, value in job.spec.items() if value is not None}
     try:
-        return posixpath.normpath(fill(getattr(settings, key), values))
+        path = posixpath.normpath(fill(getattr(settings, key), values))
     except PlaceholderError as error:
         message = f"`{key}` cannot be filled for job {job.id}: {error.message}"
         span = settings.place(key) or job.span
         raise SpecgenError(message, span, hint=error.hint, rule=error.rule) from None
+    return job.own_path(path) if job.covered and key == "golden" else path

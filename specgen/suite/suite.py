@@ -11,7 +11,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import Diagnostic, InvalidInput, Span, SpecgenError
 from specgen.core.values import Setting
 from specgen.files import reads
-from specgen.files.nodes import is_on
+from specgen.files.nodes import Document, is_on
 from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, parse_model_config
@@ -24,6 +24,7 @@ from specgen.suite.job_files import Wiring, uses_model_args
 
 if TYPE_CHECKING:
     from specgen.frameworks.framework import Context
+    from specgen.recipes.record import Cover
     from specgen.shell.commands.command import Command
 
 
@@ -38,7 +39,8 @@ class Suite:
     """Recipes are expanded at once. Model configs are read when first asked for.
 
     A recipe that cannot be expanded does not raise here: it is kept in `broken`, so that
-    `validate` can go on. `select` refuses to work around it.
+    `validate` can go on. `select` refuses to work around it. One that only lacks a fresh record
+    from `specgen cover` is in `recipes` too, without jobs.
     """
 
     def __init__(
@@ -68,12 +70,17 @@ class Suite:
     def _add(self, path: str, overrides: Mapping[str, str]) -> None:
         try:
             document = self.project.read_yaml(path)
-            recipe = expand_recipe(document, self.project.settings.scopes, overrides)
+            recipe = expand_recipe(
+                document, self.project.settings.scopes, overrides, self._read_record
+            )
         except SpecgenError as error:
             if error.span is None:
                 raise
             self.broken[path] = error.diagnostics()
             return
+        if recipe.cover and (stale := recipe.cover.stale):
+            self.broken[path] = stale
+            recipe = recipe._replace(jobs=[], faults=())
         for index, job in enumerate(recipe.jobs):
             # Folded, because some file systems do not tell cases apart.
             folded = job.id.lower()
@@ -85,6 +92,9 @@ class Suite:
         self.recipes[path] = recipe
         self.jobs += recipe.jobs
         self._count(recipe)
+
+    def _read_record(self, path: str) -> Document | None:
+        return self.project.read_yaml(path) if self.project.exists(path) else None
 
     def _count(self, recipe: Recipe) -> None:
         """Many recipes that are each within their limits could still fill the memory."""
@@ -130,6 +140,11 @@ class Suite:
     @property
     def has_recipes(self) -> bool:
         return bool(self.recipes or self.broken)
+
+    @cached_property
+    def covers(self) -> dict[str, Cover]:
+        """The `cover` of each recipe that has one."""
+        return {path: recipe.cover for path, recipe in self.recipes.items() if recipe.cover}
 
     @cached_property
     def harness(self) -> Harness:
@@ -241,7 +256,10 @@ class Suite:
         if uses_model_args(job) and "model_args" not in job.spec:
             values["model_args"] = " ".join(argument_lines(self.arguments(job)))
         try:
-            return fill(template.text, values)
+            text = fill(template.text, values)
         except PlaceholderError as error:
             source = self.recipes[job.recipe].document.text
             raise InvalidInput([error.diagnostic(template, source)]) from None
+        if job.naming and key == "script":
+            return self.harness.swept_script(job, text, partial(self.config, job))
+        return text

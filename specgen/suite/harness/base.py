@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from specgen.core.diagnostics import Finding
@@ -36,7 +36,7 @@ class Started(NamedTuple):
 
 class Harness(ABC):
     reads_config: ClassVar[bool] = False
-    """It opens a job's config itself, so a recipe's `args` do not reach the trainer."""
+    """It opens a job's config itself, and takes no arguments from the job's script."""
     rewritten_flags: ClassVar[tuple[str, ...]] = ()
     """It changes these in the config's file as a job starts."""
     fixed_checkout: ClassVar[str | None] = None
@@ -75,6 +75,14 @@ class Harness(ABC):
             else:
                 args[flag] = argument(node)
         return args
+
+    def merges_args(self, job: Job) -> bool:
+        """Whether the job's `args` reach the trainer in a copy of its config."""
+        return False
+
+    def swept_script(self, job: Job, text: str, config: Callable[[], ModelConfig | None]) -> str:
+        """The script of a job that has `args` or that `cover` chose, given the recipe's `text`."""
+        return text
 
     def may_resize(self, path: str) -> bool:
         """Whether the config at `path` may set its jobs' GPU count. It is quick to ask."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ from specgen.suite.harness.generation import (
     detect_generation,
     launcher_source,
 )
-from specgen.suite.job_files import Wiring, plain_files
+from specgen.suite.job_files import Wiring, plain_files, uses_model_args
 
 if TYPE_CHECKING:
     from specgen.shell.commands.command import Command
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 DRIVER_GPUS = 8
 SMOKE_SCOPE = "L0-smoke"
 _CHECKOUT = "/opt/megatron-lm"
+_CONFIG, _GOLDEN = "TRAINING_PARAMS_PATH", "GOLDEN_VALUES_PATH"
 _WORD = re.compile(
     r"\b(TRAINING_PARAMS_PATH|CONFIG_PATH|GOLDEN_VALUES_PATH|TRAINING_SCRIPT_PATH|GPUS_PER_NODE)"
     r"""=["']?([^\s"';]+)"""
@@ -56,9 +57,40 @@ class MegatronLM(Harness):
         return detect_generation(self.recipes, self.project.root)
 
     def job_files(self, job: Job) -> Wiring:
-        if job.template("script"):
-            return _through_driver(job, self.generation)
-        return plain_files(job, self.project)
+        if not job.template("script"):
+            return plain_files(job, self.project)
+        files = _through_driver(job, self.generation)
+        if files.golden and self._has_own_golden(job):
+            stated = job.text("golden")
+            own = posixpath.normpath(stated) if stated else job.own_path(files.golden)
+            return files._replace(golden=own)
+        return files
+
+    def _has_own_golden(self, job: Job) -> bool:
+        return (job.covered and _names(job, _GOLDEN)) or self.merges_args(job)
+
+    def merges_args(self, job: Job) -> bool:
+        return bool(job.args) and _names(job, _CONFIG) and not uses_model_args(job)
+
+    def arguments(
+        self, job: Job, config: ModelConfig, block: str = "MODEL_ARGS"
+    ) -> dict[str, Setting]:
+        if not self.merges_args(job):
+            return super().arguments(job, config, block)
+        from specgen.suite.harness.merged_config import merged
+
+        return self.config_arguments(merged(config, job.args), block)
+
+    def swept_script(self, job: Job, text: str, config: Callable[[], ModelConfig | None]) -> str:
+        from specgen.suite.harness.merged_config import with_path, write_config
+
+        golden = self.job_files(job).golden
+        if golden and self._has_own_golden(job):
+            text = with_path(text, _GOLDEN, f"./{golden}", job.origin("golden"))
+        if self.merges_args(job) and (base := config()):
+            path, lines = write_config(base, job)
+            text = lines + with_path(text, _CONFIG, path)
+        return text
 
     def start(self, job: Job, files: Wiring, config: ModelConfig | None) -> Started:
         from specgen.suite.commands import job_commands
@@ -117,6 +149,13 @@ class MegatronLM(Harness):
     @cached_property
     def comparer(self) -> Comparer:
         return Comparer(self.project.root, self.generation)
+
+
+def _names(job: Job, key: str) -> bool:
+    """Whether the job's script gives the driver a file of the checkout under `key`."""
+    script = job.template("script")
+    word = _words(script.text).get(key) if script else None
+    return bool(word and _in_checkout(_filled(word, job)))
 
 
 def _unread_flags(job: Job) -> list[Unchecked]:

@@ -22,9 +22,9 @@ DROPPED = define(
 
     That parser takes only the first `test_case` of an entry, skips entries without inner
     `products` and `.yml` files, ignores axes beside `test_case`, splits a value that is not in a
-    list into characters, knows neither `exclude` nor deeper nesting, and cannot select a job that
-    lacks a scope or an environment. Checked only with `driver: megatron-lm`; switch it off if CI
-    takes its jobs from specgen.
+    list into characters, knows no `exclude`, `args`, `cover` or deeper nesting, and cannot select
+    a job that lacks a scope or an environment. Checked only with `driver: megatron-lm`; switch it
+    off if CI takes its jobs from specgen.
 
         - test_case: [gpt_perf, gpt_perf_async]
           products: [{scope: [mr], environment: [dev]}]
@@ -56,6 +56,9 @@ def _misspelt(key: str, job: Job) -> bool:
 def _losses(recipe: Recipe, nests: bool) -> Iterator[tuple[Span, str, str]]:
     if recipe.document.path.endswith(".yml"):
         yield Span(recipe.document.path), "reads only *.yaml files", "rename the file"
+    if recipe.cover:
+        loss = "does not know `cover`, and would run every combination"
+        yield recipe.cover.span, loss, "let CI take its jobs from specgen, and switch this rule off"
     for entry in top_entries(recipe):
         if not nests:
             yield from _row_losses(entry)

@@ -107,6 +107,22 @@ NO_JOBS = define(
     """,
     subject="Recipes",
 )
+define(
+    "stale-cover",
+    "error",
+    """The record of a recipe with `cover` is missing, out of date or incomplete.
+
+    The record holds the combinations that run. It is out of date when the recipe's axes or rows
+    have changed, or when a job in it is no longer valid. It is incomplete when a valid job could
+    hold a pair of values that no recorded job holds.
+
+        cover: pairs
+        products: [{test_case: moe, tp: [1, 2, 4], pp: [1, 2], ep: [2, 4]}]
+
+    Run `specgen cover`, and commit the `.lock` file that it writes beside the recipe.
+    """,
+    subject="Recipes",
+)
 UNUSED_EXCLUDE = define(
     "unused-exclude",
     "warning",
@@ -153,8 +169,8 @@ UNUSED_ARGS = define(
     """A job has `args`, and its script does not pass them on.
 
     The jobs of a sweep then all run the same layout, though each is checked as another. A script
-    that uses the placeholders of `args` itself is not reported. With `driver: megatron-lm` it is
-    an error, as that driver reads only the config's file.
+    that uses the placeholders of `args` itself is not reported. With `driver: megatron-lm`, a
+    script that sets TRAINING_PARAMS_PATH gets a merged config, and for any other it is an error.
 
         script: bash train.sh
         args: {--tensor-model-parallel-size: "{tp}"}
@@ -296,7 +312,7 @@ def check_wants(job: Job, builds: Sequence[str]) -> Iterator[Diagnostic]:
 
 def check_args(job: Job, harness: Harness) -> Iterator[Diagnostic]:
     script, args = job.template("script"), job.sources.get("args")
-    if not (script and args and job.args):
+    if not (script and args and job.args) or harness.merges_args(job):
         return
     setup = job.template("script_setup")
     used = set(_PLACEHOLDER.findall(script.text + (setup.text if setup else "")))
@@ -333,7 +349,9 @@ def duplicate_jobs(suite: Suite) -> Iterator[tuple[Job, Job, Diagnostic]]:
             for key in IDENTITY
         ]
         variant = [(key, job.text(key)) for key in job.variant]
-        extras = () if suite.harness.reads_config else (job.name, str(job.spec.get("args")))
+        extras = (job.name, str(job.spec.get("args")))
+        if suite.harness.reads_config:
+            extras = ("", extras[1] if suite.harness.merges_args(job) else "")
         key = (*identity, *variant, *extras)
         earlier = [seen.setdefault((key, trigger), job) for trigger in job.spec["cadence"]]
         if first := next((other for other in earlier if other is not job), None):
