@@ -89,6 +89,6 @@ def _since(commit: Commit | None) -> str:
 def _summary(audit: Audit) -> str:
     return (
         f"{len(audit.disabled):,} of {plural(audit.jobs, 'job')} disabled, "
-        f"{plural(len(audit.idle), 'test case')} run nowhere, "
+        f"{plural(len(audit.idle), 'test case')} never run, "
         f"{plural(len(audit.identical), 'set')} of identical configs"
     )

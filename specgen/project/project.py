@@ -84,8 +84,20 @@ class Project(NamedTuple):
         return sorted({os.path.normpath(path) for path in found if self._is_listed(path)})
 
     def _is_listed(self, path: str) -> bool:
-        whole = self.root / path
-        return self.exists(path) or (os.path.islink(whole) and not os.path.exists(whole))
+        return self.exists(path) or self._is_broken_link(path)
+
+    def _is_broken_link(self, path: str) -> bool:
+        return os.path.islink(self.root / path) and not os.path.exists(self.root / path)
+
+    def recipe_files(self) -> list[str]:
+        """With each broken link that stands where a folder of recipes could be."""
+        from glob import iglob
+
+        patterns = self.settings.recipes
+        folders = set(filter(None, map(os.path.dirname, patterns)))
+        found = (p for each in folders for p in iglob(each, root_dir=self.root, recursive=True))
+        links = (p for p in found if not os.path.splitext(p)[1] and self._is_broken_link(p))
+        return sorted({*self.glob(*patterns), *map(os.path.normpath, links)})
 
 
 def find_root(start: Path) -> Path | None:

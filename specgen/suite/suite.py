@@ -62,7 +62,7 @@ class Suite:
         self._configs: dict[str, ModelConfig | SpecgenError] = {}
         self._taken: dict[str, int] = {}
         self._values = self._yaml_values = 0
-        for path in project.glob(*project.settings.recipes) if recipes is None else recipes:
+        for path in project.recipe_files() if recipes is None else recipes:
             self._add(path, overrides or {})
         if any(is_on(job.spec.get("drop_invalid")) for job in self.jobs):
             self._drop_invalid(context)

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
+from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError, Unchecked
 from specgen.files import git
 from specgen.files.reads import ENTRY, recording
 from specgen.golden.compare.needs import reads_golden
@@ -29,6 +29,7 @@ from specgen.validate.scope import Scope
 from specgen.validate.targets import files_under, is_script
 
 _NEVER_READ = (".md", ".rst", ".png", ".jpg", ".svg", ".pdf", ".cpp", ".cu", ".h", ".ipynb")
+_ABSENT = "it does not exist, and no job uses it"
 _NEXT_STEP = (
     "the job is new, so this commit may go in; run the job, in CI or with `specgen run`, "
     "then commit the golden from `specgen golden update`"
@@ -49,13 +50,17 @@ def validate_change(project: Project, named: Sequence[str], options: Options) ->
         own = [path for path in names if repository.owner(path) == root]
         try:
             each = project if root == project.root else open_project(root)
-            report = _validate_one(each, own, [*names, *staged], repository, options)
+            one = _validate_one(each, own, [*names, *staged], repository, options)
         except SpecgenError as error:
             if root not in owners and root != repository.first:
                 continue  # A project that was unusable before, such as a test's fixture.
             raise _seen_from(project.root, root, error) from None
-        reports.append(report.seen_from(project.root))
-    return joined(reports)
+        reports.append(one.seen_from(project.root))
+    report = joined(reports)
+    for path in names:
+        if not os.path.lexists(path) and path not in staged and not report.jobs:
+            report.unchecked.append(Unchecked("unreadable-file", project.relative(path), _ABSENT))
+    return report
 
 
 def _seen_from(folder: Path, root: Path, error: SpecgenError) -> SpecgenError:

@@ -35,6 +35,7 @@ def test_a_change_shows_only_what_it_affects(root, hook):
     write_tree(root, {"src/model.py": "x = 1", ".github/ci.yaml": "on: push", "README.md": ""})
     result = hook(".github/ci.yaml")
     assert (result.status, found(result), result.json["unchecked"]) == (0, [], [])
+    assert hook("absent.yaml").json["unchecked"][0]["path"] == "absent.yaml"
     project(root, WRONG, (RECIPE, "nodes: 2", "nodes: 2 # two"))
     assert found(hook(CONFIG, RECIPE)) == [("error", "expert-world-size")]
 
@@ -111,10 +112,11 @@ def test_a_script_that_is_optional_or_written_first_is_not_missing(root, hook, g
     assert found(hook()) == []
 
 
-def test_a_recipe_that_is_a_broken_link(root, hook):
-    (root / "test_cases/recipes/more.yaml").symlink_to("../../vendor/more.yaml")
+@pytest.mark.parametrize("name", ["more.yaml", "folder"])
+def test_a_recipe_that_is_a_broken_link(root, hook, name):
+    (root / "test_cases/recipes" / name).symlink_to("../../vendor/more")
     [finding] = hook().json["diagnostics"]
-    assert "a link to ../../vendor/more.yaml, which does not exist" in finding["message"]
+    assert "a link to ../../vendor/more, which does not exist" in finding["message"]
 
 
 def test_the_baseline_covers_all_that_the_hooks_are_given(specgen, root, hook):
