@@ -15,6 +15,7 @@ from specgen.frameworks.megatron.sizes import Sizes
 from specgen.frameworks.memory.blocks import FP32
 from specgen.frameworks.memory.model import (
     HYBRID_SPECS,
+    SHAPING_FLAGS,
     has_encoder,
     positive,
     read_model,
@@ -38,6 +39,7 @@ _MAY_LOWER_STATE = {
     "--perform-rl-step": "reinforcement learning",
     "--retro-project-dir": "Retro",
     "--vision-pretraining": "a vision model",
+    "--ckpt-convert-format": "a checkpoint conversion",
     "--yaml-cfg": "--yaml-cfg",
 }
 _MAY_LOWER_PEAK = {
@@ -107,6 +109,7 @@ class _Reader:
         self.m, self.launch = Sizes(self.args), args.launch
         hardware = self.launch.platform or self.launch.span.path
         self.before_hopper = bool(_BEFORE_HOPPER.search(hardware.lower()))
+        self.trains = self.m.trains and args.values.get("--train-iters") != 0
         self.assumed: list[str] = []
         self.savings, self.peak_savings, self.extras = map(
             self._named, (_MAY_LOWER_STATE, _MAY_LOWER_PEAK, _MAY_RAISE_PEAK)
@@ -159,11 +162,12 @@ class _Reader:
             return
         if m.entry_name not in _ENTRIES:
             self.savings.append(f"what {m.entry_name} sets itself")
-        # A flag that Megatron has dropped does nothing. Any other may be a fork's.
+        # A flag that Megatron has dropped is harmless, unless it shaped the model in the release
+        # that the launch is really for. Any other may be a fork's.
         if foreign := [
             flag
             for flag in self.args.unknown_flags
-            if max(releases_with(flag), default=m.release) >= m.release
+            if max(releases_with(flag), default=m.release) >= m.release or flag in SHAPING_FLAGS
         ]:
             self.savings.append(f"the effect of {listing(foreign, 3)}")
 
@@ -211,9 +215,9 @@ class _Reader:
             left = 1 - min(max(self.args.values.get("--optimizer-offload-fraction", 1), 0), 1)
             master, moments, embedding_moments = int(master * left), moments * left, moments * left
             step_gradient = 0
-        if not m.trains:
+        if not self.trains:
             self.savings.append("everything but the weights, as the job does not train")
-        if not m.trains or "frozen layers" in self.savings:
+        if not self.trains or "frozen layers" in self.savings:
             gradient = master = moments = embedding_moments = step_gradient = 0
         sharded = int(bool(m["--use-distributed-optimizer"]) or name.startswith("dist_"))
         if "FSDP" in self.savings:
@@ -239,7 +243,7 @@ class _Reader:
     def _batch(self, grid: Grid) -> tuple[int, int, int, int]:
         """The sequence length, the micro-batch, their number in a step, and in a group."""
         m = self.m
-        if not m.trains:
+        if not self.trains:
             return 0, 1, 1, 1
         try:
             sequence, micro = int(m.sequence), positive(m, MBS)

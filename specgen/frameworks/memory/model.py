@@ -33,6 +33,9 @@ _OTHER_PIPELINES = (
     "--pipeline-model-parallel-split-rank",
     "--standalone-embedding-stage",
 )
+_RATIOS = {ATTENTION: "--hybrid-attention-ratio", MLP: "--hybrid-mlp-ratio"}
+SHAPING_FLAGS = (*_OTHER_PIPELINES, *_RATIOS.values(), "--hybrid-override-pattern")
+"""Those that newer releases have dropped, or are about to."""
 _SPARSE_ATTENTION = "D"  # latent attention with a small indexer, which is left out
 
 
@@ -177,7 +180,7 @@ def _chosen(frequency: Any, count: int, *, first: int, on_beat: bool) -> list[bo
 def _by_ratios(m: Sizes, count: int) -> list[str]:
     """Attention layers evenly between the Mamba layers, then MLP layers evenly among the rest."""
     layers = [MAMBA] * count
-    for kind, flag in ((ATTENTION, "--hybrid-attention-ratio"), (MLP, "--hybrid-mlp-ratio")):
+    for kind, flag in _RATIOS.items():
         free = [index for index, layer in enumerate(layers) if layer == MAMBA]
         ratio = m[flag] or 0
         if not 0 <= ratio <= 1 or (wanted := round(count * ratio)) > len(free):
