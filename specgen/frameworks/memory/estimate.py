@@ -57,6 +57,26 @@ _MAY_RAISE_PEAK = {
     "--enable-mhc-connections": "hyper-connections",
     "--dsa-indexer-n-heads": "the indexer of sparse attention",
 }
+# What gives the least state, for a flag whose value is not known.
+_FAVOURABLE: dict[str, object] = {
+    **dict.fromkeys(
+        ("--use-distributed-optimizer", "--grad-reduce-in-bf16", "--disable-bias-linear"), True
+    ),
+    **dict.fromkeys(
+        ("--swiglu", "--untie-embeddings-and-output-weights", "--qk-layernorm", "--add-qkv-bias"),
+        False,
+    ),
+    **dict.fromkeys(
+        ("--max-position-embeddings", "--mtp-num-layers", "--moe-shared-expert-intermediate-size"),
+        0,
+    ),
+    **dict.fromkeys(
+        ("--num-query-groups", "--num-distributed-optimizer-instances", "--moe-router-topk"), 1
+    ),
+    "--make-vocab-size-divisible-by": 1,
+    "--normalization": "RMSNorm",
+    "--position-embedding-type": "rope",
+}
 _USUAL_VOCABULARY = {
     "GPT2BPETokenizer": 50257,
     "BertWordPieceLowerCase": 30522,
@@ -74,7 +94,7 @@ class Estimate(NamedTuple):
     stages: tuple[Stage, ...]
     assumed: tuple[str, ...]
     savings: tuple[str, ...]
-    """What is not modelled and may lower the state. With any, the state is no certain bound."""
+    """What is not modelled and may lower the state. With any, `state` is only the weights."""
     peak_savings: tuple[str, ...]
     """What is not modelled and may lower only the peak."""
     extras: tuple[str, ...]
@@ -103,14 +123,22 @@ def estimate(args: Arguments, vocabulary: int | None = None) -> Estimate:
         raise Unknown("the layout is not valid") from None
 
 
+def _least_weights(work: Workload, stage: Stage) -> int:
+    return min(stage.weights, sum(stage.certain) * work.storage.weight)
+
+
 class _Reader:
     def __init__(self, args: Arguments) -> None:
-        self.args = args.as_written()
+        open_flags = [f for f in _FAVOURABLE if f in args.settings and args.settings[f].unknown]
+        self.args = args.as_written().changed({flag: _FAVOURABLE[flag] for flag in open_flags})
         self.m, self.launch = Sizes(self.args), args.launch
         hardware = self.launch.platform or self.launch.span.path
         self.before_hopper = bool(_BEFORE_HOPPER.search(hardware.lower()))
         self.trains = self.m.trains and args.values.get("--train-iters") != 0
-        self.assumed: list[str] = []
+        self.assumed = [
+            f"the most favourable {args.settings[flag].spelling or flag}, which is not known"
+            for flag in open_flags
+        ]
         self.savings, self.peak_savings, self.extras = map(
             self._named, (_MAY_LOWER_STATE, _MAY_LOWER_PEAK, _MAY_RAISE_PEAK)
         )
@@ -146,7 +174,10 @@ class _Reader:
         work = Workload(model, *self._vocabulary(vocabulary), chunks, grid, storage, step)
         self._other_savings()
         lists = (self.assumed, self.savings, self.peak_savings, self.extras)
-        return Estimate(work, stages(work), *(tuple(dict.fromkeys(each)) for each in lists))
+        found = stages(work)
+        if self.savings:
+            found = tuple(each._replace(state=_least_weights(work, each)) for each in found)
+        return Estimate(work, found, *(tuple(dict.fromkeys(each)) for each in lists))
 
     def _other_savings(self) -> None:
         launch, m = self.launch, self.m
@@ -177,6 +208,8 @@ class _Reader:
         if (padded := values.get("--padded-vocab-size", 0)) > 0:
             return padded, padded
         tokenizer, stated = values.get("--tokenizer-type"), max(values.get("--vocab-size", 0), 0)
+        if tokenizer is None and "--merge-file" in self.args.settings:
+            tokenizer = "GPT2BPETokenizer"  # pretrain_gpt.py's default
         used = tokenizer in _TAKES_VOCAB_SIZE or self.launch.layout_only
         least = given or (stated if used else 0)
         likely = least or stated or _USUAL_VOCABULARY.get(tokenizer or "", 0)
@@ -184,10 +217,9 @@ class _Reader:
             self.extras.append("the embeddings and logits (give --vocab)")
         elif not least:
             self.assumed.append(f"a vocabulary of {likely:,} (give --vocab)")
-        flag = "--make-vocab-size-divisible-by"
-        unpadded = self._on("--no-pad-vocab-size") or (self._on(flag) and flag not in values)
         # Another framework may pad in its own way, or not at all.
-        multiple = 1 if unpadded or self.launch.layout_only else positive(m, flag, 1) * m.tp
+        unpadded = self._on("--no-pad-vocab-size") or self.launch.layout_only
+        multiple = 1 if unpadded else positive(m, "--make-vocab-size-divisible-by", 1) * m.tp
         return -(-likely // multiple) * multiple, -(-least // multiple) * multiple
 
     def _storage(self, model: Model, grid: Grid, element: int) -> Storage:

@@ -114,7 +114,10 @@ def test_public_models_have_their_published_size(line, vocab, parameters):
     ],
 )
 def test_bytes_for_each_parameter(flags, each):
-    assert count(f"{LLAMA} {flags}", 8, 128256).state == 8_030_261_248 * each
+    found = count(f"{LLAMA} {flags}", 8, 128256)
+    [stage] = found.stages
+    assert stage.weights + stage.gradients + stage.optimizer == 8_030_261_248 * each
+    assert stage.state == (stage.weights if found.savings else 8_030_261_248 * each)
 
 
 def test_fp16_and_fp32_hold_sixteen_bytes():

@@ -105,7 +105,10 @@ def test_what_may_lower_the_state_leaves_it_unchecked(found, line, reason):
     assert reason in unchecked["out-of-memory"]
 
 
-@pytest.mark.parametrize("flags", ["--lr fast", "--global-batch-size 63", "--seq-length $(n)"])
+@pytest.mark.parametrize(
+    "flags",
+    ["--lr fast", "--global-batch-size 63", "--seq-length $(n)", "--mtp-num-layers $(n)"],
+)
 def test_memory_is_judged_whatever_else_is_wrong(found, flags):
     assert "out-of-memory" in found(BIG + flags)[0]
 
