@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
-from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
+from specgen.core.diagnostics import Diagnostic, Finding, Span, Unchecked
+from specgen.core.values import World
+from specgen.frameworks.devices import check_devices
 from specgen.frameworks.framework import Context, Framework, Launch, Role
 from specgen.frameworks.megatron.claim import MEGATRON
+from specgen.frameworks.ms_swift.claim import MS_SWIFT
+from specgen.frameworks.nemo_rl.claim import NEMO_RL
 from specgen.frameworks.slime.claim import SLIME
 from specgen.frameworks.verl.claim import VERL
 from specgen.shell.commands.command import Command
@@ -15,6 +20,8 @@ FRAMEWORKS: dict[str, Framework] = {
     framework.name: framework
     for framework in (  # They are asked in this order.
         VERL,
+        NEMO_RL,
+        MS_SWIFT,
         SLIME,
         MEGATRON,
     )
@@ -30,6 +37,15 @@ def claim(command: Command) -> Command | None:
     for name, framework in FRAMEWORKS.items():
         if claimed := framework.claim(command):
             return claimed._replace(framework=name)
+    return None
+
+
+def claim_file(path: str, text: str) -> Command | None:
+    """The launch that a YAML file states in a framework's own form."""
+    for name, framework in FRAMEWORKS.items():
+        if re.match(framework.markers.file, text):
+            world = World(None, "the file states it")
+            return Command(path, (), (), world, Span(path), framework=name, is_file=True)
     return None
 
 
@@ -66,7 +82,7 @@ def check_launches(launches: Sequence[Launch]) -> Iterator[Finding]:
     """Each finding once. It says which branches of a script it is on, unless it is on all."""
     branches: dict[Finding, set[str]] = {}
     for launch in launches:
-        for finding in (*launch.check(), *memory_findings(launch)):
+        for finding in (*launch.check(), *check_devices(launch), *memory_findings(launch)):
             branches.setdefault(finding, set()).add(launch.command.branch)
     everywhere = {launch.command.branch for launch in launches}
     for finding, names in branches.items():

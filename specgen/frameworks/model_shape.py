@@ -40,7 +40,7 @@ class Shape(NamedTuple):
     def lacks(self, name: str) -> str:
         """Why a size is unknown."""
         if self.table:
-            return f"specgen's table of shapes does not give {name} (use --hf-config or hf_configs)"
+            return f"specgen's table of shapes does not give {name}; give --hf-config"
         return self.missing or f"the model's config.json does not state {name}"
 
     def optional(self, *names: str) -> Size | None:

@@ -97,7 +97,7 @@ def _run(checker: Checker, scope: Scope) -> None:
     suite = checker.suite
     check_unused = partial(_check_unused, Checker(suite, checker.context), scope)
     # In Megatron-LM, the files that no job uses are half of all the work.
-    with in_background(check_unused, list(scope.unused)) as finish:
+    with in_background(check_unused, [*scope.unused, *sorted(scope.scripts)]) as finish:
         for path in (*suite.recipes, *suite.broken):
             if path in scope.recipes:
                 checker.check_recipe(path)
@@ -113,8 +113,6 @@ def _run(checker: Checker, scope: Scope) -> None:
     for path in all_goldens(suite) if scope.whole else ():
         if path not in checker.files:  # Its jobs have a fault that kept it from being read.
             checker.check_lone_golden(path)
-    for path in sorted(scope.scripts):
-        checker.check_script(path)
     if (document := suite.project.settings.document) and scope.groups:
         if scope.whole:
             checker.findings += [*duplicate_keys(document), *severity.unknown_rules(suite.project)]
@@ -132,10 +130,12 @@ def _run(checker: Checker, scope: Scope) -> None:
 def _check_unused(
     lone: Checker, scope: Scope, paths: Sequence[str]
 ) -> tuple[list[Finding], list[Finding], set[str]]:
-    """This may run in another process, so it returns what it finds."""
+    """Scripts, and files that no job uses. In another process, so it returns what it finds."""
     lone.findings, lone.inactive, lone.files = [], [], set()
     for path in paths:
-        if scope.unused[path] == "config":
+        if path in scope.scripts:
+            lone.check_script(path)
+        elif scope.unused[path] == "config":
             lone.check_lone_config(path, lone.context.caller.world)
         else:
             lone.check_lone_golden(path)

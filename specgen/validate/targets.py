@@ -9,6 +9,7 @@ from typing import Literal
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.text import read_text
+from specgen.frameworks import claim_file
 from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
 from specgen.suite.inventory import is_config, is_golden
@@ -16,7 +17,8 @@ from specgen.suite.suite import Suite
 
 Kind = Literal["settings", "recipe", "config", "golden", "script"]
 _SHELL_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch", ".sub")
-_SUFFIXES = (".yaml", ".yml", ".json", *_SHELL_SUFFIXES)
+YAML_SUFFIXES = (".yaml", ".yml")
+_SUFFIXES = (*YAML_SUFFIXES, ".json", *_SHELL_SUFFIXES)
 
 
 def files_under(project: Project, paths: Iterable[str]) -> dict[str, bool]:
@@ -37,6 +39,9 @@ def files_under(project: Project, paths: Iterable[str]) -> dict[str, bool]:
 
 
 def is_script(project: Project, path: str) -> bool:
+    """Whether the file is a shell script, or a framework's own file that states a launch."""
+    if path.endswith(YAML_SUFFIXES):
+        return claim_file(path, _text(project, path)) is not None
     if path.endswith(_SUFFIXES):
         return path.endswith(_SHELL_SUFFIXES)
     return bool(re.match(r"#!.*\b(ba)?sh\b", _text(project, path)))
@@ -56,7 +61,7 @@ def kind_of(suite: Suite, path: str) -> Kind | None:
         return "golden" if name.startswith("golden_values") or is_golden(suite, path) else None
     if name.startswith("model_config.") or is_config(suite, path):
         return "config"
-    if path.endswith((".yaml", ".yml")):
+    if path.endswith(YAML_SUFFIXES):
         text = _text(project, path)
         if re.search(r"(?m)^MODEL_ARGS\w*:", text):
             return "config"

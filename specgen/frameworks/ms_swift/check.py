@@ -44,7 +44,6 @@ class SwiftLaunch(Launch):
             args[GBS] = config.setting("--global_batch_size", span)
         if extra := config.values.get("--megatron_extra_kwargs"):
             args["--num-layers"] = Setting((), extra.span or span, f"{extra.key} may place them")
-        args["--grad-reduce-in-bf16"] = Setting((), span, "it depends on the model's precision")
         stated = config.get("--model")
         in_file = known(stated.text, stated.span) if stated.span and not stated.unknown else None
         model = flag_value(self.command.words, "--model") or in_file
@@ -57,6 +56,9 @@ class SwiftLaunch(Launch):
         others = {
             "LoRA": config.differs("full", "--tuner_type", "--train_type"),
             "another optimizer": config.differs("adam", "--optimizer"),
+            "another precision": config.may_be_on("--fp16")
+            or config.differs("bfloat16", "--torch_dtype")
+            or config.differs("fp32", "--main_grads_dtype"),
             "another head": config.differs("causal_lm", "--task_type")
             or config.get("--rlhf_type").text == "rm",
             "a forward-only run": not self._trains,

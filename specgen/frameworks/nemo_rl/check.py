@@ -45,7 +45,8 @@ class NemoLaunch(Launch):
         if not run.path:
             yield Unchecked(ALL_RULES, command.span.path, run.config.unread)
         if self._trains:
-            yield from map(self._with_recipe, self.context.models.credited(self._findings()))
+            found = self.context.models.credited(self._findings())
+            yield from map(self._with_recipe, map(self._unless_resized, found))
 
     def _findings(self) -> Iterator[Finding]:
         for role in self.run.trainers():
@@ -53,6 +54,18 @@ class NemoLaunch(Launch):
                 if self.run.backend(role) == "megatron":
                     yield from check_launch(megatron_launch(self.run, role), self.context)
         yield from rules.check(self.run)
+
+    def _unless_resized(self, finding: Finding) -> Finding:
+        """The cluster of a recipe alone is only a default, if a script beside it replaces that."""
+        if isinstance(finding, Unchecked) or not self.command.is_file or self.run.script:
+            return finding
+        places = (finding.span, *(note.span for note in finding.related))
+        if self.world.span in places and (
+            script := driver.resizing_script(self.context.project, self.command.entry)
+        ):
+            note = Note("this script may start it on other nodes", Span(script))
+            return finding._replace(severity="warning", related=(*finding.related, note))
+        return finding
 
     def _with_recipe(self, finding: Finding) -> Finding:
         """A value in a parent may be wrong for only one of its children."""

@@ -16,8 +16,15 @@ _SETTING = (
     r"\+*(?:policy\.(?:megatron_cfg\.|dtensor_cfg\.|generation\.|model_name=)"
     r"|cluster\.(?:num_nodes|gpus_per_node)=)"
 )
-_PARENT = re.compile(r"""(?m)^defaults:[\s\["'-]*[^\s#:]+\.ya?ml\b""")
-_BACKEND = re.compile(r"(?m)^ +(?:megatron|dtensor)_cfg:")
+_SECTION = r"(?:policy|cluster|grpo|ppo|sft|dpo|rm|distillation|loss_fn|checkpointing):"
+_RECIPE_SIGNS = (
+    (r"""defaults: *["']?[^\s#\[]+\.ya?ml\b""", _SECTION),
+    # Hydra's configs have a list of defaults too.
+    (r"""defaults:[\s\["'-]*[^\s#:]+\.ya?ml\b""", r"grpo:| +(?:megatron|dtensor|vllm)_cfg:"),
+    ("cluster:", r" +(?:megatron|dtensor)_cfg:"),
+)
+"""A recipe has a line that starts with each pattern of one pair."""
+_RECIPE = "|".join("".join(rf"(?=(?:.*\n)*?(?:{line}))" for line in pair) for pair in _RECIPE_SIGNS)
 
 
 def is_example(entry: str) -> bool:
@@ -41,14 +48,10 @@ def _claim(command: Command) -> Command | None:
     return command._replace(env=(*folder, *device_variables(command)))
 
 
-def _is_recipe(text: str) -> bool:
-    return bool(_PARENT.search(text) or ("\ncluster:" in "\n" + text and _BACKEND.search(text)))
-
-
 def _load() -> Callable[[Command, Context], Launch]:
     from specgen.frameworks.nemo_rl.check import NemoLaunch
 
     return NemoLaunch
 
 
-NEMO_RL = Framework("nemo-rl", _claim, _load, Markers(_EXAMPLE, _SETTING))
+NEMO_RL = Framework("nemo-rl", _claim, _load, Markers(_EXAMPLE, _SETTING, _RECIPE))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 from collections.abc import Iterator
 
@@ -43,6 +45,12 @@ def driver_of(recipe: str) -> str | None:
 def overrides_sizes(project: Project, driver: str) -> bool:
     """By the driver's words alone. Most override only steps, logs and checkpoints."""
     return bool(_SIZE.search(project.read_text(driver)))
+
+
+def resizing_script(project: Project, recipe: str) -> str | None:
+    """A script beside the recipe that gives the cluster a size of its own."""
+    beside = project.glob(os.path.join(glob.escape(os.path.dirname(recipe)), "*.sh"))
+    return next((path for path in beside if f"{NODES}=" in project.read_text(path)), None)
 
 
 def check(run: Run, strict: bool) -> Iterator[Finding]:

@@ -174,7 +174,8 @@ class Run:
         if HOLE in value.text:
             word = next(w for w in reversed(self._words) if value.text in chars(w))
             return after(word, chars(word).find("=") + 1)
-        return known(value.text, value.span) if value.span and not value.unknown else None
+        stated = not value.unknown and value.text != "null"
+        return known(value.text, value.span) if stated and value.span else None
 
 
 def _for(size: Size, unit: str, role: str) -> Size:

@@ -12,6 +12,7 @@ from specgen.core.wording import plural
 from specgen.frameworks import ALL_RULES
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.arguments import GBS, MBS
+from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.forks import check_as_pinned
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.layout import describe
@@ -30,7 +31,7 @@ class SlimeLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
         self.run = Run(command, context)
-        self.megatron = _as_slime_sets(self.run)
+        self.megatron = _as_slime_sets(self.run, context.megatron.release)
 
     def check(self) -> Iterator[Finding]:
         run = self.run
@@ -53,7 +54,7 @@ class SlimeLaunch(Launch):
         return rule != shape.SHAPE.id
 
 
-def _as_slime_sets(run: Run) -> MegatronLaunch:
+def _as_slime_sets(run: Run, release: int) -> MegatronLaunch:
     """The flags, with what slime sets before Megatron checks them."""
     config, on = run.config, Setting((), run.span)
     args = {DISTRIBUTED_OPTIMIZER: on, **run.flags.args}
@@ -67,7 +68,9 @@ def _as_slime_sets(run: Run) -> MegatronLaunch:
             args.setdefault(GBS, steps._replace(words=words, spelling="--num-steps-per-rollout"))
     # The length is a placeholder, so the peak of memory cannot be estimated from it.
     args.pop("--seq-length", None)
-    saved = savings(config.switches("--"))
+    # The estimate reads Megatron's own flags itself.
+    own = {flag: on for flag, on in config.switches("--").items() if not find_flag(flag, release)}
+    saved = savings(own)
     saved += [flag for flag in (*_OTHER_SETTINGS, "--megatron-config-path") if flag in args]
     return run.flags._replace(
         world=run.world,

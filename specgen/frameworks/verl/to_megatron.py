@@ -27,7 +27,9 @@ def role_launch(run: Run, role: Trainer) -> MegatronLaunch:
     args = translate.translated(config, keys, run.span)
     if config.unread:
         args["--num-layers"] = Setting((), run.span, config.unread)
-    args["--grad-reduce-in-bf16"] = Setting((), run.span, "it depends on the bridge that verl uses")
+    gradients = role.section + "override_ddp_config.grad_reduce_in_fp32"
+    if run.older or (config.is_set(gradients) and config.get(gradients).text.lower() != "true"):
+        args["--grad-reduce-in-bf16"] = Setting((), run.span)
     shape = run.shape(role.model + "path")
     launch = translate.role_launch(run.span, run.world(), shape, args, _savings(run, role))
     return launch._replace(label=f"the {role.name}")

@@ -2,3 +2,5 @@
 recipes: []
 scripts: ["*.sh"]
 checkout_paths: [/root/slime]
+rules:
+  hard-coded-path: "off" # its scripts run in an image, where everything is under /root

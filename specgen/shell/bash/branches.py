@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from specgen.core import limits
-from specgen.core.diagnostics import Note, Span
+from specgen.core.diagnostics import Note, Span, SpecgenError
 from specgen.shell.bash.budget import too_deep
 from specgen.shell.bash.flow import Jump, Rejoined
 from specgen.shell.bash.interpreter import Shell, Visitor
@@ -27,7 +27,7 @@ class Branch(NamedTuple):
 class Reading(NamedTuple):
     branches: list[Branch]
     complete: bool
-    """False where there are more branches than the limit."""
+    """False where there are more branches or steps than the limits."""
     remarks: Remarks
 
 
@@ -43,7 +43,7 @@ def read_script(files: Files, visit: Visitor, prepare: Callable[[Scope], None]) 
     while not any(branch.found for branch in reading.branches):
         wanted = (name for branch in reading.branches for name in reversed(branch.tested))
         name = next((name for name in wanted if name not in supplied), None)
-        if name is None or len(supplied) == limits.SUPPLIED:
+        if name is None or len(supplied) == limits.SUPPLIED or not reading.complete:
             return first
         supplied |= {name}
         reading = _explore(files, visit, prepare, supplied, remarks)
@@ -66,16 +66,20 @@ def _explore(
         shell = Shell(run, files, visit, files.script)
         prepare(shell.scope)
         try:
+            files.budget.spend(len(run.planned) ** 2 // 100)
             shell.block(block)
             branches.append(_branch(run, None))
         except Jump as jump:
             branches.append(_branch(run, jump.span))
         except Rejoined:
             pass
+        except SpecgenError as error:
+            if error.rule != "over-limit" or not (run.planned or supplied):
+                raise
+            return Reading(branches, False, remarks)  # Each branch is short, but there are many.
         except RecursionError:
             # Calls, expansions and evaluated text can each stay within the limit, and add up.
             raise too_deep(Span(files.shown(files.script))) from None
-        files.budget.spend(len(run.answers) ** 2 // 100)
         plans += [(*run.answers[:i], False) for i in range(len(run.planned), len(run.answers))]
     return Reading(branches, not plans, remarks)
 

@@ -222,9 +222,15 @@ class Flow(ABC):
             )
             self._unknown_loop(node.body, node.span)
             return
+        decided = len(self.run.answers)
         for item in items:
             self.scope.assign(node.name, item)
             if not self._round(node.body):
+                break
+            if len(self.run.answers) > decided and len(items) > limits.BRANCHES // 2:
+                # A loop that polls: each of its many rounds would be a branch.
+                self.scope.forget(node.name, f"${node.name} counts a loop's rounds", node.span)
+                self._unknown_loop(node.body, node.span)
                 break
 
     def _while(self, node: syntax.While) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
+from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files import reads
 from specgen.files.text import decode, read_bytes
@@ -95,5 +97,13 @@ class Files:
 
     def parse(self, text: Text) -> Block:
         if text not in self._parsed:
-            self._parsed[text] = parse(text, self.budget)
+            short = len(text) == 1 and len(text[0].text) < limits.STEPS // 20
+            self._parsed[text] = _parsed_once(text) if short else parse(text, self.budget)
+            self.budget.spend(len(text[0].text) // 10 if short else 0)
         return self._parsed[text]
+
+
+@lru_cache(maxsize=64)
+def _parsed_once(text: Text) -> Block:
+    """Hundreds of a project's scripts may source the same short file."""
+    return parse(text, Budget(text[0].span.path))

@@ -161,7 +161,7 @@ def _shift(expander: Expander, words: list[Text], stdin: Text | None, span: Span
 def _set(expander: Expander, words: list[Text], stdin: Text | None, span: Span) -> Status:
     scope, previous = expander.scope, ""
     for index, word in enumerate(map(chars, words)):
-        if word == "--" or not (word.startswith(("-", "+")) or previous.endswith("o")):
+        if word == "--" or not (word.startswith(("-", "+")) or re.fullmatch("[-+].*o.*", previous)):
             scope.arguments, scope.shifted = words[index + (word == "--") :], None
             break
         if word == "allexport" or (word.startswith(("-", "+")) and "a" in word):

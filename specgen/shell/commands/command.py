@@ -14,12 +14,14 @@ if TYPE_CHECKING:
 
 
 class Markers(NamedTuple):
-    """Regular expressions that tell a framework's launch in text that cannot be followed."""
+    """Regular expressions that tell a framework's launch by the look of a text."""
 
     entry: str
     """The whole name of an entry script or module."""
     setting: str = "(?!)"
     """The beginning of an argument that only such a launch has."""
+    file: str = "(?!)"
+    """The beginning of a YAML text that states a whole launch. See `Command.is_file`."""
 
 
 class FromConfig(NamedTuple):

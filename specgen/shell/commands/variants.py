@@ -55,7 +55,7 @@ def read_commands(
         return Script([], [], Remarks(unknown_trainers=reading.remarks.unknown_trainers))
     gaps = [note.message for branch in reading.branches for note in branch.unread]
     if not reading.complete:
-        gaps.append(f"only the first {limits.BRANCHES} branches of the script were checked")
+        gaps.append(f"only the first {len(reading.branches)} branches of the script were checked")
     if len(variants) > limits.LAUNCHES:
         gaps.append(f"only the first {limits.LAUNCHES} launches of the script were checked")
     exits = [branch.exit for branch in reading.branches if branch.exit]
