@@ -43,8 +43,8 @@ def test_paths_check_only_what_they_affect(specgen, tmp_path):
     ]
     assert found(validate(specgen, root, TYPO[0])) == [("error", "unknown-scope")]
     assert len(found(validate(specgen, root, "specgen.yaml"))) == 2
-    stranger = validate(specgen, root, "notes.yaml")
-    assert (stranger.status, stranger.json["unchecked"][0]["path"]) == (0, "notes.yaml")
+    other = validate(specgen, root, "notes.yaml")
+    assert (other.status, other.json["unchecked"][0]["path"]) == (0, "notes.yaml")
     assert validate(specgen, root, "absent.yaml").status == 2
     assert check(root, paths=[CONFIG]) == validate(specgen, root, CONFIG).json
 

@@ -41,7 +41,7 @@ def renamed(name):
     return [(RECIPE, "small", name), (CONFIG, None), (GOLDEN, None), *moved]
 
 
-# rule, severity, edits that draw it, and a near miss
+# rule, severity, edits that cause it, and a near miss
 EXAMPLES = [
     (
         "unreadable-file",
