@@ -20,6 +20,7 @@ from specgen.core.wording import printable
 COMMANDS = (
     "init",
     "expand",
+    "cover",
     "validate",
     "explain",
     "layout",

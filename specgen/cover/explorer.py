@@ -17,6 +17,8 @@ from specgen.core import limits
 from specgen.cover.solver import Ban, Proof, Refusal, Solver, Values, bits
 
 Judge = Callable[[Values], Sequence[Refusal]]
+EXCLUDE = "exclude"
+"""Stands in the place of a rule for what the recipe leaves out. The solver knows these at once."""
 _NUMBER = re.compile(r"\d[\d.,]*")
 _FIRST_PROBES = 2
 _MOST_PROBES = 64
@@ -32,6 +34,7 @@ class Explorer:
         """`budget` is the number of combinations that are judged before the search cuts back."""
         self.solver, self._judge, self._budget = solver, judge, budget
         self.answers: dict[Values, Sequence[Refusal]] = {}
+        self._excluded = list(solver.bans)
         self._valid: list[Values] = []
         self._scopes: dict[Refusal, set[int]] = {}
         self._guesses: dict[Ban, Values] = {}
@@ -89,13 +92,17 @@ class Explorer:
 
     def _ask(self, combination: Values) -> Sequence[Refusal]:
         if combination not in self.answers:
-            self.answers[combination] = self._judge(combination)
+            mask = bits(combination)
+            excluded = [ban.refusal for ban in self._excluded if ban.matches(mask)]
+            self.answers[combination] = excluded or self._judge(combination)
             if not self.answers[combination]:
                 self._valid.append(combination)
         return self.answers[combination]
 
     def _learn(self, combination: Values, refusal: Refusal) -> None:
         kind = _kind(refusal)
+        if refusal.rule == EXCLUDE:
+            return
         if kind not in self._scopes:
             self._scopes[kind] = set(range(len(combination))) if self._exact else set()
             self._test(combination, refusal, _FIRST_PROBES)

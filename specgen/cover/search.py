@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from specgen.core import limits
@@ -43,31 +44,46 @@ class Covering(NamedTuple):
     """The tuples that the search gave up on."""
 
 
-def quick_check(matrix: Matrix, combinations: Sequence[Values]) -> Filled:
-    """The combinations that are valid, then further ones for the tuples that they miss.
+def quick_check(matrix: Matrix, rows: Sequence[Values]) -> Filled:
+    """The rows that are valid, then further ones for the tuples that they miss.
 
     Its bans are not confirmed, so it can overlook a tuple. Each that it does find is possible.
     """
-    return fill(matrix.explorer(limits.COVER_QUICK_CHECKS), matrix.strength, combinations)
+    return fill(matrix.explorer(limits.COVER_QUICK_CHECKS), matrix.strength, sorted(rows))
+
+
+def first_missing(row: Values, rows: Sequence[Values], strength: int) -> Values:
+    """A tuple of `row` that none of `rows` holds."""
+    sets = list(map(set, rows))
+    return next(t for t in combinations(row, strength) if not any(s.issuperset(t) for s in sets))
 
 
 def cover(matrix: Matrix, kept: Sequence[Values], offer: Sequence[Values] = ()) -> Covering:
-    """The valid ones of `kept` stay, and may lack some axes. `offer` is taken if it is complete."""
+    """The valid ones of `kept` stay, and may lack some axes. `offer` is taken if it is complete.
+
+    Neither `quick_check` nor a second call adds anything to the result.
+    """
+    if offer and not kept:
+        kept = offer if quick_check(matrix, offer).combinations == sorted(offer) else ()
+    while True:
+        found = _cover_once(matrix, sorted(kept))
+        rows = found.combinations
+        if rows and (found.impossible or found.undecided):
+            rows = sorted(quick_check(matrix, rows).combinations)
+        if rows == found.combinations and (not found.undecided or rows == sorted(kept)):
+            return found
+        kept = rows
+
+
+def _cover_once(matrix: Matrix, kept: Sequence[Values]) -> Covering:
     explorer = matrix.explorer(limits.COVER_CHECKS)
-    filled = _confirmed(explorer, matrix.strength, kept or offer)
-    if offer and not kept and filled.combinations != list(offer):
-        offer, filled = (), _confirmed(explorer, matrix.strength, ())
+    filled = _confirmed(explorer, matrix.strength, kept)
     rows, stay = filled.combinations, list[Values]()
-    for values in kept or offer:
+    for values in kept:
         if len(stay) < len(rows) and set(values) <= set(rows[len(stay)]):
             stay.append(values)
     rows = shrink(explorer, matrix.strength, rows, stay, set(filled.undecided))
-    # `validate` runs the quick check, which must not find what this search did not.
-    while (filled.impossible or filled.undecided) and rows:
-        if (checked := quick_check(matrix, rows).combinations) == rows:
-            break
-        rows = checked
-    return _covering(explorer, matrix.strength, rows, filled)
+    return _covering(explorer, matrix.strength, sorted(rows), filled)
 
 
 def _confirmed(explorer: Explorer, strength: int, kept: Sequence[Values]) -> Filled:
@@ -104,6 +120,13 @@ def _fewest_rules(solver: Solver, values: Values, proof: Proof) -> Proof:
     return proof
 
 
+def _examples(proof: Proof) -> list[Refusal]:
+    """The rule with the most bans first, each with the error of its earliest values."""
+    bans = sorted(proof.bans, key=lambda ban: ban.mask)
+    rules = Counter(ban.refusal.rule for ban in bans).most_common()
+    return [next(ban.refusal for ban in bans if ban.refusal.rule == rule) for rule, _ in rules]
+
+
 def _covering(explorer: Explorer, strength: int, rows: list[Values], filled: Filled) -> Covering:
     sets, seen = list(map(set, rows)), set()
 
@@ -119,6 +142,5 @@ def _covering(explorer: Explorer, strength: int, rows: list[Values], filled: Fil
         if held or not all(map(explorer.is_certain, proof.bans)):
             undecided += tuples
         elif new := uncovered(tuples):
-            examples = {ban.refusal.rule: ban.refusal for ban in reversed(proof.bans)}
-            impossible.append(Impossible(values, sorted(examples.values()), new))
+            impossible.append(Impossible(values, _examples(proof), new))
     return Covering(rows, impossible, uncovered(sorted(set(undecided))))

@@ -95,13 +95,15 @@ def _expand(
     maker = JobMaker(document, scopes, overrides)
     jobs = [maker.make(index, point) for index, point in enumerate(matrix.points)]
     idle = tuple(r for r in matrix.idle_excludes if not (cover and r in cover.used_excludes))
-    if maker.id_template and not maker.faults:
-        _refuse_shared_ids(jobs, maker.id_template)
+    if not maker.faults:
+        refuse_shared_ids(jobs, document)
     return Recipe(document, jobs, None, tuple(maker.faults), idle, maker.size, cover)
 
 
-def _refuse_shared_ids(jobs: list[Job], template: Scalar) -> None:
-    """Numbering them would move their goldens whenever one is added or removed."""
+def refuse_shared_ids(jobs: list[Job], document: Document) -> None:
+    """Under `job_id`. Numbering them would move goldens whenever a job is added or removed."""
+    if (template := _id_template(document)) is None:
+        return
     seen: dict[str, Job] = {}
     for job in jobs:
         if (first := seen.setdefault(job.id.lower(), job)) is not job:
@@ -111,15 +113,19 @@ def _refuse_shared_ids(jobs: list[Job], template: Scalar) -> None:
             raise SpecgenError(message, template.span, hint=hint, rule="duplicate-job")
 
 
+def _id_template(document: Document) -> Scalar | None:
+    node = document.root.get("job_id") if isinstance(document.root, MapNode) else None
+    return node if isinstance(node, Scalar) else None
+
+
 class JobMaker:
     """Holds what the jobs of one recipe share."""
 
     def __init__(self, document: Document, scopes: Scopes, overrides: Mapping[str, str]) -> None:
-        root = document.root
-        assert isinstance(root, MapNode)
-        spec, template = root.mapping("spec"), root.get("job_id")
+        assert isinstance(document.root, MapNode)
+        spec = document.root.mapping("spec")
         self.document, self.spec, self.scopes = document, spec, scopes
-        self.id_template = template if isinstance(template, Scalar) else None
+        self.id_template = _id_template(document)
         self.overrides: dict[str, Node] = {
             key: Scalar(text, True, "--set") for key, text in overrides.items()
         }

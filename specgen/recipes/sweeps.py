@@ -11,6 +11,7 @@ from typing import NamedTuple
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.nodes import MapNode, Node, Scalar, elements
+from specgen.files.yaml import parse_yaml
 from specgen.recipes.ids import ATTRIBUTES, IDENTITY
 from specgen.recipes.matrix import Choice, Row, matches
 
@@ -110,10 +111,12 @@ class Splitter:
 
 
 def _labelled(name: str, choices: Sequence[Choice]) -> dict[str, Choice]:
-    return {
-        label(choice[name]) if choice.keys() == {name} else _mapping(choice): choice
-        for choice in choices
-    }
+    """A mapping that sets its axis's own key goes by that value, so its other keys may change."""
+    found: dict[str, Choice] = {}
+    for whole, choice in {_mapping(choice): choice for choice in choices}.items():
+        short = label(choice[name]) if name in choice else whole
+        found[whole if short in found else short] = choice
+    return found
 
 
 def label(node: Node) -> str:
@@ -131,6 +134,12 @@ def _mapping(values: Mapping[str, Node]) -> str:
 
 def flow(labels: Mapping[str, str]) -> str:
     return "{" + ", ".join(f"{quoted(name)}: {value}" for name, value in labels.items()) + "}"
+
+
+def unquoted(value: str) -> str:
+    """The text of a label for a single value. Any other label stays as it is."""
+    node = parse_yaml(value, "").root if value[0] == '"' else None
+    return node.text if isinstance(node, Scalar) else value
 
 
 def quoted(text: str) -> str:

@@ -174,7 +174,10 @@ class Suite:
 
     def config(self, job: Job) -> ModelConfig | None:
         """None if the job has no model config. Raises if it is missing or unreadable."""
-        path = self.wiring(job).config
+        return self.config_at(self.wiring(job).config, job)
+
+    def config_at(self, path: str | None, job: Job) -> ModelConfig | None:
+        """The same for a job that need not be one of the suite's."""
         if path and path not in self._configs and not self.project.exists(path):
             message = f"the model config {path} does not exist"
             hint = (

@@ -66,6 +66,11 @@ class Checker:
         for job, found in recipes.emptied_sweeps(self.suite):
             if job.id in ids:
                 (self.inactive if job.disabled else self.findings).append(found)
+        for path, cover in self.suite.covers.items():
+            if any(job.id in ids for job in self.suite.recipes[path].jobs) and cover.sweeps:
+                from specgen.validate.rules.cover import check_cover
+
+                self.findings += check_cover(self.suite, path)
 
     def check_script(self, path: str) -> None:
         from specgen.validate.scripts import check_script
