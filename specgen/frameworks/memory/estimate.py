@@ -297,13 +297,16 @@ class _Reader:
         fused = option("--cross-entropy-loss-fusion")
         loss = (option("--cross-entropy-fusion-impl") or "native") if fused else "unfused"
         granularity = option("--recompute-granularity")
-        dropped = set()
+        dropped: set[str] = set()
         if granularity == "selective" or option("--recompute-activations"):
-            dropped, granularity = set(option("--recompute-modules") or ["core_attn"]), "selective"
+            dropped, granularity = (
+                self._modules("--recompute-modules") or {"core_attn"},
+                "selective",
+            )
         if option("--moe-layer-recompute"):
             dropped.add("moe")
         if option("--fine-grained-activation-offloading"):
-            dropped.update(f"offload_{name}" for name in option("--offload-modules") or ())
+            dropped.update(f"offload_{name}" for name in self._modules("--offload-modules"))
         return Step(
             *batch,
             element=element,
@@ -313,10 +316,14 @@ class _Reader:
             deferred=self._deferred(microbatches=batch[2]),
             capacity=self._capacity(model) if batch[0] else 1,
             features=self._features(model, grid, local),
-            dropped=frozenset(word.strip("[]") for word in dropped),
+            dropped=frozenset(dropped),
             recompute=(option("--recompute-method") or "uniform") if granularity == "full" else "",
             recompute_layers=max(option("--recompute-num-layers") or 1, 1),
         )
+
+    def _modules(self, flag: str) -> set[str]:
+        """A config may hand over the whole list as one word, such as "[mlp moe]"."""
+        return set(re.findall(r"\w+", " ".join(self._option(flag) or ())))
 
     def _deferred(self, microbatches: int) -> int:
         if not self._option("--defer-embedding-wgrad-compute"):

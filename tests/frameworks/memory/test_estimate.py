@@ -195,6 +195,12 @@ def test_a_layer_keeps_what_korthikanti_and_others_count():
     assert layer_bytes("--recompute-granularity full --recompute-num-layers 1") == 2
 
 
+def test_recomputed_modules_keep_only_their_input():
+    selective = "--recompute-granularity selective --recompute-modules "
+    assert layer_bytes("") - layer_bytes(selective + "mlp") == 2 + 8 + 8
+    assert layer_bytes(selective + "[mlp,moe]") == layer_bytes(selective + "mlp")
+
+
 @pytest.mark.parametrize(
     ("batch", "sizes", "layers"),
     [(64, {}, [16, 12, 8]), (4, {}, [8, 8, 8]), (64, {"vpp": 2}, [22, 18, 14])],
