@@ -30,6 +30,12 @@ _OPTIONS = (
         help="The Megatron Core release. Default: the project's.",
     ),
     click.option(
+        "--megatron-source",
+        metavar="DIR",
+        help="A folder that holds the `megatron` package, whose own checks are read; or `none`. "
+        "Default: the checkout or its submodule.",
+    ),
+    click.option(
         "--nodes",
         type=_SIZE,
         metavar="N",
@@ -86,6 +92,7 @@ def launch_options(function: Callable[..., int]) -> Callable[..., int]:
         hf_config: str | None,
         gpu_memory: float | None,
         vocab: int | None,
+        megatron_source: str | None,
         **options: Any,
     ) -> int:
         world = None
@@ -98,7 +105,7 @@ def launch_options(function: Callable[..., int]) -> Callable[..., int]:
             )
             world = World(count * each, f"{plural(count, 'node')} x {each}{default}", None, each)
         arguments = click.get_current_context().meta[_SCRIPT_ARGUMENTS]
-        caller = Caller(world, env, arguments, hf_config, gpu_memory, vocab)
+        caller = Caller(world, env, arguments, hf_config, gpu_memory, vocab, megatron_source)
         return function(caller=caller, **options)
 
     decorated: Callable[..., int] = command

@@ -127,6 +127,8 @@ PYTHON_UNKNOWN_ROUNDS = 8
 """Passes through a loop of unknown length, to find all that it may change."""
 PYTHON_REFUSALS = 20
 """Failed assertions of one launch, after which the source is not followed further."""
+SOURCE_REPAIRS = 24
+"""Repairs for one finding that are tried against Megatron's source."""
 CACHE_FILE_BYTES = 16 * 2**20
 """One file of the cache. A larger one is started afresh."""
 CACHE_DAYS = 30

@@ -48,6 +48,10 @@ def note(path: str | os.PathLike[str], role: str | None = None) -> None:
             _recording[-1].roles[name] = role
 
 
+def is_recording() -> bool:
+    return bool(_recording)
+
+
 def note_pattern(pattern: str) -> None:
     """The result depends on which files match this glob."""
     if _recording:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from specgen.core.diagnostics import Diagnostic, Finding
+from specgen.core.diagnostics import Diagnostic, Finding, SpecgenError
 from specgen.core.values import World
 from specgen.frameworks.memory.cards import Card, find_card
 from specgen.project.project import Project
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from specgen.frameworks.hf_config import Models
     from specgen.frameworks.megatron.launch import MegatronLaunch
     from specgen.frameworks.megatron.releases import Chosen
+    from specgen.frameworks.megatron.source.locate import Located
+    from specgen.frameworks.megatron.source.source import Source
     from specgen.frameworks.memory.report import Memory
 
 
@@ -33,6 +36,8 @@ class Caller(NamedTuple):
     """GiB on each card."""
     vocab: int | None = None
     """The tokenizer's size before padding."""
+    megatron_source: str | None = None
+    """The folder that holds the `megatron` package, or "none"."""
 
 
 class Context:
@@ -44,12 +49,40 @@ class Context:
         """`release` is the Megatron Core release that the user asked for."""
         self.project, self.caller = project, caller or Caller()
         self._release = release
+        self.used_source: bool | None = None
+        """Whether a Megatron launch was checked against its source. None before the first."""
 
     @cached_property
     def megatron(self) -> Chosen:
         from specgen.frameworks.megatron.releases import project_release
 
+        with suppress(SpecgenError):  # `source` reports a folder that is missing.
+            if self._located:
+                return project_release(self.project, self._release, self._located.root)
+        return self.own_megatron
+
+    @cached_property
+    def own_megatron(self) -> Chosen:
+        """The release whatever source is at hand, which a recipe's jobs must not depend on."""
+        from specgen.frameworks.megatron.releases import project_release
+
         return project_release(self.project, self._release)
+
+    @cached_property
+    def _located(self) -> Located | None:
+        from specgen.frameworks.megatron.source.locate import locate_source
+
+        return locate_source(self.project, self.caller.megatron_source)
+
+    @cached_property
+    def source(self) -> Source | None:
+        """The Megatron source to read. One that was only found gives way to another release."""
+        located = self._located
+        if located is None or not (located.stated or self.megatron.is_of(located.root)):
+            return None
+        from specgen.frameworks.megatron.source.source import Source
+
+        return Source(located.root, self.project.root, self.megatron.release)
 
     @cached_property
     def models(self) -> Models:

@@ -61,8 +61,9 @@ def find_attribute(run: Run, value: Any, name: str) -> Any:
             return value.annotation(run)
         return value.attrs.get(name, PERHAPS_MISSING)
     elif kind is Unknown and value.name:
-        run.guesses += 1
-        return run.modules.external(run, f"{value.name}.{name}")
+        found = run.modules.external(run, f"{value.name}.{name}")
+        run.guesses += type(found) is Unknown
+        return found
     elif kind is ModuleName:
         return run.modules.member(run, value.name, name)
     elif kind is Class:

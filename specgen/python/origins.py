@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
 
 from specgen.python.values import Raised, Site
 
@@ -16,10 +17,15 @@ _OWNERS = ("self", "cls", "args")
 
 class Origins:
     def __init__(self, trail: Iterable[Site]) -> None:
-        self._writers: dict[str, list[tuple[int, Site]]] = {}
-        for position, site in enumerate(trail):
+        self._trail = trail
+
+    @cached_property
+    def _writers(self) -> dict[str, list[tuple[int, Site]]]:
+        writers: dict[str, list[tuple[int, Site]]] = {}
+        for position, site in enumerate(self._trail):
             for name in _flows(site):
-                self._writers.setdefault(name, []).append((position, site))
+                writers.setdefault(name, []).append((position, site))
+        return writers
 
     def of(self, error: Raised) -> tuple[list[str], list[str]]:
         """What the failed condition read, and what else decided that it was reached."""
@@ -31,6 +37,15 @@ class Origins:
             around += _names(_header(caller.node), caller)
         wider = self._traced([*read, *around], error, guards=True)
         return _public(read), _public(name for name in wider if name not in read)
+
+    def briefly(self, error: Raised) -> tuple[list[str], list[str]]:
+        """The same within one function, which is quicker."""
+        site = error.site
+        assert site is not None
+        read = _names(condition(site), site)
+        if all(name.rpartition(":")[2].isupper() for name in read) and not site.guards:
+            return [], []  # It reads only the state of a module.
+        return _public(self._traced(read, error, guards=False)), _public(_guards(site))
 
     def _traced(self, names: list[str], error: Raised, *, guards: bool) -> list[str]:
         found = list(dict.fromkeys(names))
@@ -60,6 +75,7 @@ def _guards(site: Site) -> list[str]:
     return [name for test in site.guards for name in _names(test, site)]
 
 
+@lru_cache(maxsize=4096)
 def _names(node: ast.AST, site: Site) -> list[str]:
     """A variable counts twice: as this function's own, and as a parameter of that name."""
     return list(_walk(node, site.function))

@@ -100,21 +100,21 @@ class Reader:
             place = f" at {run.site.path}:{run.site.node.lineno}" if run.site else ""
             gave_up = f"specgen cannot follow it{place} ({type(error).__name__})"
         undecided = {each.site: each for each in run.undecided if each.site}.values()
-        origins = Origins(run.trail if run.refused or undecided else ())
+        origins = Origins(run.trail)
         return Outcome(
             value,
-            [_refusal(each, origins, _message(run, each)) for each in run.refused],
-            [_refusal(each, origins, "") for each in undecided],
+            [_refusal(each, origins.of(each), _message(run, each)) for each in run.refused],
+            [_refusal(each, origins.briefly(each), "") for each in undecided],
             gave_up,
             finished,
         )
 
 
-def _refusal(error: Raised, origins: Origins, message: str) -> Refusal:
+def _refusal(error: Raised, names: tuple[list[str], list[str]], message: str) -> Refusal:
     site = error.site
     assert site is not None
     stated = isinstance(site.node, ast.Assert | ast.Raise) or error.error.cls is SystemExit
-    return Refusal(site.path, site.node.lineno, message, *origins.of(error), stated)
+    return Refusal(site.path, site.node.lineno, message, *names, stated)
 
 
 def _message(run: Run, error: Raised) -> str:

@@ -322,12 +322,16 @@ def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
 
 
 def _function(node: ast.FunctionDef, scope: Scope, site: Site) -> Code:
-    if any("yield" in line for line in scope.lines[node.lineno - 1 : node.end_lineno]) and any(
-        isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node)
-    ):
+    lines = scope.lines[node.lineno - 1 : node.end_lineno]
+    if any("yield" in line for line in lines) and any(map(_yields, node.body)):
         return _not_followed(node, scope, site)
     body = block(node.body, scope._replace(function=node.name, guards=()))
     return _decorated(node, function(node, body))
+
+
+def _yields(node: ast.AST) -> bool:
+    inside = () if type(node) is ast.FunctionDef else ast.iter_child_nodes(node)
+    return isinstance(node, ast.Yield | ast.YieldFrom) or any(map(_yields, inside))
 
 
 def _not_followed(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, site: Site) -> Code:

@@ -84,7 +84,8 @@ def open_checker(project: Project, options: Options, files: Iterable[str] = ()) 
 
 def _open(project: Project, options: Options, recipes: Sequence[str] | None) -> Checker:
     context = Context(project, options.caller, options.release)
-    _ = context.megatron  # A wrong release stops the command, and is not a finding for each job.
+    # A wrong release or source stops the command, and is not a finding for each job.
+    _ = context.megatron, context.source
     return Checker(Suite(project, options.overrides, recipes, context), context)
 
 
@@ -165,7 +166,7 @@ def _check_planning(suite: Suite) -> Iterator[Finding]:
 
 
 def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
-    project = checker.project
+    project, context = checker.project, checker.context
     disabled = {job.id for job in checker.suite.jobs if job.disabled}
     graded = (
         severity.graded(each, project, disabled, inactive=findings is checker.inactive)
@@ -189,7 +190,9 @@ def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
         diagnostics=severity.merged(new, variants=False),
         variants=new,
         unchecked=sorted(unchecked, key=lambda each: (each.path, each)),
-        release=checker.context.megatron,
+        release=context.megatron,
+        source=context.source.root if context.source and context.used_source is not False else None,
+        checked_megatron=context.used_source is not None,
         files=len(checker.files | {each.span.path for each in found}),
         jobs=checker.jobs,
         ignored=len(found) - len(kept),

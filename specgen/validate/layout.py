@@ -247,7 +247,7 @@ def ranked_layouts(layouts: Layouts, context: Context) -> tuple[list[Role], bool
     """
     launch, release = layouts.launches[0], context.megatron.release
     card = next(role.memory.card for each in layouts.shown for role in each.roles if role.memory)
-    roles, complete = fitting_layouts(launch, release, context.project.settings.severities)
+    roles, complete = fitting_layouts(launch, context)
     given = describe(launch, release)
     now = [size or 1 for size in (given.tp, given.pp, given.cp, given.ep)]
 

@@ -30,7 +30,8 @@ def test_the_whole_text_of_a_finding(specgen, tmp_path):
         f"  16 GPUs = 2 nodes x 8              {RECIPE}:4\n"
         "  affects 2 jobs; fits with EP 4, or TP 1, or ETP 1, or PP 1, or 4 nodes\n"
         "\n"
-        "1 error, 0 warnings (3 files and 2 jobs; Megatron Core 0.20, the newest known)\n"
+        "1 error, 0 warnings (3 files and 2 jobs; Megatron Core 0.20, the newest known; "
+        "built-in rules only, --megatron-source DIR adds Megatron's own)\n"
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from specgen.core.sizes import Unknown
 from specgen.core.values import Setting
@@ -11,6 +11,9 @@ from specgen.core.wording import listing, suggestion
 from specgen.frameworks.megatron.flags import Flag, find_flag
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.patterns import layer_list
+
+if TYPE_CHECKING:
+    from specgen.frameworks.megatron.source.source import Program
 
 TP = "--tensor-model-parallel-size"
 PP = "--pipeline-model-parallel-size"
@@ -112,16 +115,20 @@ class AlreadyReported(Exception):
 class Refused(Exception):
     """The parser refuses a value."""
 
-    def __init__(self, message: str, hint: str | None = None) -> None:
+    def __init__(self, message: str, hint: str | None = None, *, choice: bool = False) -> None:
         super().__init__(message)
-        self.hint = hint
+        self.hint, self.choice = hint, choice
 
 
 class Arguments:
     """Flags are named by their first spelling. A switch reads True when it is given."""
 
-    def __init__(self, launch: MegatronLaunch, release: int) -> None:
-        self.launch, self.release = launch, release
+    def __init__(
+        self, launch: MegatronLaunch, release: int, program: Program | None = None
+    ) -> None:
+        """With `program`, the flags are those of its source, and not those of the release."""
+        self.launch, self.release, self.program = launch, release, program
+        self._reshaped: set[str] = set()
         self.settings: dict[str, Setting] = {}
         self.values: dict[str, Any] = {}
         self.refused: dict[str, Refused] = {}
@@ -129,18 +136,25 @@ class Arguments:
         """Flags that this release's parser does not have."""
         for spelling, setting in launch.args.items():
             self._take(spelling, setting)
+        self.other_flags = list(self.unknown_flags)
+        """The same, with those that the checkout turns out to define."""
         self._always_unknown, self._unknown_if_absent = self._outside_sources()
         self.complete = not (launch.open_args or self._always_unknown or self._unknown_if_absent)
         """Whether a flag that is absent is known to hold its default."""
+
+    def flag(self, spelling: str) -> Flag | None:
+        return self.program.flag(spelling) if self.program else find_flag(spelling, self.release)
 
     def _take(self, spelling: str, setting: Setting) -> None:
         spelling, equals, attached = spelling.strip().partition("=")
         if equals:
             setting = setting._replace(words=(attached, *setting.words))
-        flag = find_flag(spelling, self.release)
+        flag = self.flag(spelling)
         if flag is None:
             self.unknown_flags[spelling] = setting
             return
+        if self.program and not _same_kind(flag, find_flag(flag.name, self.release)):
+            self._reshaped.add(flag.name)
         self.settings[flag.name] = setting
         if not setting.unknown:
             try:
@@ -173,6 +187,8 @@ class Arguments:
         """The value in force: given, default, or None for a flag that the release lacks."""
         if name in self._always_unknown and find_flag(name, self.release):
             raise Unknown(self._always_unknown[name])
+        if name in self._reshaped:
+            raise Unknown(f"{name} takes another kind of value in this source")
         if name in self.values:
             return self.values[name]
         if name in self.refused:
@@ -187,6 +203,9 @@ class Arguments:
             reason := self._unknown_if_absent.get(name, self.launch.open_args)
         ):
             raise Unknown(reason)
+        own = self.program and self.program.flag(name)
+        if own and own.default is not None and _same_kind(own, flag):
+            flag = own
         return flag.default if flag.takes_value else False
 
     def given(self, name: str) -> bool:
@@ -230,6 +249,15 @@ class Arguments:
         return other
 
 
+def _same_kind(own: Flag, built_in: Flag | None) -> bool:
+    """Whether the built-in rules can compute with the values of the source's flag."""
+    kinds = {
+        (each.takes_value, each.nargs is None, each.type in ("int", "float"))
+        for each in (own, built_in or own)
+    }
+    return len(kinds) == 1
+
+
 def _parse(flag: Flag, words: tuple[str, ...]) -> Any:
     if not flag.takes_value:
         if words:
@@ -259,7 +287,9 @@ def _convert(flag: Flag, word: str) -> Any:
         problem = f"takes {kind}, not" if kind else f"is refused, as {error}:"
         raise Refused(f"{problem} {word[:60]!r}") from None
     if flag.choices and value not in flag.choices:
-        raise Refused(f"cannot be {word[:60]!r}", suggestion(word, map(str, flag.choices)))
+        raise Refused(
+            f"cannot be {word[:60]!r}", suggestion(word, map(str, flag.choices)), choice=True
+        )
     if flag.name in _POSITIVE and value < 1:
         raise Refused(f"must be at least 1, not {value}")
     if isinstance(value, int) and abs(value) >= 2**63:

@@ -15,6 +15,7 @@ from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.rule_dsl import Check
 from specgen.frameworks.megatron.rules.parsing import unknown_flag_hint
+from specgen.frameworks.megatron.source.findings import against_source, unread_source
 from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
 
@@ -25,30 +26,59 @@ _unknown_flag_hint = cache(unknown_flag_hint)
 def check_launch(
     launch: MegatronLaunch, context: Context, release: int | None = None
 ) -> list[Finding]:
-    """In the project's release, unless another is given."""
+    """In the project's release, and against its source, unless another release is given."""
     if unread := _unread(launch):
         return [unread]
-    project, release = context.project, release or context.megatron.release
-    args = Arguments(launch, release)
-    if args.unknown_flags and project.found:
-        from specgen.frameworks.megatron.checkout import defined_flags
-
-        own = defined_flags(project.root)
-        args.unknown_flags = {
-            name: each for name, each in args.unknown_flags.items() if name not in own
-        }
+    project = context.project
+    args = Arguments(launch, release) if release else read_arguments(launch, context)
+    _drop_defined_flags(args, project)
     checks = checks_for(args, project.settings.severities)
     unknown: dict[str, str] = {}
     blocked: list[str] = []
     found = list(failures(args, checks, unknown, blocked))
+    from_source: list[Finding] = []
+    if args.program or not launch.layout_only:
+        context.used_source = bool(context.used_source or args.program)
+    if args.program:
+        enforced, from_source = against_source(args, found, project.settings.severities)
+        dropped = {each.check for each in found} - {each.check for each in enforced}
+        found, checks = enforced, tuple(each for each in checks if each not in dropped)
+    elif context.source and not launch.layout_only and not release:
+        from_source = [unread_source(launch.span.path, context.source.program(launch).problem)]
     diagnostics = _root_causes(args, found, checks, context)
     if blocked and all(_weight(each, project) < _ERROR for each in diagnostics):
         reason = "it needs a value that another rule refuses, and that rule gives no error here"
         unknown = dict.fromkeys(blocked, reason) | unknown
     return [
         *diagnostics,
+        *from_source,
         *(Unchecked(rule, launch.span.path, why) for rule, why in unknown.items()),
     ]
+
+
+def read_arguments(launch: MegatronLaunch, context: Context) -> Arguments:
+    """With the flags of the project's Megatron source, if the launch goes through its parser."""
+    program = None
+    if context.source and (launch.entry or not launch.layout_only):
+        program = context.source.program(launch)
+        if launch.layout_only and not (program.path and program.followed):
+            program = None
+    return Arguments(
+        launch, context.megatron.release, None if program and program.problem else program
+    )
+
+
+def _drop_defined_flags(args: Arguments, project: Project) -> None:
+    """Unless the whole parser is known, a flag that the checkout defines anywhere may be fine."""
+    if args.unknown_flags and not (args.program and args.program.closed):
+        from specgen.frameworks.megatron.checkout import defined_flags
+
+        roots = {project.root} if project.found else set()
+        roots |= {args.program.source.root} if args.program else set()
+        for own in map(defined_flags, roots):
+            args.unknown_flags = {
+                name: each for name, each in args.unknown_flags.items() if name not in own
+            }
 
 
 def _unread(launch: MegatronLaunch) -> Unchecked | None:
@@ -60,7 +90,7 @@ def _unread(launch: MegatronLaunch) -> Unchecked | None:
 def first_layout_error(launch: MegatronLaunch, context: Context) -> Diagnostic | None:
     if _unread(launch):
         return None
-    args = Arguments(launch, context.megatron.release)
+    args = Arguments(launch, context.own_megatron.release)
     every = checks_for(args, context.project.settings.severities)
     checks = (check for check in every if check.family.layout)
     failure = next((each for each in failures(args, checks) if each.is_error), None)
@@ -123,7 +153,7 @@ def _explained(
             left = {each.check for each in failures(change.apply(args), checks)}
             fixed = {each.check for each in found} - left
     elif failure.check.family.id == "unknown-flag":
-        hint = _unknown_flag_hint(failure.flags[0], args.release)
+        hint = _unknown_flag_hint(failure.flags[0], args.release, args.program)
     return _diagnostic(args, failure, culprit, hint and hint.removeprefix("or ")), fixed
 
 

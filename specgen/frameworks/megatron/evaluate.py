@@ -36,6 +36,11 @@ class Failure(NamedTuple):
         return (self.problem.severity or self.check.family.rule.severity) == "error"
 
     @property
+    def is_late(self) -> bool:
+        """Whether it happens outside the start-up checks that are read from the source."""
+        return self.check.late or self.problem.late
+
+    @property
     def flags(self) -> list[str]:
         """Every flag and variable that went into the problem, the likeliest culprit first."""
         groups = (c.flags if isinstance(c, Size) else (c,) for c in self.problem.causes)

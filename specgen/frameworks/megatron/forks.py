@@ -6,7 +6,7 @@ import re
 
 from specgen.core.diagnostics import Diagnostic, Finding, Span, Unchecked
 from specgen.frameworks.framework import Context
-from specgen.frameworks.megatron.check import check_launch
+from specgen.frameworks.megatron.check import check_launch, read_arguments
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import known_releases, release_name
 from specgen.frameworks.megatron.launch import MegatronLaunch
@@ -16,7 +16,12 @@ _GRID_SIZE = re.compile(r"--[\w-]+-parallel-size")
 
 
 def check_on_any_fork(launch: MegatronLaunch, context: Context) -> list[Finding]:
-    return as_on_any_fork(check_launch(launch, context), launch, context)
+    """Where the source is read, it tells which fork this is."""
+    found = check_launch(launch, context)
+    program = read_arguments(launch, context).program
+    return (
+        found if program and program.is_trusted(launch) else as_on_any_fork(found, launch, context)
+    )
 
 
 def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Context) -> list[Finding]:

@@ -11,7 +11,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.sizes import Unknown
 from specgen.core.values import Setting
-from specgen.frameworks.framework import Role
+from specgen.frameworks.framework import Context, Role
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
     CP,
@@ -24,10 +24,12 @@ from specgen.frameworks.megatron.arguments import (
     AlreadyReported,
     Arguments,
 )
+from specgen.frameworks.megatron.check import read_arguments
 from specgen.frameworks.megatron.evaluate import checks_for, failures
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.repair import GRID, divisors
 from specgen.frameworks.megatron.sizes import Sizes
+from specgen.frameworks.megatron.source.findings import accepts_change
 
 Value = TypeVar("Value")
 
@@ -114,14 +116,14 @@ class Suggestions(NamedTuple):
     """False where the search stopped at its limit. It goes by rising TP, PP and CP."""
 
 
-def fitting_layouts(
-    launch: MegatronLaunch, release: int, severities: Mapping[str, str]
-) -> Suggestions:
-    """Each TP, PP, CP, EP and ETP for which no layout rule finds fault, the rest unchanged."""
+def fitting_layouts(launch: MegatronLaunch, context: Context) -> Suggestions:
+    """Each TP, PP, CP, EP and ETP that the layout rules and the source accept."""
     if not launch.world.size:
         raise SpecgenError(f"layouts need a world size: {launch.world.origin}")
-    tried = _tried(Arguments(launch, release), launch.world.size, severities)
-    fitting = filter(None, islice(tried, limits.LAYOUTS_SEARCHED))
+    args = read_arguments(launch, context)
+    tried = _tried(args, launch.world.size, context.project.settings.severities)
+    searched = islice(tried, limits.LAYOUTS_SEARCHED)
+    fitting = (each for each in searched if each and accepts_change(args, each))
     layouts = [
         _describe(Sizes(each), "training")._replace(megatron=_resized(each)) for each in fitting
     ]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
@@ -10,6 +12,7 @@ from specgen.files.text import read_text
 from specgen.frameworks.megatron.flags import known_releases, release_name, release_number
 from specgen.project.project import Project
 
+_OWN = "megatron/core/package_info.py"
 _PIN_FILES = (
     "pyproject.toml",
     "setup.py",
@@ -38,18 +41,26 @@ class Chosen(NamedTuple):
     def name(self) -> str:
         return release_name(self.release)
 
+    def is_of(self, source: Path) -> bool:
+        """Whether that source is of this release, or does not say."""
+        version = _version(source)
+        return version is None or _known(version, "", None).release == self.release
 
-def project_release(project: Project, asked: str | None = None) -> Chosen:
-    """From --megatron, specgen.yaml, the checkout's own version or its pin, else the newest."""
+
+def project_release(
+    project: Project, asked: str | None = None, source: Path | None = None
+) -> Chosen:
+    """From --megatron, specgen.yaml, the source's version or a pin, else the newest."""
     if asked is not None:
         return _known(asked, "--megatron", None)
     if stated := project.settings.megatron:
         return _known(stated.text, "specgen.yaml", stated.span)
-    own = "megatron/core/package_info.py"
-    if version := re.search(r"(?ms)^MAJOR *= *(\d+).*?^MINOR *= *(\d+)", _text(project, own)):
-        return _known(f"{version[1]}.{version[2]}", own, None)
+    root = source or project.root
+    if version := _version(root):
+        inside = root.is_relative_to(project.root)
+        return _known(version, os.path.relpath(root / _OWN, project.root) if inside else _OWN, None)
     for path in (path for pattern in _PIN_FILES for path in project.glob(pattern)):
-        text = _text(project, path)
+        text = _text(project.root, path)
         if "megatron" in text.lower():
             for pattern in _PINS:
                 if pin := re.search(pattern, text, re.MULTILINE):
@@ -57,9 +68,14 @@ def project_release(project: Project, asked: str | None = None) -> Chosen:
     return Chosen(known_releases()[-1], "the newest known", guessed=True)
 
 
-def _text(project: Project, path: str) -> str:
+def _version(root: Path) -> str | None:
+    found = re.search(r"(?ms)^MAJOR *= *(\d{1,4})\b.*?^MINOR *= *(\d{1,4})\b", _text(root, _OWN))
+    return found and f"{found[1]}.{found[2]}"
+
+
+def _text(root: Path, path: str) -> str:
     try:
-        return read_text(project.root / path, path)
+        return read_text(root / path, path)
     except SpecgenError:
         return ""
 

@@ -31,6 +31,7 @@ from specgen.frameworks.megatron.evaluate import Failure, failures
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.rule_dsl import Check
 from specgen.frameworks.megatron.sizes import SHORT_NAMES, WORLD, Sizes
+from specgen.frameworks.megatron.source.findings import accepts_change
 from specgen.frameworks.memory.cards import Fit
 
 GRID = (TP, PP, CP, EP, ETP)
@@ -61,8 +62,8 @@ def repairs(
     """The nearest repair for each setting in the failure; pairs of changes if no one will do.
 
     A repair passes every layout rule, and breaks no other rule that held before, neither here nor
-    in another job of the same config. One that cannot fit in memory is left out. One whose
-    estimate is over the card is offered only if all are.
+    in another job of the same config. One that Megatron's source refuses, or that cannot fit in
+    memory, is left out. One whose estimate is over the card is offered only if all are.
     """
     present = list(failures(args, checks))
     before = {each.check for each in present}
@@ -74,7 +75,7 @@ def repairs(
     @cache
     def others() -> list[tuple[Arguments, list[Check]]]:
         """Each with the checks that hold in it."""
-        each = (Arguments(launch, args.release) for launch in args.launch.others())
+        each = (Arguments(launch, args.release, args.program) for launch in args.launch.others())
         return [(other, _holding(other, checks)) for other in each]
 
     def passes(worst: Fit, repair: Repair) -> bool:
@@ -83,7 +84,9 @@ def repairs(
         if next(failures(repair.apply(args), required), None):
             return False
         seen.add(level := fit(repair.apply(args)))
-        return level <= worst and not any(_breaks(repair, args, *other) for other in others())
+        if level > worst or any(_breaks(repair, args, *other) for other in others()):
+            return False
+        return next(trials, None) is not None and accepts_change(args, repair.apply(args))
 
     def nearest(worst: Fit) -> list[Repair]:
         test = partial(passes, worst)
@@ -92,6 +95,7 @@ def repairs(
         return [repair for repair in found if repair] or list(islice(pairs, 1))
 
     seen: set[Fit] = set()
+    trials = iter(range(limits.SOURCE_REPAIRS))
     return nearest(Fit.TIGHT) or (nearest(Fit.OVER) if Fit.OVER in seen else [])
 
 

@@ -9,6 +9,11 @@
 
 A row's terms are `--flag` (given, and not zero), `--flag=a|b`, either after `no `, and the names
 in `_NAMED`. A row that starts with a flag applies only where that flag is given.
+Where a row needs a flag, a zero is a value like any other.
+
+Where Megatron's source is read, it decides what start-up refuses. So a check of what fails later,
+when the model is built or at the first step, is marked `late`.
+
 `fails` and `passes` are added to `BASE_EXAMPLE`; the tests run both.
 """
 
@@ -36,12 +41,17 @@ class Problem(NamedTuple):
     """Sizes, flags and variable names, the likeliest culprit first."""
     hint: str | None
     severity: Severity | None
+    late: bool
 
 
 def problem(
-    message: str, *causes: Size | str, hint: str | None = None, severity: Severity | None = None
+    message: str,
+    *causes: Size | str,
+    hint: str | None = None,
+    severity: Severity | None = None,
+    late: bool = False,
 ) -> Problem:
-    return Problem(message, causes, hint, severity)
+    return Problem(message, causes, hint, severity, late)
 
 
 Problems = Iterator[Problem]
@@ -56,6 +66,7 @@ class Check(NamedTuple):
     until: int | None
     trigger: str | None = None
     """A flag without which the check has nothing to say."""
+    late: bool = False
 
     def holds_in(self, release: int) -> bool:
         return (self.since or release) <= release <= (self.until or release)
@@ -75,20 +86,29 @@ class Family:
         fails: str,
         passes: str,
         layout: bool = False,
+        late: bool = False,
         severity: Severity = "error",
     ) -> None:
         self.id, self.summary, self.layout = id, summary, layout
         self.fails, self.passes = fails, passes
+        self._late = late
         self.checks: list[Check] = []
         subject = "Megatron layouts" if layout else "Megatron flags"
         self.rule: Rule = define(id, severity, self._doc, subject=subject, one_per_place=layout)
         FAMILIES[id] = self
 
+    def later(self) -> Family:
+        """The checks that are added from here on are late."""
+        self._late = True
+        return self
+
     def check(
         self, since: int | None = None, until: int | None = None, *, given: str | None = None
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            self.checks.append(Check(self, function, function.__doc__ or "", since, until, given))
+            self.checks.append(
+                Check(self, function, function.__doc__ or "", since, until, given, self._late)
+            )
             return function
 
         return register
@@ -112,14 +132,17 @@ class Family:
             for term in conditions:
                 if not _holds(m, term):
                     return
-            hit = next((term for term in terms if _holds(m, term)), None)
+            test = _is_met if verb == "needs" else _holds
+            hit = next((term for term in terms if test(m, term)), None)
             if (hit is None) == (verb == "needs"):
                 involved = [*conditions, *([hit] if hit else terms)]
                 causes = [cause for term in involved for cause in _causes(m, term)]
                 yield problem(_sentence(when, verb, hit or then), *causes)
 
         trigger = conditions[0].partition("=")[0] if when.startswith("--") else None
-        self.checks.append(Check(self, run, f"{when}\0{verb}\0{then}", since, until, trigger))
+        self.checks.append(
+            Check(self, run, f"{when}\0{verb}\0{then}", since, until, trigger, self._late)
+        )
         return self
 
     def _doc(self) -> str:
@@ -185,6 +208,10 @@ def _holds(m: Sizes, term: str) -> bool:
     size = _size(m, term)
     assert size is not None, term
     return (size > 1) == (">" in term)
+
+
+def _is_met(m: Sizes, term: str) -> bool:
+    return term in m.args.values or _holds(m, term)
 
 
 def _causes(m: Sizes, term: str) -> tuple[Size | str, ...]:

@@ -20,6 +20,7 @@ def _place(span: Span | None) -> dict[str, Any]:
 def as_json(report: Report) -> dict[str, Any]:
     return {
         "megatron": report.release.name,
+        "megatron_source": str(report.source) if report.source else None,
         "diagnostics": [
             {
                 "rule": each.rule,

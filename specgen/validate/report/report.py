@@ -19,6 +19,9 @@ class Report(NamedTuple):
     """The same findings, with one for each way in which a mistake reads. A baseline holds these."""
     unchecked: list[Unchecked]
     release: Chosen
+    source: Path | None
+    """The folder of the Megatron source that was read."""
+    checked_megatron: bool
     files: int
     jobs: int
     ignored: int

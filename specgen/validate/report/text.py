@@ -71,6 +71,16 @@ def _unchecked(unchecked: list[Unchecked], everything: bool) -> list[str]:
     return lines
 
 
+def _source(report: Report) -> str:
+    if not report.checked_megatron:
+        return ""
+    if report.source is None:
+        return "; built-in rules only, --megatron-source DIR adds Megatron's own"
+    folder = report.source / "megatron"
+    shown = folder.relative_to(report.root) if folder.is_relative_to(report.root) else folder
+    return f"; source read from {printable(str(shown))}/"
+
+
 def summary(report: Report, paint: Paint) -> str:
     errors = len(report.errors)
     counts = [
@@ -87,7 +97,7 @@ def summary(report: Report, paint: Paint) -> str:
         f" and {plural(report.jobs, 'job')}" if report.jobs else ""
     )
     release = f"Megatron Core {report.release.name}, {report.release.origin}"
-    line = f"{', '.join(counts)} ({scope}; {release})"
+    line = f"{', '.join(counts)} ({scope}; {release}{_source(report)})"
     if report.stale:
         fixed = plural(report.stale, "finding")
         line += f"\nthe baseline holds {fixed} now fixed; --update-baseline drops them"

@@ -94,7 +94,7 @@ def test_every_repair_in_a_hint_passes_the_layout_rules(args, nodes, release):
 
 def test_suggestions_are_exactly_the_layouts_without_an_error():
     args = {MBS: 1, GBS: 16, "--num-layers": 6, "--num-attention-heads": 12, "--num-experts": 4}
-    suggested = {role[2:7] for role in fitting_layouts(launch(args, 1), 20, {}).layouts}
+    suggested = {role[2:7] for role in fitting_layouts(launch(args, 1), CONTEXT).layouts}
     every = product([1, 2, 4, 8], repeat=5)
     valid = {
         grid

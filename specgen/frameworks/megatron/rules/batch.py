@@ -70,6 +70,7 @@ INTERLEAVED = Family(
     "The microbatches do not fill an interleaved pipeline.",
     fails=f"{PP} 4 {CHUNKS} 2 {GBS} 12",
     passes=f"{PP} 4 {CHUNKS} 2 {GBS} 16",
+    late=True,
     layout=True,
 )
 

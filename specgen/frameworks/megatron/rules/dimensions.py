@@ -69,6 +69,7 @@ FFN_TP = Family(
     "The feed-forward width does not divide among the tensor-parallel ranks.",
     fails=f"--ffn-hidden-size 2730 {TP} 4",
     passes=f"--ffn-hidden-size 2730 {TP} 2",
+    late=True,
     layout=True,
 )
 
@@ -110,6 +111,7 @@ SEQ_SP = Family(
     "The sequence does not divide for sequence parallelism.",
     fails=f"--seq-length 1022 {TP} 4 --sequence-parallel",
     passes=f"--seq-length 1022 {TP} 2 --sequence-parallel",
+    late=True,
     layout=True,
 )
 

@@ -6,6 +6,7 @@ import re
 
 from specgen.core.sizes import Unknown
 from specgen.frameworks.megatron.arguments import TP
+from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.sizes import Sizes
 
@@ -13,6 +14,13 @@ _CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
 _FSDP = ("--use-torch-fsdp2", "--use-custom-fsdp", "--use-megatron-fsdp")
 _BLACKWELL = r"(?<![a-z0-9])(?:dgx)?(?:gb_?[23]00|b[123]00|blackwell)"
 _BEFORE_BLACKWELL = r"[avh][128]00|h20|l[24]0|a[134]0|ampere|hopper"
+
+
+def gpu_generation(launch: MegatronLaunch) -> int | None:
+    """The major compute capability, if the platform or else the file's name tells it."""
+    kinds = ((10, _BLACKWELL), (9, r"h[128]00|h20|hopper"), (8, r"a[18]00|ampere"))
+    name = launch.platform or launch.span.path
+    return next((major for major, kind in kinds if re.search(kind, name, re.IGNORECASE)), None)
 
 
 def _is_blackwell(m: Sizes) -> bool:
@@ -95,7 +103,7 @@ def _old_determinism(m: Sizes) -> Problems:
     elif m["--transformer-impl"] == "transformer_engine" and m.args.env(_NVTE) != "0":
         if m["--use-legacy-models"] or m["--spec"]:
             raise Unknown("it depends on whether this model uses Transformer Engine's attention")
-        yield problem(f"{_MODE} needs {_NVTE}=0, but {_state(m, _NVTE)}", _NVTE, _MODE)
+        yield problem(f"{_MODE} needs {_NVTE}=0, but {_state(m, _NVTE)}", _NVTE, _MODE, late=True)
 
 
 @DETERMINISTIC.check(since=19, given=_MODE)

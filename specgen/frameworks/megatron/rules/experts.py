@@ -37,6 +37,7 @@ NEEDS_SP = Family(
     "Experts under tensor parallelism need sequence parallelism.",
     fails=f"{_EXPERTS} {TP} 2",
     passes=f"{_EXPERTS} {TP} 2 --sequence-parallel",
+    late=True,
     layout=True,
 )
 
@@ -61,6 +62,7 @@ LAYER_FREQ = Family(
     "The list of expert layers does not match the model.",
     fails=f"{_EXPERTS} {_FREQUENCY} '([0]*3+[1]*11)'",
     passes=f"{_EXPERTS} {_FREQUENCY} '([0]*3+[1]*13)'",
+    late=True,
     layout=True,
 )
 

@@ -35,6 +35,11 @@ PATTERN = (
 )
 
 
+def _ignores_pattern(m: Sizes) -> bool:
+    """These scripts build no hybrid model, whatever the flags say."""
+    return m.entry_name in ("pretrain_gpt.py", "pretrain_bert.py", "pretrain_t5.py")
+
+
 def _strays(m: Sizes, symbols: str) -> list[str]:
     return sorted({s for s in symbols if _SYMBOLS_SINCE.get(s, m.release + 1) > m.release})
 
@@ -42,12 +47,16 @@ def _strays(m: Sizes, symbols: str) -> list[str]:
 @PATTERN.check(until=16, given=_OLD)
 def _override(m: Sizes) -> Problems:
     """The pattern has one known symbol for each layer."""
-    if (pattern := m[_OLD]) is None:
+    if (pattern := m[_OLD]) is None or _ignores_pattern(m):
         return
     if strays := _strays(m, pattern):
-        yield problem(f"{m.release_name} knows no layer type {listing(map(repr, strays))}", _OLD)
+        yield problem(
+            f"{m.release_name} knows no layer type {listing(map(repr, strays))}", _OLD, late=True
+        )
     elif len(pattern) != m.layers:
-        yield problem(f"the pattern has {len(pattern)} symbols for {m.layers}", _OLD, m.layers)
+        yield problem(
+            f"the pattern has {len(pattern)} symbols for {m.layers}", _OLD, m.layers, late=True
+        )
 
 
 @PATTERN.check(since=17)
@@ -71,16 +80,20 @@ def _pattern(m: Sizes) -> Problems:
         )
     elif len(segments) > 1 and len(segments) % m.pp:
         yield problem(f"{m.pp} does not divide the pattern's {len(segments)} segments", flag, m.pp)
-    elif len(segments) == 1 and not m.uneven and m.layers % m.pp:
+    elif len(segments) == 1 and not m.uneven and m.layers % m.pp and not _ignores_pattern(m):
         yield problem(
-            f"{m.pp} does not divide {m.layers}", m.pp, m.layers, hint="or mark the stages with |"
+            f"{m.pp} does not divide {m.layers}",
+            m.pp,
+            m.layers,
+            hint="or mark the stages with |",
+            late=True,
         )
 
 
 def _mamba(m: Sizes) -> tuple[Size, Size] | None:
     """The groups and heads of the Mamba layers, if the model has any."""
     if m.hybrid_flag:
-        if "M" not in m[m.hybrid_flag]:
+        if _ignores_pattern(m) or "M" not in m[m.hybrid_flag]:
             return None
     elif "mamba" not in " ".join([m.entry_name, *(m["--spec"] or ())]):
         return None
@@ -102,6 +115,7 @@ MAMBA_TP = Family(
     "The Mamba groups or heads do not divide among the tensor-parallel ranks.",
     fails=f"{_NEW} 'M*M-' --mamba-num-groups 2 {TP} 4",
     passes=f"{_NEW} 'M*M-' --mamba-num-groups 4 {TP} 4",
+    late=True,
     layout=True,
 )
 
@@ -123,6 +137,7 @@ MAMBA_CP = Family(
     "The Mamba groups or heads do not divide among the context-parallel ranks.",
     fails=f"{_NEW} 'M*M-' --mamba-num-heads 4 --mamba-num-groups 4 {CP} 8",
     passes=f"{_NEW} 'M*M-' --mamba-num-heads 8 --mamba-num-groups 4 {CP} 8",
+    late=True,
     layout=True,
 )
 

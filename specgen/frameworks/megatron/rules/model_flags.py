@@ -146,6 +146,7 @@ CP_NEEDS_TE = Family(
     "Context parallelism with Megatron's own attention.",
     fails=f"{CP} 2 --transformer-impl local",
     passes=f"{CP} 2 --transformer-impl transformer_engine",
+    late=True,
 )
 
 
@@ -157,6 +158,18 @@ def _cp_needs_te(m: Sizes) -> Problems:
             raise Unknown("the model's own spec chooses its attention")
         yield problem(f"{m.cp} excludes --transformer-impl local", "--transformer-impl", m.cp)
 
+
+Family(
+    "local-rmsnorm",
+    "RMSNorm with Megatron's own layers, in a release where they lack it.",
+    fails="MEGATRON=0.9 --transformer-impl local --normalization RMSNorm",
+    passes="MEGATRON=0.9 --transformer-impl transformer_engine --normalization RMSNorm",
+    late=True,
+).excludes(
+    "--transformer-impl=local and no --use-legacy-models and no --spec",
+    "--normalization=RMSNorm",
+    until=9,
+)
 
 Family(
     "mla-gqa",
@@ -209,7 +222,12 @@ Family(
     )
     .needs("--num-experts", _NO_BIAS, 13, 14)
     .needs("--num-experts and ETP > 1", _NO_BIAS, since=15)
-    .needs(f"--num-experts and {_GROUPED}", f"{_NO_BIAS} or --no-bias-dropout-fusion", since=15)
+    .later()
+    .needs(
+        f"--num-experts and {_GROUPED} and --transformer-impl=transformer_engine",
+        f"{_NO_BIAS} or --no-bias-dropout-fusion",
+        since=15,
+    )
     .needs(f"{_SHARED} and experts", _NO_BIAS, since=10)
 )
 
@@ -222,7 +240,6 @@ ROUTER = (
         fails=f"{_MOE} --moe-router-topk 1",
         passes=f"{_MOE} --moe-router-topk 1 --moe-router-pre-softmax",
     )
-    .needs("--moe-router-topk=1 and experts", _TOP_1_WAYS, until=10)
     .needs(f"--moe-router-topk=1 and {_SCORE}=softmax", _TOP_1_WAYS, since=11)
     .needs("--moe-router-enable-expert-bias", f"{_SCORE}=sigmoid", 11, 17)
     .needs("--moe-router-enable-expert-bias", f"{_SCORE}=sigmoid|sqrtsoftplus", since=18)
@@ -242,6 +259,8 @@ def _coefficients(m: Sizes) -> Problems:
                 _BALANCING,
             )
 
+
+ROUTER.later().needs("--moe-router-topk=1 and experts", _TOP_1_WAYS, until=10)
 
 _CAPACITY, _DISPATCHER = "--moe-expert-capacity-factor", "--moe-token-dispatcher-type"
 _PAD = "--moe-pad-expert-input-to-capacity"
@@ -268,6 +287,7 @@ DISPATCHER = (
     .needs(f"{_SHARED_OVERLAP} and {_SHARED}", f"{_DISPATCHER}=alltoall", 10, 17)
     .needs(f"{_SHARED_OVERLAP} and {_SHARED}", f"{_DISPATCHER}=alltoall|flex", since=18)
     .needs("--moe-enable-deepep", f"{_DISPATCHER}=flex", since=12)
+    .later()
     .needs(f"{_DISPATCHER}=flex and experts", "EP > 1 or ETP > 1", 12, 15)
     .needs(
         f"{_DISPATCHER}=flex and experts and --moe-flex-dispatcher-backend=deepep",

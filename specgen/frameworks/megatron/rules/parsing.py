@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from specgen.core.diagnostics import Severity
 from specgen.core.sizes import Unknown
 from specgen.core.wording import listing, nearest
-from specgen.frameworks.megatron.arguments import MBS, TP
+from specgen.frameworks.megatron.arguments import MBS, TP, Arguments
 from specgen.frameworks.megatron.flags import release_range, releases_with, spellings
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.sizes import Sizes
+
+if TYPE_CHECKING:
+    from specgen.frameworks.megatron.source.source import Program
 
 _STOCK_ENTRIES = {f"pretrain_{name}.py" for name in ("gpt", "bert", "t5", "mamba", "hybrid")}
 _REQUIRED = (
@@ -24,6 +30,7 @@ UNKNOWN_FLAG = Family(
     "A flag that this release's parser does not have.",
     fails="--global-batch 64",
     passes="--global-batch-size 64",
+    late=True,
     severity="warning",
 )
 
@@ -31,21 +38,30 @@ UNKNOWN_FLAG = Family(
 @UNKNOWN_FLAG.check()
 def _unknown_flag(m: Sizes) -> Problems:
     """Megatron stops at a flag that it does not know, and accepts no abbreviations. Entry scripts
-    and new commits add flags, so this is a warning, and quiet if the checkout defines the flag."""
+    and new commits add flags, so this is a warning, and quiet if the checkout defines the flag.
+    It is an error where the entry script's whole parser was read from the source."""
+    program = m.args.program
     for name in m.args.unknown_flags:
+        if program:
+            severity: Severity = "error" if program.refuses(name) else "warning"
+            owner = m.entry_name if program.followed else "the Megatron source"
+            yield problem(f"{owner} has no flag {name}", name, severity=severity)
+            continue
         yield problem(f"Megatron Core {m.release_name} has no flag {name}", name)
 
 
-def unknown_flag_hint(name: str, release: int) -> str | None:
+def unknown_flag_hint(name: str, release: int, program: Program | None) -> str | None:
     """Apart from the check, since the search is slow and most such findings are never shown."""
     if others := releases_with(name):
         return f"it exists in {release_range(others[0], others[-1])}"
-    known = spellings(release)
+    known = list(program.rows) if program else spellings(release)
     longer = [flag for flag in known if flag.startswith(name + "-")]
     # A slip spoils one end of a name at most, and this spares comparing with every flag.
     alike = (flag for flag in known if flag[:5] == name[:5] or flag[-4:] == name[-4:])
     meant = longer[0] if len(longer) == 1 else nearest(name, alike, 0.87)
-    return f"did you mean {meant}?" if meant else "that is fine if the entry script adds it"
+    if meant:
+        return f"did you mean {meant}?"
+    return None if program and program.followed else "that is fine if the entry script adds it"
 
 
 BAD_VALUE = Family(
@@ -53,17 +69,22 @@ BAD_VALUE = Family(
     "A value that the flag's type, count or choices refuse.",
     fails="--train-iters 1e4",
     passes="--train-iters 10000",
+    late=True,
 )
 
 
 @BAD_VALUE.check()
 def _bad_value(m: Sizes) -> Problems:
     """Choices are case-sensitive, `1e4` is no whole number, and a switch takes no value: YAML's
-    `false` reaches Megatron as a stray word, so leave the flag out instead."""
+    `false` reaches Megatron as a stray word, so leave the flag out instead. Without Megatron's
+    source, an unknown choice beside unknown flags suggests a fork, and is a warning."""
     for name, refusal in m.args.refused.items():
-        yield problem(
-            f"{m.args.settings[name].spelling or name} {refusal}", name, hint=refusal.hint
-        )
+        message = f"{m.args.settings[name].spelling or name} {refusal}"
+        if refusal.choice and m.args.other_flags and not m.args.program:
+            hint = f"{m.args.other_flags[0]} is unknown too; for a fork, give --megatron-source"
+            yield problem(message, name, hint=hint, severity="warning")
+        else:
+            yield problem(message, name, hint=refusal.hint)
 
 
 REMOVED = Family(
@@ -97,6 +118,12 @@ REQUIRED = Family(
     fails="without:--hidden-size",
     passes="without:--global-batch-size",
 )
+
+
+def is_partial(args: Arguments) -> bool:
+    """Whether a config without a known entry script states too little to be a whole launch."""
+    absent = sum(args.settings.keys().isdisjoint(flags) for flags in _REQUIRED)
+    return not args.launch.entry and absent > 3 and "--use-checkpoint-args" not in args.settings
 
 
 @REQUIRED.check()

@@ -49,6 +49,7 @@ EP_DIVIDES_DP = Family(
     "Experts are spread over more data-parallel ranks than there are.",
     fails=f"MEGATRON=0.9 --num-experts 8 {EP} 8 {PP} 2",
     passes=f"MEGATRON=0.9 --num-experts 8 {EP} 4 {PP} 2",
+    late=True,
     layout=True,
 )
 
@@ -134,9 +135,9 @@ def _instances(m: Sizes) -> Problems:
     elif m.release >= 13 and m.edp % count:
         yield problem(f"{count} do not divide {m.edp}", count, m.edp)
     elif m.trains and not (m["--use-distributed-optimizer"] or m["--use-megatron-fsdp"]):
-        yield problem(f"{count} need --use-distributed-optimizer", count)
+        yield problem(f"{count} need --use-distributed-optimizer", count, late=True)
     elif m.trains and m.release == 12 and m.ep > 1:
-        yield problem(f"{count} exclude {m.ep} in 0.12", count, m.ep)
+        yield problem(f"{count} exclude {m.ep} in 0.12", count, m.ep, late=True)
 
 
 _LEVELS = "--hierarchical-context-parallel-sizes"

@@ -114,6 +114,7 @@ _AWARE = "--use-precision-aware-optimizer"
         "Low-precision optimizer state lacks what it needs.",
         fails="--exp-avg-dtype fp16",
         passes=f"--exp-avg-dtype fp16 {_AWARE} {_DISTRIBUTED}",
+        late=True,
     )
     .needs(f"{_AWARE} and training", "--optimizer=adam", since=11)
     .needs(f"{_AWARE} and training", "the distributed optimizer", 11, 19)
@@ -130,9 +131,14 @@ _AWARE = "--use-precision-aware-optimizer"
         "Two options of gradient reduction conflict.",
         fails="--ddp-num-buckets 4 --ddp-bucket-size 1000000",
         passes="--ddp-num-buckets 4",
+        late=True,
     )
     .excludes("--ddp-num-buckets and training", "--ddp-bucket-size", since=12)
-    .excludes("--calculate-per-token-loss and training", "--ddp-average-in-collective", since=12)
+    .excludes(
+        f"--calculate-per-token-loss and training and no {_FSDP} and no {_FSDP2} and no {_CUSTOM}",
+        "--ddp-average-in-collective",
+        since=12,
+    )
 )
 
 _DEFER = "--defer-embedding-wgrad-compute"
@@ -194,7 +200,7 @@ def _min_lr(m: Sizes) -> Problems:
         yield problem(f"--min-lr {m['--min-lr']:g} is above --lr {m['--lr']:g}", "--min-lr", "--lr")
 
 
-@LR_SCHEDULE.check()
+@LR_SCHEDULE.later().check()
 def _warm_up(m: Sizes) -> Problems:
     """The warm-up is shorter than the decay, whose length defaults to that of training."""
     if not m.trains:

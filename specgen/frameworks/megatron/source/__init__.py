@@ -1,0 +1,1 @@
+"""Megatron's start-up checks, read from the source that a launch will run on."""

@@ -1,0 +1,187 @@
+"""Sets what the source says about a launch against what the built-in rules say."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
+from specgen.core.registry import define
+from specgen.core.values import Setting
+from specgen.core.wording import listing, suggestion
+from specgen.frameworks.megatron.arguments import Arguments
+from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
+from specgen.frameworks.megatron.rules.environment import gpu_generation
+from specgen.frameworks.megatron.rules.parsing import BAD_VALUE, is_partial
+from specgen.frameworks.megatron.sizes import WORLD
+from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Refused, Verdict
+
+SOURCE_ASSERTION = define(
+    "source-assertion",
+    "error",
+    """Megatron's own source refuses the launch at start-up.
+
+    specgen reads the source that the launch will run on, without running it, and follows its
+    parser, `validate_args`, the microbatch calculator, `initialize_model_parallel` and the model's
+    config. This rule reports a refusal that no other rule explains. It gives Megatron's message,
+    and the file and line that it comes from.
+
+    An assertion that depends on something unknown, such as the version of Transformer Engine, is
+    listed as not checked.
+
+        fails:   --num-dataset-builder-threads 0
+        passes:  --num-dataset-builder-threads 1
+    """,
+    subject="Megatron flags",
+)
+_PLAIN = (None, "str", "int", "float")
+_SUSPECTS = 4
+
+
+def ask(args: Arguments, without: str = "") -> Verdict:
+    assert args.program is not None
+    launch, flags, others = args.launch, {}, list(args.other_flags)
+    for name, setting in args.settings.items():
+        flag, value = args.flag(name), args.values.get(name)
+        if name not in args.program.rows:
+            others.append(name)
+        elif flag and name != without:
+            values = value if isinstance(value, list) else [value]
+            words = values if flag.type in _PLAIN else list(setting.words)
+            flags[name] = words if name in args.values else None
+    env = {
+        name: None if each.unknown else " ".join(each.words)
+        for name, each in launch.env.items()
+        if name != without
+    }
+    return args.program.verdict(
+        Question(
+            args.program.path,
+            flags,
+            others,
+            env,
+            bool(launch.open_args),
+            bool(launch.open_env),
+            launch.world.size,
+            gpu_generation(launch),
+        )
+    )
+
+
+def _is_trusted(args: Arguments) -> bool:
+    return bool(args.program and args.program.is_trusted(args.launch) and not is_partial(args))
+
+
+def explains(args: Arguments, failure: Failure, refusal: Refused) -> bool:
+    """Whether the two are about the same settings."""
+    own = {flag for flag in failure.flags if _setting(args, flag)}
+    read = set(refusal.flags) - {WORLD_SIZE}
+    if not own:  # Something is missing, so neither can name it.
+        return not read or (WORLD in failure.flags and WORLD_SIZE in refusal.flags)
+    return own <= {*read, *refusal.around} or (bool(read) and read <= own)
+
+
+def against_source(
+    args: Arguments, found: list[Failure], severities: Mapping[str, str]
+) -> tuple[list[Failure], list[Finding]]:
+    """Those of the built-in rules' failures that the source enforces, and what it adds to them."""
+    verdict = ask(args)
+    enforced = [each for each in found if _is_enforced(args, each, verdict)]
+    explaining = enforced
+    if verdict.refusals and "off" in severities.values():
+        # What the project has switched off does not come back under another name.
+        explaining = list(failures(args, checks_for(args, {})))
+    return enforced, list(_added(args, verdict, explaining))
+
+
+def _is_enforced(args: Arguments, failure: Failure, verdict: Verdict) -> bool:
+    """A built-in rule about start-up stands unless the source is known to accept the launch."""
+    if failure.is_late or not failure.is_error or not verdict.complete:
+        return True
+    return any(explains(args, failure, each) for each in (*verdict.refusals, *verdict.undecided))
+
+
+def accepts_change(before: Arguments, after: Arguments) -> bool:
+    """Whether the source refuses nothing new, and nothing that involves what was changed."""
+    if not _is_trusted(before):
+        return True
+    refusals = ask(after).refusals
+    if not refusals:
+        return True
+    changed = {name for name, value in after.values.items() if before.values.get(name) != value}
+    changed |= {WORLD_SIZE} if after.launch.world != before.launch.world else set()
+    old = {each.place for each in ask(before).refusals}
+    return all(each.place in old and changed.isdisjoint(each.flags) for each in refusals)
+
+
+def _added(args: Arguments, verdict: Verdict, found: list[Failure]) -> Iterator[Finding]:
+    path, errors = args.launch.span.path, [each for each in found if each.is_error]
+    if verdict.bad_value:
+        flag, word, *choices = verdict.bad_value
+        message, hint = f"{flag} cannot be {word[:60]!r}", suggestion(word, choices)
+        yield BAD_VALUE.rule.at(args.settings[flag].span, message, hint=hint, facts=[flag, word])
+    elif not _is_trusted(args):
+        entry = args.launch.entry or "the entry script"
+        reason = f"specgen cannot follow how {entry} starts Megatron"
+        yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}, so the built-in rules were used")
+    elif verdict.refusals:
+        if not any(explains(args, each, verdict.refusals[0]) for each in errors):
+            yield _diagnostic(args, verdict.refusals[0])
+    elif verdict.gap:
+        yield unread_source(path, verdict.gap)
+    elif places := [each.place for each in verdict.undecided if _concerns(each)]:
+        reason = "it depends on what is installed, or on a value that is not known"
+        yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(places, 3)}")
+
+
+def unread_source(path: str, why: str) -> Unchecked:
+    reason = f"the Megatron source was not followed, and the built-in rules were used: {why}"
+    return Unchecked(SOURCE_ASSERTION.id, path, reason)
+
+
+def _concerns(undecided: Refused) -> bool:
+    """One that no flag of the launch leads to is the same for every launch."""
+    return any(flag != WORLD_SIZE for flag in (*undecided.flags, *undecided.around))
+
+
+def _setting(args: Arguments, name: str) -> Setting | None:
+    return args.settings.get(name) or args.launch.env.get(name)
+
+
+def _culprit(args: Arguments, refusal: Refused, involved: Collection[str]) -> str | None:
+    """The nearest setting without which Megatron starts, or else the nearest. A size of 1 and a
+    value from another file are seldom at fault."""
+
+    def unlikely(name: str) -> bool:
+        setting = _setting(args, name)
+        return not setting or setting.words == ("1",) or setting.span.path != args.launch.span.path
+
+    ranked = sorted(involved, key=lambda name: (name not in refusal.flags, unlikely(name)))
+    cures = (name for name in ranked[:_SUSPECTS] if not ask(args, without=name).refusals)
+    return next(cures, ranked[0]) if len(ranked) > 1 else next(iter(ranked), None)
+
+
+def _diagnostic(args: Arguments, refusal: Refused) -> Diagnostic:
+    assert args.program is not None
+    names = (*refusal.flags, *refusal.around)
+    settings = {name: setting for name in names if (setting := _setting(args, name))}
+    written = {
+        name: f"{name} {' '.join(each.words)}".strip()
+        if name[0] == "-"
+        else f"{name}={' '.join(each.words)}"
+        for name, each in settings.items()
+    }
+    culprit, world = _culprit(args, refusal, settings), args.launch.world
+    others = [name for name in settings if name != culprit][:6]
+    notes = [Note(written[name][:80], settings[name].span) for name in others]
+    if WORLD_SIZE in refusal.flags and world.size:
+        notes.append(Note(f"{world.size} GPUs = {world.origin}", world.span))
+    place = Span(args.program.source.shown(refusal.path), refusal.line)
+    subject = written[culprit][:80] if culprit else "this launch"
+    label = f" (in {args.launch.label})" if args.launch.label else ""
+    return SOURCE_ASSERTION.at(
+        settings[culprit].span if culprit else args.launch.span,
+        f"Megatron refuses {subject}: {refusal.message}{label}",
+        *notes,
+        Note("Megatron stops here", place),
+        facts=[written[name] for name in settings if name in refusal.flags or name == culprit],
+    )

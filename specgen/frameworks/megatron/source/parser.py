@@ -1,0 +1,213 @@
+"""Megatron's argument parser: its options as the source adds them, and what it makes of flags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from specgen.frameworks.megatron.source.stand_ins import giving
+from specgen.python.library import NOTHING
+from specgen.python.objects import call
+from specgen.python.operators import PLAIN, contains, grade, items
+from specgen.python.reader import Stop
+from specgen.python.state import Run
+from specgen.python.values import (
+    MISSING,
+    SCALARS,
+    SOMETHING,
+    UNKNOWN,
+    Bound,
+    Builtin,
+    Class,
+    Function,
+    Member,
+    Object,
+    Raised,
+    Symbol,
+)
+
+SUPPRESS, NEGATABLE = Symbol("argparse.SUPPRESS"), Symbol("argparse.BooleanOptionalAction")
+ARGPARSE = {symbol.name: symbol for symbol in (SUPPRESS, NEGATABLE)}
+_SWITCHES = {"store_true": True, "store_false": False}
+_PLAIN_TYPES = (None, str, int, float)
+
+
+class Option(NamedTuple):
+    spellings: tuple[str, ...]
+    dest: str
+    action: Any
+    type: Any
+    nargs: Any
+    choices: list[Any] | None
+    default: Any
+    const: Any
+
+    def row(self, run: Run) -> list[Any]:
+        """The rest of a `Flag` after its name. It lacks what only the source can work out."""
+        plain = self.type in _PLAIN_TYPES
+        listed = plain and grade(run, self.choices) == PLAIN
+        switch = self.action in (*_SWITCHES, "store_const", "append_const", "count", "const")
+        known = self.action in ("store", "append", "extend") and type(self.nargs) in SCALARS
+        name = self.type.name if type(self.type) is Function else "other"
+        return [
+            not switch,
+            getattr(self.type, "__name__", None) if plain else name,
+            None if switch else self.nargs if known else "*",
+            self.choices if listed else None,
+            self.default if type(self.default) in (int, float, str, bool) else None,
+        ]
+
+
+class Parser:
+    """Stands for an `argparse.ArgumentParser`, and keeps what is added to it."""
+
+    def __init__(self, base: Parser | None = None) -> None:
+        self.options: dict[str, Option] = dict(base.options) if base else {}
+        self.defaults: dict[str, Any] = dict(base.defaults) if base else {}
+        self.builders: set[str] = set(base.builders) if base else set()
+        """The functions that add options."""
+        self.whole: bool = base.whole if base else True
+        """False if code that cannot be followed may have added options too."""
+        self._token: list[Any] = []
+        self.reached = False
+        """Whether the source got as far as parsing."""
+
+    def as_value(self, run: Run, /, *args: Any, **keywords: Any) -> Object:
+        groups = dict.fromkeys(("add_argument_group", "add_mutually_exclusive_group"), self._group)
+        methods: dict[str, Any] = {"add_argument": self._add, "set_defaults": self._set_defaults}
+        methods |= groups
+        methods |= dict.fromkeys(("parse_args", "parse_known_args"), self._parse)
+        attrs = {name: Builtin(each) for name, each in methods.items()}
+        return Object(None, attrs | {"add_argument": Bound(attrs["add_argument"], (self._token,))})
+
+    def _group(self, run: Run, /, *args: Any, **keywords: Any) -> Class:
+        """A class is never lost, so one option that cannot be read does not hide the next."""
+        return Class("group", (), self.as_value(run).attrs)
+
+    def finish(self, run: Run) -> None:
+        """Unknown code that gets hold of `add_argument` loses the token that is bound to it."""
+        self.whole &= id(self._token) not in run.lost
+
+    def _parse(self, run: Run, /, *args: Any, **keywords: Any) -> None:
+        self.reached = True
+        self.finish(run)
+        raise Stop
+
+    def _set_defaults(self, run: Run, /, **defaults: Any) -> None:
+        self.defaults |= dict.fromkeys(defaults, UNKNOWN) if run.doubt else defaults
+
+    def _add(self, run: Run, token: Any, /, *spellings: Any, **given: Any) -> Any:
+        self.builders.update(site.function for site in (*run.callers[2:], run.site) if site)
+        if not spellings or any(type(each) is not str for each in spellings):
+            return run.unknown(token)
+        long = next((each for each in spellings if each.startswith("--")), spellings[0])
+        dest, action = given.get("dest") or long.lstrip("-").replace("-", "_"), given.get("action")
+        action = "store" if action is None else action if type(action) in (str, Symbol) else "other"
+        switched = _SWITCHES.get(action)
+        default = given.get("default", None if switched is None else not switched)
+        if grade(run, default) < 1 and type(default) is not Symbol:
+            default = UNKNOWN
+        choices = given.get("choices")
+        option = Option(
+            spellings,
+            dest if type(dest) is str else "",
+            action,
+            given.get("type") if type(given.get("type")) is not list else UNKNOWN,
+            given.get("nargs"),
+            None if choices is None else items(run, choices),
+            list(default) if type(default) is list else default,
+            given.get("const") if switched is None else switched,
+        )
+        for each in _both_ways(option) if action is NEGATABLE else [option]:
+            self.options.update(dict.fromkeys(each.spellings, each))
+        if self.defaults.get(option.dest, SUPPRESS) is SUPPRESS:
+            self.defaults[option.dest] = _default(run, option)
+        return UNKNOWN
+
+
+def _both_ways(option: Option) -> Iterator[Option]:
+    negated = tuple("--no-" + each[2:] for each in option.spellings)
+    yield option._replace(action="const", const=True)
+    yield option._replace(action="const", const=False, spellings=negated)
+
+
+def _default(run: Run, option: Option) -> Any:
+    """argparse converts a default that is text."""
+    if type(option.default) is not str or option.type in (None, str):
+        return option.default
+    try:
+        return call(run, option.type, [option.default], {})
+    except Raised:
+        return UNKNOWN
+
+
+def replaying(namespace: Object) -> Builtin:
+    """Stands for `argparse.ArgumentParser` once the options are known."""
+
+    def parser(run: Run, /, *args: Any, **keywords: Any) -> Object:
+        methods = {
+            "parse_args": giving(namespace),
+            "parse_known_args": giving((namespace, UNKNOWN)),
+        }
+        others = {"add_argument": NOTHING, "set_defaults": NOTHING}
+        return Object(None, {**methods, **others, "add_argument_group": Builtin(parser)})
+
+    return Builtin(parser)
+
+
+class BadValue(Exception):
+    def __init__(self, flag: str, word: str, choices: list[str]) -> None:
+        self.flag, self.word, self.choices = flag, word, choices
+
+
+def parsed(
+    run: Run, parser: Parser, given: Mapping[str, Sequence[Any] | None], *, complete: bool
+) -> dict[str, Any]:
+    """The namespace for these flags and their words. None stands for words that are not known."""
+    if complete:
+        values = parser.defaults.copy()
+        for dest, default in parser.defaults.items():
+            if type(default) is list:
+                values[dest] = default.copy()
+            elif default is SUPPRESS:
+                del values[dest]
+            elif type(default) in (dict, set):
+                values[dest] = UNKNOWN
+    else:
+        values = dict.fromkeys(parser.defaults, UNKNOWN)
+    for flag, words in given.items():
+        option = parser.options[flag]
+        values[option.dest] = _value(run, flag, option, words)
+    return values
+
+
+def _value(run: Run, flag: str, option: Option, words: Sequence[Any] | None) -> Any:
+    if option.action in (*_SWITCHES, "store_const", "const"):
+        # A config's switch may be a variable, which leaves the flag out if it is empty.
+        return UNKNOWN if words is None or type(option.const) not in SCALARS else option.const
+    if option.action != "store" or type(option.nargs) not in SCALARS:
+        return UNKNOWN
+    if words is None:
+        return SOMETHING if option.type in _PLAIN_TYPES and option.nargs != "?" else UNKNOWN
+    values = [_converted(run, flag, option, word) for word in words]
+    if option.nargs == "?":
+        return values[0] if values else UNKNOWN
+    return values[0] if option.nargs is None else values
+
+
+def _converted(run: Run, flag: str, option: Option, word: Any) -> Any:
+    if option.type in (None, str, int, float):
+        value = word  # `Arguments` has converted it.
+    else:
+        run.catching += 1
+        try:
+            value = call(run, option.type, [word], {})
+        except Raised:
+            value = MISSING
+        finally:
+            run.catching -= 1
+    if value is MISSING or (option.choices and contains(run, option.choices, value) is False):
+        names = [each.name for each in option.choices or () if type(each) is Member]
+        names += [each for each in option.choices or () if type(each) is str]
+        raise BadValue(flag, str(word), names)
+    return value

@@ -1,0 +1,145 @@
+"""One Megatron source tree, with the answers that it has given kept in a cache."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+import specgen.python
+from specgen.files import cache, reads
+from specgen.frameworks.megatron.claim import is_pretraining
+from specgen.frameworks.megatron.flags import Flag, find_flag
+from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.source.locate import ARGUMENTS
+from specgen.frameworks.megatron.source.verdict import Question, Verdict
+from specgen.python.files import Files
+
+if TYPE_CHECKING:
+    from specgen.frameworks.megatron.source.live import Live
+
+
+class Source:
+    """An answer is kept with the digests of the files that had been read when it was given."""
+
+    def __init__(self, root: Path, project_root: Path, release: int) -> None:
+        self.root, self._project_root, self._release = root, project_root, release
+        self._files = Files(root)
+        self._programs: dict[str | None, Program] = {}
+        self._answers: dict[str, tuple[str, Any]] = {}
+        self._file_sets: dict[str, dict[str, str]] = {}
+
+    def shown(self, path: str = ".") -> str:
+        """A path in the source, as the project's findings name it."""
+        relative = os.path.relpath(self.root / path, self._project_root)
+        return str(self.root / path) if relative.startswith("../..") else relative
+
+    def program(self, launch: MegatronLaunch) -> Program:
+        if launch.entry not in self._programs:
+            path = self._entry_path(launch.entry) if launch.entry else ""
+            self._programs[launch.entry] = Program(self, path, self._release)
+        return self._programs[launch.entry]
+
+    def _entry_path(self, entry: str) -> str:
+        """A path inside an image, or one with an unknown part, is matched by its end."""
+        parts = PurePosixPath(entry).parts
+        loose = entry.startswith("/") or "..." in entry or "$" in entry
+        ends = ["/".join(parts[at:]) for at in range(loose, len(parts) if loose else 1)]
+        for end in ends if entry.endswith(".py") else ():
+            for folder in (self._project_root, self.root):
+                if reads.is_file(folder / end):
+                    return os.path.relpath(folder / end, self.root)
+        return ""
+
+    @cached_property
+    def _log(self) -> str:
+        """Loads what is still true, and gives the name under which more is kept."""
+        code = cache.code_version(Path(__file__).parent, Path(specgen.python.__file__).parent)
+        name = f"megatron {code} {self._files.digest(ARGUMENTS)}"
+        for key, file_set, value in cache.records(name):
+            if key is None and all(self._files.digest(p) == was for p, was in value.items()):
+                self._file_sets[file_set] = value
+            elif key is not None and file_set in self._file_sets:
+                self._answers[key] = file_set, value
+        return name
+
+    @cached_property
+    def _live(self) -> Live:
+        from specgen.frameworks.megatron.source.live import Live
+
+        return Live(self._files)
+
+    def answer(self, question: object, work: Callable[[Live], Any]) -> Any:
+        log, key = self._log, cache.digest(repr(question))
+        if key not in self._answers:
+            value = json.loads(json.dumps(work(self._live)))
+            file_set = cache.digest(repr(self._files.digests))
+            if file_set not in self._file_sets:
+                self._file_sets[file_set] = dict(self._files.digests)
+                cache.add_record(log, [None, file_set, self._files.digests])
+            cache.add_record(log, [key, file_set, value])
+            self._answers[key] = file_set, value
+        file_set, value = self._answers[key]
+        if reads.is_recording():
+            for path in self._file_sets[file_set]:
+                reads.note(self.root / path)
+        return value
+
+
+class Program:
+    """The source as one entry script starts it."""
+
+    def __init__(self, source: Source, path: str, release: int) -> None:
+        self.source, self.path, self._release = source, path, release
+        self._found: dict[str, Flag | None] = {}
+
+    @property
+    def _parser(self) -> Any:
+        return self.source.answer(self.path, lambda live: live.parser(self.path))
+
+    @property
+    def problem(self) -> str:
+        """Why its parser cannot be read, so that the source cannot be used at all."""
+        return str(self._parser["problem"])
+
+    @property
+    def followed(self) -> bool:
+        return bool(self._parser["followed"])
+
+    @property
+    def closed(self) -> bool:
+        """Whether it is known to refuse every flag that its parser lacks."""
+        return bool(self._parser["closed"])
+
+    def refuses(self, flag: str) -> bool:
+        """A flag that is written anywhere in the files that were read may have been missed."""
+        return self.closed and flag not in self._parser["mentioned"]
+
+    @cached_property
+    def rows(self) -> dict[str, list[Any]]:
+        return {spelling: row for row in self._parser["rows"] for spelling in row[0]}
+
+    def flag(self, spelling: str) -> Flag | None:
+        """Under the name that the built-in rules have for it."""
+        if spelling not in self._found:
+            row, flag = self.rows.get(spelling), None
+            if row is not None:
+                built_in = filter(None, (find_flag(each, self._release) for each in row[0]))
+                name = next((each.name for each in built_in if each.name in row[0]), row[0][0])
+                flag = Flag(name, *row[1:])
+            elif not self._parser["whole"]:
+                flag = find_flag(spelling, self._release)
+            self._found[spelling] = flag
+        return self._found[spelling]
+
+    def is_trusted(self, launch: MegatronLaunch) -> bool:
+        """Whether the launch surely gets to the checks as they are followed here."""
+        if launch.entry:
+            return self.followed or is_pretraining(launch.entry)
+        return launch.mode == "pretraining"
+
+    def verdict(self, question: Question) -> Verdict:
+        return Verdict.from_json(self.source.answer(question, lambda live: live.verdict(question)))

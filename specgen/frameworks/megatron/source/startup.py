@@ -1,0 +1,160 @@
+"""Follows Megatron's start-up for one launch, from its parser to its model's config."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from specgen.frameworks.megatron.source.entry import Entry
+from specgen.frameworks.megatron.source.parser import BadValue, parsed, replaying
+from specgen.frameworks.megatron.source.stand_ins import machine, skipped
+from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Refused, Verdict
+from specgen.python.files import Unreadable
+from specgen.python.objects import invoke
+from specgen.python.reader import Reader, Refusal
+from specgen.python.state import Run
+from specgen.python.values import (
+    PERHAPS_MISSING,
+    SOMETHING,
+    UNKNOWN,
+    Function,
+    GaveUp,
+    Object,
+    Raised,
+)
+
+MODULE = "megatron.training.arguments"
+
+
+class _StageDone(Exception):
+    """The rest of the function that a stage follows checks nothing."""
+
+
+def _last_call(run: Run, function: Function, args: list[Any], keywords: dict[str, Any]) -> None:
+    invoke(run, function, args, keywords)
+    raise _StageDone
+
+
+class StartUp:
+    def __init__(self, reader: Reader, entry: Entry, question: Question) -> None:
+        self.reader, self.entry, self.question = reader, entry, question
+        self.args = Object()
+        self.bad_value: BadValue | None = None
+        self.gaps: list[str] = []
+        self.given: dict[str, list[str]] = {}
+        """The launch's flags, by the argument that they set."""
+        for flag in question.flags:
+            self.given.setdefault(entry.parser.options[flag].dest, []).append(flag)
+
+    def verdict(self) -> Verdict:
+        question = self.question
+        env = {name: UNKNOWN if text is None else text for name, text in question.env.items()}
+        around = machine(
+            env, open_env=question.open_env, world=question.world, generation=question.generation
+        )
+        hooks = {
+            **dict.fromkeys(self.entry.parser.builders, skipped(lambda args: [*args, UNKNOWN][0])),
+            **dict.fromkeys(
+                ("init_num_microbatches_calculator", "initialize_model_parallel"), _last_call
+            ),
+            "get_args": skipped(lambda _: self.args),
+            "set_args": skipped(lambda _: None),
+            "_load_base_checkpoint": skipped(lambda _: UNKNOWN),
+        }
+        externals = around | {"argparse.ArgumentParser": replaying(self.args)}
+        outcome = self.reader.follow(self._start, hooks=hooks, externals=externals, keep_going=True)
+        bad = self.bad_value
+        undecided = map(self._refused, outcome.undecided)
+        return Verdict(
+            [self._refused(each) for each in outcome.refusals],
+            [each for each in undecided if each.flags or each.around],
+            outcome.finished and not self.gaps and not bad,
+            next(iter(self.gaps), "" if outcome.refusals else outcome.gave_up),
+            [bad.flag, bad.word, *bad.choices] if bad else [],
+        )
+
+    def _start(self, run: Run) -> None:
+        try:
+            self._parse(run)
+        except BadValue as error:
+            self.bad_value = error
+            return
+        self._call(run, MODULE, "validate_args", self.args, dict(self.entry.defaults))
+        self._stage(run, self._microbatches)
+        self._forget(run, [*self.entry.set_after, "padded_vocab_size"])
+        if self.entry.builds_groups:
+            self._stage(run, self._groups)
+        if self.entry.builds_config:
+            self._stage(run, self._config)
+        if id(self.args.attrs) in run.lost:
+            self.gaps.append("it hands the arguments to code that cannot be followed")
+
+    def _call(self, run: Run, module: str, name: str, *args: Any, **keywords: Any) -> None:
+        if type(self.reader.find(run, module, name)) is not Function:
+            raise GaveUp(f"{name} is not a plain function")
+        self.reader.call(run, module, name, *args, **keywords)
+
+    def _forget(self, run: Run, names: Any, value: Any = UNKNOWN) -> None:
+        for name in names:
+            run.write(self.args.attrs, name, value)
+
+    def _parse(self, run: Run) -> None:
+        question, values = self.question, self.args.attrs
+        values |= parsed(run, self.entry.parser, question.flags, complete=not question.open_args)
+        others = (flag.lstrip("-").replace("-", "_") for flag in question.other_flags)
+        self._forget(run, [name for name in others if name not in values], PERHAPS_MISSING)
+        self._forget(run, ["yaml_cfg"], None)
+        self._call(run, MODULE, "parse_args")
+        self._forget(run, self.entry.set_before)
+        if self.entry.from_checkpoint or "--use-checkpoint-args" in question.flags:
+            self._forget(run, ["load"], SOMETHING)
+            self._call(
+                run, "megatron.training.checkpointing", "load_args_from_checkpoint", self.args
+            )
+
+    def _stage(self, run: Run, follow: Callable[[Run], None]) -> None:
+        """One that cannot be followed does not keep the next from being checked."""
+        try:
+            follow(run)
+        except _StageDone:
+            pass
+        except (GaveUp, Unreadable) as reason:
+            self.gaps.append(str(reason))
+
+    def _microbatches(self, run: Run) -> None:
+        self._call(run, "megatron.training.global_vars", "set_global_variables", self.args)
+        raise GaveUp("set_global_variables builds no microbatch calculator")
+
+    def _groups(self, run: Run) -> None:
+        module, name = "megatron.training.initialize", "_initialize_distributed"
+        function = self.reader.find(run, module, name)
+        names = function.names if type(function) is Function else []
+        try:
+            self._call(
+                run, module, name, *(None for each in names if each not in function.defaults)
+            )
+        except Raised as error:
+            if error.error.cls is ZeroDivisionError:
+                raise
+            # Only one rank's groups are made here, which another accident may come from.
+            raise GaveUp("initialize_model_parallel cannot be followed to its end") from None
+        raise GaveUp(f"{name} does not call initialize_model_parallel")
+
+    def _config(self, run: Run) -> None:
+        self._call(run, MODULE, "core_transformer_config_from_args", self.args)
+
+    def _refused(self, refusal: Refusal) -> Refused:
+        read, around = self._flags(refusal.read), self._flags(refusal.around)
+        words = refusal.message.replace("-", "_").replace("=", " ").replace(",", " ").split()
+        mentioned = self._flags([word.strip("_`'\".:()") for word in words if "_" in word])
+        around = [flag for flag in dict.fromkeys([*around, *mentioned]) if flag not in read]
+        return Refused(refusal.path, refusal.line, refusal.message[:600], read, around)
+
+    def _flags(self, names: list[str]) -> list[str]:
+        """The launch's own flags and variables among the names."""
+        found: list[str] = []
+        for name in names:
+            found += self.given.get(name, ())
+            if name in self.question.env or name == WORLD_SIZE:
+                found.append(name)
+        return found

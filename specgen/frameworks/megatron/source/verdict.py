@@ -1,0 +1,54 @@
+"""What is asked of Megatron's source about one launch, and its answer. Both are plain data."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+WORLD_SIZE = "world_size"
+
+
+class Question(NamedTuple):
+    entry: str
+    """The entry script's path from the source's folder. Empty if it is not at hand."""
+    flags: dict[str, list[Any] | None]
+    """The values of the flags that the parser has. None where they are not known."""
+    other_flags: list[str]
+    env: dict[str, str | None]
+    open_args: bool
+    open_env: bool
+    world: int | None
+    generation: int | None
+    """Of the GPUs: 9 is Hopper."""
+
+
+class Refused(NamedTuple):
+    """A statement of the source that stops the launch, or that may."""
+
+    path: str
+    line: int
+    message: str
+    flags: list[str]
+    """The launch's flags and variables behind the failed condition, the nearest first."""
+    around: list[str]
+    """Those that led to the statement."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class Verdict(NamedTuple):
+    refusals: list[Refused]
+    """Megatron stops at the first. The others are what would follow."""
+    undecided: list[Refused]
+    complete: bool
+    """Whether all of start-up was followed."""
+    gap: str
+    """Why it was not, unless a refusal is the reason."""
+    bad_value: list[str]
+    """A flag, the word that its converter refuses, and its choices."""
+
+    @classmethod
+    def from_json(cls, data: list[Any]) -> Verdict:
+        refusals, undecided = ([Refused(*each) for each in group] for group in data[:2])
+        return cls(refusals, undecided, *data[2:])
