@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from math import inf
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from specgen.core import limits
 from specgen.core.sizes import Unknown
 from specgen.core.wording import listing
 from specgen.frameworks.megatron.arguments import MBS, AlreadyReported, Arguments
-from specgen.frameworks.megatron.flags import releases_with
+from specgen.frameworks.megatron.flags import find_flag, releases_with
 from specgen.frameworks.megatron.sizes import Sizes
 from specgen.frameworks.memory.blocks import FP32
 from specgen.frameworks.memory.model import (
@@ -123,6 +124,18 @@ def estimate(args: Arguments, vocabulary: int | None = None) -> Estimate:
         raise Unknown("the layout is not valid") from None
 
 
+@cache
+def _is_foreign(flag: str, release: int) -> bool:
+    """Whether it may be a fork's. The checkout may define it, but that does not say what it does.
+
+    A flag that Megatron has dropped is harmless, unless it shaped the model in the release that
+    the launch is really for.
+    """
+    if find_flag(flag, release):
+        return False
+    return flag in SHAPING_FLAGS or max(releases_with(flag), default=release) >= release
+
+
 def _least_weights(work: Workload, stage: Stage) -> int:
     return min(stage.weights, sum(stage.certain) * work.storage.weight)
 
@@ -193,13 +206,8 @@ class _Reader:
             return
         if m.entry_name not in _ENTRIES:
             self.savings.append(f"what {m.entry_name} sets itself")
-        # A flag that Megatron has dropped is harmless, unless it shaped the model in the release
-        # that the launch is really for. Any other may be a fork's.
-        if foreign := [
-            flag
-            for flag in self.args.unknown_flags
-            if max(releases_with(flag), default=m.release) >= m.release or flag in SHAPING_FLAGS
-        ]:
+        names = (spelling.strip().partition("=")[0] for spelling in launch.args)
+        if foreign := [name for name in names if _is_foreign(name, m.release)]:
             self.savings.append(f"the effect of {listing(foreign, 3)}")
 
     def _vocabulary(self, given: int | None) -> tuple[int, int]:

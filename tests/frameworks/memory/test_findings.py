@@ -190,3 +190,30 @@ def test_suggestions_are_nearest_first_and_what_cannot_fit_last(run):
     assert len(run("layout", line, "--suggest").stdout.splitlines()) == 1 + 10
     assert len(run("layout", line, "--suggest", "--all").stdout.splitlines()) == 1 + len(every)
     assert run("layout", line, "--suggest", card=4).status == 1
+
+
+def test_a_flag_of_the_checkouts_own_may_lower_the_state(found, tmp_path):
+    own = 'parser.add_argument("--train-only-biases", action="store_true")\n'
+    write_tree(tmp_path, {"specgen.yaml": "", "fork/arguments.py": own})
+    line = BIG + "--train-only-biases "
+    findings, unchecked = found(line, card=30)
+    assert not findings
+    assert "--train-only-biases" in unchecked["out-of-memory"]
+    findings, _ = found(line + "--pipeline-model-parallel-size 3", card=30)
+    assert findings["world-size"]["hint"].startswith("fits with PP 4")
+
+
+VERL = (
+    "python3 -m verl.trainer.main_ppo model_engine=megatron algorithm.adv_estimator=grpo "
+    "actor_rollout_ref.model.path=Qwen/Qwen3-32B actor_rollout_ref.rollout.name=vllm "
+    "actor_rollout_ref.actor.use_dynamic_bsz=True trainer.nnodes=1 trainer.n_gpus_per_node=8 "
+)
+
+
+def test_another_frameworks_training_role_gets_its_state(found):
+    findings, _ = found(VERL)
+    assert "(in the actor)" in findings["out-of-memory"]["message"]
+    assert "without activations" in findings["out-of-memory"]["hint"]
+    findings, unchecked = found(VERL + "actor_rollout_ref.model.lora.rank=8")
+    assert "out-of-memory" not in findings
+    assert "LoRA" in unchecked["out-of-memory"]
