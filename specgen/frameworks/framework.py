@@ -138,8 +138,7 @@ class Launch(ABC):
 
     @property
     def card(self) -> Card | None:
-        config = self.command.config
-        return self.context.card(config.platform if config else None)
+        return self.context.card((self.command.config or self.command).platform)
 
     def megatron_roles(self) -> Sequence[MegatronLaunch]:
         """The roles that train with Megatron Core, whose memory can be estimated."""

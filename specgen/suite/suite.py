@@ -199,7 +199,9 @@ class Suite:
         for path, role in started.files.items():  # Jobs with one script share one reading of it.
             reads.note(path, role)
         commands = [
-            each._replace(config=each.config._replace(others=others)) if each.config else each
+            each._replace(config=each.config._replace(others=others))
+            if each.config
+            else each._replace(platform=job.platform)
             for each in started.commands
         ]
         return started._replace(commands=commands)

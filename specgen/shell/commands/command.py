@@ -79,6 +79,8 @@ class Command(NamedTuple):
     """The conditions under which the script starts it. Empty where all branches agree."""
     script: FromScript | None = None
     config: FromConfig | None = None
+    platform: str | None = None
+    """Of the job that starts it, where there is no `config` to say so."""
 
     @property
     def words(self) -> tuple[Text, ...]:

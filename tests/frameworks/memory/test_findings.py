@@ -217,3 +217,11 @@ def test_another_frameworks_training_role_gets_its_state(found):
     findings, unchecked = found(VERL + "actor_rollout_ref.model.lora.rank=8")
     assert "out-of-memory" not in findings
     assert "LoRA" in unchecked["out-of-memory"]
+
+
+def test_a_job_without_a_config_has_its_platforms_card(specgen, tmp_path):
+    spec = f"spec:\n  nodes: 1\n  gpus: 8\n  platforms: dgx_a100\n  script: |\n    {BIG}\n"
+    write_tree(tmp_path, {"specgen.yaml": "", RECIPE: spec + "products:\n  - test_case: [big]\n"})
+    for command in (["validate"], ["layout", "big"]):
+        result = specgen(tmp_path, *command)
+        assert "error[out-of-memory]" in result.stdout + result.stderr
