@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from math import prod
 
 from specgen.core import limits
@@ -138,32 +138,36 @@ class Explorer:
     def _probe(self, refused: Values, refusal: Refusal, turn: int) -> Values | None:
         """A combination that agrees on the scope and lacks the error, if this turn finds one.
 
-        The first turns give every axis each of its other values. One error can hide another, so
-        a probe avoids the other bans, and is made again if it meets an error of a new kind.
+        One error can hide another, so a probe that meets a further error is made again, and then
+        avoids the other guesses. The first try does not, or two wrong ones could shield each other.
         """
         solver, kind, mask = self.solver, _kind(refusal), bits(refused)
         fixed = tuple(refused[axis] for axis in self._scopes[kind])
-        wanted = [
-            axis[(value - axis[0] + turn) % len(axis)]
-            if turn < len(axis)
-            else solver.random.choice(axis)
-            for axis, value in zip(solver.axes, refused, strict=True)
-        ]
-        probe = None
-        for _ in range(_RETRIES):
-            met = {ban for ban in solver.bans if ban.matches(mask)}
-            found = solver.complete(fixed, wanted, met)
-            if found is None or isinstance(found, Proof):
-                return probe
-            probe, refusals = found, self._ask(found)
-            if refusal in refusals:
+        wanted = self._elsewhere(refused, turn)
+        ignored: Container[Ban] = self._guesses
+        for _ in range(1 + _RETRIES):
+            found = solver.complete(fixed, wanted, ignored)
+            if found is None or isinstance(found, Proof) or refusal in self._ask(found):
                 return None
-            others = [r for r in refusals if _kind(r) != kind and r not in self.answers[refused]]
-            for other in others:
-                self._learn(probe, other)
+            probe = found
+            known = self.answers[refused]
+            others = [r for r in self.answers[probe] if _kind(r) != kind and r not in known]
             if not others:
                 break
+            for other in others:
+                self._learn(probe, other)
+            ignored = {ban for ban in self._guesses if ban.matches(mask)}
         return probe
+
+    def _elsewhere(self, refused: Values, turn: int) -> Sequence[int]:
+        """The first turns give each axis its other values. Later ones are random, or valid."""
+        random, axes = self.solver.random, self.solver.axes
+        if self._valid and turn % 3 == 0 and turn >= max(map(len, axes)):
+            return random.choice(self._valid)
+        return [
+            axis[(value - axis[0] + turn) % len(axis)] if turn < len(axis) else random.choice(axis)
+            for axis, value in zip(axes, refused, strict=True)
+        ]
 
     def _culprit(self, refused: Values, lifted: Values, refusal: Refusal) -> int:
         """By bisection, an axis whose change takes the error away."""

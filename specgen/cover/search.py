@@ -108,15 +108,18 @@ def _against(explorer: Explorer, kept: Sequence[Values]) -> list[Proof]:
 
 
 def _fewest_rules(solver: Solver, values: Values, proof: Proof) -> Proof:
-    """A proof takes the bans that it meets first, though one rule may be enough."""
-    rules = Counter(ban.refusal.rule for ban in proof.bans)
-    needed = set(rules)
-    for rule, _ in reversed(rules.most_common()):
-        if len(needed) > 1:
-            ignored = {ban for ban in solver.bans if ban.refusal.rule not in needed - {rule}}
+    """A proof takes the bans that it meets first, though one rule about fewer axes may do."""
+    sizes = {ban.refusal.rule: ban.size for ban in solver.bans}
+    needed = set(sizes)
+    for rule in sorted(sizes, key=sizes.__getitem__)[::-1]:
+        if all(ban.refusal.rule != rule for ban in proof.bans):
+            needed.remove(rule)
+        elif len(needed) > 1:
+            others = needed - {rule}
+            ignored = {ban for ban in solver.bans if ban.refusal.rule not in others}
             shorter = solver.complete(values, solver.any_combination(), ignored)
             if isinstance(shorter, Proof):
-                proof, needed = shorter, needed - {rule}
+                proof, needed = shorter, others
     return proof
 
 

@@ -69,13 +69,13 @@ class Unclaimed(Launch):
         return []
 
 
-def memory_findings(launch: Launch, *, hints: bool = True) -> Iterator[Finding]:
+def memory_findings(launch: Launch) -> Iterator[Finding]:
     """Not part of `Launch.check`, as `drop_invalid` must give the same jobs on every card."""
     if (card := launch.card) and (roles := launch.megatron_roles()):
         from specgen.frameworks.memory.rules import check_memory
 
         for role in roles:
-            yield from check_memory(role, card, launch.context, hints=hints)
+            yield from check_memory(role, card, launch.context)
 
 
 def check_launches(launches: Sequence[Launch]) -> Iterator[Finding]:

@@ -44,10 +44,19 @@ class Context:
     """What a check needs besides the command. Each part is worked out when it is first used."""
 
     def __init__(
-        self, project: Project, caller: Caller | None = None, release: str | None = None
+        self,
+        project: Project,
+        caller: Caller | None = None,
+        release: str | None = None,
+        *,
+        hints: bool = True,
     ) -> None:
-        """`release` is the Megatron Core release that the user asked for."""
-        self.project, self.caller = project, caller or Caller()
+        """`release` is the Megatron Core release that the user asked for.
+
+        Without `hints`, checks skip the slow search for repairs. The same launches have errors, but
+        one mistake may be reported several times, and at another of the settings involved.
+        """
+        self.project, self.caller, self.hints = project, caller or Caller(), hints
         self._release = release
         self.used_source: bool | None = None
         """Whether a Megatron launch was checked against its source. None before the first."""

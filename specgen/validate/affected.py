@@ -10,6 +10,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.files.reads import ENTRY, Reads, recording
 from specgen.frameworks.framework import Context
 from specgen.project.settings import FILE_NAMES
+from specgen.recipes.record import record_path
 from specgen.suite.dependencies import GOLDEN, Change, Dependencies, stated_files
 from specgen.suite.harness.megatron_lm import MegatronLM
 from specgen.suite.inventory import Usage, all_configs
@@ -52,12 +53,15 @@ def add_affected(
         return
     scope.jobs.update(use.job.id for use in found.uses)
     scope.recipes.update(filter(change.reaching, (*suite.recipes, *suite.broken)))
+    scope.recipes.update(path for path in suite.broken if change.reaching(record_path(path)))
     scope.recipes.update(use.job.recipe for use in found.uses if use.path in make_jobs)
     if past:
         _add_new_jobs(scope, past)
         scope.add_unused(_newly_unused(past, suite))
     # An unused golden has only warnings, so the links to one are not worth the search.
     scope.add_unused([*found.test_files, *filter(change.reaching, all_configs(suite))])
+    if "config" in scope.unused.values():  # It may make a combination valid that no job has.
+        scope.jobs.update(job.id for job in suite.jobs if job.covered)
     # These findings depend on other tests. As warnings, they are not worth the time either.
     if found.test_files and "error" in map(severities.get, _ORPHAN_RULES):
         scope.unused |= unused_files(suite)

@@ -145,6 +145,12 @@ EXAMPLES = [
         [SKIPPED, SWEEP, (RECIPE, "pretrain_gpt.py {model_args}", "own.py --lr {lr}")],
     ),
     (
+        "stale-cover",
+        "error",
+        [(RECIPE, "spec:", "cover: pairs\nspec:"), row("seed: [1, 2]")],
+        [(RECIPE, "spec:", "cover: pairs\nspec:"), row("seed: 1")],
+    ),
+    (
         "unused-exclude",
         "warning",
         [row("exclude: [{scope: weekly}]")],
@@ -435,11 +441,11 @@ def test_a_launcher_that_quotes_bars_keeps_the_second_escape(specgen, tmp_path):
     assert found(result) == [("error", "layout-syntax")]
 
 
-def test_megatrons_driver_passes_no_args_on(specgen, tmp_path):
+def test_megatrons_benchmark_driver_passes_no_args_on(specgen, tmp_path):
     sweep = (UP_RECIPE, ROW, ROW + "\n        args: {--lr: 1}")
-    root = project(
-        tmp_path, sweep, ("specgen.yaml", "rules: {dropped-test-case: 'off'}"), files=CHECKOUT
-    )
+    settings = ("specgen.yaml", "rules: {dropped-test-case: 'off', missing-golden: 'off'}")
+    benchmark = (UP_RECIPE, "TRAINING_PARAMS_PATH", "CONFIG_PATH")
+    root = project(tmp_path, sweep, settings, benchmark, (UP_GOLDEN, None), files=CHECKOUT)
     assert found(specgen(root, "validate", "--format=json")) == [("error", "unused-args")]
 
 

@@ -104,6 +104,8 @@ def _root_causes(
 
     A warning never hides an error, and a finding that the project ignores hides nothing.
     """
+    if not context.hints:
+        return [_diagnostic(args, failure, None, None) for failure in found]
     project = context.project
     diagnostics: list[Diagnostic] = []
     by_place: dict[Span, int] = {}

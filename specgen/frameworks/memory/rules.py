@@ -54,9 +54,7 @@ MEMORY_ESTIMATE = define(
 _NOT_THE_LAYOUT = ("global-batch", "eval-batch", "interleaved-microbatches", "seq-max-position")
 
 
-def check_memory(
-    launch: MegatronLaunch, card: Card, context: Context, *, hints: bool = True
-) -> Iterator[Finding]:
+def check_memory(launch: MegatronLaunch, card: Card, context: Context) -> Iterator[Finding]:
     if launch.mode == "inference":
         return
     args, path = Arguments(launch, context.megatron.release), launch.span.path
@@ -75,7 +73,7 @@ def check_memory(
         yield Unchecked(MEMORY_ESTIMATE.id, path, reason)
     elif fit >= Fit.OVER:
         finding = (_out_of_memory if fit is Fit.CANNOT else _over)(args, found, card)
-        yield finding._replace(hint=_hint(args, found, card, context)) if hints else finding
+        yield finding._replace(hint=_hint(args, found, card, context)) if context.hints else finding
     elif not found.work.step.sequence:
         yield Unchecked(MEMORY_ESTIMATE.id, path, "the tokens in a micro-batch are not known")
 
