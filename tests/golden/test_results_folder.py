@@ -54,6 +54,8 @@ def golden(tmp_path):
         ("got", "got/logs-my_Case-7-x (1).ZIP", NAME),
         ("got", "got/logs-my_Case-7.zip", f"logs-my_Case-7/{NAME}"),
         ("got", "got/a.zip", f"results/iteration=0/0/assets/basic/my-case-dev-dgx-h100/{NAME}"),
+        ("got", "got/gpt.my_Case.dev.mr.dgx_h100.zip", f"output/{NAME}"),
+        ("gpt.my_Case.dev.mr.dgx_h100.zip", "gpt.my_Case.dev.mr.dgx_h100.zip", f"output/{NAME}"),
         ("out.zip", "out.zip", f"out/gpt.my_Case.dev.mr.dgx_h100/output/{NAME}"),
     ],
 )
@@ -112,7 +114,7 @@ def test_every_result_that_is_not_used_is_listed_with_the_reason(specgen, tmp_pa
         "logs-my_Case-9-b/golden_values_dev_dgx_gb200.json": "not selected",
         "logs-my_Case-9-b/golden_values_lts_dgx_h100.json": "a golden of this name",
         f"logs-renamed-9/{NAME}": "no job has this name",
-        f"download/{NAME}": "named neither",
+        f"download/{NAME}": "neither in JOB_ID/output",
     }
     for path in (*reasons, f"logs-my_Case-9-b/{NAME}"):
         save(tmp_path / "got" / path, DRIFTED)
@@ -189,3 +191,14 @@ def test_an_edit_anywhere_in_the_repository_makes_results_stale(specgen, tmp_pat
 def test_the_megatron_policy_names_its_release(specgen, tmp_path, golden):
     result = specgen(tmp_path, "golden", "compare", golden, golden, "--policy=megatron")
     assert (result.status, "Megatron Core 0.20" in result.stderr) == (0, True)
+
+
+def test_archives_and_links_are_read_or_listed(specgen, tmp_path, golden):
+    store = save(tmp_path / f"store/{NAME}", DRIFTED).parent
+    write_tree(tmp_path, {"got/a.tar.gz": "", "got/old/run.json": "{}", "got/old/b.zip": ""})
+    for name, target in {"logs-my_Case-7": store, "data": store, "c.zip": "gone"}.items():
+        (tmp_path / "got" / name).symlink_to(target)
+    (store / "logs-my_Case-8").symlink_to(store)
+    result = specgen(tmp_path, *UPDATE, "got", "--format=json")
+    assert json.loads(golden.read_text()) == DRIFTED
+    assert unused(result).keys() == {"got/a.tar.gz", "got/old/b.zip", "got/data", "got/c.zip"}

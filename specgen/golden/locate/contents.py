@@ -18,6 +18,7 @@ _VALUES_FILE = re.compile(r"(golden_values|generations).*\.json")
 _RESULTS_FILE = re.compile(
     rf"{_VALUES_FILE.pattern}|(metrics|results)\.(jsonl?|[ct]sv)|.*tfevents.*"
 )
+_OTHER_ARCHIVE = re.compile(r"(?i).*\.(tar(\.\w+)?|t[gx]z|7z|rar)")
 _GITHUB = (
     re.compile(r"logs-(.+?)-([0-9]{1,20})(?:-[0-9a-f]{8}-[-0-9a-f]+)?"),
     re.compile(r"logs-(.+?)-([0-9]{1,20})\b.*"),
@@ -39,50 +40,67 @@ class Contents:
         self.jobs: dict[str, list[Path]] = {}
         """The folders that `specgen run` wrote, by job id."""
         self.artifacts: list[Artifact] = []
-        self.loose: list[Path] = []
-        """Files with the name of results, in a folder that names no job."""
-        self.empty_zips: list[Path] = []
+        self.unread: list[tuple[Path, str]] = []
+        """What may hold results and is not searched or matched with a job, with the reason."""
         self.unreadable: list[SpecgenError] = []
         self._ids, self._zips = job_ids, zips
         self._visit(top, 0)
+        self._take_single_job(top)
 
     def _visit(self, folder: Path, depth: int, *, in_artifact: bool = False) -> None:
         try:
             names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
         except PermissionError:
+            self.unread.append((folder, "there is no permission to read it"))
             return
         artifact = _artifact(folder, names)
         in_artifact = in_artifact or bool(artifact and artifact.files)
-        known, loose = len(self.artifacts), len(self.loose)
+        known = len(self.artifacts)
         for path in (folder / name for name in names if name != "__MACOSX"):
             if path.is_dir():
                 if not in_artifact and self._is_job_folder(path, depth):
                     self.jobs.setdefault(path.name, []).append(path)
-                elif depth + 1 < limits.FOLDER_DEPTH and not path.is_symlink():
+                elif reason := _why_not_entered(path, depth + 1, in_artifact=in_artifact):
+                    self.unread.append((path, reason))
+                else:
                     self._visit(path, depth + 1, in_artifact=in_artifact)
+            elif in_artifact:
+                continue
+            elif reason := _why_not_read(path, beside_run=RUN_FILE in names):
+                self.unread.append((path, reason))
             elif is_zip(path):
-                if not in_artifact and RUN_FILE not in names and path.is_file():
-                    self._open(path, depth + 1)
-            elif not in_artifact and _RESULTS_FILE.fullmatch(path.name):
-                self.loose.append(path)
+                self._open(path, depth + 1)
         # A zip can hold a folder of its own name, and is then only a wrapper.
         if artifact and (artifact.files or len(self.artifacts) == known):
             self.artifacts.append(artifact)
-            del self.loose[loose:]
+            self._forget_unread(folder)
 
     def _open(self, path: Path, depth: int) -> None:
         before = self._count()
         try:
             if depth < limits.FOLDER_DEPTH:
-                self._visit(self._zips.unpack(path), depth)
+                folder = self._zips.unpack(path)
+                self._visit(folder, depth)
+                self._take_single_job(folder)
         except SpecgenError as error:
             self.unreadable.append(error)
         if self._count() == before:
-            self.empty_zips.append(path)
+            self.unread.append((path, "it holds no job's folder and no CI artifact"))
+
+    def _take_single_job(self, folder: Path) -> None:
+        """The results folder, or a zip, can be one job's own folder."""
+        if folder.name in self._ids and self._is_job_folder(folder, 1):
+            self.jobs.setdefault(folder.name, []).append(folder)
+            self._forget_unread(folder)
+
+    def _forget_unread(self, folder: Path) -> None:
+        """What lies in a result is part of it."""
+        while self.unread and self.unread[-1][0].is_relative_to(folder):
+            self.unread.pop()
 
     def _count(self) -> int:
-        others = (*self.artifacts, *self.loose, *self.empty_zips, *self.unreadable)
-        return len(others) + sum(map(len, self.jobs.values()))
+        others = (self.artifacts, self.unread, self.unreadable)
+        return sum(map(len, (*others, *self.jobs.values())))
 
     def _is_job_folder(self, path: Path, depth: int) -> bool:
         if depth == 0 and path.name in self._ids:
@@ -90,6 +108,33 @@ class Contents:
         marks = [os.path.exists(path / name) for name in (STATUS_FILE, RUNNING_FILE, OUTPUT_FOLDER)]
         expected = path.name in self._ids or os.path.exists(path.parent / RUN_FILE)
         return sum(marks) >= (1 if expected else 2)
+
+
+def _why_not_entered(folder: Path, depth: int, *, in_artifact: bool) -> str | None:
+    if depth >= limits.FOLDER_DEPTH:
+        return f"it lies deeper than the limit of {limits.FOLDER_DEPTH} folders"
+    # Any other link may lead to a data set, or in a circle.
+    if folder.is_symlink() and (in_artifact or not _is_whole_artifact(folder)):
+        return "it is a link to a folder; give that folder to --results"
+    return None
+
+
+def _is_whole_artifact(folder: Path) -> bool:
+    artifact = _artifact(folder, [path.name for path in folder.glob("*.json")])
+    return bool(artifact and artifact.files)
+
+
+def _why_not_read(file: Path, *, beside_run: bool) -> str | None:
+    """None for a zip that can be opened, and for a file that has nothing to do with results."""
+    if is_zip(file) and not file.is_file():
+        return "it is a broken link"
+    if is_zip(file) and beside_run:
+        return "it lies in a folder of `specgen run`; give the zip itself to --results"
+    if _OTHER_ARCHIVE.fullmatch(file.name):
+        return "only zips are opened; unpack it first"
+    if _RESULTS_FILE.fullmatch(file.name):
+        return "it is neither in JOB_ID/output nor in a folder or zip named logs-TEST_CASE-RUN"
+    return None
 
 
 def _artifact(folder: Path, names: list[str]) -> Artifact | None:

@@ -138,10 +138,7 @@ class ResultsFolder:
                 jobs = [job for job in named if path == self._stored(job, artifact)]
                 other = "no job of this test case has a golden of this name"
                 yield path, jobs, other if named else unknown
-        for path in self._contents.empty_zips:
-            yield path, [], "it holds no job's folder and no CI artifact"
-        for path in self._contents.loose:
-            yield path, [], "its folder or zip is named neither logs-TEST_CASE-RUN nor like a job"
+        yield from ((path, [], reason) for path, reason in self._contents.unread)
 
     def _why(self, unused: Unused, jobs: list[Job], otherwise: str) -> Unused:
         if not jobs:
