@@ -174,6 +174,15 @@ def untracked_files(root: Path) -> list[str]:
     return paths(root, "ls-files", "-z", "--others", "--exclude-standard")
 
 
+def committed_content(root: Path, files: Sequence[str]) -> set[str]:
+    """Those of `files` whose content HEAD has, under any name, so that git can bring it back."""
+    committed = {entry.blob for entry in entries(root, "HEAD")}
+    listed = [file for file in files if "\n" not in file and os.path.isfile(root / file)]
+    asked = b"".join(os.fsencode(root.absolute() / file) + b"\n" for file in listed)
+    blobs = run(root, "hash-object", "--stdin-paths", stdin=asked).decode().split()
+    return {file for file, blob in zip(listed, blobs, strict=True) if blob in committed}
+
+
 def entries(root: Path, commit: str) -> list[Entry]:
     """Every file of the repository at `commit`, without those of submodules."""
     found = []

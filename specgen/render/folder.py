@@ -1,7 +1,8 @@
 """Keeps a folder of rendered scripts current, and leaves alone what people wrote or edited.
 
 Each script ends in a checksum of its name and text. Those of specgen 0.1 have none, so nothing
-shows whether one was edited: before it is replaced or pruned, it is moved to NAME.orig.
+shows whether one was edited: before it is replaced or pruned, it is moved to NAME.orig, unless git
+has it.
 """
 
 from __future__ import annotations
@@ -10,11 +11,13 @@ import hashlib
 import os
 from collections.abc import Mapping
 from enum import Enum, auto
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core import limits
+from specgen.files import git
 from specgen.files.write import write_file
 from specgen.render.script import MARK
 
@@ -62,8 +65,9 @@ def stale_files(out: Path, scripts: Mapping[str, str]) -> dict[str, Staleness]:
 
 def write_scripts(out: Path, scripts: Mapping[str, str], *, prune: bool) -> Written:
     """Write what changed. `prune` deletes the left-over scripts."""
-    written = Written([], [], [])
-    for name, state in stale_files(out, scripts).items():
+    written, stale = Written([], [], []), stale_files(out, scripts)
+    in_git = cache(lambda: _committed(out, list(stale)))
+    for name, state in stale.items():
         path = out / name
         if state is Staleness.LEFT_OVER:
             written.left_over.append(path)
@@ -74,13 +78,20 @@ def write_scripts(out: Path, scripts: Mapping[str, str], *, prune: bool) -> Writ
             if author is _Author.PERSON:
                 written.refused.append(path)
                 continue
-            if author is _Author.EARLIER_SPECGEN:
+            if author is _Author.EARLIER_SPECGEN and name not in in_git():
                 written.backups.append(path.rename(_backup_path(path)))
         if state is Staleness.LEFT_OVER:
             path.unlink(missing_ok=True)
         else:
             write_file(path, _stamped(name, _encoded(scripts[name])), executable=True)
     return written
+
+
+def _committed(out: Path, names: list[str]) -> set[str]:
+    try:
+        return git.committed_content(out, names)
+    except git.GitError:
+        return set()
 
 
 def _author(path: Path, new_text: str | None) -> _Author:

@@ -57,3 +57,11 @@ def test_an_edit_that_git_does_not_have_is_kept_with_what_it_links_to(specgen, r
     assert specgen(root, *PRUNE).stdout == ""
     commit_all(root)
     assert len(specgen(root, *PRUNE).stdout.splitlines()) == 2
+
+
+def test_a_new_file_is_kept_unless_git_has_its_content(specgen, root):
+    commit_all(root)
+    new = save(root / "golden_values/gpt/planned/dev_h100.json", loss(falling(factor=2)))
+    copy = save(new.with_name("dev_copy.json"), loss(falling()))
+    assert "git could not bring it back" in specgen(root, *PRUNE).stderr
+    assert (new.exists(), copy.exists()) == (True, False)

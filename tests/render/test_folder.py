@@ -3,7 +3,7 @@
 import pytest
 
 from tests.golden.samples import JOB, project
-from tests.support import write_tree
+from tests.support import commit_all, write_tree
 
 RENDER = ("render", "--out", "out")
 ONLY_B = (*RENDER, "--test-case=b", "--prune")
@@ -53,3 +53,12 @@ def test_a_script_without_a_checksum_is_set_aside(specgen, tmp_path, script, own
     assert specgen(tmp_path, *RENDER, "--check").status == 0
     assert specgen(tmp_path, *RENDER, "--lightweight").status == 0
     assert script.read_text() != old == script.with_suffix(".sh.orig").read_text()
+
+
+@pytest.mark.parametrize("edit", ["", "echo mine\n"])
+def test_a_committed_script_without_a_checksum_needs_no_backup(specgen, tmp_path, script, edit):
+    as_released(script)
+    commit_all(tmp_path)
+    script.write_text(script.read_text() + edit)
+    assert specgen(tmp_path, *RENDER, "--lightweight").status == 0
+    assert script.with_suffix(".sh.orig").exists() == bool(edit)

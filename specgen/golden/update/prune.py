@@ -36,22 +36,24 @@ def prunable(suite: Suite, mistakes: Mapping[str, Diagnostic]) -> tuple[list[str
 
 
 def _unsafe_to_delete(suite: Suite, orphans: Sequence[str]) -> Iterator[tuple[str, str]]:
-    root, edited = suite.project.root, _edited(suite)
+    root, edited = suite.project.root, _uncommitted(suite.project.root, orphans)
     scripts = "\n".join({suite.script(j) or "" for j in suite.jobs if j.id not in suite.faults})
     for path in orphans:
         if not (root / path).parent.resolve().is_relative_to(root.resolve()):
             yield path, f"it is outside the project: {path}"
         elif path in edited:
-            yield path, f"it has changes that are not committed: {path}"
+            yield path, f"it is new or edited, and git could not bring it back: {path}"
         elif path in scripts:
             yield path, f"a job's script names it: {path}"
         elif reason := _why_no_golden(root, path):
             yield path, reason
 
 
-def _edited(suite: Suite) -> set[str]:
+def _uncommitted(root: Path, orphans: Sequence[str]) -> set[str]:
+    """A new test's golden may be waiting for its row in a recipe. A mere copy is no loss."""
     try:
-        return set(git.changed_files(suite.project.root, "HEAD"))
+        new = set(orphans).intersection(git.untracked_files(root))
+        return {*git.changed_files(root, "HEAD"), *(new - git.committed_content(root, sorted(new)))}
     except git.GitError:
         return set()
 
