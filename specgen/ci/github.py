@@ -41,7 +41,7 @@ fi
 """
 _VERDICT = """\
 if [[ "${WAITING:-0}" != 0 ]]; then
-  verdict="Not tested yet: $WAITING of the picked jobs need the label $GATE."
+  verdict="Not tested yet: $WAITING of the picked jobs need the label ${GATE:-in ci.gate}."
 elif [[ "$PLAN" == success && "$COUNT" == 0 ]]; then
   verdict="Passed: this change needs no test."
 elif [[ "$PLAN" == success && "$TEST" == success ]]; then
@@ -140,12 +140,12 @@ def _plan_job(settings: CiSettings, options: Sequence[str], labels_only: bool) -
         script = _COPIED.format(prefix=prefix) + script
         variables["GH_TOKEN"] = "${{ github.token }}"
     step = {"name": "Pick jobs", "id": "plan", "env": variables, "shell": "bash", "run": script}
+    # A gate can be set after the workflow was generated, and the jobs behind it must not pass.
+    outputs = dict.fromkeys([*output_names(settings), "waiting"])
     return {
         "runs-on": _HOSTED,
         "timeout-minutes": settings.spare_minutes,
-        "outputs": {
-            key: _expression(f"steps.plan.outputs.{key}") for key in output_names(settings)
-        },
+        "outputs": {key: _expression(f"steps.plan.outputs.{key}") for key in outputs},
         "steps": [_checkout(**{"fetch-depth": 0}), _install(), step],
     }
 
@@ -220,9 +220,9 @@ def _result_job(settings: CiSettings) -> Yaml:
         "PLAN": "${{ needs.plan.result }}",
         "COUNT": "${{ needs.plan.outputs.count }}",
         "TEST": "${{ needs.test.result }}",
+        "WAITING": "${{ needs.plan.outputs.waiting }}",
     }
     if settings.gate:
-        gate = " or ".join(settings.gate).replace("${{", "${{ '${{' }}")
-        variables |= {"WAITING": "${{ needs.plan.outputs.waiting }}", "GATE": gate}
+        variables["GATE"] = " or ".join(settings.gate).replace("${{", "${{ '${{' }}")
     step = {"name": "Pass if every picked job passed", "env": variables, "run": _VERDICT}
     return {"needs": ["plan", "test"], "if": "always()", "runs-on": _HOSTED, "steps": [step]}

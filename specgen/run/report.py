@@ -62,6 +62,8 @@ def summary_markdown(statuses: Sequence[JobStatus], reports: Sequence[JobReport]
         for s in sorted(statuses, key=lambda status: not status.blocks)
     ]
     lines = markdown_table(("Status", "Time", "Job", "Note"), rows, limits.MARKDOWN_CHARACTERS)
+    if all(status.status == "skipped" for status in statuses):
+        lines = ["**Every job was skipped, so nothing was tested.**", "", *lines]
     return "\n".join([f"### {_totals(statuses, reports)}", "", *lines])
 
 

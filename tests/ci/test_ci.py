@@ -205,7 +205,8 @@ def test_the_guard_the_clean_up_and_the_verdict(specgen, tmp_path):
     }
     for (plan, count, test), status in verdicts.items():
         (step,) = jobs["result"]["steps"]
-        assert run_step(step, tmp_path, PLAN=plan, COUNT=count, TEST=test).returncode == status
+        done = run_step(step, tmp_path, PLAN=plan, COUNT=count, TEST=test, WAITING="")
+        assert done.returncode == status
 
 
 def test_hostile_values_reach_specgen_as_they_are(specgen, tmp_path):

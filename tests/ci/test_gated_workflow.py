@@ -75,6 +75,15 @@ def test_a_closed_gate_uses_no_runner_and_does_not_pass(specgen, root):
     assert "1 of the picked jobs need the label ready-for-ci" in run.summary
 
 
+def test_a_gate_that_was_set_after_the_workflow_was_generated_does_not_pass(specgen, root):
+    edit(root, "specgen.yaml", "  gate:", "  # gate:")
+    edit(root, "specgen.yaml", "  ungated_labels:", "  # ungated_labels:")
+    document = yaml.safe_load(emit(specgen, root, "github", "--pack"))
+    git(root, "checkout", "specgen.yaml")
+    run = Workflow(document, root, root.parent, event_name="pull_request", base_ref="main").play()
+    assert (run.results["result"], "Not tested yet" in run.summary) == ("failure", True)
+
+
 def test_an_output_that_is_never_written_fails_and_the_runner_is_deleted(specgen, root):
     programs(root, {"ci/create-runner": CREATE.replace("label=", "name=")})
     run = play(specgen, root, event_name="workflow_dispatch")

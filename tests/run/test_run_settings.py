@@ -21,6 +21,12 @@ def test_an_exit_code_means_skipped_only_where_the_project_says_so(run, specgen,
     assert specgen(root, "golden", "compare", "--results", "out").status != 0
 
 
+def test_the_summary_says_that_nothing_was_tested(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "summary"))
+    run(project(tmp_path, {"a": "exit 5"}, "run: {skip_exit_code: 5}"))
+    assert "nothing was tested" in summary.read_text()
+
+
 def test_a_skip_does_not_hide_an_earlier_failure(run, tmp_path):
     root = project(
         tmp_path, {"a": ONCE.format("a", "boom") + "; exit 5"}, "run: {skip_exit_code: 5}"
