@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+BY_SAMPLES = " vs samples"
+"""Megatron logs most metrics a second time under this ending, with samples in place of steps."""
 _COST = re.compile(
     r"(?<![a-z])(time|timing|latency|duration|ttft|tpot|mem|memory|ms|sec|seconds)(?![a-z])"
 )

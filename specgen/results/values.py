@@ -255,6 +255,11 @@ def finite(series: Series) -> Series:
     return dict(compress(series.items(), map(math.isfinite, series.values())))
 
 
+def in_order(series: Series) -> Series:
+    """By step. One that is in order already is not copied."""
+    return series if list(series) == sorted(series) else dict(sorted(series.items()))
+
+
 def stride(steps: Iterable[int]) -> int:
     """The interval between steps. The first is left out: it is logged whatever the interval."""
     ordered = sorted(steps)[1:]

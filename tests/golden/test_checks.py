@@ -61,6 +61,8 @@ def without(*steps):
         ({}, without(4), "incomplete", "no value between steps 3 and 5"),
         ({"steps": [1, 4]}, without(4), "incomplete", "no value between steps 3 and 5"),
         ({"steps": 5}, SPARSE, "incomplete", "no value at step 5"),
+        ({}, without(9, 10), "incomplete", "stops at step 8, and other goes on to step 10"),
+        ({"steps": [-2, -1]}, without(10), "incomplete", "stops at step 9, and other goes on"),
         ({}, RISING | {4: None}, "incomplete", "no number at step 4"),
         ({}, RISING | {4: math.nan}, "nan", "nan at step 4"),
         ({"steps": [1, 3]}, RISING | {10: math.inf}, "nan", "inf at step 10"),
@@ -217,3 +219,11 @@ def test_a_regular_expression_on_the_command_line(specgen, tmp_path):
 def test_validate_reads_the_checks_of_a_config_without_metrics(specgen, tmp_path):
     suite(tmp_path, METRIC_CHECKS=[{"metric": "x", "take": "max"}])
     assert "the check has no bound" in specgen(tmp_path, "validate").stdout
+
+
+@pytest.mark.parametrize("name", ["rollout/reward", "train/rare"])
+def test_a_metric_with_its_own_counter_or_interval_does_not_end_early(specgen, tmp_path, name):
+    curves = {"train/loss": RISING, "rollout/reward": {1: 1, 2: 1}, "train/rare": {4: 1, 8: 1}}
+    save(tmp_path / "run.json", curves)
+    save(tmp_path / "c.yaml", {"METRIC_CHECKS": [{"metric": name, "take": "last", "above": 0}]})
+    assert specgen(tmp_path, "golden", "compare", "run.json", "--config", "c.yaml").status == 0

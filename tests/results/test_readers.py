@@ -288,3 +288,13 @@ def test_any_record_is_read_or_refused(tmp_path_factory, record):
         RecordWriter(stream).write(record)
     with contextlib.suppress(SpecgenError):
         assert "lm loss" in read_results(path, "fuzz")
+
+
+@pytest.mark.parametrize("long_row", [1, 2])
+def test_a_row_may_be_longer_than_a_line_of_a_log(tmp_path, monkeypatch, long_row):
+    monkeypatch.setattr(limits, "LINE_CHARACTERS", 10)
+    rows = [
+        {"step": s, "loss": s, "text": "x" * (2**19 if s == long_row else 1)} for s in (1, 2, 3)
+    ]
+    (path := tmp_path / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
+    assert read_results(path, "shown") == {"loss": {1: 1, 2: 2, 3: 3}}

@@ -17,7 +17,8 @@ from specgen.golden.compare.soundness import stops_short
 from specgen.golden.compare.tolerance import Tolerance
 from specgen.golden.compare.verdict import Comparison, Curve, MetricResult, conclude, failure
 from specgen.recipes.model_config import ModelConfig
-from specgen.results.values import Series, Values, Word, finite
+from specgen.results.names import BY_SAMPLES
+from specgen.results.values import Series, Values, Word, finite, in_order
 
 _FIGURES: dict[str, tuple[str, Callable[[list[float]], float]]] = {
     "min": ("minimum", min),
@@ -122,10 +123,10 @@ def _judge(check: Check, run: Values, last_step: int | None) -> MetricResult:
         meant = nearest(name, run.metrics)
         hint = f"; did you mean {meant!r}?" if meant else f", only {listing(run.metrics, 6)}"
         return failure(name, "uncomparable", f"the run did not log it{hint if run.metrics else ''}")
-    series = dict(sorted(run.series(name).items()))
+    series = in_order(run.series(name))
     steps = _window(check, list(series))
     unsound = _nan(name, series, steps) or _missing(check, list(series), steps)
-    if unsound := unsound or _dead_run(check, run, last_step):
+    if unsound := unsound or _dead_run(check, run, last_step) or _ends_early(check, run):
         return unsound._replace(curve=Curve([], thin(series), [], Tolerance()))
     values = [series[step] for step in steps]
     where = f"step {steps[0]:,}" if len(steps) == 1 else f"steps {steps[0]:,} to {steps[-1]:,}"
@@ -180,8 +181,7 @@ def _nan(name: str, series: Series, steps: list[int]) -> MetricResult | None:
 def _missing(check: Check, logged: list[int], steps: list[int]) -> MetricResult | None:
     """A step of the window that the metric's usual interval would have given a value."""
     first, last = check.first, check.last
-    gaps = [after - before for before, after in pairwise(logged)]
-    interval = median_low(gaps) if gaps else max(*logged, 1, 1)
+    interval = _usual_interval(logged)
     reason = None
     if not logged:
         reason = "it logged no value"
@@ -198,6 +198,31 @@ def _missing(check: Check, logged: list[int], steps: list[int]) -> MetricResult 
         if hole := next(((a, b) for a, b in pairwise(ends) if b - a >= 2 * interval), None):
             reason = f"it has no value between steps {hole[0]:,} and {hole[1]:,}"
     return failure(check.metric, "incomplete", reason) if reason else None
+
+
+def _usual_interval(logged: list[int]) -> int:
+    gaps = [after - before for before, after in pairwise(logged)]
+    return median_low(gaps) if gaps else max(*logged, 1, 1)
+
+
+def _ends_early(check: Check, run: Values) -> MetricResult | None:
+    """A check up to the end of the run, of a metric that stops while the run goes on.
+
+    Only names with the same prefix are sure to count the same steps: slime has two counters.
+    """
+    logged, prefix = sorted(run.series(check.metric)), _prefix(check.metric)
+    if check.last >= 0 or len(logged) < 2:
+        return None
+    for name in (n for n in run.metrics if _prefix(n) == prefix and not n.endswith(BY_SAMPLES)):
+        steps = run.series(name).keys()
+        if logged[-1] in steps and logged[-1] + _usual_interval(logged) in steps:
+            reason = f"it stops at step {logged[-1]:,}, and {name} goes on to step {max(steps):,}"
+            return failure(check.metric, "incomplete", reason)
+    return None
+
+
+def _prefix(name: str) -> str:
+    return name.partition("/")[0] if "/" in name else ""
 
 
 def _dead_run(check: Check, run: Values, last_step: int | None) -> MetricResult | None:

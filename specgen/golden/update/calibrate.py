@@ -22,6 +22,7 @@ from specgen.golden.update.shift import readings
 from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
+from specgen.results.names import BY_SAMPLES
 from specgen.results.readers import read_run
 from specgen.results.values import Series, Values, finite
 from specgen.suite.suite import Suite
@@ -155,7 +156,7 @@ def calibrate_files(
 ) -> list[Spread]:
     runs = [read_run(path, project.relative(path), log_patterns(config)) for path in paths]
     if not metrics and not config and runs[0].kind != "perf":
-        metrics = [name for name in readings(runs[0]) if not name.endswith(" vs samples")]
+        metrics = [name for name in readings(runs[0]) if not name.endswith(BY_SAMPLES)]
     return spreads(runs, file_checks(project.settings, config, runs[0], metrics=metrics))
 
 

@@ -11,6 +11,7 @@ from specgen.core.wording import plural, suggestion
 from specgen.golden.compare.curves import recorded
 from specgen.golden.compare.inference import SAMPLED_TOKENS, sampled_routing
 from specgen.golden.compare.perf import batches, platform_key
+from specgen.results.names import BY_SAMPLES
 from specgen.results.values import (
     Series,
     Values,
@@ -38,8 +39,7 @@ def extract(run: Values, metrics: Sequence[str], interval: int) -> tuple[str, li
         if name not in run.metrics:
             hint = suggestion(name, run.metrics)
             raise SpecgenError(f"the run did not log `{name}`", Span(run.path), hint=hint)
-    # Megatron logs most metrics a second time, with samples in place of steps.
-    names = metrics or [name for name in run.metrics if not name.endswith(" vs samples")]
+    names = metrics or [name for name in run.metrics if not name.endswith(BY_SAMPLES)]
     notes = []
 
     def curves() -> Iterator[tuple[str, Series]]:

@@ -9,7 +9,7 @@ from typing import Any
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.results.readers import step_table
 from specgen.results.readers.source import Source
-from specgen.results.values import Series, Values, from_json, number, parse_stored
+from specgen.results.values import Series, Values, from_json, in_order, number, parse_stored
 
 _START = re.compile(r'\s*(\{|\[\s*\{|"\{|\Z)')
 _STEP = re.compile("[0-9]{1,15}")
@@ -37,21 +37,24 @@ def from_any_shape(data: Any, shown: str, text: str) -> Values:
     except SpecgenError:
         curves: dict[str, Series] = {}
         if isinstance(data, dict):
-            for name, step, value in list(_by_metric(data)) or _by_step(data):
+            for name, step, value in _by_metric(data) if _is_by_metric(data) else _by_step(data):
                 if isinstance(value, dict | list | bool):
                     message = f"`{name}` is not a number at step {step:,}"
                     raise SpecgenError(message, Span(shown)) from None
                 curves.setdefault(name, {})[step] = number(value)
         if not curves:
             raise
-    return Values(shown, curves={name: dict(sorted(each.items())) for name, each in curves.items()})
+    return Values(shown, curves={name: in_order(each) for name, each in curves.items()})
+
+
+def _is_by_metric(data: dict[str, Any]) -> bool:
+    return all(isinstance(each, dict) and all(map(_STEP.fullmatch, each)) for each in data.values())
 
 
 def _by_metric(data: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
     """NeMo-RL's `{"train/loss": {"1": 0.5}}`."""
-    if all(isinstance(each, dict) and all(map(_STEP.fullmatch, each)) for each in data.values()):
-        for name, entry in data.items():
-            yield from ((name, int(step), value) for step, value in entry.items())
+    for name, entry in data.items():
+        yield from ((name, int(step), value) for step, value in entry.items())
 
 
 def _by_step(data: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:

@@ -32,7 +32,7 @@ class Source:
     @cached_property
     def head(self) -> str:
         """The first lines, from which a reader tells its format."""
-        return "".join(islice(self._blocks("replace"), 2))
+        return "".join(islice(self._blocks("replace", whole_lines=self.is_table), 2))
 
     @property
     def size(self) -> int:
@@ -61,7 +61,7 @@ class Source:
     def table_lines(self) -> Iterator[str]:
         """Every line with its end. Unlike a log, a table must be clean text."""
         try:
-            for block in self._blocks("strict"):
+            for block in self._blocks("strict", whole_lines=True):
                 if "<<<<<<< " in block:
                     self._name_the_damage()
                 yield from io.StringIO(block)
@@ -82,7 +82,9 @@ class Source:
         """Raises for merge-conflict markers and bytes that are not text, with their line."""
         self.text()
 
-    def _blocks(self, errors: str) -> Iterator[str]:
+    def _blocks(self, errors: str, *, whole_lines: bool = False) -> Iterator[str]:
+        """A row of a table cannot be split, and the table's own limit bounds it."""
+        longest = -1 if whole_lines else limits.LINE_CHARACTERS
         with self._open() as stream:
             start = stream.read(4)
             stream.seek(0)
@@ -90,7 +92,7 @@ class Source:
             encoding = json.detect_encoding(start) if any(start) else "utf-8"
             with io.TextIOWrapper(stream, encoding, errors) as text:
                 while block := text.read(_BLOCK):
-                    yield block + text.readline(limits.LINE_CHARACTERS)
+                    yield block + text.readline(longest)
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:

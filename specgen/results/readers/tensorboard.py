@@ -15,7 +15,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import plural
 from specgen.results.readers.curves import dead_restart
 from specgen.results.readers.source import Source
-from specgen.results.values import Series, Values
+from specgen.results.values import Series, Values, in_order
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
@@ -102,8 +102,9 @@ def merge(files: Sequence[EventFile], shown: str) -> Values:
         if file.purged_from is not None:
             _purge(curves, file.purged_from)
         for tag, series in file.curves.items():
-            earlier = curves.setdefault(tag, {})
-            repeated = earlier.keys() & series.keys()
+            # The first file's curve is taken over, as a copy would double the memory.
+            earlier = curves.setdefault(tag, series)
+            repeated = set() if earlier is series else earlier.keys() & series.keys()
             rewritten.update(step for step in repeated if earlier[step] != series[step])
             reached[tag] = max(max(series), 0 if repeated else reached.get(tag, 0))
             earlier.update(series)
@@ -112,7 +113,7 @@ def merge(files: Sequence[EventFile], shown: str) -> Values:
     if rewritten:
         count = plural(len(rewritten), "step")
         notes.append(f"a restart logged {count} again with other values; the later ones count")
-    ordered = {tag: dict(sorted(series.items())) for tag, series in curves.items() if series}
+    ordered = {tag: in_order(series) for tag, series in curves.items() if series}
     ends = {tag: max(series) for tag, series in ordered.items()}
     faults = [dead_restart(t, reached[t], end) for t, end in ends.items() if reached[t] < end]
     return Values(shown, curves=ordered, notes=notes, faults=faults)
