@@ -11,48 +11,75 @@ from specgen.ab.policy import LOSS
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
 from specgen.golden.compare.soundness import stops_short
-from specgen.results.values import Metrics, RunFault, Series, Word, finite, is_number
+from specgen.results.names import is_performance
+from specgen.results.values import Metrics, RunFault, Series, Word, is_number
 
 # A benchmark that runs for a fixed time takes a few steps more or less in each run.
 _SAME_LENGTH = 0.8
 
 
+class _Outline(NamedTuple):
+    """All that is kept of a curve, so that a long log is never in memory whole."""
+
+    length: int
+    end: int
+    stops_short: bool
+    has_number: bool
+    nan_from: int | None
+    """The step from which it is nan to its end."""
+
+
 class Curves(NamedTuple):
     """What a run logged step by step, whichever source its metrics come from."""
 
-    by_name: dict[str, Series]
+    by_name: dict[str, _Outline]
     faults: tuple[RunFault, ...] = ()
 
     @property
     def steps(self) -> int:
-        return max(map(len, self.by_name.values()), default=0)
+        return max((each.length for each in self.by_name.values()), default=0)
 
     @property
     def ending_in_nan(self) -> list[str]:
-        return [name for name, each in self.by_name.items() if not isfinite(each[max(each)])]
+        return [name for name, each in self.by_name.items() if each.nan_from is not None]
 
 
 def read_curves(output: Output) -> Curves:
     """Results that cannot be read are no fault here: the metrics may come from elsewhere."""
     try:
         run = output.results()
-        stored = {name: run.series(name) for name in run.metrics if not run.positional(name)}
     except SpecgenError:
         return Curves({})
-    # A Word stands for a step that was not logged.
-    logged = {
-        name: {step: value for step, value in series.items() if not isinstance(value, Word)}
-        for name, series in stored.items()
+    outlines = {
+        name: outline
+        for name in run.metrics
+        if not run.positional(name)
+        if (outline := _outline(name, run.series(name), output.last_step))
     }
     faults = tuple(filter(None, (run.fault(name, output.last_step) for name in run.metrics)))
-    return Curves({name: series for name, series in logged.items() if series}, faults)
+    return Curves(outlines, faults)
+
+
+def _outline(name: str, stored: Series, last_step: int | None) -> _Outline | None:
+    # A Word stands for a step that was not logged.
+    series = {step: value for step, value in stored.items() if not isinstance(value, Word)}
+    if not series:
+        return None
+    last_number = max((step for step, value in series.items() if isfinite(value)), default=-1)
+    return _Outline(
+        length=len(series),
+        end=max(series),
+        stops_short=last_step is not None and stops_short(name, series, last_step),
+        has_number=last_number >= 0,
+        nan_from=min((step for step in series if step > last_number), default=None),
+    )
 
 
 def require_last_step(curves: Curves, last_step: int) -> None:
     """A script can hide its trainer's death, and the steps before it may be quick."""
-    series = curves.by_name
-    if series and all(stops_short(name, each, last_step) for name, each in series.items()):
-        reached = max(map(max, series.values()))
+    outlines = curves.by_name.values()
+    if outlines and all(each.stops_short for each in outlines):
+        reached = max(each.end for each in outlines)
         raise RunFailed(f"its results stop at step {reached:,} of {last_step:,}")
     for fault in curves.faults:
         if fault.kind == "incomplete":
@@ -67,10 +94,9 @@ def require_finite_loss(curves: Curves, reported: Metrics) -> None:
     losses = [name for name in curves.by_name if LOSS.search(name)]
     broken = [name for name in curves.ending_in_nan if name in losses]
     for name in broken:
-        series = curves.by_name[name]
-        if (numbers := finite(series)) or broken == losses:
-            start = min(step for step in series if step > max(numbers, default=-1))
-            raise RunFailed(f"its {name} is nan from step {start:,} on")
+        outline = curves.by_name[name]
+        if outline.has_number or broken == losses:
+            raise RunFailed(f"its {name} is nan from step {outline.nan_from:,} on")
     single = [name for name in reported if LOSS.search(name) and name not in curves.by_name]
     if single and not any(is_number(reported[name]) for name in single):
         raise RunFailed(f"its {single[0]} is not a finite number")
@@ -87,3 +113,9 @@ def sign_of_failure(base: Curves, head: Curves) -> str | None:
     if names := [name for name in head.ending_in_nan if name in sound]:
         return f"ends with nan in {listing(names, 5)}, and base does not"
     return None
+
+
+def only_zeros(base: Metrics, head: Metrics) -> str | None:
+    """A benchmark that did no work can still print its figures, each as 0."""
+    timed = any(value and is_performance(name) for name, value in base.items())
+    return "reports 0 for every metric" if timed and head and not any(head.values()) else None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
-from specgen.results.names import is_performance, is_throughput
+from specgen.results.names import BY_SAMPLES, is_performance, is_throughput
 from specgen.results.readers import READERS
 from specgen.results.readers.benchmark_json import figures
 from specgen.results.readers.patterns import Patterns, named_numbers
@@ -38,9 +38,9 @@ class Reader(NamedTuple):
     """Whether "results" keeps losses and the like, and not just times, rates and memory."""
 
     def read(self, output: Output) -> Metrics:
-        """The values need not be finite. Raises if the output has another form."""
+        """The values need not be finite, and may be Words. Raises for output of another form."""
         metrics = self._read(output)
-        if len(metrics) > limits.AB_METRICS:
+        if sum(not isinstance(value, Word) for value in metrics.values()) > limits.AB_METRICS:
             raise SpecgenError(f"there are more than the limit of {limits.AB_METRICS:,} metrics")
         return metrics
 
@@ -88,7 +88,8 @@ def read_values(run: Values) -> Metrics:
     if run.kind == "perf":
         return dict(figures(run.data))
     if run.kind == "inference":
-        entries = {name: run.data.get(name) for name in ("throughput", "mem-max-allocated-bytes")}
+        names = ("throughput", "mem-max-allocated-bytes")
+        entries = {name: run.data[name] for name in names if name in run.data}
         warm = {n: (v[1:] or v) if isinstance(v, list) else v for n, v in entries.items()}
         return dict(figures(warm))
     metrics = {}
@@ -96,7 +97,7 @@ def read_values(run: Values) -> Metrics:
         steps = sorted(run.series(name).items())
         curve = dict(steps[1:] or steps)
         logged = not all(isinstance(value, Word) for value in curve.values())
-        if logged and not name.endswith(" vs samples"):
+        if logged and not name.endswith(BY_SAMPLES):
             metrics[name] = nan if _turns_nan(curve) else median(finite(curve).values())
     return metrics
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from specgen.ab.comparison import compare, reported_names
 from specgen.ab.decision import LOOKS
 from specgen.ab.health import (
     Curves,
+    only_zeros,
     read_curves,
     require_finite_loss,
     require_last_step,
@@ -26,7 +27,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.golden.compare.jobs import explain
 from specgen.results.folder import OUTPUT_FOLDER
-from specgen.results.values import Metrics, is_number
+from specgen.results.values import Metrics, Word, is_number
 
 LOGS_FOLDER = "ab-logs"
 
@@ -52,6 +53,7 @@ class Bench(NamedTuple):
 class _Reading(NamedTuple):
     metrics: Metrics
     not_finite: list[str]
+    not_numbers: list[str]
     curves: Curves
 
 
@@ -118,8 +120,10 @@ def _run_round(
         prefix = f"{pair.job}:" if pair.job else ""
         for side, reading in found.items():
             getattr(measured, side).update((prefix + n, v) for n, v in reading.metrics.items())
-            not_finite = (*samples.not_finite, *(prefix + name for name in reading.not_finite))
-            samples = samples._replace(not_finite=_distinct(not_finite))
+            samples = samples._replace(
+                not_finite=_joined(samples.not_finite, (prefix + n for n in reading.not_finite)),
+                not_numbers=_joined(samples.not_numbers, (prefix + n for n in reading.not_numbers)),
+            )
     if number <= 0 and not _is_over(samples, remaining):
         bench.say(f"warm-up {number + bench.warmup} of {bench.warmup}")
         return samples, remaining
@@ -158,17 +162,18 @@ def _check_pair(bench: Bench, pair: Pair, samples: Samples, found: dict[str, _Re
         return samples
     if pair.job and base.curves.steps > 1 and not head.curves.steps:
         return failed(samples, "head", f"{subject} left no results that can be read, and base did")
-    if not samples.head_warning and (sign := sign_of_failure(base.curves, head.curves)):
+    sign = sign_of_failure(base.curves, head.curves) or only_zeros(base.metrics, head.metrics)
+    if sign and not samples.head_warning:
         samples = samples._replace(head_warning=f"{subject} {sign}")
     if bench.reader.source == "results":
         logged = {*base.curves.by_name, *head.curves.by_name}
         left_out = logged.difference(base.metrics, head.metrics, base.not_finite, head.not_finite)
-        samples = samples._replace(left_out=_distinct((*samples.left_out, *sorted(left_out))))
+        samples = samples._replace(left_out=_joined(samples.left_out, sorted(left_out)))
     return samples
 
 
-def _distinct(names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(names))[: limits.AB_METRICS]
+def _joined(names: Sequence[str], more: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*names, *more)))[: limits.AB_METRICS]
 
 
 def _subject(pair: Pair, side: str) -> str:
@@ -184,9 +189,10 @@ def failed(samples: Samples, side: str, reason: str) -> Samples:
 def _read(reader: Reader, run: Run, folder: Path) -> _Reading:
     output = run(folder)
     try:
-        values = reader.read(output)
+        read = reader.read(output)
     except SpecgenError as error:
         raise RunFailed(explain(error)) from None
+    values = {name: value for name, value in read.items() if not isinstance(value, Word)}
     curves = read_curves(output)
     if output.last_step:
         require_last_step(curves, output.last_step)
@@ -195,4 +201,5 @@ def _read(reader: Reader, run: Run, folder: Path) -> _Reading:
     if metrics:
         # Sixty runs' checkpoints would fill the disk.
         delete(folder / OUTPUT_FOLDER)
-    return _Reading(metrics, [name for name in values if name not in metrics], curves)
+    not_finite = [name for name in values if name not in metrics]
+    return _Reading(metrics, not_finite, [name for name in read if name not in values], curves)

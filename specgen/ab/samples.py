@@ -43,6 +43,8 @@ class Samples(NamedTuple):
     """The metrics that were nan or infinite in some run, and so are missing from its round."""
     left_out: tuple[str, ...] = ()
     """The curves that were not taken as metrics."""
+    not_numbers: tuple[str, ...] = ()
+    """The keys and cells that held text or null in some run."""
 
 
 def write_samples(folder: Path, samples: Samples) -> None:
@@ -88,6 +90,7 @@ def read_samples(path: Path) -> Samples:
         throughputs=tuple(samples.throughputs),
         not_finite=tuple(samples.not_finite),
         left_out=tuple(samples.left_out),
+        not_numbers=tuple(samples.not_numbers),
         policy=Policy(settings, options, tuple(stored.get("only", ()))),
     )
 
@@ -139,6 +142,7 @@ _SHAPES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "head_warning": (_is_text_or_null, "text or null"),
     "not_finite": (lambda value: _is_list(value, _is_text), "a list of names"),
     "left_out": (lambda value: _is_list(value, _is_text), "a list of names"),
+    "not_numbers": (lambda value: _is_list(value, _is_text), "a list of names"),
     "of_jobs": (lambda value: isinstance(value, bool), "true or false"),
     "throughputs": (lambda value: _is_list(value, _is_text), "a list of names"),
     "policy": (_is_policy, "as `specgen ab` wrote it"),

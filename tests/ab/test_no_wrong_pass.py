@@ -150,3 +150,22 @@ def test_a_second_run_leaves_a_folder_that_is_in_use_alone(ab, tmp_path):
     assert (result.status, "is writing to out" in result.stderr) == (2, True)
     files = "samples.json", "ab-logs/001-head/stdout.log"
     assert [(tmp_path / "out" / name).read_text() for name in files] == ["first", "first"]
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "names"),
+    [
+        ("json", '{"ms": 5, "a": null, "b": "crashed", "c": [1, null], "d": []}', "a, b, c, d"),
+        ("csv", "name,ms,mem\na,1,n/a\nb,2,3", "a.mem"),
+    ],
+)
+def test_what_is_never_a_number_is_named(ab, source, output, names):
+    result = ab(f"echo '{output}'", f"echo '{output}'", "--read", source).json
+    assert result["verdict"] == "pass"
+    assert f"not judged, having no number in any run: {names}" in result["notes"]
+
+
+@pytest.mark.parametrize(("mem", "verdict"), [(0, "inconclusive"), (1, "pass")])
+def test_a_head_with_only_zeros_is_no_pass(ab, mem, verdict):
+    base, head = (f"echo '{json.dumps({'ms': a, 'mem': b})}'" for a, b in ((5, 1), (0, mem)))
+    assert ab(base, head).json["verdict"] == verdict

@@ -12,7 +12,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.files.json import parse_json
 from specgen.results.readers.numbers import parse_number, split_unit, with_unit
 from specgen.results.readers.source import Source
-from specgen.results.values import Values, is_number
+from specgen.results.values import Values, Word, is_number
 
 
 def read(source: Source) -> Values:
@@ -35,7 +35,8 @@ def read(source: Source) -> Values:
 def figures(document: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, float]]:
     """Nested keys are joined with dots, and a list counts as its median.
 
-    A unit becomes part of the name, so that 900 ms is never compared with 1.2 s.
+    A unit becomes part of the name, so that 900 ms is never compared with 1.2 s. A key without a
+    number has a Word.
     """
     if len(path) >= limits.BENCHMARK_JSON_DEPTH:
         raise SpecgenError(f"the JSON nests deeper than the limit of {limits.BENCHMARK_JSON_DEPTH}")
@@ -46,10 +47,14 @@ def figures(document: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tu
         by_unit: dict[str, list[Any]] = {}
         for number, unit in map(_measured, value if isinstance(value, list) else [value]):
             by_unit.setdefault(unit, []).append(number)
-        if all(type(each) in (int, float) for numbers in by_unit.values() for each in numbers):
-            for unit, numbers in by_unit.items():
-                middle = median(map(float, numbers)) if all(map(is_number, numbers)) else math.nan
-                yield with_unit(".".join((*path, key)), unit), middle
+        name = ".".join((*path, key))
+        types = {type(each) for numbers in by_unit.values() for each in numbers}
+        if not types or not types <= {int, float}:
+            yield name, Word("not a number")
+            continue
+        for unit, numbers in by_unit.items():
+            middle = median(map(float, numbers)) if all(map(is_number, numbers)) else math.nan
+            yield with_unit(name, unit), middle
 
 
 def _measured(item: Any) -> tuple[Any, str]:

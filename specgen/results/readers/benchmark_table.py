@@ -12,7 +12,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.readers import numbers
 from specgen.results.readers.source import Source
-from specgen.results.values import Metrics, Values
+from specgen.results.values import Metrics, Values, Word
 
 _NO_RESULT = ("failed", "error", "timeout", "skipped")
 _PARAMETER = re.compile(
@@ -55,8 +55,8 @@ def _read_table(text: str) -> Metrics:
             name = ".".join(filter(None, (label, title))) or f"column {index + 1}"
             if name in metrics:
                 raise SpecgenError(f"line {row.line} of the output gives {name[:80]!r} again")
-            if (value := numbers.parse_number(row.cells[index])) is not None:
-                metrics[name] = value
+            value = numbers.parse_number(row.cells[index])
+            metrics[name] = Word(row.cells[index]) if value is None else value
         for index in with_units:
             if split := numbers.split_unit(row.cells[index]):
                 name = ".".join(filter(None, (label, titles[index])))
