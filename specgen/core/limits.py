@@ -171,7 +171,7 @@ MARKDOWN_CHARACTERS = 60_000
 LOG_BYTES = 256 * 2**20
 """A log. A table or JSON may be as large as a golden."""
 LINE_CHARACTERS = 4 * 2**20
-"""Characters in one line of a log or table. A longer line is read as several."""
+"""Characters in one line of a log. A longer line is read as several."""
 RUN_METRICS = 100_000
 """Metrics in one log or table."""
 RUN_VALUES = 10_000_000
