@@ -99,8 +99,8 @@ class Contents:
             self.unread.pop()
 
     def _count(self) -> int:
-        others = (self.artifacts, self.unread, self.unreadable)
-        return sum(map(len, (*others, *self.jobs.values())))
+        others = len(self.artifacts) + len(self.unread) + len(self.unreadable)
+        return others + sum(map(len, self.jobs.values()))
 
     def _is_job_folder(self, path: Path, depth: int) -> bool:
         if depth == 0 and path.name in self._ids:
