@@ -72,10 +72,10 @@ class Unclaimed(Launch):
 def memory_findings(launch: Launch) -> Iterator[Finding]:
     """Not part of `Launch.check`, as `drop_invalid` must give the same jobs on every card."""
     if (card := launch.card) and (roles := launch.megatron_roles()):
-        from specgen.frameworks.memory.rules import check_memory
+        from specgen.frameworks.memory.remembered import check_or_recall
 
         for role in roles:
-            yield from check_memory(role, card, launch.context)
+            yield from check_or_recall(role, card, launch.context)
 
 
 def check_launches(launches: Sequence[Launch]) -> Iterator[Finding]:
