@@ -31,22 +31,25 @@ class Reading(NamedTuple):
     remarks: Remarks
 
 
-def read_script(files: Files, visit: Visitor, prepare: Callable[[Scope], None]) -> Reading:
+def read_script(
+    files: Files, visit: Visitor, prepare: Callable[[Scope], None], search: int = limits.STEPS
+) -> Reading:
     """What the script starts when its caller sets only what `prepare` sets.
 
     A script that starts nothing for want of a variable or an argument is read again, with that
-    value taken as supplied but unknown.
+    value taken as supplied but unknown. After `search` steps with nothing found, no further branch
+    is tried.
     """
     supplied: frozenset[str] = frozenset()
     remarks = Remarks()
-    first = reading = _explore(files, visit, prepare, supplied, remarks)
+    first = reading = _explore(files, visit, prepare, supplied, remarks, search)
     while not any(branch.found for branch in reading.branches):
         wanted = (name for branch in reading.branches for name in reversed(branch.tested))
         name = next((name for name in wanted if name not in supplied), None)
         if name is None or len(supplied) == limits.SUPPLIED or not reading.complete:
             return first
         supplied |= {name}
-        reading = _explore(files, visit, prepare, supplied, remarks)
+        reading = _explore(files, visit, prepare, supplied, remarks, search)
     return reading
 
 
@@ -56,6 +59,7 @@ def _explore(
     prepare: Callable[[Scope], None],
     supplied: frozenset[str],
     remarks: Remarks,
+    search: int,
 ) -> Reading:
     block = files.parse(files.read(files.script))
     plans: list[tuple[bool, ...]] = [()]
@@ -81,6 +85,8 @@ def _explore(
             # Calls, expansions and evaluated text can each stay within the limit, and add up.
             raise too_deep(Span(files.shown(files.script))) from None
         plans += [(*run.answers[:i], False) for i in range(len(run.planned), len(run.answers))]
+        if files.budget.spent > search and not any(branch.found for branch in branches):
+            break
     return Reading(branches, not plans, remarks)
 
 

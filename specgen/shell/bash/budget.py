@@ -11,6 +11,10 @@ class Budget:
         self._path = path
         self._left = limits.STEPS
 
+    @property
+    def spent(self) -> int:
+        return limits.STEPS - self._left
+
     def spend(self, steps: int = 1, characters: int = 0) -> None:
         self._left -= steps + characters // limits.CHARACTERS_PER_STEP
         if self._left < 0:

@@ -190,6 +190,9 @@ class Flow(ABC):
     def _if(self, node: syntax.If) -> Status:
         for condition, body in node.arms:
             status = self.block(condition)
+            if isinstance(status, Undecided) and self.stdout is None and syntax.only_exits(body):
+                # Such a branch starts nothing, and scripts have dozens of these guards.
+                self.run.facts.setdefault(status.key, status.negated)
             if not condition or self._decide(status, condition[-1].links[-1][1]):
                 return self.block(body)
         return self.block(node.otherwise)

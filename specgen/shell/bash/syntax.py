@@ -163,3 +163,16 @@ def bare(word: Parts) -> str | None:
     if len(word) == 1 and isinstance(part := word[0], Literal) and not part.quoted:
         return chars(part.text)
     return None
+
+
+def only_exits(block: Block) -> bool:
+    """Whether the block prints a message and then ends the shell."""
+    names = [
+        bare(first) if not isinstance(first, Assignment) else None
+        for chain in block
+        for _, pipeline in chain.links
+        for command in pipeline.commands
+        for first in (command.words[:1] if isinstance(command, Simple) else [()])
+    ]
+    plain = bool(block) and len(block[-1].links) == len(block[-1].links[0][1].commands) == 1
+    return plain and names[-1:] == ["exit"] and {*names[:-1]} <= {"echo", "printf", "tail", "cat"}

@@ -43,15 +43,17 @@ def read_commands(
             scope.variables[name] = Variable({0: value}, exported=True)
         scope.give(env, arguments, text[0].span)
 
+    may_launch = trainers.may_launch(chars(text))
+    search = limits.STEPS if may_launch else limits.STEPS // 5
     try:
-        reading = read_script(files, Finder(trainers, allocation), prepare)
+        reading = read_script(files, Finder(trainers, allocation), prepare, search)
     except SpecgenError:
-        if trainers.may_launch(chars(text)):
+        if may_launch:
             raise
         return Script([], [], Remarks())
     variants = _variants(reading.branches)
     passed_over = list(reading.remarks.passed_over)[: limits.LAUNCHES]
-    if not variants and not passed_over and not trainers.may_launch(chars(text)):
+    if not variants and not passed_over and not may_launch:
         return Script([], [], Remarks(unknown_trainers=reading.remarks.unknown_trainers))
     gaps = [note.message for branch in reading.branches for note in branch.unread]
     if not reading.complete:
