@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterator
 from functools import lru_cache
 from operator import add, mul
+from types import MappingProxyType
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
@@ -14,8 +13,9 @@ from specgen.core.registry import define
 from specgen.files import reads
 from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.files.yaml import parse_yaml
-from specgen.frameworks.hydra.config import Config, flattened
-from specgen.frameworks.hydra.overrides import Override, Value
+from specgen.frameworks.hydra.config import flattened
+from specgen.frameworks.hydra.overrides import Value
+from specgen.frameworks.hydra.tree import Tree
 from specgen.project.project import Project
 
 RECIPE = define(
@@ -31,8 +31,6 @@ Correct the path. After a move, the number of `../` is the usual mistake.""",
     subject="NeMo-RL",
 )
 ROLE = "parent config"
-_INNERMOST = re.compile(r"\$\{([^${}]*)\}")
-_RESOLVERS: dict[str, Callable[[int, int], int]] = {"add": add, "mul": mul, "max": max}
 Values = dict[str, Value]
 
 
@@ -92,71 +90,9 @@ def _merged(base: Values, child: Values) -> Values:
     )
 
 
-class Recipe(Config):
+class Recipe(Tree):
     reader = "NeMo-RL"
-
-    def __init__(self, values: Values, unread: str) -> None:
-        super().__init__({}, unread)
-        self.values = dict(values)
-        self._resolved: Values = {}
-
-    def apply(self, override: Override) -> None:
-        if override.prefix == "~" or not override.value.text.startswith("{"):
-            for key in list(self.under(override.key)):
-                del self.values[key]
-        super().apply(override)
-
-    def under(self, section: str) -> Iterator[str]:
-        prefix = section + "."
-        return (key for key in self.values if key.startswith(prefix))
-
-    def has(self, key: str) -> bool:
-        return key in self.values and self.values[key].text != "null"
+    resolvers = MappingProxyType({"add": add, "mul": mul, "max": max})
 
     def on(self, key: str) -> bool:
         return super().on(key) and self.known(key).text.lower() not in ("no", "off")
-
-    def get(self, key: str) -> Value:
-        return self._resolve(key, 0)
-
-    def _resolve(self, key: str, depth: int) -> Value:
-        if key not in self._resolved:
-            value = self._written(key)
-            value = value._replace(text=value.text.strip("'\""))
-            if value.text == "???":
-                value = value._replace(unknown=f"{key} is left for the caller to give")
-            elif "${" in value.text and not value.unknown:
-                reason = f"{key} is an interpolation that specgen does not resolve"
-                self._resolved[key] = unresolved = value._replace(unknown=reason)
-                followed = self._interpolated(value, depth) if depth < limits.NESTING else None
-                value = followed or unresolved
-            self._resolved[key] = value
-        return self._resolved[key]
-
-    def _interpolated(self, value: Value, depth: int) -> Value | None:
-        """A reference gives the value that it names, so that a finding points there."""
-        text = value.text
-        for _ in range(limits.NESTING):
-            if not (found := _INNERMOST.search(text)):
-                return None if "${" in text else value._replace(text=text)
-            name, colon, arguments = found[1].strip().partition(":")
-            if colon:
-                numbers = re.fullmatch(r"\s*(\d{1,12})\s*,\s*(\d{1,12})\s*", arguments)
-                if not numbers or name not in _RESOLVERS:
-                    return None
-                result = str(_RESOLVERS[name](int(numbers[1]), int(numbers[2])))
-            else:
-                target = self._resolve(_absolute(name, value.key), depth + 1)
-                if target.span is None or target.text == "{}":
-                    return None
-                if target.unknown or found[0] == value.text:
-                    return target
-                result = target.text
-            text = text[: found.start()] + result[:300] + text[found.end() :]
-        return None
-
-
-def _absolute(name: str, holder: str) -> str:
-    """`.a` is beside the key that holds it, and `..a` one level up."""
-    dots = len(name) - len(name.lstrip("."))
-    return ".".join([*holder.split(".")[:-dots], name[dots:]]) if dots else name

@@ -22,6 +22,7 @@ from specgen.frameworks.slime.launch import Run
 from specgen.shell.commands.command import Command
 
 _PINNED_RELEASE = 16
+_ARGUMENTS = "slime/utils/arguments.py"
 _OTHER_SETTINGS = ("--spec", "--custom-model-provider-path", "--custom-config-path")
 
 
@@ -34,6 +35,14 @@ class SlimeLaunch(Launch):
         self.megatron = _as_slime_sets(self.run, context.megatron.release)
 
     def check(self) -> Iterator[Finding]:
+        found = list(self._by_rules())
+        yield from found
+        if self.context.project.exists(_ARGUMENTS):
+            from specgen.frameworks.slime.source import check_source
+
+            yield from check_source(self.run, self.context, found)
+
+    def _by_rules(self) -> Iterator[Finding]:
         run = self.run
         if run.config.is_set("--train-backend") and not run.on_megatron:
             yield Unchecked(ALL_RULES, run.span.path, "--train-backend may not be Megatron")

@@ -46,7 +46,7 @@ class VerlLaunch(Launch):
         self.run = Run(command, context)
 
     def check(self) -> Iterator[Finding]:
-        return self.context.models.credited(_check_run(self.run, self.context))
+        return self.context.models.credited(_check_run(self.run, self.command, self.context))
 
     def roles(self) -> tuple[Role, ...]:
         return role_layouts(self.run, self.context.megatron.release)
@@ -59,23 +59,31 @@ class VerlLaunch(Launch):
         return rule not in _NOT_ABOUT_LAYOUT
 
 
-def _check_run(run: Run, context: Context) -> Iterator[Finding]:
-    if not run.older:
-        yield from _findings(run, context)
-        return
-    reason = f"the rule is that of verl 0.10, and this checkout is verl {run.older}"
-    yield from (Unchecked(rule, run.span.path, reason) for rule in sorted(_BY_RELEASE))
-    yield from (each for each in _findings(run, context) if each.rule not in _BY_RELEASE)
+def _check_run(run: Run, command: Command, context: Context) -> Iterator[Finding]:
+    # A fork has trainers of its own, which may not use its defaults as verl would.
+    trained = Run(command, context, forks=False) if run.is_fork else run
+    found = list(_findings(run, trained, context))
+    if run.older:
+        reason = f"the rule is that of verl 0.10, and this checkout is verl {run.older}"
+        found = [each for each in found if each.rule not in _BY_RELEASE]
+        found += (Unchecked(rule, run.span.path, reason) for rule in sorted(_BY_RELEASE))
+    yield from found
+    if run.all_keys and run.kind == "ppo" and context.project.exists("verl/trainer/main_ppo.py"):
+        from specgen.frameworks.verl.source import check_source
+
+        yield from check_source(run, context, found)
 
 
-def _findings(run: Run, context: Context) -> Iterator[Finding]:
-    trainers, servers, uncertain = run.roles()
+def _findings(run: Run, trained: Run, context: Context) -> Iterator[Finding]:
+    """`trained` is the launch as the rules about verl's own trainer may see it."""
+    trainers, _, uncertain = run.roles()
     yield from hydra.check(run)
     for reason in uncertain:
         yield Unchecked("world-size", run.span.path, reason)
     for index, launch in enumerate(_training_launches(run)):
         yield from check_launch(launch if index else launch._replace(label=""), context)
     yield from grid.check(run, trainers)
-    yield from batch.check(run, trainers)
-    yield from rollout.check(run, servers)
-    yield from pools.check(run)
+    trainers, servers, _ = trained.roles()
+    yield from batch.check(trained, trainers)
+    yield from rollout.check(trained, servers)
+    yield from pools.check(trained)

@@ -55,9 +55,22 @@ def declared_config(project: Project, module: str) -> tuple[str, str]:
     return stated.get("path", ""), stated.get("name", "")
 
 
+def config_folder(project: Project) -> str:
+    return project.settings.root.text("verl_configs") or _FOLDER
+
+
+def fork_keys(project: Project, folder: str, name: str) -> dict[str, Value] | None:
+    """Every key of a fork's own config, from the flattened copy beside it."""
+    for each in (folder, config_folder(project)):
+        if node := _read(project.root, os.path.normpath(f"{each}/_generated_{name}.yaml")):
+            return _flat_file(node)
+    return None
+
+
 def engines(project: Project) -> list[str]:
     """The choices of `model_engine` that the checkout has."""
-    return sorted(Path(path).stem for path in project.glob(f"{_FOLDER}/model_engine/*.yaml"))
+    found = project.glob(f"{config_folder(project)}/model_engine/*.yaml")
+    return sorted(Path(path).stem for path in found)
 
 
 def own_default(keys: Mapping[str, Value], key: str) -> str:
@@ -71,10 +84,10 @@ def own_default(keys: Mapping[str, Value], key: str) -> str:
 def composed_keys(project: Project, engine: str) -> dict[str, Value] | None:
     """Every key of the checkout's PPO config, from the flattened copy that verl keeps current."""
     suffix = "" if engine == "dp" else "_" + engine
-    node = _read(project.root, f"{_FOLDER}/_generated_ppo{suffix}_trainer.yaml")
+    node = _read(project.root, f"{config_folder(project)}/_generated_ppo{suffix}_trainer.yaml")
     if node is None:
         # Before verl had config groups, the config itself was flat.
-        node = _read(project.root, f"{_FOLDER}/ppo{suffix}_trainer.yaml")
+        node = _read(project.root, f"{config_folder(project)}/ppo{suffix}_trainer.yaml")
     return None if node is None or node.get("defaults") else _flat_file(node)
 
 

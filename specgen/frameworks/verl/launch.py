@@ -84,7 +84,8 @@ def section_engine(key: str) -> str | None:
 
 
 class Run:
-    def __init__(self, command: Command, context: Context) -> None:
+    def __init__(self, command: Command, context: Context, *, forks: bool = True) -> None:
+        """Without `forks`, a fork's own config is not read."""
         project, module, words = context.project, command.entry, list(command.words)
         if (script := command.script) and script.complete:
             words = without_misspelled(command.words, chars(script.files.read(script.files.script)))
@@ -97,17 +98,7 @@ class Run:
         self.only_hydra = command.strict
         """No other parser reads the command line, so an option that Hydra lacks is refused."""
         self.line = parse_command_line(words, command.remote)
-        name, layer = self._config_file(project, module, entry)
-        base = CONFIGS.get(layer.base if layer else name)
-        unread = (
-            ""
-            if base is not None
-            else f"its default is in a config that was not found ({name or module})"
-        )
         self.group = "engine" if self.supervised else "model_engine"
-        self.selected = self._selected_engine(base)
-        """None where it cannot be known."""
-        self.engine = self._intended_engine()
         self.plugged_in = "--config-dir" in self.line.options or any(
             override.key == "hydra.searchpath" or "@" in override.key
             for override in self.line.overrides
@@ -115,16 +106,47 @@ class Run:
         """Config groups are swapped, or may come from another package."""
         self.older = checkout.older_version(project)
         self.own_engines = [] if self.supervised else checkout.engines(project)
-        composed = None if self.supervised else checkout.composed_keys(project, self.engine)
-        defaults = self._defaults(composed or {}, base or {})
-        self.added = layer.values if layer else {}
-        self.config = VerlConfig(defaults | self.added, unread or self.line.open)
+        self.all_keys: dict[str, Value] | None = None
+        """Every key that Hydra knows, where the checkout's own files tell."""
+        self.added: dict[str, Value] = {}
+        self.selected: str | None
+        """The engine that Hydra selects. None where it cannot be known."""
+        folder, name, layer = self._config_file(project, module, entry)
+        self.is_fork = bool(forks and not layer and self._read_fork(project, folder, name))
+        if not self.is_fork:
+            self._read_config(project, folder, name, layer, module)
         for override in self.line.overrides:
             self.config.apply(override)
-        self.all_keys = None
-        """Every key that Hydra knows, where the checkout's own files tell."""
+
+    def _read_config(
+        self, project: Project, folder: str, name: str, layer: checkout.Layer | None, module: str
+    ) -> None:
+        base = CONFIGS.get(layer.base if layer else name)
+        unread = f"its default is in a config that was not found ({name or module})"
+        if base is None and checkout.fork_keys(project, folder, name):
+            unread = f"the fork's own trainer may read {name} in another way than verl does"
+        self.selected = self._selected_engine(base)
+        self.engine = self._intended_engine()
+        composed = None if self.supervised else checkout.composed_keys(project, self.engine)
+        self.added = layer.values if layer else {}
+        defaults = self._defaults(composed or {}, base or {}) | self.added
+        self.config = VerlConfig(defaults, unread if base is None else self.line.open)
         if composed and self.selected and (layer or name in _PPO_CONFIGS):
             self.all_keys = checkout.composed_keys(project, self.selected)
+
+    def _read_fork(self, project: Project, folder: str, name: str) -> bool:
+        """The flattened copy shows the config only as long as no config group is chosen."""
+        groups = any("." not in each.key or "/" in each.key for each in self.line.overrides)
+        if self.kind != "recipe" or name in CONFIGS or groups or self.plugged_in:
+            return False
+        if (keys := checkout.fork_keys(project, folder, name)) is None:
+            return False
+        present = (engine for engine, (section, _) in SECTIONS.items() if ACTOR + section in keys)
+        self.all_keys, self.engine = keys, ["", *present][-1]
+        self.selected = self.engine or None
+        texts = {key: checkout.own_default(keys, key).replace("???", "null") for key in keys}
+        self.config = VerlConfig({k: Value(text, k) for k, text in texts.items()}, self.line.open)
+        return True
 
     def _defaults(self, composed: dict[str, Value], base: dict[str, str]) -> dict[str, Value]:
         """They have changed between releases, so the checkout's own come first."""
@@ -135,21 +157,22 @@ class Run:
 
     def _config_file(
         self, project: Project, module: str, entry: Entry
-    ) -> tuple[str, checkout.Layer | None]:
+    ) -> tuple[str, str, checkout.Layer | None]:
+        """Its folder, its name, and its values if it builds on one of verl's configs."""
         named, path = (self.line.options.get(f"--config-{word}", ()) for word in ("name", "path"))
         own_path, own_name = "", entry.config
         if entry.kind == "recipe":
             own_path, own_name = checkout.declared_config(project, module)
         stated = (chars(named) or own_name).removesuffix(".yaml")
         if why_unknown(named + path):
-            return stated if stated in CONFIGS else "", None
+            return "", stated if stated in CONFIGS else "", None
         name = stated or module.rpartition(".main_")[2] + "_trainer"
         folder = os.path.join(*module.split(".")[:-1], chars(path) or own_path or "config")
         layer = checkout.read_layer(project, folder, name)
         own = not stated or os.path.basename(folder.rstrip("/")) != "config"
         if entry.kind == "recipe" and own and not layer and name in CONFIGS:
-            return "", None  # it has a config of its own, under the name of one of verl's
-        return name, layer._replace(base=name) if layer and name in CONFIGS else layer
+            return folder, "", None  # it has a config of its own, under the name of one of verl's
+        return folder, name, layer._replace(base=name) if layer and name in CONFIGS else layer
 
     def _selected_engine(self, base: dict[str, str] | None) -> str | None:
         chosen = [o.value for o in self.line.overrides if o.key == self.group]

@@ -47,7 +47,7 @@ def _savings(run: Run, role: Trainer) -> list[str]:
     config, optimizer = run.config, role.prefix + "optim."
     if role.name == "reference":
         return ["a forward-only role"]
-    if config.unread or run.added or run.plugged_in:
+    if config.unread or run.added or run.plugged_in or run.is_fork:
         return ["the settings in another config file"]
     keys = config.switches(role.prefix, role.model)
     chosen = (optimizer + "optimizer", optimizer + "override_optimizer_config.optimizer")

@@ -1,0 +1,47 @@
+"""What a framework's own argument checks, followed in its checkout, say about a launch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
+from specgen.frameworks.megatron.source.findings import SOURCE_ASSERTION
+from specgen.python.reader import Outcome
+
+
+def refusal_findings(
+    outcome: Outcome,
+    framework: str,
+    launch: Span,
+    stated: Callable[[str], Iterable[Note]],
+    unknown: Collection[str],
+    earlier: Sequence[Finding],
+) -> Iterator[Finding]:
+    """`stated` gives the places where the launch sets an attribute with this name, and
+    `unknown` names those that it sets to an unknown value.
+
+    A refusal is left out where one of the `earlier` errors may already explain it.
+    """
+    errors = [f for f in earlier if isinstance(f, Diagnostic) and f.severity == "error"]
+    explained = {span for each in errors for span in (each.span, *(n.span for n in each.related))}
+    for refusal in outcome.refusals[:1]:
+        source = Span(refusal.path, refusal.line)
+        if not refusal.stated:  # The reader may be wrong about a value that nothing asserts.
+            yield Unchecked(SOURCE_ASSERTION.id, launch.path, f"{source}: {refusal.message}")
+            continue
+        notes = [note for name in refusal.read for note in stated(name)]
+        if errors and (not notes or any(note.span in explained for note in notes)):
+            continue
+        notes = list(dict.fromkeys([*notes, *(n for name in refusal.around for n in stated(name))]))
+        yield SOURCE_ASSERTION.at(
+            next((note.span for note in notes if note.span), launch),
+            f"{framework} refuses this: {refusal.message[:400]}",
+            *notes[:6],
+            Note(f"{framework} checks it here", source),
+        )
+    if outcome.gave_up and not outcome.refusals:
+        reason = f"{framework}'s own checks could not be followed: {outcome.gave_up}"
+        yield Unchecked(SOURCE_ASSERTION.id, launch.path, reason)
+    elif any(name in unknown for each in outcome.undecided for name in each.read):
+        reason = f"some of {framework}'s own checks depend on a value that is not known"
+        yield Unchecked(SOURCE_ASSERTION.id, launch.path, reason)

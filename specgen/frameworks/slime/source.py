@@ -1,0 +1,85 @@
+"""Follows the checkout's own parser and `slime_validate_args` with a launch's flags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from specgen.core.diagnostics import Finding, Note
+from specgen.core.values import Setting
+from specgen.frameworks.framework import Context
+from specgen.frameworks.megatron.source.parser import ARGPARSE, BadValue, Option, Parser, parsed
+from specgen.frameworks.own_checks import refusal_findings
+from specgen.frameworks.slime.launch import Run
+from specgen.python import state
+from specgen.python.files import Files
+from specgen.python.objects import attribute, call
+from specgen.python.reader import Outcome, Reader
+from specgen.python.values import Builtin, GaveUp, Object, Partial
+
+_MODULE = "slime.utils.arguments"
+_ENTRIES = ("train.py", "train_async.py")
+"""Another entry may add options, or change their defaults."""
+
+
+def check_source(run: Run, context: Context, earlier: Sequence[Finding]) -> Iterator[Finding]:
+    if (run.flags.entry or "").rpartition("/")[2] not in _ENTRIES:
+        return
+    reader, parser, built = _parser(context)
+    given = {flag: each for flag, each in run.flags.args.items() if flag in parser.options}
+
+    def validate(python: state.Run) -> None:
+        words = {flag: _words(parser.options[flag], each) for flag, each in given.items()}
+        try:
+            values = parsed(python, parser, words, complete=not run.flags.open_args)
+        except BadValue as bad:
+            raise GaveUp(f"its parser does not list {bad.word[:60]!r} for {bad.flag}") from None
+        reader.call(python, _MODULE, "slime_validate_args", Object(None, Partial(values)))
+
+    def stated(name: str) -> list[Note]:
+        return [
+            Note(" ".join([flag, *each.words])[:80], each.span)
+            for flag, each in given.items()
+            if parser.options[flag].dest == name
+        ]
+
+    unknown = {parser.options[flag].dest for flag, each in given.items() if each.unknown}
+    if run.flags.open_args:
+        unknown.update(parser.defaults)
+    outcome = reader.follow(validate) if built.finished else built._replace(refusals=[])
+    yield from refusal_findings(outcome, "slime", run.span, stated, unknown, earlier)
+
+
+@lru_cache(maxsize=1)
+def _parser(context: Context) -> tuple[Reader, Parser, Outcome]:
+    """slime's own options. Megatron's and SGLang's stay unknown."""
+    reader = Reader(Files(context.project.root), {**ARGPARSE, "reset_arg": Builtin(_reset)})
+    parser = Parser()
+
+    def build(python: state.Run) -> None:
+        add = reader.call(python, _MODULE, "get_slime_extra_args_provider")
+        # As a class, it is not lost when SGLang's code, which is not read, gets hold of it.
+        group = call(python, parser.as_value(python).attrs["add_argument_group"], [], {})
+        call(python, add, [group], {})
+
+    return reader, parser, reader.follow(build)
+
+
+def _reset(python: state.Run, parser: Any, name: Any, **keywords: Any) -> None:
+    """slime gives one of Megatron's options another default."""
+    if "default" in keywords:
+        call(python, attribute(python, parser, "add_argument"), [name], keywords)
+
+
+def _words(option: Option, setting: Setting) -> list[Any] | None:
+    """None where they are unknown, or where the parser would refuse them."""
+    single = option.action == "store" and option.nargs is None
+    if setting.unknown or (single and len(setting.words) != 1):
+        return None
+    try:
+        return [
+            option.type(word) if option.type in (int, float) else word for word in setting.words
+        ]
+    except ValueError:
+        return None
