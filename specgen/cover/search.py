@@ -91,8 +91,9 @@ def _confirmed(explorer: Explorer, strength: int, kept: Sequence[Values]) -> Fil
     filled = fill(explorer, strength, kept)
     while filled.impossible or _against(explorer, kept):
         filled = fill(explorer, strength, kept, filled.impossible)
+        rules = _plainest_first(explorer)
         for values, proof in filled.impossible.items():
-            filled.impossible[values] = _fewest_rules(explorer.solver, values, proof)
+            filled.impossible[values] = _fewest_rules(explorer.solver, rules, values, proof)
         proofs = [*filled.impossible.values(), *_against(explorer, kept)]
         if explorer.confirm(ban for proof in proofs for ban in proof.bans):
             break
@@ -107,11 +108,22 @@ def _against(explorer: Explorer, kept: Sequence[Values]) -> list[Proof]:
     return [each for each in found if isinstance(each, Proof)]
 
 
-def _fewest_rules(solver: Solver, values: Values, proof: Proof) -> Proof:
-    """A proof takes the bans that it meets first, though one rule about fewer axes may do."""
-    sizes = {ban.refusal.rule: ban.size for ban in solver.bans}
-    needed = set(sizes)
-    for rule in sorted(sizes, key=sizes.__getitem__)[::-1]:
+def _plainest_first(explorer: Explorer) -> list[str]:
+    """The rules: those about few axes, and then those that are reported before others."""
+    sizes = {ban.refusal.rule: ban.size for ban in explorer.solver.bans}
+    later = {
+        each.rule
+        for answer in explorer.answers.values()
+        for each in answer
+        if each.rule != answer[0].rule
+    }
+    return sorted(sizes, key=lambda rule: (sizes[rule], rule in later))
+
+
+def _fewest_rules(solver: Solver, rules: Sequence[str], values: Values, proof: Proof) -> Proof:
+    """A proof takes the bans that it meets first, though one of the first `rules` may do."""
+    needed = set(rules)
+    for rule in reversed(rules):
         if all(ban.refusal.rule != rule for ban in proof.bans):
             needed.remove(rule)
         elif len(needed) > 1:
