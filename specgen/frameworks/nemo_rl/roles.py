@@ -73,7 +73,8 @@ def _trainer(run: Run, role: str, release: int) -> Role:
     except Unknown:
         backend = "unknown"
     if backend == "megatron":
-        layout = describe(megatron_launch(run, role), release, role)
+        mode = "inference" if role == "teacher" else "pretraining"
+        layout = describe(megatron_launch(run, role)._replace(mode=mode), release, role)
     elif backend == "dtensor":
         size = partial(axis, run, f"{role}.dtensor_cfg")
         tp, cp, ep = (if_known(partial(size, name)) for name in ("tensor", "context", "expert"))

@@ -24,7 +24,8 @@ def role_layouts(run: Run, release: int) -> tuple[Role, ...]:
 
 def _trainer(run: Run, role: Trainer, release: int) -> Role:
     if run.engine == "megatron":
-        layout = describe(role_launch(run, role), release, role.name)
+        mode = "inference" if role.name == "reference" else "pretraining"
+        layout = describe(role_launch(run, role)._replace(mode=mode), release, role.name)
     else:
         tp, pp, cp, ep, etp = (if_known(partial(run.axis, role, name)) for name in AXES)
         dp = if_known(partial(run.data_parallel, role))

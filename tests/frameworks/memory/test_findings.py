@@ -237,3 +237,10 @@ def test_a_later_process_recalls_only_the_same_launch(tmp_path):
     assert validate("--freeze-all-layers", 80) == first
     assert "memory" not in validate("", 200)
     assert "error[out-of-memory]" in validate("", 80)
+
+
+def test_a_reference_model_holds_only_its_weights(run):
+    line = VERL + "actor_rollout_ref.actor.use_kl_loss=True"
+    [launch] = run("layout", line, "--format", "json").json["launches"]
+    actor, reference = (role["memory"]["stages"][0] for role in launch["roles"][:2])
+    assert (reference["state"], reference["optimizer"]) == (actor["weights"], 0)
