@@ -27,6 +27,8 @@ from specgen.python.values import (
     MISSING,
     SCALARS,
     UNKNOWN,
+    Builtin,
+    Field,
     Function,
     GaveUp,
     Object,
@@ -40,6 +42,7 @@ _UNARY: dict[type, Callable[[Any], Any]] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
+_WITH_ATTRS = (Object, Field)
 _SMALL = 2**64
 
 
@@ -78,7 +81,7 @@ def _attribute(node: ast.Attribute) -> Code:
 
     def code(frame: Frame) -> Any:
         owner = frame.vars.get(variable) or base(frame)
-        if type(owner) is Object and name in owner.attrs:
+        if type(owner) in _WITH_ATTRS and name in owner.attrs:
             return owner.attrs[name]
         return attribute(frame.run, owner, name)
 
@@ -280,6 +283,28 @@ def _call(node: ast.Call) -> Code:
         if direct:
             return call_method(run, function, method, args, keywords)
         return call(run, function, args, keywords)
+
+    if isinstance(node.func, ast.Name) and node.func.id in ("getattr", "hasattr"):
+        return _probe(node, first, code)
+    return code
+
+
+def _probe(node: ast.Call, callee: Code, general: Code) -> Code:
+    """A short cut for `getattr` and `hasattr`, which copy hundreds of arguments into a config."""
+    simple = (ast.Name, ast.Constant, ast.Attribute)
+    nodes = [each for argument in node.args for each in ast.walk(argument)]
+    if len(node.args) != 2 or not all(isinstance(each, (*simple, ast.Load)) for each in nodes):
+        return general
+    first, second = map(expression, node.args)
+    gets = ast.unparse(node.func) == "getattr"
+
+    def code(frame: Frame) -> Any:
+        owner, name = first(frame), second(frame)
+        if type(owner) is Object and type(name) is str and type(callee(frame)) is Builtin:
+            value = owner.attrs.get(name, UNKNOWN)
+            if type(value) is not Unknown:
+                return value if gets else True
+        return general(frame)
 
     return code
 

@@ -183,8 +183,11 @@ def _builtin(run: Run, function: Any, args: list[Any], keywords: dict[str, Any])
         return run.unknown(*args, *keywords.values())  # It takes no such arguments here.
 
 
-def invoke(run: Run, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
-    """Follow a function's own code, whether or not it has a hook."""
+def invoke(run: Run, function: Function, args: list[Any], keywords: dict[str, Any], *, used: bool = True) -> Any:
+    """Follow a function's own code, whether or not it has a hook.
+
+    One of several results is unknown, and so they are all lost, unless it is not `used`.
+    """
     if len(run.callers) >= limits.PYTHON_CALL_DEPTH:
         return run.unknown(function, *args, *keywords.values())
     outer = function.outer
@@ -198,7 +201,7 @@ def invoke(run: Run, function: Function, args: list[Any], keywords: dict[str, An
     finally:
         run.site = run.callers.pop()
         frame.ended = True
-    if ending is None:
+    if ending is None or not used:
         return None
     results = [*frame.results, None] if ending & NEXT else frame.results
     return results[0] if len(results) == 1 else run.join(results)

@@ -164,6 +164,10 @@ def equal(run: Run, left: Any, right: Any) -> bool | None:
 
 def contains(run: Run, container: Any, item: Any) -> bool | None:
     kind = type(container)
+    if kind in (list, tuple) and type(item) in SCALARS and id(container) not in run.lost:
+        run.spend(len(container))
+        if SCALARS.issuperset(map(type, container)):
+            return item in container
     if kind in (dict, Partial):
         found = lookup(run, container, item)
         return None if may_be_missing(found) else found is not MISSING
@@ -272,7 +276,7 @@ def subscript(run: Run, value: Any, key: Any) -> Any:
 def store(run: Run, container: Any, key: Any, value: Any) -> None:
     """`container[key] = value`, or with MISSING `del container[key]`."""
     kind = type(container)
-    if kind in (dict, Partial) and is_key(run, key):
+    if kind in (dict, Partial) and (type(key) is str or is_key(run, key)):
         if value is MISSING:
             subscript(run, container, key)
         run.write(container, key, value)

@@ -126,8 +126,8 @@ class Run:
 
     def write(self, slots: dict[Any, Any], key: Any, value: Any) -> None:
         """Set a key or an attribute, or with MISSING remove it."""
-        if not self.can_change(slots):
-            self.unknown(value)
+        if id(slots) in self.lost or id(slots) in self.modules.shared:
+            self.unknown(slots, value)
             return
         if self.watching:
             self.journal.append((slots, key, slots.get(key, MISSING), None))

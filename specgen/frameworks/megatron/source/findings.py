@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
@@ -10,6 +11,7 @@ from specgen.core.values import Setting
 from specgen.core.wording import listing, suggestion
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
+from specgen.frameworks.megatron.flags import Flag
 from specgen.frameworks.megatron.rules.environment import gpu_generation
 from specgen.frameworks.megatron.rules.parsing import BAD_VALUE, is_partial
 from specgen.frameworks.megatron.sizes import WORLD
@@ -47,7 +49,7 @@ def ask(args: Arguments, without: str = "") -> Verdict:
         elif flag and name != without:
             values = value if isinstance(value, list) else [value]
             words = values if flag.type in _PLAIN else list(setting.words)
-            flags[name] = words if name in args.values else None
+            flags[name] = words if name in args.values else _unknown_words(flag, setting)
     env = {
         name: None if each.unknown else " ".join(each.words)
         for name, each in launch.env.items()
@@ -65,6 +67,12 @@ def ask(args: Arguments, without: str = "") -> Verdict:
             gpu_generation(launch),
         )
     )
+
+
+def _unknown_words(flag: Flag, setting: Setting) -> list[None] | None:
+    """A path such as `${DATA}/text` is not empty, whatever the variable holds."""
+    is_path = flag.type in (None, "str") and any(re.search(r"/[\w.-]+$", w) for w in setting.words)
+    return [None] if flag.takes_value and setting.unknown and is_path else None
 
 
 def _is_trusted(args: Arguments) -> bool:

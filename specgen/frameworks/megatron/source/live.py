@@ -30,6 +30,7 @@ class Live:
         self._problem = ""
         if not (self._base.reached and self._base.options):
             self._problem = outcome.gave_up or next(stopped, "its parser cannot be followed")
+        self._passed: set[str] = set()
         self._entries = {"": Entry(self._base)}
 
     def _entry(self, path: str) -> Entry:
@@ -62,4 +63,4 @@ class Live:
         }
 
     def verdict(self, question: Question) -> Verdict:
-        return StartUp(self._reader, self._entry(question.entry), question).verdict()
+        return StartUp(self._reader, self._entry(question.entry), question, self._passed).verdict()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from specgen.frameworks.megatron.source.stand_ins import giving
@@ -24,6 +25,7 @@ from specgen.python.values import (
     Object,
     Raised,
     Symbol,
+    Unknown,
 )
 
 SUPPRESS, NEGATABLE = Symbol("argparse.SUPPRESS"), Symbol("argparse.BooleanOptionalAction")
@@ -71,6 +73,12 @@ class Parser:
         self._token: list[Any] = []
         self.reached = False
         """Whether the source got as far as parsing."""
+
+    @cached_property
+    def special_defaults(self) -> list[tuple[str, Any]]:
+        """Those that launches cannot share, since they can be changed or are left out."""
+        every = self.defaults.items()
+        return [(k, each) for k, each in every if each is SUPPRESS or type(each) in (list, dict, set)]
 
     def as_value(self, run: Run, /, *args: Any, **keywords: Any) -> Object:
         groups = dict.fromkeys(("add_argument_group", "add_mutually_exclusive_group"), self._group)
@@ -166,13 +174,11 @@ def parsed(
     """The namespace for these flags and their words. None stands for words that are not known."""
     if complete:
         values = parser.defaults.copy()
-        for dest, default in parser.defaults.items():
-            if type(default) is list:
-                values[dest] = default.copy()
-            elif default is SUPPRESS:
+        for dest, default in parser.special_defaults:
+            if default is SUPPRESS:
                 del values[dest]
-            elif type(default) in (dict, set):
-                values[dest] = UNKNOWN
+            else:
+                values[dest] = default.copy() if type(default) is list else UNKNOWN
     else:
         values = dict.fromkeys(parser.defaults, UNKNOWN)
     for flag, words in given.items():
@@ -189,6 +195,8 @@ def _value(run: Run, flag: str, option: Option, words: Sequence[Any] | None) -> 
         return UNKNOWN
     if words is None:
         return SOMETHING if option.type in _PLAIN_TYPES and option.nargs != "?" else UNKNOWN
+    if list(words) == [None]:
+        return Unknown(truth=True, not_none=True)
     values = [_converted(run, flag, option, word) for word in words]
     if option.nargs == "?":
         return values[0] if values else UNKNOWN

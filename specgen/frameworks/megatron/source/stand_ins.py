@@ -52,6 +52,7 @@ KNOWN: dict[str, Any] = {
     **dict.fromkeys(_VERSION_PROBES, OPAQUE),
     **dict.fromkeys(("jit_fuser", "experimental_api", "internal_api"), UNCHANGED),
     **{f"torch.nn.functional.{name}": Symbol(name) for name in ("gelu", "silu", "relu")},
+    **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), UNCHANGED),
     "torch.dtype": _DTYPE,
     "torch.distributed.is_initialized": giving(True),
     "torch.distributed.get_rank": giving(0),

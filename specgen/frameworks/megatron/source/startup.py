@@ -11,6 +11,7 @@ from specgen.frameworks.megatron.source.stand_ins import machine, skipped
 from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Refused, Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import invoke
+from specgen.python.operators import PLAIN, grade
 from specgen.python.reader import Reader, Refusal
 from specgen.python.state import Run
 from specgen.python.values import (
@@ -21,6 +22,7 @@ from specgen.python.values import (
     GaveUp,
     Object,
     Raised,
+    Unknown,
 )
 
 MODULE = "megatron.training.arguments"
@@ -30,14 +32,10 @@ class _StageDone(Exception):
     """The rest of the function that a stage follows checks nothing."""
 
 
-def _last_call(run: Run, function: Function, args: list[Any], keywords: dict[str, Any]) -> None:
-    invoke(run, function, args, keywords)
-    raise _StageDone
-
-
 class StartUp:
-    def __init__(self, reader: Reader, entry: Entry, question: Question) -> None:
-        self.reader, self.entry, self.question = reader, entry, question
+    def __init__(self, reader: Reader, entry: Entry, question: Question, passed: set[str]) -> None:
+        """`passed` holds the calls that were accepted before. Many launches share a layout."""
+        self.reader, self.entry, self.question, self.passed = reader, entry, question, passed
         self.args = Object()
         self.bad_value: BadValue | None = None
         self.gaps: list[str] = []
@@ -54,9 +52,8 @@ class StartUp:
         )
         hooks = {
             **dict.fromkeys(self.entry.parser.builders, skipped(lambda args: [*args, UNKNOWN][0])),
-            **dict.fromkeys(
-                ("init_num_microbatches_calculator", "initialize_model_parallel"), _last_call
-            ),
+            "init_num_microbatches_calculator": self._last_call,
+            "initialize_model_parallel": self._last_call,
             "get_args": skipped(lambda _: self.args),
             "set_args": skipped(lambda _: None),
             "_load_base_checkpoint": skipped(lambda _: UNKNOWN),
@@ -86,13 +83,13 @@ class StartUp:
             self._stage(run, self._groups)
         if self.entry.builds_config:
             self._stage(run, self._config)
-        if id(self.args.attrs) in run.lost:
-            self.gaps.append("it hands the arguments to code that cannot be followed")
 
-    def _call(self, run: Run, module: str, name: str, *args: Any, **keywords: Any) -> None:
-        if type(self.reader.find(run, module, name)) is not Function:
+    def _call(self, run: Run, module: str, name: str, *args: Any) -> None:
+        if type(function := self.reader.find(run, module, name)) is not Function:
             raise GaveUp(f"{name} is not a plain function")
-        self.reader.call(run, module, name, *args, **keywords)
+        invoke(run, function, list(args), {}, used=False)
+        if id(self.args.attrs) in run.lost:
+            raise GaveUp(f"{name} hands the arguments to code that cannot be followed")
 
     def _forget(self, run: Run, names: Any, value: Any = UNKNOWN) -> None:
         for name in names:
@@ -120,6 +117,23 @@ class StartUp:
             pass
         except (GaveUp, Unreadable) as reason:
             self.gaps.append(str(reason))
+
+    def _last_call(self, run: Run, function: Function, args: list[Any], named: Any) -> None:
+        """With an unknown size nothing can be decided, and finding that out takes long."""
+        values = dict(zip(function.names, args, strict=False)) | named
+        if not self.question.world or any(
+            type(each) is Unknown for name, each in values.items() if name.endswith("_size")
+        ):
+            raise _StageDone
+        environment = self.question.env, self.question.open_env, self.question.world
+        key = repr((function.name, values, environment)) if grade(run, values) == PLAIN else ""
+        if not key or key not in self.passed:
+            refused, undecided = len(run.refused), len(run.undecided)
+            invoke(run, function, args, named)
+            guarded = any(each.site and each.site.guards for each in run.undecided[undecided:])
+            if len(run.refused) == refused and not guarded:
+                self.passed.add(key)
+        raise _StageDone
 
     def _microbatches(self, run: Run) -> None:
         self._call(run, "megatron.training.global_vars", "set_global_variables", self.args)

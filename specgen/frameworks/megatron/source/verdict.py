@@ -11,7 +11,8 @@ class Question(NamedTuple):
     entry: str
     """The entry script's path from the source's folder. Empty if it is not at hand."""
     flags: dict[str, list[Any] | None]
-    """The values of the flags that the parser has. None where they are not known."""
+    """The values of the flags that the parser has. None where they are not known, and [None]
+    where it is known only that they are not empty."""
     other_flags: list[str]
     env: dict[str, str | None]
     open_args: bool
