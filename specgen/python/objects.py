@@ -183,7 +183,9 @@ def _builtin(run: Run, function: Any, args: list[Any], keywords: dict[str, Any])
         return run.unknown(*args, *keywords.values())  # It takes no such arguments here.
 
 
-def invoke(run: Run, function: Function, args: list[Any], keywords: dict[str, Any], *, used: bool = True) -> Any:
+def invoke(
+    run: Run, function: Function, args: list[Any], keywords: dict[str, Any], *, used: bool = True
+) -> Any:
     """Follow a function's own code, whether or not it has a hook.
 
     One of several results is unknown, and so they are all lost, unless it is not `used`.

@@ -163,6 +163,8 @@ class Run:
                     self.unknown(slots, old)
                 elif id(slots) in self.lost:
                     self.lose(old)
+                elif frame and frame.function and old is MISSING:
+                    pass  # Where a new variable was not set, reading it would have raised.
                 elif frame is None or frame.kept or not frame.ended:
                     new = slots.get(key, MISSING)
                     if not _covers(new, old):

@@ -32,8 +32,10 @@ CONFLICT = (
     .excludes(
         LAYOUT, f"{LAYERS_PER_CHUNK} or {CHUNKS} or {FIRST} or {LAST} or {_ACCOUNTING}", since=13
     )
-    .excludes(FIRST, f"{LAYERS_PER_CHUNK} or {_ACCOUNTING}")
-    .excludes(LAST, f"{LAYERS_PER_CHUNK} or {_ACCOUNTING}")
+    .excludes(FIRST, f"{LAYERS_PER_CHUNK} or {_ACCOUNTING}", since=11)
+    .excludes(LAST, f"{LAYERS_PER_CHUNK} or {_ACCOUNTING}", since=11)
+    .later()
+    .excludes(LAYERS_PER_CHUNK, f"{FIRST} or {LAST}", until=10)
 )
 
 SYNTAX = Family(
@@ -158,7 +160,7 @@ def _layers_pp(m: Sizes) -> Problems:
     elif m.release == 10 and m["--num-layers"] is None:
         raise Unknown("0.10 leaves the split of encoder layers to the entry script")
     else:
-        yield problem(f"{stages} does not divide {layers}", stages, layers)
+        yield problem(f"{stages} does not divide {layers}", stages, layers, late=m.release <= 10)
 
 
 LAYERS_VPP = Family(
@@ -181,7 +183,13 @@ def _layers_vpp(m: Sizes) -> Problems:
         raise AlreadyReported
     if layers % (stages * divisor):
         share = f"{layers} / {stages} = {layers / stages:g} per rank"
-        yield problem(f"{divisor} does not divide {share}", divisor, stages, layers)
+        yield problem(
+            f"{divisor} does not divide {share}",
+            divisor,
+            stages,
+            layers,
+            late=CHUNKS in divisor.flags,
+        )
 
 
 VPP_NEEDS_PP = Family(
@@ -243,7 +251,9 @@ def _uneven(m: Sizes) -> Problems:
         )
     elif others and (rest % others or (rest == 0 and m.release >= 16)):
         yield problem(
-            f"{leave}, which do not divide among {plural(others, 'other stage')}", *causes
+            f"{leave}, which do not divide among {plural(others, 'other stage')}",
+            *causes,
+            late=m.release <= 10,
         )
     elif rest < 0 or others < 0:
         yield problem(f"{stated} do not fit {m.layers} on {m.pp}", *causes, severity="warning")

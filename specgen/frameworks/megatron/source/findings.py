@@ -79,7 +79,7 @@ def _is_trusted(args: Arguments) -> bool:
     return bool(args.program and args.program.is_trusted(args.launch) and not is_partial(args))
 
 
-def explains(args: Arguments, failure: Failure, refusal: Refused) -> bool:
+def _explains(args: Arguments, failure: Failure, refusal: Refused) -> bool:
     """Whether the two are about the same settings."""
     own = {flag for flag in failure.flags if _setting(args, flag)}
     read = set(refusal.flags) - {WORLD_SIZE}
@@ -105,7 +105,7 @@ def _is_enforced(args: Arguments, failure: Failure, verdict: Verdict) -> bool:
     """A built-in rule about start-up stands unless the source is known to accept the launch."""
     if failure.is_late or not failure.is_error or not verdict.complete:
         return True
-    return any(explains(args, failure, each) for each in (*verdict.refusals, *verdict.undecided))
+    return any(_explains(args, failure, each) for each in (*verdict.refusals, *verdict.undecided))
 
 
 def accepts_change(before: Arguments, after: Arguments) -> bool:
@@ -132,8 +132,10 @@ def _added(args: Arguments, verdict: Verdict, found: list[Failure]) -> Iterator[
         reason = f"specgen cannot follow how {entry} starts Megatron"
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}, so the built-in rules were used")
     elif verdict.refusals:
-        if not any(explains(args, each, verdict.refusals[0]) for each in errors):
-            yield _diagnostic(args, verdict.refusals[0])
+        first = verdict.refusals[0]
+        shared = any(set(each.flags).intersection(first.flags) for each in errors)
+        if not shared and not any(_explains(args, each, first) for each in errors):
+            yield _diagnostic(args, first)
     elif verdict.gap:
         yield unread_source(path, verdict.gap)
     elif places := [each.place for each in verdict.undecided if _concerns(each)]:
@@ -147,8 +149,8 @@ def unread_source(path: str, why: str) -> Unchecked:
 
 
 def _concerns(undecided: Refused) -> bool:
-    """One that no flag of the launch leads to is the same for every launch."""
-    return any(flag != WORLD_SIZE for flag in (*undecided.flags, *undecided.around))
+    """An unknown number of GPUs is listed by the built-in rules already."""
+    return WORLD_SIZE not in undecided.flags
 
 
 def _setting(args: Arguments, name: str) -> Setting | None:

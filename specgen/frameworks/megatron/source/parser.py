@@ -78,7 +78,9 @@ class Parser:
     def special_defaults(self) -> list[tuple[str, Any]]:
         """Those that launches cannot share, since they can be changed or are left out."""
         every = self.defaults.items()
-        return [(k, each) for k, each in every if each is SUPPRESS or type(each) in (list, dict, set)]
+        return [
+            (k, each) for k, each in every if each is SUPPRESS or type(each) in (list, dict, set)
+        ]
 
     def as_value(self, run: Run, /, *args: Any, **keywords: Any) -> Object:
         groups = dict.fromkeys(("add_argument_group", "add_mutually_exclusive_group"), self._group)
