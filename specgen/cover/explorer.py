@@ -77,18 +77,21 @@ class Explorer:
     def confirm(self, bans: Iterable[Ban]) -> bool:
         """Test the guesses among `bans`. False if one was too wide, and has been corrected."""
         held = True
-        longest = max(map(len, self.solver.axes))
         for ban in bans:
             if ban in self._guesses and ban not in self._confirmed and not self.exhausted:
-                kind = _kind(ban.refusal)
-                self._confirmations[kind] += 1
-                # A scope that has held for many errors of a kind needs fewer tests for the next.
-                probes = max(longest, _MOST_PROBES // self._confirmations[kind])
-                if self._test(self._guesses[ban], ban.refusal, probes):
+                if self._test(self._guesses[ban], ban.refusal, self._probes_for(ban)):
                     held = False
                 else:
                     self._confirmed.add(ban)
         return held
+
+    def _probes_for(self, ban: Ban) -> int:
+        """Fewer once the scope has held for other errors, or this one has been seen often."""
+        kind = _kind(ban.refusal)
+        self._confirmations[kind] += 1
+        seen = sum(ban.refusal in answer for answer in self.answers.values())
+        outside = (len(axis) for a, axis in enumerate(self.solver.axes) if a not in ban.parts)
+        return max([*outside, _MOST_PROBES // self._confirmations[kind] ** 2 - seen // 4])
 
     def _ask(self, combination: Values) -> Sequence[Refusal]:
         if combination not in self.answers:
@@ -150,9 +153,7 @@ class Explorer:
             if found is None or isinstance(found, Proof) or refusal in self._ask(found):
                 return None
             probe = found
-            known = self.answers[refused]
-            others = [r for r in self.answers[probe] if _kind(r) != kind and r not in known]
-            if not others:
+            if not (others := self._may_hide(probe, refused, refusal)):
                 break
             for other in others:
                 self._learn(probe, other)
@@ -169,14 +170,20 @@ class Explorer:
             for axis, value in zip(axes, refused, strict=True)
         ]
 
+    def _may_hide(self, probe: Values, refused: Values, refusal: Refusal) -> list[Refusal]:
+        """The new errors of a probe, behind which `refusal` may still be there."""
+        kind, known = _kind(refusal), self.answers[refused]
+        return [each for each in self._ask(probe) if _kind(each) != kind and each not in known]
+
     def _culprit(self, refused: Values, lifted: Values, refusal: Refusal) -> int:
         """By bisection, an axis whose change takes the error away."""
-        while True:
-            axes = [axis for axis, value in enumerate(refused) if value != lifted[axis]]
-            if len(axes) == 1:
-                return axes[0]
-            cut = axes[len(axes) // 2]
-            middle = lifted[:cut] + refused[cut:]
+        while len(axes := [a for a, value in enumerate(refused) if value != lifted[a]]) > 1:
+            for _ in range(_RETRIES):
+                half = self.solver.random.sample(axes, len(axes) // 2)
+                middle = tuple(lifted[a] if a in half else v for a, v in enumerate(refused))
+                if refusal in self._ask(middle) or not self._may_hide(middle, refused, refusal):
+                    break
             refused, lifted = (
                 (middle, lifted) if refusal in self._ask(middle) else (refused, middle)
             )
+        return axes[0]

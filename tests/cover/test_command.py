@@ -79,7 +79,7 @@ def test_the_jobs_hold_every_pair_that_validate_accepts(specgen, jobs, tmp_path,
     assert pairs(chosen.values()) == pairs(valid.values())
     assert (row["full_product"], row["gpu_hours"], row["gave_up"]) == (72, len(chosen) * 4, [])
     rules = {str(each["values"]): each["reasons"][0]["rule"] for each in row["impossible"]}
-    assert rules["{'tp': '4', 'pp': '4'}"] == "world-size"
+    assert rules["{'pp': '4', 'ep': '4'}"] == "expert-world-size"
     assert rules["{'cp': '2', 'batch': '2'}"] == "exclude"
     assert len(rules) + len(pairs(valid.values())) == 57
     assert found(specgen(root, "validate", "--format", "json")) == []
