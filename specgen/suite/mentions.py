@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
 from specgen.core.diagnostics import SpecgenError
+from specgen.files.text import read_text
 from specgen.recipes.job import Job
 from specgen.recipes.recipe import SCRIPTS
 from specgen.suite.dependencies import Change, Use
@@ -17,16 +19,39 @@ from specgen.suite.suite import Suite
 NAMED = "file"
 # The folder before a path, as in "$ROOT/data/a.json" or "$(pwd)/data/a.json", is the project's.
 _PATH = re.compile(r"""(?:(?:\$\w+|[})])["']?/)?([\w./@+-]{1,255})""")
+_COMMENT = re.compile(r"(?m)^[ \t]*#.*")
 
 
 def mentions(suite: Suite, change: Change) -> Iterator[Use]:
-    """The changed files whose paths stand in a job's scripts, arguments or config."""
+    """The changed files whose paths stand in a job's scripts, arguments or config.
+
+    The shell files that those name count as its scripts too.
+    """
     top = f"{suite.harness.fixed_checkout}/"
 
     @cache
+    def paths_in(text: str, folder: str) -> set[str]:
+        """A shell file may name a path from the project's top or from its own folder."""
+        words = {word.removeprefix(top) for word in _PATH.findall(text) if "." in word}
+        return {os.path.normpath(os.path.join(each, w)) for each in {"", folder} for w in words}
+
+    @cache
+    def paths_in_file(path: str) -> set[str]:
+        # A path from the root is that of an image, and not of this checkout.
+        if path.endswith((".sh", ".bash")) and not os.path.isabs(path):
+            with suppress(SpecgenError):
+                text = read_text(suite.project.root / path, path)
+                return paths_in(_COMMENT.sub("", text), os.path.dirname(path))
+        return set()
+
+    @cache
     def named(text: str) -> set[str]:
-        words = {word.removeprefix(top) for word in _PATH.findall(text)}
-        return {path for word in words if "." in word for path in change.reaching(word)}
+        found: set[str] = set()
+        new = paths_in(text, "")
+        while new:
+            found |= new
+            new = {each for path in new for each in paths_in_file(path)} - found
+        return {changed for path in found for changed in change.reaching(path)}
 
     cases = [path for path in change.paths if is_config(suite, path) or is_golden(suite, path)]
     for job in suite.jobs:
@@ -42,7 +67,7 @@ def _texts(suite: Suite, job: Job) -> list[str]:
             texts.append(suite.script(job, key) or "")
     with suppress(SpecgenError):
         if config := suite.config(job):
-            texts.append(re.sub(r"(?m)^\s*#.*", "", config.document.text))
+            texts.append(_COMMENT.sub("", config.document.text))
     return texts
 
 

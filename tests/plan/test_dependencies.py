@@ -31,6 +31,12 @@ CONFIG = "test_cases/m/a/model_config.yaml"
     [
         ({"entrypoint": "src/used.py"}, {CONFIG: "MODEL_ARGS: {}"}, ""),
         ({"script": "bash run.sh"}, {"run.sh": "source src/used.py"}, ""),
+        ({"script": "bash run.sh"}, {"run.sh": "# src/unused.py\ntool --data src/used.py"}, ""),
+        (
+            {"script": "bash t/a.sh"},
+            {"t/a.sh": 'bash "$HERE/b.sh"', "t/b.sh": "bash t/a.sh $(dirname $0)/../src/used.py"},
+            "",
+        ),
         ({"script": 'pytest -q "$ROOT"/src/used.py::test_a'}, {}, ""),
         ({"script": "tool --config=./src/{test_case}/../used.py"}, {}, ""),
         ({"script": "true"}, {CONFIG: "MODEL_ARGS:\n  --spec: ${TOP}/src/used.py"}, ""),
