@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from specgen.core.wording import listing
 from specgen.recipes.job import Job
-from specgen.render.settings import read_templates
+from specgen.render.settings import read_templates, unmatched_cases
 from specgen.suite.suite import Suite
 
 
@@ -16,6 +16,8 @@ def script_notes(suite: Suite, jobs: Sequence[Job]) -> Iterator[str]:
             f"note: --repeat has no effect on {listing(once, 3)}: it only sets {{n_repeat}}, "
             "for a `script` to loop over"
         )
+    if unmatched := unmatched_cases(suite.project.settings, suite.jobs):
+        yield f"note: under `run.test_cases`, no test case matches {listing(unmatched, 3)}"
     if single := [job.id for job in jobs if _resumes_in_one_launch(suite, job)]:
         yield (
             "note: specgen starts an `entrypoint` once and resumes nothing, so "

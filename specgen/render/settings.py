@@ -5,6 +5,7 @@ Texts with placeholders are kept as nodes, so that a faulty one is reported at i
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -35,10 +36,9 @@ class RunSettings(NamedTuple):
 
 
 def read_run(settings: Settings, job: Job) -> RunSettings:
-    general, name = settings.root.mapping("run"), job.test_case or ""
+    general = settings.root.mapping("run")
     cases = general.mapping("test_cases")
-    # A name is tried literally too, because unit-test cases contain `*` and `[`.
-    own = [cases.mapping(key) for key in cases.values if key == name or fnmatchcase(name, key)]
+    own = [cases.mapping(key) for key in cases.values if _matches(job, key)]
     skip, retry, ports = (
         next((node for node in reversed(own) if key in node.values), general)
         for key in RunSettings._fields
@@ -49,6 +49,17 @@ def read_run(settings: Settings, job: Job) -> RunSettings:
         retry.texts("retry_on"),
         int(float(ports.text("ports") or 0)),
     )
+
+
+def unmatched_cases(settings: Settings, jobs: Sequence[Job]) -> list[str]:
+    """The keys of `run.test_cases` that no job has."""
+    keys = settings.root.mapping("run").mapping("test_cases").values
+    return [key for key in keys if not any(_matches(job, key) for job in jobs)]
+
+
+def _matches(job: Job, key: str) -> bool:
+    """A name is tried literally too, because unit-test cases contain `*` and `[`."""
+    return key == job.test_case or fnmatchcase(job.test_case or "", key)
 
 
 def port_text(ports: range) -> str:

@@ -27,6 +27,12 @@ def test_the_summary_says_that_nothing_was_tested(run, tmp_path, monkeypatch):
     assert "nothing was tested" in summary.read_text()
 
 
+def test_settings_for_a_test_case_that_does_not_exist_are_named(run, tmp_path):
+    settings = "run: {test_cases: {'ray*': {ports: 9}, 'rya*': {ports: 9}}}"
+    said = run(project(tmp_path, {"ray": "true"}, settings), "--dry-run").stderr
+    assert "no test case matches rya*\n" in said
+
+
 def test_a_skip_does_not_hide_an_earlier_failure(run, tmp_path):
     root = project(
         tmp_path, {"a": ONCE.format("a", "boom") + "; exit 5"}, "run: {skip_exit_code: 5}"
