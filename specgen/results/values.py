@@ -148,7 +148,7 @@ def parse_golden(text: str, shown: str) -> Values:
 
 
 def parse_stored(text: str, shown: str) -> Any:
-    """Megatron-LM's inference drivers store their JSON inside a JSON string."""
+    """Megatron-LM's inference tests store their JSON inside a JSON string."""
     if not text or text.isspace():
         raise NoResults("the file is empty", Span(shown))
     data = parse_bulk_json(text, shown)
@@ -283,7 +283,7 @@ def dump_golden(data: Mapping[str, Any], like: str = "") -> str:
         return _indented(data, "    ")
     indent = re.match(r"\s*\{\n([ \t]*)", like)
     text = _indented(data, indent[1]) if indent else json.dumps(data)
-    return text + "\n" * like.endswith("\n")
+    return text + "\n" if like.endswith("\n") else text
 
 
 def dump_curves(curves: Iterable[tuple[str, Series]]) -> str:

@@ -83,7 +83,7 @@ def test_a_run_must_reach_the_end_of_its_config(judge):
 def test_advisory_checks_and_uncompared_metrics_are_named(judge):
     result = judge({"take": "max", "below": 5, "advisory": True}, METRICS=["other"])
     assert result.status == 0
-    assert result.json["reason"].endswith("advisory: x moved; not compared: other")
+    assert result.json["reason"].endswith("advisory: x out of bounds; not compared: other")
 
 
 def test_a_value_is_not_rounded_onto_its_bound(judge):
@@ -227,3 +227,9 @@ def test_a_metric_with_its_own_counter_or_interval_does_not_end_early(specgen, t
     save(tmp_path / "run.json", curves)
     save(tmp_path / "c.yaml", {"METRIC_CHECKS": [{"metric": name, "take": "last", "above": 0}]})
     assert specgen(tmp_path, "golden", "compare", "run.json", "--config", "c.yaml").status == 0
+
+
+@pytest.mark.parametrize(("name", "warned"), [("rewards", True), ("rew*", False), ("kl", False)])
+def test_a_misspelt_name_of_a_tolerance_is_reported(specgen, tmp_path, name, warned):
+    suite(tmp_path, METRICS=["reward"], METRIC_TOLERANCES={name: {"rtol": "1%"}})
+    assert ("this tolerance is not used" in specgen(tmp_path, "validate").stdout) == warned

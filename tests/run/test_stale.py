@@ -171,7 +171,7 @@ def test_a_pass_kept_from_other_sources_is_pointed_out(specgen, run, tmp_path):
     assert "note:" not in run(root, "--rerun-failed").stderr
     write_tree(root, {"train.sh": "false"})
     assert "changed since 1 kept result" in run(root, "--rerun-failed").stderr
-    assert "kept these results from other sources" in specgen(root, *COMPARE).stdout
+    assert "kept these results from other code" in specgen(root, *COMPARE).stdout
 
 
 @pytest.mark.parametrize(("script", "verdict"), [("false", "fail"), ("true", "skipped")])

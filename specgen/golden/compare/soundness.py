@@ -82,7 +82,7 @@ def run_fault(
         point = _point(tail[0], golden, run)
         if _is_nan(point.actual):
             return failure(name, "nan", f"{sides.actual} is nan from step {tail[0]:,} on", point)
-        # Older drivers stored "nan" for every step that a run did not reach.
+        # Older test scripts stored "nan" for every step that a run did not reach.
         return failure(name, "incomplete", f"it has only nan from step {tail[0]:,} on", point)
     if holes and reached < end:
         return failure(name, "incomplete", _stopped(reached, expected, last_step, sides), first)

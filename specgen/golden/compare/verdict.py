@@ -171,8 +171,10 @@ def conclude(metrics: Iterable[MetricResult], notes: Iterable[str] = ()) -> Comp
         held = f"{plural(sum(result.is_check for result in passed), 'check')} within bounds"
         parts = [*parts, held] if compared else [held]
     reason = ", ".join(parts)
-    if advisory := [result.label for result in results if result.verdict == "fail"]:
-        reason += f"; advisory: {listing(advisory, 4)} moved"
+    advisory = [result for result in results if result.verdict == "fail"]
+    for is_check, state in (False, "moved"), (True, "out of bounds"):
+        if labels := [result.label for result in advisory if result.is_check == is_check]:
+            reason += f"; advisory: {listing(labels, 4)} {state}"
     if skipped := [result.label for result in results if result.verdict == "skipped"]:
         reason += f"; not compared: {listing(skipped, 4)}"
     return Comparison("pass", reason, results, tuple(notes))

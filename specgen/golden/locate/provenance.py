@@ -96,7 +96,7 @@ def examine(
             return found._replace(invalid=invalid, absent=True)
         found = found._replace(note="these results are of an earlier run in the same folder")
     elif run and status.source != run.get("source", ""):
-        found = found._replace(note="--rerun-failed kept these results from other sources")
+        found = found._replace(note="--rerun-failed kept these results from other code")
     if source and status.source and status.source != source:
         stale = "the commit or a tracked file has changed since these results were made"
         found = found._replace(note="; ".join(filter(None, (found.note, stale))))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
 from specgen.core.registry import define
-from specgen.core.wording import suggestion
+from specgen.core.wording import nearest, suggestion
 from specgen.files.nodes import MapNode, Node, Scalar, elements
 from specgen.golden.compare.bounds import declared_checks
 from specgen.golden.compare.tolerance import (
@@ -39,8 +40,9 @@ An empty list without METRIC_CHECKS, which checks nothing on purpose, is a warni
     MODE: inference
     METRICS: [generated_tokens, logprob]
 
-Correct the name (`logprobs`) or remove it. Outside Megatron-LM's driver, a training metric of
-your own is a warning until it has a tolerance, because it must then match exactly.
+Correct the name (`logprobs`) or remove it. Outside Megatron-LM's harness, a training metric of
+your own is a warning until it has a tolerance, because it must then match exactly. So is a name
+in METRIC_TOLERANCES that nearly matches a listed metric.
 """,
     subject="Golden values",
 )
@@ -85,6 +87,25 @@ def check_metrics(
         return [each for each in error.diagnostics() if each.rule == "unknown-key"]
     except SpecgenError as error:
         return [each._replace(rule="invalid-shape") for each in error.diagnostics()]
+    listed = _listed_metrics(project, config, comparer, has_checks=bool(checks))
+    return [*listed, *_misspelt_tolerances(config)]
+
+
+def _misspelt_tolerances(config: ModelConfig) -> Iterator[Diagnostic]:
+    """The metric that was meant keeps the project's tolerance, which may be wider."""
+    table = config.root.mapping("METRIC_TOLERANCES")
+    others = [name for name in config.metrics if name not in table.values]
+    for name, key in table.keys.items():
+        used = any(metric == name or fnmatchcase(metric, name) for metric in config.metrics)
+        if not used and (meant := nearest(name, others, 0.8)):
+            message = f"the test does not compare `{name}`, so this tolerance is not used"
+            hint = f"did you mean {meant!r}?"
+            yield UNCHECKED_METRIC.at(key.span, message, hint=hint, severity="warning")
+
+
+def _listed_metrics(
+    project: Project, config: ModelConfig, comparer: Comparer | None, *, has_checks: bool
+) -> list[Diagnostic]:
     key = config.root.keys.get("METRICS")
     if key is None or not config.reads_metrics:
         return []
@@ -93,7 +114,7 @@ def check_metrics(
             message = "METRICS has no value, which crashes Megatron-LM's comparer"
             return [UNCHECKED_METRIC.at(key.span, message, hint="list the metrics, or write []")]
         message = "METRICS is empty, so the test passes whatever the run produces"
-        return [] if checks else [UNCHECKED_METRIC.at(key.span, message, severity="warning")]
+        return [] if has_checks else [UNCHECKED_METRIC.at(key.span, message, severity="warning")]
     names = [node for node in elements(config.root.get("METRICS")) if isinstance(node, Scalar)]
     if not comparer and config.mode in ("pretraining", "rl"):
         return [found for node in names if (found := _without_tolerance(project, config, node))]
