@@ -130,7 +130,7 @@ class Checker:
         def check() -> Iterator[Finding]:
             yield from check_shape(config.document, "model-config")
             yield from duplicate_keys(config.document, is_config=True)
-            yield from test_cases.check_config(config)
+            yield from test_cases.check_config(config, self.harness.comparer)
             if self._megatron_lm:
                 yield from megatron_lm.check_config_keys(config)
             if any(key.startswith("METRIC") for key in config.root.values):

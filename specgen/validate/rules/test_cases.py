@@ -14,6 +14,7 @@ from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.suite.harness.base import Started
+from specgen.suite.harness.comparer import Comparer
 from specgen.validate.rules.files import UNKNOWN_KEY
 
 _SUBJECT = "Test cases"
@@ -146,7 +147,7 @@ _NAMED_SIZES = {"tp": TP, "pp": PP, "cp": CP, "ep": EP, "etp": ETP}
 _SIZE_IN_NAME = re.compile(r"(?<![a-z])(etp|tp|pp|cp|ep)([0-9]{1,5})(?![0-9]|experts)")
 
 
-def check_config(config: ModelConfig) -> Iterator[Diagnostic]:
+def check_config(config: ModelConfig, comparer: Comparer | None) -> Iterator[Diagnostic]:
     root = config.root
     variables = root.mapping("ENV_VARS").keys
     for name, key in variables.items():
@@ -158,18 +159,20 @@ def check_config(config: ModelConfig) -> Iterator[Diagnostic]:
             yield UNKNOWN_KEY.at(
                 key.span, message, hint=f"did you mean {meant!r}?", severity="warning"
             )
-    for place, lack in _lacks(config):
+    for place, lack in _lacks(config, comparer):
         node = root.values.get(place, root)
         yield MISSING_KEY.at(node.span, lack)
 
 
-def _lacks(config: ModelConfig) -> Iterator[tuple[str, str]]:
+def _lacks(config: ModelConfig, comparer: Comparer | None) -> Iterator[tuple[str, str]]:
     """The key to point at, and what is lacking."""
     root = config.root
     if config.perf:
         return
     if config.mode in ("inference", "rl") and config.reads_metrics and "METRICS" not in root.values:
-        yield "MODE", f"MODE {config.mode} needs `METRICS`"
+        source = comparer and comparer.source(config.mode)
+        if source is None or "METRICS" in source:
+            yield "MODE", f"MODE {config.mode} needs `METRICS`"
     if config.mode in ("inference", "rl") and config.test_type is None:
         yield "MODE", f"MODE {config.mode} needs a `TEST_TYPE`; only frozen-start is compared"
     if config.test_type == "checkpoint-consistency":

@@ -1,0 +1,200 @@
+"""Launches checked against the Megatron source at hand."""
+
+import shutil
+
+import pytest
+
+from tests.frameworks.megatron.toy_megatron import ARGUMENTS, MODEL, NEW_CHECKS, SOURCE
+from tests.projects import CONFIG, FILES, RECIPE, project
+from tests.support import commit_all, git, write_tree
+
+LAST_FLAG = "  --train-iters: 3\n"
+
+
+def checkout(root, *edits):
+    return project(root, *edits, files=FILES | SOURCE)
+
+
+def flags(*lines):
+    return CONFIG, LAST_FLAG, LAST_FLAG + "".join(f"  {line}\n" for line in lines)
+
+
+def check(line):
+    return ARGUMENTS, NEW_CHECKS, f"    {line}\n"
+
+
+@pytest.fixture
+def validate(specgen):
+    return lambda root, *options: specgen(root, "validate", *options, "--format", "json").json
+
+
+def rules(report):
+    return [(each["rule"], each["severity"]) for each in report["diagnostics"]]
+
+
+def test_a_valid_checkout_is_wholly_checked_and_the_summary_names_the_source(specgen, tmp_path):
+    assert specgen(checkout(tmp_path), "validate").stdout == (
+        "0 errors, 0 warnings (3 files and 2 jobs; Megatron Core 0.19, "
+        "megatron/core/package_info.py; source read from megatron/)\n"
+    )
+
+
+def test_a_refusal_points_at_the_config_and_at_the_assertion(validate, tmp_path):
+    root = checkout(tmp_path, flags("--optimizer: ademamix", "--warm-steps: 5"))
+    (found,) = validate(root)["diagnostics"]
+    assert (found["rule"], found["path"], found["line"]) == ("source-assertion", CONFIG, 21)
+    assert found["message"] == "Megatron refuses --warm-steps 5: 5 warm steps do not fit in 3"
+    notes = [(each["message"], each["path"]) for each in found["related"]]
+    assert notes == [
+        ("--train-iters 3", CONFIG),
+        ("--optimizer ademamix", CONFIG),
+        ("Megatron stops here", ARGUMENTS),
+    ]
+    assert "warm steps" in SOURCE[ARGUMENTS].splitlines()[found["related"][-1]["line"] - 1]
+
+
+@pytest.mark.parametrize(
+    ("edit", "rule"),
+    [
+        ((CONFIG, "heads: 8", "heads: 1"), "heads-tp"),
+        ((CONFIG, "batch-size: 32", "batch-size: 30"), "global-batch"),
+        (flags("--ffn-hidden-size: 1001", "--num-experts: 0", "--expert-model-parallel-size: 1"), "ffn-tp"),
+        (flags("--backend: slow"), "bad-value"),
+        (flags("--teacher: medium"), "bad-value"),
+        (flags("--sequence-paralel: true"), "unknown-flag"),
+    ],
+)  # fmt: skip
+def test_a_built_in_rule_that_explains_it_or_fails_later_is_the_one_error(validate, tmp_path, edit, rule):
+    found = rules(validate(checkout(tmp_path, edit)))
+    assert [each for each in found if each[0] != "duplicate-key"] == [(rule, "error")]
+
+
+@pytest.mark.parametrize(
+    "edit", [(CONFIG, "seq-length: 128", "seq-length: 256"), flags("--optimizer: ademamix")]
+)
+def test_what_this_source_accepts_is_no_error(validate, tmp_path, edit):
+    root = checkout(tmp_path, edit)
+    assert rules(validate(root)) == []
+    without = validate(root, "--megatron-source", "none")
+    assert (len(rules(without)), without["megatron_source"]) == (1, None)
+
+
+def test_a_built_in_rule_stands_where_the_source_is_undecided(validate, tmp_path):
+    undecided = check("assert args.seq_length <= args.max_position_embeddings or te.is_new()")
+    root = checkout(tmp_path, undecided, (CONFIG, "seq-length: 128", "seq-length: 256"))
+    report = validate(root)
+    assert rules(report) == [("seq-max-position", "error")]
+    assert ARGUMENTS in report["unchecked"][0]["reason"]
+
+
+def test_a_rule_that_is_off_does_not_come_back_as_an_assertion(validate, tmp_path):
+    off = ("specgen.yaml", "cadences", 'rules: {global-batch: "off"}\ncadences')
+    assert rules(validate(checkout(tmp_path, off, (CONFIG, "size: 32", "size: 30")))) == []
+
+
+def test_the_entry_script_adds_flags_and_defaults(validate, tmp_path):
+    edit = CONFIG, LAST_FLAG, "  --teacher: small\n  --optimizer: ademamix\n  --warm-steps: 12\n"
+    (found,) = validate(checkout(tmp_path, edit))["diagnostics"]
+    assert found["message"].endswith("12 warm steps do not fit in 10")
+
+
+@pytest.mark.parametrize(
+    "main", ["args = parse_args()\n    plugin.adjust(args)\n    validate_args(args)", "serve()"]
+)
+def test_an_entry_script_that_cannot_be_followed_gets_no_refusal(validate, tmp_path, main):
+    script = f"from megatron.training.arguments import *\nif __name__ == '__main__':\n    {main}\n"
+    root = checkout(tmp_path, check("assert False"), ("own.py", script), (RECIPE, "pretrain_gpt", "own"))
+    report = validate(root)
+    assert rules(report) == []
+    assert any("cannot follow how own.py" in each["reason"] for each in report["unchecked"])
+
+
+def test_repairs_and_suggestions_are_those_that_the_source_accepts(specgen, validate, tmp_path):
+    edits = (CONFIG, "heads: 8", "heads: 2"), (CONFIG, "tensor-model-parallel-size: 2", "tensor-model-parallel-size: 4")
+    root = checkout(tmp_path, *edits, (CONFIG, "expert-model-parallel-size: 4", "expert-model-parallel-size: 1"))
+    assert validate(root)["diagnostics"][0]["hint"] == "fits with TP 2"
+    old, new = check("assert args.tensor_model_parallel_size != 2")[1:]
+    (root / ARGUMENTS).write_text(SOURCE[ARGUMENTS].replace(old, new))
+    assert validate(root)["diagnostics"][0]["hint"] == "fits with TP 1"
+    layouts = specgen(root, "layout", CONFIG, "--suggest", "--format", "json").json["suggestions"]
+    assert {each["tp"] for each in layouts} == {1}
+
+
+@pytest.mark.parametrize("path", [ARGUMENTS, MODEL])
+def test_source_that_cannot_be_parsed_is_not_checked_and_the_table_is_used(validate, tmp_path, path):
+    root = checkout(tmp_path, (path, "def (:\n"), (CONFIG, "seq-length: 128", "seq-length: 256"))
+    report = validate(root)
+    assert (rules(report), report["megatron_source"]) == ([("seq-max-position", "error")], None)
+    assert f"cannot parse {path}:1" in report["unchecked"][0]["reason"]
+
+
+@pytest.mark.parametrize(("comparer", "errors"), [('config["METRICS"]', 1), ("compare_all()", 0)])
+def test_metrics_are_needed_only_if_the_checkouts_comparer_reads_them(validate, tmp_path, comparer, errors):
+    folder = "tests/functional_tests"
+    files = {
+        "megatron/core/package_info.py": "MAJOR = 0\nMINOR = 16\n",
+        "tests/test_utils/recipes/none.yaml": "spec: {}\nproducts: []\n",
+        f"{folder}/python_test_utils/test_grpo_training_loop.py": comparer,
+        f"{folder}/test_cases/gpt/rl/model_config.yaml": "MODE: rl\nTEST_TYPE: frozen-start\nMODEL_ARGS: {}\n",
+    }
+    report = validate(write_tree(tmp_path, files), list(files)[-1])
+    assert sum("needs `METRICS`" in each["message"] for each in report["diagnostics"]) == errors
+
+
+def test_where_the_source_comes_from(specgen, validate, tmp_path):
+    root = project(tmp_path / "own")
+    assert validate(root)["megatron_source"] is None
+    submodule = write_tree(root / "third_party/lm", SOURCE)
+    write_tree(root, {".gitmodules": '[submodule "lm"]\n\tpath = third_party/lm\n'})
+    assert validate(root)["megatron_source"] == str(submodule)
+    assert validate(root, "--megatron", "0.15")["megatron_source"] is None
+    elsewhere = write_tree(tmp_path / "elsewhere", SOURCE)
+    assert validate(root, "--megatron-source", elsewhere)["megatron_source"] == str(elsewhere)
+    for setting, read in (("../elsewhere", str(elsewhere)), ("false", None)):
+        write_tree(root, {"specgen.yaml": f"{FILES['specgen.yaml']}megatron_source: {setting}\n"})
+        assert validate(root)["megatron_source"] == read
+    wrong = specgen(root, "validate", "--megatron-source", root)
+    assert wrong.status == 2
+    assert "holds no `megatron` package" in wrong.stderr
+
+
+def test_a_recipes_jobs_do_not_depend_on_the_source(specgen, tmp_path):
+    root = checkout(tmp_path, check("assert False"), (RECIPE, "products:", "drop_invalid: true\nproducts:"))
+    assert len(specgen(root, "expand", "--format", "json").json["jobs"]) == 2
+
+
+def test_the_cache_only_saves_time(validate, tmp_path, monkeypatch):
+    cache = tmp_path / "cache"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+    root = checkout(tmp_path / "lm", check("assert args.seq_length != 128, 'reserved'"))
+    first = validate(root)
+    assert rules(first) == [("source-assertion", "error")]
+    with monkeypatch.context() as patched:
+        patched.delattr("specgen.frameworks.megatron.source.live.Live")
+        assert validate(root) == first
+    for path in cache.rglob("*.records"):
+        path.write_bytes(path.read_bytes().replace(b"reserved", b"deserved")[:-9])
+    assert validate(root) == first
+    shutil.rmtree(cache)
+    cache.write_text("not a folder")
+    assert validate(root) == first
+
+
+def test_the_hook_checks_every_job_when_a_commit_edits_a_check(specgen, validate, tmp_path):
+    root = checkout(tmp_path, ("megatron/unread.py", "A = 1\n"))
+    commit_all(root)
+
+    def staged(*edits):
+        git(root, "reset", "-q", "--hard")
+        for path, old, new in edits:
+            (root / path).write_text((root / path).read_text().replace(old, new))
+        git(root, "add", "-A")
+        return validate(root, "--hook")
+
+    for _ in ("with an empty cache", "and with a warm one"):
+        (found,) = staged((MODEL, "if self.num", "if 1 or self.num"))["diagnostics"]
+        assert (found["rule"], len(found["jobs"])) == ("source-assertion", 2)
+        assert staged(("megatron/unread.py", "1", "2"))["checked"]["jobs"] == 0
+    choice = (ARGUMENTS, '"sgd"', '"sgd", "lion"'), flags("--optimizer: lion")
+    assert rules(staged(*choice)) == []
+    assert rules(staged(choice[1])) == [("bad-value", "error")]
