@@ -2,10 +2,11 @@
 
     python tools/judge_edits.py SOURCE --python VENV/bin/python --count 300 --seed 1
 
-SOURCE is a Megatron-LM checkout, whose test configs are edited. VENV needs torch, for the CPU, and
-numpy. This imports and runs that checkout's code, which specgen itself never does. Each edit goes
-through its parser, validate_args, the microbatch calculator, initialize_model_parallel and the
-transformer's config, as rank 0 of 8 H100s with every optional package new enough.
+SOURCE is a Megatron-LM checkout, whose test configs are edited. VENV must be able to import it:
+that takes torch for the CPU, triton, numpy, packaging and pyyaml. This tool runs the checkout's
+code, which specgen itself never does. Each edit goes through the parser, validate_args, the
+microbatch calculator, initialize_model_parallel and the transformer's config, as rank 0 of 8 H100s
+on which every optional package is new enough.
 
 It exits 1 if specgen reports a start-up error for an edit that Megatron accepts.
 """
@@ -26,7 +27,10 @@ from typing import Any
 
 GPUS = 8
 NUMBERS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 1000)
-SIZES = [f"--{kind}-parallel-size" for kind in ("tensor-model", "pipeline-model", "expert-model", "context")]
+SIZES = [
+    f"--{kind}-parallel-size"
+    for kind in ("tensor-model", "pipeline-model", "expert-model", "context")
+]
 # These read files, or end the program without refusing anything.
 LEFT_ALONE = ("--help", "--yaml-cfg", "--use-checkpoint-args", "--enable-msc")
 Case = dict[str, Any]
@@ -100,7 +104,9 @@ def start_megatron(case: Case) -> None:
     distributed.init_process_group("fake", store=store, rank=0, world_size=GPUS)
     state = import_module("megatron.core.parallel_state")
     state.create_group = state.get_nccl_options = lambda *_, **__: distributed.group.WORLD
-    initialize._initialize_distributed(*[None] * min(3, initialize._initialize_distributed.__code__.co_argcount))
+    initialize._initialize_distributed(
+        *[None] * min(3, initialize._initialize_distributed.__code__.co_argcount)
+    )
     arguments.core_transformer_config_from_args(args)
 
 
@@ -172,7 +178,9 @@ def compare(cases: list[Case], errors: dict[int, list[Case]]) -> int:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("source", type=Path)
     parser.add_argument("--python", default=sys.executable, help="a Python that has torch")
     parser.add_argument("--count", type=int, default=300)
@@ -189,7 +197,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "bases.json").write_text(json.dumps(bases))
-        if subprocess.run([options.python, "-B", __file__, *sys.argv[1:], "--judge", name]).returncode:
+        if subprocess.run(
+            [options.python, "-B", __file__, *sys.argv[1:], "--judge", name]
+        ).returncode:
             return 2
         cases = json.loads((folder / "cases.json").read_text())
         return compare(cases, specgen_errors(cases, source, folder))

@@ -12,7 +12,10 @@ from tests.support import write_tree
 def follow(tmp_path):
     def call(body, others=None, *, top="", keep_going=False, **attrs):
         lines = "".join(f"    {line}\n" for line in body.splitlines())
-        write_tree(tmp_path, {"pkg/checks.py": f"{top}\ndef check(args):\n{lines}".encode(), **(others or {})})
+        write_tree(
+            tmp_path,
+            {"pkg/checks.py": f"{top}\ndef check(args):\n{lines}".encode(), **(others or {})},
+        )
         reader, args = Reader(Files(tmp_path)), Object(None, attrs)
         return reader.follow(
             lambda run: reader.call(run, "pkg.checks", "check", args), keep_going=keep_going
@@ -42,7 +45,9 @@ def test_further_refusals_are_found_on_request(follow):
 
 
 def test_an_assertion_on_an_unknown_value_is_undecided(follow):
-    outcome = follow("assert args.a > 1\nif args.a:\n    assert args.b\nassert args.c", a=UNKNOWN, b=0, c=0)
+    outcome = follow(
+        "assert args.a > 1\nif args.a:\n    assert args.b\nassert args.c", a=UNKNOWN, b=0, c=0
+    )
     assert [each.line for each in outcome.undecided] == [3, 5]
     assert [each.line for each in outcome.refusals] == [6]
 
@@ -52,14 +57,17 @@ def test_names_come_from_other_modules_of_the_package(follow):
         "pkg/__init__.py": "from .sizes import *\n",
         "pkg/sizes.py": "import torch\nBASE = 2\nMOST = BASE * 4\nBASE = 100\n",
     }
-    outcome = follow("from pkg import MOST\nreturn MOST, sizes.BASE", others, top="from . import sizes")
+    outcome = follow(
+        "from pkg import MOST\nreturn MOST, sizes.BASE", others, top="from . import sizes"
+    )
     assert outcome.value == (8, 100)
 
 
 @pytest.mark.parametrize(
     ("top", "body"),
     [
-        ("try:\n    import te\n    HAVE = True\nexcept ImportError:\n    HAVE = False", "assert HAVE\nassert not HAVE"),
+        ("try:\n import te\n HAVE = True\nexcept ImportError:\n HAVE = False",
+         "assert HAVE\nassert not HAVE"),
         ("NAMES = {}\ndef register(f):\n    NAMES[f.__name__] = f", "assert 'adam' in NAMES"),
         ("NAMES = ['sgd']\nNAMES.append('adam')", "assert 'adam' in NAMES"),
         ("READY = False\ndef start():\n    global READY\n    READY = True", "assert READY"),
@@ -79,9 +87,10 @@ def test_what_may_be_otherwise_at_run_time_refuses_nothing(follow, top, body):
 
 
 def test_one_run_leaves_nothing_behind_for_the_next(tmp_path):
-    source = "SEEN = [0]\ndef check():\n    size = len(SEEN)\n    alias = SEEN\n    alias += [1]\n    return size\n"
+    source = "SEEN = [0]\ndef check():\n n = len(SEEN)\n alias = SEEN\n alias += [1]\n return n\n"
     reader = Reader(Files(write_tree(tmp_path, {"checks.py": source})))
-    assert [reader.follow(lambda run: reader.call(run, "checks", "check")).value for _ in "ab"] == [1, 1]  # fmt: skip
+    for _ in range(2):
+        assert reader.follow(lambda run: reader.call(run, "checks", "check")).value == 1
 
 
 def test_nothing_is_executed(follow, tmp_path):
@@ -91,8 +100,8 @@ def test_nothing_is_executed(follow, tmp_path):
         f"__import__('os').mkdir({mark})",
         f"os.mkdir({mark})",
         f"pathlib.Path({mark}).touch()",
-        f'eval("open({mark}, \'w\')")',
-        f'exec("open({mark}, \'w\')")',
+        f"eval(\"open({mark}, 'w')\")",
+        f"exec(\"open({mark}, 'w')\")",
         f"[c for c in ().__class__.__base__.__subclasses__()][0]({mark})",
         f"sorted([{mark}], key=os.mkdir)",
         f"getattr(len, '__self__').open({mark}, 'w')",
@@ -133,5 +142,7 @@ def test_endless_work_is_given_up(follow, monkeypatch, body):
 
 
 def test_source_that_cannot_be_parsed_is_named(follow):
-    outcome = follow("return size", {"pkg/new.py": "size = 1\ndef (:\n"}, top="from pkg.new import size")
+    outcome = follow(
+        "return size", {"pkg/new.py": "size = 1\ndef (:\n"}, top="from pkg.new import size"
+    )
     assert outcome.gave_up.startswith("this Python cannot parse pkg/new.py:2")

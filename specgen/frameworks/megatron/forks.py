@@ -10,18 +10,27 @@ from specgen.frameworks.megatron.check import check_launch, read_arguments
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import known_releases, release_name
 from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
 
 _IN_EVERY_MEGATRON = ("world-size", "heads-tp")
 _GRID_SIZE = re.compile(r"--[\w-]+-parallel-size")
 
 
 def check_on_any_fork(launch: MegatronLaunch, context: Context) -> list[Finding]:
-    """Where the source is read, it tells which fork this is."""
-    found = check_launch(launch, context)
+    """Where the source is read, it tells which fork this is.
+
+    An unknown flag stays a warning, since a script is often kept for the commit it was written on.
+    """
+    found = [
+        each._replace(severity="warning")
+        if isinstance(each, Diagnostic) and each.rule == UNKNOWN_FLAG.id
+        else each
+        for each in check_launch(launch, context)
+    ]
     program = read_arguments(launch, context).program
-    return (
-        found if program and program.is_trusted(launch) else as_on_any_fork(found, launch, context)
-    )
+    if program and program.is_trusted(launch):
+        return found
+    return as_on_any_fork(found, launch, context)
 
 
 def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Context) -> list[Finding]:

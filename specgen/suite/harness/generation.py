@@ -78,11 +78,17 @@ def launcher_source(root: Path) -> str:
 
 
 def detect_generation(recipes: Iterable[Recipe], root: Path) -> Generation:
+    generation, source = _by_recipes(recipes), launcher_source(root)
+    quotes = "TRAINING_PARAMS_ARRAY" in source if "MODEL_ARGS" in source else generation.quotes
+    return generation._replace(quotes=quotes, guarded=" |()" if '*"|"*' in source else " ")
+
+
+def _by_recipes(recipes: Iterable[Recipe]) -> Generation:
     nested = by_environment = False
     for recipe in recipes:
         named = re.search(r"GOLDEN_VALUES_PATH=(\S+)", recipe.document.text)
         if named and "{platforms}" in named[1]:
-            return Generation(guarded=" |()") if '*"|"*' in launcher_source(root) else Generation()
+            return Generation()
         nested = nested or any("products" in entry.values for entry in top_entries(recipe))
         by_environment = by_environment or bool(named)
     return Generation(nested=nested, quotes=not by_environment)

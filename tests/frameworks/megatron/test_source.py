@@ -8,6 +8,7 @@ from tests.frameworks.megatron.toy_megatron import ARGUMENTS, MODEL, NEW_CHECKS,
 from tests.projects import CONFIG, FILES, RECIPE, project
 from tests.support import commit_all, git, write_tree
 
+PAD = "--moe-pad-expert-input-to-capacity"
 LAST_FLAG = "  --train-iters: 3\n"
 
 
@@ -58,15 +59,16 @@ def test_a_refusal_points_at_the_config_and_at_the_assertion(validate, tmp_path)
     [
         ((CONFIG, "heads: 8", "heads: 1"), "heads-tp"),
         ((CONFIG, "batch-size: 32", "batch-size: 30"), "global-batch"),
-        (flags("--ffn-hidden-size: 1001", "--num-experts: 0", "--expert-model-parallel-size: 1"), "ffn-tp"),
+        ((CONFIG, "  --sequence-parallel: true\n", ""), "moe-tp-needs-sp"),
         (flags("--backend: slow"), "bad-value"),
         (flags("--teacher: medium"), "bad-value"),
         (flags("--sequence-paralel: true"), "unknown-flag"),
     ],
 )  # fmt: skip
-def test_a_built_in_rule_that_explains_it_or_fails_later_is_the_one_error(validate, tmp_path, edit, rule):
-    found = rules(validate(checkout(tmp_path, edit)))
-    assert [each for each in found if each[0] != "duplicate-key"] == [(rule, "error")]
+def test_a_built_in_rule_that_explains_it_or_fails_later_is_the_one_error(
+    validate, tmp_path, edit, rule
+):
+    assert rules(validate(checkout(tmp_path, edit))) == [(rule, "error")]
 
 
 @pytest.mark.parametrize(
@@ -103,15 +105,22 @@ def test_the_entry_script_adds_flags_and_defaults(validate, tmp_path):
 )
 def test_an_entry_script_that_cannot_be_followed_gets_no_refusal(validate, tmp_path, main):
     script = f"from megatron.training.arguments import *\nif __name__ == '__main__':\n    {main}\n"
-    root = checkout(tmp_path, check("assert False"), ("own.py", script), (RECIPE, "pretrain_gpt", "own"))
+    root = checkout(
+        tmp_path, check("assert False"), ("own.py", script), (RECIPE, "pretrain_gpt", "own")
+    )
     report = validate(root)
     assert rules(report) == []
     assert any("cannot follow how own.py" in each["reason"] for each in report["unchecked"])
 
 
 def test_repairs_and_suggestions_are_those_that_the_source_accepts(specgen, validate, tmp_path):
-    edits = (CONFIG, "heads: 8", "heads: 2"), (CONFIG, "tensor-model-parallel-size: 2", "tensor-model-parallel-size: 4")
-    root = checkout(tmp_path, *edits, (CONFIG, "expert-model-parallel-size: 4", "expert-model-parallel-size: 1"))
+    edits = (
+        (CONFIG, "heads: 8", "heads: 2"),
+        (CONFIG, "tensor-model-parallel-size: 2", "tensor-model-parallel-size: 4"),
+    )
+    root = checkout(
+        tmp_path, *edits, (CONFIG, "expert-model-parallel-size: 4", "expert-model-parallel-size: 1")
+    )
     assert validate(root)["diagnostics"][0]["hint"] == "fits with TP 2"
     old, new = check("assert args.tensor_model_parallel_size != 2")[1:]
     (root / ARGUMENTS).write_text(SOURCE[ARGUMENTS].replace(old, new))
@@ -121,7 +130,9 @@ def test_repairs_and_suggestions_are_those_that_the_source_accepts(specgen, vali
 
 
 @pytest.mark.parametrize("path", [ARGUMENTS, MODEL])
-def test_source_that_cannot_be_parsed_is_not_checked_and_the_table_is_used(validate, tmp_path, path):
+def test_source_that_cannot_be_parsed_is_not_checked_and_the_table_is_used(
+    validate, tmp_path, path
+):
     root = checkout(tmp_path, (path, "def (:\n"), (CONFIG, "seq-length: 128", "seq-length: 256"))
     report = validate(root)
     assert (rules(report), report["megatron_source"]) == ([("seq-max-position", "error")], None)
@@ -129,16 +140,29 @@ def test_source_that_cannot_be_parsed_is_not_checked_and_the_table_is_used(valid
 
 
 @pytest.mark.parametrize(("comparer", "errors"), [('config["METRICS"]', 1), ("compare_all()", 0)])
-def test_metrics_are_needed_only_if_the_checkouts_comparer_reads_them(validate, tmp_path, comparer, errors):
+def test_metrics_are_needed_only_if_the_checkouts_comparer_reads_them(
+    validate, tmp_path, comparer, errors
+):
     folder = "tests/functional_tests"
+    config = "MODE: rl\nTEST_TYPE: frozen-start\nMODEL_ARGS: {}\n"
     files = {
         "megatron/core/package_info.py": "MAJOR = 0\nMINOR = 16\n",
         "tests/test_utils/recipes/none.yaml": "spec: {}\nproducts: []\n",
         f"{folder}/python_test_utils/test_grpo_training_loop.py": comparer,
-        f"{folder}/test_cases/gpt/rl/model_config.yaml": "MODE: rl\nTEST_TYPE: frozen-start\nMODEL_ARGS: {}\n",
+        f"{folder}/test_cases/gpt/rl/model_config.yaml": config,
     }
     report = validate(write_tree(tmp_path, files), list(files)[-1])
     assert sum("needs `METRICS`" in each["message"] for each in report["diagnostics"]) == errors
+
+
+def test_a_script_is_checked_too_but_its_unknown_flag_is_a_warning(validate, tmp_path):
+    script = (
+        "torchrun --nproc-per-node 2 pretrain_gpt.py --num-layers 2 --hidden-size 8 --seq-length 8 "
+        "--num-attention-heads 2 --max-position-embeddings 8 --micro-batch-size 1 "
+        "--global-batch-size 2 --pipeline-model-parallel-size 2 --old-flag\n"
+    )
+    found = validate(checkout(tmp_path, ("run.sh", script)), "run.sh")
+    assert sorted(rules(found)) == [("source-assertion", "error"), ("unknown-flag", "warning")]
 
 
 def test_where_the_source_comes_from(specgen, validate, tmp_path):
@@ -159,7 +183,9 @@ def test_where_the_source_comes_from(specgen, validate, tmp_path):
 
 
 def test_a_recipes_jobs_do_not_depend_on_the_source(specgen, tmp_path):
-    root = checkout(tmp_path, check("assert False"), (RECIPE, "products:", "drop_invalid: true\nproducts:"))
+    root = checkout(
+        tmp_path, check("assert False"), (RECIPE, "[small]\n", "[small]\n    drop_invalid: true\n")
+    )
     assert len(specgen(root, "expand", "--format", "json").json["jobs"]) == 2
 
 
@@ -194,7 +220,30 @@ def test_the_hook_checks_every_job_when_a_commit_edits_a_check(specgen, validate
     for _ in ("with an empty cache", "and with a warm one"):
         (found,) = staged((MODEL, "if self.num", "if 1 or self.num"))["diagnostics"]
         assert (found["rule"], len(found["jobs"])) == ("source-assertion", 2)
-        assert staged(("megatron/unread.py", "1", "2"))["checked"]["jobs"] == 0
+        staged(("megatron/unread.py", "1", "2"))
+        assert "jobs" not in specgen(root, "validate", "--hook").stdout
     choice = (ARGUMENTS, '"sgd"', '"sgd", "lion"'), flags("--optimizer: lion")
     assert rules(staged(*choice)) == []
     assert rules(staged(choice[1])) == [("bad-value", "error")]
+
+
+@pytest.mark.parametrize(
+    ("release", "args", "found"),
+    [
+        ("0.20", "--optimizer ademamix --ademamix-alpha 8", []),
+        ("0.20", "--optimizer ademamix", ["bad-value"]),
+        ("0.20", "--num-experts 4 --moe-expert-capacity-factor 0 " + PAD, []),
+        ("0.20", "--num-experts 4 --moe-grouped-gemm --transformer-impl local", []),
+        ("0.20", "--num-experts 4 --moe-grouped-gemm", ["moe-bias"]),
+        ("0.15", "--hybrid-override-pattern M-M", []),
+    ],
+)  # fmt: skip
+def test_without_source_the_table_claims_only_what_is_sure(
+    validate, tmp_path, release, args, found
+):
+    script = (
+        "torchrun --nproc-per-node 2 pretrain_gpt.py --num-layers 2 --hidden-size 8 --seq-length 8 "
+        f"--num-attention-heads 2 --max-position-embeddings 8 --micro-batch-size 1 --bf16 {args}\n"
+    )
+    report = validate(write_tree(tmp_path, {"run.sh": script}), "run.sh", "--megatron", release)
+    assert [rule for rule, severity in rules(report) if severity == "error"] == found

@@ -5,7 +5,7 @@ MODEL = "megatron/core/config.py"
 NEW_CHECKS = "    # new checks\n"
 SOURCE = {
     "megatron/core/package_info.py": "MAJOR = 0\nMINOR = 19\n",
-    ARGUMENTS: '''\
+    ARGUMENTS: """\
 import argparse
 import dataclasses
 import os
@@ -57,8 +57,8 @@ def validate_args(args, defaults={}):
 def core_transformer_config_from_args(args):
     names = [field.name for field in dataclasses.fields(Config)]
     return Config(**{name: getattr(args, name) for name in names if hasattr(args, name)})
-''',
-    MODEL: '''\
+""",
+    MODEL: """\
 import enum
 from dataclasses import dataclass
 
@@ -76,8 +76,8 @@ class Config:
     def __post_init__(self):
         if self.num_attention_heads % self.tensor_model_parallel_size:
             raise ValueError("the heads do not divide")
-''',
-    "megatron/training/global_vars.py": '''\
+""",
+    "megatron/training/global_vars.py": """\
 def init_num_microbatches_calculator(batch, micro_batch_size, data_parallel_size):
     assert batch % (micro_batch_size * data_parallel_size) == 0
 
@@ -86,8 +86,8 @@ def set_global_variables(args):
     init_num_microbatches_calculator(
         args.global_batch_size, args.micro_batch_size, args.data_parallel_size
     )
-''',
-    "megatron/training/initialize.py": '''\
+""",
+    "megatron/training/initialize.py": """\
 import torch
 
 from megatron.training.global_vars import get_args
@@ -99,8 +99,8 @@ def initialize_model_parallel(pipeline_size):
 
 def _initialize_distributed(store):
     initialize_model_parallel(get_args().pipeline_model_parallel_size)
-''',
-    "pretrain_gpt.py": '''\
+""",
+    "pretrain_gpt.py": """\
 from megatron.training.arguments import parse_args, validate_args
 
 
@@ -111,6 +111,6 @@ def add_own(parser):
 
 if __name__ == "__main__":
     validate_args(parse_args(extra_args_provider=add_own), {"train_iters": 10})
-''',
+""",
 }
 SOURCE["megatron/training/global_vars.py"] += "\n\ndef get_args():\n    return _ARGS\n"

@@ -39,7 +39,7 @@ UNKNOWN_FLAG = Family(
 def _unknown_flag(m: Sizes) -> Problems:
     """Megatron stops at a flag that it does not know, and accepts no abbreviations. Entry scripts
     and new commits add flags, so this is a warning, and quiet if the checkout defines the flag.
-    It is an error where the entry script's whole parser was read from the source."""
+    In a config it is an error, if the entry script's whole parser was read from the source."""
     program = m.args.program
     for name in m.args.unknown_flags:
         if program:

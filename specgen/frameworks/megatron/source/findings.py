@@ -84,7 +84,8 @@ def _explains(args: Arguments, failure: Failure, refusal: Refused) -> bool:
     own = {flag for flag in failure.flags if _setting(args, flag)}
     read = set(refusal.flags) - {WORLD_SIZE}
     if not own:  # Something is missing, so neither can name it.
-        return not read or (WORLD in failure.flags and WORLD_SIZE in refusal.flags)
+        about_gpus = WORLD in failure.flags and WORLD_SIZE in refusal.flags
+        return not failure.is_late and (about_gpus or not read)
     return own <= {*read, *refusal.around} or (bool(read) and read <= own)
 
 
