@@ -25,6 +25,7 @@ class Tree(Config):
         self._resolved: dict[str, Value] = {}
 
     def apply(self, override: Override) -> None:
+        """Call this before any value is read."""
         old = self.values.get(override.key)
         if old and old.text == "{}" and not override.value.text.startswith("{"):
             for key in list(self.under(override.key)):

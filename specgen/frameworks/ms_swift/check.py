@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from specgen.core.diagnostics import Finding
+from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.values import Setting, World
+from specgen.frameworks import ALL_RULES
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import FIRST, GBS, LAST, MBS
@@ -67,6 +68,10 @@ class SwiftLaunch(Launch):
         return list(dict.fromkeys([*translate.savings(config.switches("--")), *named]))
 
     def check(self) -> Iterator[Finding]:
+        config = self.config
+        if config.unread and not any(map(config.is_set, _KEYS.values())):
+            yield Unchecked(ALL_RULES, self.command.span.path, config.unread)
+            return
         found = check_as_pinned(self._launch, self.context, _OLDEST_RELEASE, "ms-swift")
         yield from self.context.models.credited(found)
         yield from rules.check(self.config, self.roles()[0], self.command.span)

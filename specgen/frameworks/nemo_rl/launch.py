@@ -65,7 +65,7 @@ class Run:
     def checks(self, module: str, words: str) -> bool:
         """False in a checkout whose module lacks the check that has these words in its message."""
         project = self.context.project
-        if not (project.root / "nemo_rl").is_dir():
+        if not any((project.root / name).is_dir() for name in ("nemo_rl", "nemo_reinforcer")):
             return True
         try:
             return words in project.read_text(f"nemo_rl/{module}")

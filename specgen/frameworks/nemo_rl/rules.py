@@ -99,7 +99,7 @@ def _cluster(run: Run) -> Found:
         yield report(CLUSTER, run.span, message, *taken[::-1], *map(config.size, (NODES, PER_NODE)))
     elif generation and per_node == (whole := config.size(PER_NODE)):
         own = config.optional_size(RESOURCES + "gpus_per_node")
-        if own != whole and run.checks("algorithms/grpo.py", "equal to cluster.gpus_per_node"):
+        if own != whole and run.checks("algorithms/grpo.py", "explicitly set and equal to"):
             message = f"generation takes whole nodes, so its gpus_per_node must be {whole}"
             yield report(CLUSTER, run.span, message, own or taken[-1], whole)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from specgen.core.diagnostics import Note
 from specgen.core.sizes import Size, Unknown, product
+from specgen.core.values import Setting
 from specgen.core.wording import plural
 from specgen.frameworks.flag_config import FlagConfig
 from specgen.frameworks.framework import Context
@@ -29,15 +30,17 @@ class Run:
     def __init__(self, command: Command, context: Context) -> None:
         self.span, self.script = command.span, command.script
         self.flags = megatron_launch(command, context)
+        if command.remote:  # Ray's own shell takes single quotes off.
+            args = {flag: _unquoted(each) for flag, each in self.flags.args.items()}
+            self.flags = self.flags._replace(args=args)
         self.config = FlagConfig(self.flags.args, _DEFAULTS, self.flags.open_args)
-        config = self.config
         nodes, gpus = (flag_value(command.words, flag) for flag in ACTOR)
         self.model = flag_value(command.words, "--hf-checkpoint")
         world = grid_world(nodes, gpus or known("8", self.span), ACTOR)
         self.world = world if world.size else context.caller.world or world
-        self.trains = not config.is_set("--debug-rollout-only")
-        self.on_megatron = config.get("--train-backend").text in ("megatron", "")
-        self.has_engines = not any(map(config.is_set, _NO_ENGINES))
+        self.trains = not self.config.is_set("--debug-rollout-only")
+        self.on_megatron = self.config.get("--train-backend").text in ("megatron", "")
+        self.has_engines = not any(map(self.config.is_set, _NO_ENGINES))
 
     def samples(self) -> Size:
         """Of one rollout."""
@@ -63,3 +66,7 @@ class Run:
         if size is None:
             raise Unknown(origin)
         return Size(size, (Note(f"{plural(size, 'GPU')} = {origin}", span),))
+
+
+def _unquoted(setting: Setting) -> Setting:
+    return setting._replace(words=tuple(word.replace("'", "") for word in setting.words))

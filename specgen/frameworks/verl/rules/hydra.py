@@ -46,7 +46,8 @@ def check(run: Run) -> Iterator[Finding]:
     for override in run.line.overrides:
         if override.key == run.group or "/" in override.key or override.key.startswith("hydra."):
             continue
-        if section_engine(override.key) in (None, run.selected) and run.selected in _KNOWN:
+        own = section_engine(override.key) in (None, run.selected)
+        if own and (run.selected in _KNOWN or run.is_fork):
             yield from _field(run, override) or _key(run, override, present)
         parent = override.key
         while parent := parent.rpartition(".")[0]:
