@@ -1,8 +1,13 @@
-"""Write docs/reference/ from the commands, rules, schemas and limits. `make docs` runs it."""
+"""Write docs/reference/ from the commands, rules, schemas and limits. `make docs` runs it.
+
+A command's rare cases and output formats are Markdown in the docstring of its module, after the
+first paragraph. So they are in the reference, and `--help` stays short.
+"""
 
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +16,7 @@ from typing import Any
 import click
 
 from specgen.cli.main import cli
+from specgen.cli.options import selection_options
 from specgen.core import limits
 from specgen.core.registry import Rule
 from specgen.files.schema import load_schema
@@ -40,7 +46,25 @@ def cell(text: str) -> str:
     return " ".join(text.split()).replace("|", "\\|").replace("<", "&lt;").replace("*", "\\*")
 
 
-def command_sections(command: click.Command, name: str) -> Iterator[str]:
+def details(command: click.Command) -> str:
+    assert command.callback is not None
+    module = inspect.getmodule(inspect.unwrap(command.callback))
+    return (inspect.getdoc(module) or "").partition("\n\n")[2]
+
+
+def option_rows(command: click.Command) -> list[str]:
+    return [option_row(each) for each in command.params if isinstance(each, click.Option)]
+
+
+def selection_rows() -> list[str]:
+    return option_rows(click.command()(selection_options(lambda **options: 0)))
+
+
+def option_table(rows: list[str]) -> str:
+    return "\n".join(["| Option | Meaning |", "|---|---|", *rows, ""])
+
+
+def command_sections(command: click.Command, name: str, parent_details: str = "") -> Iterator[str]:
     """Made from the command's parts, as click's own layout differs between its releases."""
     context = click.Context(command, info_name=name)
     prose, _, examples = (command.help or "").partition("\b")
@@ -50,14 +74,19 @@ def command_sections(command: click.Command, name: str) -> Iterator[str]:
     yield "\n".join(
         ["```sh", *(line.strip() for line in examples.strip().splitlines()[1:]), "```\n"]
     )
-    rows = [option_row(each) for each in command.params if isinstance(each, click.Option)]
+    rows, shared = option_rows(command), selection_rows()
+    if set(shared) <= set(rows):
+        yield "It takes [the selection options](#selection-options).\n"
+        rows = [row for row in rows if row not in shared]
     if rows:
-        yield "\n".join(["| Option | Meaning |", "|---|---|", *rows, ""])
+        yield option_table(rows)
+    if (text := details(command)) and text != parent_details:
+        yield text + "\n"
     if isinstance(command, click.Group):
         for word in command.list_commands(context):
             inner = command.get_command(context, word)
             assert inner is not None
-            yield from command_sections(inner, f"{name} {word}")
+            yield from command_sections(inner, f"{name} {word}", text)
 
 
 def option_row(option: click.Option) -> str:
@@ -81,14 +110,20 @@ are relative to the project.
 | 3 | a bug in specgen; `SPECGEN_DEBUG=1` shows the traceback |
 | 130, 141 | interrupted; the output pipe was closed |
 
-`NO_COLOR=1` turns colour off. For completion, add this to `~/.bashrc`, or its like with
-`zsh_source` or `fish_source`:
+`NO_COLOR=1` turns colour off. For completion, add this to `~/.bashrc`, or use
+`zsh_source` or `fish_source` for those shells:
 
 ```sh
 eval "$(_SPECGEN_COMPLETE=bash_source specgen)"
 ```
+
+## Selection options
+
+The commands that take jobs share these options. A job must match one value of each filter that is
+given. A value that equals a name is not read as a glob.
 """
-    return "\n".join(["# Commands\n", introduction, *command_sections(cli, "specgen")])
+    sections = command_sections(cli, "specgen")
+    return "\n".join(["# Commands\n", introduction, option_table(selection_rows()), *sections])
 
 
 def rules_page() -> str:

@@ -1,4 +1,114 @@
-"""`specgen ab`."""
+"""`specgen ab`.
+
+### What ab runs
+
+- `--head A --base B` runs both commands in the same folder. With `--base-ref REV`, the base
+  command, which is A by default, runs in a temporary worktree of REV. The worktree is removed
+  however the run ends, except after SIGKILL.
+- With selection options, the base is the jobs with the same ids in REV's recipes and configs.
+- Without `--base` and `--base-ref`, there is a base only if HEAD is a merge commit.
+- A command runs under `bash -o pipefail`. `$SPECGEN_AB_SIDE` is `base` or `head`. `$OUTPUT_PATH` is
+  an empty folder, which is deleted after its metrics are read.
+- Jobs run on this machine, one at a time, as `specgen run` would start them. A job that needs more
+  GPUs or nodes is refused. If a job fails on the base, the other jobs are still compared.
+- A container-only job needs a `launcher` that mounts `$PWD`, or `--allow-host`. Without a launcher,
+  `/opt/megatron-lm` in a Megatron-LM job's script is replaced by each side's checkout.
+- `ab` compares no goldens, but a script that fails its own comparison fails its side.
+
+### How ab reads metrics
+
+- `--read json` reads the object on the last line of stdout. A nested key is named `outer.inner`,
+  and a list counts as its median.
+- `--read csv` reads a table in stdout, split by commas, semicolons, tabs or bars. A metric is named
+  `row.column`. With a single row it is `column`, and with `name,value` rows it is `row`.
+- `--read ucx` reads the overall figure of each final row of `ucx_perftest`, as a table or CSV. It
+  is named `TEST.bandwidth` for a bandwidth test (in a batch, one with `bw` in its name), and
+  otherwise `TEST.latency`.
+- `--read results` reads what `golden extract` reads, from `$OUTPUT_PATH` or else from stdout. A
+  curve counts as its median without the first step. Unless you give `--metric`, only metrics that
+  are named like a time, a throughput or memory are judged, and a note lists the others.
+- `--read time` measures the wall time in seconds, as the metric `time`.
+- `--regex` reads named groups from stdout and stderr, and several matches count as their median. If
+  there is a group `name`, the metrics are `NAME.group`, or just `NAME` for the group `value`.
+
+A value that is null, NaN or infinite counts as missing, and so does a list or curve that holds one.
+A note names the metrics that are text or null in every run. A job's metric is named `JOB:METRIC`,
+and a glob without a colon is matched against `METRIC` alone.
+
+Higher is better for `ucx` bandwidths, and for `results` with `throughput`, `tflops`, `mfu` or
+`per_sec` in their names. For all other metrics, lower is better. That counts as a guess, unless the
+name is that of a time, memory or a loss, or an option or setting gives the direction.
+
+A setting for a pattern wins over a default. Otherwise the later setting wins, and options come
+after specgen.yaml. `--samples` starts from the options that the samples were taken with. It also
+uses the settings of that time, if the project has none now.
+
+### How ab decides
+
+A round runs each side once, and the head goes first in odd rounds. After rounds 5, 8, 12, 20 and
+30, specgen makes two Hodges-Lehmann estimates of each metric's change in log cost, with exact
+bounds. The signed-rank estimate pairs the two runs of a round, which cancels drift and slow
+periods. The rank-sum estimate does not pair them, and so it resists single spikes. With the
+threshold T and M metrics:
+
+1. The verdict is `regression` if either estimate exceeds T, and its lower bound at the level 0.005
+   / M exceeds T / 3.
+2. Otherwise it is `pass` if either upper bound at the level 0.005 is below T.
+3. Otherwise the metric stays open. A metric keeps its first verdict. A job whose metrics are all
+   decided does not run again.
+
+The level 0.005 is 5% shared among five looks and two tests. If runs are independent, changes up to
+T / 3 raise any alarm at most 5% of the time. Between T / 3 and T, either verdict is possible. Under
+drift and slow periods, the error rates are known only from simulation.
+
+`--rounds` and `--time-limit` end a run sooner, with one last look. With several metrics, 5 rounds
+are too few to show a slowdown. `--rounds` above 30 adds looks after rounds 50, 75 and 100, which
+share the same 5%.
+
+The change and its interval come from the estimate that decided, or else from the narrower one. So
+the change may differ from the ratio of the medians under Base and Head. The 99% holds for one
+estimate at one look. It does not allow for the choice between two, or for stopping early.
+
+| Special case | Verdict |
+|---|---|
+| The head lacks the metric in some round, and the base never does. | `regression` |
+| Both sides sometimes lack it. | judged on the rounds that have both |
+| Only the head has it, or it is negative or always NaN. | `inconclusive` |
+| It drops past the threshold, and its direction is a guess. | `inconclusive` |
+| It is exactly at the threshold. | `inconclusive` |
+| It is 0 on both sides. | unchanged |
+| It is 0 on one side. | an unbounded change, judged by its direction |
+
+A run that died can look fast. So specgen always looks at the curves in `$OUTPUT_PATH` or the log,
+whatever `--read` says. A run has failed in these cases:
+
+- Its loss ends in nan, or its log counts nan steps.
+- It is a job that stops before the last step of its config.
+- It is a job of the head that leaves no results, although the base does.
+
+In these cases the head cannot pass. The verdict is `inconclusive`, as the change may be intended:
+
+- It logs under 80% of the base's steps, or fewer steps than its log announces.
+- Only the head has a curve that ends in nan, or only the head lacks a loss.
+- All its metrics are 0.
+
+### Output of ab
+
+The JSON has `verdict`, `reason`, `base`, `head`, `rounds`, `stopped`, `samples`, `notes` and
+`metrics`. `stopped` is `decided`, `round-limit`, `time-limit`, `failure` or `unfinished`. Each
+metric has `name`, `verdict`, `change`, `low`, `high`, `rounds`, `base`, `head`, `threshold`,
+`higher_is_better` and `reason`. `change` is head / base - 1. It and its bounds are null where they
+are unknown or unbounded.
+
+`samples.json` is saved after each round. It holds `"version": 1` and `rounds`, which is a list of
+`{"base": {NAME: NUMBER}, "head": {...}}`. `--samples` needs no other key, so it can judge what
+another tool measured. The logs are beside it in `ab-logs/`. A later run with the same `--out`
+replaces both, and is refused while the first still runs.
+
+CI annotations go to stderr. A failing head, and a regression under `--blocking`, are errors. Other
+regressions, a failing base, a head that may not have done all its work, and a drop whose direction
+is a guess are warnings.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,38 @@
-"""`specgen ci`."""
+"""`specgen ci`.
+
+### What a pipeline holds
+
+- If a job fits no runner, or the plan is over `--max-gpu-hours`, nothing is printed and the exit
+  code is 1. In a plan that is past [the limits](limits.md#ci), tests are bundled into fewer CI
+  jobs.
+- A CI job asks for its runner's `labels`. Without `runners`, it asks for its platform, and on
+  GitHub also for `self-hosted`. A job of several nodes needs a runner that can call `sbatch`.
+- A CI job's timeout is the time limits of its tests plus `ci.spare_minutes`.
+- specgen is installed into its own `python3 -m venv`, without the image's `PIP_CONSTRAINT`.
+- The gate applies whenever `--label` is given, so it applies only to pull requests.
+
+| Event on GitHub | What runs |
+|---|---|
+| A pull request is opened, pushed to or labelled. | what its labels and changes pick |
+| A push goes to the branch `pull-request/N`. | the same, for pull request N |
+| A merge queue starts. | what differs from the base branch |
+| Another push goes to `ci.github.branches`. | what it changed, or everything if that is unknown |
+| Someone starts the workflow by hand. | everything that is selected |
+
+Any new label restarts the run, because GitHub would count a skipped run as a pass.
+
+In `create_runners`, `$RUNNERS` holds the plan's `runners` output, where a runner's `jobs` counts
+the matrix entries that need it. That job fails if one of `outputs` is empty, unless the step that
+sets it has an `if`. A reference to a step, a job or a job's output that does not exist is an error
+when the workflow is generated.
+
+In a workflow of your own, call `specgen ci github --matrix`. Guard the matrix with `count != '0'`,
+and give each entry's `jobs` to `specgen run --job`.
+
+On GitLab, each model has a stage, and no job waits for another. A job is retried at most twice, and
+only when its runner fails. An empty plan gives one idle job, because GitLab fails an empty
+pipeline. Jobs that wait for the gate give one failing job.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,105 @@
-"""`specgen run`."""
+"""`specgen run`.
+
+### When a run fails
+
+- The exit code is 0 if each job passed, was skipped or has `allow_failure`, or if the change needs
+  no job.
+- It is 1 if validation or a job failed, or if the selection is empty. It is also 1 if a job is too
+  large for the machine, and either `--job` names it or every job was skipped.
+- A validation error does not stop the run if it is in the baseline, or if its rule is set to
+  `warning`. `missing-golden`, `bad-golden` and `unchecked-metric` never stop it, but a job that
+  cannot be compared fails.
+- `--retries` also applies to a timeout, and each attempt gets an empty output folder. A job that
+  fails and then skips itself has failed. `--fail-fast` waits for a job's last attempt, and ignores
+  jobs with `allow_failure`.
+- Megatron-LM's jobs exit 1 when their own comparison fails. If the stored values are complete, only
+  the comparison counts as failed, and `golden update` accepts them.
+
+### Devices and ports
+
+The devices come from the first of these variables that is set: `ASCEND_RT_VISIBLE_DEVICES`,
+`HIP_VISIBLE_DEVICES`, `CUDA_VISIBLE_DEVICES` and `ROCR_VISIBLE_DEVICES`. If none is set, they are
+those that `nvidia-smi`, `npu-smi` or `rocm-smi` lists. If nothing lists any, `--gpus N` takes 0 to
+N-1. A job gets its devices in the host's variable. It gets them in `CUDA_VISIBLE_DEVICES` too,
+except beside `ROCR_VISIBLE_DEVICES`, because verl refuses that pair.
+
+Jobs start in the order of `specgen plan`, without standard input. `PYTHONUNBUFFERED` is 1 unless
+you set it. A job with `gpus: 0` takes one core for each rank. With `ports`, a job waits until a
+range within 61000-65535 is free of the run's other jobs.
+
+A `launcher` is split into words as a shell would split it. Then placeholders and variables are
+filled in, inside single quotes too. No other shell syntax applies. The command that specgen appends
+hands on `OUTPUT_PATH`, the ports and the node variables.
+
+### Stopping and resuming
+
+After a time limit, Ctrl-C, SIGTERM, SIGQUIT or SIGHUP, a job's processes get SIGTERM. They get
+SIGKILL after 10 seconds or a second Ctrl-C. Processes that a finished job leaves behind are stopped
+too. A job's processes are those in its session. On Linux they also include those that inherit
+`SPECGEN_PROCESS_MARKS`, as torchrun's workers do.
+
+- After a finished run, the same command runs every job again. After an interrupted or killed run,
+  it keeps the passes, failures and timeouts, and runs the rest.
+- A result is kept only if the job's script and config are unchanged. It is compared with today's
+  golden.
+- A run is not resumed after an edit of a tracked file that is not a config or a golden.
+  `--rerun-failed` still keeps its passes, with a note.
+- Jobs that a selection leaves out of `--rerun-failed` wait for the next `--rerun-failed`.
+- A job that outlived specgen is killed before it starts again. Two runs cannot use one folder at
+  the same time.
+
+### Jobs on Slurm
+
+A job asks for its `nodes`, one task on each, and its `time_limit` rounded up to minutes. It asks
+for GPUs with `--gres=gpu:N`, unless a directive has `--gres` or one of the `--gpus` options. A job
+with `gpus: 0` asks for one core for each rank. `MASTER_PORT` is 20000 plus the last four digits of
+the Slurm job's number. Under pyxis, specgen's variables override those of the image and of enroot's
+hooks.
+
+In the settings, `{gpus}` is the number that the job really starts on each node. Shell variables do
+not expand in `account`, `partition` and `directives`, because sbatch expands none. Variables such
+as `SBATCH_ACCOUNT` override the settings, except those that would change a job's GPUs or time
+limit. With the directive `--clusters`, each job is followed on the cluster that sbatch names.
+
+specgen calls `squeue` four times a second after a change, and slows down to once in 15 seconds.
+
+- A `COMPLETED` job gets the status of its comparison, and a `TIMEOUT` is a `timeout`.
+- `FAILED`, `OUT_OF_MEMORY`, `NODE_FAIL`, `PREEMPTED` and similar states are `failed`, and
+  `CANCELLED` is `cancelled`, even with exit code 0.
+- A job fails with Slurm's reason if sbatch refuses it, or if it stays pending for a reason that
+  will not go away. specgen cancels it after 5 seconds for a reason such as `PartitionConfig`, and
+  after 3 minutes for a reason about accounts, such as `InvalidAccount`.
+- Slurm forgets a job some minutes after its end. The job is then judged by the exit status that
+  each node recorded, and by Slurm's lines in the log. Without either, it does not pass.
+- A job is found by its unique name, even if sbatch's answer was lost. When specgen reattaches, it
+  submits the job again if its script, its config or the tracked files have changed, or with
+  `--fresh`.
+
+### The results folder
+
+`golden compare`, `golden update` and `plan --durations` read this folder. A new one is hidden from
+git. The log of an attempt that was retried is `JOB/job.attempt-N.log`.
+
+`run.json` is also what `--format json` prints. It has `version`, `executor`, `finished`, the
+`selected` ids and the ids `deferred` by `--rerun-failed`. Its `jobs` holds the `JOB/status.json` of
+each job that has ended:
+
+| Key | What it holds |
+|---|---|
+| `id`, `name`, `status`, `reason`, `allow_failure` | the job, and how it ended |
+| `attempts`, `flaky` | how often it was started, and whether it passed after a failure |
+| `seconds`, `exit_code` | those of the last attempt, or null |
+| `failed_stage` | `job`, `comparison` or null |
+| `log` | a path relative to the folder, or null if the job never started |
+| `lightweight` | whether it ran in lightweight mode |
+| `source`, `fingerprint`, `arguments` | checksums that show whether the result is out of date |
+
+With `--dry-run`, each job has only `id`, `name`, `reason` and `action`. The action is `run`,
+`skip`, `keep` or `reattach`.
+
+In `junit.xml`, a failure or timeout is a `failure` with the last 100 lines of the log. A cancelled
+job is an `error`, and an allowed failure is `skipped`.
+"""
 
 from __future__ import annotations
 
