@@ -115,6 +115,9 @@ def run(arguments: list[str]) -> int:
         where = f"{error.filename}: " if error.filename else ""
         print(printable(f"error: {where}{error.strerror or error}"), file=sys.stderr)
         return 2
+    except MemoryError:
+        print("error: there is not enough memory for this input", file=sys.stderr)
+        return 2
     except Exception as error:
         if os.environ.get("SPECGEN_DEBUG"):
             raise

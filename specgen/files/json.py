@@ -11,6 +11,9 @@ from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files.text import read_text
 
+_FAST_CHARACTERS = 16 * 2**20
+"""orjson reserves 12 times the size of its input, and crashes where memory runs out."""
+
 
 def read_json(path: Path, shown: str, hint: str | None = None) -> Any:
     """The value in `path`, which messages call `shown`. `hint` goes with a syntax error."""
@@ -40,6 +43,7 @@ def parse_bulk_json(text: str, shown: str) -> Any:
     """
     import orjson
 
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(text)
+    if len(text) <= _FAST_CHARACTERS:
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
     return parse_json(text, shown)

@@ -89,6 +89,12 @@ def test_a_bug_exits_3_without_a_traceback(specgen, tmp_path, monkeypatch):
     assert (result.status, result.stderr.startswith("internal error: TypeError")) == (3, True)
 
 
+def test_running_out_of_memory_is_no_bug(specgen, tmp_path, monkeypatch):
+    monkeypatch.setattr("specgen.cli.expand.open_suite", lambda choice: bytes(2**62))
+    result = specgen(tmp_path, "expand")
+    assert (result.status, "not enough memory" in result.stderr) == (2, True)
+
+
 def test_init_writes_a_working_suite_and_overwrites_nothing(specgen, tmp_path):
     assert specgen(tmp_path, "expand").status == 2
     assert specgen(tmp_path, "init").status == 0

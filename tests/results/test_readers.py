@@ -298,3 +298,9 @@ def test_a_row_may_be_longer_than_a_line_of_a_log(tmp_path, monkeypatch, long_ro
     ]
     (path := tmp_path / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
     assert read_results(path, "shown") == {"loss": {1: 1, 2: 2, 3: 3}}
+
+
+def test_large_json_is_read_without_the_parser_that_crashes_in_little_memory(tmp_path, monkeypatch):
+    monkeypatch.delattr("orjson.loads")
+    (path := tmp_path / "metrics.json").write_text('{"loss": {"2": 1, "1": 2}}' + " " * 2**24)
+    assert list(read_results(path, "shown")["loss"].items()) == [(1, 2), (2, 1)]
