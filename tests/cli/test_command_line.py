@@ -90,7 +90,7 @@ def test_a_bug_exits_3_without_a_traceback(specgen, tmp_path, monkeypatch):
 
 
 def test_running_out_of_memory_is_no_bug(specgen, tmp_path, monkeypatch):
-    monkeypatch.setattr("specgen.cli.expand.open_suite", lambda choice: bytes(2**62))
+    monkeypatch.setattr("specgen.cli.expand.open_suite", lambda *_: bytes(2**62))
     result = specgen(tmp_path, "expand")
     assert (result.status, "not enough memory" in result.stderr) == (2, True)
 
