@@ -304,3 +304,10 @@ def test_large_json_is_read_without_the_parser_that_crashes_in_little_memory(tmp
     monkeypatch.delattr("orjson.loads")
     (path := tmp_path / "metrics.json").write_text('{"loss": {"2": 1, "1": 2}}' + " " * 2**24)
     assert list(read_results(path, "shown")["loss"].items()) == [(1, 2), (2, 1)]
+
+
+def test_a_column_of_remarks_may_hold_a_number_with_commas(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        'step,loss,note\n1,2.5,start\n2,"1,234.5","1,000,000"\n'
+    )
+    assert read_results(path, "shown") == {"loss": {1: 2.5, 2: 1234.5}}

@@ -49,6 +49,11 @@ def has_decimal_comma(word: str) -> bool:
     return bool(_DECIMAL_COMMA.fullmatch(word)) and not _GROUPED.fullmatch(word)
 
 
+def is_grouped(word: str) -> bool:
+    """Whether the commas can only mark thousands, as in `1,234.5`."""
+    return bool(_GROUPED.fullmatch(word)) and not _DECIMAL_COMMA.fullmatch(word)
+
+
 def has_unread_groups(word: str) -> bool:
     """Whether it is a number such as `1 200`, which no function here reads."""
     return bool(_OTHERWISE_GROUPED.fullmatch(word))

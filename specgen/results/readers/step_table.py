@@ -102,6 +102,7 @@ def _csv_rows(source: Source, delimiter: str, skipped: int) -> Iterator[Row]:
         if len(set(named)) < len(named):
             raise SpecgenError("two columns have the same name", Span(shown, skipped + 1))
         name_key = _layout(tuple(named))[1]
+        with_text: set[str] = set()
         for row in reader:
             cells, line = [cell.strip() for cell in row], skipped + reader.line_num
             if any(cells[len(header) :]):
@@ -111,9 +112,13 @@ def _csv_rows(source: Source, delimiter: str, skipped: int) -> Iterator[Row]:
             if any(cells) and cells != header and not cells[0].startswith("#"):
                 parsed: dict[str, float | str] = {}
                 for name, cell in zip(header, cells, strict=False):
+                    # In a column of remarks, `1,000,000` is one more remark.
+                    remark = name in with_text and numbers.is_grouped(cell)
                     if name:
-                        value = None if name == name_key else values.parse(cell, line)
+                        value = None if name == name_key or remark else values.parse(cell, line)
                         parsed[name] = cell if value is None else value
+                        if value is None and not numbers.is_blank(cell):
+                            with_text.add(name)
                 yield line, parsed
     except csv.Error as error:
         span = Span(shown, skipped + reader.line_num)
