@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=schemas/specgen.schema.json
 megatron: "0.20"
 scopes:
-  known: [mr, nightly]
+  known: [mr, nightly, weekly]
   disabled: ["*-broken", flaky]
 platforms: [dgx_a100, dgx_h100, cpu]
 environments: [dev, lts]

@@ -11,18 +11,23 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cached_property
+from itertools import islice
 from math import prod
 
 from specgen.core import limits
+from specgen.cover.missing import all_pairs
 from specgen.cover.solver import Ban, Proof, Refusal, Solver, Values, bits
 
 Judge = Callable[[Values], Sequence[Refusal]]
 EXCLUDE = "exclude"
 """Stands in the place of a rule for what the recipe leaves out. The solver knows these at once."""
 _NUMBER = re.compile(r"\d[\d.,]*")
-_FIRST_PROBES = 2
-_MOST_PROBES = 64
+_PAIR_ROUNDS = 2
+_MOST_PAIR_PROBES = 50
 _RETRIES = 3
+_CHALLENGES = 16
+"""For one value. A pair gets a quarter as many, and a triple one."""
 
 
 def _kind(refusal: Refusal) -> Refusal:
@@ -74,6 +79,16 @@ class Explorer:
     def is_certain(self, ban: Ban) -> bool:
         return ban in self._confirmed or (ban in self.solver.bans and ban not in self._guesses)
 
+    def challenge(self, values: Values, proof: Proof) -> None:
+        """Put values that seem impossible into valid combinations, whatever the guesses say."""
+        if all(map(self.is_certain, proof.bans)) or self.exhausted:
+            return
+        count = min(len(self._valid), _CHALLENGES >> 2 * max(len(values) - 1, 0))
+        for valid in self.solver.random.sample(self._valid, count):
+            found = self.solver.complete(values, valid, self._guesses)
+            if found and not isinstance(found, Proof):
+                self._ask(found)
+
     def confirm(self, bans: Iterable[Ban]) -> bool:
         """Test the guesses among `bans`. False if one was too wide, and has been corrected."""
         held = True
@@ -85,13 +100,28 @@ class Explorer:
                     self._confirmed.add(ban)
         return held
 
-    def _probes_for(self, ban: Ban) -> int:
-        """Fewer once the scope has held for other errors, or this one has been seen often."""
-        kind = _kind(ban.refusal)
+    def _probes_for(self, ban: Ban) -> list[Values]:
+        """For the first bans of a kind, every pair of other values. After that, every value."""
+        kind, random, axes = _kind(ban.refusal), self.solver.random, self.solver.axes
         self._confirmations[kind] += 1
-        seen = sum(ban.refusal in answer for answer in self.answers.values())
-        outside = (len(axis) for a, axis in enumerate(self.solver.axes) if a not in ban.parts)
-        return max([*outside, _MOST_PROBES // self._confirmations[kind] ** 2 - seen // 4])
+        longest = max((len(v) for axis, v in enumerate(axes) if axis not in ban.parts), default=1)
+        probes = [
+            *self._turned(self._guesses[ban], range(1, longest)),
+            self.solver.any_combination(),
+        ]
+        for _ in range(_PAIR_ROUNDS + 1 - self._confirmations[kind]):
+            order = [value for values in axes for value in random.sample(values, len(values))]
+            probes += (tuple(order[value] for value in row) for row in self._all_pairs)
+        return probes
+
+    @cached_property
+    def _all_pairs(self) -> list[Values]:
+        return list(islice(all_pairs(self.solver), _MOST_PAIR_PROBES))
+
+    def _turned(self, combination: Values, turns: Iterable[int]) -> list[Values]:
+        """For each number, the combination with every axis moved on by that many values."""
+        places = list(zip(self.solver.axes, combination, strict=True))
+        return [tuple(a[(value - a[0] + n) % len(a)] for a, value in places) for n in turns]
 
     def _ask(self, combination: Values) -> Sequence[Refusal]:
         if combination not in self.answers:
@@ -100,6 +130,7 @@ class Explorer:
             self.answers[combination] = excluded or self._judge(combination)
             if not self.answers[combination]:
                 self._valid.append(combination)
+                self._confirmed -= {ban for ban in self._confirmed if ban.matches(mask)}
         return self.answers[combination]
 
     def _learn(self, combination: Values, refusal: Refusal) -> None:
@@ -108,7 +139,7 @@ class Explorer:
             return
         if kind not in self._scopes:
             self._scopes[kind] = set(range(len(combination))) if self._exact else set()
-            self._test(combination, refusal, _FIRST_PROBES)
+            self._test(combination, refusal, self._turned(combination, (1, -1)))
         self._ban(combination, refusal)
 
     def _ban(self, combination: Values, refusal: Refusal) -> None:
@@ -119,15 +150,15 @@ class Explorer:
             if ban.size == len(combination):
                 self._confirmed.add(ban)
 
-    def _test(self, refused: Values, refusal: Refusal, probes: int) -> bool:
-        """Change the axes outside the scope, and widen it until the error stays. True if so."""
+    def _test(self, refused: Values, refusal: Refusal, probes: Sequence[Values]) -> bool:
+        """Widen the scope until the error stays near each of `probes`. True if it grew."""
         scope = self._scopes[_kind(refusal)]
-        before, passed = len(scope), 0
-        while passed < probes and len(scope) < len(refused):
-            lifted = self._valid_twin(refused, scope) or self._probe(refused, refusal, passed + 1)
-            if lifted:
+        before = len(scope)
+        for wanted in probes:
+            while len(scope) < len(refused) and (
+                lifted := self._valid_twin(refused, scope) or self._probe(refused, refusal, wanted)
+            ):
                 scope.add(self._culprit(refused, lifted, refusal))
-            passed = 0 if lifted else passed + 1
         if len(scope) > before:
             for ban in [each for each in self._guesses if _kind(each.refusal) == _kind(refusal)]:
                 self.solver.remove(ban)
@@ -138,15 +169,14 @@ class Explorer:
     def _valid_twin(self, refused: Values, scope: set[int]) -> Values | None:
         return next((v for v in self._valid if all(v[a] == refused[a] for a in scope)), None)
 
-    def _probe(self, refused: Values, refusal: Refusal, turn: int) -> Values | None:
-        """A combination that agrees on the scope and lacks the error, if this turn finds one.
+    def _probe(self, refused: Values, refusal: Refusal, wanted: Values) -> Values | None:
+        """A combination that agrees on the scope and lacks the error, if one is near `wanted`.
 
         One error can hide another, so a probe that meets a further error is made again, and then
         avoids the other guesses. The first try does not, or two wrong ones could shield each other.
         """
         solver, kind, mask = self.solver, _kind(refusal), bits(refused)
         fixed = tuple(refused[axis] for axis in self._scopes[kind])
-        wanted = self._elsewhere(refused, turn)
         ignored: Container[Ban] = self._guesses
         for _ in range(1 + _RETRIES):
             found = solver.complete(fixed, wanted, ignored)
@@ -159,16 +189,6 @@ class Explorer:
                 self._learn(probe, other)
             ignored = {ban for ban in self._guesses if ban.matches(mask)}
         return probe
-
-    def _elsewhere(self, refused: Values, turn: int) -> Sequence[int]:
-        """The first turns give each axis its other values. Later ones are random, or valid."""
-        random, axes = self.solver.random, self.solver.axes
-        if self._valid and turn % 3 == 0 and turn >= max(map(len, axes)):
-            return random.choice(self._valid)
-        return [
-            axis[(value - axis[0] + turn) % len(axis)] if turn < len(axis) else random.choice(axis)
-            for axis, value in zip(axes, refused, strict=True)
-        ]
 
     def _may_hide(self, probe: Values, refused: Values, refusal: Refusal) -> list[Refusal]:
         """The new errors of a probe, behind which `refusal` may still be there."""

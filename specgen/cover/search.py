@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.cover.explorer import Explorer, Judge
-from specgen.cover.greedy import Filled, fill, tuples_with
+from specgen.cover.greedy import Filled, fill
+from specgen.cover.missing import tuples_with
 from specgen.cover.shrink import shrink
 from specgen.cover.solver import Ban, Proof, Refusal, Solver, Values
 
@@ -94,6 +95,7 @@ def _confirmed(explorer: Explorer, strength: int, kept: Sequence[Values]) -> Fil
         rules = _plainest_first(explorer)
         for values, proof in filled.impossible.items():
             filled.impossible[values] = _fewest_rules(explorer.solver, rules, values, proof)
+            explorer.challenge(values, filled.impossible[values])
         proofs = [*filled.impossible.values(), *_against(explorer, kept)]
         if explorer.confirm(ban for proof in proofs for ban in proof.bans):
             break
