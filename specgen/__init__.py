@@ -27,8 +27,8 @@ def list_jobs(
     from specgen.suite.report import job_record
     from specgen.suite.suite import Suite
 
-    if strangers := filters.keys() - set(FILTERS):
-        raise TypeError(f"list_jobs() got an unexpected keyword argument {min(strangers)!r}")
+    if unknown := filters.keys() - set(FILTERS):
+        raise TypeError(f"list_jobs() got an unexpected keyword argument {min(unknown)!r}")
     selection = {
         key: [value] if isinstance(value, str) else list(value) for key, value in filters.items()
     }

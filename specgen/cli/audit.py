@@ -1,4 +1,8 @@
-"""`specgen audit`."""
+"""`specgen audit`.
+
+Each disabled job is listed with the commit that disabled it. That needs the git history, and goes
+back no further than the test case's present name.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,23 @@
-"""`specgen expand`."""
+"""`specgen expand`.
+
+### Jobs in Megatron-LM
+
+With `driver: megatron-lm`, which Megatron-LM's preset sets, every command reads a job as that
+project's test scripts do:
+
+- The words `TRAINING_PARAMS_PATH=`, `CONFIG_PATH=` and `GOLDEN_VALUES_PATH=` in the job's script
+  name its config and its golden.
+- A job starts `GPUS_PER_NODE` ranks on each node, as the config or the script sets it, or else 8. A
+  benchmark starts TP x PP x the larger of DP and EP.
+- Quotes and backslashes are removed from arguments as the checkout's launcher removes them. The
+  commas of a YAML list are kept.
+- The launcher's default variables, such as `NCCL_ALGO`, count as set.
+- The scope `L0-smoke` runs in lightweight mode, so it needs no golden.
+
+The recipes show how old these scripts are. Up to Core 0.12, where goldens are not named by
+platform, a value with spaces is several words. Up to 0.10, where recipes are flat, a job starts one
+rank for each of its `gpus`, and a resume test reads no golden.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,69 @@
-"""`specgen golden compare`."""
+"""`specgen golden compare`.
+
+### Which results count
+
+A job that compares nothing is skipped, unless it crashed. Examples are a config with
+`SKIP_PYTEST: 1`, and Megatron-LM's scope `L0-smoke`. A job with `allow_failure` does not change the
+exit code. A result of `specgen run` fails in these cases, whatever its values are:
+
+- The job crashed, timed out, was cancelled, has not ended, or ran with `--lightweight`.
+- It ran with other arguments, other `ENV_VARS` or another script than it has now.
+- It was not part of the folder's last run, and the code differs between the two runs. The code is
+  the commit and every tracked file but goldens and model configs. If the code differs only from
+  today's, the result gets a note.
+
+A job's results are at the recipe's `results`. That path must be inside `$OUTPUT_PATH`, because only
+that folder is emptied before a run. Without it, specgen takes the first of these: a file named like
+the golden; event files; `metrics.*`, `results.*` or `logging.*`; the only table or log; the job's
+own log. Two candidates of the same kind are an error. A resume test has its results in `run_1/` and
+`run_2/`.
+
+For two files without `--config` or `--metric`, specgen compares `lm loss`, `num-zeros` and the
+`metrics` of specgen.yaml. If the golden has none of them, it compares all but the times and memory
+figures.
+
+### Default tolerances
+
+- **Training.** The losses must be equal and within 5%, and `num-zeros` equal and within 20%. A
+  non-deterministic test turns off the exact check. The two memory metrics must be within 5%. So
+  must the median `iteration-time` of steps 30 to 45, or of steps 5 to 20 in a run of at most 25
+  steps. One step in 100 may miss a tolerance, but at least 1 and at most 50.
+- **Resume.** The second run is also compared with the first, after half of `--train-iters`. Up to
+  Core 0.10 that is the only check, and only of the loss.
+- **Inference.** `generated_tokens` and `routing_indices` must be equal, and `generated_text` must
+  be equal over the shorter length. `logprobs` must be within 0.001, and `mem-max-allocated-bytes`
+  within 5%. The median `throughput`, without its first sample, must be within -10% and +20%.
+- **RL.** `lm loss` must be within 1% at every step. The median `iteration-time` must be within 15%,
+  without the first `THROUGHPUT_START_STEP` values (1 by default). The maximum of each memory
+  metric, without its first value, may grow by 10%. Other training metrics have their training
+  tolerance, without the exact check.
+- **Benchmarks.** `throughput_tok_per_sec` may fall by `TOLERANCE_PCT` (10 by default) and rise by
+  `UPPER_TOLERANCE_PCT` (20). Any other metric may rise by `TOLERANCE_PCT`.
+
+Any other curve must be equal until it has a tolerance. In Megatron-LM's own suite it fails instead.
+Under `metrics` and `METRIC_TOLERANCES`, patterns apply in order, and an exact name applies last. A
+drift is called *last-digit drift* if it is within 0.01% or 0.00001.
+
+### Policies
+
+The policy `strict` has the same tolerances as `megatron`, and also fails these cases:
+
+- **Any test:** the list of metrics is empty.
+- **Training, resume and RL:** the golden ends in nan, is half nan, or stores numbers as text. The
+  run lacks a number that the golden has, turns nan later, or stops early. There is an outlier among
+  fewer than 10 steps, and `outliers` does not allow it.
+- **A log or table:** a restart stops before the first attempt did, Megatron counts nan iterations,
+  or ranks print different losses.
+- **Inference:** a metric is misspelt or missing from the golden, or the golden has no requests. The
+  text is shorter than the golden's, or more than twice as long.
+- **RL:** the memory is zero, or the loss is wrong. Megatron-LM looks for it as `lm-loss`.
+- **Benchmarks:** either side lacks a metric, or a value is nan or zero.
+
+The length of a run is its config's `--train-iters` or `trainer.max_steps`. Otherwise it is what a
+log of Megatron, verl or ms-swift states, or else the golden's length. `iteration-time` may lack the
+first step, and the steps inside a `--log-interval`. A resumed run that logs from the first step
+passes with a note, because it may have found no checkpoint.
+"""
 
 from __future__ import annotations
 

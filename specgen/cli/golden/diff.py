@@ -1,4 +1,8 @@
-"""`specgen golden diff`."""
+"""`specgen golden diff`.
+
+A rename is recognised by the test case's model config, or else by the golden's content. Here and in
+`golden log`, a change is judged by today's tolerances.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""`specgen golden prune`."""
+"""`specgen golden prune`.
+
+A file is kept, with the reason, in these cases:
+
+- It is outside the project, or its content is not committed.
+- It may not be a golden.
+- A link or a job's script names it.
+- It may look unused only because of a typo in a recipe.
+
+While a recipe is broken or repeats a key, the command refuses to work.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,37 @@
-"""`specgen golden update`."""
+"""`specgen golden update`.
+
+### What update writes and refuses
+
+A golden is rewritten with the same layout and the same sampled steps. A new golden holds the
+config's metrics, and in Megatron-LM all metrics that its CI records. A job that failed only its
+comparison can be used. A run is refused in these cases:
+
+- It differs beyond the tolerance, and `--accept-shift` is not given. Where the match must be exact,
+  one outlier is enough.
+- It is incomplete, has a new nan or lacks a metric. To drop a metric, delete the golden first.
+- Its result [does not count](#which-results-count), or its resumed run died.
+- It disagrees with another job that has the same golden, also through a link. Pick one with
+  `--job`.
+- The golden was edited while `update` waited for your answer.
+- The golden is outside the project, and `golden` in specgen.yaml does not name that folder.
+
+A change is (new - old) / |old| at each step that both sides have. The summary has a row for each
+metric, compared or not. It counts the files by their `AVERAGE`, and names the worst file.
+
+### CI artifacts
+
+`--results` finds these layouts at any depth, within [the limits](limits.md#results):
+
+- `specgen run` writes `JOB_ID/output/`.
+- Megatron-LM on GitHub has a folder or zip `logs-TEST_CASE-RUN_ID...`, which holds
+  `golden_values_*.json`.
+- Megatron-LM on GitLab has `iteration=N/RESTART/assets/basic/JOB_NAME/`, which holds that file or
+  `generations_*.json`.
+
+The latest attempt that has results counts. Attempts within one GitHub run have no order. If one
+would fail against another, you must delete all but one. A zip that cannot be read makes the exit
+code 1.
+"""
 
 from __future__ import annotations
 
