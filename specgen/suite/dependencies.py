@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -123,10 +124,10 @@ def all_jobs(suite: Suite) -> list[Job]:
     return [*suite.jobs, *(dropped.job for dropped in suite.dropped)]
 
 
-def stated_files(suite: Suite) -> Iterator[tuple[Job, str, str]]:
+def stated_files(suite: Suite, jobs: Iterable[Job] | None = None) -> Iterator[tuple[Job, str, str]]:
     """Each job with each file that its recipe names, and that file's role."""
     builds = {each.build.name: path for path, each in suite.recipes.items() if each.build}
-    for job in all_jobs(suite):
+    for job in all_jobs(suite) if jobs is None else jobs:
         files = {RECIPE: job.recipe, BUILD: builds.get(job.text("build") or "")}
         with suppress(SpecgenError):  # `validate` reports a path that cannot be filled.
             wiring = suite.wiring(job)
@@ -137,8 +138,10 @@ def stated_files(suite: Suite) -> Iterator[tuple[Job, str, str]]:
 
 
 def _stated_uses(suite: Suite, change: Change) -> Iterator[Use]:
+    reaching = cache(change.reaching)  # Most files are named by several jobs.
     for job, path, role in stated_files(suite):
-        yield from (Use(changed, job, role) for changed in sorted(change.reaching(path)))
+        if found := reaching(path):
+            yield from (Use(changed, job, role) for changed in sorted(found))
 
 
 def _test_files(suite: Suite, change: Change, uses: Iterable[Use]) -> set[str]:

@@ -70,7 +70,7 @@ def validate_jobs(suite: Suite, jobs: Sequence[Job]) -> Report:
 
 
 def is_empty(suite: Suite) -> bool:
-    return not (suite.has_recipes or suite.project.settings.root.get("scripts"))
+    return not (suite.has_recipes or suite.project.settings.scripts)
 
 
 def open_checker(project: Project, options: Options, files: Iterable[str] = ()) -> Checker:

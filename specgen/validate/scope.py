@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from specgen.core.diagnostics import SpecgenError, Unchecked
+from specgen.recipes.job import Job
 from specgen.recipes.recipe import is_build_name
 from specgen.suite.dependencies import Change, Dependencies, all_jobs, stated_files
 from specgen.suite.inventory import all_configs, all_goldens
@@ -38,10 +39,11 @@ class Scope:
 
     def add_files(self, files: Mapping[str, bool], *, sized: bool = False) -> None:
         """Each file, with whether the user named it. `sized` is set if they gave a GPU count."""
-        suite, project, used = self.suite, self.suite.project, used_files(self.suite)
+        suite, project = self.suite, self.suite.project
         uses = Dependencies(suite, Change(project.root, files)).uses
         self.jobs.update(use.job.id for use in uses)
         reached = {use.path for use in uses}
+        used = used_files(suite, {use.job.id: use.job for use in uses}.values())
         for path, named in files.items():
             kind = kind_of(suite, path)
             if kind == "recipe":
@@ -77,10 +79,10 @@ class Scope:
         self.jobs.update(job.id for job in self.suite.jobs if job.text("build") not in known)
 
 
-def used_files(suite: Suite) -> set[str]:
-    """The files that the recipes name for their jobs, less those of dropped jobs."""
+def used_files(suite: Suite, jobs: Iterable[Job] | None = None) -> set[str]:
+    """The files that the recipes name for `jobs` or all jobs, less those of dropped jobs."""
     dropped = {each.job.id for each in suite.dropped}
-    return {path for job, path, _ in stated_files(suite) if job.id not in dropped}
+    return {path for job, path, _ in stated_files(suite, jobs) if job.id not in dropped}
 
 
 def unused_files(suite: Suite) -> dict[str, Kind]:

@@ -18,7 +18,6 @@ from specgen.golden.compare.verdict import (
     failure,
     judge,
 )
-from specgen.results.readers.megatron_log import matching_steps
 from specgen.results.values import Series, Values, Word, finite
 
 DECIMALS = 5
@@ -78,13 +77,32 @@ def recorded(run: Values, metric: str) -> Series:
     return {s: v if isinstance(v, Word) else round(v, DECIMALS) for s, v in series.items()}
 
 
+def _matching_steps(run: Values, printed: Series, stored: Series, decimals: int) -> list[int]:
+    """The steps at which a loss that is stored with `decimals` can have been printed so.
+
+    Rounding twice can end one digit away from rounding once. And from Megatron Core 0.16 on, the
+    first line does not reset the sums, so the second holds the mean of both steps.
+    """
+    steps = []
+    for step in printed.keys() & stored.keys():
+        if not (printed[step] and math.isfinite(printed[step])):
+            continue
+        # A line has 7 digits.
+        slack = 10.0 ** (math.floor(math.log10(abs(printed[step]))) - 6) + 10.0**-decimals
+        before = stored.get(step - 1, math.nan) if step in run.second_lines else math.nan
+        mean = (before + stored[step]) / 2
+        if abs(printed[step] - stored[step]) < slack * 0.499 or abs(printed[step] - mean) < slack:
+            steps.append(step)
+    return steps
+
+
 def aligned(golden: Values, run: Values, metric: str) -> tuple[Series, Series]:
     """Both curves by step, the run's rounded if the golden's is."""
     expected, actual = golden.series(metric), run.series(metric)
     if not run.data and all(round(v, DECIMALS) == v for v in finite(expected).values()):
         unrounded, actual = actual, recorded(run, metric)
         if run.printed and metric.endswith("loss"):
-            same = matching_steps(run, unrounded, expected, DECIMALS)
+            same = _matching_steps(run, unrounded, expected, DECIMALS)
             actual = actual | {step: expected[step] for step in same}
     if (
         golden.positional(metric)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 from specgen.core.wording import plural
 from specgen.results.readers.curves import Curves, early_end
 from specgen.results.readers.source import Source
-from specgen.results.values import RunFault, Series, Values
+from specgen.results.values import RunFault, Values
 
 _MARKERS = ("iteration ", "[exiting program", "[after training is done")
 _ITERATION = re.compile(r"iteration +([0-9]{1,15})/ *([0-9]{1,15}) \|(.*)")
@@ -99,22 +98,3 @@ class _Ranks:
         if other != rank and repr(expected) != repr(loss):
             losses = f"{other} prints the loss {expected:.7g}, and {rank} prints {loss:.7g}"
             self.fault = RunFault("uncomparable", f"its ranks differ: at step {step:,}, {losses}")
-
-
-def matching_steps(run: Values, printed: Series, stored: Series, decimals: int) -> list[int]:
-    """The steps at which a loss that is stored with `decimals` can have been printed so.
-
-    Rounding twice can end one digit away from rounding once. And from Megatron Core 0.16 on, the
-    first line does not reset the sums, so the second holds the mean of both steps.
-    """
-    steps = []
-    for step in printed.keys() & stored.keys():
-        if not (printed[step] and math.isfinite(printed[step])):
-            continue
-        # A line has 7 digits.
-        slack = 10.0 ** (math.floor(math.log10(abs(printed[step]))) - 6) + 10.0**-decimals
-        before = stored.get(step - 1, math.nan) if step in run.second_lines else math.nan
-        mean = (before + stored[step]) / 2
-        if abs(printed[step] - stored[step]) < slack * 0.499 or abs(printed[step] - mean) < slack:
-            steps.append(step)
-    return steps

@@ -46,6 +46,8 @@ def absent_entries(suite: Suite, job: Job, started: Started) -> Iterator[str]:
 
 
 def check_entries(suite: Suite, absent: Sequence[tuple[Job, str]]) -> Iterator[Finding]:
+    if not absent:
+        return
     from specgen.files import git
 
     root = suite.project.root
