@@ -161,6 +161,7 @@ def key_rows(schema: dict[str, Any], prefix: str = "") -> Iterator[str]:
 
 def files_page() -> str:
     recipe, config = load_schema("recipe"), load_schema("model-config")["definitions"]
+    golden = load_schema("golden-values")["definitions"]
     shared = recipe["definitions"]["values"]["properties"]
     row_only = {
         k: v for k, v in recipe["definitions"]["row"]["properties"].items() if k not in shared
@@ -171,13 +172,16 @@ def files_page() -> str:
         "A recipe's `spec` and rows": {"properties": shared},
         "A row only": {"properties": row_only},
         "A model config": config["training"],
+        "An entry of `METRIC_CHECKS`": config["training"]["properties"]["METRIC_CHECKS"]["items"],
+        "A golden of training: each metric's curve": golden["curves"]["additionalProperties"],
+        "A golden of inference": golden["inference"],
+        "A golden of inference: each request": golden["request"],
     }
     parts = [
         "# File formats\n",
         "The JSON Schemas are in [`schemas/`](../../schemas), and in the installed package.\n"
         "An editor with the YAML language server takes one from a first line such as\n"
-        "`# yaml-language-server: $schema=schemas/recipe.schema.json`.\n"
-        "[Comparing results](../goldens.md) describes the golden files.",
+        "`# yaml-language-server: $schema=schemas/recipe.schema.json`.",
     ]
     for title, schema in tables.items():
         parts += [f"\n## {title}\n", "| Key | Meaning |", "|---|---|", *key_rows(schema)]
