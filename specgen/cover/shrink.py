@@ -16,7 +16,8 @@ from specgen.cover.explorer import Explorer
 from specgen.cover.solver import Proof, Values, bits
 
 _TABU_STEPS = 3
-_JUMP_CHANCE = 0.002
+_STUCK_CHANCE = 0.1
+"""Of rewriting a random row, where no row is one change away from a missing tuple."""
 _STEPS_PER_CELL = 60
 _MOVE_COST = 40
 """What a move costs besides its tuples, in the time that one tuple takes."""
@@ -100,32 +101,35 @@ class _Search:
     def _move(self, target: Values) -> None:
         """Gain `target` by the best change of one value, or else by several changes."""
         self.step += 1
-        solver, random = self.solver, self.solver.random
-        moves = []
+        random = self.solver.random
+        moves = sorted(self._moves(target))
+        for _, _, index, value in moves:
+            if self._allows(index, value):
+                self._set(index, value)
+                return
+        free = [i for i in self.rows if len(self.kept.get(i, ())) < len(self.solver.axes)]
+        if moves:
+            self._jump(moves[0][2], target)
+        elif free and random.random() < _STUCK_CHANCE:
+            self._jump(random.choice(free), target)
+
+    def _moves(self, target: Values) -> Iterator[tuple[int, float, int, int]]:
+        """The net loss, a random number for ties, the row and its new value."""
         for value in target:
-            axis = solver.axis_of[value]
+            axis = self.solver.axis_of[value]
             gains = [self._holding(each, value) for each in self.missing if value in each]
             self.work += len(self.missing) + _MOVE_COST
             for index in _indexes(self._holding(target, value)):
-                old = self.rows[index][axis]
-                waiting = (
-                    self.step - self.changed_at.get((index, axis), -_TABU_STEPS) <= _TABU_STEPS
-                )
-                if not waiting and old not in self.kept.get(index, ()):
-                    gain = sum(rows >> index & 1 for rows in gains)
-                    moves.append((self._loss(index, old) - gain, random.random(), index, value))
-        if random.random() > _JUMP_CHANCE:
-            for _, _, index, value in sorted(moves):
-                row = self.rows[index]
-                self.work += len(solver.bans)
-                if not solver.bans or solver.allows(
-                    value, bits(row) ^ 1 << row[solver.axis_of[value]]
-                ):
-                    self._set(index, value)
-                    return
-        free = [i for i in self.rows if len(self.kept.get(i, ())) < len(solver.axes)]
-        if free and (moves or random.random() < 0.1):
-            self._jump(min(moves)[2] if moves else random.choice(free), target)
+                old, changed = self.rows[index][axis], self.changed_at.get((index, axis))
+                rested = changed is None or self.step - changed > _TABU_STEPS
+                if rested and old not in self.kept.get(index, ()):
+                    net = self._loss(index, old) - sum(rows >> index & 1 for rows in gains)
+                    yield net, self.solver.random.random(), index, value
+
+    def _allows(self, index: int, value: int) -> bool:
+        solver, row = self.solver, self.rows[index]
+        self.work += len(solver.bans)
+        return not solver.bans or solver.allows(value, bits(row) ^ 1 << row[solver.axis_of[value]])
 
     def _jump(self, index: int, target: Values) -> None:
         """Give a row the values of `target`, and whatever else the bans then ask for."""
