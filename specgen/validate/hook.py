@@ -15,6 +15,7 @@ from specgen.files import git
 from specgen.files.reads import ENTRY, recording
 from specgen.golden.compare.needs import reads_golden
 from specgen.project.project import Project, open_project
+from specgen.recipes.record import record_path
 from specgen.suite.dependencies import CONFIG, GOLDEN, Change, stated_files
 from specgen.suite.suite import Suite
 from specgen.validate import severity
@@ -117,6 +118,9 @@ def _not_added(scope: Scope, named: Collection[str]) -> Iterator[Diagnostic]:
     suite = scope.suite
     rules = {CONFIG: MISSING_CONFIG, GOLDEN: MISSING_GOLDEN, ENTRY: MISSING_ENTRY}
     untracked = set(git.untracked_files(suite.project.root)).difference(named)
+    for path, cover in suite.covers.items():
+        if path in scope.recipes and record_path(path) in untracked and path not in untracked:
+            yield cover.error("is not in this commit", cover.span)._replace(hint="`git add` it")
     for job, path, role in stated_files(suite) if untracked else ():
         if job.id not in scope.jobs or role not in rules:
             continue

@@ -284,6 +284,13 @@ def test_the_hook_sees_a_record_go_stale(specgen, covered, path, old, new):
     assert ("error", "stale-cover") in found(result)
 
 
+def test_the_hook_asks_for_a_record_that_is_not_added(specgen, covered):
+    git(covered, "init", "-q")
+    git(covered, "add", ".", f":!{LOCK}")
+    result = specgen(covered, "validate", "--hook")
+    assert result.status == 1 and f"{LOCK} is not in this commit" in result.stdout
+
+
 def test_plan_and_diff_read_the_record_of_the_past(specgen, jobs, covered):
     base, before = commit_all(covered), jobs(covered).keys()
     edit(covered, RECIPE, "ep: [1, 4]", "ep: [1, 2, 4]")
