@@ -1,8 +1,9 @@
-"""Reads every example script of verl and Megatron-LM, and counts what specgen makes of them.
+"""Reads every launch script and recipe of some checkouts, and counts what specgen makes of them.
 
-    python benchmarks/launch_scripts.py VERL_CHECKOUT MEGATRON_LM_CHECKOUT
+    python benchmarks/launch_scripts.py CHECKOUT...
 
-The scripts are only read. Times are of whole `specgen validate` processes, one per checkout.
+Each is a checkout of verl, NeMo-RL, ms-swift, slime or Megatron-LM. The files are only read.
+Times are of whole `specgen validate` processes, one per checkout.
 """
 
 import argparse
@@ -16,11 +17,14 @@ from statistics import median
 
 from specgen.frameworks.framework import Context
 from specgen.project.project import open_project
-from specgen.validate.layout import read_layouts
+from specgen.validate.scripts import check_script
+from specgen.validate.targets import project_scripts
 
-# Judged by pattern, not by specgen: a size outside a comment, whether or not a launch uses it.
+# Judged by pattern, not by specgen, outside comments, whether or not a launch uses what it states.
 STATES_A_LAYOUT = re.compile(
-    r"^[^#\n]*(?:(?:model|context|sequence|ulysses|expert)[-_]parallel[-_]size|engine\.tp)", re.M
+    r"^[^#\n]*(?:(?:model|context|ulysses|expert)[-_]parallel[-_]size|engine\.tp|ulysses_sequence"
+    r"|\bmegatron (?:sft|pt|rlhf|export)|examples/(?:nemo_gym/)?run_(?!eval)\w+\.py)|^policy:",
+    re.M,
 )
 
 
@@ -34,41 +38,48 @@ def validate(root, scripts):
 
 
 def has_layout(context, script):
-    roles = (launch.roles[0] for launch in read_layouts(script, {}, context).shown)
+    launches = check_script(script, context)[0]
+    roles = (role for launch in launches for role in launch.roles()[:1])
     return any(None not in (role.tp, role.pp, role.cp, role.ep) for role in roles)
 
 
-def survey(root, patterns, rounds):
+def has_shape(context, script):
+    """Whether verl's trained model has one, on some branch."""
+    runs = (launch.run for launch in check_script(script, context)[0])
+    return any(run.shape(run.main().model + "path").fields for run in runs)
+
+
+def survey(root, rounds):
     project = open_project(root.resolve())
-    scripts, context = project.glob(*patterns), Context(project)
-    release = context.megatron.name
+    scripts, context = (
+        project_scripts(project) or project.glob("examples/**/*.sh"),
+        Context(project),
+    )
     runs = [validate(root, scripts) for _ in range(rounds)]
     seconds = median(run[0] for run in runs)
     errors = [found for found in runs[0][1]["diagnostics"] if found["severity"] == "error"]
     stating = [path for path in scripts if STATES_A_LAYOUT.search((root / path).read_text())]
     missed = [path for path in stating if not has_layout(context, path)]
-    print(f"{root.name}: {len(scripts)} scripts in {seconds:.2f} s, against Core {release}")
+    print(f"{root.name}: {len(scripts)} files in {seconds:.2f} s, Core {context.megatron.name}")
     print(f"  layout found for {len(stating) - len(missed)} of the {len(stating)} that state one")
     for path in missed:
         print(f"    none in {path}")
-    print(f"  {len(errors)} errors in {len({found['path'] for found in errors})} scripts")
+    if (root / "verl").is_dir():
+        examples = [path for path in scripts if path.startswith("examples/")]
+        shaped = sum(has_shape(context, path) for path in examples)
+        print(f"  shape found for {shaped} of the {len(examples)} example scripts")
+    print(f"  {len(errors)} errors in {len({found['path'] for found in errors})} files")
     for found in errors:
         print(f"    {found['path']}:{found['line']}: {found['rule']}: {found['message']}")
-    return seconds, len(stating) - len(missed), len(stating)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("verl", type=Path)
-    parser.add_argument("megatron", type=Path)
+    parser.add_argument("checkouts", type=Path, nargs="+")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    results = [
-        survey(options.verl, ["examples/**/*.sh", "tests/special_*/**/*.sh"], options.rounds),
-        survey(options.megatron, ["examples/**/*.sh"], options.rounds),
-    ]
-    seconds, found, stating = map(sum, zip(*results, strict=True))
-    print(f"in all: {seconds:.2f} s, and {found} of {stating} layouts ({found / stating:.1%})")
+    for root in options.checkouts:
+        survey(root, options.rounds)
 
 
 if __name__ == "__main__":

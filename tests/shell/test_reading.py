@@ -8,7 +8,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.frameworks.framework import Context
 from specgen.project.project import open_project
 from specgen.validate.scripts import check_script
-from tests.shell.helpers import GRID, diagnostics, findings, stub_calls, unchecked, verl
+from tests.shell.helpers import GRID, diagnostics, findings, rules, stub_calls, unchecked, verl
 from tests.support import write_tree
 
 
@@ -207,3 +207,24 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
 def test_a_comment_in_a_legacy_encoding_is_no_fault(tmp_path, specgen):
     (tmp_path / "run.sh").write_bytes(("# café\n" + verl()).encode("latin-1"))
     assert specgen(tmp_path, "validate", "run.sh").status == 0
+
+
+def test_a_template_that_is_not_yet_bash(tmp_path):
+    script = "DATA=<path to data> (such as /data)\n" + verl()
+    assert "blank to fill in" in unchecked(tmp_path, script)["script-not-followed"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "set -eou pipefail",
+        "for _ in $(seq 500); do\n  if probe; then break; fi\n  sleep 1\ndone",
+        "\n".join(f"if probe {n}; then echo no; exit 1; fi" for n in range(80)),
+    ],
+    ids=["options", "polling", "guards"],
+)
+def test_common_lines_before_a_launch(tmp_path, lines):
+    script = f"{lines}\n{verl('trainer.n_gpus_per_node=3 $@')}"
+    assert "rollout-world-size" in rules(tmp_path, script)
+    assert "hydra-override" not in rules(tmp_path, script)
+    assert "script-not-followed" not in unchecked(tmp_path, script)

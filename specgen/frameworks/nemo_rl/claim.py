@@ -17,14 +17,16 @@ _SETTING = (
     r"|cluster\.(?:num_nodes|gpus_per_node)=)"
 )
 _SECTION = r"(?:policy|cluster|grpo|ppo|sft|dpo|rm|distillation|loss_fn|checkpointing):"
+_ENGINE = r" +(?:megatron|dtensor|vllm)_cfg:"
 _RECIPE_SIGNS = (
     (r"""defaults: *["']?[^\s#\[]+\.ya?ml\b""", _SECTION),
     # Hydra's configs have a list of defaults too.
-    (r"""defaults:[\s\["'-]*[^\s#:]+\.ya?ml\b""", r"grpo:| +(?:megatron|dtensor|vllm)_cfg:"),
-    ("cluster:", r" +(?:megatron|dtensor)_cfg:"),
+    (r"""defaults:[\s\["'-]*[^\s#:]+\.ya?ml\b""", f"grpo:|sft:|dpo:|{_ENGINE}"),
+    (r"""defaults:[\s\["'-]*[^\s#:]+\.ya?ml\b""", "policy:", "checkpointing:"),
+    ("cluster:", "policy:", _ENGINE),
 )
-"""A recipe has a line that starts with each pattern of one pair."""
-_RECIPE = "|".join("".join(rf"(?=(?:.*\n)*?(?:{line}))" for line in pair) for pair in _RECIPE_SIGNS)
+"""A recipe has a line that starts with each pattern of one row."""
+_RECIPE = "|".join("".join(rf"(?=(?:.*\n)*?(?:{line}))" for line in row) for row in _RECIPE_SIGNS)
 
 
 def is_example(entry: str) -> bool:

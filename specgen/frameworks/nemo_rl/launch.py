@@ -25,6 +25,10 @@ _REWARD = "env.reward_model."
 _TEACHERS = "on_policy_distillation."
 
 
+class Unsized(Unknown):
+    """Generation is not colocated, and the recipe does not say what it takes."""
+
+
 class Pools(NamedTuple):
     """Nodes, and the GPUs on each. A count below 1 means that the other roles leave none."""
 
@@ -105,12 +109,15 @@ class Run:
             taken.append(_for(self._teacher_nodes(), "node", "teachers"))
             nodes -= taken[-1]
         if config.text(key := GENERATION + "colocated.enabled") and not config.on(key):
+            needed = RESOURCES + ("gpus_per_node" if nodes == 1 else "num_nodes")
+            if config.text(needed) is None:
+                raise Unsized(f"generation is not colocated, so it needs {needed}")
             if nodes == 1:
-                generation = config.size(RESOURCES + "gpus_per_node")
+                generation = config.size(needed)
                 taken.append(_for(generation, "GPU", "generation"))
                 per_node -= generation
             else:
-                taken.append(_for(config.size(RESOURCES + "num_nodes"), "node", "generation"))
+                taken.append(_for(config.size(needed), "node", "generation"))
                 own = config.optional_size(RESOURCES + "gpus_per_node") or config.size(PER_NODE)
                 generation = product(taken[-1], own)
                 nodes -= taken[-1]
@@ -149,7 +156,10 @@ class Run:
         whole, each = self.config.size(NODES), self.config.size(PER_NODE)
         origin = ", less ".join([f"{plural(whole, 'node')} x {each}", *map(format, taken)])
         size = nodes * per_node if min(nodes, per_node) > 0 else None
-        return World(size, origin, (whole if whole > 1 else each).notes[0].span, int(each))
+        # A repair counts nodes, which are not the cluster's once other roles take some.
+        return World(
+            size, origin, (whole if whole > 1 else each).notes[0].span, None if taken else per_node
+        )
 
     def gpus(self) -> Size:
         """Those that train."""

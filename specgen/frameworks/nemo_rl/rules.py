@@ -13,7 +13,7 @@ from specgen.frameworks.checks import Found, attempt, divisors, multiples_near, 
 from specgen.frameworks.megatron.rules.batch import GLOBAL_BATCH
 from specgen.frameworks.megatron.rules.dimensions import HEADS_TP
 from specgen.frameworks.megatron.rules.ranks import WORLD_SIZE
-from specgen.frameworks.nemo_rl.launch import GENERATION, NODES, PER_NODE, RESOURCES, Run
+from specgen.frameworks.nemo_rl.launch import GENERATION, NODES, PER_NODE, RESOURCES, Run, Unsized
 from specgen.frameworks.nemo_rl.roles import axis, data_parallel, generation_gpus
 
 _rule = partial(define, severity="error", subject="NeMo-RL")
@@ -93,7 +93,14 @@ def check(run: Run) -> Iterator[Finding]:
 
 
 def _cluster(run: Run) -> Found:
-    config, (nodes, per_node, generation, taken) = run.config, run.pools
+    config = run.config
+    try:
+        nodes, per_node, generation, taken = run.pools
+    except Unsized as unsized:
+        if config.has("async_rl"):  # That trainer has a default.
+            raise
+        yield report(CLUSTER, run.span, str(unsized), config.note(GENERATION + "colocated.enabled"))
+        return
     if min(nodes, per_node) < 1:
         message = f"no GPU is left for training: {run.world.origin}"
         yield report(CLUSTER, run.span, message, *taken[::-1], *map(config.size, (NODES, PER_NODE)))

@@ -12,7 +12,7 @@ from specgen.shell.bash.branches import Branch, read_script
 from specgen.shell.bash.interpreter import Invocation
 from specgen.shell.bash.sources import Files
 from specgen.shell.bash.state import Remarks, Scope, Variable
-from specgen.shell.bash.words import chars
+from specgen.shell.bash.words import BLANK_TO_FILL, chars
 from specgen.shell.commands import world_size
 from specgen.shell.commands.command import Command
 from specgen.shell.commands.environment import slurm_export
@@ -47,10 +47,12 @@ def read_commands(
     search = limits.STEPS if may_launch else limits.STEPS // 5
     try:
         reading = read_script(files, Finder(trainers, allocation), prepare, search)
-    except SpecgenError:
-        if may_launch:
-            raise
-        return Script([], [], Remarks())
+    except SpecgenError as error:
+        if not may_launch:
+            return Script([], [], Remarks())
+        if error.span and BLANK_TO_FILL.search(files.line(error.span)):
+            return Script([], [f"{_line(error.span)} has a blank to fill in"], Remarks())
+        raise
     variants = _variants(reading.branches)
     passed_over = list(reading.remarks.passed_over)[: limits.LAUNCHES]
     if not variants and not passed_over and not may_launch:

@@ -100,6 +100,7 @@ def check(specgen, tmp_path):
         ),
         ("nemo-rl-cluster", f"{APART}num_nodes=2", f"{APART}num_nodes=1 {APART}gpus_per_node=8"),
         ("nemo-rl-cluster", f"{APART}num_nodes=1", f"{APART}num_nodes=1 {APART}gpus_per_node=8"),
+        ("nemo-rl-cluster", f"{APART}gpus_per_node=8", f"{APART}num_nodes=$(probe)"),
         ("nemo-rl-generation", f"{VLLM}tensor_parallel_size=32", f"{VLLM}tensor_parallel_size=16"),
         (
             "nemo-rl-generation",
