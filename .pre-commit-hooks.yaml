@@ -10,7 +10,7 @@
 
 - id: specgen-scripts
   name: specgen validate (launch scripts)
-  description: Check the Megatron and verl launches in changed shell scripts, without running them.
+  description: Check the training launches in changed shell scripts, without running them.
   entry: specgen validate --hook
   language: python
   types: [shell]
