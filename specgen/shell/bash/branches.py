@@ -37,8 +37,8 @@ def read_script(
     """What the script starts when its caller sets only what `prepare` sets.
 
     A script that starts nothing for want of a variable or an argument is read again, with that
-    value taken as supplied but unknown. After `search` steps with nothing found, no further branch
-    is tried.
+    value taken as supplied but unknown. After `search` steps that find nothing new, no further
+    branch is tried.
     """
     supplied: frozenset[str] = frozenset()
     remarks = Remarks()
@@ -65,6 +65,8 @@ def _explore(
     plans: list[tuple[bool, ...]] = [()]
     seen: set[Hashable] = set()
     branches: list[Branch] = []
+    found: set[Hashable] = set()
+    last_found = 0
     while plans and len(branches) < limits.BRANCHES:
         run = Pass(files.budget, plans.pop(), supplied, seen, remarks)
         shell = Shell(run, files, visit, files.script)
@@ -85,7 +87,10 @@ def _explore(
             # Calls, expansions and evaluated text can each stay within the limit, and add up.
             raise too_deep(Span(files.shown(files.script))) from None
         plans += [(*run.answers[:i], False) for i in range(len(run.planned), len(run.answers))]
-        if files.budget.spent > search and not any(branch.found for branch in branches):
+        if not found.issuperset(run.found):
+            found.update(run.found)
+            last_found = files.budget.spent
+        elif files.budget.spent - last_found > search:
             break
     return Reading(branches, not plans, remarks)
 

@@ -44,7 +44,7 @@ def read_commands(
         scope.give(env, arguments, text[0].span)
 
     may_launch = trainers.may_launch(chars(text))
-    search = limits.STEPS if may_launch else limits.STEPS // 5
+    search = limits.STEPS // (5 if may_launch else 10)
     try:
         reading = read_script(files, Finder(trainers, allocation), prepare, search)
     except SpecgenError as error:
