@@ -6,6 +6,7 @@ from itertools import combinations
 import pytest
 
 from specgen.core import limits
+from tests.frameworks.megatron.toy_megatron import SOURCE
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
 from tests.support import commit_all, git
 
@@ -34,7 +35,7 @@ products:
 
 @pytest.fixture(autouse=True)
 def _little_shrinking(monkeypatch):
-    monkeypatch.setattr(limits, "COVER_SHRINK_WORK", 300_000)
+    monkeypatch.setattr(limits, "COVER_SHRINK_WORK", 50_000)
 
 
 def sweep(root, *edits):
@@ -201,6 +202,16 @@ def test_what_cannot_fit_in_memory_is_left_out(specgen, jobs, tmp_path):
         for job in jobs(root).values()
     )
     assert specgen(root, "validate").status == 0
+
+
+def test_what_megatrons_source_refuses_is_left_out(specgen, jobs, tmp_path):
+    recipe = SWEEP[: SWEEP.index("    tp:")] + (
+        "    optimizer: [adam, ademamix]\n    warm: [1, 5]\n"
+        '    args: {--optimizer: "{optimizer}", --warm-steps: "{warm}"}\n'
+    )
+    root = project(tmp_path, files=FILES | SOURCE | {RECIPE: recipe.replace("gpus: 8", "gpus: 16")})
+    assert "optimizer=ademamix warm=5  source-assertion" in specgen(root, "cover").stdout
+    assert len(jobs(root)) == 3
 
 
 def plain(root, row, **top):

@@ -35,6 +35,7 @@ FILES = {
                   --recompute-modules: [mlp, moe]
         """,
     f"{CASE}/model_config.yaml": """\
+        TEST_TYPE: regular
         ENV_VARS: {CUDA_DEVICE_MAX_CONNECTIONS: 1}
         BEFORE_SCRIPT: |
           echo 'SPECGEN_CONFIG'

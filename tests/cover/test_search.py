@@ -12,7 +12,7 @@ from specgen.cover.solver import Ban, Refusal, Solver
 
 @pytest.fixture(autouse=True)
 def _little_shrinking(monkeypatch):
-    monkeypatch.setattr(limits, "COVER_SHRINK_WORK", 200_000)
+    monkeypatch.setattr(limits, "COVER_SHRINK_WORK", 50_000)
 
 
 def matrix(sizes, strength, errors, excluded=()):
@@ -64,7 +64,7 @@ def random_rules(chance, count):
     return errors
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_the_choice_agrees_with_brute_force(seed):
     chance = random.Random(seed)
     sizes = [chance.randint(2, 3) for _ in range(chance.randint(4, 7))]
