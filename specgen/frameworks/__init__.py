@@ -75,7 +75,9 @@ def memory_findings(launch: Launch) -> Iterator[Finding]:
         from specgen.frameworks.memory.remembered import check_or_recall
 
         for role in roles:
-            yield from check_or_recall(role, card, launch.context)
+            found = check_or_recall(role, card, launch.context)
+            width = role.args.get("--hidden-size") if role.state_savings == () else None
+            yield from launch.context.models.credited(found, width.span) if width else found
 
 
 def check_launches(launches: Sequence[Launch]) -> Iterator[Finding]:

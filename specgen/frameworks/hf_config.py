@@ -60,11 +60,14 @@ class Models:
             return shape
         return Shape({}, f"no config.json was found for {name.replace(HOLE, '...')[-80:]} ({_HOW})")
 
-    def credited(self, findings: Iterable[Finding]) -> Iterator[Finding]:
-        """The findings. One that rests on the table of shapes says so."""
+    def credited(self, findings: Iterable[Finding], *used: Span) -> Iterator[Finding]:
+        """The findings. One that rests on the table of shapes says so.
+
+        `used` are the places of sizes that they all rest on, but do not name.
+        """
         for each in findings:
             if isinstance(each, Diagnostic):
-                spans = (each.span, *(note.span for note in each.related))
+                spans = (*used, each.span, *(note.span for note in each.related))
                 notes = {self._from_table[span]: None for span in spans if span in self._from_table}
                 each = each._replace(related=(*each.related, *notes))
             yield each

@@ -33,6 +33,13 @@ def test_another_model_is_not_taken_for_a_public_one(tmp_path, model):
     assert rules(tmp_path, script) == [] and "layers-pp" in unchecked(tmp_path, script)
 
 
+def test_and_one_about_memory(specgen, tmp_path):
+    write_tree(tmp_path, {"run.sh": launch("Qwen/Qwen3-32B")})
+    result = specgen(tmp_path, "validate", "run.sh", "--gpu-memory=80", "--format=json")
+    (found,) = result.json["diagnostics"]
+    assert found["rule"] == "out-of-memory" and "specgen's table" in found["related"][-1]["message"]
+
+
 def test_a_local_config_wins(tmp_path):
     write_tree(tmp_path, {"Qwen2.5-7B/config.json": '{"num_hidden_layers": 8}'})
     assert rules(tmp_path, launch("Qwen2.5-7B", f"{GRID}pipeline_model_parallel_size=8")) == []
