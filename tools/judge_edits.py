@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
 import os
 import random
 import subprocess
@@ -119,6 +120,7 @@ def verdict(case: Case, folder: Path) -> str:
         return answer.read_text()
     try:
         sys.stdout = sys.stderr = (folder / "output").open("w")
+        logging.disable()
         start_megatron(case)
         answer.write_text("")
     except BaseException as error:
@@ -142,7 +144,7 @@ def judge(folder: Path, count: int, seed: int) -> None:
 
 def specgen_errors(cases: list[Case], source: Path, folder: Path) -> dict[int, list[Case]]:
     for number, case in enumerate(cases):
-        args = "".join(f"  {flag}: {word}\n" for flag, word in case["args"].items())
+        args = "".join(f"  {flag}: {json.dumps(word)}\n" for flag, word in case["args"].items())
         (folder / f"h100-{number}").mkdir()
         (folder / f"h100-{number}/model_config.yaml").write_text(
             f"TEST_TYPE: regular\nENV_VARS: {json.dumps(case['env'])}\nMODEL_ARGS:\n{args}"
