@@ -27,7 +27,6 @@ from specgen.python.values import (
     MISSING,
     SCALARS,
     UNKNOWN,
-    Builtin,
     Field,
     Function,
     GaveUp,
@@ -70,6 +69,8 @@ def _name(node: ast.Name) -> Code:
             return frame.vars[name]
         if frame.outer is not None and (owner := holder(frame.outer, name)):
             return owner.vars[name]
+        if frame.position is None and name in frame.module.values:
+            return frame.module.values[name]
         return frame.module.lookup(frame, name)
 
     return code
@@ -125,7 +126,7 @@ def _unary(node: ast.UnaryOp) -> Code:
 
     def negated(frame: Frame) -> Any:
         value = operand(frame)
-        holds = value if type(value) is bool else truth(frame.run, value)
+        holds = bool(value) if type(value) in SCALARS else truth(frame.run, value)
         return UNKNOWN if holds is None else not holds
 
     return negated
@@ -138,7 +139,7 @@ def _boolean(node: ast.BoolOp) -> Code:
 
     def code(frame: Frame) -> Any:
         value = first(frame)
-        holds = value if type(value) is bool else truth(frame.run, value)
+        holds = bool(value) if type(value) in SCALARS else truth(frame.run, value)
         if holds is not None:
             return value if holds is stops else rest(frame)
         other = frame.run.perhaps(rest, frame)
@@ -154,6 +155,7 @@ def _compare(node: ast.Compare) -> Code:
     if len(node.ops) > 1:
         return _chain(left, node)
     quick, other = ORDER.get(kind), node.comparators[0]
+    equality = kind in (ast.Eq, ast.NotEq)
     if kind in (ast.Is, ast.IsNot) and type(other) is ast.Constant and other.value is None:
         wanted = kind is ast.Is
 
@@ -168,6 +170,8 @@ def _compare(node: ast.Compare) -> Code:
     def code(frame: Frame) -> Any:
         one, other = left(frame), right(frame)
         if quick and type(one) is type(other) and type(one) in (int, str):
+            return quick(one, other)
+        if quick and equality and type(one) in SCALARS and type(other) in SCALARS:
             return quick(one, other)
         return compare(frame.run, kind, one, other)
 
@@ -283,28 +287,6 @@ def _call(node: ast.Call) -> Code:
         if direct:
             return call_method(run, function, method, args, keywords)
         return call(run, function, args, keywords)
-
-    if isinstance(node.func, ast.Name) and node.func.id in ("getattr", "hasattr"):
-        return _probe(node, first, code)
-    return code
-
-
-def _probe(node: ast.Call, callee: Code, general: Code) -> Code:
-    """A short cut for `getattr` and `hasattr`, which copy hundreds of arguments into a config."""
-    simple = (ast.Name, ast.Constant, ast.Attribute)
-    nodes = [each for argument in node.args for each in ast.walk(argument)]
-    if len(node.args) != 2 or not all(isinstance(each, (*simple, ast.Load)) for each in nodes):
-        return general
-    first, second = map(expression, node.args)
-    gets = ast.unparse(node.func) == "getattr"
-
-    def code(frame: Frame) -> Any:
-        owner, name = first(frame), second(frame)
-        if type(owner) is Object and type(name) is str and type(callee(frame)) is Builtin:
-            value = owner.attrs.get(name, UNKNOWN)
-            if type(value) is not Unknown:
-                return value if gets else True
-        return general(frame)
 
     return code
 

@@ -27,6 +27,7 @@ class Files:
         self.root = root
         self.digests: dict[str, str] = {}
         """Each file that was read or looked for. A missing file has an empty digest."""
+        self._known: dict[str, str] = {}
         self._data: dict[str, bytes | SpecgenError | None] = {}
 
     def _content(self, path: str) -> bytes | SpecgenError | None:
@@ -40,8 +41,11 @@ class Files:
 
     def digest(self, path: str) -> str:
         """Does not count the file as read."""
-        data = self._content(path)
-        return "" if data is None else cache.digest(data if type(data) is bytes else str(data))
+        if path not in self._known:
+            data = self._content(path)
+            found = data if isinstance(data, bytes) else str(data)
+            self._known[path] = "" if data is None else cache.digest(found)
+        return self._known[path]
 
     def exists(self, path: str) -> bool:
         if path not in self.digests:

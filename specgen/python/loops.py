@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,8 +13,12 @@ from specgen.python.methods import pairs
 from specgen.python.objects import set_attribute
 from specgen.python.operators import bounded, items, native, store, truth
 from specgen.python.state import BREAK, NEXT, RETURN, Frame, assign
-from specgen.python.values import MISSING, UNKNOWN, Raised, Unknown, View, raised
+from specgen.python.values import MISSING, UNKNOWN, Field, Object, Raised, Unknown, View, raised
 
+_COPY_LOOP = re.compile(
+    r"for (\w+) in .*:\s+if hasattr\((\w+), \1\.name\):\s+"
+    r"(\w+)\[\1\.name\] = getattr\(\2, \1\.name\)"
+)
 Store = Callable[[Frame, Any], None]
 
 
@@ -74,7 +79,8 @@ def loop(frame: Frame, advance: Callable[[], bool | None], body: Code, orelse: C
     ending: int | None = None
     while (more := advance()) is True:
         run.spend(1)
-        ending = body(frame)
+        if (ending := body(frame)) is None:
+            continue
         if ending in (BREAK, RETURN):
             return None if ending == BREAK else ending
         if ending and ending & (BREAK | RETURN):
@@ -101,6 +107,32 @@ def for_each(frame: Frame, source: Any, put: Store, body: Code, orelse: Code) ->
         return value is not MISSING
 
     return loop(frame, advance, body, orelse)
+
+
+def copy_loop(node: ast.For) -> Callable[[Frame, Any], bool] | None:
+    """A short cut for the loop that copies hundreds of arguments into a config, a third of the work.
+
+    The function says whether it could do the whole loop.
+    """
+    is_short = (node.end_lineno or 0) - node.lineno < 9
+    if not is_short or not (found := _COPY_LOOP.fullmatch(ast.unparse(node))):
+        return None
+
+    def copy(frame: Frame, fields: Any) -> bool:
+        run, owner, into = frame.run, frame.vars.get(found[2]), frame.vars.get(found[3])
+        if type(owner) is not Object or owner.cls or {type(into), type(owner.attrs)} != {dict}:
+            return False
+        if type(fields) is not tuple or set(map(type, fields)) != {Field} or run.watching:
+            return False
+        if not (run.can_change(into) and run.can_change(owner.attrs)):
+            return False
+        values = {each.name: owner.attrs[each.name] for each in fields if each.name in owner.attrs}
+        run.spend(len(fields))
+        into.update(values)  # type: ignore[union-attr]
+        assign(frame, found[1], fields[-1])
+        return True
+
+    return copy
 
 
 def _collector(element: Code, generators: Sequence[ast.comprehension]) -> Code:

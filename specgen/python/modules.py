@@ -95,7 +95,8 @@ class Module:
         self._index, self._statements = modules.files.index(path)
         self._text = modules.files.text(path)
         self._scope = Scope(path, self._text.split("\n"))
-        self._final: dict[str, Any] = {}
+        self.values: dict[str, Any] = {}
+        """The names that its functions have looked up."""
         self._bound: dict[tuple[int, str], Any] = {}
         self._busy: set[tuple[int, str]] = set()
 
@@ -107,21 +108,19 @@ class Module:
 
     def lookup(self, frame: Frame, name: str) -> Any:
         """A name that no function around the frame has."""
-        if frame.position is None and name in self._final:
-            return self._final[name]
         if name in self._rebound:
             return frame.run.globals.get(f"{self.name}.{name}", UNKNOWN)
         found = self._before(frame.run, name, frame.position or _END)
         if found is MISSING:
             found = self.name if name == "__name__" else BUILTINS.get(name, UNKNOWN)
         if frame.position is None and not self._busy:
-            self._final[name] = found
+            self.values[name] = found
         return found
 
     def final(self, run: Run, name: str) -> Any:
         """What another module imports under that name, or MISSING."""
-        if name in self._final and name in self._index:
-            return self._final[name]
+        if name in self.values and name in self._index:
+            return self.values[name]
         return UNKNOWN if name in self._rebound else self._before(run, name, _END)
 
     def annotation(self, node: ast.expr, run: Run) -> Any:

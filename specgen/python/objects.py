@@ -133,7 +133,9 @@ def _bind(run: Run, found: Any, instance: Any, cls: Any) -> Any:
 def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
     """With MISSING, delete it."""
     kind = type(owner)
-    if kind is Object:
+    if kind is Object and owner.cls is None and not name.startswith("_"):
+        run.write(owner.attrs, name, value)
+    elif kind is Object:
         found = class_attribute(run, owner.cls, name)
         if type(found) is Descriptor and found.kind == "property":
             call(run, found.setter or UNKNOWN, [owner, value], {})

@@ -43,8 +43,8 @@ class Origins:
         site = error.site
         assert site is not None
         read = _names(condition(site), site)
-        if all(name.rpartition(":")[2].isupper() for name in read) and not site.guards:
-            return [], []  # It reads only the state of a module.
+        if all(name.rpartition(":")[2].isupper() for name in read):
+            return [], _public(_guards(site))  # It reads only the state of a module.
         return _public(self._traced(read, error, guards=False)), _public(_guards(site))
 
     def _traced(self, names: list[str], error: Raised, *, guards: bool) -> list[str]:

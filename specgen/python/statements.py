@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from specgen.python.classes import EMPTY_BASE, make_class
 from specgen.python.expressions import Code, expression, function, lazily
-from specgen.python.loops import endings, for_each, loop, target
+from specgen.python.loops import copy_loop, endings, for_each, loop, target
 from specgen.python.methods import call_method
 from specgen.python.objects import attribute, call, is_instance, set_attribute
 from specgen.python.operators import binary, store, subscript, truth
 from specgen.python.state import BREAK, CONTINUE, NEXT, RETURN, Frame, Run, assign, holder
 from specgen.python.values import (
     MISSING,
+    SCALARS,
     UNKNOWN,
     Class,
     GaveUp,
@@ -50,7 +51,9 @@ def block(nodes: Sequence[ast.stmt], scope: Scope) -> Code:
         run = frame.run
         if not compiled:
             compiled.extend([_statement(each, scope) for each in nodes])
-        run.spend(len(compiled) + 1)
+        run.steps -= len(compiled) + 1
+        if run.steps < 0:
+            run.spend(0)
         try:
             for site, statement in compiled[start:] if start else compiled:
                 run.site = site
@@ -143,7 +146,7 @@ def _if(node: ast.If, scope: Scope, site: Site) -> Code:
 
     def code(frame: Frame) -> Any:
         holds = test(frame)
-        if type(holds) is not bool and (holds := truth(frame.run, holds)) is None:
+        if type(holds) not in SCALARS and (holds := truth(frame.run, holds)) is None:
             return endings(yes, frame) | (endings(no, frame) if no else NEXT) or NEXT
         return yes(frame) if holds else no and no(frame)
 
@@ -192,12 +195,13 @@ def _return(node: ast.Return, scope: Scope, site: Site) -> Code:
 
 
 def _for(node: ast.For, scope: Scope, site: Site) -> Code:
-    source, put = expression(node.iter), target(node.target)
+    source, put, copy = expression(node.iter), target(node.target), copy_loop(node)
     body, orelse = block(node.body, scope), block(node.orelse, scope)
 
     def code(frame: Frame) -> int | None:
         frame.run.trail[site] = None
-        return for_each(frame, source(frame), put, body, orelse)
+        values = source(frame)
+        return None if copy and copy(frame, values) else for_each(frame, values, put, body, orelse)
 
     return code
 
@@ -355,6 +359,7 @@ def _class(node: ast.ClassDef, scope: Scope, site: Site) -> Code:
         inner.in_class, inner.position = True, frame.position
         body(inner)
         cls = make_class(node.name, [each(frame) for each in bases], inner.vars)
+        cls.module = frame.module.name
         cls.opaque |= any(each(frame) is not EMPTY_BASE for each in options)
         cls.opaque |= not {"InitVar", "KW_ONLY"}.isdisjoint(qualifiers.values())
         cls.annotations = {

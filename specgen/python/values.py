@@ -136,6 +136,7 @@ class Class:
         self.name, self.bases, self.attrs = name, tuple(bases), attrs
         chain = [each for base in bases for each in (base.mro if type(base) is Class else [base])]
         self.mro: list[Any] = [self, *reversed(dict.fromkeys(reversed(chain)))]
+        self.module = ""
         self.opaque = False
         """Whether it has a base or a method that changes what its instances do in unknown ways."""
         self.annotations: dict[str, Callable[[Run], Any]] = {}

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from specgen.frameworks.megatron.source.entry import Entry, read_entry
 from specgen.frameworks.megatron.source.parser import ARGPARSE, Parser
 from specgen.frameworks.megatron.source.stand_ins import KNOWN, skipped
 from specgen.frameworks.megatron.source.startup import MODULE, StartUp
+from specgen.frameworks.megatron.source.stored import restored, stored
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
 from specgen.python.files import Files
 from specgen.python.reader import Reader
@@ -19,48 +22,62 @@ _LITERAL = re.compile(r"""["'](--[\w-]+)["']""")
 
 class Live:
     def __init__(self, files: Files) -> None:
-        self._reader = reader = Reader(files, KNOWN | ARGPARSE)
-        self._base = Parser()
-        outcome = reader.follow(
-            lambda run: reader.call(run, MODULE, "parse_args"),
-            hooks={"_get_field_docstrings": skipped(lambda _: {})},
-            externals={"argparse.ArgumentParser": Builtin(self._base.as_value)},
-        )
-        stopped = (f"{each.path}:{each.line}: {each.message}" for each in outcome.refusals)
-        self._problem = ""
-        if not (self._base.reached and self._base.options):
-            self._problem = outcome.gave_up or next(stopped, "its parser cannot be followed")
+        self._reader = Reader(files, KNOWN | ARGPARSE)
         self._passed: set[str] = set()
-        self._entries = {"": Entry(self._base)}
+        self._read: dict[str, Entry] = {}
+        self._restored: dict[str, Entry] = {}
+
+    @cached_property
+    def _base(self) -> tuple[Parser, str]:
+        """Megatron's own parser, or why it cannot be read."""
+        parser = Parser()
+        outcome = self._reader.follow(
+            lambda run: self._reader.call(run, MODULE, "parse_args"),
+            hooks={"_get_field_docstrings": skipped(lambda _: {})},
+            externals={"argparse.ArgumentParser": Builtin(parser.as_value)},
+        )
+        if parser.reached and parser.options:
+            return parser, ""
+        stopped = (f"{each.path}:{each.line}: {each.message}" for each in outcome.refusals)
+        return parser, outcome.gave_up or next(stopped, "its parser cannot be followed")
 
     def _entry(self, path: str) -> Entry:
-        if path not in self._entries:
-            self._entries[path] = read_entry(self._reader, self._base, path)
-        return self._entries[path]
+        if path not in self._read:
+            base = self._base[0]
+            self._read[path] = read_entry(self._reader, base, path) if path else Entry(base)
+        return self._read[path]
 
-    def parser(self, path: str) -> dict[str, Any]:
-        """The parser of an entry script, as JSON."""
-        if self._problem:
-            return {"problem": self._problem, "rows": [], "followed": False, "closed": False}
-        entry = self._entry(path)
+    def flags(self, path: str) -> dict[str, Any]:
+        """What the built-in rules need to know of an entry script's parser, as JSON."""
+        base, problem = self._base
+        if problem:
+            return {"problem": problem, "followed": False}
+        entry, files = self._entry(path), self._reader.files
         options = {option.spellings: option for option in entry.parser.options.values()}
         rows = self._reader.follow(
             lambda run: [[spellings, *option.row(run)] for spellings, option in options.items()]
         )
-        files = self._reader.files
-        texts = (files.text(path) for path, found in files.digests.items() if found)
-        literals = (
-            {flag for text in texts for flag in _LITERAL.findall(text)} if entry.closed else set()
-        )
-        mentioned = sorted(literals - entry.parser.options.keys())
+        texts = (files.text(path) for path, found in files.digests.items() if found and entry.closed)
+        literals = {flag for text in texts for flag in _LITERAL.findall(text)}
         return {
             "problem": "",
             "rows": rows.value,
-            "mentioned": mentioned,
-            "whole": self._base.whole,
+            "mentioned": sorted(literals - entry.parser.options.keys()),
+            "whole": base.whole,
             "followed": entry.followed,
             "closed": entry.closed,
         }
 
-    def verdict(self, question: Question) -> Verdict:
-        return StartUp(self._reader, self._entry(question.entry), question, self._passed).verdict()
+    def parser(self, path: str) -> Any:
+        """The rest of it, as JSON."""
+        entry = self._entry(path)
+        return self._reader.follow(lambda run: stored(self._reader, run, entry)).value
+
+    def verdict(self, question: Question, parser: Callable[[], Any]) -> Verdict:
+        path = question.entry
+        if path not in self._restored:
+            data = parser()
+            self._restored[path] = self._reader.follow(
+                lambda run: restored(self._reader, run, data, lambda: self._entry(path))
+            ).value or self._entry(path)
+        return StartUp(self._reader, self._restored[path], question, self._passed).verdict()

@@ -29,7 +29,7 @@ class Source:
         self.root, self._project_root, self._release = root, project_root, release
         self._files = Files(root)
         self._programs: dict[str | None, Program] = {}
-        self._answers: dict[str, tuple[str, Any]] = {}
+        self._answers: dict[str, tuple[str, str]] = {}
         self._file_sets: dict[str, dict[str, str]] = {}
 
     def shown(self, path: str = ".") -> str:
@@ -73,20 +73,24 @@ class Source:
         return Live(self._files)
 
     def answer(self, question: object, work: Callable[[Live], Any]) -> Any:
+        """Most answers in the cache are not needed in a run, so each is decoded on its own."""
         log, key = self._log, cache.digest(repr(question))
         if key not in self._answers:
-            value = json.loads(json.dumps(work(self._live)))
+            text = json.dumps(work(self._live), separators=(",", ":"))
             file_set = cache.digest(repr(self._files.digests))
             if file_set not in self._file_sets:
                 self._file_sets[file_set] = dict(self._files.digests)
                 cache.add_record(log, [None, file_set, self._files.digests])
-            cache.add_record(log, [key, file_set, value])
-            self._answers[key] = file_set, value
-        file_set, value = self._answers[key]
-        if reads.is_recording():
-            for path in self._file_sets[file_set]:
-                reads.note(self.root / path)
-        return value
+            cache.add_record(log, [key, file_set, text])
+            self._answers[key] = file_set, text
+        file_set, text = self._answers[key]
+        self._files.digests |= self._file_sets[file_set]  # Later answers may build on this one.
+        return json.loads(text)
+
+    def note_files(self) -> None:
+        """Tell the hook's map that a launch depends on them, even if the cache answered."""
+        for path in self._files.digests if reads.is_recording() else ():
+            reads.note(self.root / path)
 
 
 class Program:
@@ -96,14 +100,16 @@ class Program:
         self.source, self.path, self._release = source, path, release
         self._found: dict[str, Flag | None] = {}
 
-    @property
+    @cached_property
     def _parser(self) -> Any:
-        return self.source.answer(self.path, lambda live: live.parser(self.path))
+        return self.source.answer(("flags", self.path), lambda live: live.flags(self.path))
 
     @property
     def problem(self) -> str:
         """Why its parser cannot be read, so that the source cannot be used at all."""
-        return str(self._parser["problem"])
+        problem = str(self._parser["problem"])
+        self.source.note_files()
+        return problem
 
     @property
     def followed(self) -> bool:
@@ -142,4 +148,9 @@ class Program:
         return launch.mode == "pretraining"
 
     def verdict(self, question: Question) -> Verdict:
-        return Verdict.from_json(self.source.answer(question, lambda live: live.verdict(question)))
+        def parser() -> Any:
+            return self.source.answer(("parser", self.path), lambda live: live.parser(self.path))
+
+        answer = self.source.answer(question, lambda live: live.verdict(question, parser))
+        self.source.note_files()
+        return Verdict.from_json(answer)

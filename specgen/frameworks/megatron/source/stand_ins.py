@@ -64,7 +64,7 @@ KNOWN: dict[str, Any] = {
     "generate_masked_orthogonal_rank_groups": Builtin(_first_rank_group),
     "model_parallel_is_initialized": giving(False),
     "maybe_wrap_for_inprocess_restart": Builtin(lambda run, function: (function, None)),
-    "set_startup_timestamps": NOTHING,
+    **dict.fromkeys(("set_startup_timestamps", "_ensure_var_is_not_initialized"), NOTHING),
     "get_device_arch_version": Builtin(lambda run: run.externals.get("generation", UNKNOWN)),
 }
 

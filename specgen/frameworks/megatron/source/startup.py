@@ -25,6 +25,7 @@ from specgen.python.values import (
     Unknown,
 )
 
+_SIZES = ("_size", "_schedule")
 MODULE = "megatron.training.arguments"
 
 
@@ -122,7 +123,7 @@ class StartUp:
         """With an unknown size nothing can be decided, and finding that out takes long."""
         values = dict(zip(function.names, args, strict=False)) | named
         if not self.question.world or any(
-            type(each) is Unknown for name, each in values.items() if name.endswith("_size")
+            type(each) is Unknown for name, each in values.items() if name.endswith(_SIZES)
         ):
             raise _StageDone
         environment = self.question.env, self.question.open_env, self.question.world
