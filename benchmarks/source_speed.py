@@ -35,7 +35,11 @@ def main() -> None:
     parser.add_argument("other")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
-    config = options.checkout / CASES / "gpt/gpt3_mcore_te_tp1_pp2_resume_torch_dist_rope_embeddings/model_config.yaml"
+    config = (
+        options.checkout
+        / CASES
+        / "gpt/gpt3_mcore_te_tp1_pp2_resume_torch_dist_rope_embeddings/model_config.yaml"
+    )
     text = config.read_text()
     own = str(Path(sys.executable).with_name("specgen"))
     rows = {"empty cache": [], "warm cache": [], "one edited config": [str(config.resolve())]}
@@ -47,7 +51,9 @@ def main() -> None:
                 try:
                     config.write_text(edited if paths else text)
                     for program in (own, options.other):
-                        seconds = cpu_seconds([program, "validate", *paths], options.checkout, Path(cache))
+                        seconds = cpu_seconds(
+                            [program, "validate", *paths], options.checkout, Path(cache)
+                        )
                         times.setdefault((name, program), []).append(seconds)
                 finally:
                     config.write_text(text)

@@ -110,7 +110,7 @@ def for_each(frame: Frame, source: Any, put: Store, body: Code, orelse: Code) ->
 
 
 def copy_loop(node: ast.For) -> Callable[[Frame, Any], bool] | None:
-    """A short cut for the loop that copies hundreds of arguments into a config, a third of the work.
+    """A short cut for the loop that copies hundreds of arguments into a config.
 
     The function says whether it could do the whole loop.
     """

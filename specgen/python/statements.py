@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 from specgen.python.classes import EMPTY_BASE, make_class
 from specgen.python.expressions import Code, expression, function, lazily
+from specgen.python.handlers import Handler, try_except, try_finally
 from specgen.python.loops import copy_loop, endings, for_each, loop, target
 from specgen.python.methods import call_method
-from specgen.python.objects import attribute, call, is_instance, set_attribute
+from specgen.python.objects import attribute, call, set_attribute
 from specgen.python.operators import binary, store, subscript, truth
 from specgen.python.state import BREAK, CONTINUE, NEXT, RETURN, Frame, Run, assign, holder
 from specgen.python.values import (
     MISSING,
     SCALARS,
     UNKNOWN,
+    Builtin,
     Class,
     GaveUp,
     Object,
@@ -212,15 +214,21 @@ def _while(node: ast.While, scope: Scope, site: Site) -> Code:
 
 
 def _with(node: ast.With, scope: Scope, site: Site) -> Code:
-    """A context manager can swallow any exception, so nothing inside is certain."""
+    """A context manager can swallow any exception, so nothing inside is certain.
+
+    That is not so for a stand-in, which does nothing.
+    """
     managers = [expression(each.context_expr) for each in node.items]
     stores = [target(each.optional_vars) for each in node.items if each.optional_vars]
     body = block(node.body, scope)
 
-    def code(frame: Frame) -> int:
-        frame.run.unknown(*(each(frame) for each in managers))
+    def code(frame: Frame) -> Any:
+        values = [each(frame) for each in managers]
         for put in stores:
             put(frame, UNKNOWN)
+        if all(type(each) is Builtin for each in values):
+            return body(frame)
+        frame.run.unknown(*values)
         return NEXT | endings(body, frame)
 
     return code
@@ -244,72 +252,13 @@ def _match(node: ast.Match, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _handler(node: ast.ExceptHandler, scope: Scope) -> Callable[[Raised | None, Frame], Any]:
-    body = block(node.body, scope)
-
-    def code(error: Raised | None, frame: Frame) -> Any:
-        frame.caught = error
-        if node.name:
-            assign(frame, node.name, error.error if error else UNKNOWN)
-        return body(frame)
-
-    return code
-
-
-def _attempt(body: Code, frame: Frame) -> tuple[Any, Raised | None, bool]:
-    """How the body ends, what it raises, and whether it may also have raised somewhere else."""
-    run = frame.run
-    guesses, mark = run.guesses, run.watch()
-    run.catching += 1
-    try:
-        return body(frame), None, run.guesses != guesses
-    except Raised as error:
-        return None, error, run.guesses != guesses
-    finally:
-        run.catching -= 1
-        run.unwatch(mark, blur=run.guesses != guesses)
-
-
 def _try(node: ast.Try, scope: Scope, site: Site) -> Code:
-    body, orelse = block(node.body, scope), block(node.orelse, scope)
-    kinds = [expression(each.type) if each.type else None for each in node.handlers]
-    handlers = [_handler(each, scope) for each in node.handlers]
-
-    def catcher(frame: Frame, error: Raised) -> Code | None:
-        """None if it is not known which handler takes the error."""
-        for kind, handler in zip(kinds, handlers, strict=True):
-            caught = is_instance(error.error, kind(frame)) if kind else True
-            if caught is not False:
-                return partial(handler, error) if caught else None
-        raise error
-
-    def code(frame: Frame) -> Any:
-        ending, error, unsure = _attempt(body, frame)
-        if not unsure and error is None:
-            return ending or orelse(frame)
-        if error and not unsure and (taken := catcher(frame, error)):
-            return taken(frame)
-        found = 0 if error else ending or NEXT
-        if error:
-            frame.run.undecided.append(error)
-        if found & NEXT:
-            found = found & ~NEXT | endings(orelse, frame)
-        for handler in handlers:
-            found |= endings(partial(handler, None), frame)
-        return found or NEXT
-
-    return _finally(code, block(node.finalbody, scope)) if node.finalbody else code
-
-
-def _finally(body: Code, final: Code) -> Code:
-    def code(frame: Frame) -> Any:
-        ending, error, _ = _attempt(body, frame)
-        last = final(frame) or NEXT
-        if error and last == NEXT:
-            raise error
-        return last & ~NEXT | (ending or NEXT) if last & NEXT else last
-
-    return code
+    handlers = [
+        Handler(expression(each.type) if each.type else None, each.name, block(each.body, scope))
+        for each in node.handlers
+    ]
+    code = try_except(block(node.body, scope), handlers, block(node.orelse, scope))
+    return try_finally(code, block(node.finalbody, scope)) if node.finalbody else code
 
 
 def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:

@@ -153,7 +153,7 @@ class Arguments:
         if flag is None:
             self.unknown_flags[spelling] = setting
             return
-        if self.program and not _same_kind(flag, find_flag(flag.name, self.release)):
+        if self.program and flag.name in self.program.reshaped:
             self._reshaped.add(flag.name)
         self.settings[flag.name] = setting
         if not setting.unknown:
@@ -203,9 +203,8 @@ class Arguments:
             reason := self._unknown_if_absent.get(name, self.launch.open_args)
         ):
             raise Unknown(reason)
-        own = self.program and self.program.flag(name)
-        if own and own.default is not None and _same_kind(own, flag):
-            flag = own
+        if self.program and (own := self.program.flag(name)):
+            flag = flag if own.default is None or name in self.program.reshaped else own
         return flag.default if flag.takes_value else False
 
     def given(self, name: str) -> bool:
@@ -247,15 +246,6 @@ class Arguments:
         if world is not None:
             other.launch = self.launch._replace(world=self.launch.world._replace(size=world))
         return other
-
-
-def _same_kind(own: Flag, built_in: Flag | None) -> bool:
-    """Whether the built-in rules can compute with the values of the source's flag."""
-    kinds = {
-        (each.takes_value, each.nargs is None, each.type in ("int", "float"))
-        for each in (own, built_in or own)
-    }
-    return len(kinds) == 1
 
 
 def _parse(flag: Flag, words: tuple[str, ...]) -> Any:

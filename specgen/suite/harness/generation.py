@@ -34,8 +34,10 @@ class Generation(NamedTuple):
         if "\\" in config.document.text:
             for flag, each in args.items():
                 text = " ".join(each.words)
-                if "\\" in text and set(text).isdisjoint(self.guarded):
+                if set(text).isdisjoint(self.guarded) and not set(text).isdisjoint("\\\"'"):
                     args[flag] = each._replace(words=tuple(_unquoted(text)))
+                elif '"' in text and len(each.words) == 1:
+                    args[flag] = each._replace(words=tuple(_unquoted(f'"{text}"')))
         if self.quotes:
             return args
         return {

@@ -4,6 +4,9 @@ import shutil
 
 import pytest
 
+from specgen.project.project import open_project
+from specgen.suite.harness.generation import Generation
+from specgen.suite.suite import Suite
 from tests.frameworks.megatron.toy_megatron import ARGUMENTS, MODEL, NEW_CHECKS, SOURCE
 from tests.projects import CONFIG, FILES, RECIPE, project
 from tests.support import commit_all, git, write_tree
@@ -247,3 +250,19 @@ def test_without_source_the_table_claims_only_what_is_sure(
     )
     report = validate(write_tree(tmp_path, {"run.sh": script}), "run.sh", "--megatron", release)
     assert [rule for rule, severity in rules(report) if severity == "error"] == found
+
+
+def test_a_converter_that_cannot_be_stored_is_read_again_when_needed(validate, tmp_path):
+    lower = ARGUMENTS, "Backend[name]", "Backend[name.lower()]"
+    for word, found in (("fused", []), ("FLASH", []), ("slow", [("bad-value", "error")])):
+        root = checkout(tmp_path, lower, flags(f"--backend: {word}"))
+        assert rules(validate(root)) == found
+
+
+@pytest.mark.parametrize(
+    ("value", "words"), [(r"\"*E\"", ("*E",)), (r"\"a b\"", ("a", "b")), ("a b", ("a b",))]
+)
+def test_escaped_quotes_are_taken_off_as_the_launcher_does(tmp_path, value, words):
+    root = project(tmp_path, flags(f"--pattern: {value}"))
+    config = Suite(open_project(root)).read_config(CONFIG)
+    assert Generation().arguments(config, "MODEL_ARGS")["--pattern"].words == words

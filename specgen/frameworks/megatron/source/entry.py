@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from specgen.frameworks.megatron.claim import is_pretraining
@@ -25,8 +26,8 @@ class Entry(NamedTuple):
     closed: bool = False
     """Whether the parser is known to refuse every other flag."""
     defaults: dict[str, Any] = {"tokenizer_type": SOMETHING}  # noqa: RUF012
-    set_before: frozenset[str] = frozenset()
-    set_after: frozenset[str] = frozenset()
+    set_before: Sequence[str] = ()
+    set_after: Sequence[str] = ()
     """The arguments that the script may set itself, before and after `validate_args`."""
     from_checkpoint: bool = False
     builds_groups: bool = True
@@ -95,10 +96,8 @@ def read_entry(reader: Reader, base: Parser, path: str) -> Entry:
         followed=True,
         closed=known and added.finished and parser.whole and watch.lenient is False,
         defaults=watch.defaults,
-        set_before=frozenset(watch.namespace.attrs).difference(_UNUSUAL),
-        set_after=frozenset(
-            re.findall(r"""args(?:\.|, *['"])(\w+)(?: *[-+*/]?=[^=]|['"],)""", text)
-        ),
+        set_before=sorted(watch.namespace.attrs.keys() - _UNUSUAL.keys()),
+        set_after=sorted(re.findall(r"""args(?:\.|, *['"])(\w+)(?: *[-+*/]?=[^=]|['"],)""", text)),
         from_checkpoint=watch.from_checkpoint,
         builds_groups=not re.search("skip_mpu_init|skip_model_parallel_init", text),
         builds_config=is_pretraining(path) or bool(re.search(r"(gpt|hybrid|mamba)_builder", text)),

@@ -57,7 +57,9 @@ class Live:
         rows = self._reader.follow(
             lambda run: [[spellings, *option.row(run)] for spellings, option in options.items()]
         )
-        texts = (files.text(path) for path, found in files.digests.items() if found and entry.closed)
+        texts = (
+            files.text(path) for path, found in files.digests.items() if found and entry.closed
+        )
         literals = {flag for text in texts for flag in _LITERAL.findall(text)}
         return {
             "problem": "",

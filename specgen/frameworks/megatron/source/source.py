@@ -98,6 +98,8 @@ class Program:
 
     def __init__(self, source: Source, path: str, release: int) -> None:
         self.source, self.path, self._release = source, path, release
+        self.reshaped: set[str] = set()
+        """Of the flags looked up so far, those whose values the built-in rules do not expect."""
         self._found: dict[str, Flag | None] = {}
 
     @cached_property
@@ -136,6 +138,8 @@ class Program:
                 built_in = filter(None, (find_flag(each, self._release) for each in row[0]))
                 name = next((each.name for each in built_in if each.name in row[0]), row[0][0])
                 flag = Flag(name, *row[1:])
+                if not _same_kind(flag, find_flag(name, self._release)):
+                    self.reshaped.add(name)
             elif not self._parser["whole"]:
                 flag = find_flag(spelling, self._release)
             self._found[spelling] = flag
@@ -154,3 +158,12 @@ class Program:
         answer = self.source.answer(question, lambda live: live.verdict(question, parser))
         self.source.note_files()
         return Verdict.from_json(answer)
+
+
+def _same_kind(own: Flag, built_in: Flag | None) -> bool:
+    """Whether the built-in rules can compute with the values of the source's flag."""
+    kinds = {
+        (each.takes_value, each.nargs is None, each.type in ("int", "float"))
+        for each in (own, built_in or own)
+    }
+    return len(kinds) == 1

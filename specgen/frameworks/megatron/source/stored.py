@@ -81,7 +81,6 @@ def stored(reader: Reader, run: Run, entry: Entry) -> list[Any]:
         for each in (parser.defaults, entry.defaults)
     )
     rest = entry._asdict() | {"parser": None, "defaults": given}
-    rest |= {key: sorted(rest[key]) for key in ("set_before", "set_after")}
     return [options, own, sorted(parser.builders), rest]
 
 
@@ -100,7 +99,9 @@ class _Options(dict[str, Option]):
                 return self._codec.decode(conversions[word])
             return call(run, self._whole().parser.options[flag].type, [word], {})
 
-        self[flag] = option._replace(type=Builtin(convert)) if type(option.type) is Unknown else option
+        self[flag] = (
+            option._replace(type=Builtin(convert)) if type(option.type) is Unknown else option
+        )
         return self[flag]
 
 
@@ -110,6 +111,7 @@ def restored(reader: Reader, run: Run, data: list[Any], whole: Callable[[], Entr
     options, own, builders, rest = data
     parser.options, parser.builders = _Options(codec, options, whole), set(builders)
     parser.defaults, given = (
-        {key: codec.decode(value) for key, value in each.items()} for each in (own, rest["defaults"])
+        {key: codec.decode(value) for key, value in each.items()}
+        for each in (own, rest["defaults"])
     )
     return Entry(**rest | {"parser": parser, "defaults": given})
