@@ -40,7 +40,7 @@ def check_launch(
     if args.program or not launch.layout_only:
         context.used_source = bool(context.used_source or args.program)
     if args.program:
-        enforced, from_source = against_source(args, found, project.settings.severities)
+        enforced, from_source = against_source(args, found, context)
         dropped = {each.check for each in found} - {each.check for each in enforced}
         found, checks = enforced, tuple(each for each in checks if each not in dropped)
     elif context.source and not launch.layout_only and not release:

@@ -35,7 +35,7 @@ def check_on_any_fork(launch: MegatronLaunch, context: Context) -> list[Finding]
 
 def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Context) -> list[Finding]:
     """An error stays one only if the Megatron that the script runs on surely refuses it."""
-    if not any(map(_is_error, found)):
+    if not any(map(_is_refusal, found)):
         return found
     chosen = context.megatron
     fork = ""
@@ -50,8 +50,13 @@ def _is_error(finding: Finding) -> bool:
     return isinstance(finding, Diagnostic) and finding.severity == "error"
 
 
+def _is_refusal(finding: Finding) -> bool:
+    """An unknown choice is one too, though it is only a warning beside unknown flags."""
+    return _is_error(finding) or (isinstance(finding, Diagnostic) and finding.rule == "bad-value")
+
+
 def _unless_uncertain(finding: Finding, launch: MegatronLaunch, fork: str) -> Finding:
-    if not isinstance(finding, Diagnostic) or not _is_error(finding):
+    if not isinstance(finding, Diagnostic) or not _is_refusal(finding):
         return finding
     reason = "" if finding.rule in _IN_EVERY_MEGATRON else fork
     own_parser = finding.rule == "bad-value" and not is_pretraining(launch.entry or "")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.registry import define
 from specgen.core.values import Setting
 from specgen.core.wording import listing, suggestion
+from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
 from specgen.frameworks.megatron.flags import Flag
@@ -90,16 +91,16 @@ def _explains(args: Arguments, failure: Failure, refusal: Refused) -> bool:
 
 
 def against_source(
-    args: Arguments, found: list[Failure], severities: Mapping[str, str]
+    args: Arguments, found: list[Failure], context: Context
 ) -> tuple[list[Failure], list[Finding]]:
     """Those of the built-in rules' failures that the source enforces, and what it adds to them."""
     verdict = ask(args)
     enforced = [each for each in found if _is_enforced(args, each, verdict)]
     explaining = enforced
-    if verdict.refusals and "off" in severities.values():
+    if verdict.refusals and "off" in context.project.settings.severities.values():
         # What the project has switched off does not come back under another name.
         explaining = list(failures(args, checks_for(args, {})))
-    return enforced, list(_added(args, verdict, explaining))
+    return enforced, list(_added(args, verdict, explaining, search=context.hints))
 
 
 def _is_enforced(args: Arguments, failure: Failure, verdict: Verdict) -> bool:
@@ -122,7 +123,9 @@ def accepts_change(before: Arguments, after: Arguments) -> bool:
     return all(each.place in old and changed.isdisjoint(each.flags) for each in refusals)
 
 
-def _added(args: Arguments, verdict: Verdict, found: list[Failure]) -> Iterator[Finding]:
+def _added(
+    args: Arguments, verdict: Verdict, found: list[Failure], *, search: bool
+) -> Iterator[Finding]:
     path, errors = args.launch.span.path, [each for each in found if each.is_error]
     if verdict.bad_value:
         flag, word, *choices = verdict.bad_value
@@ -136,7 +139,7 @@ def _added(args: Arguments, verdict: Verdict, found: list[Failure]) -> Iterator[
         first = verdict.refusals[0]
         shared = any(set(each.flags).intersection(first.flags) for each in errors)
         if not shared and not any(_explains(args, each, first) for each in errors):
-            yield _diagnostic(args, first)
+            yield _diagnostic(args, first, search=search)
     elif verdict.gap:
         yield unread_source(path, verdict.gap)
     elif places := [each.place for each in verdict.undecided if _concerns(each)]:
@@ -158,7 +161,9 @@ def _setting(args: Arguments, name: str) -> Setting | None:
     return args.settings.get(name) or args.launch.env.get(name)
 
 
-def _culprit(args: Arguments, refusal: Refused, involved: Collection[str]) -> str | None:
+def _culprit(
+    args: Arguments, refusal: Refused, involved: Collection[str], trials: int
+) -> str | None:
     """The nearest setting without which Megatron starts, or else the nearest. A size of 1 and a
     value from another file are seldom at fault."""
 
@@ -167,11 +172,11 @@ def _culprit(args: Arguments, refusal: Refused, involved: Collection[str]) -> st
         return not setting or setting.words == ("1",) or setting.span.path != args.launch.span.path
 
     ranked = sorted(involved, key=lambda name: (name not in refusal.flags, unlikely(name)))
-    cures = (name for name in ranked[:_SUSPECTS] if not ask(args, without=name).refusals)
+    cures = (name for name in ranked[:trials] if not ask(args, without=name).refusals)
     return next(cures, ranked[0]) if len(ranked) > 1 else next(iter(ranked), None)
 
 
-def _diagnostic(args: Arguments, refusal: Refused) -> Diagnostic:
+def _diagnostic(args: Arguments, refusal: Refused, *, search: bool) -> Diagnostic:
     assert args.program is not None
     names = (*refusal.flags, *refusal.around)
     settings = {name: setting for name in names if (setting := _setting(args, name))}
@@ -181,7 +186,10 @@ def _diagnostic(args: Arguments, refusal: Refused) -> Diagnostic:
         else f"{name}={' '.join(each.words)}"
         for name, each in settings.items()
     }
-    culprit, world = _culprit(args, refusal, settings), args.launch.world
+    culprit, world = (
+        _culprit(args, refusal, settings, _SUSPECTS if search else 0),
+        args.launch.world,
+    )
     others = [name for name in settings if name != culprit][:6]
     notes = [Note(written[name][:80], settings[name].span) for name in others]
     if WORLD_SIZE in refusal.flags and world.size:
