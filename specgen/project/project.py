@@ -17,6 +17,7 @@ from specgen.project.settings import FILE_NAMES, Settings, load_settings
 
 _CHECKOUT_MARKS = {
     "tests/test_utils/recipes": "megatron-lm",
+    "tests/functional_tests/jet_recipes": "megatron-lm",  # Its configs, but not these recipes.
     "verl/trainer": "verl",
     "verl_omni/trainer": "verl",
     "nemo_rl/algorithms": "nemo-rl",

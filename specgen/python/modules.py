@@ -28,7 +28,7 @@ from specgen.python.values import (
 )
 
 _CHANGED = (
-    r"\b{}(\[[^\n]*\] *[-+|]?=(?!=)"
+    r"{}(\[[^\n]*\] *[-+|]?=(?!=)"
     r"|\.(add|append|clear|discard|extend|insert|pop|remove|setdefault|update)\()"
 )
 _END = 10**9

@@ -276,7 +276,7 @@ def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
 
 def _function(node: ast.FunctionDef, scope: Scope, site: Site) -> Code:
     lines = scope.lines[node.lineno - 1 : node.end_lineno]
-    if any("yield" in line for line in lines) and any(map(_yields, node.body)):
+    if any("yield" in line.partition("#")[0] for line in lines) and any(map(_yields, node.body)):
         return _not_followed(node, scope, site)
     body = block(node.body, scope._replace(function=node.name, guards=()))
     return _decorated(node, function(node, body))

@@ -97,8 +97,12 @@ def check(checker: Checker, scope: Scope, options: Options) -> Report:
 def _run(checker: Checker, scope: Scope) -> None:
     suite = checker.suite
     check_unused = partial(_check_unused, Checker(suite, checker.context), scope)
+    # One config comes first, so that the two processes do not both read Megatron's source.
+    first = [path for path, kind in scope.unused.items() if kind == "config"][:1]
+    done = check_unused(first)
+    rest = [path for path in (*scope.unused, *sorted(scope.scripts)) if path not in first]
     # In Megatron-LM, the files that no job uses are half of all the work.
-    with in_background(check_unused, [*scope.unused, *sorted(scope.scripts)]) as finish:
+    with in_background(check_unused, rest) as finish:
         for path in (*suite.recipes, *suite.broken):
             if path in scope.recipes:
                 checker.check_recipe(path)
@@ -107,7 +111,7 @@ def _run(checker: Checker, scope: Scope) -> None:
         checker.check_sweeps(scope.jobs)
         if scope.recipes or scope.groups:
             checker.check_duplicates(scope.jobs)
-        for findings, inactive, files in finish():
+        for findings, inactive, files in (done, *finish()):
             checker.findings += findings
             checker.inactive += inactive
             checker.files |= files

@@ -36,7 +36,9 @@ PATTERN = (
 
 
 def _ignores_pattern(m: Sizes) -> bool:
-    """These scripts build no hybrid model, whatever the flags say."""
+    """These scripts build no hybrid model. Up to 0.16, one that does needs a `--spec`."""
+    if not m.launch.entry and m.release <= 16:
+        return not m["--spec"]
     return m.entry_name in ("pretrain_gpt.py", "pretrain_bert.py", "pretrain_t5.py")
 
 

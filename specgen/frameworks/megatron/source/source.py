@@ -22,15 +22,41 @@ if TYPE_CHECKING:
     from specgen.frameworks.megatron.source.live import Live
 
 
-class Source:
-    """An answer is kept with the digests of the files that had been read when it was given."""
+class _Answers:
+    """Each is kept with the digests of the files that had been read when it was given."""
 
+    def __init__(self, topic: str, files: Files) -> None:
+        code = cache.code_version(Path(__file__).parent, Path(specgen.python.__file__).parent)
+        self._name, self._files = f"megatron {topic} {code} {files.digest(ARGUMENTS)}", files
+        self._answers: dict[str, tuple[str, str]] = {}
+        self._file_sets: dict[str, dict[str, str]] = {}
+        for key, file_set, value in cache.records(self._name):
+            if key is None and all(files.digest(path) == was for path, was in value.items()):
+                self._file_sets[file_set] = value
+            elif key is not None and file_set in self._file_sets:
+                self._answers[key] = file_set, value
+
+    def get(self, question: object, work: Callable[[], Any]) -> Any:
+        key, digests = cache.digest(repr(question)), self._files.digests
+        if key not in self._answers:
+            text = json.dumps(work(), separators=(",", ":"))
+            file_set = cache.digest(repr(digests))
+            if file_set not in self._file_sets:
+                self._file_sets[file_set] = dict(digests)
+                cache.add_record(self._name, [None, file_set, digests])
+            cache.add_record(self._name, [key, file_set, text])
+            self._answers[key] = file_set, text
+        file_set, text = self._answers[key]
+        digests.update(self._file_sets[file_set])  # Later answers may build on this one.
+        return json.loads(text)
+
+
+class Source:
     def __init__(self, root: Path, project_root: Path, release: int) -> None:
         self.root, self._project_root, self._release = root, project_root, release
         self._files = Files(root)
         self._programs: dict[str | None, Program] = {}
-        self._answers: dict[str, tuple[str, str]] = {}
-        self._file_sets: dict[str, dict[str, str]] = {}
+        self._answers: dict[str, _Answers] = {}
 
     def shown(self, path: str = ".") -> str:
         """A path in the source, as the project's findings name it."""
@@ -55,37 +81,16 @@ class Source:
         return ""
 
     @cached_property
-    def _log(self) -> str:
-        """Loads what is still true, and gives the name under which more is kept."""
-        code = cache.code_version(Path(__file__).parent, Path(specgen.python.__file__).parent)
-        name = f"megatron {code} {self._files.digest(ARGUMENTS)}"
-        for key, file_set, value in cache.records(name):
-            if key is None and all(self._files.digest(p) == was for p, was in value.items()):
-                self._file_sets[file_set] = value
-            elif key is not None and file_set in self._file_sets:
-                self._answers[key] = file_set, value
-        return name
-
-    @cached_property
     def _live(self) -> Live:
         from specgen.frameworks.megatron.source.live import Live
 
         return Live(self._files)
 
-    def answer(self, question: object, work: Callable[[Live], Any]) -> Any:
-        """Most answers in the cache are not needed in a run, so each is decoded on its own."""
-        log, key = self._log, cache.digest(repr(question))
-        if key not in self._answers:
-            text = json.dumps(work(self._live), separators=(",", ":"))
-            file_set = cache.digest(repr(self._files.digests))
-            if file_set not in self._file_sets:
-                self._file_sets[file_set] = dict(self._files.digests)
-                cache.add_record(log, [None, file_set, self._files.digests])
-            cache.add_record(log, [key, file_set, text])
-            self._answers[key] = file_set, text
-        file_set, text = self._answers[key]
-        self._files.digests |= self._file_sets[file_set]  # Later answers may build on this one.
-        return json.loads(text)
+    def answer(self, topic: str, question: object, work: Callable[[Live], Any]) -> Any:
+        """Each topic has a file of its own, so that a run loads only what it needs."""
+        if topic not in self._answers:
+            self._answers[topic] = _Answers(topic, self._files)
+        return self._answers[topic].get(question, lambda: work(self._live))
 
     def note_files(self) -> None:
         """Tell the hook's map that a launch depends on them, even if the cache answered."""
@@ -104,7 +109,7 @@ class Program:
 
     @cached_property
     def _parser(self) -> Any:
-        return self.source.answer(("flags", self.path), lambda live: live.flags(self.path))
+        return self.source.answer(f"flags {self.path}", None, lambda live: live.flags(self.path))
 
     @property
     def problem(self) -> str:
@@ -153,9 +158,13 @@ class Program:
 
     def verdict(self, question: Question) -> Verdict:
         def parser() -> Any:
-            return self.source.answer(("parser", self.path), lambda live: live.parser(self.path))
+            return self.source.answer(
+                f"parser {self.path}", None, lambda live: live.parser(self.path)
+            )
 
-        answer = self.source.answer(question, lambda live: live.verdict(question, parser))
+        answer = self.source.answer(
+            "verdicts", question, lambda live: live.verdict(question, parser)
+        )
         self.source.note_files()
         return Verdict.from_json(answer)
 
