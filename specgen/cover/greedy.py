@@ -5,7 +5,7 @@ The method is that of AETG (Cohen and others, 1997).
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from specgen.cover.explorer import Explorer
@@ -21,11 +21,11 @@ class Filled(NamedTuple):
 
 
 def fill(
-    explorer: Explorer, strength: int, kept: Sequence[Values], suspects: Iterable[Values] = ()
+    explorer: Explorer, strength: int, kept: Sequence[Values], suspects: Mapping[Values, Proof] = {}
 ) -> Filled:
     """`kept` may lack values for some axes, and comes first in the result, if still valid.
 
-    `suspects` are tried first for a proof, so that no combination is shaped to gain them.
+    `suspects` seemed impossible before. They are settled first, so that they shape no combination.
     """
     solver = explorer.solver
     missing, filled = Missing(solver, strength), Filled([], {}, [])
@@ -40,16 +40,20 @@ def fill(
             filled.combinations.append(found)
             missing.discard(found)
 
-    for values in suspects:
-        if isinstance(proof := solver.complete(values, solver.any_combination()), Proof):
-            settle(proof)
+    for values, old in suspects.items():
+        stands = all(ban in solver.bans for ban in old.bans)
+        proof = old if stands else solver.complete(values, solver.any_combination())
+        settle(proof if isinstance(proof, Proof) else None)
     for values in kept:
         if len(values) == len(solver.axes):
             settle(values if explorer.is_valid(values) else None)
         elif not isinstance(found := explorer.find(values, missing.best_around(values)), Proof):
             settle(found)
     while target := missing.next():
-        settle(found := explorer.find(target, missing.best_around(target)))
+        found = solver.complete(target, solver.any_combination()) if solver.bans else ()
+        if not isinstance(found, Proof):  # A proof is much quicker than the search for a good row.
+            found = explorer.find(target, missing.best_around(target))
+        settle(found)
         if found is None:
             filled.undecided.append(target)
             missing.discard(target)

@@ -51,24 +51,24 @@ class Solver:
         self.axis_of = [axis for axis, values in enumerate(self.axes) for _ in values]
         self.random = Random(0)
         self.bans: dict[Ban, None] = {}
-        self._by_value: list[list[Ban]] = [[] for _ in self.axis_of]
+        self.by_value: list[list[Ban]] = [[] for _ in self.axis_of]
 
     def add(self, ban: Ban) -> None:
         self.bans[ban] = None
         for values in ban.parts.values():
             for value in values:
-                self._by_value[value].append(ban)
+                self.by_value[value].append(ban)
 
     def remove(self, ban: Ban) -> None:
         del self.bans[ban]
         for values in ban.parts.values():
             for value in values:
-                self._by_value[value].remove(ban)
+                self.by_value[value].remove(ban)
 
     def allows(self, value: int, others: int) -> bool:
         """Whether no ban on `value` is met by it and the values of `others`."""
         chosen = others | 1 << value
-        return all((ban.mask & chosen).bit_count() < ban.size for ban in self._by_value[value])
+        return all((ban.mask & chosen).bit_count() < ban.size for ban in self.by_value[value])
 
     def any_combination(self) -> Values:
         return tuple(map(self.random.choice, self.axes))
@@ -93,14 +93,17 @@ class Solver:
             values, first = self.axes[axis], result[axis]
             if first in fixed:
                 options[axis] = [first]
-            elif any(self._by_value[value] for value in values):
+            elif any(self.by_value[value] for value in values):
                 others = [value for value in values if value != first]
                 options[axis] = [first, *self.random.sample(others, len(others))]
-        search = _Search(self._by_value, ignored, bits(fixed), result)
+        search = _Search(self, ignored, options, bits(fixed))
         try:
-            return search.run(options, 0, banned) or tuple(result)
+            proof = search.run(
+                {a: _urgency(each, banned) for a, each in options.items()}, 0, banned
+            )
         except _TooLong:
             return None
+        return proof or tuple(search.found.get(axis, value) for axis, value in enumerate(result))
 
 
 class _TooLong(Exception):
@@ -109,29 +112,28 @@ class _TooLong(Exception):
 
 class _Search:
     def __init__(
-        self, by_value: list[list[Ban]], ignored: Container[Ban], fixed: int, result: list[int]
+        self, solver: Solver, ignored: Container[Ban], options: dict[int, list[int]], fixed: int
     ) -> None:
-        self.by_value, self.ignored, self.fixed, self.result = by_value, ignored, fixed, result
+        self.solver, self.ignored, self.options, self.fixed = solver, ignored, options, fixed
+        self.found: dict[int, int] = {}
         self.steps = 0
 
-    def run(
-        self, options: dict[int, list[int]], chosen: int, banned: dict[int, Ban]
-    ) -> Proof | None:
-        """Fills in `result`, or proves that the open axes cannot be given values."""
-        if not options:
+    def run(self, urgency: dict[int, int], chosen: int, banned: dict[int, Ban]) -> Proof | None:
+        """Gives the axes in `urgency` their values in `found`, or proves that there are none."""
+        if not urgency:
             return None
         self.steps += 1
         if self.steps > limits.COVER_SOLVER_STEPS:
             raise _TooLong
-        axis = min(options, key=lambda each: _urgency(options[each], banned))
-        rest = {each: values for each, values in options.items() if each != axis}
+        axis = min(urgency, key=urgency.__getitem__)
         conflict, used = 0, dict[Ban, None]()
-        for value in options[axis]:
+        for value in self.options[axis]:
             bit = 1 << value
             if ban := banned.get(value):
                 proof: Proof | None = Proof(ban.mask & chosen | bit, {ban: None})
             else:
-                self.result[axis] = value
+                self.found[axis], rest = value, urgency.copy()
+                del rest[axis]
                 proof = self.run(rest, chosen | bit, self._after(value, chosen | bit, rest, banned))
             if proof is None or not proof.mask & bit:
                 return proof
@@ -140,18 +142,21 @@ class _Search:
         return Proof(conflict, used)
 
     def _after(
-        self, value: int, chosen: int, rest: Container[int], banned: dict[int, Ban]
+        self, value: int, chosen: int, urgency: dict[int, int], banned: dict[int, Ban]
     ) -> dict[int, Ban]:
-        """The values that are banned once `value` is chosen, each with the first ban to say so."""
+        """The values that are banned once `value` is chosen. It updates `urgency` for them."""
         further = {
             each: ban
-            for ban in self.by_value[value]
+            for ban in self.solver.by_value[value]
             if (ban.mask & chosen).bit_count() == ban.size - 1 and ban not in self.ignored
             for axis, values in ban.parts.items()
-            if axis in rest
+            if axis in urgency
             for each in values
         }
-        return further | banned if further else banned
+        banned = further | banned if further else banned
+        for axis in {self.solver.axis_of[each] for each in further}:
+            urgency[axis] = _urgency(self.options[axis], banned)
+        return banned
 
 
 def _urgency(values: list[int], banned: Container[int]) -> int:
