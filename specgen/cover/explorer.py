@@ -46,6 +46,8 @@ class Explorer:
         """Each ban that was learned, with the combination that it was learned from."""
         self._confirmed: set[Ban] = set()
         self._confirmations: Counter[Refusal] = Counter()
+        self._hides: dict[Refusal, set[Refusal]] = {}
+        """For each kind, the kinds whose probes have kept away from its bans."""
         self._exact = prod(map(len, solver.axes)) <= limits.COVER_EXACT
 
     @property
@@ -160,6 +162,9 @@ class Explorer:
             ):
                 scope.add(self._culprit(refused, lifted, refusal))
         if len(scope) > before:
+            for kind in self._hides.pop(_kind(refusal), ()):  # Their tests avoided too much.
+                del self._confirmations[kind]
+                self._confirmed -= {ban for ban in self._guesses if _kind(ban.refusal) == kind}
             for ban in [each for each in self._guesses if _kind(each.refusal) == _kind(refusal)]:
                 self.solver.remove(ban)
                 self._confirmed.discard(ban)
@@ -187,6 +192,7 @@ class Explorer:
                 break
             for other in others:
                 self._learn(probe, other)
+                self._hides.setdefault(_kind(other), set()).add(kind)
             ignored = {ban for ban in self._guesses if ban.matches(mask)}
         return probe
 
