@@ -103,7 +103,7 @@ class Module:
     @cached_property
     def _rebound(self) -> set[str]:
         """The names that a function of this module assigns to."""
-        lists = re.findall(r"\n[ \t]+global ([^\n#]+)", self._text)
+        lists = re.findall(r"global +(\w+(?: *,[\s\\]*\w+)*) *[#;\n]", self._text)
         return set(re.findall(r"\w+", " ".join(lists)))
 
     def lookup(self, frame: Frame, name: str) -> Any:

@@ -86,6 +86,10 @@ def test_what_may_be_otherwise_at_run_time_refuses_nothing(follow, top, body):
     assert (outcome.refusals, outcome.gave_up) == ([], "")
 
 
+def test_a_sentence_that_starts_with_global_declares_nothing(follow):
+    assert follow("return all([])", top='"""\n    global batch of all ranks\n"""').value is True
+
+
 def test_one_run_leaves_nothing_behind_for_the_next(tmp_path):
     source = "SEEN = [0]\ndef check():\n n = len(SEEN)\n alias = SEEN\n alias += [1]\n return n\n"
     reader = Reader(Files(write_tree(tmp_path, {"checks.py": source})))
