@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from specgen.frameworks.megatron.source.stand_ins import KNOWN, skipped
 from specgen.frameworks.megatron.source.startup import MODULE, StartUp
 from specgen.frameworks.megatron.source.stored import restored, stored
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
-from specgen.python.files import Files
+from specgen.python.files import Files, Unreadable
 from specgen.python.reader import Reader
 from specgen.python.values import Builtin
 
@@ -57,10 +58,12 @@ class Live:
         rows = self._reader.follow(
             lambda run: [[spellings, *option.row(run)] for spellings, option in options.items()]
         )
-        texts = (
-            files.text(path) for path, found in files.digests.items() if found and entry.closed
-        )
-        literals = {flag for text in texts for flag in _LITERAL.findall(text)}
+        if not rows.finished:
+            return {"problem": rows.gave_up, "followed": False}
+        literals: set[str] = set()
+        for read in files.digests if entry.closed else ():
+            with suppress(Unreadable):
+                literals.update(_LITERAL.findall(files.text(read)))
         return {
             "problem": "",
             "rows": rows.value,
