@@ -1,4 +1,101 @@
-"""`specgen validate`."""
+"""`specgen validate`.
+
+### What validate reports
+
+- A folder stands for the files in it, and specgen.yaml stands for the whole project.
+- A finding is left out if the repair of an earlier error would also remove it, unless that error is
+  ignored or made a warning.
+- The formats `json`, `github` and `sarif` hold every finding. In the last two, paths start at the
+  top of the repository. [The Python API](../api.md) lists the keys of the JSON.
+
+A baseline entry holds a finding's `path`, `rule`, `severity`, `message`, `facts` and `jobs`, and
+the text of its line as `source`. It stops applying when that line or the facts change, or when a
+warning becomes an error. It covers only its own jobs, but an entry of specgen 0.1.0 covers all
+jobs. `hook_only` marks a file that the hooks check and the whole run does not. An accepted error
+still hides the findings on its line or with the same repair, and an unreadable recipe hides its
+jobs.
+
+`--hook` checks every project in the repository. Under `pre-commit run --from-ref`, the change is
+that range of commits. A changed link counts as a change of the file that it stands for. For a
+changed recipe, it also checks groups, builds and the files that are left unused.
+
+### Where Megatron's rules apply
+
+- Each `MODEL_ARGS_<n>` block is checked, on its own `GPUS_PER_NODE` if `MODEL_ENV_VARS` gives one.
+- With `MODE: inference` or `--skip-train`, the rules about the optimizer and training steps do not
+  apply.
+- With `--use-checkpoint-args`, only rules that do not depend on the model's shape apply.
+- A benchmark config, which has `MODEL`, `TP` and `PP`, gets the rules about ranks.
+- NeMo's dotted keys and `--yaml-cfg` are listed as not checked. With `FRAMEWORK: other`, no rule
+  applies.
+- For a config that no job uses, the rules about the world size need `--nodes` or `--gpus-per-node`.
+- A variable that `ENV_VARS` lacks counts as unset.
+- The GPU generation comes from the platform's name, or from the path of a config without a job. If
+  that names none, the built-in rules assume Hopper, except for a release case.
+- In a shell script, Megatron-LM's `pretrain_*.py` gets all rules. Another Python file with
+  Megatron's flags may set the rest itself, so it gets only the rules about ranks, layers,
+  dimensions and experts. It counts as training only if it gets `--train-iters`, `--train-samples`
+  or `--lr`.
+- Where another parser may accept a value, as with `--deepspeed`, the refusal is listed as not
+  checked.
+
+In Megatron's source, specgen follows the parser with the entry script's additions, `validate_args`,
+the microbatch calculator, `initialize_model_parallel` and the transformer's config. If the source
+accepts a launch, only the built-in rules about building the model and its first step remain. If a
+check depends on something unknown, the built-in rules about the same flags apply. A submodule is
+used if it holds `megatron/training`. A source is not picked automatically if you name another
+release.
+
+An exact pin of megatron-core is looked for in `pyproject.toml`, `setup.py`, `setup.cfg`, the
+requirements files and `uv.lock`.
+
+### How a shell script is read
+
+- **Words:** quotes, parameter operators, arrays, arithmetic, braces, word splitting and `"$@"` are
+  followed. File name patterns are not expanded.
+- **Control:** `if`, `case`, `&&`, `||`, loops, functions, subshells, `eval` and here-documents are
+  followed. `set -e` and `set -u` have no effect. A condition that appears twice gets the same
+  answer within a branch.
+- **Other files:** `source`, `bash FILE` and `sbatch FILE` are followed. A relative path is tried
+  from the top of the project, and then from the script's folder.
+- **Output:** specgen knows what `echo`, `printf`, `dirname`, `basename`, `realpath`, `readlink`,
+  `pwd` and `seq` print, and simple uses of `tr`, `sed` and `wc`.
+- **Launchers:** it follows torchrun, `python -m`, `uv run`, `srun` with its `#SBATCH` header,
+  `sbatch --wrap`, `mpirun`, `ray job submit`, `bash -c`, `ssh`, `xargs`, containers, and wrappers
+  such as `env` and `nsys`. A launch that is handed to another program, such as tmux, is listed as
+  `script-not-followed`.
+- **Variables** are handed on by `env`, `docker -e`, `apptainer --env`, `mpirun -x` and Slurm's
+  `--export`. `docker` and `ssh` hand on no others.
+
+[The limits](limits.md#launch-scripts) say how much is followed. These values are unknown:
+
+- The output of any other command.
+- A variable or argument that nothing sets. But it is empty in a condition, and where it stands for
+  extra arguments. In a verl override it is also empty if it looks misspelt, because the script sets
+  a similar name and never reads that.
+- A value without which the script starts nothing, as with `${1:?}`. It counts as given.
+- A blank to fill in, such as `<path to data>`, and the item that `xargs` or `parallel` fills in.
+- A variable that `--env-file` may set, that `sudo` may drop, or that is assigned in a loop of
+  unknown length.
+- Every variable that is not yet set, after a `source` of a file that is not found. Set-up files
+  such as `activate` do not have this effect.
+- The number of ranks behind `accelerate`, `deepspeed` or an unknown program, under `srun` too.
+
+### Special cases of verl and NeMo-RL
+
+- In a checkout older than verl 0.9, its own checks replace the rules about batches, engines and
+  pools. Those rules are listed as not checked.
+- A supervised run always takes the defaults of verl 0.10.
+- For a `recipe.*` module or another `--config-name`, specgen reads that config if it builds
+  directly on one of verl's. Otherwise, what the script does not set is unknown. Under
+  `hydra.searchpath` or an `@` override, no key is looked up.
+- The pools of the asynchronous trainers, a reward model and teachers need GPUs in addition to the
+  training GPUs.
+- In a multimodal model's config.json, the sizes under `text_config` are read. verl's
+  `model.override_config` applies on top.
+- If a script beside a NeMo-RL recipe sets `cluster.num_nodes`, a mistake that depends on the
+  cluster is only a warning.
+"""
 
 from __future__ import annotations
 
