@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
@@ -16,10 +15,10 @@ from specgen.frameworks.megatron.rules.ranks import WORLD_SIZE
 from specgen.frameworks.nemo_rl.launch import GENERATION, NODES, PER_NODE, RESOURCES, Run, Unsized
 from specgen.frameworks.nemo_rl.roles import axis, data_parallel, generation_gpus
 
-_rule = partial(define, severity="error", subject="NeMo-RL")
-CLUSTER = _rule(
+CLUSTER = define(
     "nemo-rl-cluster",
-    doc="""The cluster cannot be shared out as the recipe asks.
+    "error",
+    """The cluster cannot be shared out as the recipe asks.
 
 Generation that is not colocated takes GPUs of a single node, or else whole nodes. A reward model
 and teachers take theirs too, and training gets what is left:
@@ -28,10 +27,12 @@ and teachers take theirs too, and training gets what is left:
     policy: {generation: {colocated: {enabled: false, resources: {num_nodes: 2}}}}
 
 Leave some for training. On several nodes, `resources.gpus_per_node` must be the cluster's.""",
+    subject="NeMo-RL",
 )
-BACKEND = _rule(
+BACKEND = define(
     "nemo-rl-backend",
-    doc="""A role enables options that exclude each other.
+    "error",
+    """A role enables options that exclude each other.
 
 Exactly one of `megatron_cfg` and `dtensor_cfg` is enabled, and at most one of `sequence_packing`
 and `dynamic_batching`. Megatron's context parallelism needs `sequence_packing`:
@@ -39,10 +40,12 @@ and `dynamic_batching`. Megatron's context parallelism needs `sequence_packing`:
     policy: {megatron_cfg: {enabled: true}}   # over a parent that enables dtensor_cfg
 
 Switch the parent's choice off in the recipe.""",
+    subject="NeMo-RL",
 )
-PADDING = _rule(
+PADDING = define(
     "nemo-rl-padding",
-    doc="""Packed sequences are not padded enough for context and sequence parallelism.
+    "error",
+    """Packed sequences are not padded enough for context and sequence parallelism.
 
 `make_sequence_length_divisible_by` must be a multiple of 2 x CP if CP is above 1, times TP under
 sequence parallelism. The base config makes it follow DTensor's TP, which is 1 on Megatron:
@@ -50,10 +53,12 @@ sequence parallelism. The base config makes it follow DTensor's TP, which is 1 o
     policy: {megatron_cfg: {enabled: true, context_parallel_size: 2}}
 
 Set it, here to 4. The job fails only at its first step.""",
+    subject="NeMo-RL",
 )
-ROLLOUT_BATCH = _rule(
+ROLLOUT_BATCH = define(
     "nemo-rl-rollout-batch",
-    doc="""The samples of a step do not divide into training batches.
+    "error",
+    """The samples of a step do not divide into training batches.
 
 `policy.train_global_batch_size` must divide the prompts of a step times their generations:
 
@@ -61,10 +66,12 @@ ROLLOUT_BATCH = _rule(
     policy: {train_global_batch_size: 512}
 
 Lower the batch, or sample more. The job fails only after its first generation.""",
+    subject="NeMo-RL",
 )
-VLLM = _rule(
+VLLM = define(
     "nemo-rl-generation",
-    doc="""vLLM's replicas do not fit their GPUs or the model.
+    "error",
+    """vLLM's replicas do not fit their GPUs or the model.
 
 TP x PP divides the generation GPUs, TP divides the attention heads, EP is 1 or a multiple of TP,
 and PP above 1 needs `async_engine`:
@@ -73,6 +80,7 @@ and PP above 1 needs `async_engine`:
     policy: {generation: {vllm_cfg: {tensor_parallel_size: 8}}}
 
 Choose sizes that divide.""",
+    subject="NeMo-RL",
 )
 _VLLM = GENERATION + "vllm_cfg"
 

@@ -1,4 +1,4 @@
-"""How a verl rule is written and run."""
+"""How a verl rule is run and reported."""
 
 from __future__ import annotations
 
@@ -28,10 +28,6 @@ fails when it first multiplies them:
 Write `null` for "unset", or give a number.""",
     subject="verl",
 )
-
-
-def verl_rule(id: str, severity: Severity, doc: str) -> Rule:
-    return define(id, severity, doc, subject="verl")
 
 
 def bad_value(run: Run, bad: BadValue) -> Diagnostic:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from math import gcd, lcm
 
 from specgen.core.diagnostics import Finding
+from specgen.core.registry import define
 from specgen.core.sizes import Size, product
 from specgen.frameworks.checks import Found, divisors, multiples_near
 from specgen.frameworks.verl.defaults import ACTOR, REF, ROLLOUT
 from specgen.frameworks.verl.launch import Run, Trainer
-from specgen.frameworks.verl.rule_dsl import each_role, report, verl_rule
+from specgen.frameworks.verl.rule_dsl import each_role, report
 
-TRAIN_BATCH = verl_rule(
+TRAIN_BATCH = define(
     "verl-train-batch",
     "error",
     """The train batch cannot be shared out.
@@ -24,8 +25,9 @@ and of the GPU count otherwise, and the batch must hold one mini-batch. With DP 
     actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=2
 
 Choose the nearest batch that fits. A batch that verl pads or rounds down silently is a warning.""",
+    subject="verl",
 )
-MINI_BATCH = verl_rule(
+MINI_BATCH = define(
     "verl-mini-batch",
     "error",
     """The mini-batch cannot be split over the data-parallel ranks.
@@ -35,8 +37,9 @@ verl finds this at the first update, after loading weights and generating. With 
     actor_rollout_ref.actor.ppo_mini_batch_size=4 actor_rollout_ref.rollout.n=3
 
 Make mini-batch x samples a multiple of DP.""",
+    subject="verl",
 )
-MICRO_BATCH = verl_rule(
+MICRO_BATCH = define(
     "verl-micro-batch",
     "error",
     """A micro-batch size is missing, or does not divide what one rank holds.
@@ -48,8 +51,9 @@ micro-batches. With 4 sequences per rank:
     actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=3
 
 Choose a divisor of the share, or set `actor_rollout_ref.actor.use_dynamic_bsz=True`.""",
+    subject="verl",
 )
-TOKEN_LIMIT = verl_rule(
+TOKEN_LIMIT = define(
     "verl-token-limit",
     "warning",
     """The token limit of a dynamic micro-batch is below the longest permitted sequence.
@@ -60,6 +64,7 @@ The step fails once such a sequence is generated, which may be hours in:
     actor_rollout_ref.actor.use_dynamic_bsz=True
 
 Raise `ppo_max_token_len_per_gpu`, or the context-parallel or Ulysses size that multiplies it.""",
+    subject="verl",
 )
 
 

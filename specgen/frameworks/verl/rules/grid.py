@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from functools import partial
 
 from specgen.core.diagnostics import Finding
+from specgen.core.registry import define
 from specgen.core.sizes import Unknown, product
 from specgen.core.wording import plural
 from specgen.frameworks.checks import Found, divisors
 from specgen.frameworks.hydra.config import BadValue
 from specgen.frameworks.verl.launch import AXES, Run, Trainer
-from specgen.frameworks.verl.rule_dsl import bad_value, each_role, report, verl_rule
+from specgen.frameworks.verl.rule_dsl import bad_value, each_role, report
 
-VIRTUAL = verl_rule(
+VIRTUAL = define(
     "verl-virtual-pipeline",
     "error",
     """A virtual pipeline size is set without a pipeline.
@@ -24,8 +25,9 @@ it when PP is 1:
     actor_rollout_ref.actor.megatron.virtual_pipeline_model_parallel_size=1
 
 Set it to `null`, or raise `pipeline_model_parallel_size`.""",
+    subject="verl",
 )
-DYNAMIC = verl_rule(
+DYNAMIC = define(
     "verl-dynamic-context",
     "error",
     """Dynamic context parallelism is on, but the layout does not allow it.
@@ -36,8 +38,9 @@ It needs an even number of ranks outside TP and PP, no virtual pipeline, and a p
     actor_rollout_ref.actor.megatron.dynamic_context_parallel=True
 
 Set the length, and choose TP and PP so that GPUs / (TP x PP) is even.""",
+    subject="verl",
 )
-MISMATCH = verl_rule(
+MISMATCH = define(
     "verl-role-layouts",
     "warning",
     """Active Megatron roles have different layouts.
@@ -48,8 +51,9 @@ and the others use those without comparing sizes. The critic inherits nothing fr
     algorithm.adv_estimator=gae actor_rollout_ref.actor.megatron.tensor_model_parallel_size=2
 
 Give every active role the same sizes.""",
+    subject="verl",
 )
-FSDP = verl_rule(
+FSDP = define(
     "verl-fsdp-grid",
     "error",
     """The Ulysses size or the FSDP shard size does not fit.
@@ -59,8 +63,9 @@ Each must divide the training GPUs, and Ulysses needs `model.use_remove_padding`
     trainer.n_gpus_per_node=8 actor_rollout_ref.actor.ulysses_sequence_parallel_size=3
 
 Choose a divisor of the GPU count.""",
+    subject="verl",
 )
-HEADS = verl_rule(
+HEADS = define(
     "verl-split-heads",
     "error",
     """The model's heads cannot be split over the ranks that share a sequence.
@@ -71,6 +76,7 @@ divide it. Gated delta net layers split their heads over TP x CP. With 28 heads:
     actor_rollout_ref.actor.ulysses_sequence_parallel_size=8
 
 Choose a size that divides the head count. The rule needs the model's config.json.""",
+    subject="verl",
 )
 
 

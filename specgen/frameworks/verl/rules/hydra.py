@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
+from specgen.core.registry import define
 from specgen.core.wording import nearest, suggestion
 from specgen.frameworks.checks import Found
 from specgen.frameworks.hydra.overrides import Override
 from specgen.frameworks.hydra.rules import OVERRIDE, check_addition
 from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
 from specgen.frameworks.verl.launch import Run, section_engine
-from specgen.frameworks.verl.rule_dsl import verl_rule
 from specgen.shell.bash.words import HOLE, chars, place
 
-ENGINE_FIELD = verl_rule(
+ENGINE_FIELD = define(
     "verl-engine-field",
     "error",
     """A key under `megatron` is not a field of verl's engine config.
@@ -26,6 +26,7 @@ With `+` Hydra adds it, and the job fails later, when the engine's dataclass is 
 
 Correct the name. Megatron's own options go under `override_transformer_config`. A name that
 resembles no field is a warning, as another verl release may have it.""",
+    subject="verl",
 )
 
 _MEGATRON_KEY = re.compile(r"(?:actor_rollout_ref\.(?:actor|ref)|critic)\.megatron\.(\w+)")

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding
+from specgen.core.registry import define
 from specgen.core.sizes import product
 from specgen.frameworks.checks import Found
 from specgen.frameworks.verl.defaults import ACTOR, REWARD, ROLLOUT
 from specgen.frameworks.verl.launch import Run
-from specgen.frameworks.verl.rule_dsl import attempt, report, verl_rule
+from specgen.frameworks.verl.rule_dsl import attempt, report
 
-POOL = verl_rule(
+POOL = define(
     "verl-resource-pool",
     "error",
     """The pool of a reward model or of the teachers does not fit their replicas.
@@ -22,8 +23,9 @@ needs room for one replica; teachers must fill their pool exactly:
     reward.reward_model.enable=True reward.reward_model.enable_resource_pool=True
 
 Set the pool's `nnodes` and `n_gpus_per_node`, or change the replica's TP.""",
+    subject="verl",
 )
-ASYNC = verl_rule(
+ASYNC = define(
     "verl-async",
     "error",
     """An asynchronous trainer is started with settings that it refuses.
@@ -35,6 +37,7 @@ engine, and a train batch of `parameter_sync_step` mini-batches:
     python3 -m verl.experimental.one_step_off_policy.main_ppo
 
 Add what the message names, here `actor_rollout_ref.hybrid_engine=False`.""",
+    subject="verl",
 )
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding
+from specgen.core.registry import define
 from specgen.core.sizes import Size, product
 from specgen.core.wording import listing, plural
 from specgen.frameworks.checks import Found, divisors
 from specgen.frameworks.model_shape import EXPERTS
 from specgen.frameworks.verl.defaults import ROLLOUT
 from specgen.frameworks.verl.launch import Run, Server
-from specgen.frameworks.verl.rule_dsl import each_role, report, verl_rule
+from specgen.frameworks.verl.rule_dsl import each_role, report
 from specgen.frameworks.verl.rules.batch import longest_sequence
 
-WORLD = verl_rule(
+WORLD = define(
     "rollout-world-size",
     "error",
     """Inference replicas do not fit the GPUs that they run on.
@@ -26,8 +27,9 @@ the training GPUs that it shares, fit a pool of its own, and fill whole nodes if
 
 Set `actor_rollout_ref.rollout.tensor_model_parallel_size` to a size that fits. GPUs left idle in a
 separate pool are a warning.""",
+    subject="verl",
 )
-EXPERT = verl_rule(
+EXPERT = define(
     "rollout-expert-parallel",
     "error",
     """The expert-parallel size of an inference role is not one that its engine takes.
@@ -38,8 +40,9 @@ and there that times EP must equal TP. With TP 8 and DP 8:
     actor_rollout_ref.rollout.expert_parallel_size=8
 
 Set it to TP x DP, here 64.""",
+    subject="verl",
 )
-ENGINE = verl_rule(
+ENGINE = define(
     "rollout-engine",
     "error",
     """The rollout names no engine, or asks for something that its engine lacks.
@@ -50,8 +53,9 @@ SGLang, DP 1 and a replica that fits one node:
     actor_rollout_ref.rollout.name=vllm actor_rollout_ref.rollout.pipeline_model_parallel_size=2
 
 Remove the setting, or use tensor parallelism instead.""",
+    subject="verl",
 )
-SHAPE = verl_rule(
+SHAPE = define(
     "rollout-model-shape",
     "error",
     """The model cannot be split over the ranks of an inference replica.
@@ -62,8 +66,9 @@ key-value heads or be a multiple of them. Expert parallelism needs experts. With
     actor_rollout_ref.rollout.tensor_model_parallel_size=8
 
 Choose a TP that divides them. The rule needs the model's config.json.""",
+    subject="verl",
 )
-CONTEXT = verl_rule(
+CONTEXT = define(
     "rollout-context-length",
     "error",
     """Sequences may be longer than the model's context window.
@@ -75,6 +80,7 @@ up to more are a warning, as responses are then cut short. With a window of 4096
 
 Shorten them, or extend the window under `model.override_config`. The rule needs the model's
 config.json.""",
+    subject="verl",
 )
 
 _ENGINES = ("vllm", "sglang", "trtllm")
