@@ -17,8 +17,7 @@ from specgen.diff.revision import past_suite
 from specgen.files import git
 from specgen.files.text import decode
 from specgen.files.yaml import parse_yaml
-from specgen.project.project import detect_preset
-from specgen.project.settings import FILE_NAMES, load_settings
+from specgen.project.settings import FILE_NAMES, detect_preset, load_settings
 from specgen.recipes.job import Job
 from specgen.recipes.recipe import expand_recipe
 from specgen.suite.suite import Suite

@@ -13,17 +13,7 @@ from specgen.files import reads
 from specgen.files.nodes import Document
 from specgen.files.text import decode, read_text
 from specgen.files.yaml import parse_yaml, read_yaml
-from specgen.project.settings import FILE_NAMES, Settings, load_settings
-
-_CHECKOUT_MARKS = {
-    "tests/test_utils/recipes": "megatron-lm",
-    "tests/functional_tests/jet_recipes": "megatron-lm",  # Its configs, but not these recipes.
-    "verl/trainer": "verl",
-    "verl_omni/trainer": "verl",
-    "nemo_rl/algorithms": "nemo-rl",
-    "slime/backends": "slime",
-    "swift/megatron": "ms-swift",
-}
+from specgen.project.settings import FILE_NAMES, Settings, detect_preset, load_settings
 
 
 class Project(NamedTuple):
@@ -117,7 +107,3 @@ def find_project(folder: str | os.PathLike[str]) -> Project:
 def open_project(root: Path) -> Project:
     """The project whose top folder is `root`."""
     return Project(root, load_settings(root, detect_preset(root)), found=True)
-
-
-def detect_preset(folder: Path) -> str | None:
-    return next((n for mark, n in _CHECKOUT_MARKS.items() if os.path.isdir(folder / mark)), None)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
+from copy import copy
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +15,7 @@ from specgen.files.nodes import Document, MapNode, Scalar, is_null, is_on
 from specgen.files.yaml import read_yaml
 
 FILE_NAMES = ("specgen.yaml", "specgen.yml")
+_PRESETS = Path(__file__).with_name("presets")
 
 
 class Scopes(NamedTuple):
@@ -61,16 +65,28 @@ class Settings(NamedTuple):
         return node.span if node else None
 
 
+def detect_preset(folder: Path) -> str | None:
+    """The preset that names one of the folder's own folders under `marked_by`."""
+    for name in sorted(path.stem for path in _PRESETS.glob("*.yaml")):
+        if any(os.path.isdir(folder / mark) for mark in _preset(name).texts("marked_by")):
+            return name
+    return None
+
+
+@cache
+def _preset(name: str) -> MapNode:
+    root = read_yaml(_PRESETS / f"{name}.yaml", f"<{name} preset>").root
+    assert isinstance(root, MapNode)
+    return root
+
+
 def load_settings(folder: Path, detected_preset: str | None) -> Settings:
     document = _own_document(folder)
     own = document.root if document and isinstance(document.root, MapNode) else None
     root = MapNode(FILE_NAMES[0])
     preset = (own and own.text("preset")) or detected_preset
     if preset and preset != "none":
-        path = Path(__file__).parent / "presets" / f"{preset}.yaml"
-        layer = read_yaml(path, f"<{preset} preset>").root
-        assert isinstance(layer, MapNode)
-        _overlay(root, layer)
+        _overlay(root, _preset(preset))
     if own:
         _overlay(root, own)
     return _settings(root, document)
@@ -91,10 +107,13 @@ def _own_document(folder: Path) -> Document | None:
 
 
 def _overlay(base: MapNode, layer: MapNode) -> None:
+    """Only `base` itself changes, as the mappings in it may be a preset's."""
     for key, value in layer.values.items():
         below = base.values.get(key)
         if isinstance(below, MapNode) and isinstance(value, MapNode):
-            _overlay(below, value)
+            base.values[key] = merged = copy(below)
+            merged.values, merged.keys = dict(below.values), dict(below.keys)
+            _overlay(merged, value)
         else:
             base.values[key], base.keys[key] = value, layer.keys[key]
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
 from specgen.files.write import write_file
-from specgen.project.project import detect_preset
-from specgen.project.settings import FILE_NAMES
+from specgen.project.settings import FILE_NAMES, detect_preset
 
 _SUITES = Path(__file__).with_name("starter_suite")
 _FOR_A_CHECKOUT = """\

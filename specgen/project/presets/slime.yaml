@@ -1,4 +1,5 @@
 # In force in a slime checkout. A specgen.yaml there overrides it key by key.
+marked_by: [slime/backends] # only presets have this key
 recipes: []
 scripts: ["*.sh"]
 checkout_paths: [/root/slime]
