@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -11,9 +12,10 @@ from typing import NamedTuple
 from specgen.core.diagnostics import Finding, Span, SpecgenError, Unchecked
 from specgen.core.values import World
 from specgen.files.nodes import Scalar
+from specgen.files.reads import ENTRY
 from specgen.frameworks import claim
 from specgen.frameworks.framework import Caller
-from specgen.frameworks.scripts import read_script
+from specgen.frameworks.scripts import read_script, script_files
 from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
@@ -30,6 +32,10 @@ from specgen.suite.job_files import Wiring, uses_model_args
 _MODEL_ARGS = "--\ue000"
 """One word that stands for `{model_args}`, to see which command gets them."""
 _SET_BY_THE_RUNNER = ("CUDA_VISIBLE_DEVICES", "MASTER_ADDR", "MASTER_PORT")
+_SET_BY_SLURM = (
+    *("SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_NTASKS"),
+    *("SLURM_GPUS_ON_NODE", "SLURM_GPUS_PER_NODE"),
+)
 _LOOK_AHEAD = 400  # characters of indentation, quoting and placeholders between two words
 
 
@@ -84,14 +90,23 @@ class ScriptReader:
                 worlds[command.world] = None
             return taken
 
-        files = Files(self._project.root, recipe, self._project.relative)
+        files = script_files(self._project, recipe)
         files.hold(text, self._sources[recipe])
         try:
             commands, findings = read_script(files, Caller(), take)
         except SpecgenError as error:
             reason = f"the job's script cannot be followed: {error.message}"
             return _Reading((), [Unchecked(UNFOLLOWED.id, recipe, reason)], (), files.named)
+        if not commands:
+            findings += (Unchecked(UNFOLLOWED.id, recipe, why) for why in _missing_scripts(files))
         return _Reading(commands, findings, list(worlds), files.named)
+
+
+def _missing_scripts(files: Files) -> Iterator[str]:
+    """The launch may be in a shell script that exists only where the job runs."""
+    for path, role in files.named.items():
+        if role == ENTRY and not path.endswith(".py") and not os.path.isfile(path):
+            yield f"the job runs {files.shown(path)}, which was not found (see checkout_paths)"
 
 
 def _gets_model_args(command: Command) -> bool:
@@ -100,6 +115,11 @@ def _gets_model_args(command: Command) -> bool:
 
 def _prologue(job: Job, files: Wiring, config: ModelConfig | None) -> Iterator[Piece]:
     """What the job script does before the recipe's own text."""
+    # A script's own default for one of these does not hold where the job runs under Slurm.
+    for name in _SET_BY_SLURM:
+        yield Piece(f"export {name}='", job.span)
+        yield Piece(HOLE, job.span, f"Slurm may set {name}")
+        yield Piece("'\n", job.span)
     for name, setting in config.env.items() if config else ():
         if name.isidentifier() and name not in _SET_BY_THE_RUNNER:
             value = HOLE if setting.unknown else setting.words[0].replace("'", "'\\''")

@@ -14,6 +14,8 @@ from tests.support import write_tree
         "python -m other.main ++trainer.n_gpus_per_node=6",
         "uv run train.py cluster.num_nodes=2",
         "srun own-trainer fit --pp-size 3",
+        "deepspeed --num_gpus 8 train.py --tp 3",
+        "python train.py --tensor-parallel 3",
         "own-trainer fit --pp-size 3",
         "NPROC_PER_NODE=4 own-trainer fit --a 1 --b 2 --c 3 --d 4 --e 5",
     ],

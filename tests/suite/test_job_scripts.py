@@ -111,3 +111,21 @@ def test_a_cpu_job_gets_a_core_for_each_rank(specgen, tmp_path):
     specgen(root, "render", "--target=slurm", "--out", root / "out")
     [script] = (root / "out").glob("*.sbatch")
     assert "--cpus-per-task=3" in script.read_text()
+
+
+def test_a_called_script_is_found_at_the_projects_other_place(specgen, tmp_path):
+    launch = f"torchrun --nproc-per-node 8 pretrain_gpt.py {MODEL_FLAGS} {TP} 16"
+    root = suite(tmp_path, "cd /workspace/project\nbash launch.sh", launch=launch)
+    report = validated(specgen, root).json
+    assert report["diagnostics"] == []
+    assert "/workspace/project/launch.sh, which was not found" in report["unchecked"][0]["reason"]
+    (root / "specgen.yaml").write_text("recipes: [r.yaml]\ncheckout_paths: [/workspace/project]")
+    assert ("error", "world-size") in found(validated(specgen, root))
+
+
+@pytest.mark.parametrize(("tp", "rules"), [(8, []), (3, ["world-size"])])
+def test_a_default_for_slurms_variable_gives_way_to_the_job(specgen, tmp_path, tp, rules):
+    sizes = "--nnodes ${SLURM_NNODES:-1} --nproc-per-node ${SLURM_GPUS_ON_NODE:-1}"
+    launch = f"torchrun {sizes} pretrain_gpt.py {MODEL_FLAGS} {TP} {tp} --context-parallel-size 2"
+    root = suite(tmp_path, "bash launch.sh", "nodes: 2", launch=launch)
+    assert [rule for _, rule in found(validated(specgen, root))] == rules

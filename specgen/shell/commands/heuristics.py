@@ -22,6 +22,10 @@ _SIZE = re.compile(
     r"(?:parallel[_-](?:size|degree)|[tpce]p[_-]size|gpus[_-]per[_-]node|nproc[_-]per[_-]node"
     r"|n(?:um)?[_-]?(?:gpus|nodes))(?:=|$)"
 )
+_SHORT_SIZE = re.compile(
+    r"(?:^| )--(?:[tpe]p|world[_-]size|(?:tensor|pipeline|expert|context)[_-]parallel)"
+    rf"[ =][\d{HOLE}]"
+)
 # Usage texts: what `cat` or `echo` shows, with no file or pipe to take it.
 _PRINTED = re.compile(
     r"""(?ms)^[ \t]{0,80}(?:cat (?:>&2 )?<<-? ?['"]?(\w+)['"]?(?: >&2)?\n.{0,5000}?^\t*\1"""
@@ -98,4 +102,5 @@ def states_sizes(call: Invocation) -> bool:
     words = [chars(word) for word in call.words[1:]]
     # Console scripts that start torchrun themselves take their ranks from the environment.
     by_variable = "NPROC_PER_NODE" in call.env and sum(w.startswith("--") for w in words) > 4
-    return (by_variable or any(map(_SIZE.match, words))) and not only_reads(call)
+    stated = by_variable or any(map(_SIZE.match, words)) or _SHORT_SIZE.search(" ".join(words))
+    return bool(stated) and not only_reads(call)
