@@ -14,6 +14,7 @@ from specgen.frameworks.ms_swift.claim import MS_SWIFT
 from specgen.frameworks.nemo_rl.claim import NEMO_RL
 from specgen.frameworks.slime.claim import SLIME
 from specgen.frameworks.verl.claim import VERL
+from specgen.shell.bash.words import known
 from specgen.shell.commands.command import Command
 
 FRAMEWORKS: dict[str, Framework] = {
@@ -40,12 +41,13 @@ def claim(command: Command) -> Command | None:
     return None
 
 
-def claim_file(path: str, text: str) -> Command | None:
-    """The launch that a YAML file states in a framework's own form."""
+def claim_file(path: str, text: str, arguments: Sequence[str] = ()) -> Command | None:
+    """The launch that a YAML file states in a framework's own form, with its caller's words."""
     for name, framework in FRAMEWORKS.items():
         if re.match(framework.markers.file, text):
             world = World(None, "the file states it")
-            return Command(path, (), (), world, Span(path), framework=name, is_file=True)
+            line = tuple(known(word, Span(path)) for word in arguments)
+            return Command(path, line, (), world, Span(path), framework=name, is_file=True)
     return None
 
 

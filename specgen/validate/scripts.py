@@ -14,7 +14,7 @@ from specgen.validate.targets import YAML_SUFFIXES
 def check_script(path: str, context: Context) -> tuple[list[Launch], list[Finding]]:
     """Both are empty if the script holds no launch."""
     if path.endswith(YAML_SUFFIXES):
-        command = claim_file(path, context.project.read_text(path))
+        command = claim_file(path, context.project.read_text(path), context.caller.arguments)
         launches = [read(command, context)] if command else []
         return launches, list(check_launches(launches))
     files = script_files(context.project, path)

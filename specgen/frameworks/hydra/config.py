@@ -137,9 +137,9 @@ class Config:
         value = self.get(key)
         return bool(value.unknown) or (value.text not in ("[]", "{}") and self.on(key))
 
-    def switches(self, *prefixes: str) -> dict[str, bool]:
-        """Whether each key that is set under the prefixes may be on."""
-        return {key: self.may_be_on(key) for key in self.values if key.startswith(prefixes)}
+    def starting(self, *prefixes: str) -> list[str]:
+        """The keys that are set under the prefixes."""
+        return [key for key in self.values if key.startswith(prefixes)]
 
 
 def flattened(node: Node, key: str) -> Iterator[tuple[str, Value]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 
 from specgen.core import limits
@@ -28,13 +28,12 @@ class Tree(Config):
         """Call this before any value is read."""
         old = self.values.get(override.key)
         if old and old.text == "{}" and not override.value.text.startswith("{"):
-            for key in list(self.under(override.key)):
+            for key in self.under(override.key):
                 del self.values[key]
         super().apply(override)
 
-    def under(self, section: str) -> Iterator[str]:
-        prefix = section + "."
-        return (key for key in self.values if key.startswith(prefix))
+    def under(self, section: str) -> list[str]:
+        return self.starting(section + ".")
 
     def has(self, key: str) -> bool:
         return key in self.values and self.values[key].text != "null"
@@ -45,7 +44,8 @@ class Tree(Config):
     def _resolve(self, key: str, depth: int) -> Value:
         if key not in self._resolved:
             value = self._written(key)
-            value = value._replace(text=value.text.strip("'\""))
+            if (bare := value.text.strip("'\"")) != value.text:
+                value = value._replace(text=bare)
             if value.text == "???":
                 value = value._replace(unknown=f"{key} is left for the caller to give")
             elif "${" in value.text and not value.unknown:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from specgen.core.diagnostics import Span
 from specgen.core.values import Setting, World
@@ -43,16 +44,23 @@ PLACEMENT = {
 }
 SEQUENCE_PARALLEL = "--sequence-parallel"
 DISTRIBUTED_OPTIMIZER = "--use-distributed-optimizer"
-_SWITCHES = (*ACCOUNTING, SEQUENCE_PARALLEL, DISTRIBUTED_OPTIMIZER)
-# Keys are matched by their words, so that those of a later release are caught too.
+PRECISION_AWARE = "--use-precision-aware-optimizer"
+_SWITCHES = (*ACCOUNTING, SEQUENCE_PARALLEL, DISTRIBUTED_OPTIMIZER, PRECISION_AWARE)
+NO_TRAINING = "a run without training steps"
+"""Adam makes its state in the first step."""
+# Keys are matched by their words, so that those of a fork or a later release are caught too.
 _SAVINGS = {
-    "LoRA": r"lora[._](?:rank|adapter_path)$|peft\.enabled$|adapters?$",
-    "offload": r"(?:param|grad|optimizer|cpu)[_-]offload$",
-    "frozen parameters": r"freeze(?!_(?:vit|vision|aligner|audio|moe_router))"
-    r"|only[_-]train|trainable",
-    "a precision-aware optimizer": r"precision[_-]aware",
-    "sharded weights": r"use[_-](?:\w+[_-])?fsdp",
-    "low-precision weights": r"fp[48][_-]param|qat\.enable",
+    "LoRA": r"lora_(?:r|rank|dim|adapter_path)$|(?:use|enable)_(?:lora|peft)$"
+    r"|(?:lora|peft)_enabled?$|adapters?(?:_load)?$",
+    "offload": r"(?:param|grad|optimizer|cpu)_offload(?:ing)?$|offload_optimizer_states$",
+    "frozen parameters": r"(?:freeze|frozen)(?!_(?:vit|vision|aligner|audio|moe_router))"
+    r"|only_train|trainable",
+    "a precision-aware optimizer": r"precision_aware|exp_avg\w*_dtype$|main_params_dtype$",
+    "another optimizer": r"(?:stateless|8bit)_adam|adamw?_?8bit",
+    "sharded weights": r"use_(?:\w+_)?fsdp|zero_?(?:[23]|stage)$|weight_shards$",
+    "low-precision weights": r"fp[48]_param|qat_enable",
+    "the project's own code": r"external_(?:lib|plugins)$|custom_megatron_\w+_path$",
+    "a forward-only run": r"forward_only$",
 }
 
 
@@ -76,10 +84,16 @@ def translated(config: Config, keys: Mapping[str, str], launch: Span) -> dict[st
     return args
 
 
-def savings(keys: Mapping[str, bool]) -> list[str]:
-    """What may lower the training state. `keys` says whether each key may be on."""
-    on = [key for key, value in keys.items() if value]
-    return [name for name, words in _SAVINGS.items() if any(re.search(words, key) for key in on)]
+def savings(config: Config, keys: Iterable[str], others: Mapping[str, bool]) -> list[str]:
+    """What may lower the training state: by the words in `keys`, and those `others` that hold."""
+    named = (name for key in keys if (name := _saving(key)) and config.may_be_on(key))
+    return list(dict.fromkeys([*named, *(name for name, holds in others.items() if holds)]))
+
+
+@lru_cache(maxsize=4_096)
+def _saving(key: str) -> str | None:
+    words = key.replace("-", "_").replace(".", "_")
+    return next((name for name, pattern in _SAVINGS.items() if re.search(pattern, words)), None)
 
 
 def role_launch(

@@ -147,7 +147,8 @@ class _Reader:
         self.m, self.launch = Sizes(self.args), args.launch
         hardware = self.launch.platform or self.launch.span.path
         self.before_hopper = bool(_BEFORE_HOPPER.search(hardware.lower()))
-        self.trains = self.m.trains and args.values.get("--train-iters") != 0
+        lengths = map(args.values.get, ("--train-iters", "--train-samples"))
+        self.trains = self.m.trains and 0 not in lengths
         self.assumed = [
             f"the most favourable {args.settings[flag].spelling or flag}, which is not known"
             for flag in open_flags

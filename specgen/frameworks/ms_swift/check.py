@@ -14,6 +14,7 @@ from specgen.frameworks.megatron.arguments import FIRST, GBS, LAST, MBS
 from specgen.frameworks.megatron.forks import check_as_pinned
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.layout import describe
+from specgen.frameworks.model_shape import FIELDS
 from specgen.frameworks.ms_swift import rules
 from specgen.frameworks.ms_swift.arguments import read_arguments
 from specgen.shell.bash.words import chars, flag_value, known
@@ -28,6 +29,7 @@ _KEYS = {
         for flag in (FIRST, LAST, translate.SEQUENCE_PARALLEL, translate.DISTRIBUTED_OPTIMIZER)
     },
 }
+_RESHAPING = ("--model_kwargs", *(f"--{name}" for name in FIELDS), "--ffn_hidden_size")
 
 
 class SwiftLaunch(Launch):
@@ -63,9 +65,10 @@ class SwiftLaunch(Launch):
             "another head": config.differs("causal_lm", "--task_type")
             or config.get("--rlhf_type").text == "rm",
             "a forward-only run": not self._trains,
+            translate.NO_TRAINING: config.get("--train_iters").text == "0",
+            "sizes that are overridden": any(map(config.is_set, _RESHAPING)),
         }
-        named = (name for name, holds in others.items() if holds)
-        return list(dict.fromkeys([*translate.savings(config.switches("--")), *named]))
+        return translate.savings(config, config.values, others)
 
     def check(self) -> Iterator[Finding]:
         config = self.config

@@ -23,9 +23,7 @@ from specgen.shell.commands.command import Command
 class NemoLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
-        self.run = Run(command, context)
-        if command.is_file:
-            self.run = self._as_driven() or self.run
+        self.run = (command.is_file and self._as_driven()) or Run(command, context)
         has = self.run.config.has
         self._trains = not self.run.path or has("policy.megatron_cfg") or has("policy.dtensor_cfg")
 
@@ -40,8 +38,8 @@ class NemoLaunch(Launch):
 
     def check(self) -> Iterator[Finding]:
         command, run = self.command, self.run
-        if not command.is_file:
-            yield from driver.check(run, is_example(command.entry))
+        if not command.is_file or command.line:
+            yield from driver.check(run, command.is_file or is_example(command.entry))
         if not run.path:
             yield Unchecked(ALL_RULES, command.span.path, run.config.unread)
         if self._trains:

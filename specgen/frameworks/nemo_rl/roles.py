@@ -15,6 +15,8 @@ from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.layout import describe
 from specgen.frameworks.nemo_rl.launch import GENERATION, Run
 
+_METHODS = ("grpo", "ppo", "sft", "dpo", "distillation")
+
 
 def megatron_launch(run: Run, role: str) -> MegatronLaunch:
     config, own = run.config, f"{role}.megatron_cfg."
@@ -26,19 +28,20 @@ def megatron_launch(run: Run, role: str) -> MegatronLaunch:
     keys |= {flag: own + name for name, flag in translate.GRID.items()}
     keys[translate.SEQUENCE_PARALLEL] = own + "sequence_parallel"
     keys[translate.DISTRIBUTED_OPTIMIZER] = own + "optimizer.use_distributed_optimizer"
+    keys[translate.PRECISION_AWARE] = own + "optimizer.use_precision_aware_optimizer"
     args = translate.translated(config, keys, run.span)
-    if (
-        config.get(own + "distributed_data_parallel_config.grad_reduce_in_fp32").text.lower()
-        != "true"
-    ):
+    gradients = config.get(own + "distributed_data_parallel_config.grad_reduce_in_fp32")
+    if gradients.text.lower() != "true":
         args["--grad-reduce-in-bf16"] = Setting((), run.span)
     others = {
         "a forward-only role": role == "teacher",
         "another head": role == "value" or config.has("rm"),
         "another optimizer": config.get(own + "optimizer.optimizer").text != "adam",
-        "model_overrides": any(config.under(own + "model_overrides")),
+        "model_overrides": bool(config.under(own + "model_overrides")),
+        translate.NO_TRAINING: any(config.get(f"{n}.max_num_steps").text == "0" for n in _METHODS),
     }
-    saved = translate.savings(config.switches(own)) + [k for k, holds in others.items() if holds]
+    untranslated = (key for key in config.starting(own) if key != keys[translate.PRECISION_AWARE])
+    saved = translate.savings(config, untranslated, others)
     launch = translate.role_launch(run.span, run.world, run.shape(role), args, saved)
     return launch._replace(label="" if role == "policy" else f"the {role}")
 

@@ -16,14 +16,16 @@ from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.forks import check_as_pinned
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.layout import describe
-from specgen.frameworks.megatron.translate import DISTRIBUTED_OPTIMIZER, savings
+from specgen.frameworks.megatron.translate import DISTRIBUTED_OPTIMIZER, NO_TRAINING, savings
 from specgen.frameworks.slime import rules, shape
 from specgen.frameworks.slime.launch import Run
 from specgen.shell.commands.command import Command
 
 _PINNED_RELEASE = 16
 _ARGUMENTS = "slime/utils/arguments.py"
-_OTHER_SETTINGS = ("--spec", "--custom-model-provider-path", "--custom-config-path")
+_OTHER_SETTINGS = (
+    *("--spec", "--custom-model-provider-path", "--custom-config-path", "--megatron-config-path"),
+)
 
 
 class SlimeLaunch(Launch):
@@ -78,9 +80,9 @@ def _as_slime_sets(run: Run, release: int) -> MegatronLaunch:
     # The length is a placeholder, so the peak of memory cannot be estimated from it.
     args.pop("--seq-length", None)
     # The estimate reads Megatron's own flags itself.
-    own = {flag: on for flag, on in config.switches("--").items() if not find_flag(flag, release)}
-    saved = savings(own)
-    saved += [flag for flag in (*_OTHER_SETTINGS, "--megatron-config-path") if flag in args]
+    own = (flag for flag in config.values if not find_flag(flag, release))
+    others = {flag: flag in args for flag in _OTHER_SETTINGS}
+    saved = savings(config, own, others | {NO_TRAINING: config.get("--num-rollout").text == "0"})
     return run.flags._replace(
         world=run.world,
         args=args,

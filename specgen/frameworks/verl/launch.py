@@ -375,18 +375,22 @@ class Run:
         return self._shapes[path_key]
 
     def _shape(self, path_key: str) -> Shape:
-        shape = self._find_shape(self._path(path_key), path_key in (MODEL + "path", "model.path"))
+        section = path_key.removesuffix("path")
+        own = section + "hf_config_path"
+        path = self._path(
+            own if self.config.is_set(own) and self.config.may_be_on(own) else path_key
+        )
+        shape = self._find_shape(path, section in (MODEL, "model."))
         if (
             path_key == "critic.model.path"
             and self.config.get(path_key)[0] == self.config.get(MODEL + "path")[0]
         ):
             shape = self._find_shape(self._path(MODEL + "path"), True)
-        prefix = path_key.removesuffix("path") + "override_config."
-        keys = [key for key in self.config.values if key.startswith(prefix)]
+        prefix = section + "override_config."
         return shape.overridden(
             {
                 name: self.config.setting(key, self.span, least=0)
-                for key in keys
+                for key in self.config.starting(prefix)
                 if (name := re.sub(r"^(?:text|model)_config\.", "", key[len(prefix) :])) in FIELDS
             }
         )

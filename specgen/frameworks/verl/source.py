@@ -111,17 +111,18 @@ def _node(tree: Tree, children: dict[str, dict[str, None]], key: str) -> Any:
         values.update(_methods(values))
         return Object(None, values)
     value = tree.get(key)
-    if value.unknown or value.text.startswith(("[", "{")) or "(" in value.text:
+    return UNKNOWN if value.unknown else _scalar(value.text, written.text.startswith(("'", '"')))
+
+
+@lru_cache(maxsize=1_024)
+def _scalar(text: str, quoted: bool) -> Any:
+    if text.startswith(("[", "{")) or "(" in text:
         return UNKNOWN
-    if written.text.startswith(("'", '"')):
-        # A second shell may take the quotes off.
-        is_text = not _FLOAT.fullmatch(value.text) and value.text.lower() not in _WORDS
-        return value.text if is_text else UNKNOWN
-    if re.fullmatch(r"[-+]?\d{1,18}(?:_\d{3}){0,3}", value.text, re.ASCII):
-        return int(value.text)
-    if _FLOAT.fullmatch(value.text):
-        return float(value.text)
-    return _WORDS.get(value.text.lower(), value.text)
+    if quoted:  # A second shell may take the quotes off.
+        return UNKNOWN if _FLOAT.fullmatch(text) or text.lower() in _WORDS else text
+    if re.fullmatch(r"[-+]?\d{1,18}(?:_\d{3}){0,3}", text, re.ASCII):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text.lower(), text)
 
 
 def _methods(values: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,10 @@ from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.verl.launch import Run, Trainer
 
 _TRANSFORMER = "override_transformer_config."
-_RESHAPES = re.compile(r"(?:hidden_size|experts|heads|query_groups|channels|_rank|layer_freq)$")
+_RESHAPES = re.compile(
+    r"(?:hidden_size|experts|heads|query_groups|channels|_rank|layer_freq|_dim|latent_size"
+    r"|intermediate_size|gated_linear_unit|output_weights|vocab_size)$"
+)
 
 
 def role_launch(run: Run, role: Trainer) -> MegatronLaunch:
@@ -49,7 +52,7 @@ def _savings(run: Run, role: Trainer) -> list[str]:
         return ["a forward-only role"]
     if config.unread or run.added or run.plugged_in or run.is_fork:
         return ["the settings in another config file"]
-    keys = config.switches(role.prefix, role.model)
+    keys = config.starting(role.prefix, role.model)
     chosen = (optimizer + "optimizer", optimizer + "override_optimizer_config.optimizer")
     others = {
         "the critic's missing output layer": role.name == "critic",
@@ -61,5 +64,7 @@ def _savings(run: Run, role: Trainer) -> list[str]:
         "a value that is set as a whole": any(
             key.endswith("_config") and config.get(key).unknown for key in keys
         ),
+        translate.NO_TRAINING: config.may_be_on("trainer.val_only")
+        or any(config.get(f"trainer.total_{n}").text == "0" for n in ("epochs", "training_steps")),
     }
-    return [*translate.savings(keys), *(name for name, holds in others.items() if holds)]
+    return translate.savings(config, keys, others)

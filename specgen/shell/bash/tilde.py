@@ -15,6 +15,8 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
 
 def in_word(parts: Parts, any_name: bool = False) -> Parts:
     """At the start, and in an argument like `NAME=~/x`. `any_name` takes `a.b=~/x` for one too."""
+    if not any(map(_has_tilde, parts)):
+        return parts
     first = chars(parts[0].text) if parts and isinstance(parts[0], Literal) else ""
     if _ASSIGNMENT.match(first) or (any_name and first[:1] != "~"):
         return _expanded(parts, _IN_ASSIGNMENT)
@@ -28,10 +30,14 @@ def in_value(parts: Parts) -> Parts:
     return _expanded(parts, _IN_VALUE)
 
 
+def _has_tilde(part: Part) -> bool:
+    return isinstance(part, Literal) and not part.quoted and "~" in chars(part.text)
+
+
 def _expanded(parts: Parts, prefix: re.Pattern[str]) -> Parts:
     result: list[Part] = []
     for index, part in enumerate(parts):
-        if not isinstance(part, Literal) or part.quoted or "~" not in chars(part.text):
+        if not isinstance(part, Literal) or not _has_tilde(part):
             result.append(part)
             continue
         source, start = Source(part.text), 0

@@ -219,6 +219,42 @@ def test_another_frameworks_training_role_gets_its_state(found):
     assert "LoRA" in unchecked["out-of-memory"]
 
 
+SWIFT = "NPROC_PER_NODE=8 megatron sft --model Qwen/Qwen3-32B "
+SLIME = (
+    "python3 train.py --actor-num-nodes 1 --actor-num-gpus-per-node 8 --colocate --num-layers 64 "
+    "--hidden-size 5120 --num-attention-heads 64 --rollout-batch-size 8 --global-batch-size 8 "
+)
+ACTOR = "actor_rollout_ref.actor."
+
+
+@pytest.mark.parametrize(
+    ("launch", "setting"),
+    [
+        (BIG.replace("--train-iters 10", "--train-samples 640"), "--train-samples 0"),
+        (VERL, "trainer.val_only=True"),
+        (VERL, "trainer.total_epochs=0"),
+        (VERL, "actor_rollout_ref.model.hf_config_path=/models/two-layers"),
+        (VERL, "actor_rollout_ref.model.external_lib=patches"),
+        (VERL, f"{ACTOR}megatron.forward_only=True"),
+        (VERL, f"+{ACTOR}optim.override_optimizer_config.offload_optimizer_states=True"),
+        (VERL, f"+{ACTOR}megatron.override_transformer_config.cpu_offloading=True"),
+        (VERL, f"+{ACTOR}megatron.override_transformer_config.gated_linear_unit=False"),
+        (SWIFT, "--train_iters 0"),
+        (SWIFT, "--hidden_size 1024"),
+        (SWIFT, "--external_plugins mine.py"),
+        (SWIFT, "--adapter_load saved"),
+        (SLIME, "--num-rollout 0"),
+        (SLIME, "--use-stateless-adam"),
+        (SLIME, "--lora-rank 8"),
+    ],
+)
+def test_a_setting_that_lowers_a_frameworks_state_leaves_it_unchecked(found, launch, setting):
+    assert "out-of-memory" in found(launch)[0]
+    findings, unchecked = found(launch + setting)
+    assert "out-of-memory" not in findings
+    assert "out-of-memory" in unchecked
+
+
 def test_a_job_without_a_config_has_its_platforms_card(specgen, tmp_path):
     spec = f"spec:\n  nodes: 1\n  gpus: 8\n  platforms: dgx_a100\n  script: |\n    {BIG}\n"
     write_tree(tmp_path, {"specgen.yaml": "", RECIPE: spec + "products:\n  - test_case: [big]\n"})

@@ -210,3 +210,26 @@ def test_the_hook_checks_the_children_of_a_parent(specgen, check, tmp_path):
     subprocess.run([*git, "add", "-A"], check=True)
     (found,) = specgen(tmp_path, "validate", "--hook", BASE, "--format=json").json["diagnostics"]
     assert found["rule"] == "world-size" and found["related"][-1]["path"] == RECIPE
+
+
+@pytest.mark.parametrize(
+    ("override", "rules"),
+    [
+        ("cluster.gpus_per_node=4", []),
+        ("cluster.gpus_per_node=2", ["world-size"]),
+        ("cluster.gpus_per_nod=4", ["hydra-override"]),
+    ],
+)
+def test_a_recipe_takes_overrides_from_the_command_line(specgen, tmp_path, override, rules):
+    write_tree(tmp_path, CHECKOUT)
+    report = specgen(tmp_path, "validate", BASE, "--format=json", "--", override).json
+    assert [each["rule"] for each in report["diagnostics"]] == rules
+
+
+@pytest.mark.parametrize(("moments", "judged"), [("", True), (", exp_avg_dtype: bfloat16", False)])
+def test_the_default_precision_aware_optimizer_is_judged(specgen, tmp_path, moments, judged):
+    optimizer = f"{{optimizer: adam, use_precision_aware_optimizer: true{moments}}}"
+    recipe = f"defaults: ../../grpo.yaml\npolicy: {{megatron_cfg: {{optimizer: {optimizer}}}}}"
+    write_tree(tmp_path, CHECKOUT | {RECIPE: recipe})
+    report = specgen(tmp_path, "validate", RECIPE, "--format=json", "--gpu-memory=40").json
+    assert [each["rule"] for each in report["diagnostics"]] == (["out-of-memory"] if judged else [])
