@@ -24,6 +24,7 @@ from specgen.python.state import Frame, Run, parts
 from specgen.python.text import formatted
 from specgen.python.values import (
     MISSING,
+    NOTHING,
     SCALARS,
     UNKNOWN,
     Builtin,
@@ -180,10 +181,6 @@ def stop(run: Run, status: Any = None) -> None:
     raise raised(SystemExit, status if type(status) is str else "the program exits here")
 
 
-def nothing(run: Run, /, *args: Any, **keywords: Any) -> None:
-    """For a function that only prints or logs."""
-
-
 CONSTRUCTORS: dict[type, Callable[..., Any]] = {
     int: on_data(int),
     float: on_data(float),
@@ -219,7 +216,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "issubclass": lambda run, kind, other: _answer(run, is_subclass(kind, other)),
     "callable": lambda run, value: _answer(run, _is_callable(value)),
     "eval": _eval,
-    "print": nothing,
     "exit": stop,
     "quit": stop,
     "property": lambda run, function: Descriptor("property", function),
@@ -234,6 +230,7 @@ def _is_callable(value: Any) -> bool | None:
 
 BUILTINS: dict[str, Any] = {
     **{name: Builtin(function) for name, function in _FUNCTIONS.items()},
+    "print": NOTHING,
     **{kind.__name__: kind for kind in (*CONSTRUCTORS, object, bytes)},
     **{
         name: kind

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from specgen.python.methods import call_method, pairs
@@ -25,6 +26,7 @@ from specgen.python.state import RETURN, Frame, assign, holder
 from specgen.python.text import concatenated, formatted
 from specgen.python.values import (
     MISSING,
+    NOTHING,
     SCALARS,
     UNKNOWN,
     Field,
@@ -272,11 +274,14 @@ def _call(node: ast.Call) -> Code:
         ]
     )
     method = node.func.attr if type(node.func) is ast.Attribute else ""
+    only_reads = cache(lambda: _only_reads(node))
     first = expression(node.func.value if type(node.func) is ast.Attribute else node.func)
 
     def code(frame: Frame) -> Any:
         run, site = frame.run, frame.run.site
         function = first(frame)
+        if function is NOTHING and not method and only_reads():
+            return None
         direct = method and type(function) in DATA and hasattr(function, method)
         if method and not direct:
             function = attribute(run, function, method)
@@ -289,6 +294,16 @@ def _call(node: ast.Call) -> Code:
         return call(run, function, args, keywords)
 
     return code
+
+
+def _only_reads(node: ast.Call) -> bool:
+    """Whether its arguments change nothing, so that they need not be worked out to be printed."""
+    inside = (each for each in ast.walk(node) if each is not node)
+    return not any(
+        type(each) is ast.NamedExpr
+        or (type(each) is ast.Call and getattr(each.func, "attr", "") != "format")
+        for each in inside
+    )
 
 
 def _super(frame: Frame) -> Any:

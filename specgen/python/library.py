@@ -8,12 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from specgen.python import classes
-from specgen.python.builtins import nothing, on_data, stop
+from specgen.python.builtins import on_data, stop
 from specgen.python.objects import NO_DEFAULT, attribute, call
 from specgen.python.operators import UNION, UNION_TYPE, is_whole, items, native
 from specgen.python.state import Run
 from specgen.python.text import concatenated, safe_pattern
 from specgen.python.values import (
+    NOTHING,
     SCALARS,
     SOMETHING,
     Alias,
@@ -34,7 +35,6 @@ def _unchanged(run: Run, *args: Any, **options: Any) -> Any:
 
 
 UNCHANGED = Builtin(_unchanged)
-NOTHING = Builtin(nothing)
 OPAQUE = Builtin(lambda run, /, *args, **keywords: run.unknown())
 """A function whose result is unknown, and that changes none of its arguments."""
 

@@ -43,6 +43,7 @@ class Modules:
         self.files, self.known = files, {**LIBRARY, **known}
         self.shared: dict[int, Any] = {}
         self.lost: dict[int, Any] = {}
+        self._ours: dict[str, bool] = {}
         self._modules: dict[str, Module | None] = {}
 
     def module(self, name: str) -> Module | None:
@@ -55,8 +56,10 @@ class Modules:
     def named(self, run: Run, name: str) -> Any:
         """The module of that name, which is unknown unless its package is under the folder."""
         top = name.partition(".")[0]
-        ours = (self.files.root / top).is_dir() or (self.files.root / f"{top}.py").is_file()
-        return ModuleName(name) if ours else self.external(run, name)
+        if top not in self._ours:
+            root = self.files.root
+            self._ours[top] = (root / top).is_dir() or (root / f"{top}.py").is_file()
+        return ModuleName(name) if self._ours[top] else self.external(run, name)
 
     def external(self, run: Run, name: str) -> Any:
         found = run.externals.get(name, self.known.get(name, MISSING))
@@ -121,7 +124,10 @@ class Module:
         """What another module imports under that name, or MISSING."""
         if name in self.values and name in self._index:
             return self.values[name]
-        return UNKNOWN if name in self._rebound else self._before(run, name, _END)
+        found = UNKNOWN if name in self._rebound else self._before(run, name, _END)
+        if found is not MISSING and name not in self._rebound and not self._busy:
+            self.values[name] = found
+        return found
 
     def annotation(self, node: ast.expr, run: Run) -> Any:
         try:

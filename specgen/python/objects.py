@@ -216,6 +216,10 @@ def _parameters(function: Function, args: list[Any], keywords: dict[str, Any]) -
     given = dict(zip(names, args, strict=False))
     if len(args) == len(names) and not (keywords or spec.vararg or spec.kwarg or spec.kwonlyargs):
         return given
+    if not (spec.vararg or spec.kwarg or spec.kwonlyargs) and len(args) <= len(names):
+        values = {**function.defaults, **given, **keywords}
+        if values.keys() == set(names) and given.keys().isdisjoint(keywords):
+            return values
     names = [*names, *(each.arg for each in spec.kwonlyargs)]
     extra = {key: value for key, value in keywords.items() if key not in names}
     problem = ""

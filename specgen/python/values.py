@@ -83,6 +83,10 @@ class Builtin:
         self.call = call
 
 
+NOTHING = Builtin(lambda run, /, *args, **keywords: None)
+"""A function that only prints or logs."""
+
+
 class Function:
     __slots__ = ("body", "defaults", "name", "names", "node", "outer", "owner")
 

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from specgen.frameworks.megatron.source.stand_ins import giving
-from specgen.python.library import NOTHING
 from specgen.python.objects import call
 from specgen.python.operators import PLAIN, contains, grade, items
 from specgen.python.reader import Stop
 from specgen.python.state import Run
 from specgen.python.values import (
     MISSING,
+    NOTHING,
     SCALARS,
     SOMETHING,
     UNKNOWN,

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
-from specgen.python.library import NOTHING, OPAQUE, UNCHANGED
+from specgen.python.library import OPAQUE, UNCHANGED
 from specgen.python.state import Run
-from specgen.python.values import SOMETHING, UNKNOWN, Builtin, Partial, Symbol, Unknown
+from specgen.python.values import NOTHING, SOMETHING, UNKNOWN, Builtin, Partial, Symbol, Unknown
 
 _DTYPE = Symbol("torch.dtype")
 _DTYPES = {
