@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from specgen.core.diagnostics import Diagnostic, Note
+from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import define
 from specgen.core.wording import plural
 from specgen.shell.bash.words import Text, chars, place
@@ -39,6 +39,14 @@ def device_variables(command: Command) -> tuple[tuple[str, Text], ...]:
     return lists and (*lists, *(each for each in command.env if each[0] in _SCHEDULERS))
 
 
+def _after_ray_start(command: Command, devices: Span) -> bool:
+    """Ray's workers keep the devices that `ray start` saw. torchrun's ranks are not Ray's."""
+    if command.script is None or command.world.size:
+        return False
+    earlier = (devices._replace(line=line) for line in range(1, devices.line))
+    return any(re.match(r"[^#]*\bray start\b", command.script.files.line(at)) for at in earlier)
+
+
 def check_devices(launch: Launch) -> Iterator[Diagnostic]:
     command = launch.command
     env = dict(device_variables(command))
@@ -50,7 +58,8 @@ def check_devices(launch: Launch) -> Iterator[Diagnostic]:
     world = launch.world
     if world.per_node and world.per_node > count:
         own_ranks = command.world.per_node == world.per_node or world.size == world.per_node
-        certain = own_ranks and not command.remote and env.keys() == lists.keys()
+        elsewhere = command.remote or env.keys() != lists.keys()
+        certain = own_ranks and not elsewhere and not _after_ray_start(command, place(env[name]))
         yield VISIBLE_DEVICES.at(
             place(env[name]),
             f"{name} shows {plural(count, 'GPU')}, but the launch takes {world.per_node} on a node",

@@ -15,6 +15,8 @@ TWO = "export CUDA_VISIBLE_DEVICES=0,1\n"
     [
         *((TWO + launch, ["error"]) for launch in (MEGATRON, VERL, SWIFT)),
         ("export ASCEND_RT_VISIBLE_DEVICES=0,1\n" + VERL, ["error"]),
+        ("ray start --head\n" + TWO + VERL, ["warning"]),
+        (TWO + "ray start --head\n" + VERL, ["error"]),
         (TWO + "ray job submit -- " + VERL, ["warning"]),
         (TWO + verl("trainer.n_gpus_per_node=4 trainer.nnodes=2"), ["warning"]),
         ("#SBATCH --nodes=1\n" + TWO + "srun " + MEGATRON, ["warning"]),

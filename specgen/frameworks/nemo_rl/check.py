@@ -25,7 +25,8 @@ class NemoLaunch(Launch):
         super().__init__(command, context)
         self.run = (command.is_file and self._as_driven()) or Run(command, context)
         has = self.run.config.has
-        self._trains = not self.run.path or has("policy.megatron_cfg") or has("policy.dtensor_cfg")
+        unknown = bool(self.run.config.unread)
+        self._trains = unknown or has("policy.megatron_cfg") or has("policy.dtensor_cfg")
 
     def _as_driven(self) -> Run | None:
         """A recipe's driver may override its sizes, and nothing else starts such a recipe."""
@@ -40,8 +41,8 @@ class NemoLaunch(Launch):
         command, run = self.command, self.run
         if not command.is_file or command.line:
             yield from driver.check(run, command.is_file or is_example(command.entry))
-        if not run.path:
-            yield Unchecked(ALL_RULES, command.span.path, run.config.unread)
+        if run.unread:
+            yield Unchecked(ALL_RULES, command.span.path, run.unread)
         if self._trains:
             found = self.context.models.credited(self._findings())
             yield from map(self._with_recipe, map(self._unless_resized, found))

@@ -32,7 +32,7 @@ stand idle, and with fewer nodes or GPUs the job cannot start, which is an error
 Make `NUM_NODES` and `GPUS_PER_NODE` agree with the recipe.""",
     subject="NeMo-RL",
 )
-_BLOCK = re.compile(r"(?ms)^# =+ BEGIN CONFIG =+$.*?^# =+ END CONFIG =+$")
+_BLOCK = re.compile(r"(?ms)^# =+ BEGIN CONFIG =+ *$.*?^# =+ END CONFIG =+")
 _SIZE = re.compile(r"\b(?:policy|teacher|value|cluster)\.[\w.]+=|\.num_\w+_per_\w+=")
 
 

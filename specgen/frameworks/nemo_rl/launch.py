@@ -46,11 +46,16 @@ class Run:
         self._words = command.line
         self.line = parse_command_line(list(command.line), command.remote)
         self.path = command.entry if command.is_file else self._config_path(command)
-        self.written: Values = compose(context.project, self.path) if self.path else {}
+        self.written: Values = {}
         """The recipe without the overrides."""
-        unread = "" if self.path else "the recipe that the script starts was not found"
+        self.unread = "" if self.path else "the recipe that the script starts was not found"
+        """Why the recipe could not be read."""
+        try:
+            self.written = compose(context.project, self.path) if self.path else {}
+        except Unknown as why:
+            self.unread = str(why)
         # An override that cannot be read may replace any value.
-        self.config = Recipe({} if self.line.open else self.written, self.line.open or unread)
+        self.config = Recipe({} if self.line.open else self.written, self.line.open or self.unread)
         for override in self.line.overrides:
             self.config.apply(override)
 
@@ -95,6 +100,8 @@ class Run:
     @cached_property
     def pools(self) -> Pools:
         config = self.config
+        if config.unread:  # Other roles may take a part of the cluster.
+            raise Unknown(config.unread)
         nodes, per_node = int(config.size(NODES)), int(config.size(PER_NODE))
         if not self.generates:
             return Pools(nodes, per_node, None, ())

@@ -10,12 +10,14 @@ from types import MappingProxyType
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.registry import define
+from specgen.core.sizes import Unknown
 from specgen.files import reads
 from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.files.yaml import parse_yaml
 from specgen.frameworks.hydra.config import flattened
 from specgen.frameworks.hydra.overrides import Value
 from specgen.frameworks.hydra.tree import Tree
+from specgen.frameworks.scripts import script_files
 from specgen.project.project import Project
 
 RECIPE = define(
@@ -27,7 +29,8 @@ Each path is relative to the file that names it:
 
     defaults: ../grpo_math_1B.yaml
 
-Correct the path. After a move, the number of `../` is the usual mistake.""",
+Correct the path. After a move, the number of `../` is the usual mistake. A missing parent outside
+the project is listed as not checked.""",
     subject="NeMo-RL",
 )
 ROLE = "parent config"
@@ -35,8 +38,12 @@ Values = dict[str, Value]
 
 
 def compose(project: Project, path: str) -> Values:
-    """Every key, mappings included. `path` is as output shows it."""
+    """Every key, mappings included. `path` is as output shows it.
+
+    Raises Unknown if a parent may exist only where the job runs.
+    """
     seen: list[str] = []
+    here = script_files(project, path).here
 
     def load(path: str, children: tuple[str, ...]) -> Values:
         seen.append(path)
@@ -47,16 +54,27 @@ def compose(project: Project, path: str) -> Values:
         parents, own = _parsed(project.read_text(path), path)
         values: Values = {}
         for parent in parents:
-            found = project.relative(project.root / os.path.dirname(path) / parent.text)
+            whole = os.path.join(project.root, os.path.dirname(path), parent.text)
+            found = project.relative(here(whole))
             reads.note(project.root / found, ROLE)
             if found in (*children, path):
                 raise SpecgenError(f"{found} is its own parent", parent.span, rule=RECIPE.id)
             if not project.exists(found):
+                if _may_be_elsewhere(project, parent.text, found):
+                    raise Unknown(f"the parent {parent.text} was not found (see checkout_paths)")
                 raise SpecgenError(f"{found} does not exist", parent.span, rule=RECIPE.id)
             values = _merged(values, load(found, (*children, path)))
         return _merged(values, own) if parents else own
 
     return load(path, ())
+
+
+def _may_be_elsewhere(project: Project, written: str, found: str) -> bool:
+    """Whether it is outside the project, or in a submodule that is not checked out."""
+    if os.path.isabs(found) or found.startswith("..") or "${" in written:
+        return True
+    folder = next(each for each in (project.root / found).parents if os.path.isdir(each))
+    return not os.listdir(folder)
 
 
 @lru_cache(maxsize=1_024)

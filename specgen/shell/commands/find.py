@@ -137,7 +137,9 @@ class Finder:
         self, shell: Shell, call: Invocation, options: list[Text], command: list[Text]
     ) -> None:
         allocation = world_size.slurm_options(call.words[1:])
-        if wrapped := allocation.get("wrap"):
+        # ray.sub starts a Ray cluster, and runs $COMMAND on its head node.
+        on_ray = bool(command) and program_name(command[0]) == "ray.sub"
+        if wrapped := allocation.get("wrap") or (call.env.get("COMMAND") if on_ray else None):
             shell.child(
                 wrapped,
                 _in_job(allocation, call._replace(words=[])),

@@ -233,3 +233,32 @@ def test_the_default_precision_aware_optimizer_is_judged(specgen, tmp_path, mome
     write_tree(tmp_path, CHECKOUT | {RECIPE: recipe})
     report = specgen(tmp_path, "validate", RECIPE, "--format=json", "--gpu-memory=40").json
     assert [each["rule"] for each in report["diagnostics"]] == (["out-of-memory"] if judged else [])
+
+
+@pytest.mark.parametrize(
+    "parent", ["/srv/RL/grpo.yaml", "${oc.env:RL}/grpo.yaml", "../../../../submodule/grpo.yaml"]
+)
+def test_a_parent_that_may_exist_elsewhere_is_not_checked(specgen, tmp_path, parent):
+    write_tree(tmp_path, CHECKOUT | {RECIPE: f"defaults: {parent}\ncluster: {{num_nodes: 3}}"})
+    (tmp_path / "submodule").mkdir()
+    report = specgen(tmp_path, "validate", RECIPE, "--format=json").json
+    assert report["diagnostics"] == []
+    assert all(f"{parent} was not found" in each["reason"] for each in report["unchecked"])
+    assert "megatron-rules" in {each["rule"] for each in report["unchecked"]}
+
+
+def test_a_parent_is_found_by_its_path_in_the_image(check):
+    recipe = f"defaults: /opt/nemo-rl/{BASE}\ncluster: {{gpus_per_node: 2}}"
+    assert [each["rule"] for each in check(RECIPE, files={RECIPE: recipe})] == ["world-size"]
+
+
+@pytest.mark.parametrize(("gpus", "rules"), [(2, ["world-size"]), (4, [])])
+def test_the_command_that_ray_sub_runs_is_checked(check, gpus, rules):
+    launch = f"uv run examples/run_grpo.py --config {BASE} cluster.gpus_per_node={gpus}"
+    files = {"go.sh": f'COMMAND="{launch}" \\\nsbatch --nodes=2 ray.sub'}
+    assert [each["rule"] for each in check("go.sh", files=files)] == rules
+
+
+def test_blanks_after_the_lines_of_a_config_block_change_nothing(check):
+    files = {DRIVER: driver(nodes=4).replace("\n", "  \n")}
+    assert [each["rule"] for each in check(DRIVER, files=files)] == ["nemo-rl-allocation"]
