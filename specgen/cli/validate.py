@@ -36,8 +36,9 @@ changed recipe, it also checks groups, builds and the files that are left unused
   Megatron's flags may set the rest itself, so it gets only the rules about ranks, layers,
   dimensions and experts. It counts as training only if it gets `--train-iters`, `--train-samples`
   or `--lr`.
-- Where another parser may accept a value, as with `--deepspeed`, the refusal is listed as not
-  checked.
+- Where another parser may accept a value, the refusal is listed as not checked. That is so with
+  `--deepspeed`, in a checkout older than Core 0.9, and for an entry script that is not
+  Megatron-LM's own.
 
 In Megatron's source, specgen follows the parser with the entry script's additions, `validate_args`,
 the microbatch calculator, `initialize_model_parallel` and the transformer's config. If the source
@@ -52,7 +53,8 @@ requirements files and `uv.lock`.
 ### How a shell script is read
 
 - **Words:** quotes, parameter operators, arrays, arithmetic, braces, word splitting and `"$@"` are
-  followed. File name patterns are not expanded.
+  followed. File name patterns are not expanded. As in bash, the `~` expands in `DATA=~/x`, but not
+  in `data.train_files=~/x`, where Hydra refuses it.
 - **Control:** `if`, `case`, `&&`, `||`, loops, functions, subshells, `eval` and here-documents are
   followed. `set -e` and `set -u` have no effect. A condition that appears twice gets the same
   answer within a branch.
@@ -63,13 +65,13 @@ requirements files and `uv.lock`.
 - **Launchers:** it follows torchrun, `python -m`, `uv run`, `srun` with its `#SBATCH` header,
   `sbatch --wrap`, `mpirun`, `ray job submit`, `bash -c`, `ssh`, `xargs`, containers, and wrappers
   such as `env` and `nsys`. A launch that is handed to another program, such as tmux, is listed as
-  `script-not-followed`.
+  `script-not-followed`. Programs that only read text, such as `grep` and `pkill`, start nothing.
 - **Variables** are handed on by `env`, `docker -e`, `apptainer --env`, `mpirun -x` and Slurm's
   `--export`. `docker` and `ssh` hand on no others.
 
 [The limits](limits.md#launch-scripts) say how much is followed. These values are unknown:
 
-- The output of any other command.
+- The output of any other command, and the arguments that a `broken-continuation` cuts off.
 - A variable or argument that nothing sets. But it is empty in a condition, and where it stands for
   extra arguments. In a verl override it is also empty if it looks misspelt, because the script sets
   a similar name and never reads that.
@@ -81,11 +83,12 @@ requirements files and `uv.lock`.
   such as `activate` do not have this effect.
 - The number of ranks behind `accelerate`, `deepspeed` or an unknown program, under `srun` too.
 
-### Special cases of verl and NeMo-RL
+### Special cases of the RL frameworks
 
 - In a checkout older than verl 0.9, its own checks replace the rules about batches, engines and
   pools. Those rules are listed as not checked.
-- A supervised run always takes the defaults of verl 0.10.
+- A supervised run of verl always takes the defaults of verl 0.10.
+- The Ray `--config` files of ms-swift are not read.
 - For a `recipe.*` module or another `--config-name`, specgen reads that config if it builds
   directly on one of verl's. Otherwise, what the script does not set is unknown. Under
   `hydra.searchpath` or an `@` override, no key is looked up.
@@ -94,7 +97,7 @@ requirements files and `uv.lock`.
 - In a multimodal model's config.json, the sizes under `text_config` are read. verl's
   `model.override_config` applies on top.
 - If a script beside a NeMo-RL recipe sets `cluster.num_nodes`, a mistake that depends on the
-  cluster is only a warning.
+  cluster is only a warning. A launcher that hands its command to `ray.sub` as text is not read.
 """
 
 from __future__ import annotations
