@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Severity, Span, Unchecked
 from specgen.core.registry import Rule
 from specgen.core.sizes import Size, Unknown
-from specgen.core.wording import listing
+from specgen.core.values import World
+from specgen.core.wording import listing, plural
 
 Found = Iterator[Diagnostic]
 
@@ -18,6 +19,12 @@ def attempt(rule: Rule, launch: Span, found: Found) -> Iterator[Finding]:
         yield from found
     except Unknown as unknown:
         yield Unchecked(rule.id, launch.path, str(unknown))
+
+
+def gpus_of(world: World) -> Size:
+    if world.size is None:
+        raise Unknown(world.origin)
+    return Size(world.size, (Note(f"{plural(world.size, 'GPU')} = {world.origin}", world.span),))
 
 
 def if_known(read: Callable[[], int | None]) -> int | None:

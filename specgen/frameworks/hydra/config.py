@@ -10,6 +10,7 @@ from specgen.core.sizes import Size, Unknown
 from specgen.core.values import Setting
 from specgen.files.nodes import MapNode, Node, Scalar, is_null
 from specgen.frameworks.hydra.overrides import Override, Value
+from specgen.frameworks.model_shape import FIELDS
 
 _FOLLOWS = re.compile(r"\$\{([\w.]+)\}")
 _PAIR = re.compile(r"\s*(\w+)\s*:\s*([^{}\[\]]*)")
@@ -132,6 +133,14 @@ class Config:
             return Setting((str(self.size(key, least)),), value.span or launch, "", value.key)
         except Unknown as unknown:
             return Setting((), value.span or launch, value.unknown or str(unknown), value.key)
+
+    def model_sizes(self, prefix: str, launch: Span) -> dict[str, Setting]:
+        """The sizes of a model's config.json that the keys under `prefix` replace."""
+        return {
+            name: self.setting(key, launch, least=0)
+            for key in self.starting(prefix)
+            if (name := re.sub(r"^(?:text|model)_config\.", "", key[len(prefix) :])) in FIELDS
+        }
 
     def may_be_on(self, key: str) -> bool:
         value = self.get(key)

@@ -7,13 +7,14 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from specgen.core.diagnostics import Note, SpecgenError
+from specgen.core.diagnostics import SpecgenError
 from specgen.core.sizes import Size, Unknown, product
 from specgen.core.values import World
 from specgen.core.wording import plural
+from specgen.frameworks.checks import gpus_of
 from specgen.frameworks.framework import Context
 from specgen.frameworks.hydra.overrides import parse_command_line
-from specgen.frameworks.model_shape import FIELDS, Shape
+from specgen.frameworks.model_shape import Shape
 from specgen.frameworks.nemo_rl.recipe import ROLE, Recipe, Values, compose
 from specgen.shell.bash.words import HOLE, Text, after, chars, flag_value, known
 from specgen.shell.commands.command import Command
@@ -170,21 +171,11 @@ class Run:
 
     def gpus(self) -> Size:
         """Those that train."""
-        size, origin, span, _ = self.world
-        if size is None:
-            raise Unknown(origin)
-        return Size(size, (Note(f"{plural(size, 'GPU')} = {origin}", span),))
+        return gpus_of(self.world)
 
     def shape(self, role: str) -> Shape:
-        config, prefix = self.config, f"{role}.hf_config_overrides."
         shape = self.context.models.find(self._model(role), role == "policy", self.script)
-        return shape.overridden(
-            {
-                name: config.setting(key, self.span, least=0)
-                for key in config.under(prefix[:-1])
-                if (name := key[len(prefix) :].removeprefix("text_config.")) in FIELDS
-            }
-        )
+        return shape.overridden(self.config.model_sizes(f"{role}.hf_config_overrides.", self.span))
 
     def _model(self, role: str) -> Text | None:
         value = self.config.get(f"{role}.model_name")

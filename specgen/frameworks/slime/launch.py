@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from specgen.core.diagnostics import Note
 from specgen.core.sizes import Size, Unknown, product
 from specgen.core.values import Setting
-from specgen.core.wording import plural
+from specgen.frameworks.checks import gpus_of
 from specgen.frameworks.flag_config import FlagConfig
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.command_line import megatron_launch
@@ -60,12 +59,9 @@ class Run:
     def rollout_gpus(self) -> Size:
         if (stated := self.config.optional_size("--rollout-num-gpus", least=0)) is not None:
             return stated
-        size, origin, span, _ = self.world
         if not self.config.given("--colocate"):
             raise Unknown("neither --rollout-num-gpus nor --colocate is given")
-        if size is None:
-            raise Unknown(origin)
-        return Size(size, (Note(f"{plural(size, 'GPU')} = {origin}", span),))
+        return gpus_of(self.world)
 
 
 def _unquoted(setting: Setting) -> Setting:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Note
 from specgen.core.sizes import Size, Unknown, product
 from specgen.core.values import World
 from specgen.core.wording import plural
+from specgen.frameworks.checks import gpus_of
 from specgen.frameworks.framework import Context
 from specgen.frameworks.hydra.overrides import Value, parse_command_line
-from specgen.frameworks.model_shape import FIELDS, Shape
 from specgen.frameworks.verl import checkout
 from specgen.frameworks.verl.config import VerlConfig
 from specgen.frameworks.verl.defaults import (
@@ -29,8 +28,9 @@ from specgen.frameworks.verl.defaults import (
     Entry,
     default_values,
 )
+from specgen.frameworks.verl.models import RoleModels
 from specgen.project.project import Project
-from specgen.shell.bash.words import Text, after, chars, why_unknown
+from specgen.shell.bash.words import chars, why_unknown
 from specgen.shell.commands.command import Command
 from specgen.shell.commands.misspelled_variables import without_misspelled
 
@@ -91,8 +91,6 @@ class Run:
             words = without_misspelled(command.words, chars(script.files.read(script.files.script)))
         self.span, self._fallback = command.span, context.caller.world
         self._ranks = command.world if command.world.size else self._fallback or command.world
-        self._words, self._find_shape = words, partial(context.models.find, script=script)
-        self._shapes: dict[str, Shape] = {}
         entry = ENTRIES.get(module, Entry("recipe", ""))
         self.kind, self.supervised = entry.kind, entry.kind.startswith("sft")
         self.only_hydra = command.strict
@@ -117,6 +115,7 @@ class Run:
             self._read_config(project, folder, name, layer, module)
         for override in self.line.overrides:
             self.config.apply(override)
+        self.shape = RoleModels(context.models, self.config, command, words).shape
 
     def _read_config(
         self, project: Project, folder: str, name: str, layer: checkout.Layer | None, module: str
@@ -215,12 +214,7 @@ class Run:
         return World(nodes * per_node, origin, span, per_node)
 
     def world_size(self) -> Size:
-        world = self.world()
-        if world.size is None:
-            raise Unknown(world.origin)
-        return Size(
-            world.size, (Note(f"{plural(world.size, 'GPU')} = {world.origin}", world.span),)
-        )
+        return gpus_of(self.world())
 
     def main(self) -> Trainer:
         if self.supervised:
@@ -308,7 +302,9 @@ class Run:
             return own or self.axis(role, "tp")
         if (suffix := _AXIS_KEYS[self.engine].get(name)) is None:
             return Size(1)
-        if self.engine == "dp" and not self.supervised:
+        # A fork's config may have the size only in its engine's section.
+        only_inner = self.is_fork and self.config.get(role.prefix + suffix).text == "null"
+        if self.engine == "dp" and not self.supervised and not only_inner:
             outer = self.config.size(role.prefix + suffix)
             if outer > 1 or not self.config.is_set(role.section + suffix):
                 return outer
@@ -367,34 +363,3 @@ class Run:
         if self.kind == "recipe" and self.config.is_set("rollout.n_gpus_per_node"):
             return "rollout."
         return ROLLOUT if self.separate_async() else None
-
-    def shape(self, path_key: str) -> Shape:
-        """The model at `path_key`, under its `override_config`."""
-        if path_key not in self._shapes:
-            self._shapes[path_key] = self._shape(path_key)
-        return self._shapes[path_key]
-
-    def _shape(self, path_key: str) -> Shape:
-        section = path_key.removesuffix("path")
-        own = section + "hf_config_path"
-        path = self._path(
-            own if self.config.is_set(own) and self.config.may_be_on(own) else path_key
-        )
-        shape = self._find_shape(path, section in (MODEL, "model."))
-        if (
-            path_key == "critic.model.path"
-            and self.config.get(path_key)[0] == self.config.get(MODEL + "path")[0]
-        ):
-            shape = self._find_shape(self._path(MODEL + "path"), True)
-        prefix = section + "override_config."
-        return shape.overridden(
-            {
-                name: self.config.setting(key, self.span, least=0)
-                for key in self.config.starting(prefix)
-                if (name := re.sub(r"^(?:text|model)_config\.", "", key[len(prefix) :])) in FIELDS
-            }
-        )
-
-    def _path(self, key: str) -> Text | None:
-        written = [word for word in self._words if chars(word).lstrip("+").startswith(key + "=")]
-        return after(written[-1], chars(written[-1]).index("=") + 1) if written else None
