@@ -88,6 +88,8 @@ def _parsed(text: str, path: str) -> tuple[list[Scalar], Values]:
 
 def _merged(base: Values, child: Values) -> Values:
     """As OmegaConf merges. `_override_` works only in a section at the top."""
+    if not base:
+        return {key: value for key, value in child.items() if not key.endswith("._override_")}
     values, replaced = dict(base), []
     for key, value in child.items():
         old = base.get(key)

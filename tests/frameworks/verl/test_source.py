@@ -90,3 +90,12 @@ def test_a_fork_has_a_config_of_its_own(tmp_path, files):
     assert layouts(tmp_path, script)[0].roles[0].world == 1
     # Its trainer may start no rollout, so the default TP of 2 is no error on 1 GPU.
     assert rules(tmp_path, script) == []
+
+
+@pytest.mark.parametrize(("size", "found"), [(2, []), (3, ["verl-fsdp-grid"])])
+def test_a_forks_ulysses_size_needs_only_to_divide_its_gpus(tmp_path, size, found):
+    keys = KEYS + "        fsdp_config: {ulysses_sequence_parallel_size: 1}\n"
+    files = {"specgen.yaml": "verl_configs: conf", "conf/_generated_x_trainer.yaml": keys}
+    write_tree(tmp_path, files)
+    ulysses = f"{ACTOR}fsdp_config.ulysses_sequence_parallel_size={size}"
+    assert rules(tmp_path, verl(f"--config-name=x_trainer {ulysses}", "verl_x.main")) == found

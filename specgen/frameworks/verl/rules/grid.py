@@ -142,8 +142,9 @@ def _mismatch(run: Run, role: Trainer) -> Found:
 
 
 def _linear(run: Run, role: Trainer) -> Found:
-    ranks = product(run.axis(role, "tp"), run.axis(role, "cp"))
-    for name in ("linear_num_key_heads", "linear_num_value_heads") * (ranks > 1):
+    if (ranks := product(run.axis(role, "tp"), run.axis(role, "cp"))) == 1:
+        return
+    for name in ("linear_num_key_heads", "linear_num_value_heads"):
         heads = run.shape(role.model + "path").optional(name)
         if heads and heads % ranks:
             message = f"{name} {heads} is not a multiple of TP x CP = {ranks}"
@@ -154,7 +155,8 @@ def _ulysses(run: Run, role: Trainer) -> Found:
     if (size := run.axis(role, "cp")) == 1:
         return
     padding = role.model + "use_remove_padding"
-    if run.engine == "dp" and role.name == "actor" and not run.config.on(padding):
+    own_actor = run.engine == "dp" and role.name == "actor" and not run.is_fork
+    if own_actor and not run.config.on(padding):
         message = "Ulysses sequence parallelism needs use_remove_padding"
         yield report(FSDP, run, message, run.config.note(padding), size)
     if (world := run.world_size()) % size:
