@@ -15,11 +15,13 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.diff.revision import past_suite
 from specgen.files import git
+from specgen.files.nodes import Document
 from specgen.files.text import decode
 from specgen.files.yaml import parse_yaml
 from specgen.project.settings import FILE_NAMES, detect_preset, load_settings
 from specgen.recipes.job import Job
 from specgen.recipes.recipe import expand_recipe
+from specgen.recipes.record import SUFFIX, record_path
 from specgen.suite.suite import Suite
 
 
@@ -59,17 +61,19 @@ class _Walk:
         """Today's id, to the job as it was at the commit that the walk has reached."""
         self.commits: dict[str, git.Commit] = {}
         self._jobs: dict[str, list[Job]] = {}
+        """By blob. A recipe with `cover` is not here, because its jobs depend on its record too."""
 
     def follow(self, start: str) -> None:
         shallow = git.is_shallow(self.root)
-        for commit, edits in git.history(self.root, start, *self.patterns, *FILE_NAMES):
+        patterns = (*self.patterns, *map(record_path, self.patterns), *FILE_NAMES)
+        for commit, edits in git.history(self.root, start, *patterns):
             if not self.pending or (shallow and not commit.parent):
                 return
             if self._adds_old_paths(commit, edits):
                 self.follow(commit.id)
                 return
             recipes = [edit for edit in edits if edit.path not in FILE_NAMES]
-            before, after = self._expand(recipes)
+            before, after = self._expand(commit, recipes)
             for edit in edits:
                 if edit.path in FILE_NAMES and edit.old:
                     self._take_scopes(edit.old)
@@ -103,25 +107,49 @@ class _Walk:
         self.patterns += further
         return bool(further)
 
-    def _expand(self, edits: Sequence[git.Edit]) -> tuple[list[Job], list[Job]]:
+    def _expand(self, commit: git.Commit, edits: Sequence[git.Edit]) -> tuple[list[Job], list[Job]]:
         """The jobs before and after. A broken version is taken to equal the one that fixed it."""
-        files = [file for edit in edits for file in (edit.new, edit.old) if file]
+        recipes = [edit for edit in edits if not edit.path.endswith(SUFFIX)]
+        files = [file for edit in recipes for file in (edit.new, edit.old) if file]
         unread = [file for file in files if file.blob not in self._jobs]
+        covered = {edit.path.removesuffix(SUFFIX) for edit in edits if edit not in recipes}
         for file, content in zip(unread, git.contents(self.root, unread), strict=True):
             with suppress(SpecgenError):
-                document = parse_yaml(decode(content, file.path), file.path)
-                self._jobs[file.blob] = expand_recipe(document, self.scopes, {}).jobs
+                recipe = expand_recipe(_parse(content, file.path), self.scopes, {})
+                if recipe.cover:
+                    covered.add(file.path)
+                else:
+                    self._jobs[file.blob] = recipe.jobs
         before, after = [], []
-        for _, old, new in edits:
-            jobs = self._jobs.get(new.blob, []) if new else []
-            after += jobs
-            before += self._jobs.setdefault(old.blob, jobs) if old else []
+        for path, old, new in recipes:
+            if path not in covered:
+                jobs = self._jobs.get(new.blob, []) if new else []
+                after += jobs
+                before += self._jobs.setdefault(old.blob, jobs) if old else []
+        for path in sorted(covered):
+            after += self._covered_jobs(commit.id, path)
+            before += self._covered_jobs(commit.parent, path) if commit.parent else []
         return before, after
+
+    def _covered_jobs(self, commit: str, recipe: str) -> list[Job]:
+        def read(path: str) -> Document | None:
+            with suppress(git.GitError):
+                return _parse(git.show(self.root, commit, path), path)
+            return None
+
+        with suppress(SpecgenError):
+            if document := read(recipe):
+                return expand_recipe(document, self.scopes, {}, read).jobs
+        return []
 
     def _take_scopes(self, file: git.Entry) -> None:
         with tempfile.TemporaryDirectory(prefix="specgen-") as folder, suppress(SpecgenError):
             Path(folder, file.path).write_bytes(next(git.contents(self.root, [file])))
             self.scopes = load_settings(Path(folder), detect_preset(self.root)).scopes
+
+
+def _parse(content: bytes, path: str) -> Document:
+    return parse_yaml(decode(content, path), path)
 
 
 def _predecessors(job: Job, gone: Sequence[Job]) -> list[Job]:

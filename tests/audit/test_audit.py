@@ -53,6 +53,24 @@ def test_the_last_of_several_times_counts(specgen, root):
     assert subjects(specgen, root)[0] == {"m.c.mr-broken": "Off again"}
 
 
+def test_the_jobs_of_a_covering_sweep_are_followed_through_their_record(specgen, root):
+    def sweep(scope, comment=""):
+        row = f"{{test_case: s, scope: {scope}, x: [1, 2], y: [1, 2], z: [1, 2]}}"
+        text = f"cover: pairs\nspec: {{model: m, script: x}}\nproducts: [{row}]\n{comment}"
+        write_tree(root, {RECIPE: text})
+        assert specgen(root, "cover").status == 0
+
+    for subject, scope in (("Sweep", "mr"), ("Off", "mr-broken")):
+        sweep(scope)
+        commit_all(root.parent, subject)
+    sweep("mr-broken", "# a comment")
+    commit_all(root.parent, "Edit only the recipe")
+    record = root / f"{RECIPE}.lock"
+    change(root, "Edit only the record", {record: f"{record.read_text()}# a comment\n"})
+    found, gaps = subjects(specgen, root)
+    assert ([*found.values()], gaps) == (["Off"] * 4, [])
+
+
 def test_moved_recipes_and_scopes_that_the_settings_disable(specgen, root):
     git(root, "mv", "test_cases/recipes", "new")
     settings = 'recipes: ["new/*.yaml"]\nscopes: {disabled: ["*-broken", nightly]}'
