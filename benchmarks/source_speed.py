@@ -2,31 +2,30 @@
 
     python benchmarks/source_speed.py CHECKOUT OTHER/bin/specgen
 
-It prints the medians of the CPU time. It edits one config in the checkout, and puts it back.
+It prints the medians of the wall time. It edits one config in the checkout, and puts it back.
 """
 
 from __future__ import annotations
 
 import argparse
 import os
-import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
 CASES = "tests/functional_tests/test_cases"
 
 
-def cpu_seconds(command: list[str], checkout: Path, cache: Path) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def wall_seconds(command: list[str], checkout: Path, cache: Path) -> float:
+    start = time.perf_counter()
     env = os.environ | {"XDG_CACHE_HOME": str(cache)}
     done = subprocess.run(command, cwd=checkout, env=env, capture_output=True, text=True)
     if done.returncode > 1:
         sys.exit(done.stderr)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -51,7 +50,7 @@ def main() -> None:
                 try:
                     config.write_text(edited if paths else text)
                     for program in (own, options.other):
-                        seconds = cpu_seconds(
+                        seconds = wall_seconds(
                             [program, "validate", *paths], options.checkout, Path(cache)
                         )
                         times.setdefault((name, program), []).append(seconds)

@@ -36,7 +36,11 @@ def code_version(*folders: Path) -> str:
 
 
 def _path(name: str) -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return _path_in(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), name)
+
+
+@cache
+def _path_in(base: str, name: str) -> Path:
     if not os.path.isabs(base):
         raise OSError("there is no home folder")
     return Path(base, "specgen", digest(name) + _SUFFIX)

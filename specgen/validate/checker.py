@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError, Unchecked
@@ -36,8 +37,7 @@ class Checker:
         self.files: set[str] = set()
         self.jobs = 0
         self._done: dict[object, list[Finding]] = {}
-        self._golden_readers: dict[str, Job] = {}
-        self._absent_entries: list[tuple[Job, str]] = []
+        self.absent_entries: list[tuple[Job, str]] = []
         self._builds = [recipe.build.name for recipe in suite.recipes.values() if recipe.build]
 
     def _once(self, key: object, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
@@ -85,8 +85,8 @@ class Checker:
 
     def check_entries(self) -> None:
         """Of the jobs checked so far. It asks git, so it is done once for all of them."""
-        if self._absent_entries:
-            self.findings += entries.check_entries(self.suite, self._absent_entries)
+        if self.absent_entries:
+            self.findings += entries.check_entries(self.suite, self.absent_entries)
 
     def check_jobs(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
@@ -114,7 +114,7 @@ class Checker:
         yield from started.findings
         if self._ci_scripts:
             yield from self._ci_scripts.check_job(job, config)
-        self._absent_entries += ((job, p) for p in entries.absent_entries(suite, job, started))
+        self.absent_entries += ((job, p) for p in entries.absent_entries(suite, job, started))
         if config:
             yield from self._config(config)
         key = (
@@ -161,7 +161,7 @@ class Checker:
                     job.span, f"the golden {path} does not exist", hint=hint, facts=[path]
                 )
             return
-        first = self._golden_readers.setdefault(path, job) if compares else job
+        first = self._first_readers.get(path, job) if compares else job
         if first.spec.get("args") != job.spec.get("args"):
             message = f"jobs with different `args` all read {path}"
             yield test_cases.SHARED_GOLDEN.at(
@@ -175,6 +175,17 @@ class Checker:
             yield from found
         else:
             self.inactive += found
+
+    @cached_property
+    def _first_readers(self) -> dict[str, Job]:
+        """By golden. Only `args` can tell the jobs of one golden apart."""
+        suite, first = self.suite, dict[str, Job]()
+        for job in suite.jobs if any(job.spec.get("args") for job in suite.jobs) else ():
+            with suppress(SpecgenError):
+                path = suite.wiring(job).golden
+                if path and path not in first and reads_golden(suite, job):
+                    first[path] = job
+        return first
 
     def _read_golden(
         self, path: str, config: ModelConfig | None, last: int | None

@@ -18,10 +18,10 @@ from specgen.suite.suite import Suite
 from specgen.validate import severity
 from specgen.validate.baseline import without_baseline
 from specgen.validate.checker import Checker, guarded
-from specgen.validate.parallel import in_background
 from specgen.validate.report.report import Report
 from specgen.validate.rules.files import duplicate_keys
 from specgen.validate.scope import Scope
+from specgen.validate.share import check_shared
 from specgen.validate.targets import files_under, is_script, kind_of
 
 
@@ -96,25 +96,14 @@ def check(checker: Checker, scope: Scope, options: Options) -> Report:
 
 def _run(checker: Checker, scope: Scope) -> None:
     suite = checker.suite
-    check_unused = partial(_check_unused, Checker(suite, checker.context), scope)
-    # One config comes first, so that the two processes do not both read Megatron's source.
-    first = [path for path, kind in scope.unused.items() if kind == "config"][:1]
-    done = check_unused(first)
-    rest = [path for path in (*scope.unused, *sorted(scope.scripts)) if path not in first]
-    # In Megatron-LM, the files that no job uses are half of all the work.
-    with in_background(check_unused, rest) as finish:
-        for path in (*suite.recipes, *suite.broken):
-            if path in scope.recipes:
-                checker.check_recipe(path)
-        checker.check_jobs([job for job in suite.jobs if job.id in scope.jobs])
-        checker.check_entries()
-        checker.check_sweeps(scope.jobs)
-        if scope.recipes or scope.groups:
-            checker.check_duplicates(scope.jobs)
-        for findings, inactive, files in (done, *finish()):
-            checker.findings += findings
-            checker.inactive += inactive
-            checker.files |= files
+    for path in (*suite.recipes, *suite.broken):
+        if path in scope.recipes:
+            checker.check_recipe(path)
+    check_shared(checker, scope)
+    checker.check_entries()
+    checker.check_sweeps(scope.jobs)
+    if scope.recipes or scope.groups:
+        checker.check_duplicates(scope.jobs)
     for path in all_goldens(suite) if scope.whole else ():
         if path not in checker.files:  # Its jobs have a fault that kept it from being read.
             checker.check_lone_golden(path)
@@ -130,21 +119,6 @@ def _run(checker: Checker, scope: Scope) -> None:
     for path in suite.broken.keys() - scope.recipes:
         reason = "this recipe cannot be expanded, so its jobs are not checked"
         checker.findings.append(Unchecked(suite.broken[path][0].rule, path, reason))
-
-
-def _check_unused(
-    lone: Checker, scope: Scope, paths: Sequence[str]
-) -> tuple[list[Finding], list[Finding], set[str]]:
-    """Scripts, and files that no job uses. In another process, so it returns what it finds."""
-    lone.findings, lone.inactive, lone.files = [], [], set()
-    for path in paths:
-        if path in scope.scripts:
-            lone.check_script(path)
-        elif scope.unused[path] == "config":
-            lone.check_lone_config(path, lone.context.caller.world)
-        else:
-            lone.check_lone_golden(path)
-    return lone.findings, lone.inactive, lone.files
 
 
 def _unread_folders(checker: Checker, paths: Sequence[str]) -> Iterator[Unchecked]:

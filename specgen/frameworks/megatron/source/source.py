@@ -30,6 +30,7 @@ class _Answers:
         self._name, self._files = f"megatron {topic} {code} {files.digest(ARGUMENTS)}", files
         self._answers: dict[str, tuple[str, str]] = {}
         self._file_sets: dict[str, dict[str, str]] = {}
+        self._latest = -1, ""
         for key, file_set, value in cache.records(self._name):
             if key is None and all(files.digest(path) == was for path, was in value.items()):
                 self._file_sets[file_set] = value
@@ -40,7 +41,9 @@ class _Answers:
         key, digests = cache.digest(repr(question)), self._files.digests
         if key not in self._answers:
             text = json.dumps(work(), separators=(",", ":"))
-            file_set = cache.digest(repr(digests))
+            if self._latest[0] != len(digests):  # Files are only ever added.
+                self._latest = len(digests), cache.digest(repr(digests))
+            file_set = self._latest[1]
             if file_set not in self._file_sets:
                 self._file_sets[file_set] = dict(digests)
                 cache.add_record(self._name, [None, file_set, digests])

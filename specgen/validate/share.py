@@ -1,0 +1,70 @@
+"""Checks a scope's jobs, scripts and unused files, on two cores where that pays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Finding, SpecgenError
+from specgen.recipes.job import Job
+from specgen.validate.checker import Checker
+from specgen.validate.parallel import in_background
+from specgen.validate.scope import Scope
+
+
+class _Checked(NamedTuple):
+    """What checking one job or file found. It may come from another process."""
+
+    findings: list[Finding]
+    inactive: list[Finding]
+    files: set[str]
+    absent_entries: list[str]
+    used_source: bool | None
+
+
+def check_shared(checker: Checker, scope: Scope) -> None:
+    """The findings are added in the suite's order, whichever process found them."""
+    jobs = [job for job in checker.suite.jobs if job.id in scope.jobs]
+    items: list[Job | str] = [*jobs, *scope.unused, *sorted(scope.scripts)]
+    # Jobs of one config share most of their work, so they stay together.
+    order = sorted(range(len(jobs)), key=lambda index: _config(checker, jobs[index]))
+    order += range(len(jobs), len(items))
+    work = partial(_check, Checker(checker.suite, checker.context), scope)
+    queue = [items[index] for index in order]
+    # The first one loads the rules and Megatron's source, which both processes then have.
+    done = work(queue[:1])
+    with in_background(work, queue[1:]) as finish:
+        done += (each for piece in finish() for each in piece)
+    for index, each in sorted(zip(order, done, strict=True), key=lambda pair: pair[0]):
+        checker.findings += each.findings
+        checker.inactive += each.inactive
+        checker.files |= each.files
+        checker.absent_entries += ((jobs[index], path) for path in each.absent_entries)
+        if each.used_source is not None:
+            checker.context.used_source = checker.context.used_source or each.used_source
+    checker.jobs += len(jobs)
+
+
+def _config(checker: Checker, job: Job) -> str:
+    with suppress(SpecgenError):  # It is reported when the job is checked.
+        return checker.suite.wiring(job).config or ""
+    return ""
+
+
+def _check(worker: Checker, scope: Scope, items: Sequence[Job | str]) -> list[_Checked]:
+    done = []
+    for item in items:
+        worker.findings, worker.inactive, worker.files, worker.absent_entries = [], [], set(), []
+        if isinstance(item, Job):
+            worker.check_jobs([item])
+        elif item in scope.scripts:
+            worker.check_script(item)
+        elif scope.unused[item] == "config":
+            worker.check_lone_config(item, worker.context.caller.world)
+        else:
+            worker.check_lone_golden(item)
+        absent, used = [path for _, path in worker.absent_entries], worker.context.used_source
+        done.append(_Checked(worker.findings, worker.inactive, worker.files, absent, used))
+    return done
