@@ -47,7 +47,7 @@ def audit(suite: Suite) -> Audit:
     history = disabling_commits(suite, jobs) if jobs else History({}, [])
     disabled = [Disabled(job, history.commits.get(job.id)) for job in jobs]
     disabled.sort(key=lambda each: (0, each.commit.date, each.commit.id) if each.commit else (1,))
-    used = {path for job in suite.jobs if (path := suite.wiring(job).config)}
+    used = {path for job in suite.jobs if (path := suite.files(job).config)}
     configs = sorted(used.union(all_configs(suite)))
     identical, unreadable = _identical(suite, configs)
     idle = sorted(_idle(suite, usage, configs))
@@ -64,7 +64,7 @@ def _idle(suite: Suite, usage: Usage, configs: Sequence[str]) -> Iterator[Idle]:
         if all(job.disabled for job in left):
             scopes = listing(sorted({job.scope or "" for job in left}))
             reason = f"only in {scopes}" if left else "`drop_invalid` drops all its jobs"
-            path = suite.wiring(jobs[0]).config or jobs[0].recipe
+            path = suite.files(jobs[0]).config or jobs[0].recipe
             yield Idle(f"{model}/{name}" if model else name, path, reason)
     for path in filter(usage.is_orphan_config, configs):
         yield Idle(

@@ -73,8 +73,8 @@ requirements files and `uv.lock`.
 
 - The output of any other command, and the arguments that a `broken-continuation` cuts off.
 - A variable or argument that nothing sets. But it is empty in a condition, and where it stands for
-  extra arguments. In a verl override it is also empty if it looks misspelt, because the script sets
-  a similar name and never reads that.
+  extra arguments. In a verl override it is also empty if it looks misspelled, because the script
+  sets a similar name and never reads that.
 - A value without which the script starts nothing, as with `${1:?}`. It counts as given.
 - A blank to fill in, such as `<path to data>`, and the item that `xargs` or `parallel` fills in.
 - A variable that `--env-file` may set, that `sudo` may drop, or that is assigned in a loop of

@@ -23,6 +23,8 @@ class Note(NamedTuple):
 
     message: str
     span: Span | None = None
+    implied: bool = False
+    """It follows from what is written there, so it is shown even beside that place."""
 
 
 class Diagnostic(NamedTuple):

@@ -107,11 +107,11 @@ def _line_change(key: str, old: str, new: str) -> Change:
 
 
 def _files(suite: Suite, job: Job, config: ModelConfig | SpecgenError | None) -> dict[str, Any]:
-    wiring = suite.wiring(job)
+    job_files = suite.files(job)
     missing = isinstance(config, SpecgenError) and config.rule == "missing-config"
     return {
-        "model_config": f"{wiring.config} (missing)" if missing else wiring.config,
-        "golden": wiring.golden,
+        "model_config": f"{job_files.config} (missing)" if missing else job_files.config,
+        "golden": job_files.golden,
     }
 
 

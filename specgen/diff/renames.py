@@ -39,7 +39,7 @@ def _unmatched(suite: Suite, other: Suite) -> dict[str, list[Job]]:
     ids = {job.id for job in other.jobs}
     found: dict[str, list[Job]] = {}
     for job in suite.jobs:
-        if job.id not in ids and (config := suite.wiring(job).config):
+        if job.id not in ids and (config := suite.files(job).config):
             found.setdefault(config, []).append(job)
     return found
 

@@ -150,7 +150,7 @@ def _curve_faults(
             if fault := _curve_fault(golden, stored, tolerance or Tolerance(), config, last_step):
                 yield name, fault
         elif tolerance and required and not (comparer and name in checks.ignored):
-            # `unchecked-metric` reports a misspelt name.
+            # `unchecked-metric` reports a misspelled name.
             misspelled = tolerance.is_guess and config and meant_metric(name, config)
             if not misspelled:
                 yield name, "the test compares it, and the golden lacks it"

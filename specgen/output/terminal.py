@@ -70,7 +70,7 @@ def _notes(diagnostic: Diagnostic, paint: Paint) -> list[str]:
     placed = [len(note.message) for note in diagnostic.related if note.span]
     width = max((length for length in placed if length < 76), default=0)
     lines = []
-    for message, span in diagnostic.related:
+    for message, span, _ in diagnostic.related:
         line = f"  {printable(message)}"
         if span:
             path = os.path.basename(span.path) if span.path == diagnostic.span.path else span.path
@@ -102,9 +102,9 @@ def _excerpt(span: Span, root: Path, paint: Paint, colour: str) -> list[str]:
         return []
     text = lines[span.line - 1].replace("\t", " ")
     start = max(0, span.column - _EXCERPT_WIDTH * 3 // 4) if len(text) > _EXCERPT_WIDTH else 0
-    lead = "..." * bool(start)
+    lead = "..." if start else ""
     shown = lead + printable(text[start : start + _EXCERPT_WIDTH])
-    shown += "..." * (len(text) > start + _EXCERPT_WIDTH)
+    shown += "..." if len(text) > start + _EXCERPT_WIDTH else ""
     indent = len(lead + printable(text[start : span.column - 1]))
     gutter = f"  {span.line} |"
     marker = paint("|".rjust(len(gutter)), "dim") + " " * (indent + 1) + paint("^", colour)

@@ -59,7 +59,7 @@ def pick_jobs(
 
 
 def _unknown_scopes(suite: Suite) -> list[str]:
-    """A misspelt scope takes its job out of every plan, and so out of every check in a run."""
+    """A misspelled scope takes its job out of every plan, and so out of every check in a run."""
     known = suite.project.settings.scopes.vocabulary
     if known is None:
         return []

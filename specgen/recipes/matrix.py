@@ -120,7 +120,7 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
         for key, node in entry.values.items():
             if key not in _STRUCTURE:
                 if key not in IDENTITY:
-                    _refuse_misspelt_products(entry, key)
+                    _refuse_misspelled_products(entry, key)
                 choices, heaviest = _choices(key, node)
                 name = f"args at {depth}" if key == "args" else key
                 axes[name] = choices
@@ -142,8 +142,8 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
             yield from _rows(entry.get("products"), row, depth + 1)
 
 
-def _refuse_misspelt_products(entry: MapNode, key: str) -> None:
-    """Its rows would be read as values that vary together, and draw a complaint for each axis."""
+def _refuse_misspelled_products(entry: MapNode, key: str) -> None:
+    """Its rows would be read as values that vary together, with a finding for each axis."""
     if key[:1] in "pP" and "products" not in entry.values:
         rows = any(isinstance(item, MapNode) for item in elements(entry.values[key]))
         if rows and nearest(key, ["products"], 0.85):

@@ -61,7 +61,7 @@ class ModelConfig:
         return self.root.texts("METRICS")
 
     def checked(self, key: str) -> Node | None:
-        """The value of `key`. Raises if it has another shape: a misspelt bound must not pass."""
+        """The value of `key`. Raises if it has another shape: a misspelled bound must not pass."""
         if (node := self.root.get(key)) is not None and key not in self._checked:
             from specgen.files.schema import check_shape
 

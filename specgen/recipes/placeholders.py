@@ -116,7 +116,7 @@ def _fault(field: Field, values: Mapping[str, Any]) -> PlaceholderError | None:
         else written.split("\n")[0][:56] + " ...}"
     )
     if field.after_dollar or not re.fullmatch(r"[A-Za-z_][\w-]*", name):
-        dollar = "$" * field.after_dollar
+        dollar = "$" if field.after_dollar else ""
         message = f"{dollar}{shown} is read as a placeholder"
         hint = f"double the braces that are meant for the shell: {dollar}{{{shown}}}"
         return PlaceholderError("undoubled-brace", message, hint, written, field.offset)

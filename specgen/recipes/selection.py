@@ -54,9 +54,9 @@ def unmatched(jobs: Sequence[Job], selection: Selection, scopes: Scopes) -> list
 
 def why_empty(jobs: Sequence[Job], selection: Selection, scopes: Scopes) -> str:
     """Why nothing is selected, although each filter value matches some job."""
-    if parked := select(jobs, selection, scopes, include_disabled=True):
-        names = listing(sorted({job.scope or "" for job in parked}))
-        count = plural(len(parked), "job")
+    if disabled := select(jobs, selection, scopes, include_disabled=True):
+        names = listing(sorted({job.scope or "" for job in disabled}))
+        count = plural(len(disabled), "job")
         return f"only disabled scopes match ({count}); ask for {names} with --scope"
     if not jobs:
         return "the recipes hold no job"

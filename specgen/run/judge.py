@@ -80,7 +80,7 @@ class Judge:
 
     def _harness_compared(self, task: Task) -> bool:
         """Megatron-LM's harness stores a run's values, compares them, and exits 1 on a mismatch."""
-        golden = self._suite.wiring(task.job).golden
+        golden = self._suite.files(task.job).golden
         if not (self._suite.harness.comparer and golden):
             return False
         return any((task.output / n).is_file() for n in stored_names(os.path.basename(golden)))

@@ -11,7 +11,7 @@ from specgen.files.nodes import MapNode, Scalar
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, argument
 from specgen.shell.commands.command import Command, FromConfig
-from specgen.suite.job_files import Wiring
+from specgen.suite.job_files import JobFiles
 
 NO_SIZE = World(None, "no job uses this file; give --nodes and --gpus-per-node")
 Arguments = dict[str, Setting]
@@ -41,7 +41,7 @@ def lone_commands(
 
 def job_commands(
     job: Job,
-    files: Wiring,
+    files: JobFiles,
     config: ModelConfig,
     arguments: Callable[[Job, ModelConfig, str], Arguments],
     *,
@@ -105,7 +105,7 @@ def assigned(script: Scalar, where: str) -> dict[str, Setting]:
     return {name: Setting((), script.span, f"{where} sets it") for name in names}
 
 
-def job_world(job: Job, files: Wiring) -> World:
+def job_world(job: Job, files: JobFiles) -> World:
     if files.ranks is None:
         return World(None, "the job does not state how many GPUs it starts")
     origin = f"{plural(job.nodes, 'node')} x {files.ranks}"

@@ -130,8 +130,8 @@ def stated_files(suite: Suite, jobs: Iterable[Job] | None = None) -> Iterator[tu
     for job in all_jobs(suite) if jobs is None else jobs:
         files = {RECIPE: job.recipe, BUILD: builds.get(job.text("build") or "")}
         with suppress(SpecgenError):  # `validate` reports a path that cannot be filled.
-            wiring = suite.wiring(job)
-            files |= {CONFIG: wiring.config, GOLDEN: wiring.golden, ENTRY: wiring.entry}
+            job_files = suite.files(job)
+            files |= {CONFIG: job_files.config, GOLDEN: job_files.golden, ENTRY: job_files.entry}
         yield from ((job, path, role) for role, path in files.items() if path)
         if job.covered:  # The record says which jobs the recipe has.
             yield job, record_path(job.recipe), RECIPE

@@ -61,7 +61,7 @@ def is_config(suite: Suite, path: str) -> bool:
 
 
 def all_goldens(suite: Suite) -> list[str]:
-    own = (suite.wiring(job).golden for job in suite.jobs if job.spec.get("golden"))
+    own = (suite.files(job).golden for job in suite.jobs if job.spec.get("golden"))
     return sorted({*_on_disk(suite, "golden"), *(p for p in own if p and suite.project.exists(p))})
 
 
@@ -95,12 +95,14 @@ class Usage:
             raise InvalidInput([found for each in suite.broken.values() for found in each])
         self.suite = suite
         jobs = [*suite.jobs, *(dropped.job for dropped in suite.dropped)]
-        wirings = [suite.wiring(job) for job in jobs]
-        self._used = {path for wiring in wirings for path in (wiring.config, wiring.golden)}
-        unwired = (job for job, each in zip(jobs, wirings, strict=True) if not each.config)
+        job_files = [suite.files(job) for job in jobs]
+        self._used = {
+            path for job_files in job_files for path in (job_files.config, job_files.golden)
+        }
+        without_config = (job for job, each in zip(jobs, job_files, strict=True) if not each.config)
         scripts = {
             suite.script(job) or ""
-            for job in unwired
+            for job in without_config
             if job.id not in suite.faults and not job.text("entrypoint")
         }
         self._scripts = "\n".join(scripts)

@@ -13,7 +13,7 @@ from specgen.recipes.placeholders import PlaceholderError, fields, fill
 _UNSET = dict.fromkeys(("model", "test_case", "environment", "platforms", "scope"), "default")
 
 
-class Wiring(NamedTuple):
+class JobFiles(NamedTuple):
     """Paths are relative to the project and need not exist."""
 
     config: str | None
@@ -28,7 +28,7 @@ class Wiring(NamedTuple):
     ranks_span: Span | None = None
 
 
-def plain_files(job: Job, project: Project) -> Wiring:
+def plain_files(job: Job, project: Project) -> JobFiles:
     gpus = job.spec.get("gpus")
     key = "ranks_per_node" if job.spec.get("ranks_per_node") else "gpus"
     ranks, origin = job.spec.get(key), ""
@@ -37,7 +37,7 @@ def plain_files(job: Job, project: Project) -> Wiring:
     config = _config(job, project)
     golden = _path(job, project, "golden") if config or job.spec.get("golden") else None
     entry = job.text("entrypoint")
-    return Wiring(
+    return JobFiles(
         config, golden, entry, 1 if gpus is None else gpus, ranks or None, origin, job.origin(key)
     )
 

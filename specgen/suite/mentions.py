@@ -75,5 +75,5 @@ def _may_read(suite: Suite, job: Job, path: str) -> bool:
     """A script can compute the paths of its test case's files, where specgen sees none."""
     if job.test_case not in path.split("/"):
         return False
-    files = suite.wiring(job)
+    files = suite.files(job)
     return (files.config if is_config(suite, path) else files.golden) is None

@@ -12,15 +12,15 @@ from specgen.suite.suite import Dropped, Suite
 
 
 def job_record(suite: Suite, job: Job) -> dict[str, Any]:
-    wiring = suite.wiring(job)
+    job_files = suite.files(job)
     return {
         "id": job.id,
         "name": job.name,
         "recipe": job.recipe,
         "line": job.span.line,
         "disabled": job.disabled,
-        "model_config": wiring.config,
-        "golden": wiring.golden,
+        "model_config": job_files.config,
+        "golden": job_files.golden,
         "spec": dict(job.spec),
         "script": suite.script(job),
         "script_setup": suite.script(job, "script_setup"),

@@ -27,7 +27,7 @@ from specgen.shell.commands.command import Command
 from specgen.shell.rules.unfollowed import UNFOLLOWED
 from specgen.suite.commands import assigned, job_world
 from specgen.suite.harness.base import Started
-from specgen.suite.job_files import Wiring, uses_model_args
+from specgen.suite.job_files import JobFiles, uses_model_args
 
 _MODEL_ARGS = "--\ue000"
 """One word that stands for `{model_args}`, to see which command gets them."""
@@ -55,7 +55,7 @@ class ScriptReader:
         self._readings: dict[Text, _Reading] = {}
 
     def start(
-        self, job: Job, files: Wiring, config: ModelConfig | None, configured: Sequence[Command]
+        self, job: Job, files: JobFiles, config: ModelConfig | None, configured: Sequence[Command]
     ) -> Started:
         """`configured` are the config's commands, which join those that get `{model_args}`."""
         script = job.template("script")
@@ -113,7 +113,7 @@ def _gets_model_args(command: Command) -> bool:
     return _MODEL_ARGS in map(chars, command.line)
 
 
-def _prologue(job: Job, files: Wiring, config: ModelConfig | None) -> Iterator[Piece]:
+def _prologue(job: Job, files: JobFiles, config: ModelConfig | None) -> Iterator[Piece]:
     """What the job script does before the recipe's own text."""
     # A script's own default for one of these does not hold where the job runs under Slurm.
     for name in _SET_BY_SLURM:
@@ -172,7 +172,7 @@ class _Placer:
         return Piece(text, self._span)
 
 
-def _world(stated: World, job: Job, files: Wiring) -> World:
+def _world(stated: World, job: Job, files: JobFiles) -> World:
     """What the script leaves open is what the job asks for."""
     if stated.size:
         return stated
@@ -181,7 +181,7 @@ def _world(stated: World, job: Job, files: Wiring) -> World:
     return job_world(job, files) if files.ranks else stated
 
 
-def _ranks(job: Job, files: Wiring, worlds: Sequence[World]) -> int | None:
+def _ranks(job: Job, files: JobFiles, worlds: Sequence[World]) -> int | None:
     stated = {each.per_node for each in worlds if each.span and each.span.path == job.recipe}
     if job.spec.get("ranks_per_node") or not stated - {None}:
         return files.ranks

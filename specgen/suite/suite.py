@@ -20,7 +20,7 @@ from specgen.recipes.recipe import BUILT_IN, Build, Recipe, expand_recipe
 from specgen.recipes.selection import Selection, select
 from specgen.suite.harness import harness_type
 from specgen.suite.harness.base import Harness, Started
-from specgen.suite.job_files import Wiring, uses_model_args
+from specgen.suite.job_files import JobFiles, uses_model_args
 
 if TYPE_CHECKING:
     from specgen.frameworks.framework import Context
@@ -58,7 +58,7 @@ class Suite:
         self.dropped: list[Dropped] = []
         self.faults: dict[str, list[Diagnostic]] = {}
         """By job id: the placeholders that cannot be filled."""
-        self._wirings: dict[str, Wiring] = {}
+        self._job_files: dict[str, JobFiles] = {}
         self._configs: dict[str, ModelConfig | SpecgenError] = {}
         self._taken: dict[str, int] = {}
         self._values = self._yaml_values = 0
@@ -155,11 +155,11 @@ class Suite:
         needed = {job.text("build") for job in jobs}
         return [r.build for r in self.recipes.values() if r.build and r.build.name in needed]
 
-    def wiring(self, job: Job) -> Wiring:
+    def files(self, job: Job) -> JobFiles:
         """The job's config and golden paths, entry script and GPUs per node."""
-        if job.id not in self._wirings:
-            self._wirings[job.id] = self.harness.job_files(job)
-        return self._wirings[job.id]
+        if job.id not in self._job_files:
+            self._job_files[job.id] = self.harness.job_files(job)
+        return self._job_files[job.id]
 
     def read_config(self, path: str) -> ModelConfig:
         if path not in self._configs:
@@ -174,7 +174,7 @@ class Suite:
 
     def config(self, job: Job) -> ModelConfig | None:
         """None if the job has no model config. Raises if it is missing or unreadable."""
-        return self.config_at(self.wiring(job).config, job)
+        return self.config_at(self.files(job).config, job)
 
     def config_at(self, path: str | None, job: Job) -> ModelConfig | None:
         """The same for a job that need not be one of the suite's."""
@@ -207,12 +207,12 @@ class Suite:
         return started._replace(commands=commands)
 
     def _start(self, job: Job) -> Started:
-        return self.harness.start(job, self.wiring(job), self.config(job))
+        return self.harness.start(job, self.files(job), self.config(job))
 
     def _others(self, job: Job) -> Iterator[Command]:
         """The commands of the other enabled jobs with this one's config, once for each size."""
         seen = set()
-        for other in self._jobs_by_config.get(self.wiring(job).config, ()):
+        for other in self._jobs_by_config.get(self.files(job).config, ()):
             for command in self._start(other).commands if other is not job else ():
                 key = (command.span, command.world.size, command.line, str(other.spec.get("args")))
                 if command.config and key not in seen:
@@ -225,12 +225,12 @@ class Suite:
         for job in self.jobs:
             if not job.disabled and job.id not in self.faults:
                 with suppress(SpecgenError):
-                    jobs.setdefault(self.wiring(job).config, []).append(job)
+                    jobs.setdefault(self.files(job).config, []).append(job)
         return jobs
 
     def gpus_per_node(self, job: Job) -> int:
         """As really started. A job whose config cannot be read is sized by its recipe."""
-        files = self.wiring(job)
+        files = self.files(job)
         if files.config and self.harness.may_resize(files.config):
             with suppress(SpecgenError):
                 return max(each.world.per_node or files.gpus for each in self._start(job).commands)
@@ -255,7 +255,7 @@ class Suite:
         if template is None:
             if key != "script" or entrypoint is None:
                 return None
-            ranks = self.wiring(job).ranks or 1
+            ranks = self.files(job).ranks or 1
             return torchrun_launch(entrypoint, job.nodes, ranks, self.arguments(job))
         values = BUILT_IN | dict(job.spec)
         if uses_model_args(job) and "model_args" not in job.spec:

@@ -107,7 +107,7 @@ class Checker:
 
     def _test_case(self, job: Job, sound: bool) -> Iterator[Finding]:
         suite = self.suite
-        wiring, config, started = suite.wiring(job), suite.config(job), suite.start(job)
+        job_files, config, started = suite.files(job), suite.config(job), suite.start(job)
         launches = [read(command, self.context) for command in started.commands]
         yield from test_cases.check_gpus(job, started, [launch.world for launch in launches])
         yield from recipes.check_args(job, self.harness)
@@ -118,13 +118,13 @@ class Checker:
         if config:
             yield from self._config(config)
         key = (
-            (wiring.config, job.platform, job.test_case, str(job.spec.get("args"))),
+            (job_files.config, job.platform, job.test_case, str(job.spec.get("args"))),
             (job.origin("script"), *(node.span for node in job.args.values())),
             tuple(command._replace(config=None) for command in started.commands),
         )
         yield from self._once(key, lambda: self._launches(job.test_case or "", config, launches))
-        if wiring.golden and sound:
-            yield from self._golden(job, wiring.golden, config)
+        if job_files.golden and sound:
+            yield from self._golden(job, job_files.golden, config)
 
     def _config(self, config: ModelConfig) -> list[Finding]:
         def check() -> Iterator[Finding]:
@@ -182,7 +182,7 @@ class Checker:
         suite, first = self.suite, dict[str, Job]()
         for job in suite.jobs if any(job.spec.get("args") for job in suite.jobs) else ():
             with suppress(SpecgenError):
-                path = suite.wiring(job).golden
+                path = suite.files(job).golden
                 if path and path not in first and reads_golden(suite, job):
                     first[path] = job
         return first

@@ -146,7 +146,7 @@ def _of_config(path: str, suite: Suite, context: Context) -> list[Command]:
     config = suite.read_config(path)
     if not config.blocks and not config.perf:
         raise SpecgenError("this is neither a model config nor a shell script", Span(path))
-    jobs = [job for job in suite.jobs if suite.wiring(job).config == path]
+    jobs = [job for job in suite.jobs if suite.files(job).config == path]
     return _of_jobs(jobs, suite, context) or suite.harness.start_alone(config, context.caller.world)
 
 

@@ -71,7 +71,7 @@ def _merge(group: list[Diagnostic]) -> Diagnostic:
 
 
 def unknown_rules(project: Project) -> Iterator[Diagnostic]:
-    """A misspelt id under `rules` would silently change nothing."""
+    """A misspelled id under `rules` would silently change nothing."""
     keys = project.settings.root.mapping("rules").keys
     if not keys.keys() <= REGISTRY.keys():
         from specgen.validate.rules.catalogue import all_rules

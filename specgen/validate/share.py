@@ -49,7 +49,7 @@ def check_shared(checker: Checker, scope: Scope) -> None:
 
 def _config(checker: Checker, job: Job) -> str:
     with suppress(SpecgenError):  # It is reported when the job is checked.
-        return checker.suite.wiring(job).config or ""
+        return checker.suite.files(job).config or ""
     return ""
 
 

@@ -194,7 +194,7 @@ def test_bad_threshold_in_settings_has_a_place(ab, tmp_path):
     assert "specgen.yaml:2:14" in result.stderr and "did you mean 15%?" in result.stderr
 
 
-def test_misspelt_and_missing_patterns_are_pointed_out(ab, again):
+def test_misspelled_and_missing_patterns_are_pointed_out(ab, again):
     command = prints(tokens_per_sec=1, ms=1)
     notes = ab(command, command, "--higher-is-better", "token_per_sec").stderr
     assert "no metric matches 'token_per_sec'; did you mean 'tokens_per_sec'?" in notes

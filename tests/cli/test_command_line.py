@@ -118,7 +118,7 @@ def test_init_in_a_checkout_keeps_its_preset(specgen, tmp_path):
     assert specgen(tmp_path, "expand", "--scope", "L2").status == 0
 
 
-def test_a_misspelt_setting_stops_every_command(specgen, tmp_path):
+def test_a_misspelled_setting_stops_every_command(specgen, tmp_path):
     result = specgen(project(tmp_path, ("specgen.yaml", "platform: [a]")), "validate", CONFIG)
     assert result.status == 2
     assert "specgen.yaml:1:1: error[unknown-key]" in result.stderr

@@ -93,7 +93,7 @@ def test_keys_that_are_not_looked_up_are_listed(tmp_path, plug):
     assert "search path" in unchecked(tmp_path, verl(plug))["hydra-override"]
 
 
-def test_a_misspelt_variable_is_empty_and_the_callers_is_unknown(tmp_path):
+def test_a_misspelled_variable_is_empty_and_the_callers_is_unknown(tmp_path):
     script = "gen_tp=${gen_tp:-2}\n" + verl(f"{ROLLOUT}tensor_model_parallel_size=$gen_tpp")
     assert rules(tmp_path, script) == ["verl-value"]
     assert rules(tmp_path, script, env={"gen_tpp": "2"}) == []

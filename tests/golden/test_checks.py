@@ -230,6 +230,6 @@ def test_a_metric_with_its_own_counter_or_interval_does_not_end_early(specgen, t
 
 
 @pytest.mark.parametrize(("name", "warned"), [("rewards", True), ("rew*", False), ("kl", False)])
-def test_a_misspelt_name_of_a_tolerance_is_reported(specgen, tmp_path, name, warned):
+def test_a_misspelled_name_of_a_tolerance_is_reported(specgen, tmp_path, name, warned):
     suite(tmp_path, METRICS=["reward"], METRIC_TOLERANCES={name: {"rtol": "1%"}})
     assert ("this tolerance is not used" in specgen(tmp_path, "validate").stdout) == warned

@@ -88,7 +88,7 @@ def test_an_update_from_the_goldens_themselves_writes_nothing(
 ):
     suite = Suite(open_project(snapshot(name)))
     for job in suite.jobs:
-        if (path := suite.wiring(job).golden) and suite.project.exists(path):
+        if (path := suite.files(job).golden) and suite.project.exists(path):
             link = tmp_path / job.id / "output" / stored_names(os.path.basename(path))[0]
             link.parent.mkdir(parents=True)
             link.symlink_to(suite.project.root / path)

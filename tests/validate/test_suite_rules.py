@@ -380,7 +380,7 @@ def test_a_job_that_upstream_cannot_select(specgen, tmp_path, edit):
     assert ("error", "dropped-test-case") in found(checkout(specgen, tmp_path, (UP_RECIPE, *edit)))
 
 
-def test_misspelt_inner_products(specgen, tmp_path):
+def test_misspelled_inner_products(specgen, tmp_path):
     result = checkout(specgen, tmp_path, (UP_RECIPE, "    products", "    product"))
     assert [(d["rule"], d["line"]) for d in result.json["diagnostics"]] == [("unknown-key", 10)]
 

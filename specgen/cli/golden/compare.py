@@ -54,8 +54,8 @@ The policy `strict` has the same tolerances as `megatron`, and also fails these 
   fewer than 10 steps, and `outliers` does not allow it.
 - **A log or table:** a restart stops before the first attempt did, Megatron counts nan iterations,
   or ranks print different losses.
-- **Inference:** a metric is misspelt or missing from the golden, or the golden has no requests. The
-  text is shorter than the golden's, or more than twice as long.
+- **Inference:** a metric is misspelled or missing from the golden, or the golden has no requests.
+  The text is shorter than the golden's, or more than twice as long.
 - **RL:** the memory is zero, or the loss is wrong. Megatron-LM looks for it as `lm-loss`.
 - **Benchmarks:** either side lacks a metric, or a value is nan or zero.
 

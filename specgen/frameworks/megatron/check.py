@@ -186,9 +186,7 @@ def _diagnostic(
             notes.append(
                 Note(" ".join([setting.spelling or cause, *setting.words])[:80], setting.span)
             )
-    related = [
-        note for note in dict.fromkeys(notes) if note.span != span or "unset" in note.message
-    ]
+    related = [note for note in dict.fromkeys(notes) if note.span != span or note.implied]
     label = f" (in {args.launch.label})" if args.launch.label else ""
     return failure.check.family.rule.at(
         span,

@@ -107,7 +107,7 @@ class Sizes:
     def etp(self) -> Size:
         if stated := self.optional(ETP):
             return stated
-        note = Note(f"ETP is unset, so it follows {self.tp}", self.tp.notes[0].span)
+        note = Note(f"ETP is unset, so it follows {self.tp}", self.tp.notes[0].span, implied=True)
         return Size(self.tp, (note,), "ETP {}", (TP, ETP))
 
     @cached_property

@@ -45,7 +45,7 @@ class Check(NamedTuple):
 
 
 def declared_checks(config: ModelConfig | None) -> list[Check]:
-    """Raises for a check that is misspelt, or that no run could pass."""
+    """Raises for a check that is misspelled, or that no run could pass."""
     entries = elements(config.checked("METRIC_CHECKS")) if config else []
     return [_parse(entry) for entry in entries if isinstance(entry, MapNode)]
 

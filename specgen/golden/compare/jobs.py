@@ -43,7 +43,7 @@ class JobReport(NamedTuple):
 def golden_read(suite: Suite, job: Job) -> str | None:
     """The path that a report names."""
     try:
-        return suite.wiring(job).golden if reads_golden(suite, job) else None
+        return suite.files(job).golden if reads_golden(suite, job) else None
     except SpecgenError:
         return None
 
@@ -62,7 +62,7 @@ def job_checks(
 
 def job_output(suite: Suite, job: Job, folder: Path, shown: str = "") -> Output:
     config = suite.config(job)
-    golden_name = os.path.basename(suite.wiring(job).golden or "")
+    golden_name = os.path.basename(suite.files(job).golden or "")
     resumes = bool(config and config.resumes)
     shown = shown or suite.project.relative(folder)
     return Output(folder, shown, golden_name, job.text("results"), resumes, log_patterns(config))
@@ -102,7 +102,7 @@ def compare_job(
 def _against_golden(suite: Suite, job: Job, run: Values, output: Output, policy: str) -> Comparison:
     if not reads_golden(suite, job):
         return _compare_runs(run, output, job_checks(suite, job, None, policy))
-    path = suite.wiring(job).golden or ""
+    path = suite.files(job).golden or ""
     if not suite.project.exists(path):
         reason = f"the golden {path} does not exist; `specgen golden update` records it"
         if has_checks(suite, job):

@@ -11,7 +11,7 @@ from specgen.suite.suite import Suite
 def not_compared(suite: Suite, job: Job) -> str | None:
     """Why the job's results are not compared at all. None if they are."""
     config = suite.config(job)
-    if suite.wiring(job).golden is None:
+    if suite.files(job).golden is None:
         return "it has no golden" if config else "it has no model config"
     if suite.harness.is_lightweight(job):
         return f"{job.scope} jobs run in lightweight mode"

@@ -158,7 +158,7 @@ class ResultsFolder:
         return "other results of its job are used"
 
     def _stored(self, job: Job, artifact: Artifact) -> Path | None:
-        names = stored_names(os.path.basename(self.suite.wiring(job).golden or ""))
+        names = stored_names(os.path.basename(self.suite.files(job).golden or ""))
         return next(filter(os.path.isfile, (artifact.folder / name for name in names)), None)
 
     def _examine(self, job: Job, folder: Path) -> Found:
@@ -206,11 +206,11 @@ class ResultsFolder:
 
     def _refuse_namesakes(self, job: Job, paths: list[Path], *, by_case: bool) -> None:
         """An artifact's name leaves out the model, and a benchmark's the platform too."""
-        golden = self.suite.wiring(job).golden or ""
+        golden = self.suite.files(job).golden or ""
         rivals = [
             other.id
             for other in self._namesakes[_names(job)[-1]]
-            if os.path.basename(path := self.suite.wiring(other).golden or "")
+            if os.path.basename(path := self.suite.files(other).golden or "")
             == os.path.basename(golden)
             if (path, other.platform) != (golden, job.platform)
             if by_case or other.name == job.name

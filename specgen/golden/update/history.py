@@ -86,7 +86,7 @@ class Readers(NamedTuple):
 def jobs_by_golden(suite: Suite) -> dict[str, list[Job]]:
     found: dict[str, list[Job]] = {}
     for job in suite.jobs:
-        if golden := suite.wiring(job).golden:
+        if golden := suite.files(job).golden:
             found.setdefault(golden, []).append(job)
     return found
 

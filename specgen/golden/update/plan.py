@@ -98,7 +98,7 @@ class Planner:
         sharing: dict[tuple[str, str | None], list[Proposal]] = {}
         without_results, without_golden = [], {}
         for job in jobs:
-            path = self.suite.wiring(job).golden or ""
+            path = self.suite.files(job).golden or ""
             try:
                 if not reads_golden(self.suite, job):
                     without_golden[job.id] = why_no_golden(self.suite, job)
@@ -239,7 +239,7 @@ class Planner:
         found: dict[str, dict[str, None]] = {}
         for job in suite.jobs:
             if (job.model, job.test_case) in cases and not job.disabled:
-                path = suite.wiring(job).golden
+                path = suite.files(job).golden
                 if path and suite.project.exists(path) and _target(suite, job) not in settled:
                     found.setdefault(f"{job.environment} on {job.platform}", {})[path] = None
         return {key: list(paths) for key, paths in sorted(found.items())}
@@ -265,7 +265,7 @@ def _target(suite: Suite, job: Job) -> tuple[str, str | None]:
     except SpecgenError:
         config = None
     part = platform_key(job.platform or "") if config and config.perf else None
-    golden = suite.wiring(job).golden
+    golden = suite.files(job).golden
     return os.path.realpath(suite.project.root / golden) if golden else job.id, part
 
 

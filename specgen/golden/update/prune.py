@@ -93,7 +93,7 @@ def _perhaps_meant(
 
 
 def _lacks_config(suite: Suite, job: Job) -> bool:
-    if config := suite.wiring(job).config:
+    if config := suite.files(job).config:
         return not suite.project.exists(config)
     return "model_config" not in job.spec and not suite.harness.reads_config
 

@@ -104,7 +104,7 @@ class Parser(Scanner):
 
     def _document(self, delimiter: str, tabs: bool) -> Parts:
         name = re.sub(r"['\"\\]", "", delimiter)
-        last = re.compile("^" + "\t*" * tabs + re.escape(name) + "$", re.MULTILINE)
+        last = re.compile(("^\t*" if tabs else "^") + re.escape(name) + "$", re.MULTILINE)
         found = last.search(self.chars, self.at)
         text = self.source.cut(self.at, found.start() if found else None)
         self.at = found.end() if found else len(self.chars)

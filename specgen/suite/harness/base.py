@@ -13,7 +13,7 @@ from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, argument, last_step
 from specgen.recipes.recipe import Recipe
-from specgen.suite.job_files import Wiring
+from specgen.suite.job_files import JobFiles
 
 if TYPE_CHECKING:
     from specgen.shell.commands.command import Command
@@ -49,10 +49,10 @@ class Harness(ABC):
         self.project, self.recipes = project, recipes
 
     @abstractmethod
-    def job_files(self, job: Job) -> Wiring: ...
+    def job_files(self, job: Job) -> JobFiles: ...
 
     @abstractmethod
-    def start(self, job: Job, files: Wiring, config: ModelConfig | None) -> Started: ...
+    def start(self, job: Job, files: JobFiles, config: ModelConfig | None) -> Started: ...
 
     @abstractmethod
     def start_alone(self, config: ModelConfig, world: World | None) -> list[Command]:

@@ -25,7 +25,7 @@ from specgen.suite.harness.generation import (
     detect_generation,
     launcher_source,
 )
-from specgen.suite.job_files import Wiring, plain_files, uses_model_args
+from specgen.suite.job_files import JobFiles, plain_files, uses_model_args
 
 if TYPE_CHECKING:
     from specgen.shell.commands.command import Command
@@ -56,7 +56,7 @@ class MegatronLM(Harness):
     def generation(self) -> Generation:
         return detect_generation(self.recipes, self.project.root)
 
-    def job_files(self, job: Job) -> Wiring:
+    def job_files(self, job: Job) -> JobFiles:
         if not job.template("script"):
             return plain_files(job, self.project)
         files = _through_driver(job, self.generation)
@@ -92,7 +92,7 @@ class MegatronLM(Harness):
             text = lines + with_path(text, _CONFIG, path)
         return text
 
-    def start(self, job: Job, files: Wiring, config: ModelConfig | None) -> Started:
+    def start(self, job: Job, files: JobFiles, config: ModelConfig | None) -> Started:
         from specgen.suite.commands import job_commands
 
         named = {f"{self.project.root}/{path}": "script" for path in named_scripts(job)}
@@ -167,7 +167,7 @@ def _unread_flags(job: Job) -> list[Unchecked]:
     return [Unchecked(ALL_RULES, job.recipe, reason)] if stated else []
 
 
-def _through_driver(job: Job, generation: Generation) -> Wiring:
+def _through_driver(job: Job, generation: Generation) -> JobFiles:
     """Megatron-LM's jobs name their files in `KEY=value` words, and start 8 ranks unless told."""
     script = job.template("script")
     assert script is not None
@@ -183,14 +183,14 @@ def _through_driver(job: Job, generation: Generation) -> Wiring:
     )
     # Before torchrun, Slurm started one task for each GPU.
     if (stated and int(stated[1]) == asked) or (asked and config and not generation.nested):
-        return Wiring(config, golden, entry, asked, asked, "", job.origin("gpus"))
+        return JobFiles(config, golden, entry, asked, asked, "", job.origin("gpus"))
     if stated:
         count = int(stated[1])
-        return Wiring(config, golden, entry, count, count, "the script sets that", script.span)
+        return JobFiles(config, golden, entry, count, count, "the script sets that", script.span)
     if "TRAINING_PARAMS_PATH" in words and "GPUS_PER_NODE" not in words:
         origin = "" if asked == DRIVER_GPUS else "the launcher's default, as GPUS_PER_NODE is unset"
-        return Wiring(config, golden, entry, DRIVER_GPUS, DRIVER_GPUS, origin, job.origin("gpus"))
-    return Wiring(config, golden, entry, DRIVER_GPUS if asked is None else asked, None)
+        return JobFiles(config, golden, entry, DRIVER_GPUS, DRIVER_GPUS, origin, job.origin("gpus"))
+    return JobFiles(config, golden, entry, DRIVER_GPUS if asked is None else asked, None)
 
 
 def named_scripts(job: Job) -> list[str]:

@@ -12,7 +12,7 @@ from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import Recipe
 from specgen.suite.harness.base import Harness, Started
 from specgen.suite.harness.generation import Generation
-from specgen.suite.job_files import Wiring, plain_files
+from specgen.suite.job_files import JobFiles, plain_files
 
 if TYPE_CHECKING:
     from specgen.shell.commands.command import Command
@@ -24,10 +24,10 @@ class Plain(Harness):
         super().__init__(project, recipes)
         self._reader: ScriptReader | None = None
 
-    def job_files(self, job: Job) -> Wiring:
+    def job_files(self, job: Job) -> JobFiles:
         return plain_files(job, self.project)
 
-    def start(self, job: Job, files: Wiring, config: ModelConfig | None) -> Started:
+    def start(self, job: Job, files: JobFiles, config: ModelConfig | None) -> Started:
         from specgen.suite.commands import job_commands
 
         commands = job_commands(job, files, config, self.arguments) if config else []

@@ -35,7 +35,7 @@ def absent_entries(suite: Suite, job: Job, started: Started) -> Iterator[str]:
     """The project's scripts that the job runs, and that are not on disk."""
     root, script = str(suite.project.root), job.template("script")
     paths = [path for path, role in started.files.items() if role == ENTRY]
-    if (entry := suite.wiring(job).entry) and entry.endswith(".py") and "$" not in entry:
+    if (entry := suite.files(job).entry) and entry.endswith(".py") and "$" not in entry:
         paths.append(os.path.join(root, entry))
     for path in paths:
         if not os.path.exists(path) and path.startswith(root + "/") and "\0" not in path:

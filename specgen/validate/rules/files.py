@@ -54,7 +54,7 @@ UNKNOWN_KEY = define(
     "error",
     """A key that nothing reads.
 
-    A misspelt key silently leaves the default in force. It is an error where it is close to a
+    A misspelled key silently leaves the default in force. It is an error where it is close to a
     real key and changes what runs, and a warning otherwise. A recipe may define any placeholder,
     so there only near misses that no template uses are reported.
 

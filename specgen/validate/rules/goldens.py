@@ -88,10 +88,10 @@ def check_metrics(
     except SpecgenError as error:
         return [each._replace(rule="invalid-shape") for each in error.diagnostics()]
     listed = _listed_metrics(project, config, comparer, has_checks=bool(checks))
-    return [*listed, *_misspelt_tolerances(config)]
+    return [*listed, *_misspelled_tolerances(config)]
 
 
-def _misspelt_tolerances(config: ModelConfig) -> Iterator[Diagnostic]:
+def _misspelled_tolerances(config: ModelConfig) -> Iterator[Diagnostic]:
     """The metric that was meant keeps the project's tolerance, which may be wider."""
     table = config.root.mapping("METRIC_TOLERANCES")
     others = [name for name in config.metrics if name not in table.values]

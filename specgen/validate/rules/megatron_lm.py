@@ -42,13 +42,13 @@ def check_dropped(recipe: Recipe, *, nests: bool) -> Iterator[Diagnostic]:
         yield DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
     for job in recipe.jobs:
         for key in ("scope", "environment"):
-            if job.text(key) is None and not _misspelt(key, job):
+            if job.text(key) is None and not _misspelled(key, job):
                 message = f"Megatron-LM's parser selects by `{key}`, and this job has none"
                 hint = f"give its row the axis `{key}`"
                 yield DROPPED.at(job.span, message, hint=hint, jobs=[job.id])
 
 
-def _misspelt(key: str, job: Job) -> bool:
+def _misspelled(key: str, job: Job) -> bool:
     """That is reported as an unknown key."""
     return nearest(key, job.variant, 0.85) is not None
 
@@ -107,7 +107,7 @@ def _row_losses(row: MapNode) -> Iterator[tuple[Span, str, str]]:
 
 
 def check_config_keys(config: ModelConfig) -> Iterator[Diagnostic]:
-    """The keys without which Megatron-LM's driver stops."""
+    """The keys without which Megatron-LM's test scripts stop."""
     root = config.root
     if config.perf:
         for key in ("NUM_OUTPUT_TOKENS", "BATCH_SIZES"):
@@ -120,7 +120,7 @@ def check_config_keys(config: ModelConfig) -> Iterator[Diagnostic]:
 def check_needed_flags(
     config: ModelConfig, launches: Sequence[MegatronLaunch]
 ) -> Iterator[Diagnostic]:
-    """Megatron-LM's driver reads results from TensorBoard, and resumes by the config's flags."""
+    """Megatron-LM reads results from TensorBoard, and resumes by the config's flags."""
     if not launches or not launches[0].entry or config.mode != "pretraining":
         return
     first, last = launches[0], launches[-1]

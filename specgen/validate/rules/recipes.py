@@ -99,7 +99,7 @@ NO_JOBS = define(
 
     An empty axis empties the whole product, and an empty cadence matches no trigger. With
     `drop_invalid`, one wrong value in the config can drop every combination. A group of
-    specgen.yaml with a misspelt value still claims its paths, so a change to them runs nothing.
+    specgen.yaml with a misspelled value still claims its paths, so a change to them runs nothing.
 
         - {test_case: [gpt], scope: []}
 

@@ -63,7 +63,7 @@ def _connections(m: Sizes) -> Problems:
     CP > 1 before Blackwell (in 0.12, with TP > 1 on any GPU), except under
     `--overlap-moe-expert-parallel-comm`."""
     backend = "--pipeline-model-parallel-comm-backend"
-    objectors = [flag for flag in _FSDP if m[flag]] + [backend] * (m[backend] == "ucc")
+    objectors = [flag for flag in _FSDP if m[flag]] + ([backend] if m[backend] == "ucc" else [])
     if objectors and m.args.env(_CONNECTIONS) == "1":
         yield problem(
             f"{objectors[0]} needs {_CONNECTIONS} unset or above 1", _CONNECTIONS, objectors[0]

@@ -266,7 +266,8 @@ def _multiples(m: Sizes) -> Problems:
     """When saving, `--save-interval` divides `--save-retain-interval`. `--log-interval` divides
     `--log-memory-interval`."""
     pairs = [("--log-memory-interval", "--log-interval")]
-    pairs += [("--save-retain-interval", "--save-interval")] * m.args.given("--save")
+    if m.args.given("--save"):
+        pairs.append(("--save-retain-interval", "--save-interval"))
     for outer, inner in pairs:
         if (long := m.optional(outer)) and (short := m.optional(inner)) and long % short:
             yield problem(f"{long} is not a multiple of {short}", long, short)
