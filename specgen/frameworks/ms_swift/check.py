@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.values import Setting, World
+from specgen.core.wording import nearest
 from specgen.frameworks import ALL_RULES
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron import translate
@@ -29,6 +31,9 @@ _KEYS = {
         for flag in (FIRST, LAST, translate.SEQUENCE_PARALLEL, translate.DISTRIBUTED_OPTIMIZER)
     },
 }
+_LIKE_A_SIZE = re.compile(
+    r"--(?:(?:tensor|pipeline|expert|context)_\w{0,40}siz|[tpce]p(?:_siz)?)e?"
+)
 _RESHAPING = ("--model_kwargs", *(f"--{name}" for name in FIELDS), "--ffn_hidden_size")
 
 
@@ -75,6 +80,11 @@ class SwiftLaunch(Launch):
         if config.unread and not any(map(config.is_set, _KEYS.values())):
             yield Unchecked(ALL_RULES, self.command.span.path, config.unread)
             return
+        for flag in config.values:
+            if _LIKE_A_SIZE.fullmatch(flag) and flag not in _KEYS.values():
+                meant = nearest(flag, _KEYS.values())
+                reason = f"specgen does not know {flag}" + (f" (is it {meant}?)" if meant else "")
+                yield Unchecked(ALL_RULES, self.command.span.path, reason)
         found = check_as_pinned(self._launch, self.context, _OLDEST_RELEASE, "ms-swift")
         yield from self.context.models.credited(found)
         yield from rules.check(self.config, self.roles()[0], self.command.span)

@@ -68,3 +68,8 @@ def test_flags_in_a_file(tmp_path):
     assert (found.rule, found.span.path, found.span.line) == ("world-size", "sft.yaml", 2)
     assert rules(tmp_path, f"megatron sft sft.yaml {TP} 2") == []
     assert "could not be read" in unchecked(tmp_path, "megatron sft gone.yaml")["megatron-rules"]
+
+
+def test_a_misspelled_size_does_not_pass_in_silence(tmp_path):
+    script = "NPROC_PER_NODE=8 megatron sft --model Qwen/Qwen3-8B --tensor_parallel_size 3"
+    assert "is it --tensor_model_parallel_size?" in unchecked(tmp_path, script)["megatron-rules"]

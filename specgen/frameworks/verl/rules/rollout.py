@@ -243,7 +243,8 @@ def _widths(run: Run, role: Server) -> Found:
     shape = run.shape(role.model_path)
     experts = shape.optional(*EXPERTS)
     if ep == 1:
-        width = shape.optional(*["moe_intermediate_size"] * bool(experts), "intermediate_size")
+        own = shape.optional("moe_intermediate_size") if experts else None
+        width = own or shape.optional("intermediate_size")
         if width and width % tp:
             message = f"the feed-forward width {width} cannot be split over {role.name} TP {tp}"
             yield report(SHAPE, run, message, tp, width)
