@@ -115,6 +115,8 @@ def _of_class(run: Run, cls: Class, name: str) -> Any:
     found = class_attribute(run, cls, name)
     if found is MISSING:
         return PERHAPS_MISSING if cls.opaque or name.startswith("__") else MISSING
+    if type(found) in SCALARS and any(type(base) is Unknown for base in cls.mro):
+        return UNKNOWN  # The base may make something else of it, as `enum.Flag` does.
     return found if type(found) is Function else _bind(run, found, MISSING, cls)
 
 

@@ -52,6 +52,11 @@ def test_an_assertion_on_an_unknown_value_is_undecided(follow):
     assert [each.line for each in outcome.refusals] == [6]
 
 
+def test_a_base_that_is_not_read_may_change_the_values_of_a_class(follow):
+    top = "import enum\nclass Mode(enum.Flag):\n    a = 1\n    b = 2"
+    assert follow("assert Mode.a in Mode.a | Mode.b", top=top).refusals == []
+
+
 def test_names_come_from_other_modules_of_the_package(follow):
     others = {
         "pkg/__init__.py": "from .sizes import *\n",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from specgen.core.diagnostics import Unchecked
+from specgen.core.diagnostics import Diagnostic, Unchecked
 from specgen.core.wording import listing, plural, printable
 from specgen.output.terminal import Paint, finding
 from specgen.validate.report.report import Report
@@ -29,6 +29,7 @@ def as_text(report: Report, paint: Paint, *, everything: bool) -> str:
     closing = [
         *_unchecked(report.unchecked, everything),
         *_by_rule(report, folded, paint),
+        *_by_assertion(report.errors),
         summary(report, paint),
     ]
     return "\n\n".join([*blocks, "\n".join(closing)])
@@ -47,6 +48,21 @@ def _by_rule(report: Report, folded: set[str], paint: Paint) -> list[str]:
         hidden = severity == "warning" and rule in folded
         way = paint(f"list them with --rule {rule}", "dim") if hidden else ""
         lines.append(f"{count:5}  {label}  {rule:{width}}  {way}".rstrip())
+    return lines
+
+
+def _by_assertion(errors: list[Diagnostic]) -> list[str]:
+    """One new assertion can be behind many errors. Each ends with a note that gives its place."""
+    groups: dict[str, list[Diagnostic]] = {}
+    for each in errors:
+        if each.rule == "source-assertion" and (span := each.related[-1].span):
+            groups.setdefault(f"{span.path}:{span.line}", []).append(each)
+    lines = []
+    for place, group in groups.items():
+        if len(group) > 1:
+            jobs = {job for each in group for job in each.jobs}
+            stops = f", which stop {plural(len(jobs), 'job')}" if jobs else ""
+            lines.append(printable(f"the check at {place} causes {len(group)} errors{stops}"))
     return lines
 
 

@@ -84,6 +84,43 @@ def test_what_this_source_accepts_is_no_error(validate, tmp_path, edit):
     assert (len(rules(without)), without["megatron_source"]) == (1, None)
 
 
+def test_a_flag_made_from_a_signal_field_leaves_the_parser_whole(validate, tmp_path):
+    field = """\
+    import signal
+    options = {"type": lambda name: signal.Signals[name], "choices": list(signal.Signals)}
+    if not isinstance(signal.SIGTERM, type(dataclasses.MISSING)):
+        options["default"] = signal.SIGTERM
+    group.add_argument("--exit-signal", **options)
+    return parser
+"""
+    edit = ARGUMENTS, "    return parser\n", field
+    for line, expected in (
+        ("--exit-signal: SIGUSR1", []),
+        ("--exit-signal: USR1", [("bad-value", "error")]),
+        ("--exit-sign: SIGUSR1", [("unknown-flag", "error")]),
+    ):
+        assert rules(validate(checkout(tmp_path, edit, flags(line)))) == expected
+
+
+@pytest.mark.parametrize(("name", "errors"), [("MASTER_ADDR", 0), ("HOME", 0), ("OWN_SWITCH", 1)])
+def test_variables_of_the_shell_and_torchrun_may_be_set(validate, tmp_path, name, errors):
+    root = checkout(tmp_path, check(f"assert {name!r} in os.environ and os.environ[{name!r}]"))
+    assert len(rules(validate(root))) == errors
+
+
+def test_the_summary_counts_the_jobs_that_one_assertion_stops(specgen, tmp_path):
+    second = "  - {test_case: other, environment: dev, scope: mr}\n"
+    root = checkout(
+        tmp_path,
+        check("assert args.num_layers > 8"),
+        (RECIPE, FILES[RECIPE] + second),
+        (CONFIG.replace("small", "other"), FILES[CONFIG]),
+    )
+    line = SOURCE[ARGUMENTS].splitlines(keepends=True).index(NEW_CHECKS) + 1
+    summary = f"the check at {ARGUMENTS}:{line} causes 2 errors, which stop 3 jobs"
+    assert summary in specgen(root, "validate").stdout.splitlines()
+
+
 def test_a_built_in_rule_stands_where_the_source_is_undecided(validate, tmp_path):
     undecided = check("assert args.seq_length <= args.max_position_embeddings or te.is_new()")
     root = checkout(tmp_path, undecided, (CONFIG, "seq-length: 128", "seq-length: 256"))

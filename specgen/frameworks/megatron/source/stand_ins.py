@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Callable
 from math import prod
 from typing import Any
 
+from specgen.python.classes import ENUM, make_class
 from specgen.python.library import OPAQUE, UNCHANGED
 from specgen.python.state import Run
-from specgen.python.values import NOTHING, SOMETHING, UNKNOWN, Builtin, Partial, Symbol, Unknown
+from specgen.python.values import (
+    NOTHING,
+    PERHAPS_MISSING,
+    SOMETHING,
+    UNKNOWN,
+    Builtin,
+    Partial,
+    Symbol,
+    Unknown,
+)
 
 _DTYPE = Symbol("torch.dtype")
 _DTYPES = {
@@ -20,6 +31,14 @@ _DTYPES = {
     for symbol in [Symbol(f"torch.{names[0]}", _DTYPE)]
     for alias in names
 }
+_SIGNALS = make_class("Signals", [int, ENUM], {each.name: each.value for each in signal.Signals})
+"""`--exit-signal` is made from a field of this type. While one field's type or default is unknown,
+the parser may have any flag."""
+_GIVEN = (
+    *("PATH", "HOME", "MASTER_ADDR", "MASTER_PORT", "LOCAL_WORLD_SIZE", "GROUP_RANK"),
+    "TORCHELASTIC_RUN_ID",
+)
+"""The shell or torchrun may set these, though no config does."""
 _PRINTING = ("print_rank_0", "warn_rank_0", "log_single_rank", "warn_single_rank", "_print_args")
 _VERSION_PROBES = (
     *("is_te_min_version", "is_torch_min_version", "is_flashinfer_min_version"),
@@ -54,6 +73,8 @@ KNOWN: dict[str, Any] = {
     **{f"torch.nn.functional.{name}": Symbol(name) for name in ("gelu", "silu", "relu")},
     **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), UNCHANGED),
     "torch.dtype": _DTYPE,
+    "signal.Signals": _SIGNALS,
+    **{f"signal.{name}": member for name, member in (_SIGNALS.members or {}).items()},
     "torch.distributed.is_initialized": giving(True),
     "torch.distributed.get_rank": giving(0),
     "torch.distributed.new_group": giving(SOMETHING),
@@ -75,8 +96,9 @@ def machine(
     """What rank 0 would find around it."""
     size = Unknown(not_none=True, truth=True)
     own = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": str(world) if world else size}
+    env = dict.fromkeys(_GIVEN, PERHAPS_MISSING) | env | own
     return {
-        "os.environ": Partial(env | own) if open_env else env | own,
+        "os.environ": Partial(env) if open_env else env,
         "torch.distributed.get_world_size": giving(world or size),
         "torch.cuda.get_device_capability": giving((generation or UNKNOWN, UNKNOWN)),
         "generation": generation or UNKNOWN,
