@@ -280,7 +280,7 @@ def _convert(flag: Flag, word: str) -> Any:
         raise Refused(
             f"cannot be {word[:60]!r}", suggestion(word, map(str, flag.choices)), choice=True
         )
-    if flag.name in _POSITIVE and value < 1:
+    if flag.name in _POSITIVE and isinstance(value, int | float) and value < 1:
         raise Refused(f"must be at least 1, not {value}")
     if isinstance(value, int) and abs(value) >= 2**63:
         raise Refused("is too large for a 64-bit integer")

@@ -121,6 +121,13 @@ def test_the_summary_counts_the_jobs_that_one_assertion_stops(specgen, tmp_path)
     assert summary in specgen(root, "validate").stdout.splitlines()
 
 
+def test_a_size_that_the_source_converts_itself_is_left_to_the_source(validate, tmp_path):
+    own_type = ARGUMENTS, "name, type=int)", "name, type=lambda word: int(word))"
+    assert rules(validate(checkout(tmp_path, own_type))) == []
+    root = checkout(tmp_path, own_type, (CONFIG, "size: 32", "size: 30"))
+    assert rules(validate(root)) == [("source-assertion", "error")]
+
+
 def test_a_built_in_rule_stands_where_the_source_is_undecided(validate, tmp_path):
     undecided = check("assert args.seq_length <= args.max_position_embeddings or te.is_new()")
     root = checkout(tmp_path, undecided, (CONFIG, "seq-length: 128", "seq-length: 256"))
