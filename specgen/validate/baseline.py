@@ -86,7 +86,7 @@ def _read(project: Project) -> list[Entry]:
     hint = "`specgen validate --update-baseline` writes it again"
     data = read_json(project.root / path, path, hint)
     try:
-        if data["version"] != 1:
+        if data["version"] > 1:
             message = f"the baseline has version {data['version']}, which needs a newer specgen"
             raise SpecgenError(message, Span(path))
         return [_stored(record, project) for record in data["findings"]]

@@ -72,6 +72,15 @@ def test_a_zip_reads_like_its_folder(
     assert not list((tmp_path / "scratch").iterdir())
 
 
+def test_stored_values_of_a_longer_run_become_no_golden(specgen, tmp_path, golden):
+    golden.unlink()
+    values = falling()
+    pack(tmp_path / "logs-my_Case-7.zip", {NAME: loss(values | {max(values) + 1: 1.0})})
+    result = specgen(tmp_path, *UPDATE, "logs-my_Case-7.zip")
+    assert (result.status, golden.exists()) == (1, False)
+    assert "the run goes on to step" in result.stdout
+
+
 def test_a_message_gives_the_whole_path_through_nested_zips(specgen, tmp_path, golden):
     inner = pack(tmp_path / "inner.zip", {NAME: b'{"lm loss": '})
     pack(tmp_path / "got/all.zip", {"logs-my_Case-7.zip": inner.read_bytes()})

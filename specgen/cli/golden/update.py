@@ -9,6 +9,7 @@ comparison can be used. A run is refused in these cases:
 - It differs beyond the tolerance, and `--accept-shift` is not given. Where the match must be exact,
   one outlier is enough.
 - It is incomplete, has a new nan or lacks a metric. To drop a metric, delete the golden first.
+- CI stored values for steps after the last step of the config.
 - Its result [does not count](#which-results-count), or its resumed run died.
 - It disagrees with another job that has the same golden, also through a link. Pick one with
   `--job`.

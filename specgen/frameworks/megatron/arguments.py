@@ -131,6 +131,8 @@ class Arguments:
         self._reshaped: set[str] = set()
         self.settings: dict[str, Setting] = {}
         self.values: dict[str, Any] = {}
+        self.source_values: dict[str, Any] = {}
+        """Those of another kind than the built-in rules compute with, so not in `values`."""
         self.refused: dict[str, Refused] = {}
         self.unknown_flags: dict[str, Setting] = {}
         """Flags that this release's parser does not have."""
@@ -153,12 +155,14 @@ class Arguments:
         if flag is None:
             self.unknown_flags[spelling] = setting
             return
+        values = self.values
         if self.program and flag.name in self.program.reshaped:
             self._reshaped.add(flag.name)
+            values = self.source_values
         self.settings[flag.name] = setting
         if not setting.unknown:
             try:
-                self.values[flag.name] = _parse(flag, setting.words)
+                values[flag.name] = _parse(flag, setting.words)
             except Refused as refusal:
                 self.refused[flag.name] = refusal
 

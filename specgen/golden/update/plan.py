@@ -311,6 +311,7 @@ def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:
             unsure = kind == "incomplete" and checks.last_step is None
             hint = "if it is meant to be shorter, delete the golden first"
             raise Refusal(fault, hint=hint if unsure else None)
+        _require_own_length(old, new, checks)
         return
     for result in compare(old, new, checks).metrics if old else ():
         if result.kind == "incomplete":
@@ -319,6 +320,18 @@ def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:
         json.dumps(new.data, allow_nan=False)
     except ValueError:
         raise Refusal("the run holds nan or infinity") from None
+
+
+def _require_own_length(old: Values | None, new: Values, checks: Checks) -> None:
+    """Values that CI stored are copied whole, and no run of this config could match later steps."""
+    for name, tolerance in checks.tolerances.items() if checks.last_step else ():
+        if name in new.metrics and not new.positional(name) and tolerance and not tolerance.reduce:
+            before = old.series(name) if old and name in old.metrics else ()
+            end = max(new.series(name), default=0)
+            if end > max([checks.last_step or 0, *before]):
+                steps = f"step {end:,}, and the config ends at step {checks.last_step:,}"
+                hint = "the results seem to come from another version of the config"
+                raise Refusal(f"{name}: the run goes on to {steps}", hint=hint)
 
 
 def _curve_losses(old: Values | None, new: Values, checks: Checks) -> Iterator[tuple[Kind, str]]:

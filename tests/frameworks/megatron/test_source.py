@@ -128,6 +128,12 @@ def test_a_size_that_the_source_converts_itself_is_left_to_the_source(validate, 
     assert rules(validate(root)) == [("source-assertion", "error")]
 
 
+def test_layouts_are_suggested_though_the_source_converts_a_size_itself(specgen, tmp_path):
+    own_type = ARGUMENTS, 'size", type=int, default=1', 'size", type=lambda w: int(w), default=1'
+    root = checkout(tmp_path, own_type, (CONFIG, "  --num-experts: 24\n", ""))
+    assert specgen(root, "layout", "small", "--suggest").status == 0
+
+
 def test_a_built_in_rule_stands_where_the_source_is_undecided(validate, tmp_path):
     undecided = check("assert args.seq_length <= args.max_position_embeddings or te.is_new()")
     root = checkout(tmp_path, undecided, (CONFIG, "seq-length: 128", "seq-length: 256"))

@@ -43,14 +43,15 @@ _SUSPECTS = 4
 def ask(args: Arguments, without: str = "") -> Verdict:
     assert args.program is not None
     launch, flags, others = args.launch, {}, list(args.other_flags)
+    known = args.source_values | args.values
     for name, setting in args.settings.items():
-        flag, value = args.flag(name), args.values.get(name)
+        flag, value = args.flag(name), known.get(name)
         if name not in args.program.rows:
             others.append(name)
         elif flag and name != without:
             values = value if isinstance(value, list) else [value]
             words = values if flag.type in _PLAIN else list(setting.words)
-            flags[name] = words if name in args.values else _unknown_words(flag, setting)
+            flags[name] = words if name in known else _unknown_words(flag, setting)
     env = {
         name: None if each.unknown else " ".join(each.words)
         for name, each in launch.env.items()
