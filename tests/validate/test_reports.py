@@ -106,6 +106,11 @@ def test_a_baselined_warning_shows_once_its_job_is_enabled(specgen, tmp_path):
     assert validate(specgen, project(tmp_path, WRONG)).status == 1
 
 
+def test_a_baseline_whose_version_is_text_does_not_ask_for_a_newer_specgen(specgen, tmp_path):
+    root = project(tmp_path, ("specgen-baseline.json", '{"version": "1", "findings": []}'))
+    assert "this is not a baseline" in specgen(root, "validate").stderr
+
+
 @pytest.mark.parametrize(
     "text", ["{", "[]", '{"version": 2, "findings": []}', '{"version": 1, "findings": [1]}']
 )
