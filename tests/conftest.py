@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith(("GIT_", "GITHUB_"))]:
     del os.environ[name]
+os.environ.pop("PYTHONUNBUFFERED", None)  # Users seldom set it, and it hides a wrong order.
 os.environ.update(
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     SPECGEN_DEBUG="1",

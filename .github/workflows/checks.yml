@@ -15,7 +15,7 @@ concurrency:
 jobs:
   all:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 40
     container:
       image: python:3.11-bookworm
       # The Slurm tests make network namespaces, and stop processes that an init must collect.
@@ -27,6 +27,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: chown -R root . # git refuses a checkout that another user owns
       - run: .ci/run
+      - run: make coverage
       - name: Report branch coverage
         run: .venv/bin/coverage report --format markdown >>"$GITHUB_STEP_SUMMARY"
 

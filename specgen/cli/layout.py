@@ -120,6 +120,7 @@ def command(
     else:
         texts = (launch_text(each, painter(sys.stdout)) for each in layouts.shown)
         print("\n\n".join(texts) or printable(f"no launch in {target}"))
+    sys.stdout.flush()
     for fault in layouts.faults:
         print("\n" + finding(fault, project.root, painter(sys.stderr)), file=sys.stderr)
     return int(any(fault.severity == "error" for fault in layouts.faults))

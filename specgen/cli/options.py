@@ -114,6 +114,7 @@ def selected_jobs(suite: Suite, choice: Choice, *, include_disabled: bool = Fals
 
 def say(message: str) -> None:
     """One line on stderr: everything that is not the command's result."""
+    sys.stdout.flush()  # Where both streams go to one log, they keep their order.
     print(printable(message), file=sys.stderr)
 
 

@@ -95,10 +95,10 @@ def loop(frame: Frame, advance: Callable[[], bool | None], body: Code, orelse: C
 def for_each(frame: Frame, source: Any, put: Store, body: Code, orelse: Code) -> int | None:
     run = frame.run
     values = source if type(source) is list else items(run, source)
-    pending, doubt = iter(values or ()), run.doubt
+    pending, uncertain = iter(values or ()), run.uncertain
 
     def advance() -> bool | None:
-        if values is None or id(values) in run.lost or run.doubt > doubt:
+        if values is None or id(values) in run.lost or run.uncertain > uncertain:
             run.unknown(*pending)
             put(frame, UNKNOWN)
             return None

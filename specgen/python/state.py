@@ -67,7 +67,7 @@ class Run:
     def __init__(self, modules: Modules, hooks: Mapping[str, Callable[..., Any]]) -> None:
         self.modules, self.hooks = modules, hooks
         self.steps = limits.PYTHON_STEPS
-        self.doubt = self.catching = self.watching = 0
+        self.uncertain = self.catching = self.watching = 0
         self.guesses = 0
         """Counts the operations that might have raised, for all that is known."""
         self.changes = 0
@@ -193,7 +193,7 @@ class Run:
     def perhaps(self, code: Callable[[Frame], Any], frame: Frame) -> Any:
         """Follow code that may not run. Gives its result, or MISSING if it raises."""
         self.guesses += 1
-        self.doubt += 1
+        self.uncertain += 1
         mark = self.watch()
         try:
             return code(frame)
@@ -201,7 +201,7 @@ class Run:
             self.undecided.append(error)
             return MISSING
         finally:
-            self.doubt -= 1
+            self.uncertain -= 1
             self.unwatch(mark, blur=True)
 
     def place(self, error: Raised, site: Site) -> Raised:
@@ -212,7 +212,7 @@ class Run:
     def fail(self, error: Raised, site: Site) -> None:
         """An `assert` or a `raise` stops the program, unless further refusals are wanted too."""
         self.place(error, site)
-        if self.doubt or self.catching or not self.keep_going:
+        if self.uncertain or self.catching or not self.keep_going:
             raise error
         self.refused.append(error)
         if len(self.refused) >= limits.PYTHON_REFUSALS:

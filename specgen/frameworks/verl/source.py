@@ -153,7 +153,7 @@ def _instantiated(reader: Reader, python: state.Run, node: Any, site: Site | Non
     module, _, name = target.rpartition(".")
     made = reader.find(python, module, name)
     declared = fields_of(python, made)
-    if type(declared) is tuple and site and not (python.doubt or python.catching):
+    if type(declared) is tuple and site and not (python.uncertain or python.catching):
         for extra in sorted(fields.keys() - {each.name for each in declared}):
             message = f"{name} has no field {extra}"
             raise _NoSuchField(Refusal(site.path, site.node.lineno, message, [extra], [], True))

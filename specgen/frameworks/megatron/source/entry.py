@@ -58,7 +58,7 @@ class _Watch:
         given: list[Any] = [*args, *named.values(), {}]
         namespace, defaults = given[:2]
         intact = namespace is self.namespace and id(namespace.attrs) not in run.lost
-        if intact and not run.doubt and type(defaults) is dict and is_whole(run, defaults):
+        if intact and not run.uncertain and type(defaults) is dict and is_whole(run, defaults):
             self.defaults = {
                 key: each if grade(run, each) == PLAIN and type(each) is not list else UNKNOWN
                 for key, each in defaults.items()

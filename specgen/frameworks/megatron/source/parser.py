@@ -104,7 +104,7 @@ class Parser:
         raise Stop
 
     def _set_defaults(self, run: Run, /, **defaults: Any) -> None:
-        self.defaults |= dict.fromkeys(defaults, UNKNOWN) if run.doubt else defaults
+        self.defaults |= dict.fromkeys(defaults, UNKNOWN) if run.uncertain else defaults
 
     def _add(self, run: Run, token: Any, /, *spellings: Any, **given: Any) -> Any:
         self.builders.update(site.function for site in (*run.callers[2:], run.site) if site)

@@ -75,7 +75,7 @@ def _keys_unknown(run: Run) -> str:
     if run.config.unread:
         return f"whether a key exists is unknown: {run.config.unread}"
     if run.all_keys is None:
-        return "verl's composed config is not at hand, so a misspelt key may go unnoticed"
+        return "verl's composed config is not at hand, so a misspelled key may go unnoticed"
     return ""
 
 
@@ -156,7 +156,8 @@ def _key(run: Run, override: Override, present: dict[str, str]) -> list[Diagnost
     if override.prefix:
         # A name without a dot may be that of a config group.
         missing = run.all_keys is not None and "." in key
-        return [OVERRIDE.at(override.span, f"verl's config has no key {key} to delete")] * missing
+        message = f"verl's config has no key {key} to delete"
+        return [OVERRIDE.at(override.span, message)] if missing else []
     parent, _, leaf = key.rpartition(".")
     siblings = (name.rpartition(".") for name in run.all_keys or run.config.defaults)
     leaves = [name for above, _, name in siblings if above == parent]
