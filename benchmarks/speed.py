@@ -1,6 +1,6 @@
 """Times whole specgen processes against a process that only loads the same files.
 
-    python benchmarks/speed.py [MEGATRON_LM] [--runs N] [--no-scaling]
+    python benchmarks/speed.py [MEGATRON_LM] [--runs N] [--no-scaling] [--against OTHER/bin/specgen]
 
 Without a checkout it unpacks the main snapshot from ../shared. The baseline imports click and
 reads the files with `yaml.safe_load` and `json`. Commands take turns, so that a busy machine
@@ -77,7 +77,7 @@ def side_by_side(
     }
 
 
-def on_megatron(tree: Path, runs: int) -> bool:
+def on_megatron(tree: Path, runs: int, other: str | None) -> bool:
     config = "tests/functional_tests/test_cases/gpt/gpt3_mcore_tp1_pp2/model_config.yaml"
     short = {
         "load the recipes": [sys.executable, "-c", BASELINE, RECIPES],
@@ -88,10 +88,17 @@ def on_megatron(tree: Path, runs: int) -> bool:
         "load the tree": [sys.executable, "-c", BASELINE, *TREE],
         "validate": [SPECGEN, "validate"],
     }
+    own = [*short, *whole]
+    for commands in (short, whole) if other else ():
+        ours = [(name, each) for name, each in commands.items() if each[0] == SPECGEN]
+        commands |= {f"other {name}": [other, *each[1:]] for name, each in ours}
     costs = side_by_side(short, tree, runs * 4) | side_by_side(whole, tree, runs)
     for name, cost in costs.items():
-        print(f"{name:22}{cost.seconds * 1000:7.0f} ms{cost.megabytes:6.0f} MB")
-    recipes, expand, one, everything, validate = (cost.seconds for cost in costs.values())
+        print(f"{name:26}{cost.seconds * 1000:7.0f} ms{cost.megabytes:6.0f} MB")
+    for name in own:
+        if theirs := costs.get(f"other {name}"):
+            print(f"{name} takes {costs[name].seconds / theirs.seconds:.2f} times the other's time")
+    recipes, expand, one, everything, validate = (costs[name].seconds for name in own)
     targets = [
         (
             f"expand is {recipes / expand:.2f} times as fast as loading (at least 2)",
@@ -192,6 +199,7 @@ def main() -> int:
     parser.add_argument("checkout", nargs="?", type=Path)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--no-scaling", action="store_true")
+    parser.add_argument("--against", help="another specgen, such as the last release")
     options = parser.parse_args()
     # pip compiles what it installs, but not an editable package.
     compileall.compile_dir(Path(importlib.util.find_spec("specgen").origin).parent, quiet=1)
@@ -202,7 +210,7 @@ def main() -> int:
                 parser.error("give a Megatron-LM checkout")
             with tarfile.open(SNAPSHOT) as archive:
                 archive.extractall(tree, filter="data")
-        met = on_megatron(tree, options.runs)
+        met = on_megatron(tree, options.runs, options.against)
         met &= options.no_scaling or scaling(Path(scratch))
     return int(not met)
 

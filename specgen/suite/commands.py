@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from specgen.core.values import Setting, World
 from specgen.core.wording import plural
-from specgen.files.nodes import MapNode, Scalar
+from specgen.files.nodes import Scalar
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, argument
 from specgen.shell.commands.command import Command, FromConfig
-from specgen.suite.job_files import JobFiles
+from specgen.suite.job_files import JobFiles, config_world
 
 NO_SIZE = World(None, "no job uses this file; give --nodes and --gpus-per-node")
 Arguments = dict[str, Setting]
@@ -32,7 +32,7 @@ def lone_commands(
             config,
             block,
             arguments(config, block),
-            _own_world(config, block, nodes) or world,
+            config_world(config, block, nodes) or world,
             platform,
         )
         for block in config.blocks or ["MODEL_ARGS"]
@@ -52,7 +52,7 @@ def job_commands(
         return [_benchmark(config)]
     commands = []
     for block in config.blocks or ["MODEL_ARGS"]:
-        world = (resizes and _own_world(config, block, job.nodes)) or job_world(job, files)
+        world = (resizes and config_world(config, block, job.nodes)) or job_world(job, files)
         args = arguments(job, config, block)
         commands.append(_command(config, block, args, world, job.platform, files.entry or ""))
     return commands
@@ -113,18 +113,3 @@ def job_world(job: Job, files: JobFiles) -> World:
     if remarks := [*remarks, *filter(None, [files.ranks_origin])]:
         origin += f" ({'; '.join(remarks)})"
     return World(job.nodes * files.ranks, origin, files.ranks_span, files.ranks)
-
-
-def _own_world(config: ModelConfig, block: str, nodes: int) -> World | None:
-    """The size, where the config itself sets GPUS_PER_NODE for this block or for all."""
-    sections: tuple[MapNode, ...] = (
-        config.root.mapping("MODEL_ENV_VARS").mapping(block),
-        config.root.mapping("ENV_VARS"),
-    )
-    for section in sections:
-        if (text := section.text("GPUS_PER_NODE")) is not None:
-            if not re.fullmatch("[1-9][0-9]{0,5}", text):
-                return World(None, f"GPUS_PER_NODE is {text}")
-            origin = f"{plural(nodes, 'node')} x GPUS_PER_NODE {text}"
-            return World(nodes * int(text), origin, section.values["GPUS_PER_NODE"].span, int(text))
-    return None

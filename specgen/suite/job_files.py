@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.core.values import World
+from specgen.core.wording import plural
+from specgen.files.nodes import MapNode
 from specgen.project.project import Project
 from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.placeholders import PlaceholderError, fields, fill
 
 _UNSET = dict.fromkeys(("model", "test_case", "environment", "platforms", "scope"), "default")
@@ -81,3 +86,18 @@ def _path(job: Job, project: Project, key: str) -> str | None:
         span = settings.place(key) or job.span
         raise SpecgenError(message, span, hint=error.hint, rule=error.rule) from None
     return job.own_path(path) if job.covered and key == "golden" else path
+
+
+def config_world(config: ModelConfig, block: str, nodes: int) -> World | None:
+    """The size, where the config itself sets GPUS_PER_NODE for this block or for all."""
+    sections: tuple[MapNode, ...] = (
+        config.root.mapping("MODEL_ENV_VARS").mapping(block),
+        config.root.mapping("ENV_VARS"),
+    )
+    for section in sections:
+        if (text := section.text("GPUS_PER_NODE")) is not None:
+            if not re.fullmatch("[1-9][0-9]{0,5}", text):
+                return World(None, f"GPUS_PER_NODE is {text}")
+            origin = f"{plural(nodes, 'node')} x GPUS_PER_NODE {text}"
+            return World(nodes * int(text), origin, section.values["GPUS_PER_NODE"].span, int(text))
+    return None

@@ -20,7 +20,7 @@ from specgen.recipes.recipe import BUILT_IN, Build, Recipe, expand_recipe
 from specgen.recipes.selection import Selection, select
 from specgen.suite.harness import harness_type
 from specgen.suite.harness.base import Harness, Started
-from specgen.suite.job_files import JobFiles, uses_model_args
+from specgen.suite.job_files import JobFiles, config_world, uses_model_args
 
 if TYPE_CHECKING:
     from specgen.frameworks.framework import Context
@@ -233,7 +233,10 @@ class Suite:
         files = self.files(job)
         if files.config and self.harness.may_resize(files.config):
             with suppress(SpecgenError):
-                return max(each.world.per_node or files.gpus for each in self._start(job).commands)
+                config = self.read_config(files.config)
+                worlds = [config_world(config, block, job.nodes) for block in config.blocks]
+                sizes = ((world and world.per_node) or files.gpus for world in worlds)
+                return max(sizes, default=files.gpus)
         return files.gpus
 
     def ranks_per_node(self, job: Job) -> int:

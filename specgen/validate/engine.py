@@ -13,7 +13,6 @@ from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
 from specgen.recipes.job import Job
-from specgen.suite.inventory import all_goldens
 from specgen.suite.suite import Suite
 from specgen.validate import severity
 from specgen.validate.baseline import without_baseline
@@ -96,15 +95,12 @@ def check(checker: Checker, scope: Scope, options: Options) -> Report:
 
 def _run(checker: Checker, scope: Scope) -> None:
     suite = checker.suite
-    for path in (*suite.recipes, *suite.broken):
-        if path in scope.recipes:
-            checker.check_recipe(path)
     check_shared(checker, scope)
     checker.check_entries()
     checker.check_sweeps(scope.jobs)
     if scope.recipes or scope.groups:
         checker.check_duplicates(scope.jobs)
-    for path in all_goldens(suite) if scope.whole else ():
+    for path in scope.goldens:
         if path not in checker.files:  # Its jobs have a fault that kept it from being read.
             checker.check_lone_golden(path)
     if (document := suite.project.settings.document) and scope.groups:

@@ -24,6 +24,8 @@ class Scope:
         """Ids, those of dropped jobs included."""
         self.unused: dict[str, Kind] = {}
         """Configs and goldens that no job uses."""
+        self.goldens: list[str] = []
+        """To be read even if no job gets as far as that."""
         self.scripts: set[str] = set()
         self.unchecked: list[Unchecked] = []
         self.groups = False
@@ -33,7 +35,8 @@ class Scope:
         suite = self.suite
         self.recipes.update(suite.recipes, suite.broken)
         self.jobs.update(job.id for job in all_jobs(suite))
-        self.unused |= unused_files(suite)
+        self.goldens = all_goldens(suite)
+        self.unused |= unused_files(suite, self.goldens)
         self.scripts.update(project_scripts(suite.project))
         self.groups = self.whole = True
 
@@ -85,9 +88,10 @@ def used_files(suite: Suite, jobs: Iterable[Job] | None = None) -> set[str]:
     return {path for job, path, _ in stated_files(suite, jobs) if job.id not in dropped}
 
 
-def unused_files(suite: Suite) -> dict[str, Kind]:
+def unused_files(suite: Suite, on_disk: Iterable[str] | None = None) -> dict[str, Kind]:
+    """`on_disk` are all the goldens, where the caller has listed them already."""
     used = used_files(suite)
-    goldens: dict[str, Kind] = dict.fromkeys(all_goldens(suite), "golden")
+    goldens: dict[str, Kind] = dict.fromkeys(on_disk or all_goldens(suite), "golden")
     configs: dict[str, Kind] = dict.fromkeys(all_configs(suite), "config")
     return {path: kind for path, kind in (goldens | configs).items() if path not in used}
 

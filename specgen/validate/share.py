@@ -1,4 +1,4 @@
-"""Checks a scope's jobs, scripts and unused files, on two cores where that pays."""
+"""Checks a scope's recipes, jobs, scripts and unused files, on two cores where that pays."""
 
 from __future__ import annotations
 
@@ -36,6 +36,9 @@ def check_shared(checker: Checker, scope: Scope) -> None:
     # The first one loads the rules and Megatron's source, which both processes then have.
     done = work(queue[:1])
     with in_background(work, queue[1:]) as finish:
+        for path in (*checker.suite.recipes, *checker.suite.broken):
+            if path in scope.recipes:
+                checker.check_recipe(path)
         done += (each for piece in finish() for each in piece)
     for index, each in sorted(zip(order, done, strict=True), key=lambda pair: pair[0]):
         checker.findings += each.findings

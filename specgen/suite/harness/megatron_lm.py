@@ -128,10 +128,16 @@ class MegatronLM(Harness):
         return self.generation.arguments(config, block)
 
     def may_resize(self, path: str) -> bool:
-        try:
-            return "GPUS_PER_NODE" in self.project.read_text(path)
-        except SpecgenError:
-            return False
+        if path not in self._resizing:
+            try:
+                self._resizing[path] = "GPUS_PER_NODE" in self.project.read_text(path)
+            except SpecgenError:
+                return False
+        return self._resizing[path]
+
+    @cached_property
+    def _resizing(self) -> dict[str, bool]:
+        return {}
 
     @classmethod
     def last_step(cls, config: ModelConfig, args: Mapping[str, Setting]) -> int | None:
