@@ -12,6 +12,7 @@ from specgen.files.schema import check_shape
 from specgen.frameworks import check_launches, read
 from specgen.frameworks.framework import Context, Launch
 from specgen.golden.compare.needs import reads_golden
+from specgen.golden.remembered import GoldenChecker
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.shell.rules.home_paths import check_paths
@@ -32,6 +33,7 @@ class Checker:
         self._megatron_lm = self.harness if isinstance(self.harness, MegatronLM) else None
         """That harness has rules of its own."""
         self._ci_scripts = self._megatron_lm and CiScripts(self._megatron_lm)
+        self._goldens = GoldenChecker(self.project, self.harness)
         self.findings: list[Finding] = []
         self.inactive: list[Finding] = []
         self.files: set[str] = set()
@@ -190,10 +192,8 @@ class Checker:
     def _read_golden(
         self, path: str, config: ModelConfig | None, last: int | None
     ) -> list[Diagnostic]:
-        from specgen.golden.lint import check_golden
-
         self.files.add(path)
-        return check_golden(self.project, path, config, last, self.harness)
+        return self._goldens.check(path, config, last)
 
     @cached_property
     def _usage(self) -> Usage | None:

@@ -27,19 +27,21 @@ class _Checked(NamedTuple):
 def check_shared(checker: Checker, scope: Scope) -> None:
     """The findings are added in the suite's order, whichever process found them."""
     jobs = [job for job in checker.suite.jobs if job.id in scope.jobs]
-    items: list[Job | str] = [*jobs, *scope.unused, *sorted(scope.scripts)]
+    goldens = [path for path, kind in scope.unused.items() if kind == "golden"]
+    configs = [path for path, kind in scope.unused.items() if kind == "config"]
     # Jobs of one config share most of their work, so they stay together.
     order = sorted(range(len(jobs)), key=lambda index: _config(checker, jobs[index]))
-    order += range(len(jobs), len(items))
+    queue: list[Job | str] = [*(jobs[index] for index in order), *configs, *sorted(scope.scripts)]
+    order += range(len(jobs), len(queue) + len(goldens))
     work = partial(_check, Checker(checker.suite, checker.context), scope)
-    queue = [items[index] for index in order]
-    # The first one loads the rules and Megatron's source, which both processes then have.
-    done = work(queue[:1])
-    with in_background(work, queue[1:]) as finish:
-        for path in (*checker.suite.recipes, *checker.suite.broken):
-            if path in scope.recipes:
-                checker.check_recipe(path)
-        done += (each for piece in finish() for each in piece)
+    with in_background(work, goldens) as finish_goldens:
+        # The first one loads the rules and Megatron's source, which the next process then has.
+        done = work(queue[:1])
+        with in_background(work, queue[1:]) as finish:
+            for path in (*checker.suite.recipes, *checker.suite.broken):
+                if path in scope.recipes:
+                    checker.check_recipe(path)
+            done += (each for piece in (*finish(), *finish_goldens()) for each in piece)
     for index, each in sorted(zip(order, done, strict=True), key=lambda pair: pair[0]):
         checker.findings += each.findings
         checker.inactive += each.inactive

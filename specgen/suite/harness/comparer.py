@@ -28,6 +28,10 @@ class Comparer(NamedTuple):
     def source(self, mode: str) -> str | None:
         return _read(self.root / _FOLDER / _FILES[mode]) if mode in _FILES else None
 
+    def fingerprint(self) -> tuple[object, ...]:
+        """Changes with anything that its answers rest on."""
+        return (*self.generation, *(self.source(mode) for mode in _FILES))
+
     @property
     def reads_list_form(self) -> bool:
         source = self.source("common")

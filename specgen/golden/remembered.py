@@ -1,0 +1,55 @@
+"""Remembers, by content, the goldens without a fault. Parsing them is a third of `validate`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+from specgen.core import limits
+from specgen.core.diagnostics import Diagnostic, SpecgenError
+from specgen.files import cache
+from specgen.files.text import read_bytes
+from specgen.project.project import Project
+from specgen.recipes.model_config import ModelConfig
+from specgen.suite.harness.base import Harness
+
+_CODE = ("core", "files", "golden", "golden/compare", "recipes", "results", "suite/harness")
+
+
+class GoldenChecker:
+    def __init__(self, project: Project, harness: Harness) -> None:
+        self._project, self._harness = project, harness
+
+    def check(self, path: str, config: ModelConfig | None, last: int | None) -> list[Diagnostic]:
+        key = self._key(path, config, last)
+        if key in self._sound:
+            return []
+        from specgen.golden.lint import check_golden
+
+        found = check_golden(self._project, path, config, last, self._harness)
+        if key and not found:
+            cache.add_record(self._name, key)
+        return found
+
+    def _key(self, path: str, config: ModelConfig | None, last: int | None) -> str:
+        """All that the check reads. Empty for a file that cannot be read."""
+        try:
+            content = read_bytes(self._project.root / path, path, limits.DATA_BYTES)
+        except SpecgenError:
+            return ""
+        parts = (path, cache.digest(content), last, self._comparer)
+        return cache.digest(repr(parts) + (config.document.text if config else ""))
+
+    @cached_property
+    def _comparer(self) -> str:
+        comparer = self._harness.comparer
+        return cache.digest(repr(comparer.fingerprint())) if comparer else ""
+
+    @cached_property
+    def _name(self) -> str:
+        code = cache.code_version(*(Path(__file__).parents[1] / folder for folder in _CODE))
+        return f"goldens {code} {self._project.root} {self._project.settings.root.data}"
+
+    @cached_property
+    def _sound(self) -> set[str]:
+        return {each for each in cache.records(self._name) if isinstance(each, str)}

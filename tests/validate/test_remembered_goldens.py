@@ -1,0 +1,22 @@
+"""A golden that was sound is checked again when anything that decides that has changed."""
+
+import pytest
+
+from tests.projects import CONFIG, GOLDEN, RECIPE, found, project
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        (GOLDEN, "10.0}", '"nan"}'),
+        (CONFIG, "[lm loss]", "[lm loss, num-zeros]"),
+        (CONFIG, "--train-iters: 3", "--train-iters: 2"),
+        (RECIPE, "scope: [mr, nightly]", "args: {--train-iters: 2}"),
+    ],
+)
+def test_a_change_is_seen(specgen, tmp_path, edit):
+    for _ in range(2):
+        assert found(specgen(project(tmp_path), "validate", "--format=json")) == []
+    project(tmp_path, edit)
+    for _ in range(2):
+        assert found(specgen(tmp_path, "validate", "--format=json")) == [("error", "bad-golden")]
