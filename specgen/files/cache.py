@@ -20,6 +20,7 @@ from typing import Any
 from specgen.core import limits
 
 _SUFFIX = ".records"
+as_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def digest(data: str | bytes) -> str:
@@ -65,16 +66,29 @@ def clear(name: str) -> None:
 
 
 def add_record(name: str, record: object) -> None:
-    data = json.dumps(record, separators=(",", ":")).encode()
+    data = as_json(record).encode()
     with suppress(OSError):
-        path = _path(name)
-        _prepare(path.parent)
+        path = str(_path(name))
+        _prepare(os.path.dirname(path))
         with open(path, "ab", buffering=0) as stream:
             stream.write(b"\n%08x%s" % (zlib.crc32(data), data))
 
 
+class Memo:
+    """Results by a key that is made of all that they depend on."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.known: dict[str, Any] = dict(records(name))
+
+    def add(self, key: str, value: object) -> None:
+        self.known[key] = value
+        add_record(self._name, [key, value])
+
+
 @cache
-def _prepare(folder: Path) -> None:
+def _prepare(name: str) -> None:
+    folder = Path(name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     oldest = time.time() - limits.CACHE_DAYS * 24 * 3600
     for path in folder.glob("*" + _SUFFIX):

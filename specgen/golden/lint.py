@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Diagnostic, InvalidInput, Note, Span, SpecgenError
 from specgen.core.registry import define
 from specgen.core.wording import listing
+from specgen.files.text import decode
 from specgen.golden.compare.checks import DESCRIPTIONS, checks_for, kind_of
 from specgen.golden.compare.curves import after_warmup, stored_name, window_steps
 from specgen.golden.compare.inference import SAMPLED_TOKENS, compare_inference
@@ -21,7 +22,7 @@ from specgen.golden.compare.tolerance import (
 from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
-from specgen.results.values import Values, read_golden
+from specgen.results.values import Values, parse_golden, read_golden
 from specgen.suite.harness.base import Harness
 from specgen.suite.harness.comparer import Comparer
 
@@ -51,10 +52,15 @@ def check_golden(
     config: ModelConfig | None,
     last_step: int | None,
     harness: Harness,
+    content: bytes | None = None,
 ) -> list[Diagnostic]:
-    """`config` is None for a file whose use is unknown."""
+    """`config` is None for a file whose use is unknown. `content` saves reading the file again."""
     try:
-        golden = read_golden(project.root / path, path)
+        golden = (
+            parse_golden(decode(content, path), path)
+            if content
+            else read_golden(project.root / path, path)
+        )
         faults: dict[str, list[str]] = {}
         for metric, fault in _faults(project, golden, config, last_step, harness.comparer):
             faults.setdefault(fault, []).append(metric)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -21,24 +22,19 @@ class GoldenChecker:
         self._project, self._harness = project, harness
 
     def check(self, path: str, config: ModelConfig | None, last: int | None) -> list[Diagnostic]:
-        key = self._key(path, config, last)
-        if key in self._sound:
+        content, key = None, ""
+        with suppress(SpecgenError):  # The check reports it.
+            content = read_bytes(self._project.root / path, path, limits.DATA_BYTES)
+            parts = (path, cache.digest(content), last, self._comparer)
+            key = cache.digest(repr(parts) + (config.document.text if config else ""))
+        if key in self._sound.known:
             return []
         from specgen.golden.lint import check_golden
 
-        found = check_golden(self._project, path, config, last, self._harness)
+        found = check_golden(self._project, path, config, last, self._harness, content)
         if key and not found:
-            cache.add_record(self._name, key)
+            self._sound.add(key, None)
         return found
-
-    def _key(self, path: str, config: ModelConfig | None, last: int | None) -> str:
-        """All that the check reads. Empty for a file that cannot be read."""
-        try:
-            content = read_bytes(self._project.root / path, path, limits.DATA_BYTES)
-        except SpecgenError:
-            return ""
-        parts = (path, cache.digest(content), last, self._comparer)
-        return cache.digest(repr(parts) + (config.document.text if config else ""))
 
     @cached_property
     def _comparer(self) -> str:
@@ -46,10 +42,6 @@ class GoldenChecker:
         return cache.digest(repr(comparer.fingerprint())) if comparer else ""
 
     @cached_property
-    def _name(self) -> str:
+    def _sound(self) -> cache.Memo:
         code = cache.code_version(*(Path(__file__).parents[1] / folder for folder in _CODE))
-        return f"goldens {code} {self._project.root} {self._project.settings.root.data}"
-
-    @cached_property
-    def _sound(self) -> set[str]:
-        return {each for each in cache.records(self._name) if isinstance(each, str)}
+        return cache.Memo(f"goldens {code} {self._project.root} {self._project.settings.root.data}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from specgen.python.methods import call_method, pairs
@@ -43,8 +43,8 @@ _UNARY: dict[type, Callable[[Any], Any]] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
-_WITH_ATTRS = (Object, Field)
 _SMALL = 2**64
+_ORDERED = frozenset([int, float, str])
 
 
 def expression(node: ast.expr) -> Code:
@@ -83,8 +83,8 @@ def _attribute(node: ast.Attribute) -> Code:
     variable = node.value.id if type(node.value) is ast.Name else ""
 
     def code(frame: Frame) -> Any:
-        owner = frame.vars.get(variable) or base(frame)
-        if type(owner) in _WITH_ATTRS and name in owner.attrs:
+        owner = frame.vars[variable] if variable in frame.vars else base(frame)
+        if (type(owner) is Object or type(owner) is Field) and name in owner.attrs:
             return owner.attrs[name]
         return attribute(frame.run, owner, name)
 
@@ -171,7 +171,7 @@ def _compare(node: ast.Compare) -> Code:
 
     def code(frame: Frame) -> Any:
         one, other = left(frame), right(frame)
-        if quick and type(one) is type(other) and type(one) in (int, str):
+        if quick and type(one) is type(other) and type(one) in _ORDERED:
             return quick(one, other)
         if quick and equality and type(one) in SCALARS and type(other) in SCALARS:
             return quick(one, other)
@@ -213,7 +213,7 @@ def _sequence(nodes: Sequence[ast.expr]) -> Callable[[Frame], list[Any] | None]:
     starred = [type(each) is ast.Starred for each in nodes]
     codes = [expression(each.value if type(each) is ast.Starred else each) for each in nodes]
     if not any(starred):
-        return lambda frame: [each(frame) for each in codes]
+        return _each(codes)
 
     def spread(frame: Frame) -> list[Any] | None:
         groups = [
@@ -228,8 +228,24 @@ def _sequence(nodes: Sequence[ast.expr]) -> Callable[[Frame], list[Any] | None]:
     return spread
 
 
+def _each(codes: list[Code]) -> Callable[[Frame], list[Any]]:
+    """Most calls have one or two arguments, and a comprehension costs as much as one more."""
+    match codes:
+        case []:
+            return lambda frame: []
+        case [first]:
+            return lambda frame: [first(frame)]
+        case [first, second]:
+            return lambda frame: [first(frame), second(frame)]
+    return lambda frame: [each(frame) for each in codes]
+
+
 def _display(node: ast.List | ast.Tuple | ast.Set) -> Code:
     elements, kind = _sequence(node.elts), type(node)
+    constants = [each.value for each in node.elts if type(each) is ast.Constant]
+    if len(constants) == len(node.elts) < 64 and SCALARS.issuperset(map(type, constants)):
+        make = {ast.List: list, ast.Tuple: tuple, ast.Set: set}[kind]
+        return lambda frame: make(constants)
 
     def code(frame: Frame) -> Any:
         if (values := elements(frame)) is None:
@@ -267,25 +283,19 @@ def _call(node: ast.Call) -> Code:
     if type(node.func) is ast.Name and node.func.id == "super" and not node.args:
         return _super
     positional = _sequence(node.args)
-    named = _mapping(
-        [
-            (_constant(ast.Constant(each.arg)) if each.arg else None, expression(each.value))
-            for each in node.keywords
-        ]
-    )
+    named = _keywords(node.keywords) if node.keywords else None
     method = node.func.attr if type(node.func) is ast.Attribute else ""
-    only_reads = cache(lambda: _only_reads(node))
     first = expression(node.func.value if type(node.func) is ast.Attribute else node.func)
 
     def code(frame: Frame) -> Any:
-        run, site = frame.run, frame.run.site
-        function = first(frame)
-        if function is NOTHING and not method and only_reads():
+        run = frame.run
+        site, function = run.site, first(frame)
+        if function is NOTHING and not method and _only_reads(node):
             return None
         direct = method and type(function) in DATA and hasattr(function, method)
         if method and not direct:
             function = attribute(run, function, method)
-        args, keywords = positional(frame), named(frame) if node.keywords else {}
+        args, keywords = positional(frame), named(frame) if named else {}
         if args is None or type(keywords) is Unknown:
             return run.unknown(function, args, keywords)
         run.site = site
@@ -296,6 +306,14 @@ def _call(node: ast.Call) -> Code:
     return code
 
 
+def _keywords(nodes: list[ast.keyword]) -> Code:
+    codes = [(each.arg, expression(each.value)) for each in nodes]
+    if all(each.arg for each in nodes):
+        return lambda frame: {name: code(frame) for name, code in codes}
+    return _mapping([(_constant(ast.Constant(k)) if k else None, code) for k, code in codes])
+
+
+@lru_cache(maxsize=4096)
 def _only_reads(node: ast.Call) -> bool:
     """Whether its arguments change nothing, so that they need not be worked out to be printed."""
     inside = (each for each in ast.walk(node) if each is not node)

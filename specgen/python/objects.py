@@ -214,14 +214,15 @@ def invoke(
 
 
 def _parameters(function: Function, args: list[Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    names, spec = function.names, function.node.args
-    given = dict(zip(names, args, strict=False))
-    if len(args) == len(names) and not (keywords or spec.vararg or spec.kwarg or spec.kwonlyargs):
-        return given
-    if not (spec.vararg or spec.kwarg or spec.kwonlyargs) and len(args) <= len(names):
+    names = function.names
+    given = dict(zip(names, args))  # noqa: B905 (`strict` makes it much slower)
+    if function.plain and len(args) <= len(names):
+        if len(args) == len(names) and not keywords:
+            return given
         values = {**function.defaults, **given, **keywords}
         if values.keys() == set(names) and given.keys().isdisjoint(keywords):
             return values
+    spec = function.node.args
     names = [*names, *(each.arg for each in spec.kwonlyargs)]
     extra = {key: value for key, value in keywords.items() if key not in names}
     problem = ""

@@ -30,6 +30,7 @@ from specgen.python.values import (
 # for equality; or as plain data.
 OPEN, COMPARABLE, PLAIN = range(3)
 _ATOMS = frozenset([Member, Symbol, Class, Function, Builtin, type])
+_NUMBERS = SCALARS - {str, bytes}
 _CONTAINERS = frozenset([list, tuple, set, frozenset, dict])
 _ERRORS = (TypeError, ValueError, LookupError, ArithmeticError)
 UNION = Symbol("typing.Union")
@@ -69,6 +70,8 @@ def grade(run: Run, value: Any) -> int:
     run.spend(len(value) + 1)
     level = PLAIN
     for part in (*value, *value.values()) if kind is dict else value:
+        if type(part) in _NUMBERS or (type(part) is str and len(part) < 256):
+            continue
         if (found := grade(run, part)) < level and not (level := found):
             break
     return level
@@ -105,7 +108,8 @@ def is_whole(run: Run, value: Any) -> bool:
     kind = type(value)
     if kind is dict:
         run.spend(len(value) // 8)
-        return id(value) not in run.lost and not any(map(may_be_missing, value.values()))
+        unknown = (each for each in value.values() if type(each) is Unknown)
+        return id(value) not in run.lost and not any(map(may_be_missing, unknown))
     return kind in (str, bytes, range) or (kind in _CONTAINERS and id(value) not in run.lost)
 
 

@@ -7,25 +7,37 @@ It goes by names alone, and so costs nothing while the source is followed. `args
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import count
 
 from specgen.python.values import Raised, Site
 
 _OWNERS = ("self", "cls", "args")
 
 
+class Writers:
+    """By name, the statements that have given it a value in any run."""
+
+    def __init__(self) -> None:
+        self.of: dict[str, list[Site]] = {}
+        self._seen: set[Site] = set()
+
+    def add(self, sites: Iterable[Site]) -> None:
+        for site in set(sites) - self._seen:
+            self._seen.add(site)
+            for name in _flows(site):
+                self.of.setdefault(name, []).append(site)
+
+
 class Origins:
-    def __init__(self, trail: Iterable[Site]) -> None:
-        self._trail = trail
+    def __init__(self, trail: Collection[Site], writers: Writers) -> None:
+        self._trail, self._writers = trail, writers
 
     @cached_property
-    def _writers(self) -> dict[str, list[tuple[int, Site]]]:
-        writers: dict[str, list[tuple[int, Site]]] = {}
-        for position, site in enumerate(self._trail):
-            for name in _flows(site):
-                writers.setdefault(name, []).append((position, site))
-        return writers
+    def _positions(self) -> dict[Site, int]:
+        self._writers.add(self._trail)
+        return dict(zip(self._trail, count()))
 
     def of(self, error: Raised) -> tuple[list[str], list[str]]:
         """What the failed condition read, and what else decided that it was reached."""
@@ -42,21 +54,29 @@ class Origins:
         """The same within one function, which is quicker."""
         site = error.site
         assert site is not None
-        read = _names(condition(site), site)
-        if all(name.rpartition(":")[2].isupper() for name in read):
-            return [], _public(_guards(site))  # It reads only the state of a module.
-        return _public(self._traced(read, error, guards=False)), _public(_guards(site))
+        read, around = _brief(site)
+        return _public(self._traced(read, error, guards=False)) if read else [], around
 
     def _traced(self, names: list[str], error: Raised, *, guards: bool) -> list[str]:
-        found = list(dict.fromkeys(names))
+        found, positions, writers = list(dict.fromkeys(names)), self._positions, self._writers.of
         for name in found:  # It grows meanwhile, so the nearest names come first.
-            for position, site in self._writers.get(name, ()):
-                if position < error.position or site in error.callers:
+            if name not in writers:
+                continue
+            for site in sorted(positions.keys() & writers[name], key=positions.__getitem__):
+                if positions[site] < error.position or site in error.callers:
                     more = [*_flows(site)[name], *(_guards(site) if guards else ())]
-                    found += (each for each in dict.fromkeys(more) if each not in found)
+                    found += [each for each in dict.fromkeys(more) if each not in found]
             if len(found) > 200:
                 break
         return found
+
+
+@lru_cache(maxsize=4096)
+def _brief(site: Site) -> tuple[list[str], list[str]]:
+    """No names, if the condition reads only the state of a module."""
+    read = _names(condition(site), site)
+    of_module = all(name.rpartition(":")[2].isupper() for name in read)
+    return [] if of_module else read, _public(_guards(site))
 
 
 def condition(site: Site) -> ast.AST:

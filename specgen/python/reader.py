@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from specgen.python.files import Files, Unreadable
 from specgen.python.modules import Module, Modules
 from specgen.python.objects import call
-from specgen.python.origins import Origins, condition
+from specgen.python.origins import Origins, Writers, condition
 from specgen.python.state import Run
 from specgen.python.text import shown
 from specgen.python.values import PERHAPS_MISSING, Class, GaveUp, Raised
@@ -60,6 +60,7 @@ class Reader:
         as `torch.float32`, and by bare name for the source's own, such as `print_rank_0`."""
         self.files = files
         self._modules = Modules(files, known or {})
+        self._writers = Writers()
 
     def find(self, run: Run, module: str, name: str) -> Any:
         found = self._modules.member(run, module, name)
@@ -100,7 +101,7 @@ class Reader:
             place = f" at {run.site.path}:{run.site.node.lineno}" if run.site else ""
             gave_up = f"specgen cannot follow it{place} ({type(error).__name__})"
         undecided = {each.site: each for each in run.undecided if each.site}.values()
-        origins = Origins(run.trail)
+        origins = Origins(run.trail, self._writers)
         return Outcome(
             value,
             [_refusal(each, origins.of(each), _message(run, each)) for each in run.refused],

@@ -20,12 +20,14 @@ from specgen.python.values import (
     Class,
     Function,
     GaveUp,
+    Member,
     Method,
     Object,
     Partial,
     Raised,
     Site,
     Super,
+    Symbol,
     Unknown,
     View,
 )
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 # How a statement may end. None is short for NEXT alone.
 NEXT, BREAK, CONTINUE, RETURN = 1, 2, 4, 8
 _CONTENT: Any = object()
+_EMPTY = SCALARS | {Unknown, Symbol, Member, object}
+"""The kinds of value that hold nothing that could be changed."""
 
 
 class Frame:
@@ -93,7 +97,7 @@ class Run:
         """The result of an operation that is not followed, and that can change `reached`."""
         self.guesses += 1
         for value in reached:
-            if type(value) not in SCALARS:
+            if type(value) not in _EMPTY:
                 self.lose(value)
         return UNKNOWN
 
@@ -102,7 +106,7 @@ class Run:
         while pending:
             value = pending.pop()
             kind = type(value)
-            if kind in SCALARS or id(value) in self.lost:
+            if kind in _EMPTY or id(value) in self.lost:
                 continue
             inside = list(self._reachable(value))
             if kind in (list, dict, set, Partial) or (kind is Function and inside):
@@ -268,7 +272,7 @@ def class_attribute(run: Run, cls: Any, name: str, after: Class | None = None) -
     """MISSING if no class in the chain has it. `after` skips classes, as `super()` does."""
     if type(cls) is not Class:
         return MISSING
-    for each in cls.mro[cls.mro.index(after) + 1 :] if after in cls.mro else cls.mro:
+    for each in cls.mro[cls.mro.index(after) + 1 :] if after and after in cls.mro else cls.mro:
         if type(each) is Class:
             if id(each.attrs) in run.lost:
                 return UNKNOWN

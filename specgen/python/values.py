@@ -44,7 +44,7 @@ PERHAPS_MISSING = Unknown(maybe=(MISSING, UNKNOWN))
 
 
 def may_be_missing(value: Any) -> bool:
-    return type(value) is Unknown and any(each is MISSING for each in value.maybe)
+    return type(value) is Unknown and id(MISSING) in map(id, value.maybe)
 
 
 class Symbol:
@@ -88,7 +88,7 @@ NOTHING = Builtin(lambda run, /, *args, **keywords: None)
 
 
 class Function:
-    __slots__ = ("body", "defaults", "name", "names", "node", "outer", "owner")
+    __slots__ = ("body", "defaults", "name", "names", "node", "outer", "owner", "plain")
 
     def __init__(
         self,
@@ -100,6 +100,7 @@ class Function:
         self.node, self.body, self.outer, self.defaults = node, body, outer, defaults
         self.name: str = getattr(node, "name", "<lambda>")
         self.names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+        self.plain = not (node.args.vararg or node.args.kwarg or node.args.kwonlyargs)
         self.owner: Class | None = None
 
 

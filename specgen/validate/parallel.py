@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_PIECES = 128  # at most 256, as each is claimed by reading one byte from a pipe
+_PIECES = 128  # A piece is claimed by reading one byte from a pipe, which must hold them all.
 _WORTH_A_FORK = 50
 
 
@@ -36,12 +37,12 @@ def in_background(
     size = -(-len(items) // _PIECES)
     pieces = [items[start : start + size] for start in range(0, len(items), size)]
     queue, filler = os.pipe()
-    os.write(filler, bytes(range(len(pieces))))
+    os.write(filler, bytes(len(pieces)))
     os.close(filler)
 
-    def take_pieces() -> dict[int, Result]:
-        claims = iter(lambda: os.read(queue, 1), b"")
-        return {claim[0]: work(pieces[claim[0]]) for claim in claims}
+    def take_pieces(order: Iterable[int]) -> dict[int, Result]:
+        """The two start at opposite ends, because neighbours need the same files."""
+        return {at: work(pieces[at]) for at in takewhile(lambda _: os.read(queue, 1), order)}
 
     reader, writer = os.pipe()
     try:
@@ -52,13 +53,13 @@ def in_background(
         try:
             os.close(reader)
             with open(writer, "wb") as stream:
-                pickle.dump(take_pieces(), stream)
+                pickle.dump(take_pieces(reversed(range(len(pieces)))), stream)
         finally:
             os._exit(0)
     os.close(writer)
 
     def finish() -> list[Result]:
-        done = take_pieces()
+        done = take_pieces(range(len(pieces)))
         with suppress(EOFError, pickle.UnpicklingError):
             done |= pickle.loads(answers.read())
         return [done[at] if at in done else work(piece) for at, piece in enumerate(pieces)]

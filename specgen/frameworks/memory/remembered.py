@@ -13,29 +13,26 @@ from specgen.frameworks.memory.cards import Card
 
 
 def check_or_recall(launch: MegatronLaunch, card: Card, context: Context) -> list[Finding]:
-    name, known = _records(context.project.root)
-    key = _key(launch, card, context)
-    if key in known:
-        return [Unchecked(rule, launch.span.path, reason) for rule, reason in known[key]]
+    memo, key = _memo(context.project.root), _key(launch, card, context)
+    if key in memo.known:
+        return [Unchecked(rule, launch.span.path, reason) for rule, reason in memo.known[key]]
     from specgen.frameworks.memory.rules import check_memory
 
     found = list(check_memory(launch, card, context))
     unchecked = [[each.rule, each.reason] for each in found if isinstance(each, Unchecked)]
     # A search without hints tries thousands of launches that no job will have.
     if len(unchecked) == len(found) and context.hints:
-        known[key] = unchecked
-        cache.add_record(name, [key, unchecked])
+        memo.add(key, unchecked)
     return found
 
 
 @lru_cache(maxsize=4)
-def _records(root: Path) -> tuple[str, dict[str, list[list[str]]]]:
+def _memo(root: Path) -> cache.Memo:
     here = Path(__file__).parent
     code = cache.code_version(
         here, here.with_name("megatron"), here.with_name("megatron") / "rules"
     )
-    name = f"memory {code} {root}"
-    return name, dict(cache.records(name))
+    return cache.Memo(f"memory {code} {root}")
 
 
 def _key(launch: MegatronLaunch, card: Card, context: Context) -> str:

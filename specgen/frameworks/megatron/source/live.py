@@ -18,7 +18,7 @@ from specgen.python.files import Files, Unreadable
 from specgen.python.reader import Reader
 from specgen.python.values import Builtin
 
-_LITERAL = re.compile(r"""["'](--[\w-]+)["']""")
+_LITERAL = re.compile(r"""--(?<=["']--)[\w-]+(?=["'])""")
 
 
 class Live:
@@ -27,6 +27,8 @@ class Live:
         self._passed: set[str] = set()
         self._read: dict[str, Entry] = {}
         self._restored: dict[str, Entry] = {}
+        self._literals: dict[str, list[str]] = {}
+        self._on_any_gpu: dict[str, Verdict] = {}
 
     @cached_property
     def _base(self) -> tuple[Parser, str]:
@@ -48,41 +50,63 @@ class Live:
             self._read[path] = read_entry(self._reader, base, path) if path else Entry(base)
         return self._read[path]
 
+    def _added(self, path: str) -> Parser:
+        """What the script adds to Megatron's own parser. Without a script, all of that parser."""
+        return self._entry(path).parser.without(self._base[0]) if path else self._base[0]
+
     def flags(self, path: str) -> dict[str, Any]:
         """What the built-in rules need to know of an entry script's parser, as JSON."""
         base, problem = self._base
         if problem:
             return {"problem": problem, "followed": False}
-        entry, files = self._entry(path), self._reader.files
-        options = {option.spellings: option for option in entry.parser.options.values()}
+        entry = self._entry(path)
+        options = {option.spellings: option for option in self._added(path).options.values()}
         rows = self._reader.follow(
             lambda run: [[spellings, *option.row(run)] for spellings, option in options.items()]
         )
         if not rows.finished:
             return {"problem": rows.gave_up, "followed": False}
-        literals: set[str] = set()
-        for read in files.digests if entry.closed else ():
-            with suppress(Unreadable):
-                literals.update(_LITERAL.findall(files.text(read)))
         return {
             "problem": "",
             "rows": rows.value,
-            "mentioned": sorted(literals - entry.parser.options.keys()),
+            "mentioned": sorted(
+                self._mentioned() - entry.parser.options.keys() if entry.closed else ()
+            ),
             "whole": base.whole,
             "followed": entry.followed,
             "closed": entry.closed,
         }
 
+    def _mentioned(self) -> set[str]:
+        """The flags that are written in the files read so far."""
+        files = self._reader.files
+        for path in files.digests.keys() - self._literals.keys():
+            self._literals[path] = []
+            with suppress(Unreadable):
+                self._literals[path] = _LITERAL.findall(files.text(path))
+        return set().union(*self._literals.values())
+
     def parser(self, path: str) -> Any:
         """The rest of it, as JSON."""
-        entry = self._entry(path)
+        entry = self._entry(path)._replace(parser=self._added(path))
         return self._reader.follow(lambda run: stored(self._reader, run, entry)).value
 
-    def verdict(self, question: Question, parser: Callable[[], Any]) -> Verdict:
-        path = question.entry
+    def _restore(self, path: str, parser: Callable[[str], Any]) -> Entry:
         if path not in self._restored:
-            data = parser()
+            base, data = self._restore("", parser).parser if path else Parser(), parser(path)
             self._restored[path] = self._reader.follow(
-                lambda run: restored(self._reader, run, data, lambda: self._entry(path))
+                lambda run: restored(self._reader, run, data, base, lambda: self._entry(path))
             ).value or self._entry(path)
-        return StartUp(self._reader, self._restored[path], question, self._passed).verdict()
+        return self._restored[path]
+
+    def verdict(self, question: Question, parser: Callable[[str], Any]) -> Verdict:
+        """`parser` gives what the method of that name gave for an entry script."""
+        key = repr(question._replace(generation=None))
+        if key in self._on_any_gpu:
+            return self._on_any_gpu[key]
+        entry = self._restore(question.entry, parser)
+        start_up = StartUp(self._reader, entry, question, self._passed)
+        verdict = start_up.verdict()
+        if not start_up.asked_for_gpu:
+            self._on_any_gpu[key] = verdict
+        return verdict

@@ -74,6 +74,16 @@ class Parser:
         self.reached = False
         """Whether the source got as far as parsing."""
 
+    def without(self, base: Parser) -> Parser:
+        """What was added to it since it was copied from `base`."""
+        added = Parser()
+        added.options = {k: v for k, v in self.options.items() if v is not base.options.get(k)}
+        added.defaults = {
+            k: v for k, v in self.defaults.items() if v is not base.defaults.get(k, MISSING)
+        }
+        added.builders = self.builders - base.builders
+        return added
+
     @cached_property
     def special_defaults(self) -> list[tuple[str, Any]]:
         """Those that launches cannot share, since they can be changed or are left out."""

@@ -40,7 +40,7 @@ class _Answers:
     def get(self, question: object, work: Callable[[], Any]) -> Any:
         key, digests = cache.digest(repr(question)), self._files.digests
         if key not in self._answers:
-            text = json.dumps(work(), separators=(",", ":"))
+            text = cache.as_json(work())
             if self._latest[0] != len(digests):  # Files are only ever added.
                 self._latest = len(digests), cache.digest(repr(digests))
             file_set = self._latest[1]
@@ -69,8 +69,13 @@ class Source:
     def program(self, launch: MegatronLaunch) -> Program:
         if launch.entry not in self._programs:
             path = self._entry_path(launch.entry) if launch.entry else ""
-            self._programs[launch.entry] = Program(self, path, self._release)
+            own = self._own_program
+            self._programs[launch.entry] = Program(self, path, self._release, own) if path else own
         return self._programs[launch.entry]
+
+    @cached_property
+    def _own_program(self) -> Program:
+        return Program(self, "", self._release, None)
 
     def _entry_path(self, entry: str) -> str:
         """A path inside an image, or one with an unknown part, is matched by its end."""
@@ -104,8 +109,9 @@ class Source:
 class Program:
     """The source as one entry script starts it."""
 
-    def __init__(self, source: Source, path: str, release: int) -> None:
-        self.source, self.path, self._release = source, path, release
+    def __init__(self, source: Source, path: str, release: int, base: Program | None) -> None:
+        """`base` is Megatron without a script. Only what a script adds to it is stored."""
+        self.source, self.path, self._release, self._base = source, path, release, base
         self.reshaped: set[str] = set()
         """Of the flags looked up so far, those whose values the built-in rules do not expect."""
         self._found: dict[str, Flag | None] = {}
@@ -117,7 +123,7 @@ class Program:
     @property
     def problem(self) -> str:
         """Why its parser cannot be read, so that the source cannot be used at all."""
-        problem = str(self._parser["problem"])
+        problem = (self._base and self._base.problem) or str(self._parser["problem"])
         self.source.note_files()
         return problem
 
@@ -136,7 +142,8 @@ class Program:
 
     @cached_property
     def rows(self) -> dict[str, list[Any]]:
-        return {spelling: row for row in self._parser["rows"] for spelling in row[0]}
+        own = {spelling: row for row in self._parser["rows"] for spelling in row[0]}
+        return self._base.rows | own if self._base else own
 
     def flag(self, spelling: str) -> Flag | None:
         """Under the name that the built-in rules have for it."""
@@ -160,10 +167,8 @@ class Program:
         return launch.mode == "pretraining"
 
     def verdict(self, question: Question) -> Verdict:
-        def parser() -> Any:
-            return self.source.answer(
-                f"parser {self.path}", None, lambda live: live.parser(self.path)
-            )
+        def parser(path: str) -> Any:
+            return self.source.answer(f"parser {path}", None, lambda live: live.parser(path))
 
         answer = self.source.answer(
             "verdicts", question, lambda live: live.verdict(question, parser)

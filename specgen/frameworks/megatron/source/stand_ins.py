@@ -86,12 +86,14 @@ KNOWN: dict[str, Any] = {
     "model_parallel_is_initialized": giving(False),
     "maybe_wrap_for_inprocess_restart": Builtin(lambda run, function: (function, None)),
     **dict.fromkeys(("set_startup_timestamps", "_ensure_var_is_not_initialized"), NOTHING),
-    "get_device_arch_version": Builtin(lambda run: run.externals.get("generation", UNKNOWN)),
+    "get_device_arch_version": Builtin(
+        lambda run: run.externals.get("generation", lambda: UNKNOWN)()
+    ),
 }
 
 
 def machine(
-    env: dict[str, Any], *, open_env: bool, world: int | None, generation: int | None
+    env: dict[str, Any], *, open_env: bool, world: int | None, generation: Callable[[], Any]
 ) -> dict[str, Any]:
     """What rank 0 would find around it."""
     size = Unknown(not_none=True, truth=True)
@@ -100,8 +102,8 @@ def machine(
     return {
         "os.environ": Partial(env) if open_env else env,
         "torch.distributed.get_world_size": giving(world or size),
-        "torch.cuda.get_device_capability": giving((generation or UNKNOWN, UNKNOWN)),
-        "generation": generation or UNKNOWN,
+        "torch.cuda.get_device_capability": Builtin(lambda run, *_, **__: (generation(), UNKNOWN)),
+        "generation": generation,
     }
 
 

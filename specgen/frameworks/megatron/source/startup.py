@@ -40,6 +40,8 @@ class StartUp:
         self.args = Object()
         self.bad_value: BadValue | None = None
         self.gaps: list[str] = []
+        self.asked_for_gpu = 0
+        """How often. If never, the verdict holds for every generation of GPUs."""
         self.given: dict[str, list[str]] = {}
         """The launch's flags, by the argument that they set."""
         for flag in question.flags:
@@ -49,7 +51,7 @@ class StartUp:
         question = self.question
         env = {name: UNKNOWN if text is None else text for name, text in question.env.items()}
         around = machine(
-            env, open_env=question.open_env, world=question.world, generation=question.generation
+            env, open_env=question.open_env, world=question.world, generation=self._generation
         )
         hooks = {
             **dict.fromkeys(self.entry.parser.builders, skipped(lambda args: [*args, UNKNOWN][0])),
@@ -70,6 +72,10 @@ class StartUp:
             next(iter(self.gaps), "" if outcome.refusals else outcome.gave_up),
             [bad.flag, bad.word, *bad.choices] if bad else [],
         )
+
+    def _generation(self) -> Any:
+        self.asked_for_gpu += 1
+        return self.question.generation or UNKNOWN
 
     def _start(self, run: Run) -> None:
         try:
@@ -129,10 +135,10 @@ class StartUp:
         environment = self.question.env, self.question.open_env, self.question.world
         key = repr((function.name, values, environment)) if grade(run, values) == PLAIN else ""
         if not key or key not in self.passed:
-            refused, undecided = len(run.refused), len(run.undecided)
+            refused, undecided, asked = len(run.refused), len(run.undecided), self.asked_for_gpu
             invoke(run, function, args, named)
             guarded = any(each.site and each.site.guards for each in run.undecided[undecided:])
-            if len(run.refused) == refused and not guarded:
+            if (len(run.refused), self.asked_for_gpu) == (refused, asked) and not guarded:
                 self.passed.add(key)
         raise _StageDone
 

@@ -87,10 +87,14 @@ def stored(reader: Reader, run: Run, entry: Entry) -> list[Any]:
 class _Options(dict[str, Option]):
     """Each is restored when a launch first gives it."""
 
-    def __init__(self, codec: _Codec, rows: dict[str, Any], whole: Callable[[], Entry]) -> None:
-        self._codec, self._rows, self._whole = codec, rows, whole
+    def __init__(
+        self, codec: _Codec, rows: dict[str, Any], base: Parser, whole: Callable[[], Entry]
+    ) -> None:
+        self._codec, self._rows, self._base, self._whole = codec, rows, base, whole
 
     def __missing__(self, flag: str) -> Option:
+        if flag not in self._rows:
+            return self.setdefault(flag, self._base.options[flag])
         data, conversions = self._rows[flag]
         option = Option(*self._codec.decode(data))
 
@@ -105,13 +109,18 @@ class _Options(dict[str, Option]):
         return self[flag]
 
 
-def restored(reader: Reader, run: Run, data: list[Any], whole: Callable[[], Entry]) -> Entry:
-    """`whole` reads the parser from the source after all, for a value that needs its code."""
+def restored(
+    reader: Reader, run: Run, data: list[Any], base: Parser, whole: Callable[[], Entry]
+) -> Entry:
+    """`data` holds what is added to `base`. `whole` reads the parser from the source after all,
+    for a value that needs its code."""
     codec, parser = _Codec(reader, run), Parser()
     options, own, builders, rest = data
-    parser.options, parser.builders = _Options(codec, options, whole), set(builders)
-    parser.defaults, given = (
+    parser.options = _Options(codec, options, base, whole)
+    parser.builders = base.builders.union(builders)
+    own, given = (
         {key: codec.decode(value) for key, value in each.items()}
         for each in (own, rest["defaults"])
     )
+    parser.defaults = base.defaults | own
     return Entry(**rest | {"parser": parser, "defaults": given})
