@@ -87,7 +87,7 @@ def parse(text: str, path: str) -> list[ast.stmt]:
 
 
 def first_line(statement: ast.stmt) -> int:
-    return min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
+    return (getattr(statement, "decorator_list", None) or [statement])[0].lineno
 
 
 def _bound_names(node: ast.AST) -> Iterator[str]:

@@ -26,7 +26,14 @@ def target(node: ast.expr) -> Store:
     """A function that assigns to the target, or with MISSING deletes it."""
     if type(node) is ast.Name:
         name = node.id
-        return lambda frame, value: assign(frame, name, value)
+
+        def put(frame: Frame, value: Any) -> None:
+            if frame.declared or frame.run.watching or value is MISSING:
+                assign(frame, name, value)
+            else:
+                frame.vars[name] = value
+
+        return put
     if type(node) is ast.Attribute:
         base, name = expression(node.value), node.attr
         return lambda frame, value: set_attribute(frame.run, base(frame), name, value)

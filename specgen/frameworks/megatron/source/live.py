@@ -15,7 +15,7 @@ from specgen.frameworks.megatron.source.startup import MODULE, StartUp
 from specgen.frameworks.megatron.source.stored import restored, stored
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
 from specgen.python.files import Files, Unreadable
-from specgen.python.reader import Reader
+from specgen.python.reader import Outcome, Reader
 from specgen.python.values import Builtin
 
 _LITERAL = re.compile(r"""--(?<=["']--)[\w-]+(?=["'])""")
@@ -24,7 +24,7 @@ _LITERAL = re.compile(r"""--(?<=["']--)[\w-]+(?=["'])""")
 class Live:
     def __init__(self, files: Files) -> None:
         self._reader = Reader(files, KNOWN | ARGPARSE)
-        self._passed: set[str] = set()
+        self._calls: dict[str, Outcome] = {}
         self._read: dict[str, Entry] = {}
         self._restored: dict[str, Entry] = {}
         self._literals: dict[str, list[str]] = {}
@@ -105,7 +105,7 @@ class Live:
         if key in self._on_any_gpu:
             return self._on_any_gpu[key]
         entry = self._restore(question.entry, parser)
-        start_up = StartUp(self._reader, entry, question, self._passed)
+        start_up = StartUp(self._reader, entry, question, self._calls)
         verdict = start_up.verdict()
         if not start_up.asked_for_gpu:
             self._on_any_gpu[key] = verdict

@@ -86,14 +86,16 @@ KNOWN: dict[str, Any] = {
     "model_parallel_is_initialized": giving(False),
     "maybe_wrap_for_inprocess_restart": Builtin(lambda run, function: (function, None)),
     **dict.fromkeys(("set_startup_timestamps", "_ensure_var_is_not_initialized"), NOTHING),
-    "get_device_arch_version": Builtin(
-        lambda run: run.externals.get("generation", lambda: UNKNOWN)()
-    ),
+    "get_device_arch_version": Builtin(lambda run: run.externals.get("generation", Unknown)()),
 }
 
 
 def machine(
-    env: dict[str, Any], *, open_env: bool, world: int | None, generation: Callable[[], Any]
+    env: dict[str, Any],
+    *,
+    open_env: bool,
+    world: int | None,
+    generation: Callable[[], Any] = Unknown,
 ) -> dict[str, Any]:
     """What rank 0 would find around it."""
     size = Unknown(not_none=True, truth=True)

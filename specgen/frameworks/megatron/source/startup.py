@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 from specgen.frameworks.megatron.source.entry import Entry
@@ -12,7 +13,7 @@ from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Ref
 from specgen.python.files import Unreadable
 from specgen.python.objects import invoke
 from specgen.python.operators import PLAIN, grade
-from specgen.python.reader import Reader, Refusal
+from specgen.python.reader import Outcome, Reader, Refusal
 from specgen.python.state import Run
 from specgen.python.values import (
     PERHAPS_MISSING,
@@ -34,14 +35,16 @@ class _StageDone(Exception):
 
 
 class StartUp:
-    def __init__(self, reader: Reader, entry: Entry, question: Question, passed: set[str]) -> None:
-        """`passed` holds the calls that were accepted before. Many launches share a layout."""
-        self.reader, self.entry, self.question, self.passed = reader, entry, question, passed
+    def __init__(
+        self, reader: Reader, entry: Entry, question: Question, calls: dict[str, Outcome]
+    ) -> None:
+        """`calls` keeps what `_passes_anywhere` has followed, as many launches share a layout."""
+        self.reader, self.entry, self.question, self.calls = reader, entry, question, calls
         self.args = Object()
         self.bad_value: BadValue | None = None
         self.gaps: list[str] = []
-        self.asked_for_gpu = 0
-        """How often. If never, the verdict holds for every generation of GPUs."""
+        self.asked_for_gpu = False
+        """If not, the verdict holds for every generation of GPUs."""
         self.given: dict[str, list[str]] = {}
         """The launch's flags, by the argument that they set."""
         for flag in question.flags:
@@ -74,7 +77,7 @@ class StartUp:
         )
 
     def _generation(self) -> Any:
-        self.asked_for_gpu += 1
+        self.asked_for_gpu = True
         return self.question.generation or UNKNOWN
 
     def _start(self, run: Run) -> None:
@@ -132,15 +135,22 @@ class StartUp:
             type(each) is Unknown for name, each in values.items() if name.endswith(_SIZES)
         ):
             raise _StageDone
-        environment = self.question.env, self.question.open_env, self.question.world
-        key = repr((function.name, values, environment)) if grade(run, values) == PLAIN else ""
-        if not key or key not in self.passed:
-            refused, undecided, asked = len(run.refused), len(run.undecided), self.asked_for_gpu
+        if not (grade(run, values) == PLAIN and self._passes_anywhere(function, values)):
             invoke(run, function, args, named)
-            guarded = any(each.site and each.site.guards for each in run.undecided[undecided:])
-            if (len(run.refused), self.asked_for_gpu) == (refused, asked) and not guarded:
-                self.passed.add(key)
         raise _StageDone
+
+    def _passes_anywhere(self, function: Function, values: dict[str, Any]) -> bool:
+        """Whether the call is accepted whatever the environment and the GPUs are."""
+        key = repr((function.name, values, self.question.world))
+        if key not in self.calls:
+            self.calls[key] = self.reader.follow(
+                lambda run: invoke(run, function, [], deepcopy(values)),
+                externals=machine({}, open_env=True, world=self.question.world),
+            )
+        outcome = self.calls[key]
+        return outcome.finished and not any(
+            each.read or self._flags(each.around) for each in outcome.undecided
+        )
 
     def _microbatches(self, run: Run) -> None:
         self._call(run, "megatron.training.global_vars", "set_global_variables", self.args)

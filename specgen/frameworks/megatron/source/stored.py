@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -119,7 +120,7 @@ def restored(
     parser.options = _Options(codec, options, base, whole)
     parser.builders = base.builders.union(builders)
     own, given = (
-        {key: codec.decode(value) for key, value in each.items()}
+        {sys.intern(key): codec.decode(value) for key, value in each.items()}
         for each in (own, rest["defaults"])
     )
     parser.defaults = base.defaults | own
