@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from specgen.core.diagnostics import SpecgenError
@@ -14,6 +15,7 @@ from specgen.files.text import decode, read_bytes
 Index = dict[str, list[list[int]]]
 """For each name, the first and last line of each top-level statement that binds it."""
 MAIN, STAR = "__main__", "*"
+_DEFINITION = re.compile(r"(\n(?:def|class) .*(?:\n[ )].*)*?:)((?:\n[ #].*|\n(?=\n))+)")
 
 
 class Unreadable(Exception):
@@ -23,8 +25,9 @@ class Unreadable(Exception):
 class Files:
     """Paths are relative to `root`."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, whole: Collection[str] = ()) -> None:
+        """The `whole` files are parsed at once. In others, a function is parsed when it is used."""
+        self.root, self._whole = root, whole
         self.digests: dict[str, str] = {}
         """Each file that was read or looked for. A missing file has an empty digest."""
         self._known: dict[str, str] = {}
@@ -67,8 +70,9 @@ class Files:
         name = f"index {cache.code_version(Path(__file__).parent)} {self.digests[path]}"
         for index in cache.records(name):
             return index, None
-        statements, index = parse(text, path), {}
-        for statement in statements:
+        outline = None if path in self._whole else _outline(text)
+        statements, index = None if outline else parse(text, path), {}
+        for statement in outline or statements or ():
             for bound in dict.fromkeys(_bound_names(statement)):
                 index.setdefault(bound, []).append([first_line(statement), statement.end_lineno])
         cache.add_record(name, index)
@@ -84,6 +88,21 @@ def parse(text: str, path: str) -> list[ast.stmt]:
         line = f":{error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         reason = getattr(error, "msg", None) or "it nests too deeply"
         raise Unreadable(f"this Python cannot parse {path}{line} ({reason})") from None
+
+
+def _outline(text: str) -> list[ast.stmt] | None:
+    """The top-level statements on their lines, with `pass` for the body of each definition."""
+
+    def emptied(found: re.Match[str]) -> str:
+        head, body = found.groups()
+        if body.count('"""') % 2 or "'''" in body or body.endswith("\\"):
+            return found[0]  # A string or a statement may go on at the start of the next line.
+        return head + "\n" * body.count("\n") + " " * 40 + "pass"
+
+    try:
+        return parse(_DEFINITION.sub(emptied, text), "")
+    except Unreadable:
+        return None
 
 
 def first_line(statement: ast.stmt) -> int:

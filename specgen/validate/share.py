@@ -30,7 +30,7 @@ def check_shared(checker: Checker, scope: Scope) -> None:
     goldens = [path for path, kind in scope.unused.items() if kind == "golden"]
     configs = [path for path, kind in scope.unused.items() if kind == "config"]
     # Jobs of one config share most of their work, so they stay together.
-    order = sorted(range(len(jobs)), key=lambda index: _config(checker, jobs[index]))
+    order = sorted(range(len(jobs)), key=lambda index: _by_config(checker, jobs[index]))
     queue: list[Job | str] = [*(jobs[index] for index in order), *configs, *sorted(scope.scripts)]
     order += range(len(jobs), len(queue) + len(goldens))
     work = partial(_check, Checker(checker.suite, checker.context), scope)
@@ -52,10 +52,12 @@ def check_shared(checker: Checker, scope: Scope) -> None:
     checker.jobs += len(jobs)
 
 
-def _config(checker: Checker, job: Job) -> str:
+def _by_config(checker: Checker, job: Job) -> tuple[bool, str]:
+    """A job without a config comes last, as it may not load the rules."""
+    config = None
     with suppress(SpecgenError):  # It is reported when the job is checked.
-        return checker.suite.files(job).config or ""
-    return ""
+        config = checker.suite.files(job).config
+    return not config, config or ""
 
 
 def _check(worker: Checker, scope: Scope, items: Sequence[Job | str]) -> list[_Checked]:

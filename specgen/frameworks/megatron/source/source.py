@@ -57,7 +57,7 @@ class _Answers:
 class Source:
     def __init__(self, root: Path, project_root: Path, release: int) -> None:
         self.root, self._project_root, self._release = root, project_root, release
-        self._files = Files(root)
+        self._files = Files(root, whole=[ARGUMENTS])
         self._programs: dict[str | None, Program] = {}
         self._answers: dict[str, _Answers] = {}
 
