@@ -66,6 +66,7 @@ class StartUp:
         }
         externals = around | {"argparse.ArgumentParser": replaying(self.args)}
         outcome = self.reader.follow(self._start, hooks=hooks, externals=externals, keep_going=True)
+        self.args.attrs.clear()  # A lambda in the source would keep them in memory.
         bad = self.bad_value
         undecided = map(self._refused, outcome.undecided)
         return Verdict(
