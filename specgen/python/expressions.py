@@ -55,7 +55,10 @@ def expression(node: ast.expr) -> Code:
 
 def lazily(node: ast.expr) -> Code:
     """For an expression that is seldom reached, such as the message of an assertion."""
-    return lambda frame: expression(node)(frame)
+    return lambda frame: _compiled(node)(frame)
+
+
+_compiled = lru_cache(maxsize=4096)(expression)
 
 
 def _constant(node: ast.Constant) -> Code:

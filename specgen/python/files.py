@@ -106,7 +106,8 @@ def _outline(text: str) -> list[ast.stmt] | None:
 
 
 def first_line(statement: ast.stmt) -> int:
-    return (getattr(statement, "decorator_list", None) or [statement])[0].lineno
+    decorators: list[ast.expr] = getattr(statement, "decorator_list", [])
+    return (decorators[0] if decorators else statement).lineno
 
 
 def _bound_names(node: ast.AST) -> Iterator[str]:

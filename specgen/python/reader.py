@@ -48,6 +48,8 @@ class Outcome(NamedTuple):
     gave_up: str
     """Why the code was not followed to its end, if no refusal says so."""
     finished: bool
+    needs_more: bool
+    """Whether a value that was withheld may change the outcome."""
 
 
 class Stop(Exception):
@@ -108,6 +110,7 @@ class Reader:
             [_refusal(each, origins.briefly(each), "") for each in undecided],
             gave_up,
             finished,
+            bool(run.asked),
         )
         vars(run).clear()  # It is in reference cycles, and the command line seldom collects those.
         return outcome

@@ -87,6 +87,8 @@ class Run:
         self.keep_going = False
         self.refused: list[Raised] = []
         self.undecided: list[Raised] = []
+        self.asked: list[tuple[Site | None, int, int]] = []
+        """Where a withheld value may have mattered, and what had happened by then."""
 
     def spend(self, steps: int) -> None:
         self.steps -= steps
@@ -100,6 +102,16 @@ class Run:
             if type(value) not in _EMPTY:
                 self.lose(value)
         return UNKNOWN
+
+    def withheld(self) -> Unknown:
+        """Stands for a value that the caller can give in another run, if it turns out to matter."""
+        self.asked.append((self.site, self.changes, len(self.undecided)))
+        return self.unknown()
+
+    def pass_through(self, site: Site) -> None:
+        """An undecided `if` is over. If nothing has become unknown, its test did not matter."""
+        if self.asked and self.asked[-1] == (site, self.changes, len(self.undecided)):
+            self.asked.pop()
 
     def lose(self, value: Any) -> None:
         pending = [value]

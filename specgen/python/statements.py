@@ -149,7 +149,10 @@ def _if(node: ast.If, scope: Scope, site: Site) -> Code:
     def code(frame: Frame) -> Any:
         holds = test(frame)
         if type(holds) not in SCALARS and (holds := truth(frame.run, holds)) is None:
-            return endings(yes, frame) | (endings(no, frame) if no else NEXT) or NEXT
+            ending = endings(yes, frame) | (endings(no, frame) if no else NEXT)
+            if ending == NEXT:
+                frame.run.pass_through(site)
+            return ending or NEXT
         return yes(frame) if holds else no and no(frame)
 
     return code

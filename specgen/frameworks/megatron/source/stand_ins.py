@@ -14,7 +14,6 @@ from specgen.python.values import (
     NOTHING,
     PERHAPS_MISSING,
     SOMETHING,
-    UNKNOWN,
     Builtin,
     Partial,
     Symbol,
@@ -86,17 +85,13 @@ KNOWN: dict[str, Any] = {
     "model_parallel_is_initialized": giving(False),
     "maybe_wrap_for_inprocess_restart": Builtin(lambda run, function: (function, None)),
     **dict.fromkeys(("set_startup_timestamps", "_ensure_var_is_not_initialized"), NOTHING),
-    "get_device_arch_version": Builtin(lambda run: run.externals.get("generation", Unknown)()),
+    "get_device_arch_version": Builtin(
+        lambda run: run.externals.get("generation") or run.withheld()
+    ),
 }
 
 
-def machine(
-    env: dict[str, Any],
-    *,
-    open_env: bool,
-    world: int | None,
-    generation: Callable[[], Any] = Unknown,
-) -> dict[str, Any]:
+def machine(env: dict[str, Any], *, open_env: bool, world: int | None) -> dict[str, Any]:
     """What rank 0 would find around it."""
     size = Unknown(not_none=True, truth=True)
     own = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": str(world) if world else size}
@@ -104,8 +99,6 @@ def machine(
     return {
         "os.environ": Partial(env) if open_env else env,
         "torch.distributed.get_world_size": giving(world or size),
-        "torch.cuda.get_device_capability": Builtin(lambda run, *_, **__: (generation(), UNKNOWN)),
-        "generation": generation,
     }
 
 

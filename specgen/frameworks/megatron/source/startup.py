@@ -19,6 +19,7 @@ from specgen.python.values import (
     PERHAPS_MISSING,
     SOMETHING,
     UNKNOWN,
+    Builtin,
     Function,
     GaveUp,
     Object,
@@ -50,12 +51,16 @@ class StartUp:
         for flag in question.flags:
             self.given.setdefault(entry.parser.options[flag].dest, []).append(flag)
 
-    def verdict(self) -> Verdict:
+    def verdict(self, *, exact: bool = False) -> Verdict:
+        """Megatron asks for the GPUs in most launches, though the answer seldom matters. So it
+        gets the answer only in a second, `exact` run."""
         question = self.question
         env = {name: UNKNOWN if text is None else text for name, text in question.env.items()}
-        around = machine(
-            env, open_env=question.open_env, world=question.world, generation=self._generation
-        )
+        around = machine(env, open_env=question.open_env, world=question.world) | {
+            "argparse.ArgumentParser": replaying(self.args),
+            "torch.cuda.get_device_capability": Builtin(self._capability),
+            "generation": question.generation if exact else None,
+        }
         hooks = {
             **dict.fromkeys(self.entry.parser.builders, skipped(lambda args: [*args, UNKNOWN][0])),
             "init_num_microbatches_calculator": self._last_call,
@@ -64,9 +69,11 @@ class StartUp:
             "set_args": skipped(lambda _: None),
             "_load_base_checkpoint": skipped(lambda _: UNKNOWN),
         }
-        externals = around | {"argparse.ArgumentParser": replaying(self.args)}
-        outcome = self.reader.follow(self._start, hooks=hooks, externals=externals, keep_going=True)
+        outcome = self.reader.follow(self._start, hooks=hooks, externals=around, keep_going=True)
         self.args.attrs.clear()  # A lambda in the source would keep them in memory.
+        self.asked_for_gpu |= outcome.needs_more
+        if outcome.needs_more and question.generation and not exact:
+            return StartUp(self.reader, self.entry, question, self.calls).verdict(exact=True)
         bad = self.bad_value
         undecided = map(self._refused, outcome.undecided)
         return Verdict(
@@ -77,9 +84,9 @@ class StartUp:
             [bad.flag, bad.word, *bad.choices] if bad else [],
         )
 
-    def _generation(self) -> Any:
+    def _capability(self, run: Run, /, *args: Any, **keywords: Any) -> Any:
         self.asked_for_gpu = True
-        return self.question.generation or UNKNOWN
+        return self.question.generation or UNKNOWN, UNKNOWN
 
     def _start(self, run: Run) -> None:
         try:
@@ -149,9 +156,8 @@ class StartUp:
                 externals=machine({}, open_env=True, world=self.question.world),
             )
         outcome = self.calls[key]
-        return outcome.finished and not any(
-            each.read or self._flags(each.around) for each in outcome.undecided
-        )
+        undecided = any(each.read or self._flags(each.around) for each in outcome.undecided)
+        return outcome.finished and not (undecided or outcome.needs_more)
 
     def _microbatches(self, run: Run) -> None:
         self._call(run, "megatron.training.global_vars", "set_global_variables", self.args)
