@@ -214,7 +214,7 @@ class Run:
         try:
             return code(frame)
         except Raised as error:
-            self.undecided.append(error)
+            self.undecided.append(error.with_traceback(None))  # It would keep frames in memory.
             return MISSING
         finally:
             self.uncertain -= 1
