@@ -23,6 +23,8 @@ _FILTER_HELP = {
     "scope": "Only jobs of this scope. Each filter repeats, and takes comma lists and globs.",
     "job": "Only the job with this id.",
 }
+_OPENED: list[Suite] = []
+"""Keeps the suite until the process ends, as freeing it only costs time."""
 
 
 class Choice(NamedTuple):
@@ -97,6 +99,7 @@ def open_suite(choice: Choice, recipes: Sequence[str] = ()) -> Suite:
     suite = Suite(project, choice.overrides, named)
     if not suite.has_recipes:
         raise project.no_recipes()
+    _OPENED[:] = [suite]
     return suite
 
 

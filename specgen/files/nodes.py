@@ -41,7 +41,7 @@ class Node:
 
     @property
     def span(self) -> Span:
-        return Span(self._path, self._line, self._column)
+        return tuple.__new__(Span, (self._path, self._line, self._column))  # quicker than Span()
 
     @property
     def data(self) -> Any:

@@ -13,7 +13,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files import reads
 
 
-def read_bytes(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> bytes:
+def read_bytes(path: Path | str, shown: str, limit: int = limits.TEXT_BYTES) -> bytes:
     """The content of `path`, which messages call `shown`."""
     reads.note(path)
     try:
@@ -35,7 +35,7 @@ def read_bytes(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> bytes:
     raise SpecgenError(message, Span(shown), rule="over-limit")
 
 
-def read_text(path: Path, shown: str, limit: int = limits.TEXT_BYTES) -> str:
+def read_text(path: Path | str, shown: str, limit: int = limits.TEXT_BYTES) -> str:
     """The text of `path`, with `\\n` line ends."""
     return decode(read_bytes(path, shown, limit), shown)
 

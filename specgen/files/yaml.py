@@ -90,10 +90,10 @@ class _Builder:
         while (event := get_event()) is not None:
             kind, mark = type(event), event.start_mark
             if kind is scalar_event:
-                plain = not event.style and event.tag is None
-                node: Node = Scalar(event.value, plain, path, mark.line + 1, mark.column + 1)
+                text, plain = event.value, not event.style and event.tag is None
+                node: Node = Scalar(text, plain, path, mark.line + 1, mark.column + 1)
                 children.append(node)
-                size += (weight := 1 + len(event.value) // long_text)
+                size += (weight := 1 + len(text) // long_text)
                 if event.anchor:
                     self.anchors[event.anchor] = (node, weight, 0)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
@@ -137,7 +137,7 @@ class _Builder:
         keys, values = node.keys, node.values
         merged: list[Node] = []
         pairs = iter(children)
-        for key, value in zip(pairs, pairs, strict=True):
+        for key, value in zip(pairs, pairs):  # noqa: B905 (`strict` makes it slower)
             if not isinstance(key, Scalar):
                 hint = "quote a value that starts with { or ["
                 raise SpecgenError("a key must be plain text", key.span, hint=hint)

@@ -12,7 +12,7 @@ from specgen.core.wording import listing
 from specgen.files import reads
 from specgen.files.nodes import Document
 from specgen.files.text import decode, read_text
-from specgen.files.yaml import parse_yaml, read_yaml
+from specgen.files.yaml import parse_yaml
 from specgen.project.settings import FILE_NAMES, Settings, detect_preset, load_settings
 
 
@@ -32,14 +32,12 @@ class Project(NamedTuple):
         return os.path.abspath(path) if shown.startswith("../..") else shown
 
     def read_yaml(self, path: str) -> Document:
-        content = self._from_memory(path)
-        if content is None:
-            return read_yaml(self.root / path, path)
-        return parse_yaml(decode(content, path), path)
+        return parse_yaml(self.read_text(path), path)
 
     def read_text(self, path: str) -> str:
-        content = self._from_memory(path)
-        return read_text(self.root / path, path) if content is None else decode(content, path)
+        if (content := self._from_memory(path)) is not None:
+            return decode(content, path)
+        return read_text(os.path.join(self.root, path), path)
 
     def _from_memory(self, path: str) -> bytes | None:
         if not self.in_memory or "\0" in path:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from specgen.core import limits
-from specgen.files.nodes import Node, Scalar
+from specgen.files.nodes import Node, Scalar, is_null
 from specgen.recipes.placeholders import PlaceholderError, fill
 
 IDENTITY = ("model", "test_case", "environment", "scope", "platforms", "tag")
@@ -35,7 +35,7 @@ ATTRIBUTES = frozenset(
     ]
 )
 _NO_VARIANT = ATTRIBUTES.union(IDENTITY)
-_UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
+_SAFE = re.compile(r"[A-Za-z0-9_-]*")
 
 
 def variant_keys(row: Mapping[str, Node]) -> tuple[str, ...]:
@@ -52,7 +52,7 @@ def job_id(
     texts = {
         key: node.text
         for key in (*IDENTITY, *variant)
-        if isinstance(node := values.get(key), Scalar) and node.data is not None
+        if isinstance(node := values.get(key), Scalar) and not is_null(node)
     }
     texts.setdefault("test_case", name)
     parts = [texts[key] for key in IDENTITY if key in texts]
@@ -104,9 +104,9 @@ class Naming(NamedTuple):
 def _joined(parts: list[str], unnamed: list[object], most: int) -> str:
     """A checksum follows wherever the words would lose a difference between two jobs."""
     exact = ".".join(parts)
-    safe = all(parts) and not _UNSAFE.search("".join(parts)) and exact[0] != "-"
+    safe = all(parts) and _SAFE.fullmatch("".join(parts)) and exact[0] != "-"
     if safe and len(exact) <= most and not unnamed:
         return exact
-    words = (_UNSAFE.sub("_", part).strip("_-") for part in parts)
+    words = (re.sub(r"[^A-Za-z0-9_-]+", "_", part).strip("_-") for part in parts)
     readable = ".".join(filter(None, words))[: most - 9] or "job"
     return f"{readable}-{crc32(ascii([parts, unnamed]).encode()):08x}"

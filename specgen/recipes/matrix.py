@@ -160,6 +160,9 @@ def _choices(key: str, node: Node) -> tuple[list[Choice], int]:
     choices: list[Choice] = []
     heaviest = 1
     for item in elements(node):
+        if type(item) is Scalar and len(item.text) < limits.VALUE_CHARACTERS:
+            choices.append({key: item})
+            continue
         if isinstance(item, ListNode):
             raise Misshapen(item)
         if isinstance(item, MapNode) and key not in _MAPPING_VALUED:

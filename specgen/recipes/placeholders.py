@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from string import Formatter
@@ -87,9 +86,11 @@ def _uses(template: str) -> list[tuple[str, int, int]]:
 
 def fill(template: str, values: Mapping[str, Any]) -> str:
     if _is_simple(template):
-        with suppress(KeyError):
+        try:
             if len(text := template.format_map(values)) <= limits.RENDERED_CHARACTERS:
                 return text
+        except KeyError:  # `suppress` would take longer than the formatting.
+            pass
     if found := faults(template, values):
         raise found[0]
     if filled_characters(template, values) > limits.RENDERED_CHARACTERS:

@@ -253,9 +253,9 @@ class JobMaker:
         if not isinstance(template, Scalar):
             raise Misshapen(template)
         key = (template, *values)
-        if key not in self._script_faults:
-            self._script_faults[key] = faults(template.text, values)
-        if found := self._script_faults[key]:
+        if (found := self._script_faults.get(key)) is None:
+            found = self._script_faults[key] = faults(template.text, values)
+        if found:
             self.report(template, found)
         else:
             self.count(template, filled_characters(template.text, values))
