@@ -67,11 +67,8 @@ def clear(name: str) -> None:
 
 def add_record(name: str, record: object) -> None:
     data = as_json(record).encode()
-    with suppress(OSError):
-        path = str(_path(name))
-        _prepare(os.path.dirname(path))
-        with open(path, "ab", buffering=0) as stream:
-            stream.write(b"\n%08x%s" % (zlib.crc32(data), data))
+    with suppress(OSError), open(_prepared(_path(name)), "ab", buffering=0) as stream:
+        stream.write(b"\n%08x%s" % (zlib.crc32(data), data))
 
 
 class Memo:
@@ -87,8 +84,15 @@ class Memo:
 
 
 @cache
-def _prepare(name: str) -> None:
-    folder = Path(name)
+def _prepared(path: Path) -> str:
+    """Old files are removed only when a new one is added, as looking for them takes time."""
+    if not path.exists():
+        _make_room(path.parent)
+    return str(path)
+
+
+@cache
+def _make_room(folder: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     oldest = time.time() - limits.CACHE_DAYS * 24 * 3600
     for path in folder.glob("*" + _SUFFIX):

@@ -48,7 +48,7 @@ class Change:
         self._followed: dict[str, tuple[str, frozenset[str]]] = {}
 
     def absolute(self, path: str) -> str:
-        return os.path.normpath(os.path.join(self.root, path))
+        return os.path.normpath(path if path.startswith("/") else f"{self.root.rstrip('/')}/{path}")
 
     def reaching(self, path: str) -> frozenset[str]:
         """The changed files that `path` leads through: itself, links, and a submodule above it."""
@@ -57,13 +57,14 @@ class Change:
     def _follow(self, path: str, links: int) -> tuple[str, frozenset[str]]:
         """The real path, and the changed files on the way to it."""
         if path not in self._followed:
-            folder, name = os.path.split(path)
-            real, found = self._follow(folder, links) if name else (folder, frozenset())
-            here = os.path.join(real, name)
-            found = found.union(self._changed.get(here, ()))
+            folder, _, name = path.rpartition("/")
+            real, found = self._follow(folder, links) if folder else ("", frozenset())
+            here = f"{real.rstrip('/')}/{name}"
+            if here in self._changed:
+                found |= self._changed[here]
             self._followed[path] = here, found  # A link that leads back here ends the search.
             if links and os.path.islink(here):
-                target = os.path.normpath(os.path.join(real, os.readlink(here)))
+                target = os.path.normpath(os.path.join(real or "/", os.readlink(here)))
                 here, further = self._follow(target, links - 1)
                 self._followed[path] = here, found | further
         return self._followed[path]

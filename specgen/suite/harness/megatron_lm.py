@@ -38,6 +38,7 @@ _WORD = re.compile(
     r"\b(TRAINING_PARAMS_PATH|CONFIG_PATH|GOLDEN_VALUES_PATH|TRAINING_SCRIPT_PATH|GPUS_PER_NODE)"
     r"""=["']?([^\s"';]+)"""
 )
+_COUNT = re.compile(r"(?:\$\{GPUS_PER_NODE:-)?([1-9][0-9]{0,5})\}?")
 _NPROC = re.compile(r"--nproc.per.node[ =]+(\S+)")
 
 
@@ -184,9 +185,7 @@ def _through_driver(job: Job, generation: Generation) -> JobFiles:
         golden = posixpath.join(posixpath.dirname(config), "baseline_values.json")
     written = words.get("TRAINING_SCRIPT_PATH")
     entry, asked = _in_checkout(written) or written, job.spec.get("gpus")
-    stated = re.fullmatch(
-        r"(?:\$\{GPUS_PER_NODE:-)?([1-9][0-9]{0,5})\}?", words.get("GPUS_PER_NODE") or ""
-    )
+    stated = _COUNT.fullmatch(words.get("GPUS_PER_NODE") or "")
     # Before torchrun, Slurm started one task for each GPU.
     if (stated and int(stated[1]) == asked) or (asked and config and not generation.nested):
         return JobFiles(config, golden, entry, asked, asked, "", job.origin("gpus"))
