@@ -87,8 +87,8 @@ def _answer(run: Run, answer: bool | None) -> Any:
 
 
 def _len(run: Run, value: Any) -> Any:
-    if type(value) is View and not value.once:
-        value = value.items
+    if type(value) is View and value.of:
+        value = value.of[0]
     if type(value) is Class and value.members:
         value = items(run, value)
     return len(value) if is_whole(run, value) else native(run, len, value)
@@ -120,7 +120,7 @@ def _enumerate(run: Run, iterable: Any, start: Any = 0) -> Any:
 
 
 def _next(run: Run, iterator: Any, default: Any = MISSING) -> Any:
-    if type(iterator) is not View or (values := items(run, iterator)) is None:
+    if type(iterator) is not View or iterator.of or (values := items(run, iterator)) is None:
         return run.unknown(iterator, default)
     run.lose(values[1:])
     if not values and default is MISSING:

@@ -110,7 +110,7 @@ def _of_dict(
     if not is_whole(run, mapping):
         return run.unknown(*mapping.values())
     run.spend(len(mapping))
-    return mapping.copy() if name == "copy" else View(list(getattr(mapping, name)()), once=False)
+    return mapping.copy() if name == "copy" else View(list(mapping.values()), (mapping, name))
 
 
 def _at_key(run: Run, mapping: dict[Any, Any], name: str, key: Any, default: list[Any]) -> Any:

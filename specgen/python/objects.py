@@ -42,6 +42,9 @@ def attribute(run: Run, value: Any, name: str) -> Any:
     if found is MISSING and type(value) in DATA:
         kind = type(value).__name__
         raise raised(AttributeError, f"{kind!r} object has no attribute {name!r}")
+    of_namespace = found is MISSING and type(value) is Object and value.cls is None
+    if of_namespace and run.site and not (run.uncertain or run.catching):
+        run.unset.setdefault(name, run.site)
     # Code that was not read may have set it, so a missing attribute of an object is no refusal.
     return run.unknown() if found is MISSING or may_be_missing(found) else found
 

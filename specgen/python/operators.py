@@ -133,9 +133,11 @@ def truth(run: Run, value: Any) -> bool | None:
 def items(run: Run, value: Any) -> list[Any] | None:
     """What a loop over the value gives, if that is known. Otherwise the content is lost."""
     kind = type(value)
-    if kind is View and id(value.items) not in run.lost:
-        if value.once:
-            run.lost[id(value.items)] = value.items
+    if kind is View and value.of and is_whole(run, value.of[0]):
+        run.spend(len(value.of[0]))
+        return list(getattr(*value.of)())
+    if kind is View and not value.of and id(value.items) not in run.lost:
+        run.lost[id(value.items)] = value.items
         return list(value.items)
     if kind is Class and value.members is not None:
         return list(dict.fromkeys(value.members.values()))

@@ -104,7 +104,7 @@ class Reader:
             gave_up = f"specgen cannot follow it{place} ({type(error).__name__})"
         undecided = {each.site: each for each in run.undecided if each.site}.values()
         origins = Origins(run.trail, self._writers)
-        outcome = Outcome(
+        return Outcome(
             value,
             [_refusal(each, origins.of(each), _message(run, each)) for each in run.refused],
             [_refusal(each, origins.briefly(each), "") for each in undecided],
@@ -112,8 +112,6 @@ class Reader:
             finished,
             bool(run.asked),
         )
-        vars(run).clear()  # It is in reference cycles, and the command line seldom collects those.
-        return outcome
 
 
 def _refusal(error: Raised, names: tuple[list[str], list[str]], message: str) -> Refusal:

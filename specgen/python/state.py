@@ -87,6 +87,8 @@ class Run:
         self.keep_going = False
         self.refused: list[Raised] = []
         self.undecided: list[Raised] = []
+        self.unset: dict[str, Site] = {}
+        """The attributes that were surely read from a namespace without them, and where."""
         self.asked: list[tuple[Site | None, int, int]] = []
         """Where a withheld value may have mattered, and what had happened by then."""
 

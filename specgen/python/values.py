@@ -64,7 +64,8 @@ class View(NamedTuple):
     """An iterator or a view of a dictionary. An iterator is unknown after its first use."""
 
     items: list[Any]
-    once: bool = True
+    of: tuple[dict[Any, Any], str] | None = None
+    """The dictionary, and `keys`, `values` or `items`. A view shows later changes too."""
 
 
 class Alias(NamedTuple):

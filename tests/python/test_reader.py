@@ -155,3 +155,38 @@ def test_source_that_cannot_be_parsed_is_named(follow):
         "return size", {"pkg/new.py": "size = 1\ndef (:\n"}, top="from pkg.new import size"
     )
     assert outcome.gave_up.startswith("this Python cannot parse pkg/new.py:2")
+
+
+@pytest.mark.parametrize(
+    ("change", "value"), [("sizes['b'] = 2", (True, 2)), ("sizes.update(args.more)", None)]
+)
+def test_a_view_shows_what_is_added_to_its_dictionary_later(follow, change, value):
+    body = f"sizes = {{'a': 1}}\nnames = sizes.keys()\n{change}\nassert 'b' in names\n"
+    outcome = follow(body + "return 'b' in names, len(names)", more=UNKNOWN)
+    assert not outcome.refusals
+    assert outcome.value == (value or (UNKNOWN, UNKNOWN))
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        'def text():\n    return """\nsize = 3\ndef size():\n    pass\n"""\n',
+        "def text():\n    return '''\nsize = 3\n'''\n",
+        '"""\ndef size():\n    pass\n"""\n',
+        "def total():\n    return [\n1,\n2]\n",
+        "def total():\n    return 1 + \\\nsize\n",
+        "def total(\n    a,\n):  # A comment.\n    if a:\n        pass\n# More.\n\n    return a\n",
+        "class Empty: pass\nif True:\n    pass\n",
+        "def total():\n\tpass\n",
+    ],
+)
+def test_a_name_is_found_after_any_kind_of_definition(follow, before):
+    module = f"size = 1\n{before}size += 1\ndef get():\n    return size\n{before}"
+    assert follow("return get()", {"pkg/new.py": module}, top="from pkg.new import get").value == 2
+
+
+def test_a_function_that_cannot_be_parsed_matters_only_if_it_is_used(follow):
+    files = {"pkg/new.py": "def good():\n    return 1\ndef bad():\n    return $\n"}
+    assert follow("return good()", files, top="from pkg.new import good, bad").value == 1
+    outcome = follow("return bad()", files, top="from pkg.new import good, bad")
+    assert outcome.gave_up.startswith("this Python cannot parse pkg/new.py:4")

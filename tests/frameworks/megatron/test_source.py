@@ -8,7 +8,7 @@ from specgen.project.project import open_project
 from specgen.suite.harness.generation import Generation
 from specgen.suite.suite import Suite
 from tests.frameworks.megatron.toy_megatron import ARGUMENTS, MODEL, NEW_CHECKS, SOURCE
-from tests.projects import CONFIG, FILES, RECIPE, project
+from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, project
 from tests.support import commit_all, git, write_tree
 
 PAD = "--moe-pad-expert-input-to-capacity"
@@ -206,6 +206,57 @@ def test_metrics_are_needed_only_if_the_checkouts_comparer_reads_them(
     }
     report = validate(write_tree(tmp_path, files), list(files)[-1])
     assert sum("needs `METRICS`" in each["message"] for each in report["diagnostics"]) == errors
+
+
+def test_the_whole_file_of_the_arguments_must_parse(validate, tmp_path):
+    unused = ARGUMENTS, "def parse_args", "def unused():\n    return $\n\n\ndef parse_args"
+    assert "cannot parse" in validate(checkout(tmp_path, unused))["unchecked"][0]["reason"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["assert get_device_arch_version() > 9"],
+        ["if get_device_arch_version() < 10:", "    assert args.seq_length > 128"],
+        ["if get_device_arch_version() < 10:", "    args.seq_length = None", "args.seq_length > 1"],
+        ["if get_device_arch_version() >= 10:", "    return", "assert args.seq_length > 128"],
+        ["old = get_device_arch_version() < 10", "assert not old"],
+        ["import torch", "assert torch.cuda.get_device_capability()[0] > 9"],
+    ],
+)
+@pytest.mark.parametrize("platforms", ["dgx_h100, dgx_gb200", "dgx_gb200, dgx_h100"])
+def test_the_jobs_of_one_config_are_each_judged_on_their_own_gpus(
+    validate, tmp_path, lines, platforms
+):
+    axis = RECIPE, "[mr, nightly]", f"[mr]\n        platforms: [{platforms}]"
+    root = checkout(tmp_path, axis, check("\n    ".join(lines)), (GOLDEN, None))
+    (found,) = (
+        each for each in validate(root)["diagnostics"] if each["rule"] == "source-assertion"
+    )
+    assert found["jobs"] == ["gpt.small.dev.mr.dgx_h100"]
+
+
+@pytest.mark.parametrize(("value", "errors"), [(1, 0), (8, 1)])
+def test_the_process_groups_see_the_environment(validate, tmp_path, value, errors):
+    line = "    import os\n    assert os.getenv('LINKS') == '1'\n"
+    groups = "megatron/training/initialize.py", "    assert pipe", line + "    assert pipe"
+    report = validate(checkout(tmp_path, groups, (CONFIG, "VARS:\n", f"VARS:\n  LINKS: {value}\n")))
+    assert rules(report).count(("source-assertion", "error")) == errors
+    assert report["unchecked"] == []
+
+
+def test_a_misspelled_argument_in_a_check_is_named(validate, tmp_path):
+    report = validate(checkout(tmp_path, check("assert args.seq_lenght > 0")))
+    assert f"set: seq_lenght at {ARGUMENTS}:" in report["unchecked"][0]["reason"]
+    guarded = check("assert not hasattr(args, 'old') or args.old")
+    assert validate(checkout(tmp_path, guarded))["unchecked"] == []
+
+
+def test_an_unknown_flag_says_why_it_is_only_a_warning(validate, tmp_path):
+    unread = ARGUMENTS, "    return parser", "    group.add_argument(plug_in())\n    return parser"
+    (found,) = validate(checkout(tmp_path, unread, flags("--new: 1")))["diagnostics"]
+    assert found["severity"] == "warning"
+    assert found["message"].endswith("--new, as far as its parser could be read")
 
 
 def test_a_script_is_checked_too_but_its_unknown_flag_is_a_warning(validate, tmp_path):

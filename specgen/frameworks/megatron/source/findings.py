@@ -143,6 +143,9 @@ def _added(
             yield _diagnostic(args, first, search=search)
     elif verdict.gap:
         yield unread_source(path, verdict.gap)
+    elif verdict.unset:
+        reason = "Megatron reads an argument that nothing seems to set"
+        yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(verdict.unset, 3)}")
     elif places := [each.place for each in verdict.undecided if _concerns(each)]:
         reason = "it depends on what is installed, or on a value that is not known"
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(places, 3)}")

@@ -44,6 +44,7 @@ class StartUp:
         self.args = Object()
         self.bad_value: BadValue | None = None
         self.gaps: list[str] = []
+        self.unset: list[str] = []
         self.asked_for_gpu = False
         """If not, the verdict holds for every generation of GPUs."""
         self.given: dict[str, list[str]] = {}
@@ -82,6 +83,7 @@ class StartUp:
             outcome.finished and not self.gaps and not bad,
             next(iter(self.gaps), "" if outcome.refusals else outcome.gave_up),
             [bad.flag, bad.word, *bad.choices] if bad else [],
+            self.unset,
         )
 
     def _capability(self, run: Run, /, *args: Any, **keywords: Any) -> Any:
@@ -95,6 +97,8 @@ class StartUp:
             self.bad_value = error
             return
         self._call(run, MODULE, "validate_args", self.args, dict(self.entry.defaults))
+        if self.entry.closed:
+            self.unset = [f"{name} at {at.path}:{at.node.lineno}" for name, at in run.unset.items()]
         self._stage(run, self._microbatches)
         self._forget(run, [*self.entry.set_after, "padded_vocab_size"])
         if self.entry.builds_groups:

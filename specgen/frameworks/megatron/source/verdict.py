@@ -48,6 +48,8 @@ class Verdict(NamedTuple):
     """Why it was not, unless a refusal is the reason."""
     bad_value: list[str]
     """A flag, the word that its converter refuses, and its choices."""
+    unset: list[str]
+    """The arguments that `validate_args` reads and no flag or statement sets, with their place."""
 
     @classmethod
     def from_json(cls, data: list[Any]) -> Verdict:
