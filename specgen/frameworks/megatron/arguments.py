@@ -247,6 +247,10 @@ class Arguments:
         other.values = {**self.values, **changes}
         added = {name: Setting((str(value),), self.launch.span) for name, value in changes.items()}
         other.settings = {**added, **self.settings}
+        if self.program and (own := self.program.reshaped.intersection(changes)):
+            # The source converts these from their words, but the new values are known.
+            other._reshaped = self._reshaped - own
+            other.settings |= {n: other.settings[n]._replace(words=added[n].words) for n in own}
         if world is not None:
             other.launch = self.launch._replace(world=self.launch.world._replace(size=world))
         return other

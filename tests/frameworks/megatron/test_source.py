@@ -130,6 +130,14 @@ def test_a_size_that_the_source_converts_itself_is_left_to_the_source(validate, 
 
 def test_layouts_are_suggested_though_the_source_converts_a_size_itself(specgen, tmp_path):
     own_type = ARGUMENTS, 'size", type=int, default=1', 'size", type=lambda w: int(w), default=1'
+    refusal = check("assert args.tensor_model_parallel_size != 4")
+
+    def suggested(*edits):
+        root = checkout(tmp_path, refusal, *edits)
+        found = specgen(root, "layout", "small", "--suggest", "--format=json").json["suggestions"]
+        return sorted([each[size] for size in ("tp", "pp", "ep", "dp")] for each in found)
+
+    assert suggested(own_type) == suggested() != []
     root = checkout(tmp_path, own_type, (CONFIG, "  --num-experts: 24\n", ""))
     assert specgen(root, "layout", "small", "--suggest").status == 0
 
