@@ -15,6 +15,7 @@ from specgen.recipes.ids import ATTRIBUTES, IDENTITY
 
 _STRUCTURE = ("products", "exclude")
 _MAPPING_VALUED = ("args", "artifacts")
+_NULLABLE = ("model_config", "golden")
 
 Choice = dict[str, Node]
 
@@ -155,7 +156,7 @@ def _choices(key: str, node: Node) -> tuple[list[Choice], int]:
     """The values of an axis, and the weight of the heaviest."""
     if key == "cadence":
         return [{key: node}], _weight(node)
-    if not isinstance(node, ListNode) and is_null(node):
+    if not isinstance(node, ListNode) and is_null(node) and key not in _NULLABLE:
         raise Misshapen(node)
     choices: list[Choice] = []
     heaviest = 1

@@ -235,3 +235,11 @@ def test_a_faulty_placeholder_stops_only_its_own_jobs(specgen, tmp_path):
     result = specgen(root, "expand", "--scope", "nightly")
     assert result.status == 2
     assert "b.yaml:1:21: error[undoubled-brace]" in result.stderr
+
+
+def test_a_row_can_say_that_its_jobs_have_no_config_and_no_golden(specgen, tmp_path):
+    spec = "spec: {model: m, model_config: absent.yaml, golden: absent.json, script: ls}\n"
+    rows = "products: [{test_case: a, model_config: null, golden: null}]"
+    write_tree(tmp_path, {"specgen.yaml": "{}", "test_cases/recipes/r.yaml": spec + rows})
+    assert specgen(tmp_path, "validate", "--strict").status == 0
+    assert specgen(tmp_path, "expand", "--format=ids").stdout == "m.a\n"
