@@ -113,6 +113,8 @@ def command(
     if target and os.path.exists(target):
         target = project.relative(target)
     layouts = read_layouts(target, flags, context)
+    for note in layouts.notes:
+        say(printable(f"note: {note}"))
     if suggest:
         return _suggest(layouts, context, output_format, None if every else _BEST)
     if output_format == "json":

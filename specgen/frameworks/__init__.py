@@ -82,11 +82,18 @@ def memory_findings(launch: Launch) -> Iterator[Finding]:
             yield from launch.context.models.credited(found, width.span) if width else found
 
 
+def _findings(launch: Launch) -> Sequence[Finding]:
+    if launch.command.may_fail:
+        reason = "a script starts a launch of this file under `!`, so it may be meant to fail"
+        return [Unchecked(ALL_RULES, launch.command.span.path, reason)]
+    return (*launch.check(), *check_devices(launch), *memory_findings(launch))
+
+
 def check_launches(launches: Sequence[Launch]) -> Iterator[Finding]:
     """Each finding once. It says which branches of a script it is on, unless it is on all."""
     branches: dict[Finding, set[str]] = {}
     for launch in launches:
-        for finding in (*launch.check(), *check_devices(launch), *memory_findings(launch)):
+        for finding in _findings(launch):
             branches.setdefault(finding, set()).add(launch.command.branch)
     everywhere = {launch.command.branch for launch in launches}
     for finding, names in branches.items():

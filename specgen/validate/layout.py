@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
-from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
+from specgen.core.diagnostics import Diagnostic, Span, SpecgenError, Unchecked
 from specgen.core.values import Setting, World
 from specgen.core.wording import printable, suggestion
-from specgen.frameworks import memory_findings, read
+from specgen.frameworks import ALL_RULES, memory_findings, read
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.arguments import ETP
 from specgen.frameworks.megatron.flags import find_flag
@@ -31,6 +31,7 @@ from specgen.frameworks.memory.rules import MEMORY_ESTIMATE
 from specgen.output.terminal import Paint, table
 from specgen.recipes.job import Job
 from specgen.shell.commands.command import Command, FromConfig
+from specgen.shell.rules.unused_options import UNUSED
 from specgen.suite.suite import Suite
 from specgen.validate.targets import is_script
 
@@ -50,6 +51,8 @@ class LaunchLayout(NamedTuple):
 class Layouts(NamedTuple):
     shown: list[LaunchLayout]
     faults: list[Diagnostic]
+    notes: Sequence[str] = ()
+    """Which of the caller's options had no effect, and which launches were not checked."""
 
     @property
     def launches(self) -> list[MegatronLaunch]:
@@ -188,7 +191,10 @@ def _of_script(path: str, context: Context) -> Layouts:
         if isinstance(each, Diagnostic)
         and (each.severity == "error" or each.rule == MEMORY_ESTIMATE.id)
     ]
-    return Layouts(_shown(launches), faults)
+    notes = [
+        f.reason for f in found if isinstance(f, Unchecked) and f.rule in (UNUSED.id, ALL_RULES)
+    ]
+    return Layouts(_shown(launches), faults, notes)
 
 
 def _shown(launches: Sequence[Launch]) -> list[LaunchLayout]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from specgen.core.diagnostics import Finding
+from specgen.core.diagnostics import Finding, Unchecked
 from specgen.frameworks import check_launches, claim_file, read
 from specgen.frameworks.framework import Context, Launch
 from specgen.frameworks.scripts import read_script, script_files
 from specgen.shell.bash.words import chars
 from specgen.shell.rules.home_paths import check_paths
+from specgen.shell.rules.unused_options import UNUSED
 from specgen.validate.targets import YAML_SUFFIXES
 
 
@@ -16,11 +17,25 @@ def check_script(path: str, context: Context) -> tuple[list[Launch], list[Findin
     if path.endswith(YAML_SUFFIXES):
         command = claim_file(path, context.project.read_text(path), context.caller.arguments)
         launches = [read(command, context)] if command else []
-        return launches, list(check_launches(launches))
+        return launches, [*check_launches(launches), *_unused_world(path, launches, context)]
     files = script_files(context.project, path)
     commands, findings = read_script(files, context.caller)
     if not commands and not findings:
         return [], []
     launches = [read(command, context) for command in commands]
     text = chars(files.read(files.script))
+    findings += _unused_world(path, launches, context)
     return launches, [*findings, *check_launches(launches), *check_paths(path, text)]
+
+
+def _unused_world(path: str, launches: list[Launch], context: Context) -> list[Finding]:
+    given = context.caller.world
+    if not (given and launches) or any(
+        each.world == given or not each.world.size for each in launches
+    ):
+        return []
+    reason = (
+        "--nodes and --gpus-per-node have no effect, as the file sets its own size; "
+        "change that with --env or arguments after --"
+    )
+    return [Unchecked(UNUSED.id, path, reason)]

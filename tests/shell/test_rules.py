@@ -2,6 +2,7 @@
 
 import pytest
 
+from specgen.core.values import World
 from tests.shell.helpers import MODEL_FLAGS, diagnostics, findings, rules, unchecked, verl
 from tests.support import write_tree
 
@@ -113,3 +114,35 @@ def test_arguments_that_are_never_read(tmp_path, script, unused):
 
 def test_options_say_nothing_of_a_script_with_no_launch(tmp_path):
     assert findings(tmp_path, "ls", env={"A": "1"}, arguments=("b",)) is None
+
+
+@pytest.mark.parametrize(
+    ("script", "nodes", "unused"),
+    [
+        (GPT, World(16, "2 nodes x 8"), True),
+        (GPT, None, False),
+        (GPT.replace("8", "$(nproc)", 1), World(16, "2 nodes x 8"), False),
+    ],
+    ids=brief,
+)
+def test_nodes_that_the_script_overrules(tmp_path, script, nodes, unused):
+    assert ("unused-option" in unchecked(tmp_path, script, world=nodes)) == unused
+
+
+@pytest.mark.parametrize(
+    ("script", "checked"),
+    [
+        (f"! {GPT} {PP} 3", False),
+        ("! bash bad.sh || exit 1", False),
+        ('refused() { ! "$@"; }; if refused bash bad.sh; then echo ok; fi', False),
+        ("if ! bash bad.sh; then exit 1; fi", True),
+        ("while ! bash bad.sh; do sleep 1; done", True),
+        ("! grep -q x log; bash bad.sh", True),
+        ("f() { ! return 1; }; f; bash bad.sh", True),
+    ],
+    ids=brief,
+)
+def test_a_launch_that_may_be_meant_to_fail_is_not_checked(tmp_path, script, checked):
+    write_tree(tmp_path, {"bad.sh": f"{GPT} {PP} 3"})
+    assert ("world-size" in rules(tmp_path, script)) == checked
+    assert ("meant to fail" in unchecked(tmp_path, script).get("megatron-rules", "")) != checked

@@ -44,13 +44,14 @@ class Flow(ABC):
     @abstractmethod
     def simple(self, node: syntax.Simple) -> Status: ...
 
-    def block(self, block: Block) -> Status:
+    def block(self, block: Block, *, tested: bool = False) -> Status:
+        """A block is `tested` if it is the condition of an `if` or a loop."""
         if not block:
             return True
         with self.nested(block[0].span):
             for chain in block:
                 decided = len(self.run.answers)
-                self.status = self._chain(chain)
+                self.status = self._chain(chain, tested)
                 if len(self.run.answers) > decided and chain is not block[-1]:
                     self._rejoin(chain)
         return self.status
@@ -88,15 +89,24 @@ class Flow(ABC):
         learn(self.expander, status)
         return answer
 
-    def _chain(self, chain: syntax.Chain) -> Status:
+    def _chain(self, chain: syntax.Chain, tested: bool) -> Status:
         last = chain.links[0][1]
-        status = self._pipeline(last)
+        status = self._link(last, tested)
         for operator, pipeline in chain.links[1:]:
             status = self._decide(status, last)
             if status == (operator == "&&"):
                 self.status, last = status, pipeline
-                status = self._pipeline(pipeline)
+                status = self._link(pipeline, tested)
         return status
+
+    def _link(self, pipeline: Pipeline, tested: bool) -> Status:
+        if tested or not pipeline.negated:  # `if ! train` handles a failure, and expects none
+            return self._pipeline(pipeline)
+        outer, self.run.may_fail = self.run.may_fail, True
+        try:
+            return self._pipeline(pipeline)
+        finally:
+            self.run.may_fail = outer
 
     def _pipeline(self, pipeline: Pipeline) -> Status:
         self.run.budget.spend()
@@ -189,7 +199,7 @@ class Flow(ABC):
 
     def _if(self, node: syntax.If) -> Status:
         for condition, body in node.arms:
-            status = self.block(condition)
+            status = self.block(condition, tested=True)
             if isinstance(status, Undecided) and self.stdout is None and syntax.only_exits(body):
                 # Such a branch starts nothing, and scripts have dozens of these guards.
                 self.run.facts.setdefault(status.key, status.negated)
@@ -240,7 +250,7 @@ class Flow(ABC):
         decided = len(self.run.answers)
         for _ in range(limits.LOOP_ROUNDS):
             with self.streams(None, self.stdout):
-                status = self.block(node.condition)
+                status = self.block(node.condition, tested=True)
             if isinstance(status, Undecided):
                 break
             if status == node.until or not self._round(node.body):

@@ -86,6 +86,8 @@ class Pass:
     visits: dict[int, int] = field(default_factory=dict)
     depth: int = 0
     subshells: int = 0
+    may_fail: bool = False
+    """The present command is under a `!` that is not the condition of an `if` or a loop."""
 
     def decide(self, status: Status, yes: str, no: str) -> bool:
         if isinstance(status, bool):

@@ -81,6 +81,8 @@ class Command(NamedTuple):
     config: FromConfig | None = None
     platform: str | None = None
     """Of the job that starts it, where there is no `config` to say so."""
+    may_fail: bool = False
+    """The script starts it under `!`, as a test does that expects the trainer to refuse it."""
 
     @property
     def words(self) -> tuple[Text, ...]:

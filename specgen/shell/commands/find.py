@@ -193,7 +193,8 @@ class Finder:
         if entry.endswith(".py"):
             shell.locate(call.words[0], ENTRY)
         command = Command(entry, line, env, world, call.span, python, shell.run.forwards)
-        if taken := self.trainers.take(command._replace(remote=self.remote)):
+        command = command._replace(remote=self.remote, may_fail=shell.run.may_fail)
+        if taken := self.trainers.take(command):
             shell.run.found.append(taken)
         return taken is not None
 

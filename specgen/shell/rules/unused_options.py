@@ -13,9 +13,9 @@ from specgen.shell.bash.state import Remarks
 UNUSED = define(
     "unused-option",
     "warning",
-    """A script never reads what `--env` or `--` gives it, so the verdict does not cover that value.
+    """What `--env`, `--` or `--nodes` gives has no effect, so the verdict does not cover it.
 
-The name may be misspelled, the script may set the variable itself, or it may not pass on `"$@"`.
+The name may be misspelled, the file may set the value itself, or it may not pass on `"$@"`.
 This is listed with the unchecked rules, and fails nothing:
 
     specgen validate run.sh --env EPT=2

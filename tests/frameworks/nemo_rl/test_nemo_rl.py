@@ -262,3 +262,10 @@ def test_the_command_that_ray_sub_runs_is_checked(check, gpus, rules):
 def test_blanks_after_the_lines_of_a_config_block_change_nothing(check):
     files = {DRIVER: driver(nodes=4).replace("\n", "  \n")}
     assert [each["rule"] for each in check(DRIVER, files=files)] == ["nemo-rl-allocation"]
+
+
+@pytest.mark.parametrize("command", ["layout", "validate"])
+def test_the_option_nodes_is_said_to_have_no_effect_on_a_recipe(specgen, tmp_path, command):
+    write_tree(tmp_path, CHECKOUT)
+    result = specgen(tmp_path, command, BASE, "--nodes=3")
+    assert "--nodes and --gpus-per-node have no effect" in result.stdout + result.stderr
