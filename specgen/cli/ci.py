@@ -3,8 +3,8 @@
 ### What a pipeline holds
 
 - If a job fits no runner, or the plan is over `--max-gpu-hours`, nothing is printed and the exit
-  code is 1. In a plan that is past [the limits](limits.md#ci), tests are bundled into fewer CI
-  jobs.
+  code is 1. A GitHub workflow checks the hours in each run. Past [the limits](limits.md#ci), tests
+  share CI jobs.
 - A CI job asks for its runner's `labels`. Without `runners`, it asks for its platform, and on
   GitHub also for `self-hosted`. A job of several nodes needs a runner that can call `sbatch`.
 - A CI job's timeout is the time limits of its tests plus `ci.spare_minutes`.

@@ -3,8 +3,8 @@
 ### What validate reports
 
 - A folder stands for the files in it, and specgen.yaml stands for the whole project.
-- A finding is left out if the repair of an earlier error would also remove it, unless that error is
-  ignored or made a warning.
+- A finding is left out if repairing an earlier error also removes it, unless that error is ignored
+  or made a warning.
 - The formats `json`, `github` and `sarif` hold every finding. In the last two, paths start at the
   top of the repository. [The Python API](../api.md) lists the keys of the JSON.
 
@@ -12,8 +12,7 @@ A baseline entry holds a finding's `path`, `rule`, `severity`, `message`, `facts
 the text of its line as `source`. It stops applying when that line or the facts change, or when a
 warning becomes an error. It covers only its own jobs, but an entry of specgen 0.1.0 covers all
 jobs. `hook_only` marks a file that the hooks check and the whole run does not. An accepted error
-still hides the findings on its line or with the same repair, and an unreadable recipe hides its
-jobs.
+still hides findings with its line or its repair. An unreadable recipe hides its jobs.
 
 `--hook` checks every project in the repository. Under `pre-commit run --from-ref`, the change is
 that range of commits. A changed link counts as a change of the file that it stands for. For a
@@ -57,7 +56,7 @@ requirements files and `uv.lock`.
   in `data.train_files=~/x`, where Hydra refuses it.
 - **Control:** `if`, `case`, `&&`, `||`, loops, functions, subshells, `eval` and here-documents are
   followed. `set -e` and `set -u` have no effect. A condition that appears twice gets the same
-  answer within a branch.
+  answer within a branch. A launch under `!`, except in `if` or `while`, is listed as not checked.
 - **Other files:** `source`, `bash FILE` and `sbatch FILE` are followed. A relative path is tried
   from the top of the project, and then from the script's folder.
 - **Output:** specgen knows what `echo`, `printf`, `dirname`, `basename`, `realpath`, `readlink`,
@@ -75,7 +74,7 @@ requirements files and `uv.lock`.
 - A variable or argument that nothing sets. But it is empty in a condition, and where it stands for
   extra arguments. In a verl override it is also empty if it looks misspelled, because the script
   sets a similar name and never reads that.
-- A value without which the script starts nothing, as with `${1:?}`. It counts as given.
+- A value that the script requires, as with `${1:?}`. It counts as given.
 - A blank to fill in, such as `<path to data>`, and the item that `xargs` or `parallel` fills in.
 - A variable that `--env-file` may set, that `sudo` may drop, or that is assigned in a loop of
   unknown length.

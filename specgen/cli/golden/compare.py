@@ -6,11 +6,11 @@ A job that compares nothing is skipped, unless it crashed. Examples are a config
 `SKIP_PYTEST: 1`, and Megatron-LM's scope `L0-smoke`. A job with `allow_failure` does not change the
 exit code. A result of `specgen run` fails in these cases, whatever its values are:
 
-- The job crashed, timed out, was cancelled, has not ended, or ran with `--lightweight`.
+- The job crashed, timed out, was cancelled or skipped, has not ended, or ran with `--lightweight`.
 - It ran with other arguments, other `ENV_VARS` or another script than it has now.
-- It was not part of the folder's last run, and the code differs between the two runs. The code is
-  the commit and every tracked file but goldens and model configs. If the code differs only from
-  today's, the result gets a note.
+- It is left from an earlier run in the folder, which ran other code than the last run. The code is
+  the commit and the tracked files, except goldens and model configs. A change after the last run
+  gives only a note.
 
 A job's results are at the recipe's `results`. That path must be inside `$OUTPUT_PATH`, because only
 that folder is emptied before a run. Without it, specgen takes the first of these: a file named like
@@ -19,15 +19,15 @@ own log. Two candidates of the same kind are an error. A resume test has its res
 `run_2/`.
 
 For two files without `--config` or `--metric`, specgen compares `lm loss`, `num-zeros` and the
-`metrics` of specgen.yaml. If the golden has none of them, it compares all but the times and memory
-figures.
+`metrics` of specgen.yaml. If the golden has none of them, it compares all its metrics, except times
+and memory figures that have no default tolerance.
 
 ### Default tolerances
 
-- **Training.** The losses must be equal and within 5%, and `num-zeros` equal and within 20%. A
-  non-deterministic test turns off the exact check. The two memory metrics must be within 5%. So
-  must the median `iteration-time` of steps 30 to 45, or of steps 5 to 20 in a run of at most 25
-  steps. One step in 100 may miss a tolerance, but at least 1 and at most 50.
+- **Training.** The losses and `num-zeros` must be equal, or in a non-deterministic test within 5%
+  and 20%. The two memory metrics must be within 5%. So must the median `iteration-time` of steps 30
+  to 45, or 5 to 20 in a run of at most 25 steps. One step in 100 may miss a tolerance, but at least
+  1 and at most 50.
 - **Resume.** The second run is also compared with the first, after half of `--train-iters`. Up to
   Core 0.10 that is the only check, and only of the loss.
 - **Inference.** `generated_tokens` and `routing_indices` must be equal, and `generated_text` must
@@ -40,7 +40,7 @@ figures.
 - **Benchmarks.** `throughput_tok_per_sec` may fall by `TOLERANCE_PCT` (10 by default) and rise by
   `UPPER_TOLERANCE_PCT` (20). Any other metric may rise by `TOLERANCE_PCT`.
 
-Any other curve must be equal until it has a tolerance. In Megatron-LM's own suite it fails instead.
+Any other curve without a tolerance must be equal. In Megatron-LM's own suite it always fails.
 Under `metrics` and `METRIC_TOLERANCES`, patterns apply in order, and an exact name applies last. A
 drift is called *last-digit drift* if it is within 0.01% or 0.00001.
 
@@ -56,7 +56,7 @@ The policy `strict` has the same tolerances as `megatron`, and also fails these 
   or ranks print different losses.
 - **Inference:** a metric is misspelled or missing from the golden, or the golden has no requests.
   The text is shorter than the golden's, or more than twice as long.
-- **RL:** the memory is zero, or the loss is wrong. Megatron-LM looks for it as `lm-loss`.
+- **RL:** the memory is zero, or the loss differs, which Megatron-LM does not check.
 - **Benchmarks:** either side lacks a metric, or a value is nan or zero.
 
 The length of a run is its config's `--train-iters` or `trainer.max_steps`. Otherwise it is what a

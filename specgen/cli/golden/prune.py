@@ -2,8 +2,8 @@
 
 A file is kept, with the reason, in these cases:
 
-- It is outside the project, or its content is not committed.
-- It may not be a golden.
+- It is outside the project, or git could not restore it.
+- It does not look like a golden.
 - A link or a job's script names it.
 - It may look unused only because of a typo in a recipe.
 

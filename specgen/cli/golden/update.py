@@ -25,13 +25,12 @@ metric, compared or not. It counts the files by their `AVERAGE`, and names the w
 
 - `specgen run` writes `JOB_ID/output/`.
 - Megatron-LM on GitHub has a folder or zip `logs-TEST_CASE-RUN_ID...`, which holds
-  `golden_values_*.json`.
+  `golden_values_*.json`, named like the job's golden.
 - Megatron-LM on GitLab has `iteration=N/RESTART/assets/basic/JOB_NAME/`, which holds that file or
   `generations_*.json`.
 
-The latest attempt that has results counts. Attempts within one GitHub run have no order. If one
-would fail against another, you must delete all but one. A zip that cannot be read makes the exit
-code 1.
+The latest attempt that has results counts. Attempts within one GitHub run have no order. If they
+disagree, delete all but one. An unreadable zip makes the exit code 1.
 """
 
 from __future__ import annotations

@@ -84,4 +84,4 @@ def _metric(
         # Megatron-LM asks only whether it is below or above its limits, and nan is neither.
         points = [p for p in points if not any(type(v) is float and math.isnan(v) for v in p[2:])]
     differing = [point for point in points if point.expected != point.actual]
-    return judge(name, tolerance, checks.sides, len(shared), differing, "batch size")[0]
+    return judge(name, tolerance, checks.sides, len(shared), differing, "result")[0]
