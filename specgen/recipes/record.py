@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Note, Span, SpecgenError
+from specgen.core.wording import plural
 from specgen.files.nodes import Document, ListNode, MapNode, Node, elements
 from specgen.recipes.matrix import Row
 from specgen.recipes.sweeps import STRENGTHS, Labels, Splitter, Sweep, flow, label, quoted
@@ -26,6 +27,8 @@ class Entry(NamedTuple):
     axes: Mapping[str, Sequence[str]]
     jobs: Sequence[Labels]
     """Each has the axes with several values."""
+    deleted: int = 0
+    """How many more jobs the row had when it was written."""
 
     def has_axes_of(self, sweep: Sweep) -> bool:
         return {name: set(values) for name, values in self.axes.items()} == {
@@ -54,7 +57,7 @@ def record_text(recipe: str, record: Record) -> str:
     for (axes, jobs), entries in groupby(record.entries, lambda entry: (entry.axes, entry.jobs)):
         lines += ["  - where:", *(f"      - {flow(entry.where)}" for entry in entries), "    axes:"]
         lines += [f"      {quoted(name)}: [{', '.join(values)}]" for name, values in axes.items()]
-        lines += ["    jobs:", *(f"      - {flow(job)}" for job in jobs)]
+        lines += [f"    count: {len(jobs)}", "    jobs:", *(f"      - {flow(job)}" for job in jobs)]
     return "\n".join(lines) + "\n"
 
 
@@ -80,7 +83,10 @@ def _parse(node: Node) -> Record:
         written = _mapping(row.get("axes") or row).values
         axes = {name: [*map(label, elements(values))] for name, values in written.items()}
         jobs = {frozenset(job.items()): job for job in map(_labels, _items(row, "jobs"))}
-        entries += (Entry(_labels(each), axes, [*jobs.values()]) for each in _items(row, "where"))
+        count = row.get("count")
+        deleted = count.data - len(jobs) if count and type(count.data) is int else 0
+        places = map(_labels, _items(row, "where"))
+        entries += (Entry(where, axes, [*jobs.values()], deleted) for where in places)
     return Record(root.text("cover"), entries)
 
 
@@ -144,7 +150,9 @@ class Cover:
                     lacks = f"has a job that does not fit this row: {flow(job)}"
                     break
             else:
-                if entry.jobs:
+                if entry.deleted > 0:
+                    lacks = f"is incomplete: it lacks {plural(entry.deleted, 'job')} of this row"
+                elif entry.jobs:
                     return entry.jobs
         self._stale.append(self.error(lacks, sweep.row.span, Note(f"in {flow(sweep.where)}")))
         return ()

@@ -160,6 +160,14 @@ def test_a_missing_or_damaged_record_is_never_an_empty_row(specgen, tmp_path, te
     assert specgen(root, "cover").status == (0 if text is None else 2)
 
 
+def test_a_record_that_lost_a_job_is_not_expanded(specgen, covered):
+    lines = (covered / LOCK).read_text().splitlines(keepends=True)
+    (covered / LOCK).write_text("".join(lines[:-1]))
+    result = specgen(covered, "expand")
+    assert result.status == 2 and "is incomplete: it lacks 1 job of this row" in result.stderr
+    assert specgen(covered, "cover").status == specgen(covered, "expand").status == 0
+
+
 def test_a_config_that_fails_every_job_does_not_cost_the_record(specgen, covered):
     before = (covered / LOCK).read_text()
     edit(covered, CONFIG, "--num-layers: 8", "--num-layers: eight")
