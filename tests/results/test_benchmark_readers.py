@@ -74,6 +74,9 @@ def test_json(read, text, metrics):
         ('test,ms\n"a, b",1\n', {"a, b.ms": 1}),
         ("test,ms\na,n/a\nb,2\nc,FAILED\nd,nan\n", {"b.ms": 2}),
         ("test,ms\na,FAILED\nb,2\n", {"b.ms": 2}),
+        ("test,ms\na,OOM\nb,2\n", {"b.ms": 2}),
+        ("ms,size\n1.5,8\n2.5,64\n", {"size=8.ms": 1.5, "size=64.ms": 2.5}),
+        ("n,k,ms\n8,1,3\n8,2,4\n", {"n=8/k=1.ms": 3, "n=8/k=2.ms": 4}),
         ("test,time\n,ms\na,1\n", {"a.time": 1}),
         (",time\na,1\n", {"a.time": 1}),
         ("Title,,\ntest,ms,mb\na,1,2\n", {"a.ms": 1, "a.mb": 2}),
@@ -89,6 +92,7 @@ def test_csv(read, text, metrics):
     [
         ("json", "", "last line of its output is empty"),
         ("json", '{"a": 1}\ndone', "is 'done', not a JSON object"),
+        ("json", 'log\n{\n  "a": 1\n  "b": 2\n}', "line 3 of the object .*Expecting ','"),
         ("json", "[1]", "not a JSON object"),
         ("json", '{"a":' * 100_000, "not a JSON object"),
         ("json", '{"a":' * 20 + "1" + "}" * 20, "nests deeper"),
@@ -110,6 +114,21 @@ def test_csv(read, text, metrics):
 def test_output_of_another_form_names_the_cause(read, source, text, message):
     with pytest.raises(SpecgenError, match=message):
         read(source, text)
+
+
+@pytest.mark.parametrize(
+    ("table", "names"),
+    [
+        ("test,ms\na,FAILED\nb,2\nc,\nd,no device\n", "a.ms, c.ms, d.ms"),
+        ("test,ms,mb\n,ms,MB\na,1,2\nb,timeout\ntest,ms,mb\nDone, bye\n", "b.ms, b.mb"),
+        ("test,ms,mb\na,1,n/a\n", "a.mb"),
+    ],
+)
+def test_a_row_or_column_without_a_number_is_said(specgen, tmp_path, table, names):
+    (tmp_path / "table").write_text(table)
+    sides = ("--base", "cat table", "--head", "cat table")
+    result = specgen(tmp_path, "ab", *sides, "--read=csv", "--rounds=1")
+    assert f"having no number in any run: {names}\n" in result.stdout + result.stderr
 
 
 def test_json_after_a_log_of_any_size(read):

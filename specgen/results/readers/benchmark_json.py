@@ -23,7 +23,10 @@ def read(source: Source) -> Values:
     written = text[text.rfind("\n{") + 1 :] if last == "}" else last
     try:
         document = parse_json(written, "output")
-    except SpecgenError:
+    except SpecgenError as error:
+        if last == "}" and written.startswith("{") and error.span:
+            line = f"line {error.span.line} of the object that ends its output"
+            raise SpecgenError(f"{line}: {error.message}") from None
         document = None
     if not isinstance(document, dict):
         shown = f"is {last[:60]!r}, not a JSON object" if last else "is empty"

@@ -14,7 +14,7 @@ from specgen.results.readers import numbers
 from specgen.results.readers.source import Source
 from specgen.results.values import Metrics, Values, Word
 
-_NO_RESULT = ("failed", "error", "timeout", "skipped")
+_NO_RESULT = ("failed", "fail", "error", "timeout", "skipped", "skip", "oom", "crashed")
 _PARAMETER = re.compile(
     r"(?!.*(per|/))(.*[^a-z])?(size|bytes|batch|bs|len|length|count|threads|ranks|gpus|[nmk])",
     re.IGNORECASE,
@@ -33,7 +33,7 @@ def read(source: Source) -> Values:
 
 def _read_table(text: str) -> Metrics:
     """`ROW.COLUMN`; or just the column for a lone row, and just the row for a lone column."""
-    header, rows = _find_table(text)
+    header, rows, failed = _find_table(text)
     columns = list(zip(*(row.cells for row in rows), strict=True))
     titles = header or [""] * len(columns)
     labels = _label_columns(titles, columns, rows)
@@ -42,17 +42,21 @@ def _read_table(text: str) -> Metrics:
         raise SpecgenError(f"the CSV at line {rows[0].line} of the output has no header")
     _refuse_misreadings(rows, measured)
     with_units = [i for i in range(len(columns)) if i not in (*labels, *measured) and titles[i]]
+    titled = {i for i in labels if titles[i] and _is_measured(columns[i])}
+
+    def label_of(row: _Row) -> str:
+        cells = row.cells + [""] * len(columns)
+        return "/".join(f"{titles[i]}={cells[i]}" if i in titled else cells[i] for i in labels)
+
+    def name_of(label: str, index: int) -> str:
+        title = "" if label and titles[index].lower() == "value" else titles[index]
+        return ".".join(filter(None, (label, title))) or f"column {index + 1}"
+
     metrics: Metrics = {}
     for row in rows:
-        label = "/".join(
-            f"{titles[i]}={row.cells[i]}"
-            if titles[i] and _is_measured(columns[i])
-            else row.cells[i]
-            for i in labels
-        )
+        label = label_of(row)
         for index in measured:
-            title = "" if label and titles[index].lower() == "value" else titles[index]
-            name = ".".join(filter(None, (label, title))) or f"column {index + 1}"
+            name = name_of(label, index)
             if name in metrics:
                 raise SpecgenError(f"line {row.line} of the output gives {name[:80]!r} again")
             value = numbers.parse_number(row.cells[index])
@@ -64,7 +68,10 @@ def _read_table(text: str) -> Metrics:
         if len(metrics) > limits.AB_METRICS:
             most = f"{limits.AB_METRICS:,} metrics"
             raise SpecgenError(f"the CSV holds more than the limit of {most}")
-    return metrics
+    empty = [index for index in with_units if not _has_text(columns[index])]
+    lacking = [name_of(label, i) for label in filter(None, map(label_of, failed)) for i in measured]
+    lacking += (name_of(label_of(row), index) for row in rows for index in empty)
+    return metrics | {name: Word("") for name in lacking if name not in metrics}
 
 
 def _refuse_misreadings(rows: list[_Row], measured: list[int]) -> None:
@@ -84,8 +91,11 @@ def _refuse_misreadings(rows: list[_Row], measured: list[int]) -> None:
                 raise SpecgenError(message, hint=numbers.HOW_TO_WRITE)
 
 
-def _find_table(text: str) -> tuple[list[str] | None, list[_Row]]:
-    """The table is made of the lines with numbers that most often have the same shape."""
+def _find_table(text: str) -> tuple[list[str] | None, list[_Row], list[_Row]]:
+    """The header, the rows with numbers and the rows without.
+
+    The table is made of the lines with numbers that most often have the same shape.
+    """
     most_lines, most_cells = limits.BENCHMARK_CSV_LINES, limits.BENCHMARK_CSV_CELLS
     if text.count("\n") > most_lines or max(map(text.count, numbers.DELIMITERS)) > most_cells:
         limit = f"{most_lines:,} lines and {most_cells:,} cells"
@@ -108,12 +118,18 @@ def _find_table(text: str) -> tuple[list[str] | None, list[_Row]]:
     # Rows of units, or without any result, can stand between the header and the first number.
     titled = [cells for cells in reversed(above) if _has_text(cells[1:] or cells)]
     header = max(titled, key=lambda cells: _has_text(cells[:1]), default=None)
-    return header, [
-        row
-        for row in rows[start:]
-        if len(row.cells) == width and row.cells != header
-        if row.has_number or any(cell[:1].isdigit() for cell in row.cells[1:])
-    ]
+    top = next((i for i, row in enumerate(rows) if row.cells == header), 0)
+    results, failed = [], []
+    for index, row in enumerate(rows[top:], top):
+        if row.cells == header or (row.cells[0].startswith("#") and not row.has_number):
+            continue
+        fits = len(row.cells) == width
+        has_digits = row.has_number or any(cell[:1].isdigit() for cell in row.cells[1:])
+        if index >= start and fits and has_digits:
+            results.append(row)
+        elif fits or not _has_text(row.cells[1:]):
+            failed.append(row)
+    return header, results, failed
 
 
 def _split(lines: list[tuple[int, str]], delimiter: str) -> list[_Row]:
@@ -157,6 +173,11 @@ def _label_columns(
         names = [index for index in spare if all(map(_is_name, columns[index]))]
         by_name = _tell_apart([*labels, *names], rows) and not _PARAMETER.fullmatch(titles[first])
         spare = names if by_name else [first, *spare]
+    spare += (
+        index
+        for index in range(first + 1, len(columns))
+        if _PARAMETER.fullmatch(titles[index]) and all(map(str.isdigit, columns[index]))
+    )
     while not _tell_apart(labels, rows):
         if not spare:
             raise SpecgenError(f"no column tells apart the CSV rows from line {rows[0].line} on")
