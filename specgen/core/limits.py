@@ -173,11 +173,11 @@ LOG_BYTES = 256 * 2**20
 LINE_CHARACTERS = 4 * 2**20
 """Characters in one line of a log. A longer line is read as several."""
 RUN_METRICS = 100_000
-"""Metrics in one log or table."""
+"""Metrics in one log or table, or in the event files of one run."""
 RUN_VALUES = 10_000_000
 """Values in one log or table."""
 CURVE_VALUES = 2_500_000
-"""Values of one metric in a log or table."""
+"""Values of one metric in a log or table, or in the event files of one run."""
 LAST_STEP = 10**15
 """A step's number."""
 HEADER_LINES = 50
@@ -186,6 +186,8 @@ TABLE_DEPTH = 8
 """Levels of nesting in a row of JSON Lines. Deeper values are not read."""
 EVENT_FILE_BYTES = 4 * 2**30
 """A TensorBoard event file."""
+EVENT_VALUES = 25_000_000
+"""Values in the event files of one run."""
 EVENT_RECORD_BYTES = 256 * 2**20
 """One record in an event file."""
 FOLDER_DEPTH = 12

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,9 @@ def parse_json(text: str, shown: str, hint: str | None = None) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         span = Span(shown, error.lineno, error.colno)
-        cut_off = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        rest = text[error.pos :].rstrip()
+        in_a_number = error.msg.startswith("Expecting") and re.fullmatch("[-+.eE]*", rest)
+        cut_off = in_a_number or error.msg.startswith("Unterminated")
         cause = "the file is cut off" if cut_off else error.msg.removesuffix(" at")
         if not text.strip():
             cause = "the file is empty"

@@ -44,15 +44,26 @@ def decode(data: bytes, shown: str) -> str:
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
+        refuse_archive(data, shown)
         line = data.count(b"\n", 0, error.start) + 1
         message = f"the file is not UTF-8 or UTF-16 text (byte 0x{data[error.start]:02x})"
         raise SpecgenError(message, Span(shown, line), hint="save it as UTF-8") from None
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if text.startswith("version https://git-lfs.github.com/spec/"):
-        message = "this is a Git LFS pointer, not the file itself"
-        raise SpecgenError(message, Span(shown), hint="run `git lfs pull`")
+    refuse_pointer(data, shown)
     if "<<<<<<< " in text and "\n>>>>>>> " in text and (mark := re.search("(?m)^<{7} ", text)):
         span = Span(shown, text.count("\n", 0, mark.start()) + 1)
         raise SpecgenError("the file has merge-conflict markers", span, hint="finish the merge")
     return text
+
+
+def refuse_pointer(start: bytes, shown: str) -> None:
+    if start.startswith(b"version https://git-lfs.github.com/spec/"):
+        message = "this is a Git LFS pointer, not the file itself"
+        raise SpecgenError(message, Span(shown), hint="run `git lfs pull`")
+
+
+def refuse_archive(start: bytes, shown: str) -> None:
+    if start.startswith((b"\x1f\x8b", b"PK\x03\x04")):
+        message = "the file is packed with gzip or zip"
+        raise SpecgenError(message, Span(shown), hint="unpack it, or export a spreadsheet as CSV")

@@ -99,7 +99,8 @@ def read_record(path: Path) -> dict[str, Any] | None:
     shown = str(path)
     record = read_json(path, shown)
     if not isinstance(record, dict) or type(record.get("version")) is not int:
-        raise SpecgenError("`specgen run` did not write this file: it has no version", Span(shown))
+        message = "specgen did not write this file: it has no whole number as its `version`"
+        raise SpecgenError(message, Span(shown))
     if record["version"] > VERSION:
         message = f"the file has version {record['version']}, and this specgen reads {VERSION}"
         raise SpecgenError(message, Span(shown), hint="upgrade specgen")

@@ -202,6 +202,29 @@ def test_the_megatron_policy_names_its_release(specgen, tmp_path, golden):
     assert (result.status, "Megatron Core 0.20" in result.stderr) == (0, True)
 
 
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "it is empty"),
+        ("PK\x03\x04\x14", "it is cut off"),
+        ("<!DOCTYPE html>", "it starts with '<!DOCTYPE html>'"),
+        ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+    ],
+)
+def test_a_failed_download_names_the_cause(specgen, tmp_path, golden, content, words):
+    write_tree(tmp_path, {"a.zip": content})
+    assert words in specgen(tmp_path, *COMPARE, "a.zip").stderr
+
+
+def test_an_artifact_that_is_misnamed_or_packed_too_deep_is_listed(specgen, tmp_path, golden):
+    for name in ("logs-my_Case-7.zip", "logs-my_Case-8.zip.crdownload", "logs-my_Case-9"):
+        pack(tmp_path / "got" / name, {f"results/{NAME}": DRIFTED})
+    reasons = unused(specgen(tmp_path, *UPDATE, "got", "--format=json"))
+    assert "at the top of a folder or zip" in reasons[f"got/logs-my_Case-7.zip/results/{NAME}"]
+    assert "download has not finished" in reasons["got/logs-my_Case-8.zip.crdownload"]
+    assert "ends in .zip" in reasons["got/logs-my_Case-9"]
+
+
 def test_archives_and_links_are_read_or_listed(specgen, tmp_path, golden):
     store = save(tmp_path / f"store/{NAME}", DRIFTED).parent
     write_tree(tmp_path, {"got/a.tar.gz": "", "got/old/run.json": "{}", "got/old/b.zip": ""})

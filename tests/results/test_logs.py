@@ -232,12 +232,38 @@ def test_ranks_without_labels_are_not_merged(read):
     "saved",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.replace(" ", "\xa0").encode(),
         lambda text: bytes(100) + text.encode(),
         lambda text: b"\xfa\xfb" + text.encode(),
     ],
 )
 def test_logs_as_they_are_saved(read, saved):
     assert read(saved(megatron(TEN))).series("lm loss") == dict.fromkeys(TEN, 2.5)
+
+
+RATE = " - lr:1.5e-05"
+SWIFT_LINE = "{{'iteration': '{}/2', 'loss': 0.25}}\n"
+LOSS = [r"step (?<step>\d) loss (?<loss>[0-9.]*[0-9])"]
+
+
+@pytest.mark.parametrize(
+    ("text", "patterns", "steps", "note"),
+    [
+        (verl([1, 2], RATE)[:-2], (), [1, 2], "line 2 has no line end"),
+        (verl([1, 2], RATE)[: -len(RATE) - 3], (), [1], "line 2 is cut off"),
+        (verl([1, 2]) + "exit code 0", (), [1, 2], None),
+        (SWIFT_LINE.format(1) + SWIFT_LINE.format(2)[:-3], (), [1], "line 2 is cut off"),
+        (SWIFT_LINE.format(1) + SWIFT_LINE.format(2)[:-1], (), [1, 2], None),
+        ("step,loss\n1,0.25\n2,0.2", (), [1, 2], "line 3 has no line end"),
+        ("step,loss,host\n1,0.25,a\n2,0.25,a", (), [1, 2], None),
+        ("step 1 loss 12.5\nstep 2 loss 12.", LOSS, [1, 2], "line 2 has no line end"),
+        ("step 1 loss 12.5\nstep 2 loss 12.5 lr 1", LOSS, [1, 2], None),
+    ],
+)
+def test_a_last_number_that_may_be_cut_off_is_said(read, text, patterns, steps, note):
+    run = read(text, patterns=patterns)
+    assert list(run.series(run.metrics[0])) == steps
+    assert note in run.notes[0] if note else not run.notes
 
 
 def test_a_log_from_a_pipe():

@@ -1,9 +1,11 @@
 """Reading results, with TensorBoard's own writer and reader as the oracle for event files."""
 
 import contextlib
+import gzip
 import json
 import math
 import struct
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -122,6 +124,48 @@ def test_every_flipped_byte_is_reported(tmp_path):
             read_run(tmp_path, "run")
 
 
+def test_event_files_as_they_are_downloaded(tmp_path):
+    path = write_events(tmp_path, losses({1: 2.5}))
+    path.with_name(f"{path.name}:Zone.Identifier").write_text("[ZoneTransfer]\r\nZoneId=3\r\n")
+    assert read_results(tmp_path, "run") == {"lm loss": {1: 2.5}}
+    assert read_results(path.rename(tmp_path / "monday"), "monday") == {"lm loss": {1: 2.5}}
+
+
+@pytest.mark.parametrize("limit", ["RUN_METRICS", "EVENT_VALUES", "CURVE_VALUES"])
+def test_limits_hold_for_a_runs_event_files_together(tmp_path, monkeypatch, limit):
+    for step in (1, 2, 3):
+        write_events(tmp_path, [(step, simple(tag, 1)) for tag in ("loss", str(step))], step)
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(SpecgenError, match="more than the limit of 2 "):
+        read_run(tmp_path, "run")
+
+
+def test_an_event_takes_few_bytes_a_value(tmp_path):
+    many = Summary(value=[Summary.Value(tag=str(tag), simple_value=1) for tag in range(20)])
+    write_events(tmp_path, [(step, many) for step in range(1000, 2000)])
+    read_run(tmp_path, "run")  # The imports do not count.
+    tracemalloc.start()
+    try:
+        assert len(read_run(tmp_path, "run").series("7")) == 1000
+        assert tracemalloc.get_traced_memory()[1] < 20_000 * 32
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["a.log.gz", "a.json", "a.csv", "a.tfevents.gz"])
+def test_a_packed_file_is_called_that(tmp_path, name):
+    (tmp_path / name).write_bytes(gzip.compress(b"step,loss\n1,2\n", mtime=0))
+    with pytest.raises(SpecgenError, match="packed with gzip"):
+        read_run(tmp_path / name, name)
+
+
+def test_a_folder_says_why_its_files_are_no_results(tmp_path):
+    (tmp_path / "loss.json").write_text('{"loss": {"values"')
+    with pytest.raises(SpecgenError) as raised:
+        read_run(tmp_path, "run")
+    assert raised.value.hint == "loss.json: this is not JSON: the file is cut off"
+
+
 def test_folders_without_one_run_are_refused(tmp_path):
     write_events(tmp_path / "a", [])
     with pytest.raises(SpecgenError, match="hold no scalars"):
@@ -202,6 +246,8 @@ def test_tables_as_people_save_them(tmp_path, name):
         ("a.csv", "epoch,loss\n1,2\n", "no header names a step column"),
         ("a.jsonl", '{"step": 1, "a": 1}\n{oops\n{"step": 2}\n', "a.jsonl:2:1"),
         ("a.json", '{"a": {"values": {"1": 2', "cut off"),
+        ("a.json", '{"a": {"values": {"1": 2.', "cut off"),
+        ("a.tfevents", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("a.json", '{"a": {"values": {"x": 2}}}', "the step 'x'"),
         ("a.json", '{"a": {"values": [[1], 2]}}', "a list where a number belongs"),
         ("a.json", '{"a": {"values": [1], "step_interval": 0}}', "whole numbers"),

@@ -19,6 +19,7 @@ _RESULTS_FILE = re.compile(
     rf"{_VALUES_FILE.pattern}|(metrics|results)\.(jsonl?|[ct]sv)|.*tfevents.*"
 )
 _OTHER_ARCHIVE = re.compile(r"(?i).*\.(tar(\.\w+)?|t[gx]z|7z|rar)")
+_DOWNLOADING = re.compile(r"(?i).*\.zip\.(crdownload|part|partial)")
 _GITHUB = (
     re.compile(r"logs-(.+?)-([0-9]{1,20})(?:-[0-9a-f]{8}-[-0-9a-f]+)?"),
     re.compile(r"logs-(.+?)-([0-9]{1,20})\b.*"),
@@ -73,7 +74,9 @@ class Contents:
         # A zip can hold a folder of its own name, and is then only a wrapper.
         if artifact and (artifact.files or len(self.artifacts) == known):
             self.artifacts.append(artifact)
-            self._forget_unread(folder)
+            # Values in a subfolder show that the job did not crash.
+            inside = self._forget_unread(folder)
+            self.unread += (each for each in inside if _VALUES_FILE.fullmatch(each[0].name))
 
     def _open(self, path: Path, depth: int) -> None:
         before = self._count()
@@ -93,10 +96,12 @@ class Contents:
             self.jobs.setdefault(folder.name, []).append(folder)
             self._forget_unread(folder)
 
-    def _forget_unread(self, folder: Path) -> None:
-        """What lies in a result is part of it."""
+    def _forget_unread(self, folder: Path) -> list[tuple[Path, str]]:
+        """What lies in a result is part of it. Gives what was forgotten."""
+        inside = []
         while self.unread and self.unread[-1][0].is_relative_to(folder):
-            self.unread.pop()
+            inside.append(self.unread.pop())
+        return inside[::-1]
 
     def _count(self) -> int:
         others = len(self.artifacts) + len(self.unread) + len(self.unreadable)
@@ -133,7 +138,12 @@ def _why_not_read(file: Path, *, beside_run: bool) -> str | None:
     if _OTHER_ARCHIVE.fullmatch(file.name):
         return "only zips are opened; unpack it first"
     if _RESULTS_FILE.fullmatch(file.name):
-        return "it is neither in JOB_ID/output nor in a folder or zip named logs-TEST_CASE-RUN"
+        place = "at the top of a folder or zip named logs-TEST_CASE-RUN"
+        return f"it is neither in JOB_ID/output nor {place}"
+    if _DOWNLOADING.fullmatch(file.name):
+        return "its download has not finished"
+    if _GITHUB[0].fullmatch(file.name):
+        return "only a file whose name ends in .zip is opened"
     return None
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.text import refuse_pointer
 
 if TYPE_CHECKING:
     from zipfile import ZipInfo
@@ -48,7 +49,7 @@ class Zips(ExitStack):
                 # This makes plain files only, never links, and none larger than the zip states.
                 archive.extractall(folder, archive.infolist())
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
-            message = f"the zip is damaged: {str(error) or 'it is cut off'}"
+            message = f"the zip is damaged: {_damage(path, span.path, error)}"
             raise SpecgenError(message, span, hint="download it again") from None
         except OSError as error:
             raise SpecgenError(f"cannot unpack the zip: {error.strerror}", span) from None
@@ -78,3 +79,17 @@ class Zips(ExitStack):
             message = f"the zips hold more than the limit of {most}"
             raise SpecgenError(message, span, hint="unpack them yourself", rule="over-limit")
         self._bytes, self._files = size, files
+
+
+def _damage(path: Path, shown: str, error: Exception) -> str:
+    """zipfile says "not a zip file" whatever went wrong with the download."""
+    import zipfile
+
+    if zipfile.is_zipfile(path):
+        return str(error) or "it is cut off"
+    with path.open("rb") as stream:
+        start = stream.read(60)
+    refuse_pointer(start, shown)
+    if start.startswith(b"PK"):
+        return "it is cut off"
+    return f"it starts with {repr(start[:30])[1:]}, unlike a zip" if start else "it is empty"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
-from specgen.files.text import decode
+from specgen.files.text import decode, refuse_archive, refuse_pointer
 from specgen.results.readers import (
     benchmark_json,
     benchmark_table,
@@ -56,7 +56,7 @@ def _by_name_only(source: Source) -> bool:
 
 
 READERS = {
-    "tensorboard": Reader(lambda s: tensorboard.is_event_file(s.path.name), tensorboard.read),
+    "tensorboard": Reader(tensorboard.accepts, tensorboard.read),
     "megatron": Reader(_is_log, megatron_log.read),
     "verl": Reader(_is_log, verl_log.read),
     "slime": Reader(_is_log, dict_logs.read_slime),
@@ -86,7 +86,9 @@ def read_run(path: Path, shown: str, patterns: Patterns = ()) -> Values:
     for reader in READERS.values():
         if reader.accepts(source) and (run := reader.read(source)):
             return run
-    decode(source.head.encode(), shown)  # Names a Git LFS pointer as the cause.
+    refuse_pointer(source.start, shown)
+    refuse_archive(source.start, shown)
+    decode(source.head.encode(), shown)  # Names merge-conflict markers as the cause.
     if source.suffix in (".csv", ".tsv"):
         hint = f"call it one of {listing(step_table.STEP_NAMES)}"
         raise SpecgenError("no header names a step column", Span(shown), hint=hint)
@@ -129,25 +131,30 @@ def _read_folder(folder: Path, shown: str, patterns: Patterns) -> Values:
     if paths:
         return tensorboard.merge(tensorboard.read_event_files(paths, where), where)
     names = next((files for _, files in walk(folder)), [])
+    unread: list[str] = []
     for suffixes in (_LOG_SUFFIXES,) if patterns else (TABLE_SUFFIXES, _LOG_SUFFIXES):
         fitting = [name for name in names if Path(name).suffix.lower() in suffixes]
         usual = [name for name in fitting if Path(name).stem in _USUAL_STEMS]
-        if run := _only_run(folder, usual or fitting, shown, patterns, certain=bool(usual)):
+        if run := _only_run(folder, usual or fitting, shown, patterns, None if usual else unread):
             return run
-    raise NoResults("the folder holds no results", Span(shown), hint=_FORMS)
+    raise NoResults(
+        "the folder holds no results", Span(shown), hint="; ".join(unread[:3]) or _FORMS
+    )
 
 
 def _only_run(
-    folder: Path, names: list[str], shown: str, patterns: Patterns, *, certain: bool
+    folder: Path, names: list[str], shown: str, patterns: Patterns, unread: list[str] | None
 ) -> Values | None:
-    """Files that do not read as results are passed over, unless their name says they are."""
+    """A file that cannot be read is passed over and added to `unread`. Without that, it raises."""
     runs = {}
     for name in names:
         try:
             runs[name] = read_run(folder / name, os.path.join(shown, name), patterns)
-        except SpecgenError:
-            if certain:
+        except SpecgenError as error:
+            if unread is None:
                 raise
+            if not isinstance(error, NoResults):
+                unread.append(f"{name}: {error.message}")
     if len(runs) > 1:
         hint = "name one of them; in a recipe, with `results`"
         raise SpecgenError(

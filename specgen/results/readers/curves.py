@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.results.values import RunFault, Series, Values
+from specgen.results.values import RunFault, Series, Values, in_order
 
 _MOST_NOTES = 5
 
@@ -33,7 +33,7 @@ class Curves(Mapping[str, Series]):
     def __getitem__(self, name: str) -> Series:
         curve = self._curves[name]
         series = dict(zip(curve.steps, curve.values, strict=True))
-        return series if curve.rising else dict(sorted(series.items()))
+        return series if curve.rising else in_order(series)
 
     def __contains__(self, name: object) -> bool:
         return name in self._curves
@@ -59,6 +59,11 @@ class Curves(Mapping[str, Series]):
             raise self._over_limit(f"{limits.RUN_VALUES:,} values", line)
         if len(curve.lines) > limits.CURVE_VALUES:
             raise self._over_limit(f"{limits.CURVE_VALUES:,} values of one metric", line)
+
+    def put(self, name: str, steps: array[int], values: array[float]) -> None:
+        """Takes a whole curve that needs no `finish`."""
+        curve = self._curves[name] = _Curve()
+        curve.steps, curve.values, curve.rising = steps, values, False
 
     def _over_limit(self, what: str, line: int) -> SpecgenError:
         message = f"the file holds more than the limit of {what}"
@@ -106,6 +111,15 @@ def _repeats(curve: _Curve) -> tuple[int, int, int]:
         reached = step if step in series and step < previous else max(reached, step)
         series[step], previous = value, step
     return changed, len(clashes), reached
+
+
+def cut_off(line: int) -> str:
+    return f"line {line:,} is cut off, and left out"
+
+
+def perhaps_cut_off(line: int) -> str:
+    """Editors and some programs leave out the last line end, so this is no fault."""
+    return f"line {line:,} has no line end, so its last number may be cut off"
 
 
 def dead_restart(metric: str, reached: int, earlier: int) -> RunFault:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from specgen.results.readers import step_table
-from specgen.results.readers.curves import Curves
+from specgen.results.readers.curves import Curves, cut_off
 from specgen.results.readers.numbers import PRINTED
 from specgen.results.readers.source import Source
 from specgen.results.values import Values
@@ -32,11 +32,16 @@ def read_slime(source: Source) -> Values | None:
 
 def read_swift(source: Source) -> Values | None:
     """The console shows the same rows as logging.jsonl."""
+    notes: list[str] = []
 
     def rows() -> Iterator[step_table.Row]:
         for line, text in source.log_lines("max_steps': '", "'iteration': '"):
             # The last line repeats every row, in `log_history`.
-            if _SWIFT_STEP.search(text) and "'log_history'" not in text:
+            if not _SWIFT_STEP.search(text) or "'log_history'" in text:
+                continue
+            if line == source.unended and "}" not in text:
+                notes.append(cut_off(line))
+            else:
                 yield line, {name: number or word for name, number, word in _ITEM.findall(text)}
 
-    return step_table.from_rows(rows(), source.shown) if next(rows(), None) else None
+    return step_table.from_rows(rows(), source.shown, notes) if next(rows(), None) else None

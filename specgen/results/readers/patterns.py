@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.results.readers.curves import Curves
+from specgen.results.readers.curves import Curves, perhaps_cut_off
 from specgen.results.readers.numbers import parse_number
 from specgen.results.readers.source import Source
 from specgen.results.readers.step_table import whole_step
@@ -42,9 +42,11 @@ def read_curves(source: Source, patterns: Patterns) -> Values:
     """A group called `step` sets the step from its match on. Without one, matches are counted."""
     curves, counts = Curves(source.shown), Counter[str]()
     counted = not any("step" in pattern.groupindex for pattern in patterns)
-    step = None
+    step, notes = None, []
     for line, text in source.log_lines():
         matches = [match for pattern in patterns for match in pattern.finditer(text)]
+        if line == source.unended and any(map(_ends_in_number, matches)):
+            notes.append(perhaps_cut_off(line))
         for match in sorted(matches, key=re.Match.start):
             if (word := match.groupdict().get("step")) is not None:
                 step = whole_step(word, source.shown, line)
@@ -55,7 +57,13 @@ def read_curves(source: Source, patterns: Patterns) -> Values:
     if not curves:
         missing = "a step" if counts else "a metric"
         raise NoResults(f"the regular expressions match {missing} on no line", Span(source.shown))
-    return curves.finish()
+    return curves.finish(notes)
+
+
+def _ends_in_number(match: re.Match[str]) -> bool:
+    """Whether a group reaches the end of the line, but for the start of decimals or an exponent."""
+    end = len(match.string.rstrip(".eE+-"))
+    return any(match.end(group) >= end for group in match.re.groupindex)
 
 
 def _metrics(match: re.Match[str], span: Span) -> list[tuple[str, float]]:

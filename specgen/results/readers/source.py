@@ -22,12 +22,25 @@ _BLOCK = 2**17
 _JOB_FOOTER = re.compile(r"specgen: results are in .*")
 
 
+def _plain(text: str) -> str:
+    """A log that is copied from a web page has no-break spaces."""
+    return strip_ansi(text).replace("\xa0", " ")
+
+
 class Source:
     def __init__(self, path: Path, shown: str) -> None:
         self.path, self.shown, self.suffix = path, shown, path.suffix.lower()
         self.is_table = self.suffix in TABLE_SUFFIXES
         """Whether its name says that it is data, and not a log."""
         self._limit = limits.DATA_BYTES if self.is_table else limits.LOG_BYTES
+        self.unended = 0
+        """The number of a line without a line end, once it is read. It may have been cut off."""
+
+    @cached_property
+    def start(self) -> bytes:
+        """The first bytes, which tell a file that is not text."""
+        with self._open() as stream:
+            return stream.read(64)
 
     @cached_property
     def head(self) -> str:
@@ -56,12 +69,14 @@ class Source:
             text = decode(data, self.shown)
         except SpecgenError:
             text = re.sub("\r\n?", "\n", data.decode(errors="replace"))
-        return _JOB_FOOTER.sub("", strip_ansi(text))
+        return _JOB_FOOTER.sub("", _plain(text))
 
     def table_lines(self) -> Iterator[str]:
         """Every line with its end. Unlike a log, a table must be clean text."""
+        passed = 0
         try:
             for block in self._blocks("strict", whole_lines=True):
+                passed = self._count_lines(block, passed)
                 if "<<<<<<< " in block:
                     self._name_the_damage()
                 yield from io.StringIO(block)
@@ -71,12 +86,18 @@ class Source:
     def log_lines(self, *markers: str) -> Iterator[tuple[int, str]]:
         """The number and text, without colours, of each line that has one of the `markers`."""
         passed = 0
-        for block in map(strip_ansi, self._blocks("replace")):
+        for block in map(_plain, self._blocks("replace")):
+            first, passed = passed + 1, self._count_lines(block, passed)
             if present := [marker for marker in markers or [""] if marker in block]:
-                for number, line in enumerate(block.split("\n"), passed + 1):
+                for number, line in enumerate(block.split("\n"), first):
                     if line and any(map(line.__contains__, present)):
                         yield number, line
-            passed += block.count("\n")
+
+    def _count_lines(self, block: str, passed: int) -> int:
+        passed += block.count("\n")
+        if not block.endswith("\n"):
+            self.unended = passed + 1
+        return passed
 
     def _name_the_damage(self) -> None:
         """Raises for merge-conflict markers and bytes that are not text, with their line."""

@@ -14,7 +14,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
 from specgen.files.json import parse_bulk_json
 from specgen.results.readers import numbers
-from specgen.results.readers.curves import Curves, early_end
+from specgen.results.readers.curves import Curves, cut_off, early_end, perhaps_cut_off
 from specgen.results.readers.source import Source
 from specgen.results.values import Values
 
@@ -57,7 +57,7 @@ def read_json_lines(source: Source) -> Values:
                 if text.endswith("\n"):
                     span = Span(source.shown, line)
                     raise SpecgenError("this line is not valid JSON", span) from None
-                notes.append(f"line {line:,} is cut off, and left out")
+                notes.append(cut_off(line))
 
     return from_objects(rows(), source.shown, notes)
 
@@ -89,11 +89,12 @@ def read_csv(source: Source) -> Values | None:
         for delimiter in numbers.DELIMITERS:
             cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
             if len(cells) > 1 and step_column(cells):
-                return from_rows(_csv_rows(source, delimiter, index), source.shown)
+                notes: list[str] = []
+                return from_rows(_csv_rows(source, delimiter, index, notes), source.shown, notes)
     return None
 
 
-def _csv_rows(source: Source, delimiter: str, skipped: int) -> Iterator[Row]:
+def _csv_rows(source: Source, delimiter: str, skipped: int, notes: list[str]) -> Iterator[Row]:
     lines, shown = islice(source.table_lines(), skipped, None), source.shown
     reader, values = numbers.split_rows(lines, delimiter, strict=True), numbers.TableNumbers()
     try:
@@ -110,6 +111,8 @@ def _csv_rows(source: Source, delimiter: str, skipped: int) -> Iterator[Row]:
                 raise SpecgenError(message, Span(shown, line), hint="write decimals with a point")
             # A restarted logger writes its header again.
             if any(cells) and cells != header and not cells[0].startswith("#"):
+                if line == source.unended and cells[-1][-1:].isdigit():
+                    notes.append(perhaps_cut_off(line))
                 parsed: dict[str, float | str] = {}
                 for name, cell in zip(header, cells, strict=False):
                     # In a column of remarks, `1,000,000` is one more remark.

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import os
 import struct
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import plural
-from specgen.results.readers.curves import dead_restart
+from specgen.files.text import refuse_archive, refuse_pointer
+from specgen.results.readers.curves import Curves, dead_restart
 from specgen.results.readers.source import Source
-from specgen.results.values import Series, Values, in_order
+from specgen.results.values import Series, Values
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
 _SESSION_START = 1
+# The last is what Windows adds to a download, as WSL shows it.
+_SIDE_FILES = (".profile-empty", ".sagemaker-uploaded", "Zone.Identifier")
+_VALUES_BETWEEN_COUNTS = 200_000
 # The fields that scalars need, as (name, number, type). `*` marks a list.
 _MESSAGES = {
     "Event": [
@@ -63,17 +69,38 @@ _DTYPES = {
 }
 
 
+class _Points(NamedTuple):
+    """A curve as it was logged. Arrays take a sixth of the memory of a dict."""
+
+    steps: array[int]
+    values: array[float]
+
+    def before(self, step: int) -> _Points:
+        kept = [each < step for each in self.steps]
+        return _points(compress(self.steps, kept), compress(self.values, kept))
+
+
+def _points(steps: Iterable[int] = (), values: Iterable[float] = ()) -> _Points:
+    return _Points(array("q", steps), array("d", values))
+
+
 class EventFile(NamedTuple):
     path: Path
     started: float
-    curves: dict[str, Series]
+    curves: dict[str, _Points]
     purged_from: int | None
     """The step from which the writer declared all earlier files invalid."""
     torn: bool
 
 
 def is_event_file(name: str) -> bool:
-    return "tfevents" in name and not name.endswith((".profile-empty", ".sagemaker-uploaded"))
+    return "tfevents" in name and not name.endswith(_SIDE_FILES)
+
+
+def accepts(source: Source) -> bool:
+    """A file that was renamed still starts with the version of its format."""
+    path = source.path
+    return is_event_file(path.name) or (path.is_file() and b"\x0dbrain.Event:" in source.start)
 
 
 def read(source: Source) -> Values:
@@ -82,7 +109,11 @@ def read(source: Source) -> Values:
 
 def read_event_files(paths: Sequence[Path], shown: str) -> list[EventFile]:
     """The files that hold scalars, oldest first. `shown` names their folder, or the one file."""
-    files = [_read_file(path, _whole_path(path, shown)) for path in paths]
+    files: list[EventFile] = []
+    counts: Counter[str] = Counter()
+    for path in paths:
+        files.append(_read_file(path, _whole_path(path, shown), counts))
+        counts.update({tag: len(points.steps) for tag, points in files[-1].curves.items()})
     with_scalars = [file for file in files if file.curves]
     if not with_scalars:
         raise SpecgenError("the event files hold no scalars", Span(shown))
@@ -95,37 +126,42 @@ def _whole_path(path: Path, shown: str) -> str:
 
 def merge(files: Sequence[EventFile], shown: str) -> Values:
     """One run from its restarts. Where two logged the same step, the later one counts."""
-    curves: dict[str, Series] = {}
+    curves, faults = Curves(shown), []
     rewritten: set[int] = set()
-    reached: dict[str, int] = {}
-    for file in files:
-        if file.purged_from is not None:
-            _purge(curves, file.purged_from)
-        for tag, series in file.curves.items():
-            # The first file's curve is taken over, as a copy would double the memory.
-            earlier = curves.setdefault(tag, series)
-            repeated = set() if earlier is series else earlier.keys() & series.keys()
-            rewritten.update(step for step in repeated if earlier[step] != series[step])
-            reached[tag] = max(max(series), 0 if repeated else reached.get(tag, 0))
-            earlier.update(series)
+    for tag in dict.fromkeys(tag for file in files for tag in file.curves):
+        points, reached = _joined(files, tag, rewritten)
+        if points.steps:
+            curves.put(tag, *points)
+            if reached < (end := max(points.steps)):
+                faults.append(dead_restart(tag, reached, end))
     torn = (_whole_path(file.path, shown) for file in files if file.torn)
     notes = [f"{path} ends in a torn record, left out" for path in torn]
     if rewritten:
         count = plural(len(rewritten), "step")
         notes.append(f"a restart logged {count} again with other values; the later ones count")
-    ordered = {tag: in_order(series) for tag, series in curves.items() if series}
-    ends = {tag: max(series) for tag, series in ordered.items()}
-    faults = [dead_restart(t, reached[t], end) for t, end in ends.items() if reached[t] < end]
-    return Values(shown, curves=ordered, notes=notes, faults=faults)
+    return Values(shown, curves=curves, notes=notes, faults=faults)
 
 
-def _purge(curves: dict[str, Series], first: int) -> None:
-    for series in curves.values():
-        for step in [step for step in series if step >= first]:
-            del series[step]
+def _joined(files: Sequence[EventFile], tag: str, rewritten: set[int]) -> tuple[_Points, int]:
+    """Takes `tag` out of the files. Also gives the furthest step since the last restart."""
+    joined, reached = _points(), 0
+    for file in files:
+        if file.purged_from is not None:
+            joined = joined.before(file.purged_from)
+        if not (later := file.curves.pop(tag, None)):
+            continue
+        first = min(later.steps)
+        overlap = compress(zip(*joined, strict=True), map(first.__le__, joined.steps))
+        earlier: Series = dict(overlap)
+        again = {s: v for s, v in zip(*later, strict=True) if s in earlier} if earlier else {}
+        rewritten.update(step for step in again if earlier[step] != again[step])
+        reached = max(max(later.steps), 0 if again else reached)
+        joined.steps.extend(later.steps)
+        joined.values.extend(later.values)
+    return joined, reached
 
 
-def _read_file(path: Path, shown: str) -> EventFile:
+def _read_file(path: Path, shown: str, before: Counter[str]) -> EventFile:
     from google.protobuf.message import DecodeError
 
     try:
@@ -134,18 +170,22 @@ def _read_file(path: Path, shown: str) -> EventFile:
             message = f"the file is larger than the limit of {limits.EVENT_FILE_BYTES >> 30} GB"
             raise SpecgenError(message, Span(shown), rule="over-limit")
         with open(path, "rb") as stream:
-            return _collect(path, _records(stream, shown))
+            return _collect(path, _records(stream, shown), shown, before)
     except OSError as error:
         raise SpecgenError(f"cannot read the file: {error.strerror}", Span(shown)) from None
     except DecodeError:
         raise SpecgenError("a record is not a TensorBoard event", Span(shown)) from None
 
 
-def _collect(path: Path, records: Iterator[bytes | None]) -> EventFile:
+def _collect(
+    path: Path, records: Iterator[bytes | None], shown: str, before: Counter[str]
+) -> EventFile:
+    """`before` counts the values of each tag in the run's other files."""
     parse = _event_class().FromString
-    curves: dict[Any, Series] = defaultdict(dict)
+    curves: dict[bytes, _Points] = defaultdict(_points)
     other_plugins: set[bytes] = set()
     started, purged_from, torn = 0.0, None, False
+    uncounted = 0
     for record in records:
         if record is None:
             torn = True
@@ -155,16 +195,38 @@ def _collect(path: Path, records: Iterator[bytes | None]) -> EventFile:
         # Slicing is faster than iterating over a protobuf list.
         summaries = event.summary.value[:]
         if not summaries and event.session_log.status == _SESSION_START:
-            _purge(curves, event.step)
+            for tag, points in curves.items():
+                curves[tag] = points.before(event.step)
             purged_from = event.step if purged_from is None else min(purged_from, event.step)
         for value in summaries:
             scalar = value.simple_value
             if not scalar and not value.HasField("simple_value"):
                 scalar = _tensor_scalar(value, other_plugins)
             if scalar is not None:
-                curves[value.tag][event.step] = scalar
-    named = {tag.decode(errors="replace"): series for tag, series in curves.items() if series}
-    return EventFile(path, started, named, purged_from, torn)
+                points = curves[value.tag]
+                points.steps.append(event.step)
+                points.values.append(scalar)
+        if (uncounted := uncounted + len(summaries)) > _VALUES_BETWEEN_COUNTS:
+            uncounted = 0
+            _within_limits(curves, before, shown)
+    return EventFile(path, started, _within_limits(curves, before, shown), purged_from, torn)
+
+
+def _within_limits(
+    curves: dict[bytes, _Points], before: Counter[str], shown: str
+) -> dict[str, _Points]:
+    """The curves that have values, by name."""
+    named = {tag.decode(errors="replace"): each for tag, each in curves.items() if each.steps}
+    counts = before + Counter({name: len(each.steps) for name, each in named.items()})
+    for count, limit, what in (
+        (len(counts), limits.RUN_METRICS, "metrics"),
+        (counts.total(), limits.EVENT_VALUES, "values"),
+        (max(counts.values(), default=0), limits.CURVE_VALUES, "values of one metric"),
+    ):
+        if count > limit:
+            message = f"the run's event files hold more than the limit of {limit:,} {what}"
+            raise SpecgenError(message, Span(shown), rule="over-limit")
+    return named
 
 
 def _records(stream: BinaryIO, shown: str) -> Iterator[bytes | None]:
@@ -205,6 +267,10 @@ def _length(header: bytes, stream: BinaryIO, offset: int, shown: str) -> int | N
         # A crash can leave a file with its final size and zeros for its last blocks.
         if offset and not (header + stream.read(limits.EVENT_RECORD_BYTES)).strip(b"\0"):
             return None
+        if not offset:
+            start = header + stream.read(64)
+            refuse_pointer(start, shown)
+            refuse_archive(start, shown)
         raise _bad_checksum(offset, shown)
     length: int = _HEADER.unpack(header)[0]
     if length > limits.EVENT_RECORD_BYTES:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from specgen.results.readers.curves import Curves, early_end
+from specgen.results.readers.curves import Curves, cut_off, early_end, perhaps_cut_off
 from specgen.results.readers.numbers import PRINTED
 from specgen.results.readers.source import Source
 from specgen.results.values import Values
@@ -22,9 +22,20 @@ _DYNAMIC_SAMPLING = "train/num_gen_batches"
 def read(source: Source) -> Values | None:
     curves, reached = Curves(source.shown), 0
     facts: dict[str, int] = {}
+    endings: set[str] = set()
+    notes = []
     for line, text in source.log_lines("step:", *_FACTS):
         if found := _STEP_LINE.search(text):
-            for field in filter(None, map(_FIELD.match, found[2].split(" - "))):
+            fields = found[2].split(" - ")
+            ending = fields[-1].rpartition(":")[0]
+            if line == source.unended:
+                # Earlier lines show with which metric a whole line ends.
+                if endings and ending not in endings:
+                    notes.append(cut_off(line))
+                    continue
+                notes.append(perhaps_cut_off(line))
+            endings.add(ending)
+            for field in filter(None, map(_FIELD.match, fields)):
                 reached = int(found[1])
                 curves.add(field[1], reached, float(field[2]), line)
         elif fact := _FACT.search(text):
@@ -32,7 +43,7 @@ def read(source: Source) -> Values | None:
     if not curves:
         return None
     planned = 0 if _DYNAMIC_SAMPLING in curves else _planned_steps(facts)
-    return curves.finish(faults=[early_end([reached], planned, interval=1)])
+    return curves.finish(notes, [early_end([reached], planned, interval=1)])
 
 
 def _planned_steps(facts: dict[str, int]) -> int:
