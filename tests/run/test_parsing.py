@@ -40,12 +40,13 @@ def test_a_status_is_read_back_however_it_was_saved(tmp_path, encoding):
     [
         ("", "not JSON"),
         ("[" * 100_000, "nests too deeply|cut off"),
-        ('{"status": "passed"}', "no version"),
+        ('{"status": "passed"}', "no whole number as its `version`"),
+        ('{"version": "1", "status": "passed"}', "no whole number as its `version`"),
         ('{"version": 2, "status": "passed"}', "has version 2"),
         ('{"version": 1}', "`status` cannot be null"),
         ('{"version": 1, "status": "passed", "seconds": NaN}', "`seconds` cannot be NaN"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_damaged_status_is_named(tmp_path, content, message):
     (tmp_path / "status.json").write_text(content)
