@@ -56,7 +56,11 @@ class Project(NamedTuple):
                 "the project has no recipes", hint="list them under `recipes` in specgen.yaml"
             )
         if self.found:
-            return SpecgenError(f"no recipe matches {listing(self.settings.recipes)}")
+            return SpecgenError(
+                f"no recipe matches {listing(self.settings.recipes)}",
+                hint="set `recipes` in specgen.yaml; "
+                "`specgen validate FOLDER` checks configs and scripts without recipes",
+            )
         hint = "run `specgen init` to start one, or pass -C DIR"
         return SpecgenError("this is not a specgen project or a Megatron-LM checkout", hint=hint)
 

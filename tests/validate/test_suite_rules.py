@@ -409,6 +409,24 @@ def test_a_config_without_a_job_gets_the_launchers_defaults(specgen, tmp_path):
     assert found(checkout(specgen, tmp_path, config, launcher)) == []
 
 
+@pytest.mark.parametrize(("read", "warned"), [("N_REPEATS", False), ("N_REPEAT", True)])
+def test_a_variable_is_no_typo_if_the_checkouts_driver_reads_it(specgen, tmp_path, read, warned):
+    driver = ("tests/functional_tests/shell_test_utils/run_ci_test.sh", f"yq .ENV_VARS.{read}\n")
+    config = (UP_CONFIG, "ENV_VARS:", "ENV_VARS:\n  N_REPEATS: 5")
+    result = checkout(specgen, tmp_path, config, driver)
+    assert found(result) == [("warning", "unknown-key")] * warned
+
+
+def test_a_checkout_from_before_todays_recipes_is_told_what_still_works(specgen, tmp_path):
+    old = {"tests/functional_tests/jet_recipes/gpt.yaml": "", UP_CONFIG: CHECKOUT[UP_CONFIG]}
+    root = project(tmp_path, files=old)
+    refused = specgen(root, "validate")
+    assert refused.status == 2
+    assert "`specgen validate FOLDER`" in refused.stderr
+    result = specgen(root, "validate", "tests", "--nodes", "1", "--gpus-per-node", "3")
+    assert "error[world-size]" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("axis", "warned"),
     [("[1, 2 4]", True), ("[fp16 bf16]", True), ("['a b']", False), ("[-a 1]", False)],

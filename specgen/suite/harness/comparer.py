@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from specgen.files.text import read_text
 from specgen.suite.harness.generation import Generation
 
 _FOLDER = "tests/functional_tests/python_test_utils"
+_DRIVER = "tests/functional_tests/shell_test_utils/run_ci_test.sh"
 _FILES = {
     "common": "common.py",
     "pretraining": "test_pretraining_regular_pipeline.py",
@@ -27,6 +29,10 @@ class Comparer(NamedTuple):
 
     def source(self, mode: str) -> str | None:
         return _read(self.root / _FOLDER / _FILES[mode]) if mode in _FILES else None
+
+    def driver_names(self, variable: str) -> bool:
+        """Whether the script that repeats and compares the runs mentions the variable."""
+        return variable in re.findall(r"\w+", _read(self.root / _DRIVER) or "")
 
     def fingerprint(self) -> tuple[object, ...]:
         """Changes with anything that its answers rest on."""

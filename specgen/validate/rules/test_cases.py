@@ -154,7 +154,8 @@ def check_config(config: ModelConfig, comparer: Comparer | None) -> Iterator[Dia
         similar = [
             c for c in _CONTROLS if c[:4] == name[:4].upper() and abs(len(c) - len(name)) < 3
         ]
-        if name not in _CONTROLS and similar and (meant := nearest(name, similar, 0.88)):
+        meant = name not in _CONTROLS and similar and nearest(name, similar, 0.88)
+        if meant and not (comparer and comparer.driver_names(name)):
             message = f"nothing reads `{name}`"
             yield UNKNOWN_KEY.at(
                 key.span, message, hint=f"did you mean {meant!r}?", severity="warning"
