@@ -418,13 +418,22 @@ def test_a_variable_is_no_typo_if_the_checkouts_driver_reads_it(specgen, tmp_pat
 
 
 def test_a_checkout_from_before_todays_recipes_is_told_what_still_works(specgen, tmp_path):
-    old = {"tests/functional_tests/jet_recipes/gpt.yaml": "", UP_CONFIG: CHECKOUT[UP_CONFIG]}
+    recipe = "format_version: 1\nspec:\n  name: \"{'mcore_' if use_mcore else ''}\"\n"
+    recipe += "products: [{use_mcore: [true], scope: [mr]}]\n"
+    old = {"tests/functional_tests/jet_recipes/gpt.yaml": recipe, UP_CONFIG: CHECKOUT[UP_CONFIG]}
     root = project(tmp_path, files=old)
     refused = specgen(root, "validate")
     assert refused.status == 2
     assert "`specgen validate FOLDER`" in refused.stderr
-    result = specgen(root, "validate", "tests", "--nodes", "1", "--gpus-per-node", "3")
-    assert "error[world-size]" in result.stdout
+    size = ["--nodes", "1", "--gpus-per-node", "3"]
+    result = specgen(root, "validate", "tests", *size, "--format", "json")
+    assert found(result) == [("error", "world-size"), ("error", "expert-world-size")]
+
+
+def test_flat_recipes_need_no_environment(specgen, tmp_path):
+    flat = (UP_RECIPE, "    products:\n      - environment: [dev]\n        scope", "    scope")
+    golden = (UP_RECIPE, "_{environment}_{platforms}.json", "_dev_dgx_h100.json")
+    assert found(checkout(specgen, tmp_path, flat, golden)) == []
 
 
 @pytest.mark.parametrize(

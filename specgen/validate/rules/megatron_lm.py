@@ -40,8 +40,10 @@ def check_dropped(recipe: Recipe, *, nests: bool) -> Iterator[Diagnostic]:
         rows = [job for job in recipe.jobs if span in (node.span for node in job.sources.values())]
         jobs = [job.id for job in rows or recipe.jobs * (span.line == 1)]
         yield DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
+    # The first parser, whose recipes are flat, knows no environments.
+    by_environment = nests or any(job.text("environment") for job in recipe.jobs)
     for job in recipe.jobs:
-        for key in ("scope", "environment"):
+        for key in ("scope", "environment") if by_environment else ("scope",):
             if job.text(key) is None and not _misspelled(key, job):
                 message = f"Megatron-LM's parser selects by `{key}`, and this job has none"
                 hint = f"give its row the axis `{key}`"
