@@ -101,8 +101,8 @@ def on_megatron(tree: Path, runs: int, other: str | None) -> bool:
     recipes, expand, one, everything, validate = (costs[name].seconds for name in own)
     targets = [
         (
-            f"expand is {recipes / expand:.2f} times as fast as loading (at least 2)",
-            recipes >= 2 * expand,
+            f"expand is {recipes / expand:.2f} times as fast as loading (at least 2.2)",
+            recipes >= 2.2 * expand,
         ),
         (
             f"validate is {everything / validate:.2f} times as fast as loading (at least 2)",

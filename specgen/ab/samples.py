@@ -73,7 +73,8 @@ def read_samples(path: Path) -> Samples:
     for key, value in values.items():
         accepts, expected = _SHAPES[key]
         if not accepts(value):
-            raise SpecgenError(f"`{key}` must be {expected}", span)
+            hint = _first_bad_round(value) if key == "rounds" else None
+            raise SpecgenError(f"`{key}` must be {expected}", span, hint=hint)
     samples = Samples(**values)  # type: ignore[arg-type]
     rounds = tuple(Round(each["base"], each["head"]) for each in record["rounds"])
     if len({name for each in rounds for side in each for name in side}) > limits.AB_METRICS:
@@ -110,6 +111,11 @@ def _is_list(value: Any, accepts: Callable[[Any], bool], most: int = limits.AB_M
 def _is_round(value: Any) -> bool:
     sides = [value.get(side) if isinstance(value, dict) else None for side in Round._fields]
     return all(isinstance(side, dict) and all(map(is_number, side.values())) for side in sides)
+
+
+def _first_bad_round(rounds: Any) -> str | None:
+    numbered = enumerate(rounds if isinstance(rounds, list) else (), 1)
+    return next((f"look at round {at}" for at, each in numbered if not _is_round(each)), None)
 
 
 def _is_clause(value: Any) -> bool:

@@ -232,6 +232,7 @@ def test_wrong_usage_runs_nothing(specgen, tmp_path, arguments, message):
         ('{"version": 1}', "it has no `rounds`"),
         ('{"version": 1, "rounds": [{"base": {"a": "x"}, "head": {}}]}', "`rounds` must be"),
         ('{"version": 1, "rounds": [{"base": {"a": NaN}, "head": {}}]}', "`rounds` must be"),
+        ('{"version": 1, "rounds": [{"base": {}, "head": {}}, {"base": {}}]}', "at round 2"),
         ('{"version": 1, "rounds": [], "round_limit": 0}', "`round_limit` must be"),
         ('{"version": 1, "rounds": [], "policy": {"options": [{"threshold": -1}]}}', "`policy`"),
     ],
