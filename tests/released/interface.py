@@ -36,6 +36,8 @@ JSON_COMMANDS = {
     "golden diff": [],
     "golden prune": [],
     "ab": ["--base", BENCH, "--head", BENCH, "--rounds", "5", "--out", "ab"],
+    "audit": [],
+    "cover": [],
 }
 
 
@@ -92,6 +94,8 @@ def json_keys(root):
     edit(root / "test_cases/recipes/gpt.yaml", "[dev, lts]", "[dev, next]")
     shutil.copy(root / GOLDEN, root / "golden_values/cpu/a/old_cpu.json")
     for name, arguments in JSON_COMMANDS.items():
+        if name == "cover" and not any(root.glob("test_cases/recipes/*.lock")):
+            continue
         done = call(root, *name.split(), *arguments, "--format", "json")
         assert done.stdout, done.stderr
         yield f"{name} exits {done.returncode}"
@@ -132,7 +136,7 @@ def record(release):
         call(root, "run", *JSON_COMMANDS["run"])
         call(root, "ab", *JSON_COMMANDS["ab"])
         # Logs and the page hold this machine's paths, and no command reads them.
-        for pattern in ("out/report.html", "out/.*", "out/*/job.log"):
+        for pattern in ("out/report.html", "out/.*", "ab/.*", "out/*/job.log"):
             for path in list(root.glob(pattern)):
                 path.unlink()
         shutil.rmtree(root / "ab/ab-logs")
