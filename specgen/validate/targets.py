@@ -61,7 +61,7 @@ def kind_of(suite: Suite, path: str) -> Kind | None:
         return "golden" if name.startswith("golden_values") or is_golden(suite, path) else None
     if name.startswith("model_config.") or is_config(suite, path):
         return "config"
-    if path.endswith(YAML_SUFFIXES) and not path.startswith(suite.harness.unread_folders):
+    if path.endswith(YAML_SUFFIXES):
         text = _text(project, path)
         if re.search(r"(?m)^MODEL_ARGS\w*:", text):
             return "config"

@@ -418,16 +418,17 @@ def test_a_variable_is_no_typo_if_the_checkouts_driver_reads_it(specgen, tmp_pat
 
 
 def test_a_checkout_from_before_todays_recipes_is_told_what_still_works(specgen, tmp_path):
-    recipe = "format_version: 1\nspec:\n  name: \"{'mcore_' if use_mcore else ''}\"\n"
-    recipe += "products: [{use_mcore: [true], scope: [mr]}]\n"
-    old = {"tests/functional_tests/jet_recipes/gpt.yaml": recipe, UP_CONFIG: CHECKOUT[UP_CONFIG]}
-    root = project(tmp_path, files=old)
+    path = "tests/functional_tests/jet_recipes/gpt.yaml"
+    script = f"bash driver.sh TRAINING_SCRIPT_PATH=pretrain_gpt.py TRAINING_PARAMS_PATH={UP_CONFIG}"
+    recipe = f"spec: {{model: gpt, gpus: 3, script: {script}}}\n"
+    recipe += "products: [{test_case: [small], scope: [mr]}]\n"
+    root = project(tmp_path, files={path: recipe, UP_CONFIG: CHECKOUT[UP_CONFIG]})
     refused = specgen(root, "validate")
     assert refused.status == 2
     assert "`specgen validate FOLDER`" in refused.stderr
-    size = ["--nodes", "1", "--gpus-per-node", "3"]
-    result = specgen(root, "validate", "tests", *size, "--format", "json")
-    assert found(result) == [("error", "world-size"), ("error", "expert-world-size")]
+    for named in ("tests", path):
+        result = specgen(root, "validate", named, "--format", "json")
+        assert found(result) == [("error", "world-size"), ("error", "expert-world-size")]
 
 
 def test_flat_recipes_need_no_environment(specgen, tmp_path):

@@ -1,7 +1,7 @@
 # In force in a Megatron-LM checkout. A specgen.yaml there overrides it key by key.
 marked_by: # only presets have this key
   - tests/test_utils/recipes
-  - tests/functional_tests/jet_recipes # an older checkout: its configs are read, but not these recipes
+  - tests/functional_tests/jet_recipes # an older checkout: these recipes are read only where a command names them
 recipes:
   - tests/test_utils/recipes/**/*.yaml
   - tests/test_utils/recipes/**/*.yml

@@ -44,8 +44,6 @@ class Harness(ABC):
     config_patterns: ClassVar[tuple[str, ...]] = ()
     golden_patterns: ClassVar[tuple[str, ...]] = ()
     """Where it keeps configs and goldens, besides the project's own patterns."""
-    unread_folders: ClassVar[tuple[str, ...]] = ()
-    """Their files look like recipes and follow other rules, so only `recipes` can select them."""
 
     def __init__(self, project: Project, recipes: Collection[Recipe]) -> None:
         self.project, self.recipes = project, recipes

@@ -52,8 +52,6 @@ class MegatronLM(Harness):
         "tests/functional_tests/test_cases/{model}/{test_case}/golden_values{any}.json",
         "tests/performance_tests/test_cases/{model}/{test_case}/baseline_values.json",
     )
-    # Until December 2024. Some have Python expressions as placeholders, or several documents.
-    unread_folders = ("tests/functional_tests/jet_recipes/",)
 
     @cached_property
     def generation(self) -> Generation:
