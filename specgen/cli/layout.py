@@ -35,8 +35,7 @@ from specgen.frameworks.framework import Caller, Context
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, GBS, MBS, PP, TP
 from specgen.frameworks.memory.cards import Fit
 from specgen.frameworks.memory.report import memory_notes
-from specgen.output.terminal import finding, painter
-from specgen.validate.layout import (
+from specgen.layout.layouts import (
     Layouts,
     launch_record,
     launch_text,
@@ -45,6 +44,7 @@ from specgen.validate.layout import (
     role_record,
     suggestions_text,
 )
+from specgen.output.terminal import finding, painter
 
 _BEST = 10
 _FLAGS = {

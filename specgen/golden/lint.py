@@ -24,7 +24,7 @@ from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.values import Values, parse_golden, read_golden
 from specgen.suite.harness.base import Harness
-from specgen.suite.harness.comparer import Comparer
+from specgen.suite.harness.megatron_lm.comparer import Comparer
 
 BAD_GOLDEN = define(
     "bad-golden",

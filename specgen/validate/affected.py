@@ -12,7 +12,7 @@ from specgen.frameworks.framework import Context
 from specgen.project.settings import FILE_NAMES
 from specgen.recipes.record import record_path
 from specgen.suite.dependencies import GOLDEN, Change, Dependencies, stated_files
-from specgen.suite.harness.megatron_lm import MegatronLM
+from specgen.suite.harness.megatron_lm.harness import MegatronLM
 from specgen.suite.inventory import Usage, all_configs
 from specgen.suite.suite import Suite
 from specgen.validate.baseline import baseline_path

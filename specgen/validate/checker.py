@@ -16,7 +16,7 @@ from specgen.golden.remembered import GoldenChecker
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.shell.rules.home_paths import check_paths
-from specgen.suite.harness.megatron_lm import MegatronLM
+from specgen.suite.harness.megatron_lm.harness import MegatronLM
 from specgen.suite.inventory import Usage, config_of_golden, is_config, is_golden
 from specgen.suite.suite import Suite
 from specgen.validate.rules import entries, megatron_lm, recipes, test_cases

@@ -2,11 +2,11 @@
 
 from specgen.core.diagnostics import Diagnostic, Span, Unchecked
 from specgen.frameworks.framework import Caller, Context
+from specgen.layout.layouts import read_layouts
 from specgen.project.project import open_project
 from specgen.shell.bash.branches import read_script
 from specgen.shell.bash.sources import Files
 from specgen.shell.bash.words import HOLE, chars
-from specgen.validate.layout import read_layouts
 from specgen.validate.scripts import check_script
 
 ACTOR = "actor_rollout_ref.actor."

@@ -8,8 +8,8 @@ from specgen.files.yaml import parse_yaml
 from specgen.golden.lint import check_golden
 from specgen.project.project import open_project
 from specgen.recipes.model_config import parse_model_config
-from specgen.suite.harness.generation import Generation
-from specgen.suite.harness.megatron_lm import MegatronLM
+from specgen.suite.harness.megatron_lm.generation import Generation
+from specgen.suite.harness.megatron_lm.harness import MegatronLM
 from specgen.suite.suite import Suite
 from specgen.validate.rules.goldens import check_metrics
 from tests.golden.samples import checkout, config, curves, falling, flat, loss, save

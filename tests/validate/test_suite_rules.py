@@ -1,6 +1,6 @@
 import pytest
 
-from specgen.suite.harness.generation import LAUNCHER
+from specgen.suite.harness.megatron_lm.generation import LAUNCHER
 from specgen.validate.rules.catalogue import all_rules
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
 

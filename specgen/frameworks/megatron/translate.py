@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from specgen.core.diagnostics import Span
 from specgen.core.values import Setting, World
-from specgen.frameworks.hydra.config import Config
+from specgen.frameworks.config.config import Config
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
     CHUNKS,

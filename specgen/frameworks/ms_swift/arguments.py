@@ -8,7 +8,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.core.values import Setting, World
 from specgen.files.nodes import MapNode, Scalar
 from specgen.files.yaml import read_yaml
-from specgen.frameworks.flag_config import FlagConfig
+from specgen.frameworks.config.flags import FlagConfig
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.command_line import flag_settings
 from specgen.shell.bash.words import HOLE, Text, chars, known

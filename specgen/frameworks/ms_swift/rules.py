@@ -8,7 +8,7 @@ from specgen.core.diagnostics import Finding, Note, Span
 from specgen.core.registry import define
 from specgen.core.sizes import Size, Unknown, product
 from specgen.frameworks.checks import Found, attempt, multiples_near, report
-from specgen.frameworks.flag_config import FlagConfig
+from specgen.frameworks.config.flags import FlagConfig
 from specgen.frameworks.framework import Role
 
 GENERATION_BATCH = define(

@@ -9,8 +9,8 @@ from specgen.core.diagnostics import Finding, Note, Span, Unchecked
 from specgen.core.sizes import Unknown
 from specgen.core.values import World
 from specgen.frameworks import ALL_RULES
+from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, Launch, Role
-from specgen.frameworks.hydra.rules import OVERRIDE
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.nemo_rl import driver, rules
 from specgen.frameworks.nemo_rl.claim import is_example

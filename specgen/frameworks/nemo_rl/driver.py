@@ -12,8 +12,8 @@ from specgen.core.registry import define
 from specgen.core.sizes import Size
 from specgen.core.wording import nearest, plural
 from specgen.frameworks.checks import Found, attempt, report
-from specgen.frameworks.hydra.overrides import Override
-from specgen.frameworks.hydra.rules import OVERRIDE, check_addition
+from specgen.frameworks.config.overrides import Override
+from specgen.frameworks.config.rules import OVERRIDE, check_addition
 from specgen.frameworks.nemo_rl.launch import NODES, PER_NODE, Run
 from specgen.project.project import Project
 from specgen.shell.bash.words import Source

@@ -12,8 +12,8 @@ from specgen.core.sizes import Size, Unknown, product
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.checks import gpus_of
+from specgen.frameworks.config.overrides import parse_command_line
 from specgen.frameworks.framework import Context
-from specgen.frameworks.hydra.overrides import parse_command_line
 from specgen.frameworks.model_shape import Shape
 from specgen.frameworks.nemo_rl.recipe import ROLE, Recipe, Values, compose
 from specgen.shell.bash.words import HOLE, Text, after, chars, flag_value, known

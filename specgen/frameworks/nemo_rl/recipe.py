@@ -14,9 +14,9 @@ from specgen.core.sizes import Unknown
 from specgen.files import reads
 from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.files.yaml import parse_yaml
-from specgen.frameworks.hydra.config import flattened
-from specgen.frameworks.hydra.overrides import Value
-from specgen.frameworks.hydra.tree import Tree
+from specgen.frameworks.config.config import flattened
+from specgen.frameworks.config.overrides import Value
+from specgen.frameworks.config.tree import Tree
 from specgen.frameworks.scripts import script_files
 from specgen.project.project import Project
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from specgen.core.sizes import Size, Unknown, product
 from specgen.core.values import Setting
 from specgen.frameworks.checks import gpus_of
-from specgen.frameworks.flag_config import FlagConfig
+from specgen.frameworks.config.flags import FlagConfig
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.command_line import megatron_launch
 from specgen.frameworks.slime.claim import ACTOR

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.values import World
+from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, Launch, Role
-from specgen.frameworks.hydra.rules import OVERRIDE
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.verl.launch import Run

@@ -14,8 +14,8 @@ from specgen.files import reads
 from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.files.text import read_text
 from specgen.files.yaml import read_yaml
-from specgen.frameworks.hydra.config import flattened
-from specgen.frameworks.hydra.overrides import Value
+from specgen.frameworks.config.config import flattened
+from specgen.frameworks.config.overrides import Value
 from specgen.frameworks.verl.defaults import CONFIGS
 from specgen.project.project import Project
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specgen.frameworks.hydra.config import Config
+from specgen.frameworks.config.config import Config
 from specgen.frameworks.verl.defaults import IMPLIED, INFERENCE, REWARD, ROLLOUT, TEACHERS
 
 

@@ -11,8 +11,8 @@ from specgen.core.sizes import Size, Unknown, product
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.checks import gpus_of
+from specgen.frameworks.config.overrides import Value, parse_command_line
 from specgen.frameworks.framework import Context
-from specgen.frameworks.hydra.overrides import Value, parse_command_line
 from specgen.frameworks.verl import checkout
 from specgen.frameworks.verl.config import VerlConfig
 from specgen.frameworks.verl.defaults import (

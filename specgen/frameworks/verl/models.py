@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from specgen.frameworks.config.config import Config
 from specgen.frameworks.hf_config import Models
-from specgen.frameworks.hydra.config import Config
 from specgen.frameworks.model_shape import Shape
 from specgen.frameworks.verl.defaults import MODEL
 from specgen.shell.bash.words import Text, after, chars

@@ -10,7 +10,7 @@ from specgen.core.registry import Rule, define
 from specgen.core.sizes import Size, Unknown
 from specgen.frameworks import checks
 from specgen.frameworks.checks import Found
-from specgen.frameworks.hydra.config import BadValue
+from specgen.frameworks.config.config import BadValue
 from specgen.frameworks.verl.launch import Run
 
 Role = TypeVar("Role")

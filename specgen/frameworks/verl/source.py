@@ -10,8 +10,8 @@ from typing import Any
 
 from specgen.core.diagnostics import Finding, Note
 from specgen.core.sizes import Unknown
+from specgen.frameworks.config.tree import Tree
 from specgen.frameworks.framework import Context
-from specgen.frameworks.hydra.tree import Tree
 from specgen.frameworks.own_checks import refusal_findings
 from specgen.frameworks.verl.launch import Run, section_engine
 from specgen.python import state

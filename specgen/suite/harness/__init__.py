@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from specgen.project.settings import Settings
 from specgen.suite.harness.base import Harness
-from specgen.suite.harness.megatron_lm import MegatronLM
+from specgen.suite.harness.megatron_lm.harness import MegatronLM
 from specgen.suite.harness.plain import Plain
 
 

@@ -17,7 +17,7 @@ from specgen.suite.job_files import JobFiles
 
 if TYPE_CHECKING:
     from specgen.shell.commands.command import Command
-    from specgen.suite.harness.comparer import Comparer
+    from specgen.suite.harness.megatron_lm.comparer import Comparer
 
 
 class Started(NamedTuple):

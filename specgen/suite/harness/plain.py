@@ -11,7 +11,7 @@ from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import Recipe
 from specgen.suite.harness.base import Harness, Started
-from specgen.suite.harness.generation import Generation
+from specgen.suite.harness.megatron_lm.generation import Generation
 from specgen.suite.job_files import JobFiles, plain_files
 
 if TYPE_CHECKING:

@@ -26,7 +26,7 @@ from specgen.golden.locate.outputs import log_patterns
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.values import read_golden
-from specgen.suite.harness.comparer import Comparer
+from specgen.suite.harness.megatron_lm.comparer import Comparer
 
 UNCHECKED_METRIC = define(
     "unchecked-metric",

@@ -12,7 +12,7 @@ from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import Recipe
-from specgen.suite.harness.generation import top_entries
+from specgen.suite.harness.megatron_lm.generation import top_entries
 from specgen.validate.rules.test_cases import MISSING_KEY
 
 DROPPED = define(

@@ -14,7 +14,7 @@ from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.suite.harness.base import Started
-from specgen.suite.harness.comparer import Comparer
+from specgen.suite.harness.megatron_lm.comparer import Comparer
 from specgen.validate.rules.files import UNKNOWN_KEY
 
 _SUBJECT = "Test cases"

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from specgen.project.project import open_project
-from specgen.suite.harness.generation import Generation
+from specgen.suite.harness.megatron_lm.generation import Generation
 from specgen.suite.suite import Suite
 from tests.frameworks.megatron.toy_megatron import ARGUMENTS, MODEL, NEW_CHECKS, SOURCE
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, project

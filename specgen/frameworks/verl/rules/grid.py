@@ -10,7 +10,7 @@ from specgen.core.registry import define
 from specgen.core.sizes import Unknown, product
 from specgen.core.wording import plural
 from specgen.frameworks.checks import Found, divisors
-from specgen.frameworks.hydra.config import BadValue
+from specgen.frameworks.config.config import BadValue
 from specgen.frameworks.verl.launch import AXES, Run, Trainer
 from specgen.frameworks.verl.rule_dsl import bad_value, each_role, report
 

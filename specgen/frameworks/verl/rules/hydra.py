@@ -9,8 +9,8 @@ from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.registry import define
 from specgen.core.wording import nearest, suggestion
 from specgen.frameworks.checks import Found
-from specgen.frameworks.hydra.overrides import Override
-from specgen.frameworks.hydra.rules import OVERRIDE, check_addition
+from specgen.frameworks.config.overrides import Override
+from specgen.frameworks.config.rules import OVERRIDE, check_addition
 from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
 from specgen.frameworks.verl.launch import Run, section_engine
 from specgen.shell.bash.words import HOLE, chars, place

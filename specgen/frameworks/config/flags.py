@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from specgen.core.values import Setting
-from specgen.frameworks.hydra.config import Config
-from specgen.frameworks.hydra.overrides import Value
+from specgen.frameworks.config.config import Config
+from specgen.frameworks.config.overrides import Value
 
 
 class FlagConfig(Config):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import Note, Span, SpecgenError
-from specgen.frameworks.hydra.grammar import SWEEP, is_key, value_fault
+from specgen.frameworks.config.grammar import SWEEP, is_key, value_fault
 from specgen.shell.bash.words import BLANK_TO_FILL, HOLE, Text, after, chars, place, why_unknown
 
 _OVERRIDE = re.compile(r" *(\+\+|\+|~|) *([\w$./@-]+) *(=|$)")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 
 from specgen.core import limits
-from specgen.frameworks.hydra.config import Config
-from specgen.frameworks.hydra.overrides import Override, Value
+from specgen.frameworks.config.config import Config
+from specgen.frameworks.config.overrides import Override, Value
 
 _INNERMOST = re.compile(r"\$\{([^${}]*)\}")
 _NUMBERS = re.compile(r"\s*(\d{1,12})\s*,\s*(\d{1,12})\s*")

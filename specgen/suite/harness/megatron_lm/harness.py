@@ -18,8 +18,8 @@ from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, last_step
 from specgen.recipes.placeholders import PlaceholderError, fill
 from specgen.suite.harness.base import Harness, Started
-from specgen.suite.harness.comparer import Comparer
-from specgen.suite.harness.generation import (
+from specgen.suite.harness.megatron_lm.comparer import Comparer
+from specgen.suite.harness.megatron_lm.generation import (
     LAUNCHER,
     Generation,
     detect_generation,
@@ -78,12 +78,12 @@ class MegatronLM(Harness):
     ) -> dict[str, Setting]:
         if not self.merges_args(job):
             return super().arguments(job, config, block)
-        from specgen.suite.harness.merged_config import merged
+        from specgen.suite.harness.megatron_lm.merged_config import merged
 
         return self.config_arguments(merged(config, job.args), block)
 
     def swept_script(self, job: Job, text: str, config: Callable[[], ModelConfig | None]) -> str:
-        from specgen.suite.harness.merged_config import with_path, write_config
+        from specgen.suite.harness.megatron_lm.merged_config import with_path, write_config
 
         golden = self.job_files(job).golden
         if golden and self._has_own_golden(job):

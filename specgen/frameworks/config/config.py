@@ -9,7 +9,7 @@ from specgen.core.diagnostics import Note, Span
 from specgen.core.sizes import Size, Unknown
 from specgen.core.values import Setting
 from specgen.files.nodes import MapNode, Node, Scalar, is_null
-from specgen.frameworks.hydra.overrides import Override, Value
+from specgen.frameworks.config.overrides import Override, Value
 from specgen.frameworks.model_shape import FIELDS
 
 _FOLLOWS = re.compile(r"\$\{([\w.]+)\}")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.text import read_text
-from specgen.suite.harness.generation import Generation
+from specgen.suite.harness.megatron_lm.generation import Generation
 
 _FOLDER = "tests/functional_tests/python_test_utils"
 _DRIVER = "tests/functional_tests/shell_test_utils/run_ci_test.sh"

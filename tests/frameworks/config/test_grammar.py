@@ -7,8 +7,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from specgen.core.diagnostics import Span
-from specgen.frameworks.hydra.grammar import value_fault
-from specgen.frameworks.hydra.overrides import parse_command_line
+from specgen.frameworks.config.grammar import value_fault
+from specgen.frameworks.config.overrides import parse_command_line
 from specgen.shell.bash.words import HOLE, known
 from tests.shell.helpers import rules, verl
 

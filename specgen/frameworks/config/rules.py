@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from specgen.core.diagnostics import Diagnostic
 from specgen.core.registry import define
-from specgen.frameworks.hydra.overrides import Override
+from specgen.frameworks.config.overrides import Override
 
 OVERRIDE = define(
     "hydra-override",

@@ -1,0 +1,1 @@
+"""The values of a trainer's config, from Hydra's command line, YAML files or flags."""

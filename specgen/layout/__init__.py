@@ -1,0 +1,1 @@
+"""How launches split their GPUs, as `specgen layout` shows it."""

@@ -1,0 +1,1 @@
+"""Megatron-LM's own test harness: its drivers, their generations, and its comparer."""
