@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
+Stage = Literal["start-up", "later"]
 
 
 class Span(NamedTuple):
@@ -39,6 +40,9 @@ class Diagnostic(NamedTuple):
     jobs: tuple[str, ...] = ()
     facts: tuple[str, ...] = ()
     """The names and values that make it this mistake, however the message words them."""
+    stage: Stage | None = None
+    """When a Megatron launch would stop. Start-up ends once it has built its process groups and
+    its transformer config."""
 
 
 class Unchecked(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from inspect import cleandoc
 from typing import NamedTuple
 
-from specgen.core.diagnostics import Diagnostic, Note, Severity, Span
+from specgen.core.diagnostics import Diagnostic, Note, Severity, Span, Stage
 
 
 class Rule(NamedTuple):
@@ -35,10 +35,11 @@ class Rule(NamedTuple):
         jobs: Iterable[str] = (),
         severity: Severity | None = None,
         facts: Iterable[object] = (),
+        stage: Stage | None = None,
     ) -> Diagnostic:
         level = severity or self.severity
         texts = tuple(map(str, facts))
-        return Diagnostic(self.id, level, message, span, related, hint, tuple(jobs), texts)
+        return Diagnostic(self.id, level, message, span, related, hint, tuple(jobs), texts, stage)
 
 
 REGISTRY: dict[str, Rule] = {}

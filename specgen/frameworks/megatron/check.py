@@ -195,6 +195,7 @@ def _diagnostic(
         hint=hint,
         severity=problem.severity,
         facts=(_fact(args, cause) for cause in problem.causes),
+        stage=failure.stage,
     )
 
 

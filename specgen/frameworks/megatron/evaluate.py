@@ -7,12 +7,15 @@ from functools import cache
 from typing import NamedTuple
 
 import specgen.frameworks.megatron.rules  # noqa: F401  (fills FAMILIES)
+from specgen.core.diagnostics import Stage
 from specgen.core.sizes import Size, Unknown
 from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments
 from specgen.frameworks.megatron.rule_dsl import FAMILIES, Check, Problem
 from specgen.frameworks.megatron.sizes import Sizes
 
 _POLICY_RULES = ("ep-divides-dp",)
+# The parser refuses these. They are marked late because the source's checks do not overrule them.
+_PARSER_RULES = ("unknown-flag", "bad-value")
 # Another framework has its own batches and sequences, and sets these flags itself.
 _NOT_FOR_OTHER_FRAMEWORKS = frozenset(
     [
@@ -38,7 +41,16 @@ class Failure(NamedTuple):
     @property
     def is_late(self) -> bool:
         """Whether it happens outside the start-up checks that are read from the source."""
-        return self.check.late or self.problem.late
+        return self.check.late or self.problem.late or self.problem.policy
+
+    @property
+    def stage(self) -> Stage | None:
+        """When Megatron stops. None for a warning or a project's policy, where it runs on."""
+        if self.check.family.id in _PARSER_RULES:
+            return "start-up"
+        if not self.is_error or self.problem.policy:
+            return None
+        return "later" if self.is_late else "start-up"
 
     @property
     def flags(self) -> list[str]:

@@ -42,6 +42,8 @@ class Problem(NamedTuple):
     hint: str | None
     severity: Severity | None
     late: bool
+    policy: bool
+    """Megatron accepts it, and only the project forbids it."""
 
 
 def problem(
@@ -50,8 +52,9 @@ def problem(
     hint: str | None = None,
     severity: Severity | None = None,
     late: bool = False,
+    policy: bool = False,
 ) -> Problem:
-    return Problem(message, causes, hint, severity, late)
+    return Problem(message, causes, hint, severity, late, policy)
 
 
 Problems = Iterator[Problem]

@@ -108,6 +108,7 @@ def _out_of_memory(args: Arguments, found: Estimate, card: Card) -> Diagnostic:
         *_state_notes(found, stage),
         Note(f"the card's size is from {card.origin}"),
         facts=(sum(stage.certain), card.size),
+        stage="later",
     )
 
 

@@ -31,6 +31,7 @@ def as_json(report: Report) -> dict[str, Any]:
                     {"message": note.message, **_place(note.span)} for note in each.related
                 ],
                 "hint": each.hint,
+                "stage": each.stage,
                 "jobs": list(each.jobs),
             }
             for each in report.diagnostics

@@ -59,6 +59,22 @@ def test_one_wrong_value_is_one_finding_at_that_value(check, tmp_path, wrong):
     assert wrong.split()[0] in lines[diagnostic["line"] - 1]
 
 
+@pytest.mark.parametrize(
+    ("words", "stage"),
+    [
+        (f"{TP} 3", "start-up"),
+        ("--train-iters 1e4", "start-up"),
+        (f"MEGATRON=0.9 {PP} 2 {EP} 8 {MOE}", "start-up"),
+        (f"MEGATRON=0.15 --num-experts 8 {TP} 2 {EP} 2", "start-up"),
+        (f"MEGATRON=0.16 --num-experts 8 {TP} 2 {EP} 2", "later"),
+        ("--lr-warmup-iters 100", "later"),
+        (f"MEGATRON=0.9 --num-layers 30 {PP} 4", None),
+    ],
+)
+def test_a_finding_says_when_megatron_would_stop(check, words, stage):
+    assert only(check(words))["stage"] == stage
+
+
 def test_independent_mistakes_are_all_found(check):
     result = check(f"{PP} 3 --fp16 --seq-length 8192")
     assert {rule for _, rule in found(result)} == {"world-size", "fp16-bf16", "seq-max-position"}

@@ -37,7 +37,6 @@ NEEDS_SP = Family(
     "Experts under tensor parallelism need sequence parallelism.",
     fails=f"{_EXPERTS} {TP} 2",
     passes=f"{_EXPERTS} {TP} 2 --sequence-parallel",
-    late=True,
     layout=True,
 )
 
@@ -52,7 +51,10 @@ def _needs_sp(m: Sizes) -> Problems:
         yield problem(f"{m.tp} with {m.ep} needs --sequence-parallel", m.tp, m.ep)
     elif m.trains and m.experts and (not m.hybrid_flag or "E" in m[m.hybrid_flag]):
         yield problem(
-            f"training {m.experts} with {m.tp} needs --sequence-parallel", m.tp, m.experts
+            f"training {m.experts} with {m.tp} needs --sequence-parallel",
+            m.tp,
+            m.experts,
+            late=True,
         )
 
 

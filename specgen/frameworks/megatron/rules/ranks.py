@@ -49,7 +49,6 @@ EP_DIVIDES_DP = Family(
     "Experts are spread over more data-parallel ranks than there are.",
     fails=f"MEGATRON=0.9 --num-experts 8 {EP} 8 {PP} 2",
     passes=f"MEGATRON=0.9 --num-experts 8 {EP} 4 {PP} 2",
-    late=True,
     layout=True,
 )
 
@@ -59,8 +58,9 @@ def _ep_divides_dp(m: Sizes) -> Problems:
     """EP divides DP. Later releases do not need this; a project that wants it as its own policy
     in any release gives the rule a severity under `rules` in specgen.yaml."""
     if m.ep > 1 and m.dp % m.ep:
-        policy = ", as this project's policy asks" if m.release > 9 else ""
-        yield problem(f"{m.ep} does not divide {m.dp}{policy}", m.ep, m.dp)
+        policy = m.release > 9
+        why = ", as this project's policy asks" if policy else ""
+        yield problem(f"{m.ep} does not divide {m.dp}{why}", m.ep, m.dp, policy=policy)
 
 
 EXPERT_WORLD_SIZE = Family(

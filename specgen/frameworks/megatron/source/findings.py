@@ -131,7 +131,8 @@ def _added(
     if verdict.bad_value:
         flag, word, *choices = verdict.bad_value
         message, hint = f"{flag} cannot be {word[:60]!r}", suggestion(word, choices)
-        yield BAD_VALUE.rule.at(args.settings[flag].span, message, hint=hint, facts=[flag, word])
+        span = args.settings[flag].span
+        yield BAD_VALUE.rule.at(span, message, hint=hint, facts=[flag, word], stage="start-up")
     elif not _is_trusted(args):
         entry = args.launch.entry or "the entry script"
         reason = f"specgen cannot follow how {entry} starts Megatron"
@@ -207,4 +208,5 @@ def _diagnostic(args: Arguments, refusal: Refused, *, search: bool) -> Diagnosti
         *notes,
         Note("Megatron stops here", place),
         facts=[written[name] for name in settings if name in refusal.flags or name == culprit],
+        stage="start-up",
     )
