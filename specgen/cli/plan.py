@@ -18,8 +18,8 @@
   enabled job of the suite.
 
 An empty plan exits 0. The exit code is 1 if a job cannot fit, or if the plan is over
-`--max-gpu-hours`. It is also 1 if the selection options alone match no job, which is usually a
-typo.
+`--max-gpu-hours`. It is also 1 if the selection options alone match no job, or if nothing is
+picked and a label is very close to a known one. Both are usually typos.
 
 ### JSON of plan
 

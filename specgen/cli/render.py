@@ -17,9 +17,11 @@
 8. It exits with the status of the job's script, or of a `script_setup` or `BEFORE_SCRIPT` that
    failed.
 
-Megatron-LM's test scripts apply `ENV_VARS`, `BEFORE_SCRIPT` and `AFTER_SCRIPT` themselves, so
-specgen does not add them to those jobs. What specgen adds is quoted, passes shellcheck and works
-under `set -u`.
+Steps 5 and 6 run under `set -eo pipefail`, so they stop at a failed command, also in a pipe.
+
+Megatron-LM's test scripts choose their own shell options, and apply `ENV_VARS`, `BEFORE_SCRIPT` and
+`AFTER_SCRIPT` themselves, so specgen does not add these to those jobs. What specgen adds is quoted,
+passes shellcheck and works under `set -u`.
 
 `--check` exits 1 if a script is missing, out of date, not executable, or left over from a job that
 is not selected. A script's last line is a checksum. If that shows that a person wrote or edited the
@@ -37,6 +39,7 @@ blocks `directives` and `environment`.
 |---|---|
 | `job` | `id`, `name`, `recipe`, and the merged `spec` |
 | `body`, `setup`, `before`, `after` | shell text; all but `body` can be none |
+| `shell_options` | the command that makes a shell stop at a failure, or `:` for Megatron-LM |
 | `env` | the config's variables, as a mapping of name to value |
 | `lightweight`, `record_checkpoints`, `guard` | true or false |
 | `output_root` | the folder in which a new `OUTPUT_PATH` is made |

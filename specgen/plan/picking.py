@@ -48,6 +48,8 @@ class Picker:
         self.groups: Groups = read_groups(suite.project.settings)
         self.notes: list[str] = []
         """What the user should hear, whatever is picked."""
+        self.misspelled: list[str] = []
+        """The labels that are unknown, and very close to a known one."""
         self.spared: set[str] = set()
         self._reasons: dict[str, str] = {}
         self._members: dict[str, list[Job]] = {}
@@ -102,10 +104,17 @@ class Picker:
         )
 
     def _take_label(self, label: str) -> None:
-        if label not in self.groups.labels and (meant := nearest(label, self.groups.labels, 0.85)):
+        known = label in self.groups.labels or label in self._pipeline_labels()
+        if not known and (meant := nearest(label, self.groups.labels, 0.85)):
+            self.misspelled.append(label)
             self.notes.append(f"the label {label!r} is ignored; did you mean {meant!r}?")
         for name in self.groups.labels.get(label, ()):
             self._take_group(name, f"label {label}" + ("" if name == label else f" (group {name})"))
+
+    def _pipeline_labels(self) -> list[str]:
+        """The labels that steer a pipeline, and need not pick a job."""
+        ci = self.suite.project.settings.root.mapping("ci")
+        return [*ci.texts("gate"), *ci.texts("ungated_labels"), *ci.mapping("label_options").values]
 
     def _take(self, affected: Affected) -> None:
         self._reasons = affected.jobs | self._reasons

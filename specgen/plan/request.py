@@ -32,7 +32,7 @@ class Picked(NamedTuple):
     picks: list[Pick]
     """In the suite's order. Each has its job, reason, estimated seconds and GPUs per node."""
     failed: bool
-    """The filters select nothing, or the picks are over budget. The user has been told."""
+    """A typo left nothing to test, or the picks are over budget. The user has been told."""
     picker: Picker
     durations: Mapping[str, float]
 
@@ -50,6 +50,10 @@ def pick_jobs(
     if faults := [fault for pick in picks for fault in suite.faults.get(pick.job.id, ())]:
         raise InvalidInput(list(dict.fromkeys(faults)))
     nothing_selected = any(filters.values()) and not (picks or suite.select(filters))
+    if picker.misspelled and not picks:
+        label = picker.misspelled[0]
+        tell(f"nothing is picked; if {label!r} is no typo, give it an empty list under `labels`")
+        nothing_selected = True
     if request.shard:
         index, count = request.shard
         shares = split_evenly(picks, count)

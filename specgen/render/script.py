@@ -73,9 +73,9 @@ class Renderer:
         if body is None:
             message = f"job {job.id} has neither a `script` nor an `entrypoint`"
             raise SpecgenError(message, job.span, rule="invalid-shape")
-        config = (
-            None if suite.harness.reads_config and job.template("script") else suite.config(job)
-        )
+        # Megatron-LM's scripts are written for its own launchers, which go on after a failure.
+        own_launcher = suite.harness.reads_config and job.template("script")
+        config = None if own_launcher else suite.config(job)
         env = config.env if config else {}
         for name, setting in env.items():
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
@@ -87,6 +87,7 @@ class Renderer:
         return {
             "mark": MARK,
             "job": shown,
+            "shell_options": ":" if own_launcher else "set -eo pipefail",
             "body": body,
             "setup": suite.script(job, "script_setup") if options.with_setup else None,
             "before": config and config.root.text("BEFORE_SCRIPT"),

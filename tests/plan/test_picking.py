@@ -108,9 +108,19 @@ def test_a_group_may_ask_for_a_disabled_scope(specgen, root):
 def test_near_misses_are_said(specgen, root):
     edit(root, "specgen.yaml", "model: moe", "model: moee")
     result = specgen(root, "plan", "--label", "Dense,sparse")
-    assert result.status == 0
+    assert result.status == 1
     assert "'Dense' is ignored; did you mean 'dense'?" in result.stderr
     assert "group sparse: no job has the model 'moee'" in result.stderr
+
+
+def test_a_misspelled_label_fails_only_if_nothing_is_picked(specgen, root):
+    assert specgen(root, "plan", "--label", "densse").status == 1
+    assert specgen(root, "plan", "--label", "densse,sparse").status == 0
+    assert specgen(root, "plan", "--label", "bug").status == 0
+    edit(root, "specgen.yaml", "labels:", "labels:\n  densse: []")
+    assert specgen(root, "plan", "--label", "densse").status == 0
+    edit(root, "specgen.yaml", "runners:", "ci: {gate: sparser}\nrunners:")
+    assert specgen(root, "plan", "--label", "sparser").status == 0
 
 
 def test_a_filter_that_selects_nothing_fails(specgen, root):

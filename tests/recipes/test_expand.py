@@ -201,6 +201,8 @@ def test_formats_agree(specgen, tmp_path):
     assert specgen(root, "expand").stdout.endswith("2 jobs, 32 GPUs, at most 16.0 GPU-hours\n")
     assert list_jobs(root / "test_cases") == as_json["jobs"]
     assert len(list_jobs(root, scope="mr")) == 1
+    with pytest.raises(SpecgenError, match="did you mean 'mr'"):
+        list_jobs(root, scope="mrr")
     with pytest.raises(SpecgenError):
         list_jobs(tmp_path.parent)
 

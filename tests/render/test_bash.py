@@ -79,7 +79,9 @@ def test_each_start_gets_a_fresh_output_path_unless_one_is_given(render, tmp_pat
     [
         ("exit 7", 7),
         ("true; (exit 5)", 5),
-        ("set -e; false; true", 1),
+        ("(exit 3)\necho finished", 3),
+        ("(exit 3) | tee log", 3),
+        ("set +e; false; true", 0),
         ("exec bash -c 'exit 9'", 9),
         ("# only a comment", 0),
         ("exit 4 \\", 4),
@@ -102,7 +104,7 @@ def test_switches_come_from_options_and_yield_to_the_environment(render, tmp_pat
 
 
 def test_setup_runs_on_request_and_its_failure_stops_the_job(render, tmp_path):
-    setup = 'set -e; echo setup; test -z "${{BREAK:-}}"; echo ready'
+    setup = 'echo setup; test -z "${{BREAK:-}}"; echo ready'
     root = suite(tmp_path, {"script": "echo body", "script_setup": setup})
     assert bash(render(root)[0], root).stdout == "body\n"
     [script] = render(root, "--with-setup")
