@@ -1,26 +1,18 @@
-"""Classes, dataclasses and enums."""
+"""Makes a class from its bases and its body."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from specgen.python.objects import NO_DEFAULT, call
-from specgen.python.state import Run, class_attribute
 from specgen.python.values import (
-    MISSING,
     UNKNOWN,
     Alias,
-    Bound,
-    Builtin,
     Class,
     Descriptor,
-    Field,
     Function,
     Member,
-    Object,
     Symbol,
-    raised,
 )
 
 ENUM, AUTO = Symbol("enum.Enum"), Symbol("enum.auto")
@@ -62,71 +54,3 @@ def _members(cls: Class) -> dict[str, Any]:
         twins = (each for each in members.values() if each.value == value and value is not UNKNOWN)
         members[name] = next(twins, None) or Member(cls, name, value)
     return members
-
-
-def field(run: Run, **options: Any) -> Field:
-    defaults = {"default": NO_DEFAULT, "default_factory": NO_DEFAULT, "init": True}
-    return Field(defaults | options | {"metadata": options.get("metadata") or {}})
-
-
-def dataclass(run: Run, cls: Any = MISSING, **options: Any) -> Any:
-    if cls is MISSING:
-        return Bound(Builtin(dataclass), (), options)
-    if type(cls) is not Class:
-        return run.unknown()
-    fields: dict[str, Field] = {}
-    for base in reversed(cls.mro):
-        fields |= (base.fields or {}) if type(base) is Class else {}
-    for name, annotation in cls.annotations.items():
-        default = class_attribute(run, cls, name)
-        if type(default) is not Field:
-            default = field(run, default=NO_DEFAULT if default is MISSING else default)
-        default.name = default.attrs["name"] = name
-        default.annotation = annotation
-        default.attrs.setdefault("kw_only", options.get("kw_only", False))
-        fields[name] = default
-        if default.attrs["default"] is NO_DEFAULT:
-            cls.attrs.pop(name, None)
-        else:
-            cls.attrs[name] = default.attrs["default"]
-    cls.fields = fields
-    if options.get("init", True) is True and "__init__" not in cls.attrs:
-        cls.attrs["__init__"] = _initializer(cls.name, fields)
-    return cls
-
-
-def _initializer(name: str, fields: dict[str, Field]) -> Builtin:
-    taken = {key for key, each in fields.items() if each.attrs["init"]}
-    ordered = [key for key in fields if key in taken and not fields[key].attrs["kw_only"]]
-    defaults = {key: each.attrs["default"] for key, each in fields.items()}
-    required = [key for key, value in defaults.items() if value is NO_DEFAULT]
-    defaults = {key: value for key, value in defaults.items() if value is not NO_DEFAULT}
-
-    def initialize(run: Run, instance: Any, /, *args: Any, **keywords: Any) -> Any:
-        if type(instance) is not Object or not run.can_change(instance.attrs):
-            return run.unknown(*args, *keywords.values())
-        if len(args) > len(ordered) or not taken.issuperset(keywords):
-            raise raised(TypeError, f"{name}() got an unexpected argument")
-        values = defaults | dict(zip(ordered, args, strict=False)) | keywords
-        for key in required:
-            factory = fields[key].attrs["default_factory"]
-            if key not in values and factory is not NO_DEFAULT:
-                values[key] = call(run, factory, [], {})
-            elif key not in values and key in taken:
-                raise raised(TypeError, f"{name}() got no argument {key!r}")
-        run.spend(len(values) // 16)
-        instance.attrs.update(values)
-        if (check := class_attribute(run, instance.cls, "__post_init__")) is not MISSING:
-            call(run, check, [instance], {})
-        return None
-
-    return Builtin(initialize)
-
-
-def fields_of(run: Run, value: Any) -> Any:
-    cls = value.cls if type(value) is Object else value
-    if type(cls) is Class and not cls.opaque:
-        for each in cls.mro:
-            if type(each) is Class and each.fields is not None:
-                return tuple(each.fields.values())
-    return run.unknown()

@@ -11,7 +11,7 @@ from typing import Any
 from specgen.python.builtins import BUILTINS, CONSTRUCTORS
 from specgen.python.expressions import expression
 from specgen.python.files import MAIN, STAR, Files, first_line, parse
-from specgen.python.library import LIBRARY
+from specgen.python.stand_ins import standard
 from specgen.python.state import Frame, Run, parts
 from specgen.python.statements import Scope, block
 from specgen.python.values import (
@@ -40,7 +40,7 @@ class Modules:
     constructors = CONSTRUCTORS
 
     def __init__(self, files: Files, known: Mapping[str, Any]) -> None:
-        self.files, self.known = files, {**LIBRARY, **known}
+        self.files, self.known = files, {**standard.NAMES, **known}
         self.shared: dict[int, Any] = {}
         self.lost: dict[int, Any] = {}
         self._ours: dict[str, bool] = {}

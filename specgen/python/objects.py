@@ -34,7 +34,6 @@ from specgen.python.values import (
 )
 
 DATA = SCALARS | {list, tuple, set, frozenset, dict, range, Partial}
-NO_DEFAULT = Symbol("dataclasses.MISSING", Symbol("dataclasses._MISSING_TYPE"))
 
 
 def attribute(run: Run, value: Any, name: str) -> Any:

@@ -13,43 +13,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from specgen.python.files import Files, Unreadable
 from specgen.python.modules import Module, Modules
 from specgen.python.objects import call
 from specgen.python.origins import Origins, Writers, condition
+from specgen.python.outcome import Outcome, Refusal
 from specgen.python.state import Run
 from specgen.python.text import shown
 from specgen.python.values import PERHAPS_MISSING, Class, GaveUp, Raised
-
-
-class Refusal(NamedTuple):
-    """A statement that stops the program, or that may."""
-
-    path: str
-    line: int
-    message: str
-    """The source's own message with its values, or else the condition. Empty if undecided."""
-    read: list[str]
-    """The attributes, keys and variables behind the failed condition, the nearest first."""
-    around: list[str]
-    """Those that decided that the statement was reached."""
-    stated: bool
-    """Whether it is an `assert` or a `raise`, and not an accident such as `None > 0`."""
-
-
-class Outcome(NamedTuple):
-    value: Any
-    refusals: list[Refusal]
-    """The first is what the program would stop at. The others follow if that were lifted."""
-    undecided: list[Refusal]
-    """Assertions that depend on an unknown value."""
-    gave_up: str
-    """Why the code was not followed to its end, if no refusal says so."""
-    finished: bool
-    needs_more: bool
-    """Whether a value that was withheld may change the outcome."""
 
 
 class Stop(Exception):

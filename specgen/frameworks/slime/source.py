@@ -7,15 +7,15 @@ from functools import lru_cache
 from typing import Any
 
 from specgen.core.diagnostics import Finding, Note
-from specgen.core.values import Setting
 from specgen.frameworks.framework import Context
-from specgen.frameworks.megatron.source.parser import ARGPARSE, BadValue, Option, Parser, parsed
-from specgen.frameworks.own_checks import refusal_findings
 from specgen.frameworks.slime.launch import Run
+from specgen.frameworks.source import refusal_findings
 from specgen.python import state
 from specgen.python.files import Files
 from specgen.python.objects import attribute, call
-from specgen.python.reader import Outcome, Reader
+from specgen.python.outcome import Outcome
+from specgen.python.reader import Reader
+from specgen.python.stand_ins.argparse import NAMES, BadValue, Parser, parsed
 from specgen.python.values import Builtin, GaveUp, Object, Partial
 
 _MODULE = "slime.utils.arguments"
@@ -30,11 +30,11 @@ def check_source(run: Run, context: Context, earlier: Sequence[Finding]) -> Iter
     given = {flag: each for flag, each in run.flags.args.items() if flag in parser.options}
 
     def validate(python: state.Run) -> None:
-        words = {flag: _words(parser.options[flag], each) for flag, each in given.items()}
+        words = {flag: None if each.unknown else each.words for flag, each in given.items()}
         try:
             values = parsed(python, parser, words, complete=not run.flags.open_args)
         except BadValue as bad:
-            raise GaveUp(f"its parser does not list {bad.word[:60]!r} for {bad.flag}") from None
+            raise GaveUp(f"its parser does not take {bad.word[:60]!r} for {bad.flag}") from None
         reader.call(python, _MODULE, "slime_validate_args", Object(None, Partial(values)))
 
     def stated(name: str) -> list[Note]:
@@ -54,7 +54,7 @@ def check_source(run: Run, context: Context, earlier: Sequence[Finding]) -> Iter
 @lru_cache(maxsize=1)
 def _parser(context: Context) -> tuple[Reader, Parser, Outcome]:
     """slime's own options. Megatron's and SGLang's stay unknown."""
-    reader = Reader(Files(context.project.root), {**ARGPARSE, "reset_arg": Builtin(_reset)})
+    reader = Reader(Files(context.project.root), {**NAMES, "reset_arg": Builtin(_reset)})
     parser = Parser()
 
     def build(python: state.Run) -> None:
@@ -70,16 +70,3 @@ def _reset(python: state.Run, parser: Any, name: Any, **keywords: Any) -> None:
     """slime gives one of Megatron's options another default."""
     if "default" in keywords:
         call(python, attribute(python, parser, "add_argument"), [name], keywords)
-
-
-def _words(option: Option, setting: Setting) -> list[Any] | None:
-    """None where they are unknown, or where the parser would refuse them."""
-    single = option.action == "store" and option.nargs is None
-    if setting.unknown or (single and len(setting.words) != 1):
-        return None
-    try:
-        return [
-            option.type(word) if option.type in (int, float) else word for word in setting.words
-        ]
-    except ValueError:
-        return None

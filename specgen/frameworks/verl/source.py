@@ -12,13 +12,14 @@ from specgen.core.diagnostics import Finding, Note
 from specgen.core.sizes import Unknown
 from specgen.frameworks.config.tree import Tree
 from specgen.frameworks.framework import Context
-from specgen.frameworks.own_checks import refusal_findings
+from specgen.frameworks.source import refusal_findings
 from specgen.frameworks.verl.launch import Run, section_engine
 from specgen.python import state
-from specgen.python.classes import fields_of
 from specgen.python.files import Files
 from specgen.python.objects import attribute, call
-from specgen.python.reader import Reader, Refusal
+from specgen.python.outcome import Refusal
+from specgen.python.reader import Reader
+from specgen.python.stand_ins.dataclasses import fields_of
 from specgen.python.values import UNKNOWN, Builtin, Class, Object, Partial, Site
 
 _CONFIG, _TRAINER = "verl.utils.config", "verl.trainer.ppo.ray_trainer"

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.source.locate import ARGUMENTS
-from specgen.frameworks.megatron.source.parser import Parser
 from specgen.python.objects import call, invoke
 from specgen.python.operators import PLAIN, grade, is_whole
 from specgen.python.reader import Reader, Stop
+from specgen.python.stand_ins.argparse import Parser
 from specgen.python.state import Run
 from specgen.python.values import MISSING, SOMETHING, UNKNOWN, Function, Object, Partial, Unknown
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterator
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
-from specgen.core.registry import define
 from specgen.core.values import Setting
 from specgen.core.wording import listing, suggestion
 from specgen.frameworks.framework import Context
@@ -16,26 +15,10 @@ from specgen.frameworks.megatron.flags import Flag
 from specgen.frameworks.megatron.rules.environment import gpu_generation
 from specgen.frameworks.megatron.rules.parsing import BAD_VALUE, is_partial
 from specgen.frameworks.megatron.sizes import WORLD
-from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Refused, Verdict
+from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Verdict
+from specgen.frameworks.source import SOURCE_ASSERTION
+from specgen.python.outcome import Refusal
 
-SOURCE_ASSERTION = define(
-    "source-assertion",
-    "error",
-    """Megatron's own source refuses the launch at start-up.
-
-    specgen reads the source that the launch will run on, without running it, and follows its
-    parser, `validate_args`, the microbatch calculator, `initialize_model_parallel` and the model's
-    config. This rule reports a refusal that no other rule explains. It gives Megatron's message,
-    and the file and line that it comes from.
-
-    An assertion that depends on something unknown, such as the version of Transformer Engine, is
-    listed as not checked.
-
-        fails:   --num-dataset-builder-threads 0
-        passes:  --num-dataset-builder-threads 1
-    """,
-    subject="Megatron flags",
-)
 _PLAIN = (None, "str", "int", "float")
 _SUSPECTS = 4
 
@@ -81,12 +64,12 @@ def _is_trusted(args: Arguments) -> bool:
     return bool(args.program and args.program.is_trusted(args.launch) and not is_partial(args))
 
 
-def _explains(args: Arguments, failure: Failure, refusal: Refused) -> bool:
+def _explains(args: Arguments, failure: Failure, refusal: Refusal) -> bool:
     """Whether the two are about the same settings."""
     own = {flag for flag in failure.flags if _setting(args, flag)}
-    read = set(refusal.flags) - {WORLD_SIZE}
+    read = set(refusal.read) - {WORLD_SIZE}
     if not own:  # Something is missing, so neither can name it.
-        about_gpus = WORLD in failure.flags and WORLD_SIZE in refusal.flags
+        about_gpus = WORLD in failure.flags and WORLD_SIZE in refusal.read
         return not failure.is_late and (about_gpus or not read)
     return own <= {*read, *refusal.around} or (bool(read) and read <= own)
 
@@ -121,7 +104,7 @@ def accepts_change(before: Arguments, after: Arguments) -> bool:
     changed = {name for name, value in after.values.items() if before.values.get(name) != value}
     changed |= {WORLD_SIZE} if after.launch.world != before.launch.world else set()
     old = {each.place for each in ask(before).refusals}
-    return all(each.place in old and changed.isdisjoint(each.flags) for each in refusals)
+    return all(each.place in old and changed.isdisjoint(each.read) for each in refusals)
 
 
 def _added(
@@ -139,7 +122,7 @@ def _added(
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}, so the built-in rules were used")
     elif verdict.refusals:
         first = verdict.refusals[0]
-        shared = any(set(each.flags).intersection(first.flags) for each in errors)
+        shared = any(set(each.flags).intersection(first.read) for each in errors)
         if not shared and not any(_explains(args, each, first) for each in errors):
             yield _diagnostic(args, first, search=search)
     elif verdict.gap:
@@ -157,9 +140,9 @@ def unread_source(path: str, why: str) -> Unchecked:
     return Unchecked(SOURCE_ASSERTION.id, path, reason)
 
 
-def _concerns(undecided: Refused) -> bool:
+def _concerns(undecided: Refusal) -> bool:
     """An unknown number of GPUs is listed by the built-in rules already."""
-    return WORLD_SIZE not in undecided.flags
+    return WORLD_SIZE not in undecided.read
 
 
 def _setting(args: Arguments, name: str) -> Setting | None:
@@ -167,7 +150,7 @@ def _setting(args: Arguments, name: str) -> Setting | None:
 
 
 def _culprit(
-    args: Arguments, refusal: Refused, involved: Collection[str], trials: int
+    args: Arguments, refusal: Refusal, involved: Collection[str], trials: int
 ) -> str | None:
     """The nearest setting without which Megatron starts, or else the nearest. A size of 1 and a
     value from another file are seldom at fault."""
@@ -176,14 +159,14 @@ def _culprit(
         setting = _setting(args, name)
         return not setting or setting.words == ("1",) or setting.span.path != args.launch.span.path
 
-    ranked = sorted(involved, key=lambda name: (name not in refusal.flags, unlikely(name)))
+    ranked = sorted(involved, key=lambda name: (name not in refusal.read, unlikely(name)))
     cures = (name for name in ranked[:trials] if not ask(args, without=name).refusals)
     return next(cures, ranked[0]) if len(ranked) > 1 else next(iter(ranked), None)
 
 
-def _diagnostic(args: Arguments, refusal: Refused, *, search: bool) -> Diagnostic:
+def _diagnostic(args: Arguments, refusal: Refusal, *, search: bool) -> Diagnostic:
     assert args.program is not None
-    names = (*refusal.flags, *refusal.around)
+    names = (*refusal.read, *refusal.around)
     settings = {name: setting for name in names if (setting := _setting(args, name))}
     written = {
         name: f"{name} {' '.join(each.words)}".strip()
@@ -197,7 +180,7 @@ def _diagnostic(args: Arguments, refusal: Refused, *, search: bool) -> Diagnosti
     )
     others = [name for name in settings if name != culprit][:6]
     notes = [Note(written[name][:80], settings[name].span) for name in others]
-    if WORLD_SIZE in refusal.flags and world.size:
+    if WORLD_SIZE in refusal.read and world.size:
         notes.append(Note(f"{world.size} GPUs = {world.origin}", world.span))
     place = Span(args.program.source.shown(refusal.path), refusal.line)
     subject = written[culprit][:80] if culprit else "this launch"
@@ -207,6 +190,6 @@ def _diagnostic(args: Arguments, refusal: Refused, *, search: bool) -> Diagnosti
         f"Megatron refuses {subject}: {refusal.message}{label}",
         *notes,
         Note("Megatron stops here", place),
-        facts=[written[name] for name in settings if name in refusal.flags or name == culprit],
+        facts=[written[name] for name in settings if name in refusal.read or name == culprit],
         stage="start-up",
     )

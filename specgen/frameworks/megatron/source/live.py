@@ -9,13 +9,15 @@ from functools import cached_property
 from typing import Any
 
 from specgen.frameworks.megatron.source.entry import Entry, read_entry
-from specgen.frameworks.megatron.source.parser import ARGPARSE, Parser
-from specgen.frameworks.megatron.source.stand_ins import KNOWN, skipped
+from specgen.frameworks.megatron.source.stand_ins import KNOWN
 from specgen.frameworks.megatron.source.startup import MODULE, StartUp
 from specgen.frameworks.megatron.source.stored import restored, stored
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
 from specgen.python.files import Files, Unreadable
-from specgen.python.reader import Outcome, Reader
+from specgen.python.outcome import Outcome
+from specgen.python.reader import Reader
+from specgen.python.stand_ins import skipped
+from specgen.python.stand_ins.argparse import Parser
 from specgen.python.values import Builtin
 
 _LITERAL = re.compile(r"""--(?<=["']--)[\w-]+(?=["'])""")
@@ -23,7 +25,7 @@ _LITERAL = re.compile(r"""--(?<=["']--)[\w-]+(?=["'])""")
 
 class Live:
     def __init__(self, files: Files) -> None:
-        self._reader = Reader(files, KNOWN | ARGPARSE)
+        self._reader = Reader(files, KNOWN)
         self._calls: dict[str, Outcome] = {}
         self._read: dict[str, Entry] = {}
         self._restored: dict[str, Entry] = {}

@@ -26,7 +26,8 @@ class _Answers:
     """Each is kept with the digests of the files that had been read when it was given."""
 
     def __init__(self, topic: str, files: Files) -> None:
-        code = cache.code_version(Path(__file__).parent, Path(specgen.python.__file__).parent)
+        reader = Path(specgen.python.__file__).parent
+        code = cache.code_version(Path(__file__).parent, reader, reader / "stand_ins")
         self._name, self._files = f"megatron {topic} {code} {files.digest(ARGUMENTS)}", files
         self._answers: dict[str, tuple[str, str]] = {}
         self._file_sets: dict[str, dict[str, str]] = {}

@@ -7,13 +7,15 @@ from copy import deepcopy
 from typing import Any
 
 from specgen.frameworks.megatron.source.entry import Entry
-from specgen.frameworks.megatron.source.parser import BadValue, parsed, replaying
-from specgen.frameworks.megatron.source.stand_ins import machine, skipped
-from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Refused, Verdict
+from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import invoke
 from specgen.python.operators import PLAIN, grade
-from specgen.python.reader import Outcome, Reader, Refusal
+from specgen.python.outcome import Outcome, Refusal
+from specgen.python.reader import Reader
+from specgen.python.stand_ins import skipped
+from specgen.python.stand_ins.argparse import BadValue, parsed, replaying
+from specgen.python.stand_ins.torch import machine
 from specgen.python.state import Run
 from specgen.python.values import (
     PERHAPS_MISSING,
@@ -79,7 +81,7 @@ class StartUp:
         undecided = map(self._refused, outcome.undecided)
         return Verdict(
             [self._refused(each) for each in outcome.refusals],
-            [each for each in undecided if each.flags or each.around],
+            [each for each in undecided if each.read or each.around],
             outcome.finished and not self.gaps and not bad,
             next(iter(self.gaps), "" if outcome.refusals else outcome.gave_up),
             [bad.flag, bad.word, *bad.choices] if bad else [],
@@ -185,12 +187,12 @@ class StartUp:
     def _config(self, run: Run) -> None:
         self._call(run, MODULE, "core_transformer_config_from_args", self.args)
 
-    def _refused(self, refusal: Refusal) -> Refused:
+    def _refused(self, refusal: Refusal) -> Refusal:
         read, around = self._flags(refusal.read), self._flags(refusal.around)
         words = refusal.message.replace("-", "_").replace("=", " ").replace(",", " ").split()
         mentioned = self._flags([word.strip("_`'\".:()") for word in words if "_" in word])
         around = [flag for flag in dict.fromkeys([*around, *mentioned]) if flag not in read]
-        return Refused(refusal.path, refusal.line, refusal.message[:600], read, around)
+        return refusal._replace(message=refusal.message[:600], read=read, around=around)
 
     def _flags(self, names: list[str]) -> list[str]:
         """The launch's own flags and variables among the names."""

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from specgen.frameworks.megatron.source.entry import Entry
-from specgen.frameworks.megatron.source.parser import ARGPARSE, Option, Parser
 from specgen.python.objects import call
 from specgen.python.reader import Reader
+from specgen.python.stand_ins.argparse import NAMES, Option, Parser
 from specgen.python.state import Run
 from specgen.python.values import (
     SOMETHING,
@@ -23,7 +23,7 @@ from specgen.python.values import (
     Unknown,
 )
 
-_NAMED = {**ARGPARSE, "something": SOMETHING, **{t.__name__: t for t in (int, float, str, bool)}}
+_NAMED = {**NAMES, "something": SOMETHING, **{t.__name__: t for t in (int, float, str, bool)}}
 _JSON = (int, float, str, bool, type(None))
 
 

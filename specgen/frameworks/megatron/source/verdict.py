@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from specgen.python.outcome import Refusal
+
 WORLD_SIZE = "world_size"
 
 
@@ -22,26 +24,12 @@ class Question(NamedTuple):
     """Of the GPUs: 9 is Hopper."""
 
 
-class Refused(NamedTuple):
-    """A statement of the source that stops the launch, or that may."""
-
-    path: str
-    line: int
-    message: str
-    flags: list[str]
-    """The launch's flags and variables behind the failed condition, the nearest first."""
-    around: list[str]
-    """Those that led to the statement."""
-
-    @property
-    def place(self) -> str:
-        return f"{self.path}:{self.line}"
-
-
 class Verdict(NamedTuple):
-    refusals: list[Refused]
+    """The names in its refusals are the launch's own flags and variables."""
+
+    refusals: list[Refusal]
     """Megatron stops at the first. The others are what would follow."""
-    undecided: list[Refused]
+    undecided: list[Refusal]
     complete: bool
     """Whether all of start-up was followed."""
     gap: str
@@ -53,5 +41,5 @@ class Verdict(NamedTuple):
 
     @classmethod
     def from_json(cls, data: list[Any]) -> Verdict:
-        refusals, undecided = ([Refused(*each) for each in group] for group in data[:2])
+        refusals, undecided = ([Refusal(*each) for each in group] for group in data[:2])
         return cls(refusals, undecided, *data[2:])

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import re
+import signal
 from collections.abc import Callable
 from typing import Any
 
 from specgen.python import classes
 from specgen.python.builtins import on_data, stop
-from specgen.python.objects import NO_DEFAULT, attribute, call
+from specgen.python.objects import attribute, call
 from specgen.python.operators import UNION, UNION_TYPE, is_whole, items, native
+from specgen.python.stand_ins import OPAQUE, UNCHANGED, dataclasses, enum
 from specgen.python.state import Run
 from specgen.python.text import concatenated, safe_pattern
 from specgen.python.values import (
@@ -27,16 +29,6 @@ from specgen.python.values import (
     Symbol,
     Unknown,
 )
-
-
-def _unchanged(run: Run, *args: Any, **options: Any) -> Any:
-    """A decorator that leaves the result as it is, with or without options."""
-    return args[0] if args and type(args[0]) in (Function, Class) else UNCHANGED
-
-
-UNCHANGED = Builtin(_unchanged)
-OPAQUE = Builtin(lambda run, /, *args, **keywords: run.unknown())
-"""A function whose result is unknown, and that changes none of its arguments."""
 
 
 def _copy(run: Run, value: Any, *, deep: bool) -> Any:
@@ -127,15 +119,14 @@ def _logger(run: Run, name: Any = None) -> Any:
     return Unknown("logging", not_none=True)
 
 
+_SIGNALS = classes.make_class(
+    "Signals", [int, classes.ENUM], {each.name: each.value for each in signal.Signals}
+)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "argparse.Namespace": _namespace,
     "types.SimpleNamespace": _namespace,
     "copy.copy": lambda run, value: _copy(run, value, deep=False),
     "copy.deepcopy": lambda run, value: _copy(run, value, deep=True),
-    "dataclasses.dataclass": classes.dataclass,
-    "dataclasses.field": classes.field,
-    "dataclasses.fields": classes.fields_of,
-    "enum.auto": lambda run: classes.AUTO,
     "functools.partial": lambda run, function, /, *args, **named: Bound(function, args, named),
     "functools.wraps": lambda run, function: UNCHANGED,
     "datetime.timedelta": lambda run, **units: SOMETHING,
@@ -152,18 +143,18 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"math.{name}": on_data(getattr(math, name)) for name in ("ceil", "floor", "gcd", "sqrt")},
     **{f"math.{name}": on_data(getattr(math, name)) for name in ("log2", "isfinite", "isnan")},
 }
-LIBRARY: dict[str, Any] = {
+NAMES: dict[str, Any] = {
+    **dataclasses.NAMES,
+    **enum.NAMES,
     **{name: Builtin(function) for name, function in _FUNCTIONS.items()},
-    **dict.fromkeys(("functools.cache", "functools.lru_cache", "enum.unique"), UNCHANGED),
+    **dict.fromkeys(("functools.cache", "functools.lru_cache"), UNCHANGED),
     **dict.fromkeys(("abc.abstractmethod", "typing.final", "typing.override"), UNCHANGED),
     **dict.fromkeys(("abc.ABC", "abc.ABCMeta", "typing.Generic"), classes.EMPTY_BASE),
     **{f"logging.{name}": NOTHING for name in ("debug", "info", "warning", "error", "log")},
     **{f"typing.{kind.__name__.title()}": kind for kind in (list, tuple, dict, set)},
     **{f"typing.{name}": Symbol(f"typing.{name}") for name in ("Optional", "Literal")},
-    "dataclasses.MISSING": NO_DEFAULT,
-    "enum.Enum": classes.ENUM,
-    "enum.IntEnum": classes.make_class("IntEnum", [int, classes.ENUM], {}),
-    "enum.StrEnum": classes.make_class("StrEnum", [str, classes.ENUM], {}),
+    "signal.Signals": _SIGNALS,
+    **{f"signal.{name}": member for name, member in (_SIGNALS.members or {}).items()},
     "json.dumps": OPAQUE,
     "types.UnionType": UNION_TYPE,
     "typing.TYPE_CHECKING": False,

@@ -5,8 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
-from specgen.frameworks.megatron.source.findings import SOURCE_ASSERTION
-from specgen.python.reader import Outcome
+from specgen.core.registry import define
+from specgen.python.outcome import Outcome
+
+SOURCE_ASSERTION = define(
+    "source-assertion",
+    "error",
+    """Megatron's own source refuses the launch at start-up.
+
+    specgen reads the source that the launch will run on, without running it, and follows its
+    parser, `validate_args`, the microbatch calculator, `initialize_model_parallel` and the model's
+    config. This rule reports a refusal that no other rule explains. It gives Megatron's message,
+    and the file and line that it comes from.
+
+    An assertion that depends on something unknown, such as the version of Transformer Engine, is
+    listed as not checked.
+
+        fails:   --num-dataset-builder-threads 0
+        passes:  --num-dataset-builder-threads 1
+    """,
+    subject="Megatron flags",
+)
 
 
 def refusal_findings(

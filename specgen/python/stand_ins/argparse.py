@@ -1,4 +1,4 @@
-"""Megatron's argument parser: its options as the source adds them, and what it makes of flags."""
+"""Stands for `argparse`: the options as the source adds them, and what they make of flags."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from specgen.frameworks.megatron.source.stand_ins import giving
 from specgen.python.objects import call
 from specgen.python.operators import PLAIN, contains, grade, items
 from specgen.python.reader import Stop
+from specgen.python.stand_ins import giving
 from specgen.python.state import Run
 from specgen.python.values import (
     MISSING,
@@ -29,7 +29,7 @@ from specgen.python.values import (
 )
 
 SUPPRESS, NEGATABLE = Symbol("argparse.SUPPRESS"), Symbol("argparse.BooleanOptionalAction")
-ARGPARSE = {symbol.name: symbol for symbol in (SUPPRESS, NEGATABLE)}
+NAMES = {symbol.name: symbol for symbol in (SUPPRESS, NEGATABLE)}
 _SWITCHES = {"store_true": True, "store_false": False}
 _PLAIN_TYPES = (None, str, int, float)
 
@@ -209,15 +209,23 @@ def _value(run: Run, flag: str, option: Option, words: Sequence[Any] | None) -> 
         return SOMETHING if option.type in _PLAIN_TYPES and option.nargs != "?" else UNKNOWN
     if list(words) == [None]:
         return Unknown(truth=True, not_none=True)
+    if not _fits(option.nargs, len(words)):
+        raise BadValue(flag, " ".join(map(str, words)), [])
     values = [_converted(run, flag, option, word) for word in words]
     if option.nargs == "?":
         return values[0] if values else UNKNOWN
     return values[0] if option.nargs is None else values
 
 
+def _fits(nargs: Any, count: int) -> bool:
+    if nargs is None or type(nargs) is int:
+        return bool(count == (1 if nargs is None else nargs))
+    return {"?": count <= 1, "+": count >= 1}.get(nargs, True)
+
+
 def _converted(run: Run, flag: str, option: Option, word: Any) -> Any:
-    if option.type in (None, str, int, float):
-        value = word  # `Arguments` has converted it.
+    if option.type in (None, str):
+        value = word
     else:
         run.catching += 1
         try:

@@ -1,0 +1,47 @@
+"""Stands for PyTorch, and for the machine as rank 0 of a launch finds it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from specgen.python.stand_ins import UNCHANGED, giving
+from specgen.python.values import PERHAPS_MISSING, SOMETHING, Partial, Symbol, Unknown
+
+_DTYPE = Symbol("torch.dtype")
+_DTYPES = {
+    f"torch.{alias}": symbol
+    for names in (
+        *(("float32", "float"), ("float16", "half"), ("float64", "double"), ("int64", "long")),
+        *(("bfloat16",), ("uint8",), ("int8",), ("float8_e4m3fn",), ("float8_e5m2",)),
+    )
+    for symbol in [Symbol(f"torch.{names[0]}", _DTYPE)]
+    for alias in names
+}
+_GIVEN = (
+    *("PATH", "HOME", "MASTER_ADDR", "MASTER_PORT", "LOCAL_WORLD_SIZE", "GROUP_RANK"),
+    "TORCHELASTIC_RUN_ID",
+)
+"""The shell or torchrun may set these, though no config does."""
+
+NAMES: dict[str, Any] = {
+    **_DTYPES,
+    **{f"torch.nn.functional.{name}": Symbol(name) for name in ("gelu", "silu", "relu")},
+    **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), UNCHANGED),
+    "torch.dtype": _DTYPE,
+    "torch.distributed.is_initialized": giving(True),
+    "torch.distributed.get_rank": giving(0),
+    "torch.distributed.new_group": giving(SOMETHING),
+    "torch.cuda.is_available": giving(True),
+    "torch.cuda.device_count": giving(8),
+}
+
+
+def machine(env: dict[str, Any], *, open_env: bool, world: int | None) -> dict[str, Any]:
+    """What rank 0 would find around it."""
+    size = Unknown(not_none=True, truth=True)
+    own = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": str(world) if world else size}
+    env = dict.fromkeys(_GIVEN, PERHAPS_MISSING) | env | own
+    return {
+        "os.environ": Partial(env) if open_env else env,
+        "torch.distributed.get_world_size": giving(world or size),
+    }
