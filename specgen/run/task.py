@@ -95,7 +95,9 @@ def make_task(
     }
     if on_host:
         env |= {"HOME": str(folder / "home"), "SPECGEN_ALLOW_HOST": "1"}
-    inputs = json.dumps([batch_script or script, launcher, _config_data(suite, job)])
+    # Without specgen's own shell options, which the fingerprints of stored results lack.
+    text = (batch_script or script).replace("(\nset -eo pipefail\n", "(\n:\n")
+    inputs = json.dumps([text, launcher, _config_data(suite, job)])
     fingerprint = hashlib.sha256(inputs.encode()).hexdigest()[:16]
     ranks = suite.ranks_per_node(job)
     checksums = fingerprint, arguments_checksum(suite, job)
