@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 from specgen.frameworks.framework import Context
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.project.project import open_project
 from specgen.validate.scripts import check_script
 from specgen.validate.targets import project_scripts
@@ -60,7 +61,9 @@ def survey(root, rounds):
     errors = [found for found in runs[0][1]["diagnostics"] if found["severity"] == "error"]
     stating = [path for path in scripts if STATES_A_LAYOUT.search((root / path).read_text())]
     missed = [path for path in stating if not has_layout(context, path)]
-    print(f"{root.name}: {len(scripts)} files in {seconds:.2f} s, Core {context.megatron.name}")
+    print(
+        f"{root.name}: {len(scripts)} files in {seconds:.2f} s, Core {chosen_release(context).name}"
+    )
     print(f"  layout found for {len(stating) - len(missed)} of the {len(stating)} that state one")
     for path in missed:
         print(f"    none in {path}")

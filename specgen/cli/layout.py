@@ -31,9 +31,10 @@ from specgen.cli.launch_options import TakesScriptArguments, launch_options
 from specgen.cli.options import current_project, format_option, print_json, say
 from specgen.core.limits import LAYOUTS_SEARCHED
 from specgen.core.wording import printable
+from specgen.frameworks.cards import Fit
 from specgen.frameworks.framework import Caller, Context
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, GBS, MBS, PP, TP
-from specgen.frameworks.memory.cards import Fit
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.memory.report import memory_notes
 from specgen.layout.layouts import (
     Layouts,
@@ -108,7 +109,7 @@ def command(
         raise click.UsageError("--all needs --suggest")
     project = current_project()
     context = Context(project, caller, release)
-    if notice := context.megatron.notice:
+    if notice := chosen_release(context).notice:
         say(notice)
     if target and os.path.exists(target):
         target = project.relative(target)
@@ -133,14 +134,14 @@ def _suggest(layouts: Layouts, context: Context, output_format: str, most: int |
         raise click.UsageError("--suggest needs a Megatron launch, and this file has none")
     fitting, complete = ranked_layouts(layouts, context)
     if output_format == "json":
-        found = {"suggestions": list(map(role_record, fitting)), "complete": complete}
+        found = {"suggestions": [role_record(*each) for each in fitting], "complete": complete}
         print_json({"launches": list(map(launch_record, layouts.shown)), **found})
     elif fitting:
         print(suggestions_text(fitting[:most], painter(sys.stdout)))
         if most and len(fitting) > most:
             say(f"these are the best {most} of {len(fitting):,}; --all lists the others")
         say("these pass the layout rules; no estimate can promise that one fits in memory")
-        for note in memory_notes(memory, "training") if (memory := fitting[0].memory) else ():
+        for note in memory_notes(fitting[0].memory, "training"):
             say(printable(note))
     else:
         print("no layout fits" if complete else "no layout that was tried fits")
@@ -149,4 +150,4 @@ def _suggest(layouts: Layouts, context: Context, output_format: str, most: int |
         say(f"of several launches, this is for {first.label or f'line {first.span.line}'}")
     if not complete:
         say(f"the search stopped at its limit of {LAYOUTS_SEARCHED:,} layouts, by rising TP")
-    return int(all(each.memory and each.memory.fit() is Fit.CANNOT for each in fitting))
+    return int(all(each.memory.fit() is Fit.CANNOT for each in fitting))

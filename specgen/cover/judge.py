@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from specgen.core.diagnostics import Diagnostic, Finding, InvalidInput
 from specgen.cover.solver import Refusal
-from specgen.frameworks import check_launches, read
 from specgen.frameworks.framework import Context
+from specgen.frameworks.launches import check_launches
+from specgen.frameworks.registry import read
 from specgen.project.ignores import is_ignored
 from specgen.recipes.job import Job
 from specgen.recipes.matrix import point_of

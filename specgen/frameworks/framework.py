@@ -4,23 +4,27 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
-from specgen.core.diagnostics import Diagnostic, Finding, SpecgenError
+from specgen.core.diagnostics import Diagnostic, Finding
 from specgen.core.values import World
-from specgen.frameworks.memory.cards import Card, find_card
+from specgen.frameworks.cards import Card, find_card
+from specgen.frameworks.locate import Located, locate_source
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.project.project import Project
 from specgen.shell.commands.command import Command, Markers
 
 if TYPE_CHECKING:
     from specgen.frameworks.hf_config import Models
-    from specgen.frameworks.megatron.launch import MegatronLaunch
-    from specgen.frameworks.megatron.releases import Chosen
-    from specgen.frameworks.megatron.source.locate import Located
-    from specgen.frameworks.megatron.source.source import Source
-    from specgen.frameworks.memory.report import Memory
+
+Kept = TypeVar("Kept")
+Rest = ParamSpec("Rest")
+
+NO_FRAMEWORK = "other"
+"""The FRAMEWORK of a config that no framework's rules apply to."""
+ALL_RULES = "megatron-rules"
+"""Stands in an Unchecked for every rule about a trainer's arguments."""
 
 
 class Caller(NamedTuple):
@@ -57,41 +61,15 @@ class Context:
         one mistake may be reported several times, and at another of the settings involved.
         """
         self.project, self.caller, self.hints = project, caller or Caller(), hints
-        self._release = release
+        self.release = release
         self.used_source: bool | None = None
         """Whether a Megatron launch was checked against its source. None before the first."""
+        self.kept: dict[object, Any] = {}
+        """What `per_context` functions have returned."""
 
-    @cached_property
-    def megatron(self) -> Chosen:
-        from specgen.frameworks.megatron.releases import project_release
-
-        with suppress(SpecgenError):  # `source` reports a folder that is missing.
-            if self._located:
-                return project_release(self.project, self._release, self._located.root)
-        return self.own_megatron
-
-    @cached_property
-    def own_megatron(self) -> Chosen:
-        """The release whatever source is at hand, which a recipe's jobs must not depend on."""
-        from specgen.frameworks.megatron.releases import project_release
-
-        return project_release(self.project, self._release)
-
-    @cached_property
-    def _located(self) -> Located | None:
-        from specgen.frameworks.megatron.source.locate import locate_source
-
-        return locate_source(self.project, self.caller.megatron_source)
-
-    @cached_property
-    def source(self) -> Source | None:
-        """The Megatron source to read. One that was only found gives way to another release."""
-        located = self._located
-        if located is None or not (located.stated or self.megatron.is_of(located.root)):
-            return None
-        from specgen.frameworks.megatron.source.source import Source
-
-        return Source(located.root, self.project.root, self.megatron.release)
+    def source(self, package: str, file: str = "__init__.py") -> Located | None:
+        """Return the folder that holds `package`, if a copy of it with `file` is at hand."""
+        return _located(self, package, file)
 
     @cached_property
     def models(self) -> Models:
@@ -102,6 +80,29 @@ class Context:
     def card(self, platform: str | None) -> Card | None:
         """The memory of a GPU on this platform, if anything tells it."""
         return find_card(self.caller.gpu_memory, self.project.settings.root, platform)
+
+
+def per_context(
+    work: Callable[Concatenate[Context, Rest], Kept],
+) -> Callable[Concatenate[Context, Rest], Kept]:
+    """Cache a function of a Context and further arguments for as long as that Context lives.
+
+    A cache that belongs to the process would miss an edit between two calls of the library.
+    """
+
+    @wraps(work)
+    def recall(context: Context, /, *rest: Rest.args, **named: Rest.kwargs) -> Kept:
+        key = (work, *rest, *named.items())
+        if key not in context.kept:
+            context.kept[key] = work(context, *rest, **named)
+        return cast("Kept", context.kept[key])
+
+    return recall
+
+
+@per_context
+def _located(context: Context, package: str, file: str) -> Located | None:
+    return locate_source(context.project, package, file, context.caller.megatron_source)
 
 
 class Role(NamedTuple):
@@ -120,8 +121,6 @@ class Role(NamedTuple):
     """Further rows for people, such as ("microbatches", "8 per step")."""
     megatron: MegatronLaunch | None = None
     """The role's model and training settings, where Megatron Core runs underneath."""
-    memory: Memory | None = None
-    """Frameworks leave it out. `layout` works it out from `megatron`."""
 
 
 class Launch(ABC):

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Finding, Unchecked
-from specgen.frameworks import FRAMEWORKS, claim
 from specgen.frameworks.framework import Caller
 from specgen.project.project import Project
 from specgen.shell.bash.sources import Files
@@ -29,11 +27,8 @@ def script_files(project: Project, path: str) -> Files:
     return Files(project.root, path, project.relative, project.settings.checkout_paths)
 
 
-def read_script(
-    files: Files, caller: Caller, take: Callable[[Command], Command | None] = claim
-) -> Reading:
-    """`take` picks the commands that are wanted."""
-    trainers = Trainers(take, tuple(framework.markers for framework in FRAMEWORKS.values()))
+def read_script(files: Files, caller: Caller, trainers: Trainers) -> Reading:
+    """`trainers` picks the commands that are wanted."""
     script = read_commands(files, trainers, caller.env, caller.arguments)
     path, breaks = files.shown(files.script), list(script.remarks.breaks.values())
     findings: list[Finding] = [*map(report_break, breaks)]

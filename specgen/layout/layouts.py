@@ -12,22 +12,24 @@ from typing import Any, NamedTuple
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError, Unchecked
 from specgen.core.values import Setting, World
 from specgen.core.wording import printable, suggestion
-from specgen.frameworks import ALL_RULES, memory_findings, read
-from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.cards import Fit
+from specgen.frameworks.framework import ALL_RULES, Context, Launch, Role
+from specgen.frameworks.launches import memory_findings
 from specgen.frameworks.megatron.arguments import ETP
 from specgen.frameworks.megatron.flags import find_flag
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.layout import describe, fitting_layouts
 from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
-from specgen.frameworks.memory.cards import Fit
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.memory.changes import distance
 from specgen.frameworks.memory.report import (
     Memory,
     memory_lines,
+    memory_of,
     memory_record,
-    with_memory,
 )
 from specgen.frameworks.memory.rules import MEMORY_ESTIMATE
+from specgen.frameworks.registry import read
 from specgen.output.terminal import Paint, table
 from specgen.recipes.job import Job
 from specgen.shell.commands.command import Command, FromConfig
@@ -46,6 +48,13 @@ class LaunchLayout(NamedTuple):
     span: Span
     branch: str
     roles: tuple[Role, ...]
+    memories: tuple[Memory | None, ...]
+    """One for each role."""
+
+
+class Suggestion(NamedTuple):
+    role: Role
+    memory: Memory
 
 
 class Layouts(NamedTuple):
@@ -58,7 +67,7 @@ class Layouts(NamedTuple):
     def launches(self) -> list[MegatronLaunch]:
         """The distinct ones that Megatron's rules apply to."""
         distinct: dict[object, MegatronLaunch] = {}
-        for index, (_, branch, roles) in enumerate(self.shown):
+        for index, (_, branch, roles, _) in enumerate(self.shown):
             for each in filter(None, (role.megatron for role in roles)):
                 label = (
                     branch
@@ -101,9 +110,10 @@ def read_layouts(target: str | None, flags: Mapping[str, int], context: Context)
         if isinstance(finding, Diagnostic) and launch.is_about_layout(finding.rule)
     ]
     faults += (f for each in launches for f in memory_findings(each) if isinstance(f, Diagnostic))
+    chosen = chosen_release(context)
     for flag in flags:
-        if not find_flag(flag, context.megatron.release):
-            message = f"Megatron Core {context.megatron.name} has no flag {flag}, so it is left out"
+        if not find_flag(flag, chosen.release):
+            message = f"Megatron Core {chosen.name} has no flag {flag}, so it is left out"
             faults.append(UNKNOWN_FLAG.rule.at(COMMAND_LINE, message))
     return Layouts(shown, list(dict.fromkeys(faults)))
 
@@ -201,25 +211,26 @@ def _shown(launches: Sequence[Launch]) -> list[LaunchLayout]:
     distinct: dict[object, LaunchLayout] = {}
     for launch in launches:
         command = launch.command
-        roles = tuple(with_memory(role, launch.card, launch.context) for role in launch.roles())
+        roles = tuple(launch.roles())
+        memories = tuple(memory_of(role, launch.card, launch.context) for role in roles)
         labels = (command.config.label if command.config else "", command.branch)
-        layout = LaunchLayout(command.span, ", ".join(filter(None, labels)), roles)
+        layout = LaunchLayout(command.span, ", ".join(filter(None, labels)), roles, memories)
         if roles:
             distinct.setdefault(repr(launch_record(layout)), layout)
     return list(distinct.values())
 
 
-def role_record(role: Role) -> dict[str, Any]:
+def role_record(role: Role, memory: Memory | None) -> dict[str, Any]:
     details = [{"label": label, "text": text} for label, text in role.details]
     sizes = {name: getattr(role, name) for name in _SIZES}
-    return {"role": role.name, **sizes, "details": details, "memory": memory_record(role.memory)}
+    return {"role": role.name, **sizes, "details": details, "memory": memory_record(memory)}
 
 
 def launch_record(launch: LaunchLayout) -> dict[str, Any]:
     return {
         "line": launch.span.line,
         "branch": launch.branch or None,
-        "roles": list(map(role_record, launch.roles)),
+        "roles": list(map(role_record, launch.roles, launch.memories)),
     }
 
 
@@ -240,25 +251,25 @@ def launch_text(launch: LaunchLayout, paint: Paint) -> str:
     ]
     width = max((len(name) for name, _ in details), default=0) + 1
     lines += (printable(f"  {name + ':':{width}} {text}") for name, text in details)
-    for role in launch.roles:
-        if role.memory and span != COMMAND_LINE:  # bare sizes describe no model
-            lines += memory_lines(role.memory, role.name, paint)
+    for role, memory in zip(launch.roles, launch.memories, strict=True):
+        if memory and span != COMMAND_LINE:  # bare sizes describe no model
+            lines += memory_lines(memory, role.name, paint)
     return "\n".join(lines)
 
 
-def ranked_layouts(layouts: Layouts, context: Context) -> tuple[list[Role], bool]:
+def ranked_layouts(layouts: Layouts, context: Context) -> tuple[list[Suggestion], bool]:
     """The layouts that pass the rules for the first launch, and whether all were tried.
 
     The nearest to the given layout come first, and those that do not fit in memory last.
     """
-    launch, release = layouts.launches[0], context.megatron.release
-    card = next(role.memory.card for each in layouts.shown for role in each.roles if role.memory)
+    launch, release = layouts.launches[0], chosen_release(context).release
+    card = next(memory.card for each in layouts.shown for memory in each.memories if memory)
     roles, complete = fitting_layouts(launch, context)
     given = describe(launch, release)
     now = [size or 1 for size in (given.tp, given.pp, given.cp, given.ep)]
 
-    def rank(role: Role) -> tuple[int, tuple[float, int], int]:
-        memory = role.memory or Memory(None, None)
+    def rank(suggested: Suggestion) -> tuple[int, tuple[float, int], int]:
+        role, memory = suggested
         # An unset ETP follows TP, so it has not changed while the two are equal.
         etp = given.etp if ETP in launch.args else role.tp
         sizes = [size or 1 for size in (role.tp, role.pp, role.cp, role.ep, role.etp)]
@@ -268,11 +279,12 @@ def ranked_layouts(layouts: Layouts, context: Context) -> tuple[list[Role], bool
             memory.estimate.peak if memory.estimate else 0,
         )
 
-    return sorted((with_memory(role, card, context) for role in roles), key=rank), complete
+    found = (Suggestion(r, memory_of(r, card, context) or Memory(None, None)) for r in roles)
+    return sorted(found, key=rank), complete
 
 
-def suggestions_text(found: Sequence[Role], paint: Paint) -> str:
-    columns = [dict(r.details) | (r.memory.summary() if r.memory else {}) for r in found]
+def suggestions_text(found: Sequence[Suggestion], paint: Paint) -> str:
+    columns = [dict(role.details) | memory.summary() for role, memory in found]
     names = [
         name
         for name in ("layers per stage", "microbatches", "pipeline bubble", "peak GiB", "card")
@@ -280,7 +292,7 @@ def suggestions_text(found: Sequence[Role], paint: Paint) -> str:
     ]
     rows = [
         [*_cells(role), *(each.get(name, "?").removesuffix(" per step") for name in names)]
-        for role, each in zip(found, columns, strict=True)
+        for (role, _), each in zip(found, columns, strict=True)
     ]
     header = [*_TITLES, *(name.upper().replace("GIB", "GiB") for name in names)]
     return "\n".join(table(header, rows, right=set(header) - {"CARD"}, paint=paint))

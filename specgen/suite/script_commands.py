@@ -13,8 +13,8 @@ from specgen.core.diagnostics import Finding, Span, SpecgenError, Unchecked
 from specgen.core.values import World
 from specgen.files.nodes import Scalar
 from specgen.files.reads import ENTRY
-from specgen.frameworks import claim
 from specgen.frameworks.framework import Caller
+from specgen.frameworks.registry import claim, known_trainers
 from specgen.frameworks.scripts import read_script, script_files
 from specgen.project.project import Project
 from specgen.recipes.job import Job
@@ -93,7 +93,7 @@ class ScriptReader:
         files = script_files(self._project, recipe)
         files.hold(text, self._sources[recipe])
         try:
-            commands, findings = read_script(files, Caller(), take)
+            commands, findings = read_script(files, Caller(), known_trainers(take))
         except SpecgenError as error:
             reason = f"the job's script cannot be followed: {error.message}"
             return _Reading((), [Unchecked(UNFOLLOWED.id, recipe, reason)], (), files.named)

@@ -110,8 +110,8 @@ class Suite:
                 raise SpecgenError(message, Span(recipe.document.path), rule="over-limit")
 
     def _drop_invalid(self, context: Context | None) -> None:
-        from specgen.frameworks import read
         from specgen.frameworks.framework import Context
+        from specgen.frameworks.registry import read
 
         context = context or Context(self.project)
         for job in self.jobs:

@@ -9,8 +9,9 @@ from functools import cached_property, partial
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError, Unchecked
 from specgen.core.values import World
 from specgen.files.schema import check_shape
-from specgen.frameworks import check_launches, read
 from specgen.frameworks.framework import Context, Launch
+from specgen.frameworks.launches import check_launches
+from specgen.frameworks.registry import read
 from specgen.golden.compare.needs import reads_golden
 from specgen.golden.remembered import GoldenChecker
 from specgen.recipes.job import Job

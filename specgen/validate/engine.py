@@ -9,6 +9,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.files.reads import recording
 from specgen.frameworks.framework import Caller, Context
+from specgen.frameworks.megatron.installed import chosen_release, megatron_source
 from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
@@ -84,7 +85,7 @@ def open_checker(project: Project, options: Options, files: Iterable[str] = ()) 
 def _open(project: Project, options: Options, recipes: Sequence[str] | None) -> Checker:
     context = Context(project, options.caller, options.release)
     # A wrong release or source stops the command, and is not a finding for each job.
-    _ = context.megatron, context.source
+    _ = chosen_release(context), megatron_source(context)
     return Checker(Suite(project, options.overrides, recipes, context), context)
 
 
@@ -153,7 +154,7 @@ def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
     new, stale = without_baseline(project, kept) if options.use_baseline else (kept, 0)
     # The jobs that the baseline leaves may all be disabled.
     new = [severity.for_its_jobs(each, disabled) for each in new]
-    severities = project.settings.severities
+    severities, source = project.settings.severities, megatron_source(context)
     unchecked = {
         each
         for each in (*checker.findings, *checker.inactive)
@@ -164,8 +165,8 @@ def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
         diagnostics=severity.merged(new, variants=False),
         variants=new,
         unchecked=sorted(unchecked, key=lambda each: (each.path, each)),
-        release=context.megatron,
-        source=context.source.root if context.source and context.used_source is not False else None,
+        release=chosen_release(context),
+        source=source.root if source and context.used_source is not False else None,
         checked_megatron=context.used_source is not None,
         files=len(checker.files | {each.span.path for each in found}),
         jobs=checker.jobs,

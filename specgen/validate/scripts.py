@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from specgen.core.diagnostics import Finding, Unchecked
-from specgen.frameworks import check_launches, claim_file, read
 from specgen.frameworks.framework import Context, Launch
+from specgen.frameworks.launches import check_launches
+from specgen.frameworks.registry import claim_file, known_trainers, read
 from specgen.frameworks.scripts import read_script, script_files
 from specgen.shell.bash.words import chars
 from specgen.shell.rules.home_paths import check_paths
@@ -19,7 +20,7 @@ def check_script(path: str, context: Context) -> tuple[list[Launch], list[Findin
         launches = [read(command, context)] if command else []
         return launches, [*check_launches(launches), *_unused_world(path, launches, context)]
     files = script_files(context.project, path)
-    commands, findings = read_script(files, context.caller)
+    commands, findings = read_script(files, context.caller, known_trainers())
     if not commands and not findings:
         return [], []
     launches = [read(command, context) for command in commands]

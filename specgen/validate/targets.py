@@ -9,7 +9,7 @@ from typing import Literal
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.text import read_text
-from specgen.frameworks import claim_file
+from specgen.frameworks.registry import claim_file
 from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
 from specgen.suite.inventory import is_config, is_golden

@@ -3,8 +3,8 @@
 import pytest
 
 from specgen.core.registry import REGISTRY, Rule
-from specgen.frameworks import FRAMEWORKS
 from specgen.frameworks.framework import Framework, Launch, Role
+from specgen.frameworks.registry import FRAMEWORKS
 from specgen.shell.bash.words import chars, place
 from specgen.shell.commands.command import Markers
 from tests.projects import CONFIG, RECIPE, found, project

@@ -9,8 +9,8 @@ from specgen.core.sizes import Unknown
 from specgen.core.values import Setting
 from specgen.core.wording import listing, suggestion
 from specgen.frameworks.megatron.flags import Flag, find_flag
-from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.patterns import layer_list
+from specgen.frameworks.megatron_launch import MegatronLaunch
 
 if TYPE_CHECKING:
     from specgen.frameworks.megatron.source.source import Program

@@ -8,14 +8,14 @@ from functools import cache, partial
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.sizes import Size
 from specgen.core.values import Setting
-from specgen.frameworks import ALL_RULES
-from specgen.frameworks.framework import Context
+from specgen.frameworks.framework import ALL_RULES, Context
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.installed import chosen_release, megatron_source, own_release
 from specgen.frameworks.megatron.rule_dsl import Check
 from specgen.frameworks.megatron.rules.parsing import unknown_flag_hint
 from specgen.frameworks.megatron.source.findings import against_source, unread_source
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
 
@@ -31,7 +31,7 @@ def check_launch(
         return [unread]
     project = context.project
     args = Arguments(launch, release) if release else read_arguments(launch, context)
-    _drop_defined_flags(args, project)
+    _drop_defined_flags(args, context)
     checks = checks_for(args, project.settings.severities)
     unknown: dict[str, str] = {}
     blocked: list[str] = []
@@ -43,8 +43,8 @@ def check_launch(
         enforced, from_source = against_source(args, found, context)
         dropped = {each.check for each in found} - {each.check for each in enforced}
         found, checks = enforced, tuple(each for each in checks if each not in dropped)
-    elif context.source and not launch.layout_only and not release:
-        from_source = [unread_source(launch.span.path, context.source.program(launch).problem)]
+    elif (source := megatron_source(context)) and not launch.layout_only and not release:
+        from_source = [unread_source(launch.span.path, source.program(launch).problem)]
     diagnostics = _root_causes(args, found, checks, context)
     if blocked and all(_weight(each, project) < _ERROR for each in diagnostics):
         reason = "it needs a value that another rule refuses, and that rule gives no error here"
@@ -59,23 +59,23 @@ def check_launch(
 def read_arguments(launch: MegatronLaunch, context: Context) -> Arguments:
     """With the flags of the project's Megatron source, if the launch goes through its parser."""
     program = None
-    if context.source and (launch.entry or not launch.layout_only):
-        program = context.source.program(launch)
+    if (source := megatron_source(context)) and (launch.entry or not launch.layout_only):
+        program = source.program(launch)
         if launch.layout_only and not (program.path and program.followed):
             program = None
     return Arguments(
-        launch, context.megatron.release, None if program and program.problem else program
+        launch, chosen_release(context).release, None if program and program.problem else program
     )
 
 
-def _drop_defined_flags(args: Arguments, project: Project) -> None:
+def _drop_defined_flags(args: Arguments, context: Context) -> None:
     """Unless the whole parser is known, a flag that the checkout defines anywhere may be fine."""
     if args.unknown_flags and not (args.program and args.program.closed):
         from specgen.frameworks.megatron.checkout import defined_flags
 
-        roots = {project.root} if project.found else set()
+        roots = {context.project.root} if context.project.found else set()
         roots |= {args.program.source.root} if args.program else set()
-        for own in map(defined_flags, roots):
+        for own in (defined_flags(context, root) for root in roots):
             args.unknown_flags = {
                 name: each for name, each in args.unknown_flags.items() if name not in own
             }
@@ -90,7 +90,7 @@ def _unread(launch: MegatronLaunch) -> Unchecked | None:
 def first_layout_error(launch: MegatronLaunch, context: Context) -> Diagnostic | None:
     if _unread(launch):
         return None
-    args = Arguments(launch, context.own_megatron.release)
+    args = Arguments(launch, own_release(context).release)
     every = checks_for(args, context.project.settings.severities)
     checks = (check for check in every if check.family.layout)
     failure = next((each for each in failures(args, checks) if each.is_error), None)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 
 from specgen.core import limits
+from specgen.frameworks.framework import Context, per_context
 
 _SKIPPED = {"node_modules", "site-packages", "__pycache__", "unit_tests", "venv"}
 _LITERAL = re.compile(rb"""["'](--[A-Za-z][\w-]*)["']""")
@@ -16,8 +16,8 @@ _LITERAL = re.compile(rb"""["'](--[A-Za-z][\w-]*)["']""")
 _FIELD = re.compile(rb"\n    ([a-z]\w*): [^\n=]+= ")
 
 
-@lru_cache(maxsize=4)
-def defined_flags(root: Path) -> frozenset[str]:
+@per_context
+def defined_flags(context: Context, root: Path) -> frozenset[str]:
     """Read as text, never imported. It walks the tree, so call it only for an unknown flag."""
     found: set[bytes] = set()
     for _, path in zip(range(limits.CHECKOUT_FILES), _sources(root), strict=False):

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 
-from specgen.frameworks.framework import Context, Framework, Launch
 from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import Command, Markers
 
@@ -31,7 +29,7 @@ def is_pretraining(entry: str) -> bool:
     return bool(_PRETRAIN.fullmatch(entry))
 
 
-def _claim(command: Command) -> Command | None:
+def claim(command: Command) -> Command | None:
     if command.python and is_pretraining(command.entry):
         return command._replace(strict=True)
     if command.config:
@@ -43,18 +41,7 @@ def _claim(command: Command) -> Command | None:
     return command if enough and command.python else None
 
 
-def _load() -> Callable[[Command, Context], Launch]:
-    from specgen.frameworks.megatron.training import Training
-
-    return Training
-
-
-MEGATRON = Framework(
-    "megatron",
-    _claim,
-    _load,
-    Markers(
-        entry=r"pretrain_\w+\.py",
-        setting=r"--(?:(?:tensor|pipeline|expert)-model-parallel-size|num-layers)(?![\w-])",
-    ),
+MARKERS = Markers(
+    entry=r"pretrain_\w+\.py",
+    setting=r"--(?:(?:tensor|pipeline|expert)-model-parallel-size|num-layers)(?![\w-])",
 )

@@ -9,8 +9,9 @@ from specgen.core.values import Setting
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import find_flag
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.shape import megatron_arguments
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.shell.bash.words import HOLE, Text, after, chars, is_absent, place, why_unknown
 from specgen.shell.commands.command import Command, FromConfig
 
@@ -50,7 +51,7 @@ def _beside(
     words: Sequence[Text], command: Command, context: Context
 ) -> tuple[dict[str, Setting], str]:
     """The flags that a job's script writes next to a config's, and why there may be more."""
-    flags, opened = _flags(words, context.megatron.release)
+    flags, opened = _flags(words, chosen_release(context).release)
     if command.python:
         return {flag: _setting(values) for flag, values in flags.items()}, opened
     reason = "the job's script passes it to a program that specgen cannot read"
@@ -62,7 +63,7 @@ def _environment(command: Command) -> dict[str, Setting]:
 
 
 def _of_script(command: Command, context: Context) -> MegatronLaunch:
-    flags, opened = _flags(command.words, context.megatron.release)
+    flags, opened = _flags(command.words, chosen_release(context).release)
     fallback, models = context.caller.world, context.models
     args = {flag: _setting(words) for flag, words in flags.items()}
     if not _MODEL.intersection(flags) and not opened:

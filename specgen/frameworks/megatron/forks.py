@@ -9,8 +9,9 @@ from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.check import check_launch, read_arguments
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import known_releases, release_name
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
+from specgen.frameworks.megatron_launch import MegatronLaunch
 
 _IN_EVERY_MEGATRON = ("world-size", "heads-tp")
 _GRID_SIZE = re.compile(r"--[\w-]+-parallel-size")
@@ -37,7 +38,7 @@ def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Contex
     """An error stays one only if the Megatron that the script runs on surely refuses it."""
     if not any(map(_is_refusal, found)):
         return found
-    chosen = context.megatron
+    chosen = chosen_release(context)
     fork = ""
     if any(flag.startswith("--deepspeed") for flag in launch.args):
         fork = "Megatron-DeepSpeed has flags and checks of its own"
@@ -76,7 +77,7 @@ def check_as_pinned(
 ) -> list[Finding]:
     """For a framework that installs its own Megatron, the newest release is no safe guess."""
     found = check_launch(launch, context)
-    if not context.megatron.guessed or not any(map(_is_error, found)):
+    if not chosen_release(context).guessed or not any(map(_is_error, found)):
         return found
     certain = {each.rule for each in check_launch(launch, context, release) if _is_error(each)}
     pinned = release_name(release)

@@ -13,12 +13,9 @@ from specgen.core.sizes import Unknown
 from specgen.core.values import Setting
 from specgen.frameworks.framework import Context, Role
 from specgen.frameworks.megatron.arguments import (
-    ACCOUNTING,
     CP,
     EP,
     ETP,
-    FIRST,
-    LAST,
     PP,
     TP,
     AlreadyReported,
@@ -26,10 +23,11 @@ from specgen.frameworks.megatron.arguments import (
 )
 from specgen.frameworks.megatron.check import read_arguments
 from specgen.frameworks.megatron.evaluate import checks_for, failures
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.placement import stage_layers
 from specgen.frameworks.megatron.repair import GRID, divisors
 from specgen.frameworks.megatron.sizes import Sizes
 from specgen.frameworks.megatron.source.findings import accepts_change
+from specgen.frameworks.megatron_launch import MegatronLaunch
 
 Value = TypeVar("Value")
 
@@ -62,26 +60,6 @@ def _describe(m: Sizes, role: str) -> Role:
     )
     rows = tuple((name, text) for name, text in details.items() if text)
     return Role(role, world, tp, pp, cp, ep, etp, dp, edp, rows, m.launch)
-
-
-def stage_layers(m: Sizes) -> list[int] | None:
-    """The layers on each pipeline rank, if they divide."""
-    pp = int(m.pp)
-    if pp > 4096:
-        return None
-    stated = [stage.count("t") for stage in m.layout] if m.layout else None
-    if m.hybrid_segments and len(m.hybrid_segments) > 1:
-        stated = list(map(len, m.hybrid_segments))
-    if stated:
-        return None if len(stated) % pp else [sum(stated[rank::pp]) for rank in range(pp)]
-    first, last = ([] if m[flag] is None else [m[flag]] for flag in (FIRST, LAST))
-    others, rest = pp - len(first + last), m.split_layers - sum(first + last)
-    if others < 0 or rest < 0 or (rest % others if others else rest):
-        return None
-    counts = first + [rest // max(others, 1)] * others + last
-    for end, flag in zip((0, -1), ACCOUNTING, strict=True):
-        counts[end] -= bool(m[flag])
-    return counts
 
 
 def _layers_per_stage(m: Sizes) -> str | None:

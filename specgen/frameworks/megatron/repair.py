@@ -12,6 +12,7 @@ from typing import NamedTuple
 from specgen.core import limits
 from specgen.core.sizes import Unknown
 from specgen.core.wording import plural
+from specgen.frameworks.cards import Fit
 from specgen.frameworks.megatron.arguments import (
     CHUNKS,
     CP,
@@ -32,7 +33,6 @@ from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.rule_dsl import Check
 from specgen.frameworks.megatron.sizes import SHORT_NAMES, WORLD, Sizes
 from specgen.frameworks.megatron.source.findings import accepts_change
-from specgen.frameworks.memory.cards import Fit
 
 GRID = (TP, PP, CP, EP, ETP)
 _TUNABLE = (*GRID, LAYERS_PER_CHUNK, CHUNKS, GBS, MBS, FIRST, LAST)

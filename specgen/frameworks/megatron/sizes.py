@@ -25,8 +25,8 @@ from specgen.frameworks.megatron.arguments import (
     Arguments,
 )
 from specgen.frameworks.megatron.flags import release_name
-from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.patterns import PatternError, pipeline_stages
+from specgen.frameworks.megatron_launch import MegatronLaunch
 
 WORLD = "world"
 """Stands among a size's flags for the number of GPUs."""

@@ -7,8 +7,9 @@ from specgen.core.values import World
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch, first_layout_error
 from specgen.frameworks.megatron.command_line import megatron_launch
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.rule_dsl import FAMILIES
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.shell.commands.command import Command
 
 
@@ -29,7 +30,7 @@ class Training(Launch):
     def roles(self) -> list[Role]:
         from specgen.frameworks.megatron.layout import describe
 
-        return [describe(self.megatron, self.context.megatron.release)]
+        return [describe(self.megatron, chosen_release(self.context).release)]
 
     def megatron_roles(self) -> list[MegatronLaunch]:
         return [self.megatron]

@@ -21,8 +21,8 @@ from specgen.frameworks.megatron.arguments import (
     PP,
     TP,
 )
-from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.shape import megatron_arguments, state_arguments, undescribed
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.model_shape import Shape
 
 # By the names of the fields of Megatron Core's TransformerConfig, which every framework keeps.

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from specgen.core import limits
 from specgen.core.sizes import Unknown
 from specgen.core.wording import plural
+from specgen.frameworks.cards import Card, Fit, gib
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, MBS, PP, TP, Arguments
 from specgen.frameworks.megatron.evaluate import failures
 from specgen.frameworks.megatron.repair import divisors
 from specgen.frameworks.megatron.rule_dsl import Check
 from specgen.frameworks.megatron.sizes import SHORT_NAMES
-from specgen.frameworks.memory.cards import Card, Fit, gib
 from specgen.frameworks.memory.estimate import Estimate, estimate
 from specgen.frameworks.memory.stages import model_parameters
 

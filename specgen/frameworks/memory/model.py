@@ -8,7 +8,7 @@ from typing import Any
 from specgen.core import limits
 from specgen.core.sizes import Unknown
 from specgen.frameworks.megatron.arguments import ACCOUNTING, AlreadyReported
-from specgen.frameworks.megatron.layout import stage_layers
+from specgen.frameworks.megatron.placement import stage_layers
 from specgen.frameworks.megatron.sizes import Sizes
 from specgen.frameworks.memory.workload import (
     ATTENTION,

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from specgen.core.sizes import Unknown
 from specgen.core.wording import printable
+from specgen.frameworks.cards import Card, Fit, gib
 from specgen.frameworks.framework import Context, Role
 from specgen.frameworks.megatron.arguments import Arguments
-from specgen.frameworks.memory.cards import Card, Fit, gib
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.memory.estimate import Estimate, estimate
 from specgen.frameworks.memory.stages import Stage, model_parameters
 from specgen.output.terminal import Paint, table
@@ -47,14 +48,14 @@ class Memory(NamedTuple):
         return {name: text for name, text in cells.items() if text}
 
 
-def with_memory(role: Role, card: Card | None, context: Context) -> Role:
+def memory_of(role: Role, card: Card | None, context: Context) -> Memory | None:
     if role.megatron is None:
-        return role
+        return None
     try:
-        args = Arguments(role.megatron, context.megatron.release)
-        return role._replace(memory=Memory(estimate(args, context.caller.vocab), card))
+        args = Arguments(role.megatron, chosen_release(context).release)
+        return Memory(estimate(args, context.caller.vocab), card)
     except Unknown as why:
-        return role._replace(memory=Memory(None, card, str(why)))
+        return Memory(None, card, str(why))
 
 
 def memory_record(memory: Memory | None) -> dict[str, Any] | None:

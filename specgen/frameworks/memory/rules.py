@@ -8,11 +8,12 @@ from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.registry import define
 from specgen.core.sizes import Unknown
 from specgen.core.wording import listing
+from specgen.frameworks.cards import Card, Fit, gib
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import MBS, TP, Arguments
 from specgen.frameworks.megatron.evaluate import checks_for, failures
-from specgen.frameworks.megatron.launch import MegatronLaunch
-from specgen.frameworks.memory.cards import Card, Fit, gib
+from specgen.frameworks.megatron.installed import chosen_release
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.memory.estimate import Estimate, estimate
 from specgen.frameworks.memory.stages import Stage
 
@@ -57,7 +58,7 @@ _NOT_THE_LAYOUT = ("global-batch", "eval-batch", "interleaved-microbatches", "se
 def check_memory(launch: MegatronLaunch, card: Card, context: Context) -> Iterator[Finding]:
     if launch.mode == "inference":
         return
-    args, path = Arguments(launch, context.megatron.release), launch.span.path
+    args, path = Arguments(launch, chosen_release(context).release), launch.span.path
     try:
         found = estimate(args, context.caller.vocab)
         if found.savings:

@@ -11,6 +11,7 @@ from specgen.files.yaml import read_yaml
 from specgen.frameworks.config.flags import FlagConfig
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.command_line import flag_settings
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.shell.bash.words import HOLE, Text, chars, known
 from specgen.shell.commands.command import Command
 from specgen.shell.commands.world_size import grid_world
@@ -35,7 +36,7 @@ class SwiftConfig(FlagConfig):
 
 def read_arguments(command: Command, context: Context) -> tuple[SwiftConfig, World]:
     words, env = command.words[1:], dict(command.env)
-    args, unread = flag_settings(words, context.megatron.release)
+    args, unread = flag_settings(words, chosen_release(context).release)
     args = {"--" + flag[2:].replace("-", "_"): setting for flag, setting in args.items()}
     if words and not chars(words[0]).startswith("-") and chars(words[0]) != HOLE:
         if (root := _file(words[0], command, context)) is None:

@@ -9,13 +9,13 @@ from functools import cached_property
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.values import Setting, World
 from specgen.core.wording import nearest
-from specgen.frameworks import ALL_RULES
-from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.framework import ALL_RULES, Context, Launch, Role
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import FIRST, GBS, LAST, MBS
 from specgen.frameworks.megatron.forks import check_as_pinned
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.layout import describe
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.model_shape import FIELDS
 from specgen.frameworks.ms_swift import rules
 from specgen.frameworks.ms_swift.arguments import read_arguments
@@ -90,7 +90,7 @@ class SwiftLaunch(Launch):
         yield from rules.check(self.config, self.roles()[0], self.command.span)
 
     def roles(self) -> list[Role]:
-        return [describe(self._launch, self.context.megatron.release)]
+        return [describe(self._launch, chosen_release(self.context).release)]
 
     @property
     def world(self) -> World:

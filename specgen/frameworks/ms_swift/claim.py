@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from specgen.frameworks.framework import Context, Framework, Launch
 from specgen.shell.bash.words import chars, known
 from specgen.shell.commands.command import Command, Markers
 
 _TASKS = ("sft", "pt", "rlhf", "export")
 
 
-def _claim(command: Command) -> Command | None:
+def claim(command: Command) -> Command | None:
     """The task becomes the first word, also where torchrun is given the task's own file."""
     if command.python:
         before, found, task = command.entry.removesuffix(".py").replace(".", "/").rpartition("/")
@@ -22,10 +19,4 @@ def _claim(command: Command) -> Command | None:
     return command if named and command.line and chars(command.line[0]) in _TASKS else None
 
 
-def _load() -> Callable[[Command, Context], Launch]:
-    from specgen.frameworks.ms_swift.check import SwiftLaunch
-
-    return SwiftLaunch
-
-
-MS_SWIFT = Framework("ms-swift", _claim, _load, Markers(entry=r"swift/cli/_megatron/\w+\.py"))
+MARKERS = Markers(entry=r"swift/cli/_megatron/\w+\.py")

@@ -8,16 +8,17 @@ from contextlib import suppress
 from specgen.core.diagnostics import Finding, Note, Span, Unchecked
 from specgen.core.sizes import Unknown
 from specgen.core.values import World
-from specgen.frameworks import ALL_RULES
 from specgen.frameworks.config.rules import OVERRIDE
-from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.framework import ALL_RULES, Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.nemo_rl import driver, rules
-from specgen.frameworks.nemo_rl.claim import is_example
+from specgen.frameworks.nemo_rl.claim import MARKERS, claim, is_example
 from specgen.frameworks.nemo_rl.launch import Run
 from specgen.frameworks.nemo_rl.roles import all_roles, megatron_launch
 from specgen.frameworks.scripts import read_script, script_files
 from specgen.shell.commands.command import Command
+from specgen.shell.commands.heuristics import Trainers
 
 
 class NemoLaunch(Launch):
@@ -33,8 +34,9 @@ class NemoLaunch(Launch):
         project, path = self.context.project, driver.driver_of(self.command.entry)
         if not path or not project.exists(path) or not driver.overrides_sizes(project, path):
             return None
-        commands = read_script(script_files(project, path), self.context.caller).commands
-        runs = (Run(each, self.context) for each in commands if each.framework == "nemo-rl")
+        trainers = Trainers(claim, [MARKERS])
+        commands = read_script(script_files(project, path), self.context.caller, trainers).commands
+        runs = (Run(each, self.context) for each in commands)
         return next((run for run in runs if run.path == self.command.entry), None)
 
     def check(self) -> Iterator[Finding]:
@@ -74,7 +76,7 @@ class NemoLaunch(Launch):
         return finding._replace(related=(*finding.related, Note("in this recipe", Span(path))))
 
     def roles(self) -> list[Role]:
-        return all_roles(self.run, self.context.megatron.release) if self._trains else []
+        return all_roles(self.run, chosen_release(self.context).release) if self._trains else []
 
     @property
     def world(self) -> World:

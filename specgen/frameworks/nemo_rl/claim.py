@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 
 from specgen.frameworks.devices import device_variables
-from specgen.frameworks.framework import Context, Framework, Launch
 from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import Command, Markers
 
@@ -34,7 +32,7 @@ def is_example(entry: str) -> bool:
     return bool(re.fullmatch(f"(?s)(?:.*/)?{_EXAMPLE}", entry))
 
 
-def _claim(command: Command) -> Command | None:
+def claim(command: Command) -> Command | None:
     if not command.python or command.config:
         return None
     written = [chars(word) for word in command.line]
@@ -50,10 +48,4 @@ def _claim(command: Command) -> Command | None:
     return command._replace(env=(*folder, *device_variables(command)))
 
 
-def _load() -> Callable[[Command, Context], Launch]:
-    from specgen.frameworks.nemo_rl.check import NemoLaunch
-
-    return NemoLaunch
-
-
-NEMO_RL = Framework("nemo-rl", _claim, _load, Markers(_EXAMPLE, _SETTING, _RECIPE))
+MARKERS = Markers(_EXAMPLE, _SETTING, _RECIPE)

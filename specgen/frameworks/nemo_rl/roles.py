@@ -11,8 +11,8 @@ from specgen.frameworks.checks import if_known
 from specgen.frameworks.framework import Role
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import FIRST, LAST
-from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.layout import describe
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.nemo_rl.launch import GENERATION, Run
 
 _METHODS = ("grpo", "ppo", "sft", "dpo", "distillation")

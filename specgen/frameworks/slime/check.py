@@ -9,14 +9,14 @@ from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.sizes import Unknown
 from specgen.core.values import Setting, World
 from specgen.core.wording import plural
-from specgen.frameworks import ALL_RULES
-from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.framework import ALL_RULES, Context, Launch, Role
 from specgen.frameworks.megatron.arguments import GBS, MBS
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.forks import check_as_pinned
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.layout import describe
 from specgen.frameworks.megatron.translate import DISTRIBUTED_OPTIMIZER, NO_TRAINING, savings
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.slime import rules, shape
 from specgen.frameworks.slime.launch import Run
 from specgen.shell.commands.command import Command
@@ -34,7 +34,7 @@ class SlimeLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
         self.run = Run(command, context)
-        self.megatron = _as_slime_sets(self.run, context.megatron.release)
+        self.megatron = _as_slime_sets(self.run, chosen_release(context).release)
 
     def check(self) -> Iterator[Finding]:
         found = list(self._by_rules())
@@ -54,7 +54,7 @@ class SlimeLaunch(Launch):
         yield from rules.check(run)
 
     def roles(self) -> list[Role]:
-        training = describe(self.megatron, self.context.megatron.release)
+        training = describe(self.megatron, chosen_release(self.context).release)
         return [training, _rollout(self.run)] if self.run.has_engines else [training]
 
     @property

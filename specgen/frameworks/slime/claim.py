@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from specgen.frameworks.framework import Context, Framework, Launch
 from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import Command, Markers
 
@@ -17,7 +14,7 @@ _OTHERS = {
 _ONLY_SLIME = {"--hf-checkpoint", "--rollout-batch-size", "--prompt-data"}
 
 
-def _claim(command: Command) -> Command | None:
+def claim(command: Command) -> Command | None:
     if command.config or not command.python:
         return None
     flags = {chars(word).partition("=")[0] for word in command.line}
@@ -25,12 +22,4 @@ def _claim(command: Command) -> Command | None:
     return command if (own and len(own | flags & _OTHERS) > 1) or flags >= _ONLY_SLIME else None
 
 
-def _load() -> Callable[[Command, Context], Launch]:
-    from specgen.frameworks.slime.check import SlimeLaunch
-
-    return SlimeLaunch
-
-
-SLIME = Framework(
-    "slime", _claim, _load, Markers(entry="(?!)", setting="--actor-num-gpus-per-node")
-)
+MARKERS = Markers(entry="(?!)", setting="--actor-num-gpus-per-node")

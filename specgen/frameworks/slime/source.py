@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Any
 
 from specgen.core.diagnostics import Finding, Note
-from specgen.frameworks.framework import Context
+from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.slime.launch import Run
 from specgen.frameworks.source import refusal_findings
 from specgen.python import state
@@ -51,7 +50,7 @@ def check_source(run: Run, context: Context, earlier: Sequence[Finding]) -> Iter
     yield from refusal_findings(outcome, "slime", run.span, stated, unknown, earlier)
 
 
-@lru_cache(maxsize=1)
+@per_context
 def _parser(context: Context) -> tuple[Reader, Parser, Outcome]:
     """slime's own options. Megatron's and SGLang's stay unknown."""
     reader = Reader(Files(context.project.root), {**NAMES, "reset_arg": Builtin(_reset)})

@@ -9,7 +9,8 @@ from specgen.core.values import World
 from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron.installed import chosen_release
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.verl.launch import Run
 from specgen.frameworks.verl.layout import role_layouts
 from specgen.frameworks.verl.rule_dsl import BAD_VALUE
@@ -49,7 +50,7 @@ class VerlLaunch(Launch):
         return self.context.models.credited(_check_run(self.run, self.command, self.context))
 
     def roles(self) -> tuple[Role, ...]:
-        return role_layouts(self.run, self.context.megatron.release)
+        return role_layouts(self.run, chosen_release(self.context).release)
 
     @property
     def world(self) -> World:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from specgen.frameworks.devices import device_variables
-from specgen.frameworks.framework import Context, Framework, Launch
 from specgen.frameworks.verl.defaults import ACTOR, ENTRIES
 from specgen.shell.bash.words import HOLE, chars
 from specgen.shell.commands.command import Command, Markers
@@ -13,7 +10,7 @@ from specgen.shell.commands.command import Command, Markers
 _SUPERVISED = {"data", "model", "engine", "trainer"}
 
 
-def _claim(command: Command) -> Command | None:
+def claim(command: Command) -> Command | None:
     """The entry becomes a module's name. Variables that no rule reads would only add branches."""
     if not command.python:
         return None
@@ -35,17 +32,6 @@ def _claim(command: Command) -> Command | None:
     return None
 
 
-def _load() -> Callable[[Command, Context], Launch]:
-    from specgen.frameworks.verl.check import VerlLaunch
-
-    return VerlLaunch
-
-
-VERL = Framework(
-    "verl",
-    _claim,
-    _load,
-    Markers(
-        entry=r"verl\.(?:trainer|experimental)\.[\w.]+", setting=r"\+*actor_rollout_ref\.[\w.]+="
-    ),
+MARKERS = Markers(
+    entry=r"verl\.(?:trainer|experimental)\.[\w.]+", setting=r"\+*actor_rollout_ref\.[\w.]+="
 )

@@ -11,7 +11,7 @@ from typing import Any
 from specgen.core.diagnostics import Finding, Note
 from specgen.core.sizes import Unknown
 from specgen.frameworks.config.tree import Tree
-from specgen.frameworks.framework import Context
+from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.source import refusal_findings
 from specgen.frameworks.verl.launch import Run, section_engine
 from specgen.python import state
@@ -53,7 +53,7 @@ def check_source(run: Run, context: Context, earlier: Sequence[Finding]) -> Iter
     yield from refusal_findings(outcome, "verl", run.span, stated, unknown, earlier)
 
 
-@lru_cache(maxsize=1)
+@per_context
 def _reader(context: Context) -> Reader:
     def instantiate(python: state.Run, node: Any, *_: Any, **__: Any) -> Any:
         return _instantiated(reader, python, node, python.site)

@@ -7,7 +7,7 @@ import re
 from specgen.core.values import Setting
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import CHUNKS
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.verl.launch import Run, Trainer
 
 _TRANSFORMER = "override_transformer_config."

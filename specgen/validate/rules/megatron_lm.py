@@ -8,7 +8,7 @@ from specgen.core.diagnostics import Diagnostic, Span
 from specgen.core.registry import define
 from specgen.core.wording import nearest
 from specgen.files.nodes import ListNode, MapNode, Scalar, elements
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import Recipe

@@ -10,7 +10,7 @@ from specgen.core.registry import define
 from specgen.core.values import World
 from specgen.core.wording import nearest, plural
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, PP, TP
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.suite.harness.base import Started

@@ -22,9 +22,9 @@ from specgen.frameworks.megatron.arguments import (
     TP,
 )
 from specgen.frameworks.megatron.check import check_launch
-from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.layout import fitting_layouts
 from specgen.frameworks.megatron.rule_dsl import FAMILIES
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.project.project import open_project
 from tests.projects import CONFIG, RECIPE, project
 

@@ -10,7 +10,7 @@ from specgen.core.diagnostics import Span
 from specgen.core.sizes import Unknown
 from specgen.core.values import Setting, World
 from specgen.frameworks.megatron.arguments import ACCOUNTING, Arguments
-from specgen.frameworks.megatron.launch import MegatronLaunch
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.memory.estimate import estimate
 from specgen.frameworks.memory.stages import model_parameters
 

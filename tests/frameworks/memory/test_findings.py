@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from specgen.frameworks.memory.cards import GIB, named_card
+from specgen.frameworks.cards import GIB, named_card
 from tests.projects import CONFIG, RECIPE, project
 from tests.support import spawn, write_tree
 

@@ -6,9 +6,9 @@ import re
 
 from specgen.core.sizes import Unknown
 from specgen.frameworks.megatron.arguments import TP
-from specgen.frameworks.megatron.launch import MegatronLaunch
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.sizes import Sizes
+from specgen.frameworks.megatron_launch import MegatronLaunch
 
 _CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
 _FSDP = ("--use-torch-fsdp2", "--use-custom-fsdp", "--use-megatron-fsdp")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from specgen.frameworks.megatron.claim import is_pretraining
-from specgen.frameworks.megatron.source.locate import ARGUMENTS
+from specgen.frameworks.megatron.source import ARGUMENTS
 from specgen.python.objects import call, invoke
 from specgen.python.operators import PLAIN, grade, is_whole
 from specgen.python.reader import Reader, Stop

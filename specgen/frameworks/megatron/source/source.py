@@ -13,9 +13,9 @@ import specgen.python
 from specgen.files import cache, reads
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import Flag, find_flag
-from specgen.frameworks.megatron.launch import MegatronLaunch
-from specgen.frameworks.megatron.source.locate import ARGUMENTS
+from specgen.frameworks.megatron.source import ARGUMENTS
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.python.files import Files
 
 if TYPE_CHECKING:

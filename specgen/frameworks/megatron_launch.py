@@ -1,4 +1,4 @@
-"""What Megatron would be started with. Its rules see only this."""
+"""What Megatron Core would be started with, whichever framework drives it."""
 
 from __future__ import annotations
 

@@ -1,0 +1,103 @@
+"""Lists the frameworks, and finds the one that knows a command. Each is loaded on first use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+from specgen.core.diagnostics import Finding, Span, Unchecked
+from specgen.core.values import World
+from specgen.frameworks.framework import ALL_RULES, NO_FRAMEWORK, Context, Framework, Launch, Role
+from specgen.frameworks.megatron import claim as megatron
+from specgen.frameworks.ms_swift import claim as ms_swift
+from specgen.frameworks.nemo_rl import claim as nemo_rl
+from specgen.frameworks.slime import claim as slime
+from specgen.frameworks.verl import claim as verl
+from specgen.shell.bash.words import known
+from specgen.shell.commands.command import Command
+from specgen.shell.commands.heuristics import Trainers
+
+
+def _load_verl() -> type[Launch]:
+    from specgen.frameworks.verl.check import VerlLaunch
+
+    return VerlLaunch
+
+
+def _load_nemo_rl() -> type[Launch]:
+    from specgen.frameworks.nemo_rl.check import NemoLaunch
+
+    return NemoLaunch
+
+
+def _load_ms_swift() -> type[Launch]:
+    from specgen.frameworks.ms_swift.check import SwiftLaunch
+
+    return SwiftLaunch
+
+
+def _load_slime() -> type[Launch]:
+    from specgen.frameworks.slime.check import SlimeLaunch
+
+    return SlimeLaunch
+
+
+def _load_megatron() -> type[Launch]:
+    from specgen.frameworks.megatron.training import Training
+
+    return Training
+
+
+FRAMEWORKS: dict[str, Framework] = {
+    framework.name: framework
+    for framework in (  # They are asked in this order.
+        Framework("verl", verl.claim, _load_verl, verl.MARKERS),
+        Framework("nemo-rl", nemo_rl.claim, _load_nemo_rl, nemo_rl.MARKERS),
+        Framework("ms-swift", ms_swift.claim, _load_ms_swift, ms_swift.MARKERS),
+        Framework("slime", slime.claim, _load_slime, slime.MARKERS),
+        Framework("megatron", megatron.claim, _load_megatron, megatron.MARKERS),
+    )
+}
+
+
+def claim(command: Command) -> Command | None:
+    """The command with its `framework`. None if no framework knows it."""
+    for name, framework in FRAMEWORKS.items():
+        if claimed := framework.claim(command):
+            return claimed._replace(framework=name)
+    return None
+
+
+def known_trainers(take: Callable[[Command], Command | None] = claim) -> Trainers:
+    """Tell the shell reader about all frameworks. `take` picks the commands that are wanted."""
+    return Trainers(take, [framework.markers for framework in FRAMEWORKS.values()])
+
+
+def claim_file(path: str, text: str, arguments: Sequence[str] = ()) -> Command | None:
+    """The launch that a YAML file states in a framework's own form, with its caller's words."""
+    for name, framework in FRAMEWORKS.items():
+        if re.match(framework.markers.file, text):
+            world = World(None, "the file states it")
+            line = tuple(known(word, Span(path)) for word in arguments)
+            return Command(path, line, (), world, Span(path), framework=name, is_file=True)
+    return None
+
+
+def read(command: Command, context: Context) -> Launch:
+    """A framework that the command already names is not asked whether it knows the command."""
+    if not command.framework:
+        command = claim(command) or command
+    if framework := FRAMEWORKS.get(command.framework):
+        return framework.load()(command, context)
+    return Unclaimed(command, context)
+
+
+class Unclaimed(Launch):
+    def check(self) -> list[Finding]:
+        if self.command.framework == NO_FRAMEWORK or self.command.config is None:
+            return []
+        reason = "these are not the arguments of a trainer that specgen knows"
+        return [Unchecked(ALL_RULES, self.command.span.path, reason)]
+
+    def roles(self) -> list[Role]:
+        return []
