@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import posixpath
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from specgen.core.diagnostics import SpecgenError
@@ -25,9 +26,15 @@ class Unreadable(Exception):
 class Files:
     """Paths are relative to `root`."""
 
-    def __init__(self, root: Path, whole: Collection[str] = ()) -> None:
-        """The `whole` files are parsed at once. In others, a function is parsed when it is used."""
-        self.root, self._whole = root, whole
+    def __init__(
+        self, root: Path, whole: Collection[str] = (), search: Sequence[str] = ("",)
+    ) -> None:
+        """The `whole` files are parsed at once. In others, a function is parsed when it is used.
+
+        Modules are looked for in the `search` folders in turn, as in `sys.path`. Each is relative
+        to `root`, or absolute.
+        """
+        self.root, self._whole, self.search = root, whole, search
         self.digests: dict[str, str] = {}
         """Each file that was read or looked for. A missing file has an empty digest."""
         self._known: dict[str, str] = {}
@@ -54,6 +61,19 @@ class Files:
         if path not in self.digests:
             self.digests[path] = self.digest(path)
         return bool(self.digests[path])
+
+    def _stems(self, module: str) -> list[str]:
+        return [posixpath.join(folder, module.replace(".", "/")) for folder in self.search]
+
+    def module_path(self, module: str) -> str | None:
+        """Return the file of the module with this dotted name, if it has one."""
+        paths = (stem + end for stem in self._stems(module) for end in ("/__init__.py", ".py"))
+        return next(filter(self.exists, paths), None)
+
+    def has_module(self, module: str) -> bool:
+        """Whether it is a file or a folder, which needs no `__init__.py` to be a package."""
+        stems = self._stems(module)
+        return any((self.root / stem).is_dir() or self.exists(stem + ".py") for stem in stems)
 
     def text(self, path: str) -> str:
         data = self._content(path) if self.exists(path) else None

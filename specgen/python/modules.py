@@ -48,17 +48,19 @@ class Modules:
 
     def module(self, name: str) -> Module | None:
         if name not in self._modules:
-            stem = name.replace(".", "/")
-            path = next(filter(self.files.exists, (f"{stem}/__init__.py", f"{stem}.py")), None)
+            path = self.files.module_path(name)
             self._modules[name] = Module(self, name, path) if path else None
         return self._modules[name]
 
     def named(self, run: Run, name: str) -> Any:
-        """The module of that name, which is unknown unless its package is under the folder."""
-        top = name.partition(".")[0]
+        """The module of that name, which is unknown unless its package is at hand.
+
+        A folder without `__init__.py`, such as `megatron`, may have further parts elsewhere.
+        """
+        top = ".".join(name.split(".")[:2])
         if top not in self._ours:
-            root = self.files.root
-            self._ours[top] = (root / top).is_dir() or (root / f"{top}.py").is_file()
+            files = self.files
+            self._ours[top] = files.has_module(top) or bool(files.module_path(top.split(".")[0]))
         return ModuleName(name) if self._ours[top] else self.external(run, name)
 
     def external(self, run: Run, name: str) -> Any:
@@ -71,8 +73,7 @@ class Modules:
         module = self.module(package)
         if module and (found := module.final(run, name)) is not MISSING:
             return found
-        stem = f"{package}.{name}".replace(".", "/")
-        if (self.files.root / stem).is_dir() or self.files.exists(stem + ".py"):
+        if self.files.has_module(f"{package}.{name}"):
             return ModuleName(f"{package}.{name}")
         return PERHAPS_MISSING
 
@@ -153,7 +154,8 @@ class Module:
         return self.modules.external(run, f"{node.module}.{alias.name}")
 
     def _absolute(self, node: ast.ImportFrom) -> str:
-        package = self.path.split("/")[: -node.level] if node.level else []
+        own = [*self.name.split("."), *([""] if self.path.endswith("__init__.py") else [])]
+        package = own[: -node.level] if node.level else []
         return ".".join([*package, *filter(None, [node.module])])
 
     def _parsed(self, first: int, last: int) -> list[ast.stmt]:
