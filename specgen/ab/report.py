@@ -8,11 +8,19 @@ from math import isfinite
 from typing import Any
 
 from specgen.ab.comparison import Comparison, Judged, head_warning, notes
-from specgen.core import limits
 from specgen.core.wording import listing, plural, printable
+from specgen.output.blocks import (
+    Block,
+    Bullets,
+    Paragraph,
+    Section,
+    Styled,
+    Table,
+    as_text,
+)
 from specgen.output.github import github_annotation
-from specgen.output.markdown import markdown_table, markdown_text
-from specgen.output.terminal import Paint, table
+from specgen.output.markdown import as_markdown
+from specgen.output.terminal import Paint
 
 _HEADER = ("Verdict", "Metric", "Base", "Head", "Change", "99% interval", "Limit", "Rounds", "Note")
 _NUMBERS = ("Base", "Head", "Change", "Limit", "Rounds")
@@ -57,28 +65,19 @@ def _record(metric: Judged) -> dict[str, Any]:
 
 
 def comparison_text(comparison: Comparison, paint: Paint) -> str:
-    header, rows = _table(comparison)
-    lines = table(header, rows, right=_NUMBERS, paint=paint) if rows else []
-    for index, row in enumerate(rows, 1):
-        if header[0] == "Verdict":
-            lines[index] = _painted(row[0], paint) + lines[index][len(row[0]) :]
-    closing = f"{_painted(comparison.verdict, paint)}: {printable(_reason(comparison))}"
-    return without_ci_commands("\n".join([*lines, "", closing] if lines else [closing]))
+    closing = Paragraph(f"{comparison.verdict}: {_reason(comparison)}", _colour(comparison.verdict))
+    return without_ci_commands(as_text([*_table(comparison), closing], paint))
 
 
 def comparison_markdown(comparison: Comparison) -> str:
-    samples = comparison.samples
-    lines = [f"### Performance: {comparison.verdict}", "", markdown_text(_reason(comparison)), ""]
-    header, rows = _table(comparison)
-    if rows:
-        lines += [*markdown_table(header, rows, limits.MARKDOWN_CHARACTERS), ""]
-    lines += [f"- Note: {markdown_text(note)}" for note in notes(comparison)]
-    sides = {"Base": samples.base, "Head": samples.head}
-    lines += [f"- {side}: {markdown_text(text[:300])}" for side, text in sides.items() if text]
-    return without_ci_commands("\n".join(lines))
+    sides = {"Base": comparison.samples.base, "Head": comparison.samples.head}
+    about = [f"Note: {note}" for note in notes(comparison)]
+    about += [f"{side}: {text[:300]}" for side, text in sides.items() if text]
+    blocks: list[Block] = [Paragraph(_reason(comparison)), *_table(comparison), Bullets("", about)]
+    return without_ci_commands(as_markdown([Section(f"Performance: {comparison.verdict}", blocks)]))
 
 
-def _table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
+def _table(comparison: Comparison) -> list[Table]:
     """Without a comparison there are just values. A column that says nothing is left out."""
     decided = any(each.decision.verdict != "inconclusive" for each in comparison.metrics)
     compared = decided or comparison.verdict not in ("skipped", "error")
@@ -89,7 +88,8 @@ def _table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
         for index, title in enumerate(_HEADER)
         if (compared or title in ("Metric", "Base", "Head")) and any(row[index] for row in rows)
     ]
-    return [_HEADER[index] for index in kept], [[row[index] for index in kept] for row in rows]
+    cells = [[row[i] if i else Styled(row[0], _colour(row[0])) for i in kept] for row in rows]
+    return [Table([_HEADER[index] for index in kept], cells, _NUMBERS)] if rows else []
 
 
 def _row(metric: Judged) -> list[str]:
@@ -119,8 +119,8 @@ def _percent(change: float | None) -> str:
     return f"{round(change, 3) + 0.0:+.1%}" if change < 1e4 else f"{change * 100:+.2g}%"
 
 
-def _painted(verdict: str, paint: Paint) -> str:
-    return paint(verdict, _COLOURS.get(verdict, "yellow"))
+def _colour(verdict: str) -> str:
+    return _COLOURS.get(verdict, "yellow")
 
 
 def _reason(comparison: Comparison) -> str:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from specgen.audit.audit import Audit
-from specgen.core.wording import plural, printable
+from specgen.core.wording import plural
 from specgen.files.git import Commit
-from specgen.output.markdown import markdown_text
+from specgen.output.blocks import (
+    Block,
+    Bullets,
+    Paragraph,
+    Section,
+    as_text,
+)
+from specgen.output.markdown import as_markdown
 from specgen.output.terminal import Paint
-
-
-class _Group(NamedTuple):
-    heading: str
-    items: list[str]
 
 
 def audit_document(audit: Audit) -> dict[str, Any]:
@@ -38,46 +40,32 @@ def audit_document(audit: Audit) -> dict[str, Any]:
 
 
 def audit_text(audit: Audit, paint: Paint) -> str:
-    lines = []
-    for title, groups in _sections(audit).items():
-        lines.append(paint(title, "bold"))
-        for heading, items in groups:
-            lines.append("  " + paint(printable(heading), "yellow"))
-            lines += [f"    {printable(item)}" for item in items]
-        lines.append("")
-    lines += [printable(f"not checked: {reason}") for reason in audit.unchecked]
-    return "\n".join([*lines, _summary(audit)])
+    return as_text([*_blocks(audit), Paragraph(_summary(audit))], paint)
 
 
 def audit_markdown(audit: Audit) -> str:
-    lines = [f"**{_summary(audit)}**"]
-    lines += [f"\nNot checked: {markdown_text(reason)}" for reason in audit.unchecked]
-    for title, groups in _sections(audit).items():
-        lines.append(f"\n### {title}\n")
-        for heading, items in groups:
-            lines.append(f"- {markdown_text(heading)}")
-            lines += [f"  - {markdown_text(item)}" for item in items]
-    return "\n".join(lines)
+    return as_markdown([Paragraph(_summary(audit), "bold"), *_blocks(audit)])
 
 
-def _sections(audit: Audit) -> dict[str, list[_Group]]:
+def _blocks(audit: Audit) -> list[Block]:
     disabled = []
     for commit, group in groupby(audit.disabled, lambda each: each.commit):
         ids = [each.job.id for each in group]
-        disabled.append(_Group(f"{plural(len(ids), 'job')}{_since(commit)}", ids))
+        disabled.append(Bullets(f"{plural(len(ids), 'job')}{_since(commit)}", ids))
     idle: dict[str, list[str]] = {}
     for name, _, reason in audit.idle:
         idle.setdefault(reason, []).append(name)
     sections = {
         "Disabled jobs": disabled,
         "Test cases that run nowhere": [
-            _Group(f"{reason} ({len(names):,})", names) for reason, names in sorted(idle.items())
+            Bullets(f"{reason} ({len(names):,})", names) for reason, names in sorted(idle.items())
         ],
         "Identical configs": [
-            _Group(plural(len(paths), "config"), paths) for paths in audit.identical
+            Bullets(plural(len(paths), "config"), paths) for paths in audit.identical
         ],
     }
-    return {title: groups for title, groups in sections.items() if groups}
+    blocks: list[Block] = [Section(title, lists) for title, lists in sections.items() if lists]
+    return [*blocks, *(Paragraph(f"not checked: {reason}") for reason in audit.unchecked)]
 
 
 def _since(commit: Commit | None) -> str:

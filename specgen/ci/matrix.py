@@ -10,7 +10,13 @@ from specgen.ci.planning import Plan
 from specgen.ci.settings import CiSettings, shell_line
 from specgen.ci.units import Unit, over_limit
 from specgen.core import limits
-from specgen.output.markdown import markdown_table, markdown_text
+from specgen.output.blocks import (
+    Block,
+    Paragraph,
+    Section,
+    Table,
+)
+from specgen.output.markdown import as_markdown
 
 
 def output_names(settings: CiSettings) -> list[str]:
@@ -66,9 +72,7 @@ def plan_markdown(plan: Plan) -> str:
     rows = [
         (pick.job.id, unit.runner.title, pick.reason) for unit in plan.units for pick in unit.picks
     ]
-    lines = [f"### {plan.totals}"]
-    if plan.waiting:
-        lines += ["", markdown_text(plan.waiting_text)]
+    blocks: list[Block] = [Paragraph(plan.waiting_text)] if plan.waiting else []
     if rows:
-        lines += ["", *markdown_table(("Job", "Runner", "Why"), rows, limits.MARKDOWN_CHARACTERS)]
-    return "\n".join(lines)
+        blocks.append(Table(("Job", "Runner", "Why"), rows))
+    return as_markdown([Section(plan.totals, blocks)])

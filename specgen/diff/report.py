@@ -3,36 +3,25 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from specgen.core import limits
 from specgen.core.wording import plural, printable
 from specgen.diff.difference import Difference, Entry
 from specgen.diff.fields import Change
-from specgen.output.markdown import markdown_text
-from specgen.output.terminal import Paint, table
+from specgen.output.blocks import (
+    Block,
+    Paragraph,
+    Section,
+    Table,
+    Verbatim,
+    as_text,
+)
+from specgen.output.markdown import as_markdown
+from specgen.output.terminal import Paint
 
 _HOURS = ("Scope", "GPU-hours before", "After", "Change")
 _NAMED = 10  # of the jobs that share one edit; JSON has them all
-
-
-class _Listing(NamedTuple):
-    title: str
-    colour: str
-    rows: list[tuple[str, str]]
-
-
-class _Edit(NamedTuple):
-    ids: list[str]
-    lines: list[str]
-
-    @property
-    def names(self) -> list[str]:
-        more = len(self.ids) - _NAMED
-        return [*self.ids[:_NAMED], f"and {plural(more, 'more job')}"] if more > 0 else self.ids
 
 
 def difference_document(difference: Difference) -> dict[str, Any]:
@@ -68,55 +57,23 @@ def _record(entry: Entry) -> dict[str, Any]:
 
 
 def difference_text(difference: Difference, paint: Paint) -> str:
-    lines = []
-    for title, colour, rows in _listings(difference):
-        lines += [paint(title, colour), *table(("", "", ""), [("", *row) for row in rows])[1:], ""]
-    if edits := _edits(difference):
-        lines.append(paint(_changed_title(edits), "yellow"))
-        for edit in edits:
-            lines += [f"  {name}" for name in edit.names] + [f"    {line}" for line in edit.lines]
-        lines.append("")
-    if hours := _hours(difference):
-        header = [title.upper() for title in _HOURS]
-        lines += [*table(header, hours, right=header[1:], paint=paint), ""]
-    return "\n".join([*lines, _summary(difference)])
+    blocks = [*_listings(difference), *_edits(difference), *_hours(difference)]
+    return as_text([*blocks, Paragraph(_summary(difference))], paint)
 
 
 def difference_markdown(difference: Difference) -> str:
-    blocks = [f"**{_summary(difference)}**"]
-    for title, _, rows in _listings(difference):
-        blocks.append(f"\n### {title}\n")
-        blocks += [f"- {_code(subject)}: {markdown_text(note)}" for subject, note in rows]
-    if hours := _hours(difference):
-        blocks += ["\n### GPU-hours\n", f"| {' | '.join(_HOURS)} |", "|---|--:|--:|--:|"]
-        blocks += [f"| {' | '.join([markdown_text(scope), *rest])} |" for scope, *rest in hours]
-    if edits := _edits(difference):
-        blocks.append(f"\n### {_changed_title(edits)}")
-        for edit in edits:
-            body = "\n".join([*(f"# {name}" for name in edit.names), *edit.lines])
-            fence = "`" * max(3, _backticks(body) + 1)
-            blocks.append(f"\n{fence}diff\n{body}\n{fence}")
-    return "\n".join(_within_a_comment(blocks))
+    blocks = [*_listings(difference), *_hours(difference), *_edits(difference)]
+    return as_markdown([Paragraph(_summary(difference), "bold"), *blocks])
 
 
-def _within_a_comment(blocks: list[str]) -> Iterator[str]:
-    size = 0
-    for block in blocks:
-        size += len(block) + 1
-        if size > limits.MARKDOWN_CHARACTERS:
-            yield "\nThe rest is too long for a comment. `specgen diff` prints it all."
-            return
-        yield block
-
-
-def _listings(difference: Difference) -> list[_Listing]:
+def _listings(difference: Difference) -> list[Block]:
     entries = difference.entries
     stops = [(e.old.id, e.stops) for e in entries if e.old and e.stops]
     starts = [(e.new.id, e.starts) for e in entries if e.new and e.starts]
     renamed = [(e.job.id, f"was {e.old.id}") for e in entries if e.old and e.renamed]
     disabled = [(e.job.id, e.kind) for e in entries if e.kind != "changed" and e.job.disabled]
     return [
-        _Listing(f"{title} ({len(rows):,})", colour, rows)
+        Section(f"{title} ({len(rows):,})", [Table(("", ""), rows)], colour)
         for title, colour, rows in (
             ("Stops running", "red", stops),
             ("Could not compare", "yellow", list(difference.unchecked.items())),
@@ -128,7 +85,7 @@ def _listings(difference: Difference) -> list[_Listing]:
     ]
 
 
-def _edits(difference: Difference) -> list[_Edit]:
+def _edits(difference: Difference) -> list[Block]:
     """An edit of a recipe or a config is shown once, for all the jobs that it reaches."""
     edits: dict[tuple[str, ...], list[str]] = {}
     for entry in difference.entries:
@@ -140,11 +97,12 @@ def _edits(difference: Difference) -> list[_Edit]:
             lines = (line for c in changes if c.section in sections for line in _lines(c))
             if edit := tuple(map(printable, lines)):
                 edits.setdefault(edit, []).append(entry.job.id)
-    return [_Edit(ids, list(lines)) for lines, ids in edits.items()]
-
-
-def _changed_title(edits: list[_Edit]) -> str:
-    return f"Changed ({len({each for edit in edits for each in edit.ids}):,})"
+    blocks: list[Block] = []
+    for edit, ids in edits.items():
+        more = [f"and {plural(len(ids) - _NAMED, 'more job')}"] if len(ids) > _NAMED else []
+        blocks += [*map(Paragraph, [*ids[:_NAMED], *more]), Section("", [Verbatim(edit, "diff")])]
+    changed = {each for ids in edits.values() for each in ids}
+    return [Section(f"Changed ({len(changed):,})", blocks, "yellow")] if edits else []
 
 
 def _lines(change: Change) -> list[str]:
@@ -165,12 +123,13 @@ def _shown(value: Any) -> str:
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
 
 
-def _hours(difference: Difference) -> list[tuple[str, ...]]:
-    return [
+def _hours(difference: Difference) -> list[Block]:
+    rows = [
         (scope or "(none)", f"{old:,.2f}", f"{new:,.2f}", f"{new - old:+,.2f}")
         for scope, old, new in difference.hours
         if old != new
     ]
+    return [Table(_HOURS, rows, _HOURS[1:])] if rows else []
 
 
 def _summary(difference: Difference) -> str:
@@ -184,12 +143,3 @@ def _summary(difference: Difference) -> str:
     stop = f"{plural(stopped, 'job')} {'stops' if stopped == 1 else 'stop'} running"
     hours = sum(new - old for _, old, new in difference.hours)
     return f"{stop}; {counts}; {hours:+,.2f} GPU-hours{caveat}"
-
-
-def _backticks(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)
-
-
-def _code(text: str) -> str:
-    fence, pad = "`" * (_backticks(text) + 1), " " if "`" in text else ""
-    return f"{fence}{pad}{printable(text)}{pad}{fence}"

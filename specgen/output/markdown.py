@@ -2,25 +2,81 @@
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Sequence
 
+from specgen.core import limits
 from specgen.core.wording import plural, printable
+from specgen.output.blocks import Block, Bullets, Paragraph, Section, Table, Verbatim, cell_text
+
+_CUT = "The rest is too long for a comment."
+_SMALLEST_ROOM = 300
 
 
-def markdown_text(text: str) -> str:
+def as_markdown(blocks: Sequence[Block]) -> str:
+    """What does not fit in a comment is left out, and the text says so."""
+    return _blocks(blocks, limits.MARKDOWN_CHARACTERS, 3)
+
+
+def _text(text: str) -> str:
     """Text that Markdown shows as it is, and that mentions nobody."""
     escaped = re.sub(r"[\\`*_\[\]|~$#!]", r"\\\g<0>", printable(text).replace("&", "&amp;"))
     return escaped.replace("<", "&lt;").replace(">", "&gt;").replace("@", "@&#8203;")
 
 
-def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[str]:
-    """As many rows as fit in `room` characters. Within a cell, a newline breaks the line."""
-    lines = ["| " + " | ".join(header) + " |", "|" + "---|" * len(header)]
-    for index, row in enumerate(rows):
-        cells = ("<br>".join(map(markdown_text, cell.split("\n"))) for cell in row)
-        line = "| " + " | ".join(cells) + " |"
+def _blocks(blocks: Sequence[Block], room: int, level: int) -> str:
+    """A long block leaves a fifth of the room to those after it."""
+    parts: list[str] = []
+    for number, block in enumerate(blocks, 1):
+        part = _block(block, room if number == len(blocks) else room * 4 // 5, level)
+        if room < _SMALLEST_ROOM or len(part) > room + _SMALLEST_ROOM:
+            return "\n\n".join([*parts, _CUT])
+        parts.append(part)
+        room -= len(part) + 2
+    return "\n\n".join(filter(None, parts))
+
+
+def _block(block: Block, room: int, level: int) -> str:
+    if isinstance(block, Paragraph):
+        text = _text(block.text[: room // 10])
+        return f"**{text}**" if block.style == "bold" else text
+    if isinstance(block, Section):
+        inner = _blocks(block.blocks, room, level + 1)
+        if block.folded:
+            title = html.escape(printable(block.title)).replace("@", "@&#8203;")
+            return f"<details><summary>{title}</summary>\n\n{inner}\n\n</details>"
+        heading = f"{'#' * min(level, 6)} {_text(block.title)}" if block.title else ""
+        return f"{heading}\n\n{inner}".strip()
+    if isinstance(block, Bullets):
+        title = f"{_text(block.title)}\n\n" if block.title else ""
+        items, rest = _fitting([f"- {_text(each)}" for each in block.shown()], room, "item")
+        return title + items + rest
+    if isinstance(block, Verbatim):
+        body, rest = _fitting(list(map(printable, block.lines)), room, "line")
+        fence = "`" * max(3, max(map(len, re.findall("`+", body)), default=0) + 1)
+        return f"{fence}{block.language}\n{body}\n{fence}{rest}"
+    if not any(block.header):
+        return _block(Bullets("", [": ".join(map(cell_text, row)) for row in block.rows]), room, 0)
+    return _table(block, room)
+
+
+def _table(block: Table, room: int) -> str:
+    """Within a cell, a newline breaks the line."""
+
+    def line(cells: Sequence[str]) -> str:
+        broken = ("<br>".join(map(_text, cell.split("\n"))) for cell in cells)
+        return "| " + " | ".join(broken) + " |"
+
+    rule = "".join("--:|" if title in block.right else "---|" for title in block.header)
+    body, rest = _fitting([line(list(map(cell_text, row))) for row in block.rows], room, "row")
+    return f"{line(block.header)}\n|{rule}\n{body}{rest}"
+
+
+def _fitting(lines: Sequence[str], room: int, noun: str) -> tuple[str, str]:
+    """The lines that fit in `room` characters, and a paragraph that counts the others."""
+    for index, line in enumerate(lines):
         if (room := room - len(line) - 1) < 0:
-            return [*lines, "", f"And {plural(len(rows) - index, 'more row')}."]
-        lines.append(line)
-    return lines
+            left = plural(len(lines) - index, f"more {noun}")
+            return "\n".join(lines[:index]), f"\n\nAnd {left}."
+    return "\n".join(lines), ""

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from specgen.core import limits
 from specgen.core.wording import duration, printable
 from specgen.files.write import write_file
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
+from specgen.output.blocks import (
+    Block,
+    Paragraph,
+    Section,
+    Styled,
+    Table,
+    as_text,
+)
 from specgen.output.junit import junit_xml
-from specgen.output.markdown import markdown_table
-from specgen.output.terminal import Paint, plain, table
+from specgen.output.markdown import as_markdown
+from specgen.output.terminal import Paint, plain
 from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
 from specgen.run.logs import tail
 
@@ -44,27 +51,25 @@ def summary_text(
             lines.append(paint(f"{job.id}: {comparison.label(job)}", "red"))
             lines += [f"  {line}" for line in _failure_lines(out, job, paint, _TAIL_LINES)]
             lines.append("")
-    rows = [
-        (label(s), "" if s.seconds is None else duration(s.seconds), s.id, _remark(s))
-        for s in statuses
-    ]
-    header, *body = table(("STATUS", "TIME", "JOB", "NOTE"), rows, right=("TIME",), paint=paint)
-    lines.append(header)
-    for status, row in zip(statuses, body, strict=True):
-        lines.append(paint(status.status, COLOURS[status.status]) + row[len(status.status) :])
-    return "\n".join([*lines, "", paint(_totals(statuses, reports), "bold")])
+    totals = Paragraph(_totals(statuses, reports), "bold")
+    return "\n".join([*lines, as_text([_table(statuses, _remark), totals], paint)])
 
 
 def summary_markdown(statuses: Sequence[JobStatus], reports: Sequence[JobReport]) -> str:
     """Failures come first, since a long table is cut."""
-    rows = [
-        (label(s), "" if s.seconds is None else duration(s.seconds), s.id, s.reason)
-        for s in sorted(statuses, key=lambda status: not status.blocks)
-    ]
-    lines = markdown_table(("Status", "Time", "Job", "Note"), rows, limits.MARKDOWN_CHARACTERS)
+    ordered = sorted(statuses, key=lambda status: not status.blocks)
+    blocks: list[Block] = [_table(ordered, lambda status: status.reason)]
     if all(status.status == "skipped" for status in statuses):
-        lines = ["**Every job was skipped, so nothing was tested.**", "", *lines]
-    return "\n".join([f"### {_totals(statuses, reports)}", "", *lines])
+        blocks.insert(0, Paragraph("Every job was skipped, so nothing was tested.", "bold"))
+    return as_markdown([Section(_totals(statuses, reports), blocks)])
+
+
+def _table(statuses: Sequence[JobStatus], note: Callable[[JobStatus], str]) -> Table:
+    rows: list[list[str | Styled]] = []
+    for each in statuses:
+        seconds = "" if each.seconds is None else duration(each.seconds)
+        rows.append([Styled(label(each), COLOURS[each.status]), seconds, each.id, note(each)])
+    return Table(("Status", "Time", "Job", "Note"), rows, ("Time",))
 
 
 def _totals(statuses: Sequence[JobStatus], reports: Sequence[JobReport]) -> str:

@@ -60,7 +60,7 @@ def test_regression_is_advisory_unless_blocking(ab, again):
     blocking = again("--blocking")
     assert blocking.status == 1
     assert blocking.stdout.splitlines() == [
-        "Verdict     Metric  Base  Head  Change  99% interval       Limit  Rounds",
+        "VERDICT     METRIC  BASE  HEAD  CHANGE  99% INTERVAL       LIMIT  ROUNDS",
         "regression  rate     100    66  -34.0%  -34.0% to -34.0%  -13.0%       8",
         "pass        ms       100   100   +0.0%  +0.0% to +0.0%    +15.0%       5",
         "",

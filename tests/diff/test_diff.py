@@ -222,7 +222,7 @@ def test_hostile_values_stay_inert(specgen, tmp_path, diff):
     assert ids(diff(), "changed") == ["b.t"]
     assert "\x1b" not in specgen(tmp_path, "diff", "HEAD").stdout
     markdown = specgen(tmp_path, "diff", "HEAD", "--format", "markdown").stdout
-    assert r"| &lt;img src=x&gt;\|\\x1b\[2J\\n\`\`\`\\n@&#8203;team | 0.50 | 0.00 |" in markdown
+    assert r"| &lt;img src=x&gt;\|\\x1b\[2J<br>\`\`\`<br>@&#8203;team | 0.50 | 0.00 |" in markdown
     assert [line for line in markdown.split("\n") if line.startswith("`")] == ["````diff", "````"]
 
 
@@ -232,7 +232,7 @@ def test_markdown_fits_a_comment_and_keeps_its_summary(specgen, tmp_path):
     markdown = specgen(tmp_path, "diff", "HEAD", "--format", "markdown").stdout
     assert markdown.startswith("**1,000 jobs stop running; 1 added, 1,000 removed")
     assert len(markdown) < 65_536
-    assert "too long for a comment" in markdown
+    assert "more items." in markdown and "### Starts running (1)" in markdown
 
 
 def test_between_megatron_snapshots(specgen, snapshot, tmp_path, diff):

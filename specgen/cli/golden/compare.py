@@ -101,7 +101,10 @@ from specgen.golden.compare.verdict import Comparison
 from specgen.golden.locate.results import Unused
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
-from specgen.golden.report.unused import unused_lines
+from specgen.golden.report.unused import unused_blocks
+from specgen.output.blocks import (
+    as_text,
+)
 
 FORMATS: Formats[Sequence[JobReport]] = {
     "text": painted(comparison.jobs_text),
@@ -176,7 +179,7 @@ def command(
     if results and not isinstance(output, str):
         output = {**output, "unused": [each.record() for each in unused]}
     show(output)
-    for line in unused_lines([each for each in unused if not each.unreadable]):
+    for line in as_text(unused_blocks([e for e in unused if not e.unreadable])).splitlines():
         say(line)
     if how["policy"] == "megatron":
         say(f"note: --policy megatron follows the comparer of {MEGATRON_COMPARER}")

@@ -8,7 +8,7 @@ from specgen.core.wording import listing
 from specgen.golden.compare.verdict import percent
 from specgen.golden.report import summary
 from specgen.golden.report.changes import both_versions, file_remarks, headline
-from specgen.golden.report.page import Entry, Figure, Page, Table, Tone, render_page
+from specgen.golden.report.page import Entry, Figure, Page, Tone, render_page
 from specgen.golden.update.history import Change
 from specgen.golden.update.shift import Shift
 
@@ -27,19 +27,13 @@ def changes_page(found: Sequence[Change]) -> str:
         fits = (change.warnings, change.beyond, change.label != "changed", not change.same_values)
         group = next((index for index, holds in enumerate(fits) if holds), len(fits))
         entries[group].append(_entry(change, _GROUPS[group][1]))
-    metrics = summary.summarise(both_versions(found))
-    tables = [
-        Table(summary.COUNT_COLUMNS, [metric.counts() for metric in metrics]),
-        Table(summary.WORST_COLUMNS, [metric.worst() for metric in metrics]),
-    ]
     page = Page(
         "Changes to golden values",
         headline(found),
         [(heading, group) for (heading, _), group in zip(_GROUPS, entries, strict=True)],
         ("old", "new"),
         "The average size of each metric's move.",
-        tables if metrics and len(found) > 1 else (),
-        summary.remarks(both_versions(found)),
+        summary.summary_blocks(both_versions(found)),
     )
     return render_page(page)
 

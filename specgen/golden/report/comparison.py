@@ -7,12 +7,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from specgen.core import limits
 from specgen.core.wording import plural, printable
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.verdict import KINDS, Comparison, MetricResult, Point
+from specgen.output.blocks import (
+    Block,
+    Paragraph,
+    Section,
+    Table,
+)
 from specgen.output.junit import Case, Outcome, junit_xml
-from specgen.output.markdown import markdown_table
+from specgen.output.markdown import as_markdown
 from specgen.output.terminal import Paint, plain
 
 
@@ -193,14 +198,10 @@ def jobs_markdown(jobs: Sequence[JobReport]) -> str:
             rows.append(
                 (job.id, metric.label, result, "\n".join([metric.reason, *metric.details()]))
             )
-    lines = [f"### Golden values: {'pass' if passes(jobs) else 'fail'}", "", summary(jobs)]
+    blocks: list[Block] = [Paragraph(summary(jobs))]
     if rows:
-        header = ("Job", "Metric", "Result", "Details")
-        lines += ["", *markdown_table(header, rows, limits.MARKDOWN_CHARACTERS * 3 // 4)]
+        blocks.append(Table(("Job", "Metric", "Result", "Details"), rows))
     if others := [(job.id, job.status, passed_text(job)) for job in jobs if not job.failed]:
-        table = markdown_table(
-            ("Job", "Result", "Details"), others, limits.MARKDOWN_CHARACTERS // 5
-        )
         title = f"{plural(len(others), 'job')} passed or skipped"
-        lines += ["", f"<details><summary>{title}</summary>", "", *table, "", "</details>"]
-    return "\n".join(lines)
+        blocks.append(Section(title, [Table(("Job", "Result", "Details"), others)], folded=True))
+    return as_markdown([Section(f"Golden values: {'pass' if passes(jobs) else 'fail'}", blocks)])

@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from specgen.core.wording import printable
 from specgen.golden.compare.verdict import Curve
 from specgen.golden.report.chart import chart
+from specgen.output.blocks import (
+    Block,
+)
+from specgen.output.html import as_html
 
 Tone = Literal["fail", "warn", "pass", "plain"]
 OPEN_ENTRIES = 10
@@ -43,11 +46,6 @@ class Entry(NamedTuple):
     log: str | None = None
 
 
-class Table(NamedTuple):
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
 class Page(NamedTuple):
     title: str
     headline: str
@@ -56,20 +54,13 @@ class Page(NamedTuple):
     sides: tuple[str, str]
     """What the key calls the two curves."""
     index_caption: str
-    tables: Sequence[Table] = ()
-    remarks: Sequence[str] = ()
+    blocks: Sequence[Block] = ()
+    """They stand above the index."""
 
 
 def render_page(page: Page) -> str:
-    import jinja2
     from markupsafe import Markup
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        trim_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
     entries = [entry for _, group in page.groups for entry in group]
     figures = [figure for entry in entries for figure in entry.figures]
     failed = [entry for entry in entries if entry.tone == "fail"]
@@ -77,7 +68,11 @@ def render_page(page: Page) -> str:
     folders = [entry.name.rpartition("/")[0] for entry in entries]
     relative = folders and not any(each.startswith("/") for each in folders)
     folder = os.path.commonpath(folders) if relative else ""
-    return environment.get_template("report.html.j2").render(
+    return as_html(
+        page.title,
+        page.headline,
+        page.blocks,
+        Path(__file__).parent / "templates/report.html.j2",
         page=page,
         entries=entries,
         anchors={entry.name: f"entry-{number}" for number, entry in enumerate(entries, 1)},

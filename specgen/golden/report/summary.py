@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from specgen.core.wording import listing, plural, printable
+from specgen.core.wording import listing, plural
 from specgen.golden.compare.verdict import percent
 from specgen.golden.update.shift import COLUMNS, Shift
-from specgen.output.terminal import Paint, table
+from specgen.output.blocks import (
+    Block,
+    Paragraph,
+    Table,
+    as_text,
+)
+from specgen.output.terminal import Paint
 
 FILES_IN_FULL = 5
 """With more files than this, each one's table is shown only on request."""
-MORE_HINT = "--verbose shows every file"
+MORE_HINT = Paragraph("--verbose shows every file", "dim")
+PATHS_SHOWN = 5
 _EDGES = (0.0001, 0.001, 0.01, 0.1)
 _SIZES = ("<0.01%", "<0.1%", "<1%", "<10%", "10%+")
-COUNT_COLUMNS = ("METRIC", "FILES", *_SIZES, "OTHER", "BEYOND TOLERANCE")
-WORST_COLUMNS = ("METRIC", "AVERAGE", "LARGEST", "WORST FILE")
+_COUNT_COLUMNS = ("Metric", "Files", *_SIZES, "Other", "Beyond tolerance")
+_WORST_COLUMNS = ("Metric", "Average", "Largest", "Worst file")
 _METRICS_SHOWN = 7
 _SCREEN_LINES = 24
 
@@ -40,7 +47,7 @@ class MetricSummary(NamedTuple):
         return sum(shift.large_and_not_compared for _, shift in self.moves)
 
     def counts(self) -> list[str]:
-        """OTHER is a change without a size: of text, or steps or a metric added or removed."""
+        """Other is a change without a size: of text, or steps or a metric added or removed."""
         sizes = Counter(bisect_right(_EDGES, s.size) if s.size else None for _, s in self.moves)
         cells = [f"{sizes[key]:,}" if sizes[key] else "" for key in (*range(len(_SIZES)), None)]
         compared = any(shift.compared for _, shift in self.moves)
@@ -84,48 +91,30 @@ def remarks(files: Files) -> list[str]:
     return lines
 
 
-def summary_lines(files: Files, paint: Paint, *, verbose: bool) -> list[str]:
-    """Each block ends in an empty line."""
+def summary_blocks(files: Files, *, verbose: bool = True) -> list[Block]:
     files = list(files)
     metrics = summarise(files)
     shown = metrics if verbose else metrics[:_METRICS_SHOWN]
-    lines = []
+    blocks: list[Block] = []
     if shown:
-        counts = [metric.counts() for metric in shown]
-        lines += table(COUNT_COLUMNS, counts, right=COUNT_COLUMNS[1:], paint=paint)
+        blocks.append(Table(_COUNT_COLUMNS, [each.counts() for each in shown], _COUNT_COLUMNS[1:]))
         if hidden := metrics[len(shown) :]:
-            lines.append(printable(f"also moved: {listing((each.name for each in hidden), 4)}"))
-        worst = [metric.worst() for metric in shown]
-        lines += ["", *table(WORST_COLUMNS, worst, right=("AVERAGE",), paint=paint), ""]
-    said = [paint(printable(remark), "yellow") for remark in remarks(files)]
-    return [*lines, *said, ""] if said else lines
+            blocks.append(Paragraph(f"also moved: {listing((each.name for each in hidden), 4)}"))
+        blocks.append(Table(_WORST_COLUMNS, [each.worst() for each in shown], ("Average",)))
+    return [*blocks, *(Paragraph(remark, "yellow") for remark in remarks(files))]
 
 
-def shift_lines(found: Sequence[Shift], paint: Paint) -> list[str]:
+def shift_blocks(found: Sequence[Shift]) -> list[Block]:
     """One file's table."""
     rows = [shift.cells() for shift in found if shift.state != "unchanged"]
-    lines = table(COLUMNS, rows, right=("MEAN",), paint=paint) if rows else []
+    blocks: list[Block] = [Table(COLUMNS, rows, ("Mean",))] if rows else []
     if same := [shift.metric for shift in found if shift.state == "unchanged"]:
-        lines.append(printable(f"unchanged: {listing(same)}"))
-    return [f"  {line}" for line in lines]
+        blocks.append(Paragraph(f"unchanged: {listing(same)}"))
+    return blocks
 
 
-def grouped(pairs: Iterable[tuple[str, str]]) -> Mapping[str, list[str]]:
-    """The paths under each heading, in the order in which the headings first come."""
-    groups: dict[str, list[str]] = {}
-    for heading, path in pairs:
-        groups.setdefault(heading, []).append(path)
-    return groups
-
-
-def path_lines(heading: str, paths: Sequence[str], most: int | None = None) -> list[str]:
-    lines = [heading, *(f"  {printable(path)}" for path in paths[:most])]
-    left = len(paths) - len(lines) + 1
-    return [*lines, f"  and {left:,} more"] if left else lines
-
-
-def framed(headline: str, lines: Sequence[str], *, opens: bool) -> str:
+def framed(headline: str, blocks: Sequence[Block], paint: Paint, *, opens: bool) -> str:
     """The headline opens a summary. It also closes one that is longer than a screen."""
-    body = "\n".join(lines).strip("\n")
-    closes = not opens or len(lines) > _SCREEN_LINES
+    body, headline = as_text(blocks, paint), paint(headline, "bold")
+    closes = not opens or body.count("\n") >= _SCREEN_LINES
     return "\n\n".join(filter(None, (headline if opens else "", body, headline if closes else "")))

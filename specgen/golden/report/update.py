@@ -6,36 +6,42 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from specgen.core.wording import plural, printable
+from specgen.core.wording import plural
 from specgen.golden.report import summary
-from specgen.golden.report.unused import unused_lines
+from specgen.golden.report.unused import unused_blocks
 from specgen.golden.update.plan import Proposal, Refresh
+from specgen.output.blocks import (
+    Block,
+    Bullets,
+    Paragraph,
+    Section,
+    grouped_bullets,
+)
 from specgen.output.terminal import Paint
 
 _COLOURS = {"create": "green", "update": "green", "refused": "red"}
 _COUNTED = {"create": "to create", "update": "to update", "passing": "passing and left alone"}
-_PATHS_SHOWN = 5
 
 
 def refresh_text(refresh: Refresh, paint: Paint, *, verbose: bool = False) -> str:
     shown = [proposal for proposal in refresh.proposals if proposal.action in _COLOURS]
     in_full, several = verbose or len(shown) <= summary.FILES_IN_FULL, len(shown) > 1
     moved = [(each.path, each.shifts) for each in shown if each.action != "create"]
-    lines = summary.summary_lines(moved, paint, verbose=verbose) if several else []
-    lines += _each_file(shown, paint) if in_full else _needing_a_look(shown, paint)
-    lines += unused_lines(refresh.unused, verbose=verbose)
+    blocks = summary.summary_blocks(moved, verbose=verbose) if several else []
+    blocks += map(_file, shown) if in_full else _needing_a_look(shown)
+    blocks += unused_blocks(refresh.unused, verbose=verbose)
     for place, paths in refresh.siblings.items():
-        heading = paint(printable(f"not refreshed, {place}:"), "yellow")
+        title = f"not refreshed, {place}:"
         if in_full:
-            lines += summary.path_lines(heading, paths, None if verbose else _PATHS_SHOWN)
+            blocks.append(Bullets(title, paths, "yellow", None if verbose else summary.PATHS_SHOWN))
         else:
-            lines.append(f"{heading} {plural(len(paths), 'golden')}")
+            blocks.append(Paragraph(f"{title} {plural(len(paths), 'golden')}", "yellow"))
     if not refresh.proposals:
-        unread = list(refresh.without_golden.items())[:_PATHS_SHOWN]
-        lines += [printable(f"{job} reads no golden, because {why}") for job, why in unread]
+        unread = list(refresh.without_golden.items())[: summary.PATHS_SHOWN]
+        blocks += [Paragraph(f"{job} reads no golden, because {why}") for job, why in unread]
     if not in_full:
-        lines.append(paint(summary.MORE_HINT, "dim"))
-    return summary.framed(paint(_headline(refresh), "bold"), lines, opens=several)
+        blocks.append(summary.MORE_HINT)
+    return summary.framed(_headline(refresh), blocks, paint, opens=several)
 
 
 def _headline(refresh: Refresh) -> str:
@@ -51,32 +57,27 @@ def _headline(refresh: Refresh) -> str:
     return line
 
 
-def _each_file(proposals: Sequence[Proposal], paint: Paint) -> list[str]:
-    lines = []
-    for proposal in proposals:
-        action = paint(proposal.action, _COLOURS[proposal.action])
-        lines.append(f"{action} {printable(proposal.path or proposal.job.id)}")
-        if proposal.reason:
-            lines.append(f"  {printable(proposal.reason)}")
-        lines += [*summary.shift_lines(proposal.shifts, paint), ""]
-    return lines
+def _file(proposal: Proposal) -> Section:
+    reason = [Paragraph(proposal.reason)] if proposal.reason else []
+    title = f"{proposal.action} {proposal.path or proposal.job.id}"
+    blocks = [*reason, *summary.shift_blocks(proposal.shifts)]
+    return Section(title, blocks, _COLOURS[proposal.action])
 
 
-def _needing_a_look(proposals: Sequence[Proposal], paint: Paint) -> list[str]:
+def _needing_a_look(proposals: Sequence[Proposal]) -> list[Block]:
     """Every refusal, and the files that are new or have a note."""
-    lines = []
-    refused = ((p.reason, p.path or p.job.id) for p in proposals if p.action == "refused")
-    for reason, paths in summary.grouped(refused).items():
-        lines += summary.path_lines(f"{paint('refused', 'red')}: {printable(reason)}", paths)
-    if created := [proposal.path for proposal in proposals if proposal.action == "create"]:
-        lines += summary.path_lines(paint("create:", "green"), created, _PATHS_SHOWN)
-    noted = ((p.reason, p.path) for p in proposals if p.writes and p.reason)
-    for note, paths in summary.grouped(noted).items():
-        if len(paths) > _PATHS_SHOWN:
-            lines.append(printable(f"note on {plural(len(paths), 'golden')}: {note}"))
+    refused = (p for p in proposals if p.action == "refused")
+    created = (("create:", p.path) for p in proposals if p.action == "create")
+    blocks: list[Block] = [
+        *grouped_bullets(((f"refused: {p.reason}", p.path or p.job.id) for p in refused), "red"),
+        *grouped_bullets(created, "green", summary.PATHS_SHOWN),
+    ]
+    for noted in grouped_bullets((p.reason, p.path) for p in proposals if p.writes and p.reason):
+        if len(noted.items) > summary.PATHS_SHOWN:
+            blocks.append(Paragraph(f"note on {plural(len(noted.items), 'golden')}: {noted.title}"))
         else:
-            lines += summary.path_lines(printable(f"note: {note}"), paths)
-    return lines
+            blocks.append(noted._replace(title=f"note: {noted.title}"))
+    return blocks
 
 
 def refresh_record(refresh: Refresh) -> dict[str, Any]:

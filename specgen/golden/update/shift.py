@@ -17,7 +17,7 @@ from specgen.results.values import REQUEST_FIELDS, Values, finite, has_batches, 
 State = Literal[
     "unchanged", "added", "removed", "not compared", "within tolerance", "beyond tolerance"
 ]
-COLUMNS = ("METRIC", "CHANGED", "MEAN", "LARGEST", "RESULT")
+COLUMNS = ("Metric", "Changed", "Mean", "Largest", "Result")
 LARGE = 0.1
 Readings = Mapping[Any, Any]
 """A metric's values by step, or by a phrase that names their place."""
