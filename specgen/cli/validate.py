@@ -116,7 +116,6 @@ from specgen.validate.engine import Options, validate_paths, validate_project
 from specgen.validate.report.json_sarif_github import as_annotations, as_json, as_sarif
 from specgen.validate.report.report import Report
 from specgen.validate.report.text import as_text
-from specgen.validate.targets import staged_deletions
 
 # Each is also told whether to list every warning, as all but the first always do.
 FORMATS: dict[str, Callable[[Report, bool], None]] = {
@@ -146,9 +145,6 @@ FORMATS: dict[str, Callable[[Report, bool], None]] = {
 @click.option(
     "--hook", is_flag=True, help="Check the paths, and all that the staged change can affect."
 )
-@click.option(
-    "--deleted", is_flag=True, help="Add the files whose deletion is staged in git to the paths."
-)
 @click.option("--no-baseline", is_flag=True, help="Report the findings in the baseline too.")
 @click.option(
     "--update-baseline",
@@ -165,7 +161,6 @@ def command(
     verbose: bool,
     strict: bool,
     hook: bool,
-    deleted: bool,
     no_baseline: bool,
     update_baseline: bool,
 ) -> int:
@@ -177,7 +172,7 @@ def command(
       specgen validate model_config.yaml --nodes 2 --gpus-per-node 8
       specgen validate run.sh --env EP=4 -- trainer.nnodes=2
     """
-    if update_baseline and (paths or deleted or hook or rules):
+    if update_baseline and (paths or hook or rules):
         raise click.UsageError("--update-baseline covers the whole project: give no path or rule")
     project = current_project()
     options = Options(release, caller, overrides, use_baseline=not no_baseline)
@@ -191,9 +186,8 @@ def command(
         from specgen.validate.hook import validate_change
 
         report = validate_change(project, paths, options)
-    elif paths or deleted:
-        gone = staged_deletions(project) if deleted else []
-        report = validate_paths(project, list(map(project.relative, paths)), options, gone)
+    elif paths:
+        report = validate_paths(project, list(map(project.relative, paths)), options)
     else:
         report = validate_project(project, options)
     if report.release.notice:

@@ -43,11 +43,9 @@ def validate_project(project: Project, options: Options, scripts: Sequence[str] 
     return check(checker, scope, options)
 
 
-def validate_paths(
-    project: Project, paths: Sequence[str], options: Options, deleted: Sequence[str] = ()
-) -> Report:
-    """Check the files, and the jobs that use them. `deleted` files are expected to be gone."""
-    files = dict.fromkeys(deleted, False) | files_under(project, paths)
+def validate_paths(project: Project, paths: Sequence[str], options: Options) -> Report:
+    """Check the files, and the jobs that use them."""
+    files = files_under(project, paths)
     scripts = {path for path in files if project.exists(path) and is_script(project, path)}
     if ("." in paths and project.found) or any(path in FILE_NAMES for path in files):
         return validate_project(project, options, list(scripts))

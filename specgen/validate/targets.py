@@ -92,11 +92,3 @@ def project_scripts(project: Project) -> list[str]:
         files = []
     matching = GitIgnoreSpec.from_lines(patterns).match_files(files or files_under(project, ["."]))
     return sorted(path for path in map(str, matching) if project.exists(path))
-
-
-def staged_deletions(project: Project) -> list[str]:
-    """pre-commit passes a hook no deleted file, nor the old name of a renamed one."""
-    from specgen.files import git
-
-    options = ("--cached", "--name-only", "--no-renames", "--relative", "--diff-filter=D", "-z")
-    return git.paths(project.root, "diff", *options)

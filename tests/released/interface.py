@@ -1,7 +1,8 @@
-"""What a program can rely on, as lists of names.
+"""What a program that follows the manual can rely on, as lists of names.
 
 To record a release, copy `project` into a folder named after it and run this file with that
-release installed: `python tests/released/interface.py tests/released/VERSION`.
+release installed: `python tests/released/interface.py tests/released/VERSION`. Only the newest
+release keeps its interface.json. Stored files are kept for every release.
 """
 
 import inspect
@@ -124,11 +125,19 @@ def interface(project, scratch):
     return {part: sorted(set(names)) for part, names in parts.items()}
 
 
+def is_documented(key_path, manual):
+    """Whether the manual shows each key of a path, such as `jobs[].spec`, as code."""
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
+    return set(key_path.replace("[]", "").split(".")[1:]) <= set(re.findall(r"[\w-]+", code))
+
+
 def record(release):
     """Write the interface, and one of each kind of file that users keep."""
     project = release / "project"
     with tempfile.TemporaryDirectory() as scratch:
         names = interface(project, scratch)
+        manual = " ".join(page.read_text() for page in (release.parents[2] / "docs").rglob("*.md"))
+        names["json"] = [each for each in names["json"] if is_documented(each, manual)]
         (release / "interface.json").write_text(json.dumps(names, indent=1) + "\n")
         root = Path(shutil.copytree(project, Path(scratch, "stored")))
         call(root, "validate", "--update-baseline")

@@ -13,26 +13,30 @@ import yaml
 from tests.released.interface import interface
 from tests.support import REPOSITORY
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/stored"))
+(NEWEST,) = (path.parent for path in Path(__file__).parent.glob("*/interface.json"))
+REMOVED = {"specgen validate --deleted"}
+"""Since the newest release. Each needs its upgrade step in the changelog."""
 
 
-@pytest.fixture
-def root(release, tmp_path):
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def root(request, tmp_path):
     for part in ("project", "stored"):
-        shutil.copytree(release / part, tmp_path, dirs_exist_ok=True)
+        shutil.copytree(request.param / part, tmp_path, dirs_exist_ok=True)
     return tmp_path
 
 
-def test_every_name_is_still_offered(release, tmp_path):
-    released = json.loads((release / "interface.json").read_text())
-    present = interface(release / "project", tmp_path)
-    gone = {part: sorted(set(names) - set(present[part])) for part, names in released.items()}
-    assert {part: names for part, names in gone.items() if names} == {}
+def test_every_documented_name_is_still_offered(tmp_path):
+    released = json.loads((NEWEST / "interface.json").read_text())
+    present = interface(NEWEST / "project", tmp_path)
+    gone = {name for part, names in released.items() for name in set(names) - set(present[part])}
+    assert gone == REMOVED
     assert present["job ids"] == released["job ids"]
+    changelog = (REPOSITORY / "CHANGELOG.md").read_text()
+    assert [name for name in REMOVED if f"`{name}`" not in changelog] == []
 
 
-def test_hooks_and_schemas_keep_their_names(release):
+def test_hooks_and_schemas_keep_their_names():
     hooks = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
     assert {"specgen", "specgen-scripts"} <= {hook["id"] for hook in hooks}
     for name in ("specgen", "recipe", "model-config", "golden-values"):
