@@ -58,8 +58,8 @@ def refusal_findings(
             *notes[:6],
             Note(f"{framework} checks it here", source),
         )
-    if outcome.gave_up and not outcome.refusals:
-        reason = f"{framework}'s own checks could not be followed: {outcome.gave_up}"
+    if outcome.gap and not outcome.refusals:
+        reason = f"{framework}'s own checks could not be followed: {outcome.gap}"
         yield Unchecked(SOURCE_ASSERTION.id, launch.path, reason)
     elif any(name in unknown for each in outcome.undecided for name in each.read):
         reason = f"some of {framework}'s own checks depend on a value that is not known"

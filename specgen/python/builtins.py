@@ -11,6 +11,7 @@ from specgen.core import limits
 from specgen.python.expressions import expression
 from specgen.python.methods import pairs
 from specgen.python.objects import (
+    DATA,
     attribute,
     call,
     find_attribute,
@@ -27,12 +28,15 @@ from specgen.python.values import (
     NOTHING,
     SCALARS,
     UNKNOWN,
+    Bound,
     Builtin,
     Class,
     Descriptor,
     Function,
     Object,
     Raised,
+    Symbol,
+    Unknown,
     View,
     may_be_missing,
     raised,
@@ -87,6 +91,8 @@ def _answer(run: Run, answer: bool | None) -> Any:
 
 
 def _len(run: Run, value: Any) -> Any:
+    if type(value) is Object and type(value.cls) is Class:
+        return call(run, attribute(run, value, "__len__"), [], {})
     if type(value) is View and value.of:
         value = value.of[0]
     if type(value) is Class and value.members:
@@ -192,6 +198,7 @@ CONSTRUCTORS: dict[type, Callable[..., Any]] = {
     frozenset: _set(frozenset),
     dict: _dict,
     range: _range,
+    object: lambda run: Symbol("object"),
     type: lambda run, value: type_of(value),
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -202,6 +209,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "any": _quantifier(True),
     "all": _quantifier(False),
     "zip": _on_items(lambda *lists: View(list(zip(*lists, strict=False)))),
+    "iter": _on_items(lambda values, *stop: UNKNOWN if stop else View(values)),
     "reversed": _on_items(lambda values: View(values[::-1])),
     "enumerate": _enumerate,
     "next": _next,
@@ -225,13 +233,16 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _is_callable(value: Any) -> bool | None:
-    return False if type(value) in SCALARS else type(value) in (Function, Class, type) or None
+    if type(value) in DATA:
+        return False
+    return type(value) in (Function, Bound, Builtin, Class, type) or None
 
 
 BUILTINS: dict[str, Any] = {
+    **{name: Unknown(name) for name, each in vars(builtins).items() if callable(each)},
     **{name: Builtin(function) for name, function in _FUNCTIONS.items()},
     "print": NOTHING,
-    **{kind.__name__: kind for kind in (*CONSTRUCTORS, object, bytes)},
+    **{kind.__name__: kind for kind in (*CONSTRUCTORS, bytes)},
     **{
         name: kind
         for name, kind in vars(builtins).items()

@@ -18,7 +18,9 @@ from specgen.python.values import (
 ENUM, AUTO = Symbol("enum.Enum"), Symbol("enum.auto")
 EMPTY_BASE = Symbol("abc.ABC")
 """Stands for the bases and metaclasses that add nothing at run time."""
-_SPECIAL = ("__new__", "__setattr__", "__getattribute__", "__init_subclass__", "__get__")
+OPEN_BASE = Symbol("a base that is not read")
+"""The kind of a Symbol that stands for a base which only adds attributes and methods."""
+_SPECIAL = ("__getattribute__", "__get__", "__set__", "__delattr__")
 
 
 def make_class(name: str, bases: Sequence[Any], attrs: dict[str, Any]) -> Class:
@@ -32,8 +34,11 @@ def make_class(name: str, bases: Sequence[Any], attrs: dict[str, Any]) -> Class:
         (type(base) is Class and not base.opaque)
         or (type(base) is type and (is_enum or issubclass(base, BaseException)))
         or base is ENUM
+        or _is_open(base)
         for base in chain
     )
+    cls.opaque |= is_enum and "__new__" in attrs
+    cls.open |= any(map(_is_open, chain))
     for value in attrs.values():
         for each in value[1:] if type(value) is Descriptor else (value,):
             if type(each) is Function and each.owner is None:
@@ -41,6 +46,10 @@ def make_class(name: str, bases: Sequence[Any], attrs: dict[str, Any]) -> Class:
     if is_enum and not cls.opaque:
         cls.members = _members(cls)
     return cls
+
+
+def _is_open(base: Any) -> bool:
+    return type(base) is Symbol and base.kind is OPEN_BASE
 
 
 def _members(cls: Class) -> dict[str, Any]:

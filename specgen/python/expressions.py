@@ -22,16 +22,19 @@ from specgen.python.operators import (
     subscript,
     truth,
 )
-from specgen.python.state import RETURN, Frame, assign, holder
+from specgen.python.state import RETURN, Frame, Run, assign, holder
 from specgen.python.text import concatenated, formatted
 from specgen.python.values import (
     MISSING,
     NOTHING,
     SCALARS,
     UNKNOWN,
+    Bound,
+    Class,
     Field,
     Function,
     GaveUp,
+    ModuleName,
     Object,
     Super,
     Unknown,
@@ -283,8 +286,8 @@ def _dictionary(node: ast.Dict) -> Code:
 
 
 def _call(node: ast.Call) -> Code:
-    if type(node.func) is ast.Name and node.func.id == "super" and not node.args:
-        return _super
+    if type(node.func) is ast.Name and node.func.id == "super":
+        return _super(node)
     positional = _sequence(node.args)
     named = _keywords(node.keywords) if node.keywords else None
     method = node.func.attr if type(node.func) is ast.Attribute else ""
@@ -296,17 +299,38 @@ def _call(node: ast.Call) -> Code:
         if function is NOTHING and not method and _only_reads(node):
             return None
         direct = method and type(function) in DATA and hasattr(function, method)
+        owner = function
         if method and not direct:
-            function = attribute(run, function, method)
+            function = attribute(run, owner, method)
         args, keywords = positional(frame), named(frame) if named else {}
-        if args is None or type(keywords) is Unknown:
-            return run.unknown(function, args, keywords)
         run.site = site
+        spread = args is None or type(keywords) is Unknown
+        if (spread or type(function) is Unknown) and _is_own(run, function, owner, method):
+            run.skip(method or getattr(node.func, "id", "a function"))
+        if args is None or spread:
+            return run.unknown(function, args, keywords)
         if direct:
             return call_method(run, function, method, args, keywords)
         return call(run, function, args, keywords)
 
     return code
+
+
+def _is_own(run: Run, function: Any, owner: Any, method: str) -> bool:
+    """Whether a call may run code of the source. A method of an unknown value goes by its name."""
+    while type(function) is Bound:
+        function = function.function
+    if type(function) is not Unknown:
+        return type(function) in (Function, Class, Object)
+    options = [each for each in function.maybe or (function,) if each not in (None, MISSING)]
+    if all(type(each) is Unknown and each.name for each in options):
+        return False
+    if type(owner) is Object and method in owner.attrs:
+        return True
+    if not method or type(owner) is ModuleName:
+        return True
+    of_data = type(owner) is Unknown and any(hasattr(kind, method) for kind in (str, list, dict))
+    return method in run.modules.methods and not of_data
 
 
 def _keywords(nodes: list[ast.keyword]) -> Code:
@@ -327,12 +351,20 @@ def _only_reads(node: ast.Call) -> bool:
     )
 
 
-def _super(frame: Frame) -> Any:
-    function = frame.function
-    instance = frame.vars.get(function.names[0]) if function and function.names else None
-    if function is None or function.owner is None or not hasattr(instance, "attrs"):
-        return frame.run.unknown(instance)
-    return Super(function.owner, instance)
+def _super(node: ast.Call) -> Code:
+    given = [expression(each) for each in node.args]
+
+    def code(frame: Frame) -> Any:
+        owner, instance, function = None, None, frame.function
+        if len(given) == 2:
+            owner, instance = (each(frame) for each in given)
+        elif function and function.names:
+            owner, instance = function.owner, frame.vars.get(function.names[0])
+        if type(owner) is not Class or not hasattr(instance, "attrs"):
+            return frame.run.unknown(instance)
+        return Super(owner, instance)
+
+    return code
 
 
 def _joined(node: ast.JoinedStr) -> Code:

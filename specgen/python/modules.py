@@ -38,11 +38,14 @@ class Modules:
     """All that runs share: the modules under one folder, and the values of their names."""
 
     constructors = CONSTRUCTORS
+    with_callbacks = frozenset(BUILTINS[name].call for name in ("map", "max", "min", "sorted"))
 
     def __init__(self, files: Files, known: Mapping[str, Any]) -> None:
         self.files, self.known = files, {**standard.NAMES, **known}
         self.shared: dict[int, Any] = {}
         self.lost: dict[int, Any] = {}
+        self.methods: set[str] = set()
+        """The names of the methods of all classes that were read."""
         self._ours: dict[str, bool] = {}
         self._modules: dict[str, Module | None] = {}
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+from functools import lru_cache
 from typing import Any
 
 from specgen.core import limits
@@ -26,6 +28,7 @@ from specgen.python.values import (
     ModuleName,
     Object,
     Partial,
+    Raised,
     Super,
     Symbol,
     Unknown,
@@ -44,6 +47,8 @@ def attribute(run: Run, value: Any, name: str) -> Any:
     of_namespace = found is MISSING and type(value) is Object and value.cls is None
     if of_namespace and run.site and not (run.uncertain or run.catching):
         run.unset.setdefault(name, run.site)
+    elif found is MISSING and not of_namespace and run.site:
+        run.undecided.append(run.place(raised(AttributeError, name), run.site))
     # Code that was not read may have set it, so a missing attribute of an object is no refusal.
     return run.unknown() if found is MISSING or may_be_missing(found) else found
 
@@ -78,11 +83,12 @@ def find_attribute(run: Run, value: Any, name: str) -> Any:
         if value.mixed:
             return find_attribute(run, value.value, name)
     elif kind is Super:
-        cls = value.instance if type(value.instance) is Class else value.instance.cls
-        if (found := class_attribute(run, cls, name, value.after)) is not MISSING:
-            return _bind(run, found, value.instance, cls)
-        if name == "__init__":
-            return Builtin(lambda *_, **__: None)
+        if (found := _of_super(run, value, name)) is not MISSING:
+            return found
+    elif value is object and name in _OF_OBJECT:
+        return _OF_OBJECT[name]
+    elif kind is Bound and name in ("func", "keywords"):
+        return value.function if name == "func" else value.keywords
     elif kind is Descriptor and name == "setter":
         return Builtin(lambda _, function: value._replace(setter=function))
     elif name == "__name__" and kind in (Function, type):
@@ -92,21 +98,87 @@ def find_attribute(run: Run, value: Any, name: str) -> Any:
 
 
 def _of_object(run: Run, value: Object, name: str) -> Any:
+    found = _stored(run, value, name)
+    if found is not MISSING or type(value.cls) is not Class:
+        return found if found is not MISSING or value.cls is None else PERHAPS_MISSING
+    if value.cls.open:
+        return PERHAPS_MISSING
+    if (fallback := class_attribute(run, value.cls, "__getattr__")) is MISSING:
+        return MISSING
+    guesses = run.guesses
+    run.catching += 1
+    try:
+        found = call(run, fallback, [value, name], {})
+    except Raised as error:
+        if error.error.cls is not AttributeError:
+            raise
+    finally:
+        run.catching -= 1
+    if guesses != run.guesses:  # It may also have raised, or not.
+        return Unknown(maybe=(MISSING, run.unknown(found)))
+    return found
+
+
+def _stored(run: Run, value: Object, name: str) -> Any:
+    """What the instance or its class holds, without asking `__getattr__`."""
     if name in value.attrs:
         return value.attrs[name]
     if name == "__dict__":
         return value.attrs
+    found = class_attribute(run, value.cls, name)
+    if type(found) is Unknown and name in run.modules.methods:
+        run.skip_special(value, name)
     if id(value.attrs) in run.lost or type(value.attrs) is Partial:
-        return PERHAPS_MISSING
-    if value.cls is None:
-        return MISSING
-    if name == "__class__":
+        if type(found) not in (Function, Descriptor):
+            return PERHAPS_MISSING
+    elif name == "__class__" and value.cls:
         return value.cls
-    if (found := class_attribute(run, value.cls, name)) is not MISSING:
-        return _bind(run, found, value, value.cls)
-    if type(value.cls) is Class and class_attribute(run, value.cls, "__getattr__") is MISSING:
-        return MISSING
-    return Unknown(maybe=(MISSING, run.unknown(value)))
+    return MISSING if found is MISSING else _bind(run, found, value, value.cls)
+
+
+def _of_super(run: Run, value: Super, name: str) -> Any:
+    instance = value.instance
+    cls = instance if type(instance) is Class else instance.cls
+    if (found := class_attribute(run, cls, name, value.after)) is not MISSING:
+        return found if name == "__new__" else _bind(run, found, instance, cls)
+    if name in ("__init__", "__init_subclass__"):
+        return Builtin(lambda *_, **__: None)
+    if name in _OF_OBJECT:
+        return _OF_OBJECT[name] if name == "__new__" else Bound(_OF_OBJECT[name], (instance,))
+    return MISSING
+
+
+def _get_stored(run: Run, value: Any, name: Any) -> Any:
+    if type(value) is not Object or type(name) is not str:
+        return run.unknown(value)
+    if (found := _stored(run, value, name)) is MISSING:
+        raise raised(AttributeError, name)
+    return run.unknown() if may_be_missing(found) else found
+
+
+def _store(run: Run, owner: Any, name: Any, value: Any) -> None:
+    """Set an attribute of an instance, without asking `__setattr__`."""
+    if type(owner) is not Object or type(name) is not str or name in ("__dict__", "__class__"):
+        run.unknown(owner, value)
+        return
+    found = class_attribute(run, owner.cls, name)
+    if type(found) is Descriptor and found.kind == "property":
+        if found.setter is None:
+            run.skip_special(owner, name)
+        call(run, found.setter or UNKNOWN, [owner, value], {})
+    else:
+        run.write(owner.attrs, name, value)
+
+
+def _new(run: Run, cls: Any, /, *args: Any, **keywords: Any) -> Any:
+    return Object(cls) if type(cls) is Class and not cls.opaque else run.unknown()
+
+
+_OF_OBJECT = {
+    "__getattribute__": Builtin(_get_stored),
+    "__setattr__": Builtin(_store),
+    "__new__": Builtin(_new),
+}
 
 
 def _of_class(run: Run, cls: Class, name: str) -> Any:
@@ -116,8 +188,8 @@ def _of_class(run: Run, cls: Class, name: str) -> Any:
         return cls.name if name == "__name__" else cls.bases or (object,)
     found = class_attribute(run, cls, name)
     if found is MISSING:
-        return PERHAPS_MISSING if cls.opaque or name.startswith("__") else MISSING
-    if type(found) in SCALARS and any(type(base) is Unknown for base in cls.mro):
+        return PERHAPS_MISSING if cls.opaque or cls.open or name.startswith("__") else MISSING
+    if type(found) in SCALARS and cls.opaque and any(type(each) is Unknown for each in cls.mro):
         return UNKNOWN  # The base may make something else of it, as `enum.Flag` does.
     return found if type(found) is Function else _bind(run, found, MISSING, cls)
 
@@ -140,13 +212,11 @@ def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
     if kind is Object and owner.cls is None and not name.startswith("_"):
         run.write(owner.attrs, name, value)
     elif kind is Object:
-        found = class_attribute(run, owner.cls, name)
-        if type(found) is Descriptor and found.kind == "property":
-            call(run, found.setter or UNKNOWN, [owner, value], {})
-        elif name in ("__dict__", "__class__"):
-            run.unknown(owner, value)
+        setter = class_attribute(run, owner.cls, "__setattr__")
+        if setter is MISSING or value is MISSING:
+            _store(run, owner, name, value)
         else:
-            run.write(owner.attrs, name, value)
+            call(run, setter, [owner, name, value], {})
     elif kind is Class:
         run.write(owner.attrs, name, value)
     elif kind is ModuleName:
@@ -177,16 +247,37 @@ def call(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> 
             return _builtin(run, convert, args, keywords)
     elif kind is Alias:
         return call(run, function.origin, args, keywords)
+    elif kind is Object and type(function.cls) is Class:
+        if (method := class_attribute(run, function.cls, "__call__")) is not MISSING:
+            return call(run, method, [function, *args], keywords)
+        run.skip(function.cls.name)
+    _skip_callbacks(run, args, keywords)
     return run.unknown(function, *args, *keywords.values())
+
+
+def _skip_callbacks(run: Run, args: list[Any], keywords: dict[str, Any]) -> None:
+    """Code that is not read may call the functions that it is given."""
+    for each in (*args, *keywords.values()):
+        each = each.function if type(each) is Bound else each
+        if type(each) is Function and _may_refuse(each.node):
+            run.skip(each.name)
+
+
+@lru_cache(maxsize=1024)
+def _may_refuse(node: ast.AST) -> bool:
+    return any(type(each) in (ast.Assert, ast.Raise, ast.Call) for each in ast.walk(node))
 
 
 def _builtin(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
     try:
-        return function(run, *args, **keywords)
+        result = function(run, *args, **keywords)
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next:
             raise
-        return run.unknown(*args, *keywords.values())  # It takes no such arguments here.
+        result = run.unknown(*args, *keywords.values())  # It takes no such arguments here.
+    if result is UNKNOWN and function in run.modules.with_callbacks:
+        _skip_callbacks(run, args, keywords)
+    return result
 
 
 def invoke(
@@ -197,6 +288,7 @@ def invoke(
     One of several results is unknown, and so they are all lost, unless it is not `used`.
     """
     if len(run.callers) >= limits.PYTHON_CALL_DEPTH:
+        run.skip(function.name)
         return run.unknown(function, *args, *keywords.values())
     outer = function.outer
     frame = Frame(run, outer.module, _parameters(function, args, keywords), outer)
@@ -250,11 +342,18 @@ def _instance(run: Run, cls: Class, args: list[Any], keywords: dict[str, Any]) -
     if cls.members is not None and len(args) == 1:
         return _member(run, cls, args[0])
     if cls.opaque or cls.members is not None:
+        run.skip(cls.name)
         return run.unknown(*args, *keywords.values())
-    instance = Object(cls)
+    new = class_attribute(run, cls, "__new__")
+    new = new.function if type(new) is Descriptor else new
+    instance = Object(cls) if new is MISSING else call(run, new, [cls, *args], keywords)
+    if (is_own := is_instance(instance, cls)) is not True:
+        if is_own is None and class_attribute(run, cls, "__init__") is not MISSING:
+            run.skip(cls.name)
+        return instance
     if BaseException in cls.mro:
         instance.attrs["args"] = tuple(args)
-    if (init := class_attribute(run, cls, "__init__")) is not MISSING:
+    if (init := class_attribute(run, instance.cls, "__init__")) is not MISSING:
         call(run, init, [instance, *args], keywords)
     return instance
 
@@ -293,7 +392,8 @@ def is_subclass(kind: Any, wanted: Any) -> bool | None:
     chain = kind.mro if type(kind) is Class else kind.__mro__ if type(kind) is type else ()
     if wanted is object or any(each is wanted for each in chain):
         return True
-    return None if type(kind) is Class and kind.opaque else False
+    unread = type(kind) is Class and (kind.opaque or (kind.open and type(wanted) is not Class))
+    return None if unread else False
 
 
 def is_instance(value: Any, wanted: Any) -> bool | None:

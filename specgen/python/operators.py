@@ -123,6 +123,7 @@ def truth(run: Run, value: Any) -> bool | None:
     if kind in (Object, Member):
         if kind is Member and value.mixed:
             return truth(run, value.value)
+        run.skip_special(value, "__bool__", "__len__")
         special = (class_attribute(run, value.cls, name) for name in ("__bool__", "__len__"))
         return True if all(each is MISSING for each in special) else None
     if kind in _ATOMS:
@@ -148,6 +149,7 @@ def items(run: Run, value: Any) -> list[Any] | None:
         return list(value)
     if kind in SCALARS:
         raise raised(TypeError, f"{kind.__name__!r} object is not iterable")
+    run.skip_special(value, "__iter__", "__getitem__")
     run.unknown(*parts(value))
     return None
 
@@ -200,12 +202,23 @@ def compare(run: Run, kind: type[ast.AST], left: Any, right: Any) -> Any:
     else:
         result = None
     if result is None:
+        skip_operator(run, kind, left, right)
         return run.unknown()
     return result != (kind in (ast.IsNot, ast.NotIn, ast.NotEq))
 
 
+def skip_operator(run: Run, kind: type[ast.AST], left: Any, right: Any) -> None:
+    """The methods with which a class defines its operators are not followed."""
+    name = (BINARY.get(kind) or ORDER.get(kind) or operator.contains).__name__.rstrip("_")
+    for each in (left, right):
+        run.skip_special(each, f"__{name}__", f"__r{name}__", f"__i{name}__")
+        run.skip_special(each, *(["__eq__"] if kind is ast.NotEq else []))
+
+
 def binary(run: Run, kind: type[ast.AST], left: Any, right: Any) -> Any:
     one, other = type(left), type(right)
+    if Object in (one, other):
+        skip_operator(run, kind, left, right)
     if kind is ast.BitOr and {one, other} & {type, Class, Alias, Symbol}:
         return union(UNION_TYPE, (left, right))
     if kind is ast.Mod and one in (str, bytes):
@@ -222,6 +235,8 @@ def binary(run: Run, kind: type[ast.AST], left: Any, right: Any) -> Any:
             return Unknown(text="".join(shown)[:2000] if shown != ["?", "?"] else "")
     if _too_large(kind, left, right):
         return run.unknown(left, right)
+    if kind is ast.Mult and one in (list, tuple) and other is int and is_whole(run, left):
+        return bounded(run, left * right)
     return native(run, BINARY[kind], left, right)
 
 
@@ -293,4 +308,5 @@ def store(run: Run, container: Any, key: Any, value: Any) -> None:
         else:
             container[key] = value
     else:
+        run.skip_special(container, "__setitem__")
         run.unknown(container, value)

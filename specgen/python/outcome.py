@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 
@@ -24,6 +25,17 @@ class Refusal(NamedTuple):
         return f"{self.path}:{self.line}"
 
 
+class Skip(NamedTuple):
+    """A place where the source calls its own code, and the reader did not follow."""
+
+    path: str
+    line: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.path}:{self.line}"
+
+
 class Outcome(NamedTuple):
     value: Any
     refusals: list[Refusal]
@@ -35,3 +47,11 @@ class Outcome(NamedTuple):
     finished: bool
     needs_more: bool
     """Whether a value that was withheld may change the outcome."""
+    skipped: Sequence[Skip] = ()
+
+    @property
+    def gap(self) -> str:
+        """Why the code may stop in a way that is neither a refusal nor undecided."""
+        if self.skipped and not self.gave_up:
+            return f"specgen does not follow {self.skipped[0]}"
+        return self.gave_up

@@ -6,7 +6,8 @@
 
 The source is never imported or executed. Nothing that it says makes the reader touch a file, a
 process or the network: a call that is not followed gives an unknown value. A refusal is reported
-only if it happens whatever the unknown values are.
+only if it happens whatever the unknown values are. Where the source's own code is not followed,
+the outcome lists it as skipped.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from specgen.python.files import Files, Unreadable
 from specgen.python.modules import Module, Modules
 from specgen.python.objects import call
 from specgen.python.origins import Origins, Writers, condition
-from specgen.python.outcome import Outcome, Refusal
+from specgen.python.outcome import Outcome, Refusal, Skip
 from specgen.python.state import Run
 from specgen.python.text import shown
 from specgen.python.values import PERHAPS_MISSING, Class, GaveUp, Raised
@@ -84,6 +85,7 @@ class Reader:
             gave_up,
             finished,
             bool(run.asked),
+            [Skip(at.path, at.node.lineno, name) for at, name in run.skipped.items()],
         )
 
 

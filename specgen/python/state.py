@@ -87,6 +87,8 @@ class Run:
         self.keep_going = False
         self.refused: list[Raised] = []
         self.undecided: list[Raised] = []
+        self.skipped: dict[Site, str] = {}
+        """Where the source's own code may have run without being followed, and its name."""
         self.unset: dict[str, Site] = {}
         """The attributes that were surely read from a namespace without them, and where."""
         self.asked: list[tuple[Site | None, int, int]] = []
@@ -104,6 +106,17 @@ class Run:
             if type(value) not in _EMPTY:
                 self.lose(value)
         return UNKNOWN
+
+    def skip(self, name: str) -> None:
+        """Record that code of the source is not followed here, so that it cannot pass unseen."""
+        if self.site:
+            self.skipped.setdefault(self.site, name)
+
+    def skip_special(self, value: Any, *names: str) -> None:
+        """The same for an operation that would call one of these methods of an instance."""
+        for name in names if type(value) in (Object, Member) else ():
+            if class_attribute(self, value.cls, name) is not MISSING:
+                self.skip(f"{value.cls.name}.{name}")
 
     def withheld(self) -> Unknown:
         """Stands for a value that the caller can give in another run, if it turns out to matter."""

@@ -13,18 +13,30 @@ from specgen.python.handlers import Handler, try_except, try_finally
 from specgen.python.loops import copy_loop, endings, for_each, loop, target
 from specgen.python.methods import call_method
 from specgen.python.objects import attribute, call, set_attribute
-from specgen.python.operators import binary, store, subscript, truth
-from specgen.python.state import BREAK, CONTINUE, NEXT, RETURN, Frame, Run, assign, holder
+from specgen.python.operators import binary, skip_operator, store, subscript, truth
+from specgen.python.state import (
+    BREAK,
+    CONTINUE,
+    NEXT,
+    RETURN,
+    Frame,
+    Run,
+    assign,
+    class_attribute,
+    holder,
+)
 from specgen.python.values import (
     MISSING,
     SCALARS,
     UNKNOWN,
     Builtin,
     Class,
+    Descriptor,
     GaveUp,
     Object,
     Raised,
     Site,
+    Unknown,
     raised,
 )
 
@@ -113,6 +125,7 @@ def _update(run: Run, kind: type[ast.AST], old: Any, value: Any) -> Any:
         call_method(run, old, name, [value], {})
         return old
     if type(old) in (list, set, dict, Object):
+        skip_operator(run, kind, old, value)
         return run.unknown(old, value)
     return binary(run, kind, old, value)
 
@@ -231,6 +244,8 @@ def _with(node: ast.With, scope: Scope, site: Site) -> Code:
             put(frame, UNKNOWN)
         if all(type(each) is Builtin for each in values):
             return body(frame)
+        for each in values:
+            frame.run.skip_special(each, "__enter__")
         frame.run.unknown(*values)
         return NEXT | endings(body, frame)
 
@@ -298,7 +313,8 @@ def _not_followed(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, si
 
 def _class(node: ast.ClassDef, scope: Scope, site: Site) -> Code:
     bases, body = [expression(each) for each in node.bases], block(node.body, scope)
-    options = [expression(each.value) for each in node.keywords]
+    options = {each.arg or "metaclass": expression(each.value) for each in node.keywords}
+    methods = [each.name for each in node.body if type(each) is ast.FunctionDef]
     annotations = {
         each.target.id: each.annotation
         for each in node.body
@@ -312,16 +328,27 @@ def _class(node: ast.ClassDef, scope: Scope, site: Site) -> Code:
         body(inner)
         cls = make_class(node.name, [each(frame) for each in bases], inner.vars)
         cls.module = frame.module.name
-        cls.opaque |= any(each(frame) is not EMPTY_BASE for each in options)
+        frame.run.modules.methods.update(methods)
+        given = {name: each(frame) for name, each in options.items()}
+        cls.opaque |= given.pop("metaclass", EMPTY_BASE) is not EMPTY_BASE
         cls.opaque |= not {"InitVar", "KW_ONLY"}.isdisjoint(qualifiers.values())
         cls.annotations = {
             name: partial(frame.module.annotation, each)
             for name, each in annotations.items()
             if qualifiers[name] != "ClassVar"
         }
+        _announce(frame.run, cls, given)
         return cls
 
     return _decorated(node, make)
+
+
+def _announce(run: Run, cls: Class, options: dict[str, Any]) -> None:
+    """Follow a base's `__init_subclass__`. If it does anything unknown, so may the class."""
+    if (hook := class_attribute(run, cls, "__init_subclass__", cls)) is not MISSING:
+        skipped = len(run.skipped)
+        call(run, hook.function if type(hook) is Descriptor else hook, [cls], options)
+        cls.opaque |= type(hook) is Unknown or len(run.skipped) > skipped
 
 
 def _qualifier(annotation: ast.expr) -> str:

@@ -145,6 +145,8 @@ class Class:
         self.module = ""
         self.opaque = False
         """Whether it has a base or a method that changes what its instances do in unknown ways."""
+        self.open: bool = any(type(base) is Class and base.open for base in bases)
+        """Whether a base that is not read gives it further attributes, and changes nothing else."""
         self.annotations: dict[str, Callable[[Run], Any]] = {}
         self.fields: dict[str, Field] | None = None
         self.members: dict[str, Any] | None = None

@@ -5,8 +5,11 @@ import random
 FIELDS = ("a", "b", "c", "d")
 VALUES = (0, 1, 2, 3, 8, -1, None, True, False, "x", "y", "", 1.5)
 PRELUDE = """\
+import contextlib
 import enum
-from dataclasses import dataclass, field
+import functools
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
 
 LIMITS = {"x": 2, "y": 8}
 
@@ -40,7 +43,125 @@ def push(target, value):
         return target
     return []
 
+def check(value):
+    assert value != 2 and value != "x", "refused"
+    return value
+
+class Named(Protocol):
+    pass
+
+@dataclass
+class Guarded(Named):
+    size: int = 1
+
+    def __setattr__(self, name, value):
+        object.__setattr__(self, name, check(value))
+
+@dataclass(frozen=True)
+class Frozen:
+    size: int = 1
+
+class Proxy:
+    def __init__(self, size):
+        super(Proxy, self).__setattr__("inner", Config(size, other=3))
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.inner, name, value)
+
+class Limited:
+    def __init_subclass__(cls, most=0, **options):
+        super().__init_subclass__(**options)
+        cls.most = most
+
+    def __init__(self, size):
+        assert size != self.most
+        self.size = size
+
+    def __call__(self, value):
+        self.size = check(value)
+        return self.size
+
+class Small(Limited, most=8):
+    pass
+
+class Chosen:
+    def __new__(cls, size):
+        return Small(size) if size else super().__new__(cls)
+
+    def __init__(self, size):
+        assert size is not None
+        self.size = size
+
+# The reader does not follow what comes below, and must say so.
+REGISTRY = {}
+
+def register(function):
+    REGISTRY[function.__name__] = function
+    return function
+
+@register
+def registered(value):
+    return check(value)
+
+@functools.singledispatch
+def dispatched(value):
+    return check(value)
+
+def generated(value):
+    yield check(value)
+
+@contextlib.contextmanager
+def managed(value):
+    yield check(value)
+
+class Meta(type):
+    pass
+
+class Made(metaclass=Meta):
+    def __init__(self, size):
+        self.size = check(size)
+
+class Row(NamedTuple):
+    size: int
+
+    def checked(self):
+        return check(self.size)
+
+class Operand:
+    def __init__(self, size):
+        self.size = size
+
+    def __add__(self, other):
+        return check(self.size)
+
+    def __bool__(self):
+        return bool(check(self.size))
+
+    def __iter__(self):
+        return iter([check(self.size)])
+
+    @functools.cached_property
+    def cached(self):
+        return check(self.size)
+
 """
+_INSTANCES = (
+    "Guarded($V)", "Frozen($V)", "Proxy($V)", "Small($V)", "Chosen($V)", "Config($V)",
+    "replace(Config(), size=$V)", "replace(Frozen(), size=$V)",
+)  # fmt: skip
+_WITH_INSTANCES = (
+    "o.size = $V", "i = o.size", "j = getattr(o, 'other', $V)", "i = Small(0)($V)",
+    "assert o.size != $V", "assert isinstance(o, (Base, Limited)) or $C", "j = o.other",
+)  # fmt: skip
+_NOT_FOLLOWED = (
+    "REGISTRY['registered']($V)", "dispatched($V)", "list(generated($V))", "Made($V)",
+    "with managed($V): pass", "Row($V).checked()", "Operand($V) + 1", "bool(Operand($V))",
+    "list(Operand($V))", "Operand($V).cached", "list(map(check, [$V]))", "sorted([$V], key=check)",
+    "functools.reduce(lambda a, b: check(b), [0, $V])",
+)  # fmt: skip
 
 
 class Writer:
@@ -121,3 +242,11 @@ class Writer:
         end = self.pick("    assert $C", "    pass")
         result = "    return (i, j, p, q, d, args.a, args.b, args.c)"
         return "\n".join([f"def {name}(args):", start, *body, end, result, ""])
+
+    def function_with_classes(self, name):
+        """Each is short, so that one skipped call does not excuse all that follows."""
+        lines = ["i, j, p, q, d = 0, 1, [], [1], {}", "o = " + self.pick(*_INSTANCES)]
+        lines += [self.pick(*_WITH_INSTANCES) for _ in range(self.random.randrange(3))]
+        lines += [self.pick(*_NOT_FOLLOWED)] if self.random.random() < 0.5 else []
+        body = "".join(f"    {line}\n" for line in [*lines, "return (i, j, o.size)"])
+        return f"def {name}(args):\n{body}"

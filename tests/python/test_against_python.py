@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -13,12 +14,14 @@ from specgen.python.values import UNKNOWN, Object, Unknown
 from tests.python.programs import FIELDS, PRELUDE, VALUES, Writer
 
 COUNT = int(os.environ.get("SPECGEN_TEST_PROGRAMS", 120))
+WITH_CLASSES = range(COUNT, COUNT * 4)
 
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     root = tmp_path_factory.mktemp("programs")
     texts = [Writer(seed).function(f"f{seed}") for seed in range(COUNT)]
+    texts += [Writer(seed).function_with_classes(f"f{seed}") for seed in WITH_CLASSES]
     (root / "checks.py").write_text(PRELUDE + "\n".join(texts))
     real = {"__name__": __name__}
     exec(compile(PRELUDE + "\n".join(texts), "checks.py", "exec"), real)
@@ -91,3 +94,24 @@ def test_an_unknown_input_never_creates_a_refusal(programs):
                 assert not outcome.refusals, (texts[seed], actual, hidden)
                 assert agrees(outcome.value, result), (texts[seed], actual, hidden)
     assert still_refused > COUNT / 10
+
+
+def test_a_program_that_fails_is_never_accepted(programs):
+    reader, real, texts = programs
+    seen = Counter()
+    for seed, hidden in itertools.product([*range(COUNT), *WITH_CLASSES], range(3)):
+        chance = random.Random(f"{seed} {hidden}")
+        inputs = {name: chance.choice(VALUES) for name in FIELDS}
+        passes, result = execute(real, seed, inputs)
+        unknown = dict.fromkeys(chance.sample(FIELDS, hidden), UNKNOWN)
+        outcome = read(reader, seed, inputs | unknown)
+        said = next((k for k in ("refusals", "undecided", "skipped") if getattr(outcome, k)), None)
+        if passes:
+            assert not outcome.refusals, (texts[seed], inputs, unknown)
+            assert agrees(outcome.value, result), (texts[seed], inputs, unknown)
+        elif isinstance(result, AssertionError | ValueError) or not (unknown or outcome.skipped):
+            # Any operation on an unknown value may raise by accident, which is not listed.
+            assert said, (texts[seed], inputs, unknown, result)
+        seen[passes, said] += seed in WITH_CLASSES
+    assert min(seen[False, each] for each in ("refusals", "undecided", "skipped")) > COUNT / 10
+    assert seen[True, None] > COUNT

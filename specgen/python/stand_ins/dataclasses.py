@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from specgen.python.objects import call
+from specgen.python.objects import attribute, call
 from specgen.python.state import Run, class_attribute
 from specgen.python.values import MISSING, Bound, Builtin, Class, Field, Object, Symbol, raised
 
@@ -39,7 +39,18 @@ def dataclass(run: Run, cls: Any = MISSING, **options: Any) -> Any:
     cls.fields = fields
     if options.get("init", True) is True and "__init__" not in cls.attrs:
         cls.attrs["__init__"] = _initializer(cls.name, fields)
+    if options.get("frozen") is True:
+        cls.attrs["__setattr__"] = Bound(_FROZEN, (cls,))
     return cls
+
+
+def _set_frozen(run: Run, cls: Class, instance: Any, name: Any, value: Any) -> None:
+    if type(instance) is Object and (instance.cls is cls or name in (cls.fields or ())):
+        raise raised(AttributeError, f"cannot assign to field {name!r}")
+    call(run, attribute(run, object, "__setattr__"), [instance, name, value], {})
+
+
+_FROZEN = Builtin(_set_frozen)
 
 
 def _initializer(name: str, fields: dict[str, Field]) -> Builtin:
@@ -51,6 +62,7 @@ def _initializer(name: str, fields: dict[str, Field]) -> Builtin:
 
     def initialize(run: Run, instance: Any, /, *args: Any, **keywords: Any) -> Any:
         if type(instance) is not Object or not run.can_change(instance.attrs):
+            run.skip(name)
             return run.unknown(*args, *keywords.values())
         if len(args) > len(ordered) or not taken.issuperset(keywords):
             raise raised(TypeError, f"{name}() got an unexpected argument")
@@ -62,7 +74,12 @@ def _initializer(name: str, fields: dict[str, Field]) -> Builtin:
             elif key not in values and key in taken:
                 raise raised(TypeError, f"{name}() got no argument {key!r}")
         run.spend(len(values) // 16)
-        instance.attrs.update(values)
+        setter = class_attribute(run, instance.cls, "__setattr__")
+        if setter is MISSING or (type(setter) is Bound and setter.function is _FROZEN):
+            instance.attrs.update(values)
+        else:
+            for key in filter(values.__contains__, fields):
+                call(run, setter, [instance, key, values[key]], {})
         if (check := class_attribute(run, instance.cls, "__post_init__")) is not MISSING:
             call(run, check, [instance], {})
         return None
@@ -79,9 +96,19 @@ def fields_of(run: Run, value: Any) -> Any:
     return run.unknown()
 
 
+def replace(run: Run, value: Any, /, **changes: Any) -> Any:
+    fields = fields_of(run, value) if type(value) is Object else None
+    if type(fields) is not tuple:
+        run.skip("dataclasses.replace")
+        return run.unknown(value, changes)
+    kept = [each.name for each in fields if each.attrs["init"] and each.name not in changes]
+    return call(run, value.cls, [], {name: attribute(run, value, name) for name in kept} | changes)
+
+
 NAMES: dict[str, Any] = {
     "dataclasses.MISSING": NO_DEFAULT,
     "dataclasses.dataclass": Builtin(dataclass),
     "dataclasses.field": Builtin(field),
     "dataclasses.fields": Builtin(fields_of),
+    "dataclasses.replace": Builtin(replace),
 }

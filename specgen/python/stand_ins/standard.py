@@ -150,6 +150,8 @@ NAMES: dict[str, Any] = {
     **dict.fromkeys(("functools.cache", "functools.lru_cache"), UNCHANGED),
     **dict.fromkeys(("abc.abstractmethod", "typing.final", "typing.override"), UNCHANGED),
     **dict.fromkeys(("abc.ABC", "abc.ABCMeta", "typing.Generic"), classes.EMPTY_BASE),
+    "typing.Protocol": classes.EMPTY_BASE,
+    "typing.runtime_checkable": Builtin(lambda run, cls: run.unknown()),
     **{f"logging.{name}": NOTHING for name in ("debug", "info", "warning", "error", "log")},
     **{f"typing.{kind.__name__.title()}": kind for kind in (list, tuple, dict, set)},
     **{f"typing.{name}": Symbol(f"typing.{name}") for name in ("Optional", "Literal")},

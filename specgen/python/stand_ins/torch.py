@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from specgen.python.classes import OPEN_BASE
 from specgen.python.stand_ins import UNCHANGED, giving
 from specgen.python.values import PERHAPS_MISSING, SOMETHING, Partial, Symbol, Unknown
 
@@ -27,6 +28,7 @@ NAMES: dict[str, Any] = {
     **_DTYPES,
     **{f"torch.nn.functional.{name}": Symbol(name) for name in ("gelu", "silu", "relu")},
     **dict.fromkeys(("torch.inference_mode", "torch.no_grad"), UNCHANGED),
+    "torch.nn.Module": Symbol("torch.nn.Module", OPEN_BASE),
     "torch.dtype": _DTYPE,
     "torch.distributed.is_initialized": giving(True),
     "torch.distributed.get_rank": giving(0),

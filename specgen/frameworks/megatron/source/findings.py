@@ -136,7 +136,7 @@ def _added(
 
 
 def unread_source(path: str, why: str) -> Unchecked:
-    reason = f"the Megatron source was not followed, and the built-in rules were used: {why}"
+    reason = f"the Megatron source was not followed in full, so the built-in rules were used: {why}"
     return Unchecked(SOURCE_ASSERTION.id, path, reason)
 
 

@@ -82,8 +82,8 @@ class StartUp:
         return Verdict(
             [self._refused(each) for each in outcome.refusals],
             [each for each in undecided if each.read or each.around],
-            outcome.finished and not self.gaps and not bad,
-            next(iter(self.gaps), "" if outcome.refusals else outcome.gave_up),
+            outcome.finished and not (self.gaps or outcome.skipped or bad),
+            next(iter(self.gaps), "" if outcome.refusals else outcome.gap),
             [bad.flag, bad.word, *bad.choices] if bad else [],
             self.unset,
         )
@@ -163,7 +163,7 @@ class StartUp:
             )
         outcome = self.calls[key]
         undecided = any(each.read or self._flags(each.around) for each in outcome.undecided)
-        return outcome.finished and not (undecided or outcome.needs_more)
+        return outcome.finished and not (undecided or outcome.needs_more or outcome.skipped)
 
     def _microbatches(self, run: Run) -> None:
         self._call(run, "megatron.training.global_vars", "set_global_variables", self.args)
