@@ -51,9 +51,10 @@ too. A job's processes are those in its session. On Linux they also include thos
 ### Jobs on Slurm
 
 A job asks for its `nodes`, one task on each, and its `time_limit` rounded up to minutes. It asks
-for GPUs with `--gres=gpu:N`, unless a directive has `--gres` or one of the `--gpus` options. A job
-with `gpus: 0` asks for one core for each rank. `MASTER_PORT` is 20000 plus the last four digits of
-the Slurm job's number. Under pyxis, specgen's variables override those of the image and of enroot's
+for GPUs with `--gres=gpu:N`, and adds that to a `--gres` for something else. A directive replaces
+it if it has a `--gpus` option, or a `--gres` with `none`, `gpu`, `npu` or `{gpus}`. A job with
+`gpus: 0` asks for one core for each rank. `MASTER_PORT` is 20000 plus the last four digits of the
+Slurm job's number. Under pyxis, specgen's variables override those of the image and of enroot's
 hooks.
 
 In the settings, `{gpus}` is the number that the job really starts on each node. Shell variables do
@@ -66,9 +67,9 @@ specgen calls `squeue` four times a second after a change, and slows down to onc
 - A `COMPLETED` job gets the status of its comparison, and a `TIMEOUT` is a `timeout`.
 - `FAILED`, `OUT_OF_MEMORY`, `NODE_FAIL`, `PREEMPTED` and similar states are `failed`, and
   `CANCELLED` is `cancelled`, even with exit code 0.
-- A job fails with Slurm's reason if sbatch refuses it, or if it stays pending for a reason that
-  will not go away. specgen cancels it after 5 seconds for a reason such as `PartitionConfig`, and
-  after 3 minutes for a reason about accounts, such as `InvalidAccount`.
+- A job fails with Slurm's reason if sbatch refuses it, or if it is pending for longer than
+  `slurm.max_pending`. No reason alone ends a job: Slurm also shows `PartitionTimeLimit` or
+  `InvalidAccount` for jobs that start later.
 - Slurm forgets a job some minutes after its end. The job is then judged by the exit status that
   each node recorded, and by Slurm's lines in the log. Without either, it does not pass.
 - A job is found by its unique name, even if sbatch's answer was lost. When specgen reattaches, it

@@ -46,10 +46,10 @@ def _schedule(
     picks: Sequence[Pick], runner: Runner, priority: Callable[[Pick], tuple[int, ...]]
 ) -> list[Slot]:
     """Whenever GPUs are free, start the first job in line that fits them."""
-    # One line per size of job, so that backfill looks at heads only.
-    lines: dict[tuple[int, int], deque[tuple[int, Pick]]] = defaultdict(deque)
+    # One line per size and lock, so that backfill looks at heads only.
+    lines: dict[tuple[int, int, str | None], deque[tuple[int, Pick]]] = defaultdict(deque)
     for rank, pick in enumerate(sorted(picks, key=priority, reverse=True)):
-        lines[pick.job.nodes, pick.gpus].append((rank, pick))
+        lines[pick.job.nodes, pick.gpus, pick.lock].append((rank, pick))
     machine, now = _Machine(runner), 0
     slots: list[Slot] = []
     running: list[tuple[int, int]] = []
@@ -76,11 +76,15 @@ class _Machine:
         self.width = max(runner.gpus, 1)
         self.free = [self._all_of(node) for node in range(runner.nodes)]
         self.by_room = [(self.width, node) for node in range(runner.nodes)]
+        self.locks: set[str | None] = set()
 
-    def has_room(self, nodes: int, gpus: int) -> bool:
+    def has_room(self, nodes: int, gpus: int, lock: str | None) -> bool:
+        if lock and lock in self.locks:
+            return False
         return self.by_room[-nodes][0] >= (self.width if nodes > 1 else gpus)
 
     def start(self, pick: Pick, now: int) -> Slot:
+        self.locks.add(pick.lock)
         if pick.job.nodes == 1 and not pick.gpus:
             return Slot(pick, now, (0,), ())
         taken = self.width if pick.job.nodes > 1 else pick.gpus
@@ -94,6 +98,7 @@ class _Machine:
         return Slot(pick, now, tuple(nodes), tuple(devices))
 
     def finish(self, slot: Slot) -> None:
+        self.locks.discard(slot.pick.lock)
         if len(slot.nodes) > 1:
             for node in slot.nodes:
                 self._set(node, self._all_of(node))

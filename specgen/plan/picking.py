@@ -12,6 +12,7 @@ from specgen.plan.changes import Affected, affected_by, affected_since
 from specgen.plan.groups import Groups, read_groups, split_labels
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection, select, unmatched
+from specgen.render.settings import read_run
 from specgen.suite.suite import Suite
 
 
@@ -34,6 +35,7 @@ class Pick(NamedTuple):
     """An estimate: a past run's, else the time limit."""
     gpus: int
     """Per node, as really started."""
+    lock: str | None = None
 
     @property
     def gpu_seconds(self) -> int:
@@ -140,7 +142,8 @@ class Picker:
 
 def estimate(suite: Suite, job: Job, reason: str, durations: Mapping[str, float]) -> Pick:
     seconds = max(1, math.ceil(durations.get(job.id, job.time_limit)))
-    return Pick(job, reason, seconds, suite.gpus_per_node(job))
+    lock = read_run(suite.project.settings, job).lock
+    return Pick(job, reason, seconds, suite.gpus_per_node(job), lock)
 
 
 def gpu_hours(picks: Iterable[Pick]) -> float:

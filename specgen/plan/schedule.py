@@ -60,10 +60,13 @@ def packed(
 
 
 def apart(picks: Sequence[Pick], runners: Sequence[Runner]) -> Schedule:
-    """Each job alone on the smallest runner that holds it."""
+    """Each job alone on the smallest runner that holds it. Jobs with the same lock share one."""
     schedule = Schedule([], [])
+    together = defaultdict(list)
     for pick in picks:
-        alone = packed([pick], runners)
+        together[pick.lock, None if pick.lock else pick.job.id].append(pick)
+    for same in together.values():
+        alone = packed(same, runners, smallest=True)
         schedule.lanes.extend(alone.lanes)
         schedule.unplaced.extend(alone.unplaced)
     return schedule

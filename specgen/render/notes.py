@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from specgen.core.wording import listing
 from specgen.recipes.job import Job
+from specgen.render.checkout import unseen_place
+from specgen.render.container import launcher_words
 from specgen.render.settings import read_templates, unmatched_cases
 from specgen.suite.suite import Suite
 
@@ -18,6 +20,9 @@ def script_notes(suite: Suite, jobs: Sequence[Job]) -> Iterator[str]:
         )
     if unmatched := unmatched_cases(suite.project.settings, suite.jobs):
         yield f"note: under `run.test_cases`, no test case matches {listing(unmatched, 3)}"
+    places = (unseen_place(suite, job, launcher_words(suite, job)) for job in jobs)
+    if suite.harness.fixed_checkout and (place := next(filter(None, places), None)):
+        yield f"note: `launcher` must mount the checkout at {place}; specgen cannot see if it does"
     if single := [job.id for job in jobs if _resumes_in_one_launch(suite, job)]:
         yield (
             "note: specgen starts an `entrypoint` once and resumes nothing, so "

@@ -8,6 +8,7 @@ import re
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import printable
 from specgen.recipes.job import Job
+from specgen.render.checkout import mounted_checkout, require_launched_on_checkout
 from specgen.render.container import (
     OWN_FOLDER,
     filled,
@@ -20,6 +21,12 @@ from specgen.render.script import Renderer
 from specgen.render.settings import Texts, read_run, read_slurm
 from specgen.suite.suite import Suite
 
+_GRES = re.compile(r"""--gres[= ]+['"]?([^'"]*)['"]?""")
+_ACCELERATORS = re.compile(
+    r"--gpus|-G|--(gres|tres-per-task)[= ](.*\{gpus|(.*\W)?(none|gpu|npu|dcu|mps|shard)\b)"
+)
+"""An option that asks for a job's devices, or says that the cluster schedules none."""
+
 
 class Site:
     """The `slurm` settings as they hold for one job."""
@@ -27,6 +34,19 @@ class Site:
     def __init__(self, suite: Suite, job: Job) -> None:
         self.slurm = read_slurm(suite.project.settings, job.platform)
         self._values = placeholders(suite, job)
+        # Slurm adds up, or refuses, two requests for GPUs.
+        asked = any(_ACCELERATORS.match(node.text) for node in self.slurm.directives)
+        gpus = suite.gpus_per_node(job)
+        self.gres = f"gpu:{gpus}" if gpus and not asked else None
+
+    def options(self, nodes: Texts) -> list[tuple[str, Span]]:
+        """The last --gres replaces all others, so each one gets the job's GPUs too."""
+        return [
+            (f"--gres={self.gres},{other[1]}", span)
+            if self.gres and (other := _GRES.fullmatch(text)) and not _ACCELERATORS.match(text)
+            else (text, span)
+            for text, span in self.placed(nodes)
+        ]
 
     def placed(self, nodes: Texts) -> list[tuple[str, Span]]:
         return [(filled(node, self._values), node.span) for node in nodes]
@@ -49,15 +69,18 @@ def sbatch_script(renderer: Renderer, job: Job) -> str:
     site, settings = Site(suite, job), read_run(suite.project.settings, job)
     script = renderer.bash(job).removesuffix("\n")
     launcher = [] if site.text(site.slurm.image) else launcher_words(suite, job)
+    require_launched_on_checkout(renderer, job, launcher)
     start = start_command(launcher, settings, contained=is_contained(suite, job))
     delimiter = "SPECGEN_END"
     while delimiter in script or delimiter in start:
         delimiter += "_" * len(delimiter)
-    options = [word for text in site.texts(site.slurm.srun_options) for word in _option_words(text)]
+    options = [
+        word for text, _ in site.options(site.slurm.srun_options) for word in _option_words(text)
+    ]
     variables = {
         "directives": _directives(suite, job, site),
         "master_addr": site.text(site.slurm.master_addr) if job.nodes > 1 else "127.0.0.1",
-        "srun_options": [*_container_options(suite, job, site), *options],
+        "srun_options": [*_container_options(renderer, job, site), *options],
         "handed_on": handed_on(settings) if site.text(site.slurm.image) else [],
         "script": script,
         "start": start,
@@ -68,7 +91,7 @@ def sbatch_script(renderer: Renderer, job: Job) -> str:
 
 
 def _directives(suite: Suite, job: Job, site: Site) -> list[str]:
-    extra = site.placed(site.slurm.directives)
+    extra = site.options(site.slurm.directives)
     gpus, ranks = suite.gpus_per_node(job), suite.ranks_per_node(job)
     own = [
         f"--job-name={job.id}",
@@ -77,9 +100,8 @@ def _directives(suite: Suite, job: Job, site: Site) -> list[str]:
         f"--time={-(-job.time_limit // 60)}",
         "--no-requeue",
     ]
-    # Slurm adds up, or refuses, two requests for GPUs.
-    if gpus and not any(re.match(r"--gres[= ]|--gpus|-G", text) for text, _ in extra):
-        own.append(f"--gres=gpu:{gpus}")
+    if site.gres and not any(_GRES.fullmatch(text) for text, _ in extra):
+        own.append(f"--gres={site.gres}")
     if not gpus and ranks > 1:
         own.append(f"--cpus-per-task={ranks}")
     named = [
@@ -109,7 +131,7 @@ def _directive(option: str, span: Span) -> str:
     return name + joint[:1] + value
 
 
-def _container_options(suite: Suite, job: Job, site: Site) -> list[str]:
+def _container_options(renderer: Renderer, job: Job, site: Site) -> list[str]:
     image = site.text(site.slurm.image)
     if image is None:
         return []
@@ -119,9 +141,10 @@ def _container_options(suite: Suite, job: Job, site: Site) -> list[str]:
         *site.texts(site.slurm.mounts),
     ]
     options = [f"--container-image={image}", "--no-container-mount-home"]
-    if suite.project.settings.container_only:
-        # These jobs edit files in place, so they get the image's copy and not the checkout.
+    if renderer.suite.project.settings.container_only:
         options.append("--container-writable")
+        if folder := mounted_checkout(renderer, job, site.texts(site.slurm.mounts)):
+            options.append(f"--container-workdir={folder}")
     else:
         mounts.insert(0, "$PWD:$PWD")
         options.append("--container-workdir=$PWD")

@@ -33,13 +33,15 @@ class RunSettings(NamedTuple):
     retry_on: tuple[str, ...]
     """Empty where any failure may be retried."""
     ports: int
+    lock: str | None
+    """Jobs with the same one never run side by side."""
 
 
 def read_run(settings: Settings, job: Job) -> RunSettings:
     general = settings.root.mapping("run")
     cases = general.mapping("test_cases")
     own = [cases.mapping(key) for key in cases.values if _matches(job, key)]
-    skip, retry, ports = (
+    skip, retry, ports, lock = (
         next((node for node in reversed(own) if key in node.values), general)
         for key in RunSettings._fields
     )
@@ -48,6 +50,7 @@ def read_run(settings: Settings, job: Job) -> RunSettings:
         int(float(code)) if code else None,
         retry.texts("retry_on"),
         int(float(ports.text("ports") or 0)),
+        lock.text("lock") or None,
     )
 
 
@@ -79,6 +82,8 @@ class SlurmSettings(NamedTuple):
     artifacts: Texts
     master_addr: Texts
     max_queued: int
+    max_pending: int | None
+    """Seconds."""
 
 
 def read_slurm(settings: Settings, platform: str | None = None) -> SlurmSettings:
@@ -88,10 +93,11 @@ def read_slurm(settings: Settings, platform: str | None = None) -> SlurmSettings
     texts = {
         key: _texts((own if key in own.values else general).get(key))
         for key in SlurmSettings._fields
-        if key != "max_queued"
+        if not key.startswith("max_")
     }
     bound = int(float(general.text("max_queued") or DEFAULT_MAX_QUEUED))
-    return SlurmSettings(**texts, max_queued=bound)
+    wait = int(float(general.text("max_pending") or 0))
+    return SlurmSettings(**texts, max_queued=bound, max_pending=wait or None)
 
 
 def read_launcher(settings: Settings) -> Scalar | list[Scalar]:

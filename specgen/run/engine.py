@@ -33,7 +33,8 @@ class Engine:
         self._executor, self._ledger, self._judge = executor, ledger, judge
         self._progress, self._policy = progress, policy
         self._waiting: dict[str, Task] = {}
-        self._active: set[str] = set()
+        self._active: dict[str, str | None] = {}
+        """The id of each job that has started, to the lock that it holds."""
         self._attempts: dict[str, int] = {}
         self._first_failure: dict[str, str] = {}
         self._stopped_by: str | None = None
@@ -89,7 +90,7 @@ class Engine:
         wanted, attempt = key in earlier.attachable, record.get("attempt")
         self._attempts[key] = max(1, attempt) if wanted and isinstance(attempt, int) else 1
         if self._executor.adopt(task, record, wanted=wanted):
-            self._active.add(key)
+            self._active[key] = task.pick.lock
             self._progress.started(task)
             return True
         self._attempts[key] -= 1
@@ -117,18 +118,19 @@ class Engine:
 
     def _start_what_fits(self) -> None:
         for key, task in list(self._waiting.items()):
-            if not self._signals and self._executor.has_room(task):
+            locked = task.pick.lock and task.pick.lock in self._active.values()
+            if not (self._signals or locked) and self._executor.has_room(task):
                 attempt = self._attempts[key] = self._attempts.get(key, 0) + 1
                 self._ledger.prepare(task, attempt)
                 self._executor.start(task, {**self._ledger.stamp(task), "attempt": attempt})
                 del self._waiting[key]
-                self._active.add(key)
+                self._active[key] = task.pick.lock
                 self._progress.started(task)
                 self._progress.update(self._executor.states())
 
     def _end(self, task: Task, outcome: Outcome) -> None:
         key = task.job.id
-        self._active.remove(key)
+        del self._active[key]
         self._progress.stopped(task)
         if outcome.status == "lost":
             self._attempts[key] -= 1

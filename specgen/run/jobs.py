@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from specgen.files import git
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.locate.provenance import source_state
 from specgen.output.github import add_step_summary
 from specgen.output.terminal import painter
 from specgen.plan.picking import Pick
+from specgen.render.checkout import require_host_checkout, require_launched_on_checkout
 from specgen.render.notes import script_notes
 from specgen.render.script import Renderer, ScriptOptions
 from specgen.results.folder import JobStatus
@@ -47,6 +49,7 @@ class Prepared(NamedTuple):
     executor: Executor
     ledger: Ledger
     progress: Progress
+    renderer: Renderer
 
     def intent(self) -> Intent:
         return Intent(self.tasks, self.executor, self.ledger.earlier(self.options.mode))
@@ -58,6 +61,11 @@ class Prepared(NamedTuple):
             allow_host=self.options.script.allow_host,
             remedy=f"set {self.executor.container_settings} in specgen.yaml",
         )
+        for task in self.tasks:
+            if task.on_host:
+                require_host_checkout(self.renderer, task.job)
+            elif task.batch_script is None:
+                require_launched_on_checkout(self.renderer, task.job, task.launcher)
         self.executor.require_ready()
 
 
@@ -87,12 +95,24 @@ def prepare(suite: Suite, picks: Sequence[Pick], options: RunOptions) -> Prepare
     serial = any(task.on_host for task in tasks)
     executor = kind.create(suite, options.gpus, progress.tell, serial=serial)
     ledger = Ledger(options.out, tasks, executor.name, source_state(suite))
-    return Prepared(suite, options, tasks, executor, ledger, progress)
+    if not ledger.source and (refusal := _git_refusal(suite.project.root)):
+        progress.tell(f"note: these results will not record their commit, because {refusal}")
+    return Prepared(suite, options, tasks, executor, ledger, progress, renderer)
+
+
+def _git_refusal(root: Path) -> str | None:
+    """Why git cannot read the repository around `root`, as in a container with another user."""
+    try:
+        if any((folder / ".git").exists() for folder in (root, *root.parents)):
+            git.prefix(root)
+    except git.GitError as error:
+        return error.message
+    return None
 
 
 def run_jobs(run: Prepared) -> Ended | None:
     """None if jobs go on without specgen: a report that left them out would look like a pass."""
-    suite, options, tasks, executor, ledger, progress = run
+    suite, options, tasks, executor, ledger, progress, _ = run
     run.require_ready()
     judge = Judge(suite, lightweight=options.script.lightweight)
     with locked(options.out):

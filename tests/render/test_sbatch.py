@@ -53,6 +53,11 @@ def test_directives_come_from_the_job_and_its_platform(sbatch):
     [
         ({"gpus": 0, "ranks_per_node": 3}, [], "--cpus-per-task=3"),
         ({"gpus": 2}, ["--gpus-per-node=h100:{gpus}"], "--gpus-per-node=h100:2"),
+        ({"gpus": 2}, ["--gres=scratch:10"], "--gres=gpu:2,scratch:10"),
+        ({"gpus": 2}, ["--gres 'gpu_tmp:1,nic:2'"], "--gres=gpu:2,gpu_tmp:1,nic:2"),
+        ({"gpus": 2}, ["--gres=nic:1,gpu:h100:2"], "--gres=nic:1,gpu:h100:2"),
+        ({"gpus": 2}, ["--gres=card:{gpus}"], "--gres=card:2"),
+        ({"gpus": 2}, ["--gres=none"], "--gres=none"),
     ],
 )
 def test_gpus_are_asked_for_at_most_once(sbatch, spec, extra, expected):
@@ -89,11 +94,18 @@ def test_the_rendezvous_outlasts_what_a_container_sets(sbatch):
     assert with_srun(script, srun).stdout == "127.0.0.1 20007 61000,61010\n"
 
 
-def test_container_only_jobs_are_kept_from_the_checkout_and_freed_only_in_a_container(sbatch):
+def test_a_step_that_asks_for_another_resource_keeps_its_gpus(sbatch):
+    script = sbatch({"gpus": 2}, {"srun_options": ["--gres=nic:1"]})
+    assert json.loads(with_srun(script, ARGV).stdout)[1] == "--gres=gpu:2,nic:1"
+
+
+def test_container_only_jobs_need_the_checkout_and_are_freed_only_in_a_container(sbatch):
     assert "env SPECGEN_ALLOW_HOST=1" not in sbatch({}, {}, container_only=True).read_text()
-    text = sbatch({}, {"image": "x.sqsh"}, container_only=True).read_text()
+    refused = sbatch({}, {"image": "x.sqsh", "mounts": ["/data:/data"]}, container_only=True)
+    assert refused.status == 2 and '"$PWD:$PWD" to `slurm.mounts`' in refused.stderr
+    text = sbatch({}, {"image": "x.sqsh", "mounts": ["$PWD:/src"]}, container_only=True).read_text()
     assert "env SPECGEN_ALLOW_HOST=1" in text and "--container-writable" in text
-    assert "${PWD}" not in text
+    assert "--container-workdir=/src" in text
 
 
 def test_no_body_breaks_out_of_the_batch_script(sbatch):

@@ -72,6 +72,43 @@ def test_a_launcher_starts_the_job(run, tmp_path, launcher):
     ]
 
 
+@pytest.mark.parametrize(
+    ("settings", "options", "said"),
+    [
+        ("", ["--allow-host"], "which is another folder"),
+        ("launcher: docker run -v /a:/opt/megatron-lm-legacy x", [], "mounts nothing"),
+        ("launcher: docker run -v $PWD:/opt/megatron-lm x", [], None),
+        ("launcher: docker run -v $PWD:/opt/megatron-lm x", ["--with-setup"], "your checkout"),
+        ("launcher: docker run x", ["--with-setup"], None),
+        ("launcher: ./start", [], "specgen cannot see if it does"),
+        ("slurm: {image: x, mounts: '$PWD:/src'}", ["--executor=slurm"], "$PWD:/opt/megatron-lm"),
+        ("slurm: {image: x, mounts: '/a:/opt/megatron-lm'}", ["--executor=slurm"], "no mount"),
+        ("slurm: {image: x, mounts: '$PWD:/opt/megatron-lm'}", ["--executor=slurm"], None),
+    ],
+)
+def test_a_job_runs_on_the_checkout_or_is_refused(run, tmp_path, settings, options, said):
+    root = checkout(tmp_path, {"a": "cd /opt/megatron-lm"}, {"specgen.yaml": settings})
+    recipe = root / "tests/test_utils/recipes/a.yaml"
+    setup = '"script_setup": "git clone x /opt/megatron-lm", "script"'
+    recipe.write_text(recipe.read_text().replace('"script"', setup))
+    result = run(root, "--dry-run", *options)
+    assert said in result.stderr if said else "checkout" not in result.stderr, result.stderr
+
+
+def test_jobs_with_one_lock_take_turns(run, specgen, tmp_path):
+    alone = {"script": "mkdir shared; sleep 0.2; rmdir shared", "gpus": 1, "time_limit": 60}
+    jobs = {"x1": alone, "x2": alone, "y": alone | {"script": "true"}}
+    root = project(tmp_path, jobs, "run: {test_cases: {'x*': {lock: folder}}}")
+    assert run(root, "--gpus", 4).status == 0
+    planned = specgen(root, "plan", "--gpus", 4, "--format", "json").json["jobs"]
+    assert sorted(job["start"] for job in planned) == [0, 0, 60]
+
+
+def test_a_repository_that_git_refuses_is_named(run, tmp_path):
+    root = project(tmp_path, {"a": "true"}, files={".git": "gitdir: gone"})
+    assert "will not record their commit, because git" in run(root, "--dry-run").stderr
+
+
 def test_a_launcher_that_does_not_run_the_job_does_not_pass_it(run, tmp_path):
     root = project(tmp_path, {"a": "true"}, "launcher: echo")
     assert run(root).status == 1

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 
@@ -78,7 +79,8 @@ def test_failures_keep_their_status_and_hopeless_jobs_are_not_awaited(run, tmp_p
         "long": {"script": "true", "platforms": "short"},
         "nowhere": {"script": "true", "platforms": "typo"},
     }
-    settings = "slurm: {platforms: {short: {partition: short}, typo: {partition: gpus}}}"
+    platforms = "{short: {partition: short}, typo: {partition: gpus}}"
+    settings = f"slurm: {{max_pending: 8, platforms: {platforms}}}"
     root = project(tmp_path, jobs, settings)
     result = run(root, "--retries", 1, "--follow")
     assert result.status == 1 and "[m.bad] boom" in result.stderr and "| boom" in result.stdout
@@ -87,10 +89,23 @@ def test_failures_keep_their_status_and_hopeless_jobs_are_not_awaited(run, tmp_p
     assert ended["flaky"]["flaky"]
     for case in ("wide", "many", "long", "nowhere"):
         assert (ended[case]["status"], ended[case]["attempts"]) == ("failed", 1)
-        assert ended[case]["reason"].startswith("Slurm can never start it")
+        assert ended[case]["reason"].startswith("Slurm did not start it")
     assert "(3 nodes x 0 GPUs for 30m): Partition" in ended["many"]["reason"]
     assert "invalid partition" in ended["nowhere"]["reason"].lower()
     assert processes_in(root) == []
+
+
+def test_a_job_that_fits_one_of_two_partitions_waits_for_it(cluster, tmp_path):
+    options = ["--parsable", "--nodes=2", "--exclusive", f"--output={tmp_path}/other.log"]
+    other = cluster.call("sbatch", *options, "--wrap=sleep 200").stdout.strip()
+    until(lambda: cluster.jobs() == {other: "RUNNING"})
+    root = project(tmp_path, {"a": "true"}, "slurm: {partition: 'gpu,short'}")
+    with background(root, *SLURM, prefix=cluster.prefix) as running:
+        until(lambda: "PartitionTimeLimit" in (root / "said").read_text())
+        time.sleep(8)
+        assert sorted(cluster.jobs().values()) == ["PENDING", "RUNNING"]
+        cluster.call("scancel", other)
+        assert running.wait(60) == 0
 
 
 def test_a_skip_needs_every_node_and_each_job_has_its_ports(run, tmp_path):

@@ -1,11 +1,13 @@
 """Answers that the test cluster cannot give: it is of release 22.05, and knows no other cluster."""
 
+import itertools
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 
-from specgen.run.executors import slurm, slurm_states
+from specgen.run.executors import slurm
 from tests.run.projects import project, results
 
 # The job runs at once, and `squeue` then tells the story in the file `story`, a line for each call.
@@ -47,26 +49,58 @@ def calls(root):
     return set((root / "calls").read_text().splitlines())
 
 
-@pytest.mark.parametrize("reason", ["InvalidAccount", "InvalidQOS", "PartitionConfig"])
-def test_a_reason_that_passes_is_waited_out(run, scripted, reason):
+@pytest.mark.parametrize("reason", ["InvalidAccount", "PartitionTimeLimit"])
+def test_no_reason_ends_a_job_however_long_it_lasts(run, scripted, monkeypatch, reason):
+    clock = itertools.count(step=1000)
+    monkeypatch.setattr(slurm, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     root = scripted([f"PENDING {reason}"] * 5 + ["RUNNING None", "COMPLETED None"])
-    assert run(root, "--executor", "slurm").status == 0
+    result = run(root, "--executor", "slurm")
+    assert result.status == 0 and f"({reason}); if this lasts" in result.stderr
     assert calls(root) == {"squeue --noheader"}
 
 
-def test_a_reason_that_lasts_is_final(run, scripted, monkeypatch):
-    assert slurm_states.ACCOUNT_SECONDS > 2 * 30  # Two rounds of the backfill scheduler.
-    monkeypatch.setattr(slurm_states, "ACCOUNT_SECONDS", 0.1)
-    root = scripted(["PENDING InvalidAccount"])
+@pytest.mark.parametrize(
+    "words", ["Rate limit exceeded, please retry momentarily", "Connection timed out"]
+)
+def test_a_submission_is_tried_again_but_not_for_ever(run, scripted, monkeypatch, words):
+    monkeypatch.setattr(slurm, "_RESUBMIT_SECONDS", 0)
+    root = scripted(["COMPLETED None"], name="")
+    refusal = f"echo 'sbatch: error: Batch job submission failed: {words}' >&2; exit 1"
+    once = f"#!/bin/sh\n[ -e tried ] || {{ touch tried; {refusal}; }}\n{SBATCH}"
+    (root / "bin/sbatch").write_text(once)
+    assert run(root, "--executor", "slurm").status == 0
+    monkeypatch.setattr(slurm, "PATIENCE_SECONDS", 0)
+    (root / "tried").unlink()
     assert run(root, "--executor", "slurm").status == 1
-    assert results(root)["a"]["reason"].endswith(": InvalidAccount")
-    assert "scancel --quiet 7" in calls(root)
+    assert results(root)["a"]["reason"].endswith(words)
 
 
-def test_the_cluster_in_the_answer_reaches_squeue_and_scancel(run, scripted, monkeypatch):
-    monkeypatch.setattr(slurm_states, "SHAPE_SECONDS", 0)
-    root = scripted(["PENDING BadConstraints"], answer="7;far", cluster="far")
+def test_the_socket_of_slurms_own_authentication_reaches_its_clients(run, scripted, monkeypatch):
+    monkeypatch.setenv("SLURM_SACK_SOCKET", "sack.socket")
+    root = scripted(["COMPLETED None"])
+    (root / "bin/sbatch").write_text(f"#!/bin/sh\necho $SLURM_SACK_SOCKET > seen\n{SBATCH}")
+    assert run(root, "--executor", "slurm").status == 0
+    assert (root / "seen").read_text() == "sack.socket\n"
+
+
+@pytest.mark.parametrize(
+    ("cause", "status"),
+    [("DUE TO TASK FAILURE ", "failed"), ("DUE TO PREEMPTION ", "failed"), ("", "cancelled")],
+)
+def test_a_forgotten_job_is_judged_by_the_cause_in_its_log(run, scripted, cause, status):
+    root = scripted(["COMPLETED None"], name="")
+    line = f"error: *** STEP 7.0 ON n1 CANCELLED AT 2026-04-29T23:36:37 {cause}***"
+    (root / "bin/sbatch").write_text(f"#!/bin/sh\n{SBATCH}: > name; echo '{line}' > $log")
+    run(root, "--executor", "slurm")
+    assert results(root)["a"]["status"] == status
+
+
+def test_the_cluster_in_the_answer_reaches_squeue_and_scancel(run, scripted):
+    root = scripted(
+        ["PENDING BadConstraints"], "slurm: {max_pending: 1}", answer="7;far", cluster="far"
+    )
     assert run(root, "--executor", "slurm").status == 1
+    assert results(root)["a"]["reason"].endswith("BadConstraints after 1s, the `slurm.max_pending`")
     assert calls(root) == {"squeue --clusters=far", "scancel --clusters=far --quiet 7"}
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +22,10 @@ from specgen.run.executors.ports import PortRanges
 from specgen.run.executors.slurm_client import Cluster, QueueEntry, Refused, Unreachable
 from specgen.run.executors.slurm_states import (
     ENDED,
-    final_after,
     from_files,
     from_state,
     not_started,
+    waiting_text,
 )
 from specgen.run.task import Outcome, Task
 from specgen.suite.suite import Suite
@@ -37,7 +36,8 @@ _POLL_SECONDS = (0.25, 15.0)
 _SETTLE_SECONDS = 60
 """How long a network file system may take to show what a node wrote."""
 _RESUBMIT_SECONDS = 30
-_QUEUE_FULL = re.compile("MaxSubmit|GrpSubmit")
+"""The longest pause before another submission. The pauses double up to it."""
+_TRY_AGAIN = re.compile("MaxSubmit|GrpSubmit|Rate limit exceeded|try again")
 
 
 @dataclass
@@ -51,10 +51,11 @@ class _Submitted:
     state: str = "submitted"
     verdict: Outcome | None = None
     """Set once specgen wants the job gone, to what it will report then."""
+    if_absent: Outcome | None = None
+    """What to report if it never reached Slurm, in place of another submission."""
     missing: bool = False
     """The last poll did not find it. One poll alone can catch Slurm half-way."""
-    reasons: dict[str, float] = field(default_factory=dict)
-    """Since when it has been pending for each reason that may be final."""
+    pending_since: float | None = None
     ended_at: float | None = None
 
 
@@ -66,20 +67,22 @@ class SlurmExecutor:
     batch_script = staticmethod(sbatch_script)
     is_contained = staticmethod(is_contained)
 
-    def __init__(self, root: Path, max_queued: int, tell: Tell) -> None:
-        self._root, self._max_queued, self._tell = root, max_queued, tell
+    def __init__(self, root: Path, max_queued: int, max_pending: int | None, tell: Tell) -> None:
+        self._root, self._tell = root, tell
+        self._max_queued, self._max_pending = max_queued, max_pending
         self._jobs: dict[str, _Submitted] = {}
         self._ended: list[tuple[Task, Outcome]] = []
         self._last_change = self._next_poll = self._hold_until = time.monotonic()
         self._silent_since: float | None = None
-        self._full_since: float | None = None
+        self._failing_since: float | None = None
+        self._pause = 1
         self._cancelling = False
         self._ports = PortRanges()
 
     @classmethod
     def create(cls, suite: Suite, gpus: int | None, tell: Tell, *, serial: bool) -> SlurmExecutor:
-        max_queued = 1 if serial else read_slurm(suite.project.settings).max_queued
-        return cls(suite.project.root, max_queued, tell)
+        slurm = read_slurm(suite.project.settings)
+        return cls(suite.project.root, 1 if serial else slurm.max_queued, slurm.max_pending, tell)
 
     def require_ready(self) -> None:
         slurm_client.require_commands()
@@ -110,24 +113,32 @@ class SlurmExecutor:
             job.number, cluster = slurm_client.submit(script, name, task.log, self._root, env)
         except Unreachable as error:
             self._note_silence(error)
+            if not self._hold_back():
+                job.if_absent = not_started(task, error.message)
         except Refused as error:
             self._ended.append((task, self._refusal(task, error)))
             return
         else:
-            self._full_since, job.clusters = None, [cluster]
+            self._failing_since, self._pause, job.clusters = None, 1, [cluster]
             write_record(path, {**record, "slurm_job": job.number, "slurm_clusters": job.clusters})
             job.state = f"submitted as Slurm job {job.number}"
         self._jobs[task.job.id] = job
         self._poll_soon()
 
     def _refusal(self, task: Task, error: Refused) -> Outcome:
-        if _QUEUE_FULL.search(error.message):
-            now = time.monotonic()
-            self._full_since = now if self._jobs else self._full_since or now
-            if now - self._full_since < PATIENCE_SECONDS:
-                self._hold_until = now + _RESUBMIT_SECONDS
-                return Outcome("lost")
+        if _TRY_AGAIN.search(error.message) and self._hold_back():
+            return Outcome("lost")
         return not_started(task, error.message)
+
+    def _hold_back(self) -> bool:
+        """Pause the submissions. False if they have failed for too long, with none in the queue."""
+        now = time.monotonic()
+        self._failing_since = now if self._jobs else self._failing_since or now
+        if now - self._failing_since >= PATIENCE_SECONDS:
+            return False
+        self._pause = min(2 * self._pause, _RESUBMIT_SECONDS)
+        self._hold_until = now + self._pause
+        return True
 
     def adopt(self, task: Task, record: Mapping[str, Any], *, wanted: bool) -> bool:
         number, stored = record.get("slurm_job"), record.get("slurm_clusters")
@@ -180,7 +191,10 @@ class SlurmExecutor:
     def _judge(self, job: _Submitted, entry: QueueEntry | None) -> Outcome | None:
         was_missing, job.missing = job.missing, entry is None
         if entry is None:
-            return (job.verdict or from_files(job.task, job.number)) if was_missing else None
+            if not was_missing:
+                return None
+            outcome = from_files(job.task, job.number)
+            return job.verdict or (job.if_absent if outcome.status == "lost" else None) or outcome
         job.number = entry.number
         if entry.state in ENDED:
             if job.verdict and (job.verdict.status != "cancelled" or entry.state == "CANCELLED"):
@@ -188,18 +202,17 @@ class SlurmExecutor:
             return from_state(job.task, entry) if self._settled(job, entry) else None
         if entry.state == "RUNNING":
             job.state = f"running as Slurm job {entry.number}"
-        elif entry.state == "PENDING" and entry.reason != "None":
-            job.state = f"pending as Slurm job {entry.number} ({entry.reason})"
-        if self._never_starts(job, entry):
-            job.verdict = job.verdict or not_started(job.task, entry.reason)
+        elif entry.state == "PENDING":
+            self._note_waiting(job, entry)
         return None
 
-    def _never_starts(self, job: _Submitted, entry: QueueEntry) -> bool:
-        now, needed = time.monotonic(), final_after(entry)
-        if math.isinf(needed):
-            job.reasons.clear()
-            return False
-        return now - job.reasons.setdefault(entry.reason, now) > needed
+    def _note_waiting(self, job: _Submitted, entry: QueueEntry) -> None:
+        if entry.reason != "None":
+            job.state = waiting_text(entry)
+        job.pending_since = job.pending_since or time.monotonic()
+        if self._max_pending and time.monotonic() - job.pending_since > self._max_pending:
+            why = f"{entry.reason} after {duration(self._max_pending)}, the `slurm.max_pending`"
+            job.verdict = job.verdict or not_started(job.task, why)
 
     def _settled(self, job: _Submitted, entry: QueueEntry) -> bool:
         job.ended_at = job.ended_at or time.monotonic()

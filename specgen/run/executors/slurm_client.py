@@ -15,14 +15,14 @@ from specgen.render.settings import DEVICE_VARIABLES
 
 _CALL_SECONDS = 120
 _UNREACHABLE = re.compile(
-    "Unable to contact slurm controller|Socket timed out|Zero Bytes were transmitted"
+    "Unable to contact slurm controller|timed out|Zero Bytes were transmitted"
     "|temporarily un|Connection re(fused|set)|Transport endpoint|in standby mode"
     "|Communication connection failure|Message (send|receive) failure",
     re.IGNORECASE,
 )
 # What would change a command's output, beat a directive, or leak from an enclosing allocation.
 _WITHHELD = re.compile(
-    r"SQUEUE_|SCANCEL_|SRUN_|SLURM_(?!CONF|JWT|CLUSTERS)"
+    r"SQUEUE_|SCANCEL_|SRUN_|SLURM_(?!CONF|JWT|CLUSTERS|SACK_)"
     r"|SBATCH_(TIMELIMIT|GRES$|GPUS|WAIT$|ARRAY|REQUEUE|ERROR)"
 )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 from specgen.core.wording import duration
@@ -13,33 +12,30 @@ from specgen.run.task import NOT_RUN, Outcome, Task, job_outcome, timeout_outcom
 
 _BROKEN = ("NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "DEADLINE", "SPECIAL_EXIT")
 ENDED = frozenset(["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", *_BROKEN])
-# Limits on one job never lift. Those on a user or a group do, as other jobs end.
-_SHAPE_REASONS = re.compile(
+_LASTING = re.compile(
     "Partition(Config|NodeLimit|TimeLimit)|DependencyNeverSatisfied|BadConstraints"
     "|MaxMemPerLimit|JobHoldMaxRequeue|launch.failed.requeued.held"
+    "|Invalid(Account|QOS)|(Account|QOS)NotAllowed|(QOS|Assoc)Max.*Per(Job|Node)|QOSMin"
 )
-_ACCOUNT_REASONS = re.compile(
-    "Invalid(Account|QOS)|(Account|QOS)NotAllowed|(QOS|Assoc)Max.*Per(Job|Node)|QOSMin"
-)
-SHAPE_SECONDS = 5
-ACCOUNT_SECONDS = 180
-"""Slurm 23.11 without an accounting database shows InvalidAccount for 30 s, then runs the job."""
+_STOPPED = re.compile(rb"\*\*\* (?:JOB|STEP) [0-9.]+ ON \S+ CANCELLED AT (.*)\*\*\*")
 _FORGOTTEN = "Slurm no longer knows the job, and it left no exit status"
 
 
-def final_after(entry: QueueEntry) -> float:
-    """For how many seconds its reason must last to show that the job will never start."""
-    if entry.state == "PENDING" and _SHAPE_REASONS.search(entry.reason):
-        return SHAPE_SECONDS
-    if entry.state == "PENDING" and _ACCOUNT_REASONS.search(entry.reason):
-        return ACCOUNT_SECONDS
-    return math.inf
+def waiting_text(entry: QueueEntry) -> str:
+    """The reason for which a job is pending, and whether that may never change.
+
+    No reason proves that: Slurm shows the reason of one partition while the job waits for another,
+    and release 23.11 without accounting shows InvalidAccount for the whole wait.
+    """
+    text = f"pending as Slurm job {entry.number} ({entry.reason})"
+    lasting = "; if this lasts, check the job's size and the `slurm` settings"
+    return text + lasting if _LASTING.search(entry.reason) else text
 
 
 def not_started(task: Task, why: str) -> Outcome:
     """A failure, not a skip: Slurm gives one reason for a job too large and a wrong setting."""
     asked = f"{shape(task.job.nodes, task.pick.gpus)} for {duration(task.job.time_limit)}"
-    return Outcome("failed", f"Slurm can never start it ({asked}): {why}")
+    return Outcome("failed", f"Slurm did not start it ({asked}): {why}")
 
 
 def from_state(task: Task, entry: QueueEntry) -> Outcome:
@@ -65,12 +61,15 @@ def from_state(task: Task, entry: QueueEntry) -> Outcome:
 
 def from_files(task: Task, number: str | None) -> Outcome:
     """For a job that the controller has forgotten, as it does minutes after the end."""
-    exits, tail = task.recorded_exits(), last_bytes(task.log)
-    if ended := re.search(rb"\*\*\* (?:JOB|STEP) [0-9.]+ ON \S+ CANCELLED AT (.*)\*\*\*", tail):
-        if b"TIME LIMIT" in ended[1]:
+    exits = task.recorded_exits()
+    if causes := b"".join(_STOPPED.findall(last_bytes(task.log))):
+        if b"TIME LIMIT" in causes:
             return timeout_outcome(task, None)
         # Slurm also says so of the nodes that it stops after one has failed.
         if not 0 < _first_failure(task, exits) <= 128:
+            if cause := re.search(rb"DUE TO (TASK FAILURE|NODE FAILURE|PREEMPTION)", causes):
+                reason = f"Slurm job {number} ended due to {cause[1].decode().lower()}"
+                return Outcome("failed", reason, None, _first_failure(task, exits) or None)
             return Outcome("cancelled", f"Slurm job {number} was cancelled")
     if _first_failure(task, exits) or len(exits) == task.job.nodes:
         return job_outcome(task, _first_failure(task, exits), max(seconds for _, seconds in exits))
