@@ -121,7 +121,7 @@ PYTHON_ITEMS = 100_000
 """Items of one list, or characters of one text. A larger value is unknown."""
 PYTHON_BITS = 512
 """Bits of one whole number. A larger one is unknown."""
-PYTHON_CALL_DEPTH = 20
+PYTHON_CALL_DEPTH = 40
 """Calls within calls. The result of a deeper one is unknown."""
 PYTHON_UNKNOWN_ROUNDS = 8
 """Passes through a loop of unknown length, to find all that it may change."""

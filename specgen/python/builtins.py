@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from specgen.core import limits
@@ -198,6 +199,7 @@ CONSTRUCTORS: dict[type, Callable[..., Any]] = {
     frozenset: _set(frozenset),
     dict: _dict,
     range: _range,
+    partial: lambda run, function, /, *args, **named: Bound(function, args, named, is_partial=True),
     object: lambda run: Symbol("object"),
     type: lambda run, value: type_of(value),
 }
@@ -242,7 +244,7 @@ BUILTINS: dict[str, Any] = {
     **{name: Unknown(name) for name, each in vars(builtins).items() if callable(each)},
     **{name: Builtin(function) for name, function in _FUNCTIONS.items()},
     "print": NOTHING,
-    **{kind.__name__: kind for kind in (*CONSTRUCTORS, bytes)},
+    **{kind.__name__: kind for kind in (*CONSTRUCTORS, bytes) if kind is not partial},
     **{
         name: kind
         for name, kind in vars(builtins).items()

@@ -13,6 +13,7 @@ from specgen.python.values import (
     Function,
     Member,
     Symbol,
+    Unknown,
 )
 
 ENUM, AUTO = Symbol("enum.Enum"), Symbol("enum.auto")
@@ -20,13 +21,19 @@ EMPTY_BASE = Symbol("abc.ABC")
 """Stands for the bases and metaclasses that add nothing at run time."""
 OPEN_BASE = Symbol("a base that is not read")
 """The kind of a Symbol that stands for a base which only adds attributes and methods."""
+_MAGIC = ("enum.", "typing", "collections.", "pydantic.")
+"""Bases from these packages make something else of a class's body."""
 _SPECIAL = ("__getattribute__", "__get__", "__set__", "__delattr__")
 
 
-def make_class(name: str, bases: Sequence[Any], attrs: dict[str, Any]) -> Class:
+def make_class(
+    name: str, bases: Sequence[Any], attrs: dict[str, Any], *, trusting: bool = False
+) -> Class:
     chain: list[Any] = []
     for base in bases:
         base = base.origin if type(base) is Alias else base
+        if trusting and type(base) is Unknown and base.name and not base.name.startswith(_MAGIC):
+            base = Symbol(base.name, OPEN_BASE)
         chain += base.__mro__[:-1] if type(base) is type else [] if base is EMPTY_BASE else [base]
     cls = Class(name, chain, attrs)
     is_enum = any(each is ENUM for each in cls.mro)

@@ -307,6 +307,7 @@ def _call(node: ast.Call) -> Code:
         spread = args is None or type(keywords) is Unknown
         if (spread or type(function) is Unknown) and _is_own(run, function, owner, method):
             run.skip(method or getattr(node.func, "id", "a function"))
+            run.hand_over(owner.instance if type(owner) is Super else owner)
         if args is None or spread:
             return run.unknown(function, args, keywords)
         if direct:

@@ -66,9 +66,24 @@ def try_except(body: Code, handlers: Sequence[Handler], orelse: Code) -> Code:
     return code
 
 
+def passing_on(body: Code, orelse: Code, careful: Code) -> Code:
+    """Handlers that all raise again stop the program anyway, so a trusting run leaves them out."""
+
+    def code(frame: Frame) -> Any:
+        if not frame.run.trusting or frame.run.catching:
+            return careful(frame)
+        ending = body(frame) or NEXT
+        if ending == NEXT:
+            return orelse(frame)
+        return ending & ~NEXT | endings(orelse, frame) if ending & NEXT else ending
+
+    return code
+
+
 def try_finally(body: Code, final: Code) -> Code:
     def code(frame: Frame) -> Any:
-        ending, error, _ = _attempt(body, frame)
+        direct = frame.run.trusting and not (frame.run.catching or frame.run.uncertain)
+        ending, error = (body(frame), None) if direct else _attempt(body, frame)[:2]
         last = final(frame) or NEXT
         if error and last == NEXT:
             raise error

@@ -31,6 +31,7 @@ _CHANGED = (
     r"{}(\[[^\n]*\] *[-+|]?=(?!=)"
     r"|\.(add|append|clear|discard|extend|insert|pop|remove|setdefault|update)\()"
 )
+_ASSIGNED = r"\n *{}(\.\w+)+ *=(?!=)"
 _END = 10**9
 
 
@@ -40,7 +41,8 @@ class Modules:
     constructors = CONSTRUCTORS
     with_callbacks = frozenset(BUILTINS[name].call for name in ("map", "max", "min", "sorted"))
 
-    def __init__(self, files: Files, known: Mapping[str, Any]) -> None:
+    def __init__(self, files: Files, known: Mapping[str, Any], *, trusting: bool) -> None:
+        self.trusting = trusting
         self.files, self.known = files, {**standard.NAMES, **known}
         self.shared: dict[int, Any] = {}
         self.lost: dict[int, Any] = {}
@@ -84,7 +86,7 @@ class Modules:
         """An instance may have been changed by code that was not read, so it is lost."""
         if id(value) in self.shared or type(value) in (str, int, float, bool):
             return
-        if type(value) is Object:
+        if type(value) is Object and not self.trusting:
             run.lose(value)
         self.shared[id(value)] = value
         inside = parts(value)
@@ -218,6 +220,8 @@ class Module:
         if type(value) is Class:
             for key, each in value.attrs.items():
                 self._lose_if_changed(run, key, each)
+        elif type(value) is Object and re.search(_ASSIGNED.format(name), self._text):
+            run.lose(value.attrs)
         elif type(value) in (list, dict, set) and (
             not value or re.search(_CHANGED.format(name), self._text)
         ):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from functools import lru_cache
+from functools import lru_cache, partial
+from types import FunctionType, MethodType
 from typing import Any
 
 from specgen.core import limits
@@ -222,6 +223,8 @@ def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
     elif kind is ModuleName:
         raise GaveUp(f"it replaces {owner.name}.{name}")
     else:
+        for each in owner.maybe if kind is Unknown and run.trusting else ():
+            _store(run, each, name, UNKNOWN)
         run.unknown(value)
 
 
@@ -239,7 +242,8 @@ def call(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> 
     if kind is Bound:
         return call(run, function.function, [*function.args, *args], function.keywords | keywords)
     if kind is Class:
-        return _instance(run, function, args, keywords)
+        hook = run.hooks.get(function.name)
+        return (hook or instantiate)(run, function, args, keywords)
     if kind is type:
         if issubclass(function, BaseException):
             return Object(function, {"args": tuple(args)})
@@ -252,6 +256,8 @@ def call(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> 
             return call(run, method, [function, *args], keywords)
         run.skip(function.cls.name)
     _skip_callbacks(run, args, keywords)
+    if run.trusting:  # A namespace is handed over to be changed more often than an instance is.
+        run.hand_over(*(each for each in args if type(each) is Object and each.cls is None))
     return run.unknown(function, *args, *keywords.values())
 
 
@@ -338,7 +344,8 @@ def _parameters(function: Function, args: list[Any], keywords: dict[str, Any]) -
     return values
 
 
-def _instance(run: Run, cls: Class, args: list[Any], keywords: dict[str, Any]) -> Any:
+def instantiate(run: Run, cls: Class, args: list[Any], keywords: dict[str, Any]) -> Any:
+    """Follow a class's own constructor, whether or not it has a hook."""
     if cls.members is not None and len(args) == 1:
         return _member(run, cls, args[0])
     if cls.opaque or cls.members is not None:
@@ -377,6 +384,8 @@ def type_of(value: Any) -> Any:
         return value.cls or UNKNOWN
     if kind is Symbol:
         return value.kind or UNKNOWN
+    if kind in (Function, Bound):
+        return FunctionType if kind is Function else partial if value.is_partial else MethodType
     return type if kind is type or (kind is Class and value.members is None) else UNKNOWN
 
 

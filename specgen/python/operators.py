@@ -281,7 +281,10 @@ def subscript(run: Run, value: Any, key: Any) -> Any:
         if (found := lookup(run, value, key)) is MISSING:
             raise raised(KeyError, key)
         return run.unknown() if may_be_missing(found) else found
-    if kind in (type, Symbol):
+    generic = kind is Class and not value.opaque
+    if kind in (type, Symbol) or (
+        generic and class_attribute(run, value, "__class_getitem__") is MISSING
+    ):
         args = key if type(key) is tuple else (key,)
         if value is UNION or getattr(value, "name", "") == "typing.Optional":
             return union(UNION, args if value is UNION else (*args, None))

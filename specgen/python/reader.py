@@ -31,11 +31,18 @@ class Stop(Exception):
 
 
 class Reader:
-    def __init__(self, files: Files, known: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, files: Files, known: Mapping[str, Any] | None = None, *, trusting: bool = False
+    ) -> None:
         """`known` gives values in place of reading them: by dotted name for other packages, such
-        as `torch.float32`, and by bare name for the source's own, such as `print_rank_0`."""
+        as `torch.float32`, and by bare name for the source's own, such as `print_rank_0`.
+
+        Code that builds a model calls unread packages on every line, which would leave nothing
+        known. So a `trusting` reader assumes that imports succeed, that context managers let
+        exceptions through, and that unread code and bases do not change an instance's attributes.
+        """
         self.files = files
-        self._modules = Modules(files, known or {})
+        self._modules = Modules(files, known or {}, trusting=trusting)
         self._writers = Writers()
 
     def find(self, run: Run, module: str, name: str) -> Any:
@@ -59,10 +66,11 @@ class Reader:
         externals: Mapping[str, Any] | None = None,
         keep_going: bool = False,
     ) -> Outcome:
-        """A hook takes the place of each function with its name, and gets the Run, the function,
-        and the lists of arguments. `externals` are like `known`, for this run only."""
+        """A hook takes the place of each function or class with its name, and gets the Run, the
+        function, and the lists of arguments. `externals` are like `known`, for this run only."""
         run = Run(self._modules, hooks or {})
         run.externals, run.keep_going = dict(externals or {}), keep_going
+        run.borrowed = [] if run.trusting else None
         value, gave_up, finished = None, "", False
         try:
             value, finished = start(run), True
@@ -76,6 +84,7 @@ class Reader:
         except Exception as error:  # No source, however odd, may stop a command.
             place = f" at {run.site.path}:{run.site.node.lineno}" if run.site else ""
             gave_up = f"specgen cannot follow it{place} ({type(error).__name__})"
+        run.restore_shared()
         undecided = {each.site: each for each in run.undecided if each.site}.values()
         origins = Origins(run.trail, self._writers)
         return Outcome(

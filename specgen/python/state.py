@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from specgen.core import limits
@@ -70,6 +71,9 @@ class Frame:
 class Run:
     def __init__(self, modules: Modules, hooks: Mapping[str, Callable[..., Any]]) -> None:
         self.modules, self.hooks = modules, hooks
+        self.trusting = modules.trusting
+        self.borrowed: list[tuple[dict[Any, Any], Any, Any]] | None = None
+        """What this run has overwritten in the modules' values. None if it may not do that."""
         self.steps = limits.PYTHON_STEPS
         self.uncertain = self.catching = self.watching = 0
         self.guesses = 0
@@ -133,7 +137,7 @@ class Run:
         while pending:
             value = pending.pop()
             kind = type(value)
-            if kind in _EMPTY or id(value) in self.lost:
+            if kind in _EMPTY or id(value) in self.lost or (kind is Object and self.trusting):
                 continue
             inside = list(self._reachable(value))
             if kind in (list, dict, set, Partial) or (kind is Function and inside):
@@ -148,8 +152,8 @@ class Run:
         if type(value) is not Function:
             return parts(value)
         found = []
-        for node in ast.walk(value.node) if value.outer.position is None else ():
-            if type(node) is ast.Name and (frame := holder(value.outer, node.id)):
+        for node in _variables(value.node) if value.outer.position is None else ():
+            if frame := holder(value.outer, node.id):
                 found.append(frame.vars[node.id])
                 if type(node.ctx) is ast.Store:
                     frame.vars[node.id] = UNKNOWN
@@ -157,15 +161,29 @@ class Run:
 
     def write(self, slots: dict[Any, Any], key: Any, value: Any) -> None:
         """Set a key or an attribute, or with MISSING remove it."""
-        if id(slots) in self.lost or id(slots) in self.modules.shared:
+        shared = id(slots) in self.modules.shared
+        if id(slots) in self.lost or (shared and self.borrowed is None):
             self.unknown(slots, value)
             return
+        if shared and self.borrowed is not None:
+            self.borrowed.append((slots, key, slots.get(key, MISSING)))
         if self.watching:
             self.journal.append((slots, key, slots.get(key, MISSING), None))
         if value is MISSING:
             slots.pop(key, None)
         else:
             slots[key] = value
+
+    def restore_shared(self) -> None:
+        for slots, key, old in reversed(self.borrowed or ()):
+            if old is MISSING:
+                slots.pop(key, None)
+            else:
+                slots[key] = old
+
+    def hand_over(self, *values: Any) -> None:
+        """Lose instances that unread code is likely to change, even in a trusting run."""
+        self.unknown(*(each.attrs for each in values if type(each) is Object))
 
     def can_change(self, container: Any) -> bool:
         """What a module holds is shared by all runs, so a run that changes it only loses it."""
@@ -248,6 +266,11 @@ class Run:
         self.refused.append(error)
         if len(self.refused) >= limits.PYTHON_REFUSALS:
             raise GaveUp("it is refused too often")
+
+
+@lru_cache(maxsize=1024)
+def _variables(function: ast.AST) -> list[ast.Name]:
+    return [node for node in ast.walk(function) if type(node) is ast.Name]
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from specgen.python.classes import EMPTY_BASE, make_class
 from specgen.python.expressions import Code, expression, function, lazily
-from specgen.python.handlers import Handler, try_except, try_finally
+from specgen.python.handlers import Handler, passing_on, try_except, try_finally
 from specgen.python.loops import copy_loop, endings, for_each, loop, target
 from specgen.python.methods import call_method
 from specgen.python.objects import attribute, call, set_attribute
@@ -232,11 +232,14 @@ def _while(node: ast.While, scope: Scope, site: Site) -> Code:
 def _with(node: ast.With, scope: Scope, site: Site) -> Code:
     """A context manager can swallow any exception, so nothing inside is certain.
 
-    That is not so for a stand-in, which does nothing.
+    That is not so for a stand-in, which does nothing, or in a trusting run.
     """
     managers = [expression(each.context_expr) for each in node.items]
     stores = [target(each.optional_vars) for each in node.items if each.optional_vars]
     body = block(node.body, scope)
+    swallows = any(
+        "suppress" in line for line in scope.lines[node.lineno - 1 : node.body[0].lineno]
+    )
 
     def code(frame: Frame) -> Any:
         values = [each(frame) for each in managers]
@@ -247,7 +250,7 @@ def _with(node: ast.With, scope: Scope, site: Site) -> Code:
         for each in values:
             frame.run.skip_special(each, "__enter__")
         frame.run.unknown(*values)
-        return NEXT | endings(body, frame)
+        return body(frame) if frame.run.trusting and not swallows else NEXT | endings(body, frame)
 
     return code
 
@@ -275,8 +278,18 @@ def _try(node: ast.Try, scope: Scope, site: Site) -> Code:
         Handler(expression(each.type) if each.type else None, each.name, block(each.body, scope))
         for each in node.handlers
     ]
-    code = try_except(block(node.body, scope), handlers, block(node.orelse, scope))
+    body, orelse = block(node.body, scope), block(node.orelse, scope)
+    code = try_except(body, handlers, orelse)
+    if all(map(_only_raises, node.handlers)):
+        code = passing_on(body, orelse, code)
     return try_finally(code, block(node.finalbody, scope)) if node.finalbody else code
+
+
+def _only_raises(handler: ast.ExceptHandler) -> bool:
+    exits = (
+        each for each in ast.walk(handler) if type(each) in (ast.Return, ast.Continue, ast.Break)
+    )
+    return type(handler.body[-1]) is ast.Raise and not any(exits)
 
 
 def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
@@ -326,7 +339,8 @@ def _class(node: ast.ClassDef, scope: Scope, site: Site) -> Code:
         inner = Frame(frame.run, frame.module, {}, frame)
         inner.in_class, inner.position = True, frame.position
         body(inner)
-        cls = make_class(node.name, [each(frame) for each in bases], inner.vars)
+        parents = [each(frame) for each in bases]
+        cls = make_class(node.name, parents, inner.vars, trusting=frame.run.trusting)
         cls.module = frame.module.name
         frame.run.modules.methods.update(methods)
         given = {name: each(frame) for name, each in options.items()}
@@ -358,7 +372,7 @@ def _qualifier(annotation: ast.expr) -> str:
 
 def _import(node: ast.Import | ast.ImportFrom, scope: Scope, site: Site) -> Code:
     def code(frame: Frame) -> None:
-        frame.run.guesses += 1  # Any import may fail, for want of a package.
+        frame.run.guesses += not frame.run.trusting  # Any import may fail, for want of a package.
         for alias in node.names:
             name = alias.asname or alias.name.partition(".")[0]
             assign(frame, name, frame.module.imported(frame.run, node, alias))

@@ -111,6 +111,7 @@ class Bound(NamedTuple):
     function: Any
     args: tuple[Any, ...]
     keywords: dict[str, Any] = {}  # noqa: RUF012
+    is_partial: bool = False
 
 
 class Method(NamedTuple):

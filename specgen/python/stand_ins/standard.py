@@ -6,6 +6,8 @@ import math
 import re
 import signal
 from collections.abc import Callable
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 from specgen.python import classes
@@ -26,6 +28,7 @@ from specgen.python.values import (
     Function,
     Member,
     Object,
+    Partial,
     Symbol,
     Unknown,
 )
@@ -115,6 +118,19 @@ def _namespace(run: Run, /, **attrs: Any) -> Object:
     return Object(None, attrs)
 
 
+def _import_module(run: Run, name: Any) -> Any:
+    run.guesses += not run.trusting
+    return run.modules.named(run, name) if type(name) is str else run.unknown()
+
+
+def _signature(run: Run, function: Any) -> Any:
+    """Only the names of a plain function's parameters."""
+    if type(function) is not Function or function.node.args.vararg or function.node.args.kwarg:
+        return run.unknown()
+    names = [*function.names, *(each.arg for each in function.node.args.kwonlyargs)]
+    return Object(None, Partial(parameters=dict.fromkeys(names, SOMETHING)))
+
+
 def _logger(run: Run, name: Any = None) -> Any:
     return Unknown("logging", not_none=True)
 
@@ -127,9 +143,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "types.SimpleNamespace": _namespace,
     "copy.copy": lambda run, value: _copy(run, value, deep=False),
     "copy.deepcopy": lambda run, value: _copy(run, value, deep=True),
-    "functools.partial": lambda run, function, /, *args, **named: Bound(function, args, named),
     "functools.wraps": lambda run, function: UNCHANGED,
     "datetime.timedelta": lambda run, **units: SOMETHING,
+    "importlib.import_module": _import_module,
+    "inspect.signature": _signature,
     "logging.getLogger": _logger,
     "math.prod": _product,
     "numpy.prod": _product,
@@ -157,6 +174,8 @@ NAMES: dict[str, Any] = {
     **{f"typing.{name}": Symbol(f"typing.{name}") for name in ("Optional", "Literal")},
     "signal.Signals": _SIGNALS,
     **{f"signal.{name}": member for name, member in (_SIGNALS.members or {}).items()},
+    "functools.partial": partial,
+    "types.FunctionType": FunctionType,
     "json.dumps": OPAQUE,
     "types.UnionType": UNION_TYPE,
     "typing.TYPE_CHECKING": False,
