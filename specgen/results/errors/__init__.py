@@ -1,0 +1,1 @@
+"""Finds the first real error in the logs of a job that failed."""
