@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from specgen.audit.history import History, disabling_commits
+from specgen.audit.images import OldGolden, older_than_image
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
 from specgen.files.git import Commit
@@ -36,6 +37,7 @@ class Audit(NamedTuple):
     """Those that have been disabled longest come first."""
     idle: list[Idle]
     identical: list[list[str]]
+    old_goldens: list[OldGolden]
     unchecked: list[str]
     """What the audit could not find out, and why."""
 
@@ -51,7 +53,9 @@ def audit(suite: Suite) -> Audit:
     configs = sorted(used.union(all_configs(suite)))
     identical, unreadable = _identical(suite, configs)
     idle = sorted(_idle(suite, usage, configs))
-    return Audit(len(suite.jobs), disabled, idle, identical, history.gaps + unreadable)
+    old, unknown = older_than_image(suite)
+    unchecked = history.gaps + unreadable + unknown
+    return Audit(len(suite.jobs), disabled, idle, identical, old, unchecked)
 
 
 def _idle(suite: Suite, usage: Usage, configs: Sequence[str]) -> Iterator[Idle]:

@@ -14,6 +14,7 @@ from specgen.output.blocks import (
     Paragraph,
     Section,
     as_text,
+    grouped_bullets,
 )
 from specgen.output.markdown import as_markdown
 from specgen.output.terminal import Paint
@@ -35,6 +36,17 @@ def audit_document(audit: Audit) -> dict[str, Any]:
         ],
         "run_nowhere": [each._asdict() for each in audit.idle],
         "identical": audit.identical,
+        "older_than_image": [
+            {
+                "platform": platform or None,
+                "golden": path,
+                "jobs": jobs,
+                "image_file": image_file,
+                "since": commit.date,
+                "commit": commit.id,
+            }
+            for platform, path, jobs, image_file, commit in audit.old_goldens
+        ],
         "unchecked": audit.unchecked,
     }
 
@@ -55,6 +67,10 @@ def _blocks(audit: Audit) -> list[Block]:
     idle: dict[str, list[str]] = {}
     for name, _, reason in audit.idle:
         idle.setdefault(reason, []).append(name)
+    old = grouped_bullets(
+        (f"{platform or 'no platform'}: {image_file} is new{_since(commit)}", path)
+        for platform, path, _, image_file, commit in audit.old_goldens
+    )
     sections = {
         "Disabled jobs": disabled,
         "Test cases that run nowhere": [
@@ -62,6 +78,10 @@ def _blocks(audit: Audit) -> list[Block]:
         ],
         "Identical configs": [
             Bullets(plural(len(paths), "config"), paths) for paths in audit.identical
+        ],
+        "Goldens older than their container image": [
+            each._replace(title=f"{plural(len(each.items), 'golden')} of {each.title}", most=10)
+            for each in old
         ],
     }
     blocks: list[Block] = [Section(title, lists) for title, lists in sections.items() if lists]
@@ -75,8 +95,9 @@ def _since(commit: Commit | None) -> str:
 
 
 def _summary(audit: Audit) -> str:
+    old = len({each.path for each in audit.old_goldens})
     return (
         f"{len(audit.disabled):,} of {plural(audit.jobs, 'job')} disabled, "
         f"{plural(len(audit.idle), 'test case')} never run, "
         f"{plural(len(audit.identical), 'set')} of identical configs"
-    )
+    ) + (f", {plural(old, 'golden')} older than the image" if old else "")

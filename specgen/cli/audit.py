@@ -2,6 +2,11 @@
 
 Each disabled job is listed with the commit that disabled it. That needs the git history, and goes
 back no further than the test case's present name.
+
+A golden of an enabled job is older than its image if it has not changed since the last commit that
+changed the job's `image_file`. That key of specgen.yaml names a Dockerfile, or a file that holds
+the image's tag. Such a golden may still be right, but nothing in git shows that. The text names ten
+for each platform, and JSON has them all under `older_than_image`.
 """
 
 from __future__ import annotations
@@ -26,7 +31,7 @@ FORMATS: dict[str, Callable[[Audit], None]] = {
 @click.command("audit")
 @format_option(*FORMATS)
 def command(output_format: str) -> int:
-    """List disabled jobs, test cases that run nowhere, and identical configs.
+    """List disabled jobs, test cases that run nowhere, identical configs and old goldens.
 
     \b
     Examples:

@@ -10,6 +10,7 @@ limits. Differences do not change the exit code.
   cadence.
 - Jobs are matched by id. A removed and an added job that differ only in an axis such as `gpus`
   count as one changed job, if no other job could be meant. So does a job whose config was moved.
+- A golden is listed as likely to be stale by the rule `stale-golden`.
 - "Could not compare" lists a recipe that was unreadable at the revision, a config that is
   unreadable on either side, and a revision without any recipe.
 - Recipes and configs inside a git submodule are not read at the revision.
@@ -23,6 +24,7 @@ limits. Differences do not change the exit code.
   `old` and `new`, where null means absent. The section is `spec`, `script`, `arguments`, `config`
   or `file`. For a script, `old` and `new` are the lines that were removed and added.
 - `gpu_hours` has `scope`, `old`, `new` and `change`.
+- `stale_goldens` has `id`, `golden` and `changes`.
 - `unchecked` has `path` and `reason`.
 """
 

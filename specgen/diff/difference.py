@@ -11,8 +11,11 @@ from specgen.diff.fields import Change, Comparer
 from specgen.diff.pairing import Pair, pair_jobs
 from specgen.diff.renames import moved_jobs
 from specgen.diff.revision import past_suite
+from specgen.diff.stale import StaleGolden, stale_golden
+from specgen.files import git
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection, select
+from specgen.suite import dependencies
 from specgen.suite.suite import Suite
 
 
@@ -59,6 +62,7 @@ class Difference(NamedTuple):
     """Path to the reason why it could not be compared."""
     compared: int
     """How many jobs of either revision were selected."""
+    stale: list[StaleGolden]
 
 
 def compare_with(
@@ -101,7 +105,23 @@ def _compare(past: Suite, present: Suite, commit: str, filters: Selection) -> Di
     if not past.has_recipes:
         reason = "the old revision has no recipe where they are now, so every job counts as added"
         unchecked[min(present.recipes)] = reason
-    return Difference(commit, entries, hours, unchecked | comparer.unchecked, len(pairs))
+    stale = _stale(past, present, commit, entries)
+    return Difference(commit, entries, hours, unchecked | comparer.unchecked, len(pairs), stale)
+
+
+def _stale(past: Suite, present: Suite, commit: str, entries: list[Entry]) -> list[StaleGolden]:
+    edited = [
+        (old, new)
+        for old, new, changes, *_ in entries
+        if old and new and any(change.section == "arguments" for change in changes)
+        if past.files(old).golden == present.files(new).golden
+    ]
+    if not edited:
+        return []
+    root = present.project.root
+    files = dependencies.Change(root, git.changed_files(root, commit) + git.untracked_files(root))
+    found = (stale_golden(present, new, past.arguments(old), files) for old, new in edited)
+    return list(filter(None, found))
 
 
 def _selected(suite: Suite, filters: Selection) -> set[str]:

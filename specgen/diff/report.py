@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from specgen.core.wording import plural, printable
+from specgen.core.wording import listing, plural, printable
 from specgen.diff.difference import Difference, Entry
 from specgen.diff.fields import Change
 from specgen.output.blocks import (
@@ -43,6 +43,10 @@ def difference_document(difference: Difference) -> dict[str, Any]:
             }
             for scope, old, new in difference.hours
         ],
+        "stale_goldens": [
+            {"id": job, "golden": golden, "changes": changes}
+            for job, golden, changes, _ in difference.stale
+        ],
         "unchecked": [{"path": path, "reason": why} for path, why in difference.unchecked.items()],
     }
 
@@ -72,11 +76,13 @@ def _listings(difference: Difference) -> list[Block]:
     starts = [(e.new.id, e.starts) for e in entries if e.new and e.starts]
     renamed = [(e.job.id, f"was {e.old.id}") for e in entries if e.old and e.renamed]
     disabled = [(e.job.id, e.kind) for e in entries if e.kind != "changed" and e.job.disabled]
+    stale = {each.golden: listing(each.changes, 3) for each in difference.stale}
     return [
         Section(f"{title} ({len(rows):,})", [Table(("", ""), rows)], colour)
         for title, colour, rows in (
             ("Stops running", "red", stops),
             ("Could not compare", "yellow", list(difference.unchecked.items())),
+            ("Goldens that are likely to be stale", "yellow", list(stale.items())),
             ("Starts running", "green", starts),
             ("Renamed", "yellow", renamed),
             ("In disabled scopes", "dim", disabled),

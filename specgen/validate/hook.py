@@ -25,6 +25,7 @@ from specgen.validate.engine import Options, check, is_empty, open_checker, vali
 from specgen.validate.report.report import Report, joined, moved
 from specgen.validate.repository import Repository
 from specgen.validate.rules.entries import MISSING_ENTRY
+from specgen.validate.rules.stale_goldens import stale_goldens
 from specgen.validate.rules.test_cases import MISSING_CONFIG, MISSING_GOLDEN
 from specgen.validate.scope import Scope
 from specgen.validate.targets import files_under, is_script
@@ -88,6 +89,8 @@ def _validate_one(
             past = _past(stack, suite, repository.base, options)
             added = {job.id for job in suite.jobs} - {job.id for job in (past.jobs if past else ())}
         add_affected(scope, checker.context, change, opened, past, repr((project.root, options)))
+        if scope.jobs and repository.top and repository.base:
+            checker.findings += stale_goldens(suite, change, repository.base, past)
     _add_named(scope, files)
     if past and past.has_recipes and is_empty(suite) and project.found:
         raise project.no_recipes()

@@ -288,7 +288,7 @@ def test_a_mistake_is_one_finding_and_its_near_miss_none(
 def test_every_suite_rule_has_an_example_here():
     subjects = ("Files", "Recipes", "Test cases", "Golden values")
     rules = {id for id, rule in all_rules().items() if rule.subject in subjects}
-    needs_git = {"missing-entry"}  # Its examples are in test_hook.py.
+    needs_git = {"missing-entry", "stale-golden"}  # See test_hook.py and diff/test_stale.py.
     assert rules - needs_git == {case[0] for case in EXAMPLES + IN_A_CHECKOUT}
 
 

@@ -18,6 +18,7 @@ _LOG_NAME = re.compile(r".*\.(log|out|err)|std(out|err)(\.txt)?|.*log.*\.txt")
 _RANK_FILE = re.compile(r"/attempt_\d+/(\d{1,7})/[^/]+$|rank[-_]?(\d{1,7})(/std\w+)?\.\w+$")
 _IMPORT = re.compile(r"(ModuleNotFound|Import)Error")
 _ADVICE = re.compile(
+    r"\[\S+/gloo/\S+\] |"
     r"\.? (GPU \d+ has a total|\(GPU \d+; |This is typically caused|Worker exit detail: Worker un"
     r"|Memory on the node|Some of (the step|your) ).*"
 )
@@ -41,6 +42,8 @@ class Cause(NamedTuple):
     @property
     def key(self) -> str:
         """Equal for errors that differ only in numbers, ranks or addresses."""
+        if self.kind == "timeout":  # Which rank waited, and for what, is a matter of chance.
+            return signature(re.sub(r"\[.*?\] |\b(send|recv)\b|; .* did not .*", "", self.text))
         bare = ": " not in self.text
         return signature(f"{self.text} {os.path.basename(self.source)}" if bare else self.text)
 
@@ -86,14 +89,16 @@ def first_error(logs: Sequence[Path], shown: Callable[[Path], str] = str) -> Cau
                 error.weight = max(error.weight, Weight.DOUBTFUL)
     best = min(errors, key=_order)
     text = _ADVICE.sub("", best.text).removesuffix(":")
-    rank = _rank(best)
+    text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+    rank, silent = _rank(best), _silent_ranks(logs, errors)
     if best.killed:
         text, rank = f"rank {rank} died of {best.killed} without an error message", None
-    elif best.weight == Weight.LOST_PEER and (silent := _silent_ranks(logs, errors)):
+    elif best.weight == Weight.WAITED and 0 < len(silent) <= 2:
+        text += f"; rank {' and '.join(map(str, silent))} did not report it, and may hang"
+    elif best.weight == Weight.LOST_PEER and silent:
         which = "rank" if len(silent) == 1 else "one of the ranks"
         text = f"{which} {listing(silent, 8)} died without an error message"
         return Cause("crash", text, shown(next(iter(silent.values()))))
-    text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
     log = f"{shown(best.log)}:{line_number(best.log, best.line.offset)}"
     calls = tuple(f"{place}: {code}".removesuffix(": ") for place, code in best.frames)
     certain = best.weight not in (Weight.CAUGHT, Weight.REMARK, Weight.DOUBTFUL)
