@@ -37,7 +37,10 @@ def test_a_change_shows_only_what_it_affects(root, hook):
     assert (result.status, found(result), result.json["unchecked"]) == (0, [], [])
     assert hook("absent.yaml").json["unchecked"][0]["path"] == "absent.yaml"
     project(root, WRONG, (RECIPE, "nodes: 2", "nodes: 2 # two"))
-    assert found(hook(CONFIG, RECIPE)) == [("error", "expert-world-size")]
+    assert found(hook(CONFIG, RECIPE)) == [
+        ("error", "expert-world-size"),
+        ("warning", "stale-golden"),
+    ]
 
 
 def test_a_new_test_may_wait_for_its_golden_for_one_commit(specgen, root, hook):

@@ -87,7 +87,8 @@ LINES: tuple[tuple[Weight, re.Pattern[str]], ...] = (
         Weight.FATAL,
         _any(
             r"(?<=what\(\):  ).+|(?<=terminated with exception: ).+",
-            r"(?<=\] )Assertion `.*` failed|\S+\.py: error: .+|\S*python[\d.]*: (can't open|No mod).+",
+            r"(?<=\] )Assertion `.*` failed|\S+\.py: error: .+",
+            r"\S*python[\d.]*: (can't open|No mod).+",
             r"\*\*\* (JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO (TIME|NODE|PREEMPTION)[^*]*\*+",
             r"Detected \d+ oom[-_]kill event.*|\d+ Workers .* killed due to memory pressure",
             r"(?<=error: )pyxis: .+|Error response from daemon: .+|Job failed \(system failure\).*",
@@ -101,7 +102,7 @@ LINES: tuple[tuple[Weight, re.Pattern[str]], ...] = (
         _any(
             r"(Fatal Python error: |Caught signal \d+ \()(?!Aborted)[A-Z][\w -]+\)?",
             r"\bSIG(SEGV|BUS|ILL|FPE) received(?= at)|Segfault encountered|^Killed$",
-            r"(?:^|(?<=\d )|(?<=: ))(Segmentation fault|Bus error|Illegal instruction)(?=$| +\(|  )",
+            r"\b(Segmentation fault|Bus error|Illegal instruction)(?=$| +\(|  )",
             r"(?<=\d )Killed(?=  )|(?<=: )Killed$|^(double free or|free\(\): |malloc\(\): ).+",
         ),
     ),
