@@ -22,6 +22,7 @@ _ADVICE = re.compile(
     r"\.? (GPU \d+ has a total|\(GPU \d+; |This is typically caused|Worker exit detail: Worker un"
     r"|Memory on the node|Some of (the step|your) ).*"
 )
+_UNCERTAIN = (Weight.CAUGHT, Weight.REMARK, Weight.DOUBTFUL)
 _LONGEST, _CALLS_SHOWN = 300, 3
 
 
@@ -38,6 +39,8 @@ class Cause(NamedTuple):
     """The end of its traceback."""
     certain: bool = True
     """False if the job may have survived the error."""
+    proven: bool = False
+    """The logs show that the job failed, even if nothing else says so."""
 
     @property
     def key(self) -> str:
@@ -71,22 +74,13 @@ def job_logs(folder: Path) -> list[Path]:
         earlier = sorted(repeats, key=lambda name: (len(name), name))[:-1]
         folders[:] = sorted(n for n in folders if n not in earlier and not n.startswith("."))
         found += [Path(parent, name) for name in sorted(files) if _LOG_NAME.fullmatch(name)]
-    return [path for path in found if path.is_file()]
+    return [path for path in found if path.is_file() and not path.match("job.attempt-*.log")]
 
 
 def first_error(logs: Sequence[Path], shown: Callable[[Path], str] = str) -> Cause | None:
     """Return the first real error in the logs of one job. `shown` gives a log's name."""
-    errors: list[LoggedError] = []
-    for log in logs:
-        with suppress(OSError):
-            errors += _not_survived(scan(log))
-    if not errors:
+    if not (errors := _weighed(logs)):
         return None
-    # Once the ranks have met, PyTorch puts the rank before each traceback that ends a process.
-    if any(error.frames and error.line.rank is not None for error in errors):
-        for error in errors:
-            if error.frames and error.line.rank is None and "pid=" not in error.line.process:
-                error.weight = max(error.weight, Weight.DOUBTFUL)
     best = min(errors, key=_order)
     text = _ADVICE.sub("", best.text).removesuffix(":")
     text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
@@ -98,11 +92,35 @@ def first_error(logs: Sequence[Path], shown: Callable[[Path], str] = str) -> Cau
     elif best.weight == Weight.LOST_PEER and silent:
         which = "rank" if len(silent) == 1 else "one of the ranks"
         text = f"{which} {listing(silent, 8)} died without an error message"
-        return Cause("crash", text, shown(next(iter(silent.values()))))
+        return Cause("crash", text, shown(next(iter(silent.values()))), proven=True)
     log = f"{shown(best.log)}:{line_number(best.log, best.line.offset)}"
     calls = tuple(f"{place}: {code}".removesuffix(": ") for place, code in best.frames)
-    certain = best.weight not in (Weight.CAUGHT, Weight.REMARK, Weight.DOUBTFUL)
-    return Cause(best.kind, text, log, rank, best.source, calls[-_CALLS_SHOWN:], certain)
+    certain = best.weight not in _UNCERTAIN
+    proven = certain and any(
+        not each.frames or each.line.rank is not None or each.weight == Weight.SUMMARY
+        for each in errors
+        if each.weight not in _UNCERTAIN
+    )
+    return Cause(best.kind, text, log, rank, best.source, calls[-_CALLS_SHOWN:], certain, proven)
+
+
+def _weighed(logs: Sequence[Path]) -> list[LoggedError]:
+    """Return the errors of all logs, each weighed by what the other logs show."""
+    errors: list[LoggedError] = []
+    with_steps = set()
+    for log in logs:
+        with suppress(OSError):
+            found, has_steps = scan(log)
+            errors += _not_survived(found)
+            with_steps |= {log} if has_steps else set()
+    # Once the ranks have met, PyTorch puts the rank before each traceback that ends a process.
+    have_met = any(error.frames and error.line.rank is not None for error in errors)
+    for error in errors:
+        if error.frames and error.line.rank is None and "pid=" not in error.line.process:
+            trained = with_steps and error.log not in with_steps and _IMPORT.match(error.text)
+            if (have_met or trained) and error.weight <= Weight.CAUGHT:
+                error.weight = Weight.DOUBTFUL
+    return errors
 
 
 def _order(error: LoggedError) -> tuple[Weight, bool, int]:

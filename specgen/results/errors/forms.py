@@ -93,6 +93,7 @@ LINES: tuple[tuple[Weight, re.Pattern[str]], ...] = (
             r"Detected \d+ oom[-_]kill event.*|\d+ Workers .* killed due to memory pressure",
             r"(?<=error: )pyxis: .+|Error response from daemon: .+|Job failed \(system failure\).*",
             r"The runner has received a shutdown signal|has exceeded the maximum execution time.*",
+            r"^FAILED \S+::.+",
             r"execution took longer than .*|Cuda failure .*out of memory.*",
             r"^(Could not (override|append to config|find) '|Key '\S+' is not in struct).*",
         ),
@@ -124,7 +125,7 @@ MARKS = (b"Error", b"Traceback")
 MARKS_AT_END = (
     *(b"rror:", b"xception", b"what():", b"Assertion `", b"atchdog", b"CANCELLED", b"Killed"),
     *(b"exitcode", b"Segmentation", b"Segfault", b"received", b"worker died", b"Cuda failure"),
-    b"memory pressure",
+    *(b"memory pressure", b"FAILED "),
 )
 """These are looked for too in the last part of a log."""
 STEP_MARKS = (b"iteration ", b"step", b"Step ", b"'loss'")

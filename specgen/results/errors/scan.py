@@ -67,8 +67,8 @@ class _Process:
     previous: str = ""
 
 
-def scan(path: Path) -> list[LoggedError]:
-    """Return the log's errors in order, without those after which training went on."""
+def scan(path: Path) -> tuple[list[LoggedError], bool]:
+    """Return the errors after which training did not go on, and whether the log has a step."""
     scanner = _Scanner(LogLines(path))
     for line in scanner.lines:
         scanner.read(line)
@@ -81,7 +81,7 @@ def scan(path: Path) -> list[LoggedError]:
             error.weight = Weight.DOUBTFUL
         if error.weight != Weight.NOISE and error.line.offset >= step - BUFFER_BYTES:
             errors.append(error)
-    return errors
+    return errors, step >= 0
 
 
 def _settled(error: LoggedError) -> LoggedError:
