@@ -8,9 +8,10 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from specgen.ab.decision import LOOKS, Criterion, Decision, Verdict, decide
-from specgen.ab.policy import LOSS, matches, own_name
+from specgen.ab.policy import matches, own_name
 from specgen.ab.samples import Samples
 from specgen.core.wording import listing, plural, suggestion
+from specgen.results.names import LOSS
 
 # Both are matched against a name's words, in lower case and joined by spaces.
 _RATE = re.compile(

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from specgen.ab.command import RunFailed
 from specgen.ab.metrics import Output
-from specgen.ab.policy import LOSS
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
-from specgen.golden.compare.soundness import stops_short
-from specgen.results.names import is_performance
+from specgen.results.evidence import stops_short
+from specgen.results.names import LOSS, is_performance
+from specgen.results.readers.ending import hidden_crash
 from specgen.results.values import Metrics, RunFault, Series, Word, is_number
 
 # A benchmark that runs for a fixed time takes a few steps more or less in each run.
@@ -46,18 +46,19 @@ class Curves(NamedTuple):
 
 def read_curves(output: Output) -> Curves:
     """Results that cannot be read are no fault here: the metrics may come from elsewhere."""
+    crashes = tuple(filter(None, map(hidden_crash, output.logs)))
     try:
         run = output.results()
     except SpecgenError:
-        return Curves({})
+        return Curves({}, crashes)
     outlines = {
         name: outline
         for name in run.metrics
         if not run.positional(name)
-        if (outline := _outline(name, run.series(name), output.last_step))
+        if (outline := _outline(name, run.series(name), run.length(output.last_step)))
     }
-    faults = tuple(filter(None, (run.fault(name, output.last_step) for name in run.metrics)))
-    return Curves(outlines, faults)
+    faults = [run.fault(name, output.last_step) for name in run.metrics]
+    return Curves(outlines, tuple(filter(None, [*faults, *crashes])))
 
 
 def _outline(name: str, stored: Series, last_step: int | None) -> _Outline | None:

@@ -12,7 +12,7 @@ from specgen.ab.command import Run, RunFailed
 from specgen.ab.metrics import Output
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.write import write_file
-from specgen.golden.compare.jobs import job_output
+from specgen.golden.compare.jobs import job_output, run_length
 from specgen.plan.picking import estimate
 from specgen.project.project import open_project
 from specgen.recipes.job import Job
@@ -105,7 +105,7 @@ def _run(executor: LocalExecutor, suite: Suite, task: Task) -> Output:
     if outcome.status != "passed":
         raise RunFailed(outcome.reason, task.log)
     results = job_output(suite, task.job, task.output)._replace(shown="$OUTPUT_PATH")
-    last_step = None if task.lightweight else suite.last_step(task.job)
+    last_step = None if task.lightweight else run_length(suite, task.job)
     return Output((task.log,), cache(results.read), outcome.seconds or 0.0, last_step)
 
 

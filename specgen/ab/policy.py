@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -10,8 +9,6 @@ from typing import NamedTuple
 from specgen.ab.decision import Criterion
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
-
-LOSS = re.compile(r"(?<![a-z])loss(?![a-z]|.scale)", re.IGNORECASE)
 
 
 class Clause(NamedTuple):

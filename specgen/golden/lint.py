@@ -12,7 +12,7 @@ from specgen.golden.compare.checks import DESCRIPTIONS, checks_for, kind_of
 from specgen.golden.compare.curves import after_warmup, stored_name, window_steps
 from specgen.golden.compare.inference import SAMPLED_TOKENS, compare_inference
 from specgen.golden.compare.perf import compare_perf
-from specgen.golden.compare.soundness import golden_fault, stops_short
+from specgen.golden.compare.soundness import golden_fault
 from specgen.golden.compare.tolerance import (
     INFERENCE,
     PERF_METRICS,
@@ -22,6 +22,7 @@ from specgen.golden.compare.tolerance import (
 from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
+from specgen.results.evidence import stops_short
 from specgen.results.values import Values, parse_golden, read_golden
 from specgen.suite.harness.base import Harness
 from specgen.suite.harness.megatron_lm.comparer import Comparer

@@ -13,6 +13,14 @@ from specgen.files.nodes import Document, MapNode, Node, Scalar, elements, is_nu
 
 DEFAULT_METRICS = ("lm loss", "num-zeros")
 VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*(?::?-[\w./:,=+@%-]*)?\})", re.ASCII)
+_LENGTH = re.compile(
+    r"((trainer|train|training|grpo|sft|dpo|rm|distillation)\.)?"
+    r"((max|total)_(num_)?|(max_|total_|num_)?train(ing)?_)(steps|iters|iterations)"
+    r"|training\.steps|num_rollout|max_updates?"
+)
+"""What trainers call their number of steps, without dashes in front and with underscores."""
+_VAGUE_LENGTHS = ("steps", "num_steps", "iters", "num_iters", "iterations", "num_iterations")
+"""Beside one of the names above, these mean something else."""
 
 
 class NotCompared(Enum):
@@ -173,8 +181,29 @@ def last_step(args: Mapping[str, Setting], *, to_the_end: bool = False) -> int |
     `to_the_end` ignores --exit-interval, which Megatron-LM's launcher overwrites with
     --train-iters in every pretraining test but a release.
     """
-    flags = ["--train-iters", "trainer.max_steps", *([] if to_the_end else ["--exit-interval"])]
-    stated = [" ".join(args[flag].words) for flag in flags if flag in args]
+    named = {_plain_flag(flag): " ".join(setting.words) for flag, setting in args.items()}
+    lengths = [name for name in named if _LENGTH.fullmatch(name)]
+    lengths = lengths or [name for name in _VAGUE_LENGTHS if name in named]
+    # NeMo-RL stops at whichever comes first, and its results do not say which did.
+    if any(name.endswith(".max_num_epochs") for name in named):
+        return None
+    if not to_the_end and "exit_interval" in named:
+        lengths.append("exit_interval")
+    stated = [named[name] for name in lengths]
     if not stated or not all(re.fullmatch("[0-9]{1,15}", word) for word in stated):
         return None
     return min(map(int, stated))
+
+
+def script_last_step(script: str) -> int | None:
+    """The length of a job whose script states just one, such as `--max-steps 10`."""
+    code = re.sub(r"(?m)(^|\s)#.*", "", script)
+    pairs = re.findall(r"(?<!\S)(--[\w.-]+(?= )|[-+\w.]+(?==))[ =](?=(\S+))", code)
+    stated = [value for flag, value in pairs if _LENGTH.fullmatch(_plain_flag(flag))]
+    if len(stated) != 1 or re.search("max_num_epochs|--exit.(interval|duration)", code):
+        return None
+    return int(stated[0]) if re.fullmatch("[0-9]{1,15}", stated[0]) else None
+
+
+def _plain_flag(flag: str) -> str:
+    return flag.lstrip("-+").replace("-", "_")

@@ -80,6 +80,12 @@ class Values:
         """Whether the values are from Megatron's log, and so already rounded."""
         self.second_lines: frozenset[int] = frozenset()
         """In Megatron's log, the second step after each start, if every step is printed."""
+        self.one_counter = False
+        """Whether all metrics are known to count the same steps."""
+        self.last_line = 0
+        """In a log, the last line that gave a value."""
+        self.data_ends: int | None = None
+        """The step at which the log says that the data runs out, before the stated length."""
         self._curves = curves or {}
         self._converted: dict[str, Series] = {}
         stored = [name for name, entry in self.data.items() if _is_curve(entry)]
@@ -94,8 +100,13 @@ class Values:
             self._converted[metric] = _series(self.data[metric])
         return self._converted[metric]
 
-    def fault(self, metric: str, last_step: int | None = None) -> RunFault | None:
+    def length(self, last_step: int | None) -> int | None:
+        """The last step that is due, given the one that the config states."""
+        return last_step and min(last_step, self.data_ends or last_step)
+
+    def fault(self, metric: str | None, last_step: int | None = None) -> RunFault | None:
         """Why `metric` cannot be trusted. A run that reaches `last_step` is long enough."""
+        last_step = self.length(last_step)
         for fault in self.faults:
             long_enough = last_step and fault.reached is not None and fault.reached >= last_step
             if fault.metric in (None, metric) and not long_enough:

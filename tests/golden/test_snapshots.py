@@ -25,10 +25,10 @@ def test_upstream_verdicts(tmp_path):
         golden, run = (from_json(case[side], side) for side in ("golden", "actual"))
         options = {"metrics": case["metrics"], "approximate": case["approximate"]}
         checks = checks_for(settings, None, **options)
-        verdicts = [compare(golden, run, checks._replace(strict=s)).verdict for s in (False, True)]
-        assert verdicts == [case["verdict"], "fail" if case["unsound"] else case["verdict"]], case[
-            "id"
-        ]
+        theirs, ours = (compare(golden, run, checks._replace(strict=s)) for s in (False, True))
+        no_noise = "outlier" in case["id"] and "an outlier" in ours.reason
+        wanted = "fail" if case["unsound"] or no_noise else case["verdict"]
+        assert (theirs.verdict, ours.verdict) == (case["verdict"], wanted), case["id"]
 
 
 def moved(golden, metric):

@@ -233,7 +233,7 @@ def test_diff(specgen, tmp_path):
         for f in files
     ] == [
         ("gone", "removed", 1, []),
-        ("nan", "changed", 1, ["within tolerance"]),
+        ("nan", "changed", 2, ["lost steps"]),
         ("worse", "changed", 0, ["beyond tolerance"]),
         ("drift", "changed", 0, ["within tolerance"]),
         ("new", "added", 0, ["added"]),

@@ -35,8 +35,10 @@ from specgen.cli.options import (
     current_project,
     say,
 )
+from specgen.core.wording import listing
 from specgen.files.write import write_file
 from specgen.golden.update import recording
+from specgen.golden.update.extract import lost_by_replacing, objections
 from specgen.results.readers import read_run
 from specgen.results.readers.patterns import compile_pattern
 
@@ -67,22 +69,32 @@ def command(
 ) -> int:
     """Turn a run's results into a golden.
 
-    SOURCE is a log, TensorBoard events, JSON, JSON Lines or CSV.
+    SOURCE is a log, TensorBoard events, JSON, JSON Lines or CSV. If the run died or its loss is
+    nan, the exit status is 1 and --out is not written.
 
     \b
     Examples:
       specgen golden extract output/tensorboard --out golden.json
       specgen golden extract train.log --metric "lm loss" --step-interval 5
     """
-    run = read_run(source, current_project().relative(source), list(map(compile_pattern, patterns)))
+    project = current_project()
+    run = read_run(source, project.relative(source), list(map(compile_pattern, patterns)))
     if out and out.exists() and out.samefile(source):
         raise click.UsageError("--out is SOURCE itself, which would be lost")
     text, notes = recording.extract(run, metrics, step_interval)
-    faults = dict.fromkeys(fault.reason for fault in run.faults)
-    for note in (*run.notes, *faults, *notes):
+    faults = list(dict.fromkeys(objections(run, metrics)))
+    lost = list(lost_by_replacing(out, project.relative(out), run, metrics)) if out else []
+    for note in (*run.notes, *notes):
         say(f"note: {note}")
-    if out:
-        write_file(out, text, follow_link=True)
-    else:
+    if faults or lost:
+        say(f"the run is not fit to be a golden: {listing(faults or lost, 3)}")
+    if not out:
         print(text)
-    return 0
+    elif faults or lost:
+        advice = (
+            "to see its values, leave out --out" if faults else "to replace it, delete it first"
+        )
+        say(f"{out} was not written; {advice}")
+    else:
+        write_file(out, text, follow_link=True)
+    return int(bool(faults or lost))

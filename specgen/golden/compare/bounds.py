@@ -6,19 +6,18 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from statistics import median, median_low
+from statistics import median
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing, nearest, plural
 from specgen.files.nodes import MapNode, elements, is_on
 from specgen.golden.compare.curves import thin
-from specgen.golden.compare.soundness import stops_short
 from specgen.golden.compare.tolerance import Tolerance
 from specgen.golden.compare.verdict import Comparison, Curve, MetricResult, conclude, failure
 from specgen.recipes.model_config import ModelConfig
-from specgen.results.names import BY_SAMPLES
-from specgen.results.values import Series, Values, Word, finite, in_order
+from specgen.results import evidence
+from specgen.results.values import RunFault, Series, Values, in_order
 
 _FIGURES: dict[str, tuple[str, Callable[[list[float]], float]]] = {
     "min": ("minimum", min),
@@ -125,9 +124,10 @@ def _judge(check: Check, run: Values, last_step: int | None) -> MetricResult:
         return failure(name, "uncomparable", f"the run did not log it{hint if run.metrics else ''}")
     series = in_order(run.series(name))
     steps = _window(check, list(series))
-    unsound = _nan(name, series, steps) or _missing(check, list(series), steps)
-    if unsound := unsound or _dead_run(check, run, last_step) or _ends_early(check, run):
-        return unsound._replace(curve=Curve([], thin(series), [], Tolerance()))
+    if fault := _unsound(check, run, series, last_step):
+        return failure(name, fault.kind, fault.reason)._replace(
+            curve=Curve([], thin(series), [], Tolerance())
+        )
     values = [series[step] for step in steps]
     where = f"step {steps[0]:,}" if len(steps) == 1 else f"steps {steps[0]:,} to {steps[-1]:,}"
     if check.share_above is None:
@@ -168,20 +168,10 @@ def _window(check: Check, logged: list[int]) -> list[int]:
     return [s for s in kept if s >= (check.first or 0) and (check.last < 0 or s <= check.last)]
 
 
-def _nan(name: str, series: Series, steps: list[int]) -> MetricResult | None:
-    """In the window, or at the end of the run."""
-    for step in (*steps, *list(series)[-1:]):
-        if isinstance(series[step], Word):
-            return failure(name, "incomplete", f"it has no number at step {step:,}")
-        if not math.isfinite(series[step]):
-            return failure(name, "nan", f"the run is {series[step]} at step {step:,}")
-    return None
-
-
-def _missing(check: Check, logged: list[int], steps: list[int]) -> MetricResult | None:
+def _missing(check: Check, logged: list[int], steps: list[int]) -> RunFault | None:
     """A step of the window that the metric's usual interval would have given a value."""
     first, last = check.first, check.last
-    interval = _usual_interval(logged)
+    interval = evidence.usual_interval(logged)
     reason = None
     if not logged:
         reason = "it logged no value"
@@ -197,44 +187,22 @@ def _missing(check: Check, logged: list[int], steps: list[int]) -> MetricResult 
         ends = [*steps, last + 1] if last >= 0 else steps
         if hole := next(((a, b) for a, b in pairwise(ends) if b - a >= 2 * interval), None):
             reason = f"it has no value between steps {hole[0]:,} and {hole[1]:,}"
-    return failure(check.metric, "incomplete", reason) if reason else None
+    return RunFault("incomplete", reason) if reason else None
 
 
-def _usual_interval(logged: list[int]) -> int:
-    gaps = [after - before for before, after in pairwise(logged)]
-    return median_low(gaps) if gaps else max(*logged, 1, 1)
-
-
-def _ends_early(check: Check, run: Values) -> MetricResult | None:
-    """A check up to the end of the run, of a metric that stops while the run goes on.
-
-    Only names with the same prefix are sure to count the same steps: slime has two counters.
-    """
-    logged, prefix = sorted(run.series(check.metric)), _prefix(check.metric)
-    if check.last >= 0 or len(logged) < 2:
-        return None
-    for name in (n for n in run.metrics if _prefix(n) == prefix and not n.endswith(BY_SAMPLES)):
-        steps = run.series(name).keys()
-        if logged[-1] in steps and logged[-1] + _usual_interval(logged) in steps:
-            reason = f"it stops at step {logged[-1]:,}, and {name} goes on to step {max(steps):,}"
-            return failure(check.metric, "incomplete", reason)
-    return None
-
-
-def _prefix(name: str) -> str:
-    return name.partition("/")[0] if "/" in name else ""
-
-
-def _dead_run(check: Check, run: Values, last_step: int | None) -> MetricResult | None:
-    name = check.metric
-    if fault := run.fault(name, last_step):
-        return failure(name, fault.kind, fault.reason)
+def _unsound(check: Check, run: Values, series: Series, last_step: int | None) -> RunFault | None:
+    """The window has its numbers, the metric ends in one, and the run is whole."""
+    name, logged = check.metric, list(series)
+    steps, to_the_end = _window(check, logged), check.last < 0
     # A metric that is checked at early steps need not go on, provided that the run does.
-    names = [name] if check.last < 0 else [name, *run.metrics]
-    if last_step and all(stops_short(n, finite(run.series(n)), last_step) for n in names):
-        reached = max(run.series(name))
-        return failure(name, "incomplete", f"it stops at step {reached:,} of {last_step:,}")
-    return None
+    return (
+        evidence.no_number(series, [*steps, *logged[-1:]])
+        or _missing(check, logged, steps)
+        or run.fault(name, last_step)
+        or evidence.too_short(run, [name] if to_the_end else [name, *run.metrics], last_step)
+        or (evidence.ends_early(run, name) if to_the_end else None)
+        or (evidence.starts_late(run, name) if check.first is None else None)
+    )
 
 
 def _chart(check: Check, series: Series, window: tuple[int, int], value: float) -> Curve:

@@ -16,7 +16,7 @@ from specgen.golden.compare.tolerance import (
     stated_entries,
     tolerance_for,
 )
-from specgen.golden.compare.verdict import Checks, Comparison, conclude
+from specgen.golden.compare.verdict import Checks, Comparison, conclude, failure
 from specgen.project.settings import Settings
 from specgen.recipes.model_config import DEFAULT_METRICS, ModelConfig
 from specgen.results.names import is_performance
@@ -106,10 +106,17 @@ def compare(
         if values and values.kind != kind:
             holds = f"{values.path} holds {DESCRIPTIONS[values.kind]}"
             return Comparison("fail", f"cannot compare: {holds}, not {DESCRIPTIONS[kind]}")
+    checks = checks._replace(last_step=run.length(checks.last_step))
     results = _COMPARERS[kind](golden, run, checks)
+    if checks.strict and kind != "curves" and (fault := run.fault(None)):
+        results.append(failure("run", fault.kind, fault.reason))
     if resumed:
         if retrained(run, resumed, checks):
-            notes += ("the resumed run starts at the first step, so it may have loaded nothing",)
+            anew = "it starts at the first step, so it loaded no checkpoint"
+            if checks.strict:
+                results.append(failure("start", "incomplete", anew)._replace(resumed=True))
+            else:
+                notes += (f"the resumed run: {anew}",)
         # Where the first run died, comparing the second with it would only say so again.
         dead = {result.name for result in results if result.kind in ("incomplete", "nan")}
         results += [r for r in compare_resumed(run, resumed, checks) if r.name not in dead]

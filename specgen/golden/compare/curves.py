@@ -18,6 +18,7 @@ from specgen.golden.compare.verdict import (
     failure,
     judge,
 )
+from specgen.results.names import LOSS
 from specgen.results.values import Series, Values, Word, finite
 
 DECIMALS = 5
@@ -61,12 +62,13 @@ def compare_resumed(first: Values, second: Values, checks: Checks) -> list[Metri
 
 def retrained(first: Values, second: Values, checks: Checks) -> bool:
     """A trainer that finds no checkpoint starts anew, and then matches the first run."""
-    starts = [
-        [min(finite(run.series(name)), default=None) for run in (first, second)]
+    curves = [
+        (finite(first.series(name)), finite(second.series(name)))
         for name in checks.tolerances
         if name in first.metrics and name in second.metrics and not second.positional(name)
     ]
-    return bool(starts) and all(one is not None and one == other for one, other in starts)
+    anew = [min(one) in other for one, other in curves if len(one) > 1]
+    return bool(anew) and all(anew)
 
 
 def recorded(run: Values, metric: str) -> Series:
@@ -169,7 +171,7 @@ def _curve(
         return failure(name, "uncomparable", f"{sides.expected} has no values{after}")
     if strict and tolerance.outliers is None and len(expected) < FEWEST_STEPS_FOR_OUTLIER:
         tolerance = tolerance._replace(outliers=0)
-    reduced, bad = None, []
+    tolerance, reduced, bad = tolerance._replace(modest=strict), None, []
     if tolerance.reduce:
         result, reduced = _reduced(name, expected, actual, tolerance, sides)
     else:
@@ -210,7 +212,25 @@ def _stepwise(
         for step in sorted(golden)
         if golden[step] != run.get(step) and _ranked(golden[step]) != _ranked(run.get(step))
     ]
-    return judge(name, tolerance, sides, len(golden), differing)
+    result, outside = judge(name, tolerance, sides, len(golden), differing)
+    if tolerance.modest and result.verdict == "pass":
+        for point in outside:
+            if excess := _no_noise(name, point, max(golden), tolerance):
+                none_allowed = tolerance._replace(outliers=0)
+                result = judge(name, none_allowed, sides, len(golden), differing)[0]
+                return result._replace(reason=f"{result.reason}; {excess}"), outside
+    return result, outside
+
+
+def _no_noise(name: str, point: Point, end: int, tolerance: Tolerance) -> str | None:
+    """Why an outlier is not forgiven. Nothing shows that a loss which ends astray comes back."""
+    if point.step == end and LOSS.search(name):
+        return "the last step of a loss is never an outlier"
+    if point.expected is None or point.actual is None or point.error is None:
+        return None  # `run_fault` and `golden_fault` say what is missing.
+    if not tolerance.forgives(point.expected, point.actual):
+        return f"{point.where} is too far off for an outlier"
+    return None
 
 
 def window_steps(golden: Series, tolerance: Tolerance) -> list[int]:

@@ -14,6 +14,7 @@ from specgen.golden.compare.needs import has_checks, not_compared, reads_golden
 from specgen.golden.compare.verdict import Checks, Comparison, Sides, conclude, failure
 from specgen.golden.locate.outputs import Output, log_patterns
 from specgen.recipes.job import Job
+from specgen.recipes.model_config import script_last_step
 from specgen.results.values import NoResults, Values, read_golden
 from specgen.suite.suite import Suite
 
@@ -48,6 +49,13 @@ def golden_read(suite: Suite, job: Job) -> str | None:
         return None
 
 
+def run_length(suite: Suite, job: Job) -> int | None:
+    """The last step that the job's config states, or else its script."""
+    if (stated := suite.last_step(job)) or suite.harness.reads_config:
+        return stated
+    return script_last_step(suite.script(job) or "")
+
+
 def job_checks(
     suite: Suite,
     job: Job,
@@ -57,7 +65,7 @@ def job_checks(
 ) -> Checks:
     settings, config = suite.project.settings, suite.config(job)
     checks = checks_for(settings, config, golden, metrics=metrics, policy=policy)
-    return checks._replace(last_step=suite.last_step(job), platform=job.platform)
+    return checks._replace(last_step=run_length(suite, job), platform=job.platform)
 
 
 def job_output(suite: Suite, job: Job, folder: Path, shown: str = "") -> Output:
@@ -94,7 +102,7 @@ def compare_job(
         except NoResults as error:
             return Comparison("fail", f"no results: {explain(error)}")
         comparison = None if why else _against_golden(suite, job, run, results, policy)
-        return with_checks(comparison, run, checks, suite.last_step(job))
+        return with_checks(comparison, run, checks, run_length(suite, job))
     except SpecgenError as error:
         return Comparison("fail", f"cannot compare: {explain(error)}")
 

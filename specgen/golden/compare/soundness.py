@@ -8,6 +8,7 @@ from itertools import filterfalse
 from specgen.core.wording import plural
 from specgen.golden.compare.tolerance import Tolerance
 from specgen.golden.compare.verdict import MetricResult, Point, Sides, failure, figure
+from specgen.results.evidence import stops_short
 from specgen.results.values import Series, Word, finite
 
 
@@ -44,14 +45,6 @@ def _quoted_number(series: Series) -> str | None:
         if isinstance(value, Word) and value.text != "nan" and any(map(str.isdigit, value.text)):
             return figure(value)
     return None
-
-
-def stops_short(name: str, series: Series, last_step: int) -> bool:
-    """Whether a curve lacks a step that its own interval would have reached by `last_step`."""
-    before, end = [0, *sorted(series)][-2:]
-    # A step in which fp16 overflows has no count of zeros, and that can be the last one.
-    slack = (0 in series) + (name == "num-zeros")
-    return end + max(end - before, 1) + slack <= last_step
 
 
 def run_fault(

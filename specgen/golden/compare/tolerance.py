@@ -14,6 +14,8 @@ from specgen.recipes.model_config import ModelConfig
 
 MEGATRON_COMPARER = "Megatron Core 0.20 (Megatron-LM's main of 2026-08-22)"
 """Whose tolerances and verdicts these are. Earlier releases had others."""
+_OUTLIER_BANDS, _OUTLIER_SHARE = 5, 0.25
+"""An outlier may be off by this many times the tolerance, or else by this share of the golden."""
 
 
 class Tolerance(NamedTuple):
@@ -30,6 +32,8 @@ class Tolerance(NamedTuple):
     advisory: bool = False
     is_guess: bool = False
     """Neither the project nor specgen has a tolerance for the metric."""
+    modest: bool = False
+    """Whether only an outlier of modest size is forgiven, and none at the end of a loss."""
     # The rest only serves to state Megatron-LM's rules.
     skip: int = 0
     """Values dropped from the front, by position."""
@@ -61,6 +65,11 @@ class Tolerance(NamedTuple):
         if self.direction == ("lower-is-better" if actual < expected else "higher-is-better"):
             return True
         return abs(actual - expected) <= self.atol + self.rtol * abs(expected)
+
+    def forgives(self, expected: float, actual: float) -> bool:
+        """Whether a value that misses the tolerance is near enough to be noise."""
+        band = self.atol + self.rtol * abs(expected)
+        return abs(actual - expected) <= max(_OUTLIER_BANDS * band, _OUTLIER_SHARE * abs(expected))
 
     def budget(self, count: int) -> int:
         """How many of `count` steps may miss the tolerance."""

@@ -13,6 +13,7 @@ from specgen.files.nodes import Scalar, elements
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER
 from specgen.results.readers import event_files, read_run, tensorboard, walk
+from specgen.results.readers.ending import hidden_crash
 from specgen.results.readers.patterns import Patterns, compile_pattern
 from specgen.results.values import NoResults, Values
 
@@ -32,6 +33,15 @@ class Output(NamedTuple):
 
     def read(self, run: int = 1) -> Values:
         """The results of the first run, or of the second run of a resume test."""
+        values = self._read(run)
+        # A script can hide its trainer's exit status, but not what the trainer printed.
+        if self.folder.name == OUTPUT_FOLDER and (
+            crash := hidden_crash(self.folder.parent / LOG_FILE)
+        ):
+            values.faults += (crash,)
+        return values
+
+    def _read(self, run: int) -> Values:
         if not self.folder.is_dir():
             raise NoResults("the folder does not exist", Span(self.shown))
         for place in self._places(run):

@@ -12,7 +12,7 @@ from specgen.golden.compare.checks import file_checks
 from specgen.golden.compare.curves import after_warmup, recorded, reduce_values, window_steps
 from specgen.golden.compare.jobs import explain, job_checks, job_output
 from specgen.golden.compare.needs import not_compared
-from specgen.golden.compare.soundness import golden_fault, stops_short
+from specgen.golden.compare.soundness import golden_fault
 from specgen.golden.compare.tolerance import Tolerance
 from specgen.golden.compare.verdict import Checks
 from specgen.golden.locate.outputs import log_patterns
@@ -22,6 +22,7 @@ from specgen.golden.update.shift import readings
 from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
+from specgen.results.evidence import flaw
 from specgen.results.names import BY_SAMPLES
 from specgen.results.readers import read_run
 from specgen.results.values import Series, Values, finite
@@ -70,7 +71,7 @@ def spreads(runs: Sequence[Values], checks: Checks) -> list[Spread]:
     for name, tolerance in checks.tolerances.items():
         for run, table in zip(runs, tables, strict=True):
             _require_comparable(name, run, table, runs[0], tables[0], tolerance)
-            _require_whole(name, run, checks.last_step)
+            _require_whole(name, run, checks)
         if runs[0].kind == "curves":
             columns = _curve_columns([finite(recorded(run, name)) for run in runs], tolerance)
         else:
@@ -100,15 +101,11 @@ def _require_comparable(
         raise SpecgenError(message, Span(lacking.path), hint="leave out runs that did not finish")
 
 
-def _require_whole(name: str, run: Values, last_step: int | None) -> None:
-    hint = "leave out runs that did not finish"
-    if fault := run.fault(name, last_step):
+def _require_whole(name: str, run: Values, checks: Checks) -> None:
+    warmup = tolerance.warmup if (tolerance := checks.tolerances[name]) else 0
+    if run.kind == "curves" and (fault := flaw(run, name, checks.last_step, warmup=warmup)):
+        hint = "leave out runs that did not finish"
         raise SpecgenError(f"`{name}`: {fault.reason}", Span(run.path), hint=hint)
-    if run.kind == "curves" and last_step and not run.positional(name):
-        numbers = finite(run.series(name))
-        if stops_short(name, numbers, last_step):
-            message = f"`{name}` stops at step {max(numbers):,} of {last_step:,}"
-            raise SpecgenError(message, Span(run.path), hint=hint)
 
 
 def _curve_columns(curves: Sequence[Series], tolerance: Tolerance | None) -> list[list[Any]]:

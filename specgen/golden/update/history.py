@@ -16,7 +16,7 @@ from specgen.golden.compare.needs import reads_golden
 from specgen.golden.compare.verdict import Checks, Curve
 from specgen.golden.lint import check_golden
 from specgen.golden.update.renames import movable_suffixes, pair_goldens
-from specgen.golden.update.shift import Shift, moved_curves, shifts
+from specgen.golden.update.shift import Shift, lost_warnings, moved_curves, shifts
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.values import Values, parse_golden, read_golden
@@ -170,7 +170,7 @@ def _change(readers: Readers, path: str, blob: bytes | None, with_curves: bool) 
     checks = readers.checks(new)
     moved = shifts(old, new, checks)
     curves = moved_curves(old, new, checks, moved) if with_curves else {}
-    return change._replace(shifts=moved, curves=curves)
+    return change._replace(shifts=moved, curves=curves, warnings=warnings + lost_warnings(moved))
 
 
 def parse_version(blob: bytes | None, path: str, which: str) -> tuple[Values | None, list[str]]:

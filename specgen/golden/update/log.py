@@ -11,7 +11,7 @@ from specgen.core.wording import listing, nearest
 from specgen.files import git
 from specgen.golden.update.history import Change, Readers, State, jobs_by_golden, parse_version
 from specgen.golden.update.renames import movable_suffixes, pair_goldens
-from specgen.golden.update.shift import shifts
+from specgen.golden.update.shift import lost_warnings, shifts
 from specgen.suite.suite import Suite
 
 
@@ -97,4 +97,5 @@ def _change(readers: Readers, commit: git.Commit, edit: git.Edit, old_path: str 
     new, faults = parse_version(git.show(root, commit.id, edit.path), edit.path, "new")
     moved = shifts(old, new, readers.checks(new)) if new else []
     state: State = "changed" if existed else "added"
-    return Change(edit.path, state, moved, warnings=warnings + faults, old_path=old_path)
+    warnings += faults + lost_warnings(moved)
+    return Change(edit.path, state, moved, warnings=warnings, old_path=old_path)

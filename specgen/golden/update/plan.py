@@ -28,6 +28,7 @@ from specgen.golden.update.shift import Shift, placeholders, readings, shifts
 from specgen.golden.update.write import checksum, require_inside
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
+from specgen.results.evidence import flaw
 from specgen.results.values import (
     NoResults,
     Values,
@@ -40,7 +41,7 @@ from specgen.results.values import (
 from specgen.suite.suite import Suite
 
 Action = Literal["create", "update", "unchanged", "passing", "refused"]
-_LENGTH_UNKNOWN = "the config has no --train-iters, so check that the run reached its last step"
+_LENGTH_UNKNOWN = "the config states no length, so check that the run reached its last step"
 
 
 class Refusal(SpecgenError):
@@ -133,10 +134,8 @@ class Planner:
         checks = job_checks(suite, job, old or run)
         if run.kind != (kind := kind_of(checks.mode)):
             raise Refusal(f"{run.path} holds {DESCRIPTIONS[run.kind]}, not {DESCRIPTIONS[kind]}")
-        for name in run.metrics:
-            fault = run.fault(name, checks.last_step)
-            if fault and (name in checks.tolerances or (old and name in old.metrics)):
-                raise Refusal(f"{name}: {fault.reason}")
+        checks = checks._replace(last_step=run.length(checks.last_step))
+        _require_no_fault(run, old, checks)
         _require_checks(run, suite.config(job), checks)
         old = old if old and old.kind == kind else None
         if self.only_failing and old and compare_output(old, run, output, checks).verdict == "pass":
@@ -148,6 +147,7 @@ class Planner:
             raise Refusal(f"the run logged none of {logged}", hint=hint)
         new = from_json(data, path, dump_golden(data, old.text if old else ""))
         _require_fit(old, new, checks)
+        _require_whole(run, old, checks)
         moved = shifts(old, new, checks)
         if old and _same(old, new, run):
             return Proposal(path, job, "unchanged", shifts=moved, new=new)
@@ -293,6 +293,22 @@ def _needing_consent(moved: Sequence[Shift], checks: Checks) -> list[str]:
         if shift.state == "beyond tolerance"
         if not (tolerance := checks.tolerances.get(shift.metric)) or not tolerance.advisory
     ]
+
+
+def _require_no_fault(run: Values, old: Values | None, checks: Checks) -> None:
+    kept = [n for n in run.metrics if n in checks.tolerances or (old and n in old.metrics)]
+    for name in (*kept, None):
+        if fault := run.fault(name, checks.last_step):
+            raise Refusal(f"{name}: {fault.reason}" if name else fault.reason)
+
+
+def _require_whole(run: Values, old: Values | None, checks: Checks) -> None:
+    """A curve that the golden has is held against that. A new one has only the run itself."""
+    for name, tolerance in checks.tolerances.items():
+        if name in run.metrics and not (old and name in old.metrics):
+            warmup = tolerance.warmup if tolerance else 0
+            if fault := flaw(run, name, checks.last_step, warmup=warmup):
+                raise Refusal(f"{name}: {fault.reason}")
 
 
 def _require_checks(run: Values, config: ModelConfig | None, checks: Checks) -> None:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from specgen.core.wording import listing
 from specgen.golden.compare.checks import compare
 from specgen.golden.compare.curves import aligned, drawn
 from specgen.golden.compare.inference import summary_value
@@ -15,7 +16,13 @@ from specgen.golden.compare.verdict import Checks, Curve, Point, percent
 from specgen.results.values import REQUEST_FIELDS, Values, finite, has_batches, number
 
 State = Literal[
-    "unchanged", "added", "removed", "not compared", "within tolerance", "beyond tolerance"
+    "unchanged",
+    "added",
+    "removed",
+    "not compared",
+    "within tolerance",
+    "beyond tolerance",
+    "lost steps",
 ]
 COLUMNS = ("Metric", "Changed", "Mean", "Largest", "Result")
 LARGE = 0.1
@@ -90,6 +97,8 @@ def shifts(old: Values | None, new: Values | None, checks: Checks) -> list[Shift
             shift = shift._replace(state="added" if name in after else "removed")
         elif name in moved:
             shift = shift._replace(state="beyond tolerance")
+        elif shift.lost:
+            shift = shift._replace(state="lost steps")
         elif shift.state != "unchanged" and checks.tolerances.get(name):
             shift = shift._replace(state="within tolerance")
         if old and new and name in old.metrics and name in new.metrics:
@@ -97,6 +106,12 @@ def shifts(old: Values | None, new: Values | None, checks: Checks) -> list[Shift
             shift = shift._replace(placeholders=more)
         found.append(shift)
     return found
+
+
+def lost_warnings(moved: Sequence[Shift]) -> list[str]:
+    """A golden that lost values checks less, however well the others agree."""
+    names = [shift.metric for shift in moved if shift.lost]
+    return [f"values of the old version are gone from {listing(names, 6)}"] if names else []
 
 
 def moved_curves(

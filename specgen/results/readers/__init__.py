@@ -23,6 +23,7 @@ from specgen.results.readers import (
     ucx_perftest,
     verl_log,
 )
+from specgen.results.readers.ending import death
 from specgen.results.readers.patterns import Patterns, read_curves
 from specgen.results.readers.source import TABLE_SUFFIXES, Source
 from specgen.results.values import NoResults, Values
@@ -82,10 +83,10 @@ def read_run(path: Path, shown: str, patterns: Patterns = ()) -> Values:
         return _read_folder(path, shown, patterns)
     source = Source(path, shown)
     if patterns:
-        return read_curves(source, patterns)
+        return _with_ending(read_curves(source, patterns), source)
     for reader in READERS.values():
         if reader.accepts(source) and (run := reader.read(source)):
-            return run
+            return _with_ending(run, source)
     refuse_pointer(source.start, shown)
     refuse_archive(source.start, shown)
     decode(source.head.encode(), shown)  # Names merge-conflict markers as the cause.
@@ -93,6 +94,12 @@ def read_run(path: Path, shown: str, patterns: Patterns = ()) -> Values:
         hint = f"call it one of {listing(step_table.STEP_NAMES)}"
         raise SpecgenError("no header names a step column", Span(shown), hint=hint)
     raise NoResults("the file holds no results", Span(shown), hint=_FORMS)
+
+
+def _with_ending(run: Values, source: Source) -> Values:
+    if run.last_line and not source.is_table and (fault := death(source, run.last_line)):
+        run.faults += (fault,)
+    return run
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:

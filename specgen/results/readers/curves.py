@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.core.wording import listing
 from specgen.results.values import RunFault, Series, Values, in_order
 
 _MOST_NOTES = 5
@@ -29,6 +31,9 @@ class Curves(Mapping[str, Series]):
     def __init__(self, shown: str) -> None:
         self._shown, self._count = shown, 0
         self._curves: dict[str, _Curve] = {}
+        self._nulls: dict[str, set[int]] = {}
+        self._unread: dict[str, int] = {}
+        self._last_line = self._last_step = 0
 
     def __getitem__(self, name: str) -> Series:
         curve = self._curves[name]
@@ -55,10 +60,35 @@ class Curves(Mapping[str, Series]):
         curve.values.append(value)
         curve.lines.append(line)
         self._count += 1
+        self._last_line, self._last_step = line, step
         if self._count > limits.RUN_VALUES:
             raise self._over_limit(f"{limits.RUN_VALUES:,} values", line)
         if len(curve.lines) > limits.CURVE_VALUES:
             raise self._over_limit(f"{limits.CURVE_VALUES:,} values of one metric", line)
+
+    def add_null(self, name: str, step: int, line: int) -> None:
+        """JSON has no nan, so loggers write null. `finish` tells that from "not due"."""
+        self.add(name, step, math.nan, line)
+        self._nulls.setdefault(name, set()).add(len(self._curves[name].steps) - 1)
+
+    def add_unread(self, name: str, line: int) -> None:
+        """A field that holds something other than one number."""
+        if len(self._unread) < limits.RUN_METRICS:
+            self._unread.setdefault(name[:80], line)
+
+    def _drop_nulls_between_evaluations(self) -> None:
+        """A table with fixed keys has null wherever a metric that is logged seldom is not due."""
+        for name, nulls in self._nulls.items():
+            curve = self._curves[name]
+            last = len(curve.steps) - 1
+            kept = [index for index in range(last + 1) if index not in nulls]
+            in_a_row = any(b - a == 1 and a > 0 and b < last for a, b in pairwise(kept))
+            if not kept:
+                del self._curves[name]
+            elif not in_a_row and len(kept) < len(nulls) + (last in kept):
+                curve.steps = array("q", (curve.steps[index] for index in kept))
+                curve.values = array("d", (curve.values[index] for index in kept))
+                curve.lines = array("I", (curve.lines[index] for index in kept))
 
     def put(self, name: str, steps: array[int], values: array[float]) -> None:
         """Takes a whole curve that needs no `finish`."""
@@ -69,9 +99,22 @@ class Curves(Mapping[str, Series]):
         message = f"the file holds more than the limit of {what}"
         return SpecgenError(message, Span(self._shown, line), rule="over-limit")
 
-    def finish(self, notes: Iterable[str] = (), faults: Iterable[RunFault | None] = ()) -> Values:
-        """Leaves out the curves that are several in one, and says what it did about repeats."""
+    def finish(
+        self, notes: Iterable[str] = (), faults: Iterable[RunFault | None] = (), *, cut: int = 0
+    ) -> Values:
+        """Leaves out the curves that are several in one, and says what it did about repeats.
+
+        `cut` is the number of a last line that was left out because it is cut off.
+        """
         mixed, again, found = [], [], [fault for fault in faults if fault]
+        notes = list(notes)
+        self._drop_nulls_between_evaluations()
+        if cut:
+            notes.append(f"line {cut:,} is cut off, and left out")
+            found.append(cut_off(f"line {cut:,}", self._last_step))
+        if self._unread:
+            fields = (f"`{name}` (line {line:,})" for name, line in self._unread.items())
+            notes.append(f"not read, as it is not one number: {listing(fields, _MOST_NOTES)}")
         for name, curve in list(self._curves.items()):
             if curve.rising:
                 continue
@@ -91,7 +134,9 @@ class Curves(Mapping[str, Series]):
         if mixed and not self._curves:
             raise SpecgenError(mixed[0], Span(self._shown))
         remarks = (*notes, *mixed[:_MOST_NOTES], *again[:_MOST_NOTES])
-        return Values(self._shown, curves=self, notes=remarks, faults=found)
+        run = Values(self._shown, curves=self, notes=remarks, faults=found)
+        run.one_counter, run.last_line = True, self._last_line
+        return run
 
 
 def _repeats(curve: _Curve) -> tuple[int, int, int]:
@@ -113,8 +158,9 @@ def _repeats(curve: _Curve) -> tuple[int, int, int]:
     return changed, len(clashes), reached
 
 
-def cut_off(line: int) -> str:
-    return f"line {line:,} is cut off, and left out"
+def cut_off(what: str, reached: int) -> RunFault:
+    """The writer was killed, or is still running."""
+    return RunFault("incomplete", f"{what} is cut off, after step {reached:,}", reached=reached)
 
 
 def perhaps_cut_off(line: int) -> str:

@@ -63,6 +63,12 @@ def plain_number(word: str) -> float | None:
     return float(word) if _PLAIN.fullmatch(word) else None
 
 
+def first_of_pair(word: str) -> float | None:
+    """The latest value of `900.0/905.0`, which some loggers print with its running mean."""
+    latest, _, mean = word.partition("/")
+    return None if plain_number(mean.strip()) is None else plain_number(latest.strip())
+
+
 def parse_number(text: str) -> float | None:
     """One number on its own. None for text. Refuses `1,234`, which could be read in two ways."""
     numbers, word = TableNumbers(), text.strip()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import csv
+import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -14,7 +15,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
 from specgen.files.json import parse_bulk_json
 from specgen.results.readers import numbers
-from specgen.results.readers.curves import Curves, cut_off, early_end, perhaps_cut_off
+from specgen.results.readers.curves import Curves, early_end, perhaps_cut_off
 from specgen.results.readers.source import Source
 from specgen.results.values import Values
 
@@ -33,6 +34,15 @@ Row = tuple[int, Mapping[str, Any]]
 """A line number, and the cells by column."""
 
 
+class Remarks:
+    """What is learned about the file while its rows are read."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self.cut = 0
+        """The number of a last line that is cut off."""
+
+
 def step_column(names: Iterable[str]) -> str | None:
     folded = {re.sub("[ -]", "_", name.strip().lower()): name for name in names}
     return next((folded[name] for name in STEP_NAMES if name in folded), None)
@@ -46,7 +56,7 @@ def is_json_lines(source: Source) -> bool:
 
 
 def read_json_lines(source: Source) -> Values:
-    notes: list[str] = []
+    remarks = Remarks()
 
     def rows() -> Iterator[Row]:
         for line, text in enumerate(source.table_lines(), 1):
@@ -57,21 +67,24 @@ def read_json_lines(source: Source) -> Values:
                 if text.endswith("\n"):
                     span = Span(source.shown, line)
                     raise SpecgenError("this line is not valid JSON", span) from None
-                notes.append(cut_off(line))
+                remarks.cut = line
 
-    return from_objects(rows(), source.shown, notes)
+    return from_objects(rows(), source.shown, remarks)
 
 
-def from_objects(rows: Iterable[Row], shown: str, notes: Sequence[str] = ()) -> Values:
+def from_objects(rows: Iterable[Row], shown: str, remarks: Remarks | None = None) -> Values:
     def flat() -> Iterator[Row]:
         for line, row in rows:
             if not isinstance(row, dict):
                 raise SpecgenError("each row must be a JSON object", Span(shown, line))
             # ms-swift ends with a summary, which it writes after a crash too.
-            if "last_model_checkpoint" not in row:
-                yield line, dict(_flatten(row))
+            if "last_model_checkpoint" in row:
+                continue
+            # verl's file logger leaves out what is not due, so its null is always nan or infinity.
+            null = math.nan if row.keys() == {"step", "data"} else None
+            yield line, {name: null if cell is None else cell for name, cell in _flatten(row)}
 
-    return from_rows(flat(), shown, notes)
+    return from_rows(flat(), shown, remarks or Remarks())
 
 
 def _flatten(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -89,12 +102,13 @@ def read_csv(source: Source) -> Values | None:
         for delimiter in numbers.DELIMITERS:
             cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
             if len(cells) > 1 and step_column(cells):
-                notes: list[str] = []
-                return from_rows(_csv_rows(source, delimiter, index, notes), source.shown, notes)
+                remarks = Remarks()
+                rows = _csv_rows(source, delimiter, index, remarks)
+                return from_rows(rows, source.shown, remarks)
     return None
 
 
-def _csv_rows(source: Source, delimiter: str, skipped: int, notes: list[str]) -> Iterator[Row]:
+def _csv_rows(source: Source, delimiter: str, skipped: int, remarks: Remarks) -> Iterator[Row]:
     lines, shown = islice(source.table_lines(), skipped, None), source.shown
     reader, values = numbers.split_rows(lines, delimiter, strict=True), numbers.TableNumbers()
     try:
@@ -104,6 +118,8 @@ def _csv_rows(source: Source, delimiter: str, skipped: int, notes: list[str]) ->
             raise SpecgenError("two columns have the same name", Span(shown, skipped + 1))
         name_key = _layout(tuple(named))[1]
         with_text: set[str] = set()
+        # A last row is cut off if it lacks a cell that every row before it has.
+        fewest, filled = len(header), True
         for row in reader:
             cells, line = [cell.strip() for cell in row], skipped + reader.line_num
             if any(cells[len(header) :]):
@@ -111,8 +127,12 @@ def _csv_rows(source: Source, delimiter: str, skipped: int, notes: list[str]) ->
                 raise SpecgenError(message, Span(shown, line), hint="write decimals with a point")
             # A restarted logger writes its header again.
             if any(cells) and cells != header and not cells[0].startswith("#"):
+                if line == source.unended and (len(cells) < fewest or (filled and not cells[-1])):
+                    remarks.cut = line
+                    break
+                fewest, filled = min(fewest, len(cells)), filled and bool(cells[-1])
                 if line == source.unended and cells[-1][-1:].isdigit():
-                    notes.append(perhaps_cut_off(line))
+                    remarks.notes.append(perhaps_cut_off(line))
                 parsed: dict[str, float | str] = {}
                 for name, cell in zip(header, cells, strict=False):
                     # In a column of remarks, `1,000,000` is one more remark.
@@ -129,7 +149,7 @@ def _csv_rows(source: Source, delimiter: str, skipped: int, notes: list[str]) ->
     values.refuse_unclear(shown)
 
 
-def from_rows(rows: Iterable[Row], shown: str, notes: Sequence[str] = ()) -> Values:
+def from_rows(rows: Iterable[Row], shown: str, remarks: Remarks) -> Values:
     """A column without any number is left out. In any other, text is an error."""
     curves, progress = Curves(shown), _Progress()
     first_text: dict[str, tuple[int, str]] = {}
@@ -148,16 +168,26 @@ def from_rows(rows: Iterable[Row], shown: str, notes: Sequence[str] = ()) -> Val
                 continue
             if (value := _number(cell)) is not None:
                 curves.add(name, step, value, line)
+            elif cell is None:
+                curves.add_null(name, step, line)
+            elif isinstance(cell, list) and cell and _number(cell[0]) is not None:
+                curves.add_unread(name, line)
             elif isinstance(cell, str) and not numbers.is_blank(cell):
                 first_text.setdefault(name, (line, cell))
     for name, (line, cell) in first_text.items():
         if name in curves or numbers.has_unread_groups(cell):
             message = f"`{name}` is {cell[:40]!r} here, which is not a number"
             raise SpecgenError(message, Span(shown, line), hint=numbers.HOW_TO_WRITE)
-    if not curves:
+        if numbers.first_of_pair(cell) is not None or numbers.has_unit(cell):
+            curves.add_unread(name, line)
+    run = curves.finish(
+        remarks.notes, [early_end(progress.steps, progress.planned)], cut=remarks.cut
+    )
+    if not run.metrics:
         hint = f"the step is called one of {listing(STEP_NAMES)}"
         raise SpecgenError("no row has both a step and a number", Span(shown), hint=hint)
-    return curves.finish(notes, [early_end(progress.steps, progress.planned)])
+    run.data_ends = progress.stopped_at
+    return run
 
 
 class _Progress:
@@ -166,14 +196,15 @@ class _Progress:
     def __init__(self) -> None:
         self.steps: list[int] = []
         self.planned = 0
+        self.stopped_at: int | None = None
 
     def add(self, row: Mapping[str, Any], step: int, planned: int) -> Mapping[str, Any]:
         """The row's own metrics: every row also has the epoch, memory and speed of that moment."""
         if _SWIFT_TOTALS[0] in row:
             # Training has ended as it should, perhaps by early stopping.
-            self.planned = 0
+            self.planned, self.stopped_at = 0, step
             return {name: row[name] for name in _SWIFT_TOTALS if name in row}
-        self.planned = planned
+        self.planned, self.stopped_at = planned, None
         if self.steps[-1:] != [step]:
             self.steps = [*self.steps[-2:], step]
             return row

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import statistics
 import struct
 from array import array
 from collections import Counter, defaultdict
@@ -16,7 +17,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import plural
 from specgen.files.text import refuse_archive, refuse_pointer
-from specgen.results.readers.curves import Curves, dead_restart
+from specgen.results.readers.curves import Curves, cut_off, dead_restart
 from specgen.results.readers.source import Source
 from specgen.results.values import Series, Values
 
@@ -128,6 +129,10 @@ def merge(files: Sequence[EventFile], shown: str) -> Values:
     """One run from its restarts. Where two logged the same step, the later one counts."""
     curves, faults = Curves(shown), []
     rewritten: set[int] = set()
+    if files[-1].torn:
+        ends = [max(points.steps) for points in files[-1].curves.values()]
+        # Some curves count samples, and some are seldom logged.
+        faults.append(cut_off("its last event file", statistics.median_low(ends)))
     for tag in dict.fromkeys(tag for file in files for tag in file.curves):
         points, reached = _joined(files, tag, rewritten)
         if points.steps:

@@ -1,0 +1,59 @@
+"""Whether a run that belongs to no job may become a golden, and may replace a given file."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from specgen.core import limits
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.text import read_text
+from specgen.results.evidence import flaw
+from specgen.results.names import LOSS
+from specgen.results.readers.json_document import from_any_shape
+from specgen.results.values import NoResults, Values, Word, finite, parse_stored
+
+
+def objections(run: Values, metrics: Sequence[str]) -> Iterator[str]:
+    """Of the metrics that are not named, only a loss counts: others are often not in use."""
+    yield from (f.reason for f in run.faults if not metrics or f.metric in (None, *metrics))
+    for name in () if run.faults else metrics:
+        if fault := flaw(run, name, None):
+            yield f"`{name}`: {fault.reason}"
+    losses = {name: run.series(name) for name in run.metrics if not metrics and LOSS.search(name)}
+    in_use = [name for name, series in losses.items() if finite(series)]
+    for name in in_use or losses:
+        series = losses[name]
+        # A placeholder before the end stands for a step that was not logged.
+        end = max(series, default=0)
+        judged = (
+            s for s, v in series.items() if not isinstance(v, Word) or (s, v.text) == (end, "nan")
+        )
+        if nans := [step for step in judged if not math.isfinite(series[step])]:
+            yield f"`{name}` is nan at step {min(nans):,}"
+
+
+def lost_by_replacing(path: Path, shown: str, run: Values, metrics: Sequence[str]) -> Iterator[str]:
+    """What the golden at `path` has and the run lacks. Raises if the file is no golden."""
+    if not path.is_file():
+        return
+    try:
+        text = read_text(path, shown, limits.DATA_BYTES)
+        old = from_any_shape(parse_stored(text, shown), shown, text)
+    except NoResults:
+        return
+    except SpecgenError as error:
+        message = f"this file is no golden, so it is not replaced: {error.message}"
+        raise SpecgenError(message, Span(shown), hint="delete it, or name another") from None
+    for name in (name for name in old.metrics if not metrics or name in metrics):
+        if not (before := finite(old.series(name))) or old.positional(name):
+            continue
+        series = run.series(name) if name in run.metrics else {}
+        numbers = finite(series)
+        if not numbers:
+            yield f"{shown} has numbers for `{name}`, and the run has none"
+        elif nans := (before.keys() & series.keys()) - numbers.keys():
+            yield f"`{name}` is nan at step {min(nans):,}, where {shown} has a number"
+        elif max(numbers) < max(before):
+            yield f"`{name}` stops at step {max(numbers):,}, and in {shown} at {max(before):,}"

@@ -1,0 +1,116 @@
+"""The one judgement of what a run logged: it ended well, is long enough, and has its numbers.
+
+`run`, `ab` and the `golden` commands all ask here. `golden/locate/provenance.py` adds what only a
+results folder can tell: how the job ended, and whether it ran today's files.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import median_low
+
+from specgen.results.names import BY_SAMPLES
+from specgen.results.values import RunFault, Series, Values, Word, finite
+
+# Megatron does not time the first step, and counts no zeros while fp16 overflows.
+_START_LATE = ("iteration-time", "num-zeros")
+
+
+def flaw(run: Values, metric: str, last_step: int | None, *, warmup: int = 0) -> RunFault | None:
+    """Why the whole curve is no evidence of a good run. Steps up to `warmup` are not judged."""
+    if (fault := run.fault(metric, last_step)) or run.positional(metric):
+        return fault
+    series = run.series(metric)
+    computed = [s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, Word)]
+    return (
+        no_number(series, sorted(computed))
+        or too_short(run, [metric], last_step)
+        or ends_early(run, metric)
+        or starts_late(run, metric, warmup)
+    )
+
+
+def no_number(series: Series, steps: Sequence[int]) -> RunFault | None:
+    """The first of `steps` that holds nan, infinity or a placeholder."""
+    for step in steps:
+        if isinstance(series[step], Word):
+            return RunFault("incomplete", f"it has no number at step {step:,}")
+        if not math.isfinite(series[step]):
+            return RunFault("nan", f"the run is {series[step]} at step {step:,}")
+    return None
+
+
+def stops_short(name: str, series: Series, last_step: int) -> bool:
+    """Whether a curve lacks a step that its own interval would have reached by `last_step`."""
+    before, end = [0, 0, *sorted(series)][-2:]
+    # A step in which fp16 overflows has no count of zeros, and that can be the last one.
+    slack = (0 in series) + (name == "num-zeros")
+    return end + max(end - before, 1) + slack <= last_step
+
+
+def too_short(run: Values, metrics: Sequence[str], last_step: int | None) -> RunFault | None:
+    """The fault of a run in which none of `metrics` reaches the last step."""
+    last, reached = run.length(last_step), 0
+    if not last or not metrics:
+        return None
+    for name in metrics:
+        numbers = finite(run.series(name))
+        if not stops_short(name, numbers, last):
+            return None
+        reached = max(reached, max(numbers, default=0))
+    return RunFault("incomplete", f"it stops at step {reached:,} of {last:,}")
+
+
+def usual_interval(logged: Sequence[int]) -> int:
+    gaps = [after - before for before, after in pairwise(logged)]
+    return median_low(gaps) if gaps else max(*logged, 1, 1)
+
+
+def ends_early(run: Values, metric: str) -> RunFault | None:
+    """The fault of a metric that stops while the run goes on."""
+    if not (logged := sorted(finite(run.series(metric)))):
+        return None
+    end, interval = logged[-1], usual_interval(logged) if len(logged) > 1 else 1
+    due = end + interval + (metric == "num-zeros")
+    for name, steps, related in _peers(run, metric):
+        # An older verl logs its last validation one step after the last training step.
+        goes_on = sum(step > end for step in steps) > (0 if related else 1)
+        if goes_on and (max(steps) >= due if run.one_counter else end in steps and due in steps):
+            reason = f"it stops at step {end:,}, and {name} goes on to step {max(steps):,}"
+            return RunFault("incomplete", reason)
+    return None
+
+
+def starts_late(run: Values, metric: str, warmup: int = 0) -> RunFault | None:
+    """The fault of a metric that lacks the steps with which the run begins."""
+    logged = sorted(finite(run.series(metric)))
+    if not logged or metric in _START_LATE:
+        return None
+    gaps = [after - before for before, after in pairwise(logged)]
+    # One or two values may be those of an evaluation that is seldom due, and of the last one.
+    has_rhythm = len(gaps) > 1 or gaps == [1]
+    for name, steps, related in _peers(run, metric):
+        earlier = [step for step in steps if warmup < step < logged[0]]
+        if not earlier or not (has_rhythm or (related and _prefix(metric))):
+            continue
+        if logged[0] - min(earlier) >= max(gaps, default=1):
+            reason = f"it starts at step {logged[0]:,}, and {name} at step {min(earlier):,}"
+            return RunFault("incomplete", reason)
+    return None
+
+
+def _peers(run: Values, metric: str) -> Iterator[tuple[str, Series, bool]]:
+    """The other curves that count the same steps, and whether each has the metric's prefix.
+
+    In event files only a shared prefix shows that, because slime has two counters.
+    """
+    for name in run.metrics:
+        related = _prefix(name) == _prefix(metric)
+        if name != metric and (related or run.one_counter) and not name.endswith(BY_SAMPLES):
+            yield name, finite(run.series(name)), related
+
+
+def _prefix(name: str) -> str:
+    return name.partition("/")[0] if "/" in name else ""
