@@ -122,10 +122,11 @@ def test_a_resume_test_whose_second_run_died_is_refused(specgen, run, tmp_path, 
     assert not (tmp_path / "golden_values").exists()
 
 
-def test_a_second_run_that_started_anew_is_pointed_out(run, tmp_path):
+def test_a_second_run_that_started_anew_fails(run, tmp_path):
     suite(tmp_path, two_runs(losses(4, 3, 2, 1)), config=CONFIG.replace("regular", "ckpt-resume"))
     write_tree(tmp_path, {GOLDEN.format("a"): golden(4, 3, 2, 1)})
-    assert "may have loaded nothing" in run(tmp_path).stdout
+    result = run(tmp_path)
+    assert (result.status, "loaded no checkpoint" in result.stdout) == (1, True)
 
 
 @pytest.mark.parametrize("command", [("run", "--dry-run"), ("render",)])
