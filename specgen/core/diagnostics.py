@@ -43,6 +43,10 @@ class Diagnostic(NamedTuple):
     stage: Stage | None = None
     """When a Megatron launch would stop. Start-up ends once it has built its process groups and
     its transformer config."""
+    inactive: bool = False
+    """It touches only disabled jobs, or files that no job uses."""
+    cause: str = ""
+    """Set where one change elsewhere is behind it. Findings with one cause are shown as one."""
 
 
 class Unchecked(NamedTuple):

@@ -65,6 +65,10 @@ class Card(NamedTuple):
         return Fit.TIGHT if peak >= _TIGHT * self.size else Fit.UNDER
 
 
+LARGEST = Card(max(_SIZES.values()) * GIB, "the largest card that specgen knows")
+"""A state that is larger fits no card, so this stands in where the card is not known."""
+
+
 def find_card(given: float | None, root: MapNode, platform: str | None) -> Card | None:
     """`given` is --gpu-memory, and `root` is specgen.yaml."""
     if given:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeV
 
 from specgen.core.diagnostics import Diagnostic, Finding
 from specgen.core.values import World
+from specgen.frameworks.aspects import Coverage
 from specgen.frameworks.cards import Card, find_card
 from specgen.frameworks.locate import Located, locate_source
 from specgen.frameworks.megatron_launch import MegatronLaunch
@@ -23,8 +24,6 @@ Rest = ParamSpec("Rest")
 
 NO_FRAMEWORK = "other"
 """The FRAMEWORK of a config that no framework's rules apply to."""
-ALL_RULES = "megatron-rules"
-"""Stands in an Unchecked for every rule about a trainer's arguments."""
 
 
 class Caller(NamedTuple):
@@ -131,6 +130,8 @@ class Launch(ABC):
 
     def __init__(self, command: Command, context: Context) -> None:
         self.command, self.context = command, context
+        self.coverage = Coverage()
+        """Each check claims here the aspects that it has looked at."""
 
     @abstractmethod
     def check(self) -> Iterable[Finding]: ...

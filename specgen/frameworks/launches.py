@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
+from specgen.frameworks.aspects import ALL_RULES, Examined
 from specgen.frameworks.devices import check_devices
-from specgen.frameworks.framework import ALL_RULES, Launch
+from specgen.frameworks.framework import Launch
+from specgen.frameworks.inputs import look_for_inputs
 
 
 def memory_findings(launch: Launch) -> Iterator[Finding]:
     """Not part of `Launch.check`, as `drop_invalid` must give the same jobs on every card."""
-    if (card := launch.card) and (roles := launch.megatron_roles()):
+    for role in launch.megatron_roles():
         from specgen.frameworks.memory.rules import check_memory
 
-        for role in roles:
-            found = check_memory(role, card, launch.context)
-            width = role.args.get("--hidden-size") if role.state_savings == () else None
-            yield from launch.context.models.credited(found, width.span) if width else found
+        found = check_memory(role, launch.card, launch.context, launch.coverage)
+        width = role.args.get("--hidden-size") if role.state_savings == () else None
+        yield from launch.context.models.credited(found, width.span) if width else found
 
 
 def _findings(launch: Launch) -> Sequence[Finding]:
@@ -27,12 +28,30 @@ def _findings(launch: Launch) -> Sequence[Finding]:
     return (*launch.check(), *check_devices(launch), *memory_findings(launch))
 
 
-def check_launches(launches: Sequence[Launch]) -> Iterator[Finding]:
-    """Each finding once. It says which branches of a script it is on, unless it is on all."""
+def _examined(launch: Launch, found: Sequence[Finding]) -> Examined:
+    command, coverage = launch.command, launch.coverage
+    if coverage.claimed:
+        look_for_inputs(launch)
+    path, label = command.span.path, command.config.label if command.config else ""
+    if (script := command.script) and not command.config:
+        path = script.files.shown(script.files.script)
+    return coverage.examined(path, command.span, label, found)
+
+
+def check_launches(
+    launches: Sequence[Launch], tally: set[Examined] | None = None
+) -> Iterator[Finding]:
+    """Yield each finding once. It says which branches of a script it is on, unless it is on all.
+
+    `tally` collects how far each launch was checked.
+    """
     branches: dict[Finding, set[str]] = {}
     for launch in launches:
-        for finding in _findings(launch):
+        found = _findings(launch)
+        for finding in found:
             branches.setdefault(finding, set()).add(launch.command.branch)
+        if tally is not None:
+            tally.add(_examined(launch, found))
     everywhere = {launch.command.branch for launch in launches}
     for finding, names in branches.items():
         if isinstance(finding, Diagnostic) and "" not in names and names != everywhere:

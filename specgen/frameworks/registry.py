@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from specgen.core.diagnostics import Finding, Span, Unchecked
 from specgen.core.values import World
-from specgen.frameworks.framework import ALL_RULES, NO_FRAMEWORK, Context, Framework, Launch, Role
+from specgen.frameworks.aspects import ALL_RULES, Aspect
+from specgen.frameworks.framework import NO_FRAMEWORK, Context, Framework, Launch, Role
 from specgen.frameworks.megatron import claim as megatron
 from specgen.frameworks.ms_swift import claim as ms_swift
 from specgen.frameworks.nemo_rl import claim as nemo_rl
@@ -36,10 +37,10 @@ def _load_ms_swift() -> type[Launch]:
     return SwiftLaunch
 
 
-def _load_slime() -> type[Launch]:
-    from specgen.frameworks.slime.check import SlimeLaunch
+def _load_slime() -> Callable[[Command, Context], Launch]:
+    from specgen.frameworks.slime.check import read_launch
 
-    return SlimeLaunch
+    return read_launch
 
 
 def _load_megatron() -> type[Launch]:
@@ -94,6 +95,8 @@ def read(command: Command, context: Context) -> Launch:
 
 class Unclaimed(Launch):
     def check(self) -> list[Finding]:
+        if self.command.framework == NO_FRAMEWORK:
+            self.coverage.skip(Aspect.FLAGS, "its config says `FRAMEWORK: other`")
         if self.command.framework == NO_FRAMEWORK or self.command.config is None:
             return []
         reason = "these are not the arguments of a trainer that specgen knows"

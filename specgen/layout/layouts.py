@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError, Unchecked
 from specgen.core.values import Setting, World
 from specgen.core.wording import printable, suggestion
+from specgen.frameworks.aspects import ALL_RULES
 from specgen.frameworks.cards import Fit
-from specgen.frameworks.framework import ALL_RULES, Context, Launch, Role
+from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.launches import memory_findings
 from specgen.frameworks.megatron.arguments import ETP
 from specgen.frameworks.megatron.flags import find_flag

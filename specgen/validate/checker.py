@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError, Unchecked
 from specgen.core.values import World
 from specgen.files.schema import check_shape
+from specgen.frameworks.aspects import Examined
 from specgen.frameworks.framework import Context, Launch
 from specgen.frameworks.launches import check_launches
 from specgen.frameworks.registry import read
@@ -39,6 +40,7 @@ class Checker:
         self.inactive: list[Finding] = []
         self.files: set[str] = set()
         self.jobs = 0
+        self.launches: set[Examined] = set()
         self._done: dict[object, list[Finding]] = {}
         self.absent_entries: list[tuple[Job, str]] = []
         self._builds = [recipe.build.name for recipe in suite.recipes.values() if recipe.build]
@@ -79,7 +81,7 @@ class Checker:
         from specgen.validate.scripts import check_script
 
         def check() -> list[Finding]:
-            launches, found = check_script(path, self.context)
+            launches, found = check_script(path, self.context, self.launches)
             if launches or found:
                 self.files.add(path)
             return found
@@ -153,7 +155,7 @@ class Checker:
             yield from test_cases.check_name(name, config, flags)
             if self._megatron_lm:
                 yield from megatron_lm.check_needed_flags(config, flags)
-        yield from check_launches(launches)
+        yield from check_launches(launches, self.launches)
 
     def _golden(self, job: Job, path: str, config: ModelConfig | None) -> Iterator[Finding]:
         compares = reads_golden(self.suite, job)
@@ -215,7 +217,9 @@ class Checker:
         orphan = belongs and self._usage is not None and self._usage.is_orphan_config(path)
         if orphan:
             self.findings.append(
-                test_cases.ORPHAN_TEST_CASE.at(Span(path), "no job uses this test case")
+                test_cases.ORPHAN_TEST_CASE.at(Span(path), "no job uses this test case")._replace(
+                    inactive=True
+                )
             )
 
         def check() -> Iterator[Finding]:
@@ -233,7 +237,9 @@ class Checker:
         belongs = self.suite.has_recipes and is_golden(self.suite, path)
         if belongs and self._usage and self._usage.is_orphan_golden(path):
             self.findings.append(
-                test_cases.ORPHAN_GOLDEN.at(Span(path), "no job reads this golden")
+                test_cases.ORPHAN_GOLDEN.at(Span(path), "no job reads this golden")._replace(
+                    inactive=True
+                )
             )
         config = None
         if belongs and (beside := config_of_golden(self.suite, path)):

@@ -18,6 +18,7 @@ from specgen.suite.suite import Suite
 from specgen.validate import severity
 from specgen.validate.baseline import without_baseline
 from specgen.validate.checker import Checker, guarded
+from specgen.validate.report.launches import merged_launches
 from specgen.validate.report.report import Report
 from specgen.validate.rules.files import duplicate_keys
 from specgen.validate.scope import Scope
@@ -153,9 +154,10 @@ def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
     # The jobs that the baseline leaves may all be disabled.
     new = [severity.for_its_jobs(each, disabled) for each in new]
     severities, source = project.settings.severities, megatron_source(context)
+    unclaimed = (each for launch in checker.launches for each in launch.unclaimed)
     unchecked = {
         each
-        for each in (*checker.findings, *checker.inactive)
+        for each in (*checker.findings, *checker.inactive, *unclaimed)
         if isinstance(each, Unchecked) and severities.get(each.rule) != "off"
     }
     return Report(
@@ -163,6 +165,8 @@ def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
         diagnostics=severity.merged(new, variants=False),
         variants=new,
         unchecked=sorted(unchecked, key=lambda each: (each.path, each)),
+        launches=merged_launches(checker.launches, unchecked),
+        whole=whole,
         release=chosen_release(context),
         source=source.root if source and context.used_source is not False else None,
         checked_megatron=context.used_source is not None,

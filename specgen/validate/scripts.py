@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from specgen.core.diagnostics import Finding, Unchecked
+from specgen.frameworks.aspects import Examined
 from specgen.frameworks.framework import Context, Launch
 from specgen.frameworks.launches import check_launches
 from specgen.frameworks.registry import claim_file, known_trainers, read
@@ -13,12 +14,14 @@ from specgen.shell.rules.unused_options import UNUSED
 from specgen.validate.targets import YAML_SUFFIXES
 
 
-def check_script(path: str, context: Context) -> tuple[list[Launch], list[Finding]]:
+def check_script(
+    path: str, context: Context, tally: set[Examined] | None = None
+) -> tuple[list[Launch], list[Finding]]:
     """Both are empty if the script holds no launch."""
     if path.endswith(YAML_SUFFIXES):
         command = claim_file(path, context.project.read_text(path), context.caller.arguments)
         launches = [read(command, context)] if command else []
-        return launches, [*check_launches(launches), *_unused_world(path, launches, context)]
+        return launches, [*check_launches(launches, tally), *_unused_world(path, launches, context)]
     files = script_files(context.project, path)
     commands, findings = read_script(files, context.caller, known_trainers())
     if not commands and not findings:
@@ -26,7 +29,7 @@ def check_script(path: str, context: Context) -> tuple[list[Launch], list[Findin
     launches = [read(command, context) for command in commands]
     text = chars(files.read(files.script))
     findings += _unused_world(path, launches, context)
-    return launches, [*findings, *check_launches(launches), *check_paths(path, text)]
+    return launches, [*findings, *check_launches(launches, tally), *check_paths(path, text)]
 
 
 def _unused_world(path: str, launches: list[Launch], context: Context) -> list[Finding]:

@@ -21,12 +21,15 @@ def graded(
     if level == "off":
         return None
     severe = level == "error" and not inactive
-    return for_its_jobs(diagnostic._replace(severity="error" if severe else "warning"), disabled)
+    diagnostic = diagnostic._replace(
+        severity="error" if severe else "warning", inactive=inactive or diagnostic.inactive
+    )
+    return for_its_jobs(diagnostic, disabled)
 
 
 def for_its_jobs(diagnostic: Diagnostic, disabled: Collection[str]) -> Diagnostic:
     if diagnostic.jobs and all(job in disabled for job in diagnostic.jobs):
-        return diagnostic._replace(severity="warning")
+        return diagnostic._replace(severity="warning", inactive=True)
     return diagnostic
 
 
@@ -67,7 +70,8 @@ def _merge(group: list[Diagnostic]) -> Diagnostic:
     }
     notes[:0] = list(elsewhere.values())[:_MOST_VARIANTS]
     jobs = tuple(dict.fromkeys(job for each in group for job in each.jobs))
-    return first._replace(related=(*first.related, *notes), jobs=jobs)
+    inactive = all(each.inactive for each in group)
+    return first._replace(related=(*first.related, *notes), jobs=jobs, inactive=inactive)
 
 
 def unknown_rules(project: Project) -> Iterator[Diagnostic]:

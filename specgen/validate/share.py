@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Finding, SpecgenError
+from specgen.frameworks.aspects import Examined
 from specgen.recipes.job import Job
 from specgen.validate.checker import Checker
 from specgen.validate.parallel import in_background
@@ -22,6 +23,7 @@ class _Checked(NamedTuple):
     files: set[str]
     absent_entries: list[str]
     used_source: bool | None
+    launches: set[Examined]
 
 
 def check_shared(checker: Checker, scope: Scope) -> None:
@@ -46,6 +48,7 @@ def check_shared(checker: Checker, scope: Scope) -> None:
         checker.findings += each.findings
         checker.inactive += each.inactive
         checker.files |= each.files
+        checker.launches |= each.launches
         checker.absent_entries += ((jobs[index], path) for path in each.absent_entries)
         if each.used_source is not None:
             checker.context.used_source = checker.context.used_source or each.used_source
@@ -64,6 +67,7 @@ def _check(worker: Checker, scope: Scope, items: Sequence[Job | str]) -> list[_C
     done = []
     for item in items:
         worker.findings, worker.inactive, worker.files, worker.absent_entries = [], [], set(), []
+        worker.launches = set()
         if isinstance(item, Job):
             worker.check_jobs([item])
         elif item in scope.scripts:
@@ -73,5 +77,7 @@ def _check(worker: Checker, scope: Scope, items: Sequence[Job | str]) -> list[_C
         else:
             worker.check_lone_golden(item)
         absent, used = [path for _, path in worker.absent_entries], worker.context.used_source
-        done.append(_Checked(worker.findings, worker.inactive, worker.files, absent, used))
+        done.append(
+            _Checked(worker.findings, worker.inactive, worker.files, absent, used, worker.launches)
+        )
     return done

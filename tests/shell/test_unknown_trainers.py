@@ -17,10 +17,16 @@ from tests.support import write_tree
         "deepspeed --num_gpus 8 train.py --tp 3",
         "python train.py --tensor-parallel 3",
         "own-trainer fit --pp-size 3",
+        "torchrun --nproc-per-node 8 fit.py --config big.toml",
+        "srun bash -c 'cd /work && uv run python fit.py'",
+        "mpirun -np 4 own-trainer fit",
+        "accelerate launch fit.py",
+        "ray job submit -- python fit.py",
+        'IMAGE=""\nif [ -z "$IMAGE" ]; then echo set it; exit 1; fi\nsrun python fit.py',
         "NPROC_PER_NODE=4 own-trainer fit --a 1 --b 2 --c 3 --d 4 --e 5",
     ],
 )
-def test_sizes_for_an_unknown_trainer_are_listed(tmp_path, script):
+def test_an_unknown_trainer_is_listed(tmp_path, script):
     assert list(unchecked(tmp_path, script)) == ["unknown-trainer"]
 
 
@@ -28,7 +34,8 @@ def test_sizes_for_an_unknown_trainer_are_listed(tmp_path, script):
     "script",
     [
         "pip install -e . && pytest tests",
-        "torchrun --nproc-per-node 8 -m pytest tests",
+        "srun hostname; srun mkdir -p logs; srun bash -c 'make; python -m pip list'",
+        "python prepare.py --config big.toml",
         "ray start --head --num-gpus 8",
         "salloc --gpus-per-node 8",
         "export NPROC_PER_NODE=4; pip install --upgrade torch",

@@ -30,6 +30,9 @@ def test_the_whole_text_of_a_finding(specgen, tmp_path):
         f"  16 GPUs = 2 nodes x 8              {RECIPE}:4\n"
         "  affects 2 jobs; fits with EP 4, or TP 1, or ETP 1, or PP 1, or 4 nodes\n"
         "\n"
+        "1 launch: 0 checked fully, 1 in part, 0 not at all\n"
+        "not checked: start-up\n"
+        "main reason: only specgen's rules were used (--megatron-source adds Megatron's own)\n"
         "1 error, 0 warnings (3 files and 2 jobs; Megatron Core 0.20, the newest known; "
         "built-in rules only, --megatron-source DIR adds Megatron's own)\n"
     )
@@ -119,21 +122,14 @@ def test_a_bad_baseline_stops_the_command(specgen, tmp_path, text):
     assert (result.status, result.stderr.startswith("specgen-baseline.json:1:")) == (2, True)
 
 
-def test_many_orphans_are_one_line_and_errors_come_last(specgen, tmp_path):
+def test_many_orphans_are_one_line(specgen, tmp_path):
     orphans = [(GOLDEN.replace("dev", f"old{n}"), FILES[GOLDEN]) for n in range(200)]
     root = project(tmp_path, WRONG, *orphans)
     lines = specgen(root, "validate").stdout.splitlines()
     assert len(lines) < 15
-    assert lines[-3].split() == [
-        "200",
-        "warning",
-        "orphan-golden",
-        "list",
-        "them",
-        "with",
-        "--rule",
-        "orphan-golden",
-    ]
+    assert lines[-5].startswith(
+        "200 warnings on disabled jobs and unused files (200 orphan-golden)"
+    )
     assert (
         specgen(root, "validate", "--rule", "orphan-golden").stdout.count("warning[orphan") == 200
     )
@@ -142,7 +138,7 @@ def test_many_orphans_are_one_line_and_errors_come_last(specgen, tmp_path):
 def test_users_text_stays_text(specgen, tmp_path):
     root = project(tmp_path, HOSTILE, ("test_cases/recipes/a,b:c.yaml", TYPO[1]))
     annotations = specgen(root, "validate", "--format", "github").stdout.splitlines()
-    assert len(annotations) == 3
+    assert len(annotations) == 4
     assert annotations[0].startswith(
         "::error file=test_cases/recipes/a%2Cb%3Ac.yaml,line=2,col=21,title=unknown-scope::"
     )

@@ -8,7 +8,8 @@ from functools import cache, partial
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.sizes import Size
 from specgen.core.values import Setting
-from specgen.frameworks.framework import ALL_RULES, Context
+from specgen.frameworks.aspects import ALL_RULES, Aspect, Coverage
+from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
 from specgen.frameworks.megatron.installed import chosen_release, megatron_source, own_release
@@ -24,7 +25,10 @@ _unknown_flag_hint = cache(unknown_flag_hint)
 
 
 def check_launch(
-    launch: MegatronLaunch, context: Context, release: int | None = None
+    launch: MegatronLaunch,
+    context: Context,
+    release: int | None = None,
+    coverage: Coverage | None = None,
 ) -> list[Finding]:
     """In the project's release, and against its source, unless another release is given."""
     if unread := _unread(launch):
@@ -32,6 +36,8 @@ def check_launch(
     project = context.project
     args = Arguments(launch, release) if release else read_arguments(launch, context)
     _drop_defined_flags(args, context)
+    if coverage:
+        _claim(args, coverage)
     checks = checks_for(args, project.settings.severities)
     unknown: dict[str, str] = {}
     blocked: list[str] = []
@@ -54,6 +60,22 @@ def check_launch(
         *from_source,
         *(Unchecked(rule, launch.span.path, why) for rule, why in unknown.items()),
     ]
+
+
+def _claim(args: Arguments, coverage: Coverage) -> None:
+    """Another framework has its own flags and start-up, so it claims those itself."""
+    launch, coverage.megatron = args.launch, True
+    coverage.claim(Aspect.LAYOUT, Aspect.MODEL)
+    if launch.layout_only and "--hidden-size" not in args.settings:
+        coverage.skip(Aspect.MODEL, f"its size is not known: {launch.layout_only}")
+    if args.program:
+        coverage.claim(Aspect.FLAGS, Aspect.START_UP)
+    elif not launch.layout_only:
+        coverage.claim(Aspect.FLAGS)
+        reason = "only specgen's rules were used (--megatron-source adds Megatron's own)"
+        coverage.skip(Aspect.START_UP, reason)
+    if launch.open_args:
+        coverage.skip(Aspect.FLAGS, f"there may be more: {launch.open_args}")
 
 
 def read_arguments(launch: MegatronLaunch, context: Context) -> Arguments:

@@ -17,6 +17,10 @@ from specgen.shell.commands.command import Command, FromConfig
 
 _MODEL = {"--num-layers", "--hidden-size", "--num-attention-heads"}
 _TRAINING = {"--train-iters", "--train-samples", "--lr"}
+_NAMES_A_VALUE = re.compile(
+    r"[-_](?:num[-_].*|size|len|length|path|dir|file|name|key|id|port|project|group|type|model"
+    r"|dataset|hf-checkpoint|prompt-data|ref-load)$"
+)
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
 
 
@@ -115,6 +119,8 @@ def _flags(words: Sequence[Text], release: int) -> tuple[dict[str, list[Text]], 
             opened = why_unknown(word)
         elif flag:
             flags[flag].append(word)
+            if written == HOLE and not is_absent(word) and _may_be_switch(flag, release):
+                opened = why_unknown(word)
         wanted = False
     return flags, opened
 
@@ -122,6 +128,11 @@ def _flags(words: Sequence[Text], release: int) -> tuple[dict[str, list[Text]], 
 def _takes_value(flag: str, release: int) -> bool:
     found = find_flag(flag, release)
     return found is None or found.takes_value
+
+
+def _may_be_switch(flag: str, release: int) -> bool:
+    """Whether an unknown word after this flag may be further flags, and not its value."""
+    return not find_flag(flag, release) and not _NAMES_A_VALUE.search(flag)
 
 
 def _setting(words: list[Text]) -> Setting:

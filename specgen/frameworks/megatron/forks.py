@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from specgen.core.diagnostics import Diagnostic, Finding, Span, Unchecked
+from specgen.frameworks.aspects import Coverage
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.check import check_launch, read_arguments
 from specgen.frameworks.megatron.claim import is_pretraining
@@ -17,7 +18,9 @@ _IN_EVERY_MEGATRON = ("world-size", "heads-tp")
 _GRID_SIZE = re.compile(r"--[\w-]+-parallel-size")
 
 
-def check_on_any_fork(launch: MegatronLaunch, context: Context) -> list[Finding]:
+def check_on_any_fork(
+    launch: MegatronLaunch, context: Context, coverage: Coverage
+) -> list[Finding]:
     """Where the source is read, it tells which fork this is.
 
     An unknown flag stays a warning, since a script is often kept for the commit it was written on.
@@ -26,7 +29,7 @@ def check_on_any_fork(launch: MegatronLaunch, context: Context) -> list[Finding]
         each._replace(severity="warning")
         if isinstance(each, Diagnostic) and each.rule == UNKNOWN_FLAG.id
         else each
-        for each in check_launch(launch, context)
+        for each in check_launch(launch, context, coverage=coverage)
     ]
     program = read_arguments(launch, context).program
     if program and program.is_trusted(launch):
@@ -73,10 +76,10 @@ def _grid_places(launch: MegatronLaunch) -> set[Span]:
 
 
 def check_as_pinned(
-    launch: MegatronLaunch, context: Context, release: int, framework: str
+    launch: MegatronLaunch, context: Context, coverage: Coverage, release: int, framework: str
 ) -> list[Finding]:
     """For a framework that installs its own Megatron, the newest release is no safe guess."""
-    found = check_launch(launch, context)
+    found = check_launch(launch, context, coverage=coverage)
     if not chosen_release(context).guessed or not any(map(_is_error, found)):
         return found
     certain = {each.rule for each in check_launch(launch, context, release) if _is_error(each)}

@@ -22,10 +22,10 @@ class Training(Launch):
 
     def check(self) -> list[Finding]:
         if self.command.config:
-            return check_launch(self.megatron, self.context)
+            return check_launch(self.megatron, self.context, coverage=self.coverage)
         from specgen.frameworks.megatron.forks import check_on_any_fork
 
-        return check_on_any_fork(self.megatron, self.context)
+        return check_on_any_fork(self.megatron, self.context, self.coverage)
 
     def roles(self) -> list[Role]:
         from specgen.frameworks.megatron.layout import describe

@@ -8,7 +8,8 @@ from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.registry import define
 from specgen.core.sizes import Unknown
 from specgen.core.wording import listing
-from specgen.frameworks.cards import Card, Fit, gib
+from specgen.frameworks.aspects import Aspect, Coverage
+from specgen.frameworks.cards import LARGEST, Card, Fit, gib
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import MBS, TP, Arguments
 from specgen.frameworks.megatron.evaluate import checks_for, failures
@@ -31,7 +32,8 @@ OUT_OF_MEMORY = define(
     vocabulary or number of GPUs takes its most favourable value. The rule is not checked if
     something that specgen does not model may lower the state: offload, FSDP, frozen layers, LoRA
     or a fork's flags. The card comes from `--gpu-memory`, from `gpu_memory` in specgen.yaml or
-    from the platform's name. Without a card, or for an inference job, there is no finding.
+    from the platform's name. Without a card, only a state that is larger than every known card is
+    reported. An inference job is not checked.
     """,
     subject="Memory",
     one_per_place=True,
@@ -55,15 +57,30 @@ MEMORY_ESTIMATE = define(
 _NOT_THE_LAYOUT = ("global-batch", "eval-batch", "interleaved-microbatches", "seq-max-position")
 
 
-def check_memory(launch: MegatronLaunch, card: Card, context: Context) -> Iterator[Finding]:
+def check_memory(
+    launch: MegatronLaunch, card: Card | None, context: Context, coverage: Coverage
+) -> Iterator[Finding]:
+    """Compare the launch with its card, or else only its state with the largest card."""
     if launch.mode == "inference":
+        coverage.skip(Aspect.MEMORY, "specgen estimates memory only for training")
         return
-    args, path = Arguments(launch, chosen_release(context).release), launch.span.path
+    args = Arguments(launch, chosen_release(context).release)
+    found = _against_card(args, card or LARGEST, context)
+    if card:
+        coverage.claim(Aspect.MEMORY)
+        yield from found
+    else:
+        coverage.skip(Aspect.MEMORY, "the size of the card is not known (give --gpu-memory)")
+        yield from (each for each in found if isinstance(each, Diagnostic))
+
+
+def _against_card(args: Arguments, card: Card, context: Context) -> Iterator[Finding]:
+    path = args.launch.span.path
     try:
         found = estimate(args, context.caller.vocab)
         if found.savings:
             raise Unknown(f"the estimate leaves out {listing(found.savings, 3)}")
-        fit = card.fit(found.state, found.peak)
+        fit = _fit(found, card)
         if fit >= Fit.OVER and not _is_valid(args, context):
             raise Unknown("the layout is not valid")
     except Unknown as why:
@@ -79,15 +96,18 @@ def check_memory(launch: MegatronLaunch, card: Card, context: Context) -> Iterat
         yield Unchecked(MEMORY_ESTIMATE.id, path, "the tokens in a micro-batch are not known")
 
 
+def _fit(found: Estimate, card: Card) -> Fit:
+    fit = card.fit(found.state, found.peak)
+    return Fit.UNDER if card is LARGEST and fit is not Fit.CANNOT else fit
+
+
 def known_fit(context: Context, args: Arguments) -> Fit:
-    """What the rules would say. Without a card or an estimate they say nothing."""
-    if not (card := context.card(args.launch.platform)):
-        return Fit.UNDER
+    """Return what the rules would say. Without an estimate they say nothing."""
     try:
         found = estimate(args, context.caller.vocab)
     except Unknown:
         return Fit.UNDER
-    fit = card.fit(found.state, found.peak)
+    fit = _fit(found, context.card(args.launch.platform) or LARGEST)
     return Fit.UNDER if found.savings or (fit is Fit.OVER and found.peak_savings) else fit
 
 
@@ -107,7 +127,9 @@ def _out_of_memory(args: Arguments, found: Estimate, card: Card) -> Diagnostic:
         _place(args, TP),
         message + _against(args, found, stage, card),
         *_state_notes(found, stage),
-        Note(f"the card's size is from {card.origin}"),
+        Note(
+            "the card is not known" if card is LARGEST else f"the card's size is from {card.origin}"
+        ),
         facts=(sum(stage.certain), card.size),
         stage="later",
     )
@@ -149,7 +171,8 @@ def _over(args: Arguments, found: Estimate, card: Card) -> Diagnostic:
 def _against(args: Arguments, found: Estimate, stage: Stage, card: Card) -> str:
     where = f" of pipeline stage {found.stages.index(stage)}" if len(found.stages) > 1 else ""
     label = f" (in {args.launch.label})" if args.launch.label else ""
-    return f" on each GPU{where}, and the card has {gib(card.size)} GiB{label}"
+    which = "the largest card" if card is LARGEST else "the card"
+    return f" on each GPU{where}, and {which} has {gib(card.size)} GiB{label}"
 
 
 def _place(args: Arguments, flag: str) -> Span:
@@ -160,6 +183,8 @@ def _place(args: Arguments, flag: str) -> Span:
 def _hint(args: Arguments, found: Estimate, card: Card, context: Context) -> str:
     from specgen.frameworks.memory.changes import fitting_changes
 
+    if card is LARGEST:
+        return "give --gpu-memory to see which changes fit your card"
     checks = checks_for(args, context.project.settings.severities)
     changes = fitting_changes(args, found, card, context.caller.vocab, checks)
     if not changes:

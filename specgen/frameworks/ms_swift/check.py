@@ -9,7 +9,8 @@ from functools import cached_property
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.values import Setting, World
 from specgen.core.wording import nearest
-from specgen.frameworks.framework import ALL_RULES, Context, Launch, Role
+from specgen.frameworks.aspects import ALL_RULES
+from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import FIRST, GBS, LAST, MBS
 from specgen.frameworks.megatron.forks import check_as_pinned
@@ -85,7 +86,9 @@ class SwiftLaunch(Launch):
                 meant = nearest(flag, _KEYS.values())
                 reason = f"specgen does not know {flag}" + (f" (is it {meant}?)" if meant else "")
                 yield Unchecked(ALL_RULES, self.command.span.path, reason)
-        found = check_as_pinned(self._launch, self.context, _OLDEST_RELEASE, "ms-swift")
+        found = check_as_pinned(
+            self._launch, self.context, self.coverage, _OLDEST_RELEASE, "ms-swift"
+        )
         yield from self.context.models.credited(found)
         yield from rules.check(self.config, self.roles()[0], self.command.span)
 

@@ -8,8 +8,9 @@ from contextlib import suppress
 from specgen.core.diagnostics import Finding, Note, Span, Unchecked
 from specgen.core.sizes import Unknown
 from specgen.core.values import World
+from specgen.frameworks.aspects import ALL_RULES, Aspect
 from specgen.frameworks.config.rules import OVERRIDE
-from specgen.frameworks.framework import ALL_RULES, Context, Launch, Role
+from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.nemo_rl import driver, rules
@@ -43,6 +44,8 @@ class NemoLaunch(Launch):
         command, run = self.command, self.run
         if not command.is_file or command.line:
             yield from driver.check(run, command.is_file or is_example(command.entry))
+        if is_example(command.entry) and not run.unread:
+            self.coverage.claim(Aspect.FLAGS)
         if run.unread:
             yield Unchecked(ALL_RULES, command.span.path, run.unread)
         if self._trains:
@@ -50,10 +53,15 @@ class NemoLaunch(Launch):
             yield from map(self._with_recipe, map(self._unless_resized, found))
 
     def _findings(self) -> Iterator[Finding]:
+        if not self.run.unread:
+            self.coverage.claim(Aspect.LAYOUT, Aspect.MODEL)
+        if missing := self.run.shape("policy").missing:
+            self.coverage.skip(Aspect.MODEL, missing)
         for role in self.run.trainers():
             with suppress(Unknown):  # The rule about the backend says so.
                 if self.run.backend(role) == "megatron":
-                    yield from check_launch(megatron_launch(self.run, role), self.context)
+                    launch = megatron_launch(self.run, role)
+                    yield from check_launch(launch, self.context, coverage=self.coverage)
         yield from rules.check(self.run)
 
     def _unless_resized(self, finding: Finding) -> Finding:

@@ -7,7 +7,6 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from specgen.core.diagnostics import SpecgenError
 from specgen.core.sizes import Size, Unknown, product
 from specgen.core.values import World
 from specgen.core.wording import plural
@@ -72,15 +71,16 @@ class Run:
         path = name and files.locate(name, folder, ROLE)
         return files.shown(path) if path else None
 
-    def checks(self, module: str, words: str) -> bool:
-        """False in a checkout whose module lacks the check that has these words in its message."""
+    def confirm(self, module: str, words: str) -> None:
+        """Raise Unknown in a checkout whose module lacks the check with these words in it.
+
+        An older release may accept the setting, and a newer one may only have moved the check.
+        """
         project = self.context.project
-        if not any((project.root / name).is_dir() for name in ("nemo_rl", "nemo_reinforcer")):
-            return True
-        try:
-            return words in project.read_text(f"nemo_rl/{module}")
-        except SpecgenError:
-            return False
+        if any((project.root / name).is_dir() for name in ("nemo_rl", "nemo_reinforcer")):
+            path = f"nemo_rl/{module}"
+            if not project.exists(path) or words not in project.read_text(path):
+                raise Unknown(f"the rule fails, but NeMo-RL's own check was not found in {path}")
 
     def trainers(self) -> list[str]:
         """The sections of the roles that run on the training GPUs."""

@@ -90,6 +90,7 @@ def check(run: Run) -> Iterator[Finding]:
     yield from attempt(CLUSTER, span, _cluster(run))
     for role in run.trainers():
         yield from attempt(BACKEND, span, _backend(run, role))
+        yield from attempt(BACKEND, span, _batching(run, role))
         yield from attempt(WORLD_SIZE.rule, span, _dtensor_grid(run, role))
         yield from attempt(HEADS_TP.rule, span, _dtensor_heads(run, role))
         yield from attempt(PADDING, span, _padding(run, role))
@@ -114,7 +115,8 @@ def _cluster(run: Run) -> Found:
         yield report(CLUSTER, run.span, message, *taken[::-1], *map(config.size, (NODES, PER_NODE)))
     elif generation and per_node == (whole := config.size(PER_NODE)):
         own = config.optional_size(RESOURCES + "gpus_per_node")
-        if own != whole and run.checks("algorithms/grpo.py", "explicitly set and equal to"):
+        if own != whole:
+            run.confirm("algorithms/grpo.py", "explicitly set and equal to")
             message = f"generation takes whole nodes, so its gpus_per_node must be {whole}"
             yield report(CLUSTER, run.span, message, own or taken[-1], whole)
 
@@ -122,13 +124,18 @@ def _cluster(run: Run) -> Found:
 def _backend(run: Run, role: str) -> Found:
     config, backend = run.config, run.backend(role)
     switches = [f"{role}.{name}_cfg.enabled" for name in ("megatron", "dtensor")]
-    packing, dynamic = f"{role}.sequence_packing.enabled", f"{role}.dynamic_batching.enabled"
     if backend == "both":
         message = f"the {role} enables both Megatron and DTensor"
         yield report(BACKEND, run.span, message, *map(config.note, switches))
-    elif backend == "none" and run.checks("models/policy/lm_policy.py", "Please either set"):
+    elif backend == "none":
+        run.confirm("models/policy/lm_policy.py", "Please either set")
         message = f"the {role} enables neither Megatron nor DTensor"
         yield report(BACKEND, run.span, message, *map(config.note, switches[::-1]))
+
+
+def _batching(run: Run, role: str) -> Found:
+    config, backend = run.config, run.backend(role)
+    packing, dynamic = f"{role}.sequence_packing.enabled", f"{role}.dynamic_batching.enabled"
     if config.on(packing) and config.on(dynamic):
         message = f"the {role} enables both sequence packing and dynamic batching"
         yield report(BACKEND, run.span, message, config.note(dynamic), config.note(packing))
@@ -180,10 +187,11 @@ def _padding(run: Run, role: str) -> Found:
         parts.append(Size(2 * cp, cp.notes, f"2 x CP {cp}"))
     if (tp := axis(run, section, "tensor_model")) > 1 and config.on(section + ".sequence_parallel"):
         parts.append(Size(tp, tp.notes, "TP {}"))
-    if not parts or not run.checks("models/megatron/data.py", "minimum_pad_factor"):
+    if not parts:
         return
     key, least = f"{role}.make_sequence_length_divisible_by", product(*parts)
     if (stated := config.size(key)) % least:
+        run.confirm("models/megatron/data.py", "minimum_pad_factor")
         message = f"{key} is {stated}, not a multiple of {' x '.join(map(format, parts))} = {least}"
         # Where it follows another key, that key is not the one to change.
         facts = (stated, least) if config.get(key).key == key else (least, stated)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from specgen.core.diagnostics import Finding, Unchecked
+from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.sizes import Unknown
 from specgen.core.values import Setting, World
 from specgen.core.wording import plural
-from specgen.frameworks.framework import ALL_RULES, Context, Launch, Role
+from specgen.frameworks.aspects import ALL_RULES, Aspect
+from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.arguments import GBS, MBS
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.forks import check_as_pinned
@@ -18,6 +19,7 @@ from specgen.frameworks.megatron.layout import describe
 from specgen.frameworks.megatron.translate import DISTRIBUTED_OPTIMIZER, NO_TRAINING, savings
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.slime import rules, shape
+from specgen.frameworks.slime.claim import only_converts
 from specgen.frameworks.slime.launch import Run
 from specgen.shell.commands.command import Command
 
@@ -42,14 +44,16 @@ class SlimeLaunch(Launch):
         if self.context.project.exists(_ARGUMENTS):
             from specgen.frameworks.slime.source import check_source
 
-            yield from check_source(self.run, self.context, found)
+            yield from check_source(self.run, self.context, self.coverage, found)
 
     def _by_rules(self) -> Iterator[Finding]:
         run = self.run
         if run.config.is_set("--train-backend") and not run.on_megatron:
             yield Unchecked(ALL_RULES, run.span.path, "--train-backend may not be Megatron")
         elif run.trains:
-            yield from check_as_pinned(self.megatron, self.context, _PINNED_RELEASE, "slime")
+            yield from check_as_pinned(
+                self.megatron, self.context, self.coverage, _PINNED_RELEASE, "slime"
+            )
             yield from self.context.models.credited(shape.check(run, self.context))
         yield from rules.check(run)
 
@@ -63,6 +67,23 @@ class SlimeLaunch(Launch):
 
     def is_about_layout(self, rule: str) -> bool:
         return rule != shape.SHAPE.id
+
+
+class Conversion(Launch):
+    """slime's converter builds the model that its flags state, whatever the checkpoint holds."""
+
+    def check(self) -> Iterator[Finding]:
+        self.coverage.claim(Aspect.MODEL)
+        found = shape.check(Run(self.command, self.context), self.context)
+        for each in self.context.models.credited(found):
+            yield each._replace(severity="warning") if isinstance(each, Diagnostic) else each
+
+    def roles(self) -> list[Role]:
+        return []
+
+
+def read_launch(command: Command, context: Context) -> Launch:
+    return (Conversion if only_converts(command) else SlimeLaunch)(command, context)
 
 
 def _as_slime_sets(run: Run, release: int) -> MegatronLaunch:

@@ -22,7 +22,8 @@ base before it starts:
     --hf-checkpoint Qwen2.5-1.5B-Instruct --rotary-base 10000
 
 Use the checkpoint's value, here 1000000. Where only specgen's table knows the model, this is a
-warning, as the checkpoint may be an edited copy.""",
+warning, as the checkpoint may be an edited copy. It is also a warning for slime's converter, which
+does not compare them.""",
     subject="slime",
 )
 _FLAGS = {

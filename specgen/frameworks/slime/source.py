@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from specgen.core.diagnostics import Finding, Note
+from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.slime.launch import Run
 from specgen.frameworks.source import refusal_findings
@@ -22,9 +23,12 @@ _ENTRIES = ("train.py", "train_async.py")
 """Another entry may add options, or change their defaults."""
 
 
-def check_source(run: Run, context: Context, earlier: Sequence[Finding]) -> Iterator[Finding]:
+def check_source(
+    run: Run, context: Context, coverage: Coverage, earlier: Sequence[Finding]
+) -> Iterator[Finding]:
     if (run.flags.entry or "").rpartition("/")[2] not in _ENTRIES:
         return
+    coverage.claim(Aspect.START_UP)
     reader, parser, built = _parser(context)
     given = {flag: each for flag, each in run.flags.args.items() if flag in parser.options}
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.values import World
+from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
@@ -47,7 +48,7 @@ class VerlLaunch(Launch):
         self.run = Run(command, context)
 
     def check(self) -> Iterator[Finding]:
-        return self.context.models.credited(_check_run(self.run, self.command, self.context))
+        return self.context.models.credited(_check_run(self))
 
     def roles(self) -> tuple[Role, ...]:
         return role_layouts(self.run, chosen_release(self.context).release)
@@ -60,10 +61,11 @@ class VerlLaunch(Launch):
         return rule not in _NOT_ABOUT_LAYOUT
 
 
-def _check_run(run: Run, command: Command, context: Context) -> Iterator[Finding]:
+def _check_run(launch: VerlLaunch) -> Iterator[Finding]:
+    run, command, context, coverage = launch.run, launch.command, launch.context, launch.coverage
     # A fork has trainers of its own, which may not use its defaults as verl would.
     trained = Run(command, context, forks=False) if run.is_fork else run
-    found = list(_findings(run, trained, context))
+    found = list(_findings(run, trained, context, coverage))
     if run.older:
         reason = f"the rule is that of verl 0.10, and this checkout is verl {run.older}"
         found = [each for each in found if each.rule not in _BY_RELEASE]
@@ -72,17 +74,21 @@ def _check_run(run: Run, command: Command, context: Context) -> Iterator[Finding
     if run.all_keys and run.kind == "ppo" and context.project.exists("verl/trainer/main_ppo.py"):
         from specgen.frameworks.verl.source import check_source
 
-        yield from check_source(run, context, found)
+        yield from check_source(run, context, coverage, found)
 
 
-def _findings(run: Run, trained: Run, context: Context) -> Iterator[Finding]:
+def _findings(run: Run, trained: Run, context: Context, coverage: Coverage) -> Iterator[Finding]:
     """`trained` is the launch as the rules about verl's own trainer may see it."""
     trainers, _, uncertain = run.roles()
+    coverage.claim(Aspect.FLAGS, Aspect.LAYOUT, Aspect.MODEL)
+    if missing := run.shape(run.main().model + "path").missing:
+        coverage.skip(Aspect.MODEL, missing)
     yield from hydra.check(run)
     for reason in uncertain:
         yield Unchecked("world-size", run.span.path, reason)
     for index, launch in enumerate(_training_launches(run)):
-        yield from check_launch(launch if index else launch._replace(label=""), context)
+        labelled = launch if index else launch._replace(label="")
+        yield from check_launch(labelled, context, coverage=coverage)
     yield from grid.check(run, trainers)
     trainers, servers, _ = trained.roles()
     yield from batch.check(trained, trainers)

@@ -10,6 +10,7 @@ from typing import Any
 
 from specgen.core.diagnostics import Finding, Note
 from specgen.core.sizes import Unknown
+from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.config.tree import Tree
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.source import refusal_findings
@@ -32,11 +33,14 @@ class _NoSuchField(Exception):
         self.refusal = refusal
 
 
-def check_source(run: Run, context: Context, earlier: Sequence[Finding]) -> Iterator[Finding]:
+def check_source(
+    run: Run, context: Context, coverage: Coverage, earlier: Sequence[Finding]
+) -> Iterator[Finding]:
     overrides = run.line.overrides
     foreign = any(section_engine(each.key) not in (None, run.selected) for each in overrides)
     if run.config.unread or run.plugged_in or foreign or any("/" in o.key for o in overrides):
         return  # The config is not the flattened one. `hydra-override` says so.
+    coverage.claim(Aspect.START_UP)
     tree = Tree({**(run.all_keys or {}), **run.added}, "")
     for override in overrides:
         tree.apply(override)

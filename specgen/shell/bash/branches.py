@@ -36,9 +36,9 @@ def read_script(
 ) -> Reading:
     """What the script starts when its caller sets only what `prepare` sets.
 
-    A script that starts nothing for want of a variable or an argument is read again, with that
-    value taken as supplied but unknown. After `search` steps that find nothing new, no further
-    branch is tried.
+    A script that starts nothing for want of a variable, an argument or a blank to fill in is read
+    again, with that value taken as supplied but unknown. After `search` steps that find nothing
+    new, no further branch is tried.
     """
     supplied: frozenset[str] = frozenset()
     remarks = Remarks()
@@ -96,4 +96,5 @@ def _explore(
 
 
 def _branch(run: Pass, exit: Span | None) -> Branch:
-    return Branch(tuple(run.labels), tuple(run.found), tuple(run.unread), exit, tuple(run.tested))
+    tested = (*run.tested, *([run.blank + "="] if exit and run.blank else ()))
+    return Branch(tuple(run.labels), tuple(run.found), tuple(run.unread), exit, tested)

@@ -198,6 +198,8 @@ class Expander:
             found = variable.items.get(key)
             if found is None and why_unknown(first := variable.items.get(0, ())):
                 return first
+            if found and not chars(found):
+                self._run.blank = name
             return _moved(found, node.span) if found and variable.given else found
         if name in _SET_BY_BASH:
             return hole(f"it comes from ${name}", node.span)

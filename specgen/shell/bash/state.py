@@ -46,7 +46,8 @@ class Remarks:
     passed_over: dict[str, None] = field(default_factory=dict)
     """Why the visitor could not follow a command."""
     unknown_trainers: dict[str, None] = field(default_factory=dict)
-    """The commands that are given parallel sizes, and that the visitor does not know."""
+    """The commands that are given parallel sizes or run under a launcher, and that
+    the visitor does not know."""
     breaks: dict[Span, Break] = field(default_factory=dict)
     """By the place of the line that was cut off."""
     missing: dict[Span, str] = field(default_factory=dict)
@@ -65,7 +66,8 @@ class Pass:
     planned: tuple[bool, ...]
     """Answers to the first undecided conditions. Later ones are taken to hold."""
     supplied: frozenset[str]
-    """What the caller must supply, since the script stops without it."""
+    """What the caller must supply, since the script stops without it. `NAME=` stands for a value
+    that the script leaves empty for its user to fill in."""
     seen: set[Hashable]
     """The states that earlier passes reached."""
     remarks: Remarks
@@ -76,6 +78,8 @@ class Pass:
     equal: dict[Text, str] = field(default_factory=dict)
     tested: list[str] = field(default_factory=list)
     """The caller's variables whose absence decided a condition."""
+    blank: str = ""
+    """The variable with an empty value that was read last. A guard on it may stop the script."""
     found: list[Hashable] = field(default_factory=list)
     unread: list[Note] = field(default_factory=list)
     """Sourced files and evaluated text that could not be followed."""

@@ -38,6 +38,8 @@ def assign(expander: Expander, node: Assignment) -> None:
     # A single word in quotes, such as "<pad>", can be a real value.
     if BLANK_TO_FILL.fullmatch(chars(value)) and " " in chars(value):
         value = hole(f"{chars(value)} is yet to be filled in", node.span)
+    elif not chars(value) and node.name + "=" in run.supplied:
+        value = hole(f"{node.name} is yet to be filled in", node.span)
     key = 0 if node.subscript is None else expander.key(node.name, node.subscript, node.span)
     if key is None:
         scope.forget(node.name, f"an unknown item of {node.name} is assigned", node.span)

@@ -17,7 +17,11 @@ from specgen.shell.commands.environment import handed_on, slurm_export
 from specgen.shell.commands.heuristics import Trainers, only_reads, states_sizes
 from specgen.shell.commands.wrappers import PYTHON, SHELLS, TORCHRUN, own_ranks, program_name
 
-_ONLY_ALLOCATE = ("salloc", "scontrol", "sinfo")
+_NO_TRAINERS = {
+    *("salloc", "scontrol", "sinfo", "hostname", "nvidia-smi", "pip", "venv", "sleep", "true"),
+    *("chmod", "cp", "ln", "ls", "mkdir", "mv", "rm", "rsync", "tar", "touch"),
+}
+"""They allocate nodes or prepare them."""
 _FEWEST_WORDS = 6  # a shorter command only names a trainer, as pkill does
 NO_LAUNCHER = World(None, "no torchrun, srun or mpirun in the script says how many ranks start")
 
@@ -30,6 +34,8 @@ class Finder:
     allocation: world_size.Options
     world: World = NO_LAUNCHER
     remote: bool = False
+    launcher: str = ""
+    """The distributed launcher that the command runs under."""
 
     def __call__(self, shell: Shell, call: Invocation) -> None:
         finder: Finder | None = self
@@ -45,9 +51,10 @@ class Finder:
         name = program_name(first)
         if name in TORCHRUN:
             world, is_module, words = world_size.torchrun(rest, call.env, call.span)
+            finder = replace(self, world=world, launcher="torchrun")
             if words and not is_module and wrappers.is_interpreter(program_name(words[0])):
-                return replace(self, world=world), call._replace(words=words)
-            self._start(shell, call._replace(words=words), world)
+                return finder, call._replace(words=words)
+            finder._start(shell, call._replace(words=words), world)
         elif PYTHON.fullmatch(name):
             words = _after_python(rest)
             if words and chars(words[0]) in TORCHRUN:
@@ -89,13 +96,15 @@ class Finder:
                 return
         self._program(shell, call, [] if inner else call.words)
 
-    def _program(self, shell: Shell, call: Invocation, words: list[Text]) -> None:
-        """`words` are the part of the call from the program on, where that can be told."""
+    def _program(
+        self, shell: Shell, call: Invocation, words: list[Text], launcher: str = ""
+    ) -> None:
+        """`words` are the call from the program on, and `launcher` starts it directly."""
         own = call._replace(words=words)
         if words and self._record(shell, own, own_ranks(words[0]), python=False):
             return
         if not self._pass_over(shell, call) and words:
-            _note_sizes(shell, own)
+            _note_unknown(shell, own, launcher)
 
     def _wrapper(
         self, shell: Shell, call: Invocation, name: str
@@ -112,9 +121,10 @@ class Finder:
             self._submit(shell, handed_on(name, options, call), options, command)
             return None, call
         launcher = wrappers.inner_launcher(words[0], options, command)
+        under = name if wrappers.is_launcher(words) else ""
         if not command:
             if name != HOLE or not self._record(shell, call, own_ranks(words[0])):
-                self._program(shell, call, wrappers.unknown_command(words))
+                self._program(shell, call, wrappers.unknown_command(words), under)
             return None, call
         if chars(command[0]) == "-m":
             command = [known("python", call.span), *command]
@@ -131,7 +141,8 @@ class Finder:
                 if chars(flag) in ("-n", "-np", "--np"):
                     world = world_size.task_world(f"{name} -np", value)
         remote = self.remote or name in ("ray", "ssh", "pdsh")
-        return replace(self, world=own_ranks(launcher) if launcher else world, remote=remote), call
+        world = own_ranks(launcher) if launcher else world
+        return replace(self, world=world, remote=remote, launcher=under or self.launcher), call
 
     def _submit(
         self, shell: Shell, call: Invocation, options: list[Text], command: list[Text]
@@ -181,7 +192,7 @@ class Finder:
         """Whether a Python file or module is a known trainer."""
         recorded = self._record(shell, call, world)
         if call.words and not recorded:
-            _note_sizes(shell, call)
+            _note_unknown(shell, call, self.launcher)
         return recorded
 
     def _record(self, shell: Shell, call: Invocation, world: World, *, python: bool = True) -> bool:
@@ -222,10 +233,18 @@ def _place(shell: Shell, call: Invocation) -> str:
     return f"line {call.span.line}" if own else f"{call.span.path}:{call.span.line}"
 
 
-def _note_sizes(shell: Shell, call: Invocation) -> None:
-    if states_sizes(call) and program_name(call.words[0]) not in _ONLY_ALLOCATE:
-        reason = f"{_place(shell, call)} gives sizes to {_shown(call)}, which specgen does not know"
-        shell.run.remarks.unknown_trainers[reason] = None
+def _note_unknown(shell: Shell, call: Invocation, launcher: str) -> None:
+    """Remember a command that no framework knows, if it is given sizes or runs under a launcher."""
+    if program_name(call.words[0]) in _NO_TRAINERS:
+        return
+    if states_sizes(call):
+        what = f"gives sizes to {_shown(call)}"
+    elif launcher and not only_reads(call):
+        what = f"has {launcher} start {_shown(call)}"
+    else:
+        return
+    reason = f"{_place(shell, call)} {what}, which specgen does not know"
+    shell.run.remarks.unknown_trainers[reason] = None
 
 
 def _python_command(words: list[Text]) -> list[Text]:

@@ -11,6 +11,9 @@ from specgen.shell.commands.command import Command, Markers
 from specgen.shell.commands.wrappers import SCRIPT_ENDINGS, program_name, starts_others
 
 _LAUNCHER = re.compile(r"\b(?:torchrun|python[\d.]*|uv run|srun|mpirun|deepspeed|accelerate)\b")
+_DISTRIBUTED = re.compile(
+    r"(?m)^[^#\n]{0,200}\b(?:torchrun|torch\.distributed\.\w+|srun|mpirun|accelerate launch) "
+)
 _COMMANDS = re.compile(r"[^;&|\n]+")
 _PROGRAM = re.compile(r"[ \t({]*(?:(?:--?[\w-]+=|\w+=\S*[ \t]+)){0,20}(\S+)")
 _LAUNCH_LINE = (
@@ -58,6 +61,10 @@ class Trainers:
         """By the script's words alone."""
         code = re.sub(r"(?m)^[ \t]*#.*", "", script)
         return bool(self._mention.search(code) and _LAUNCHER.search(code))
+
+    def has_launcher(self, script: str) -> bool:
+        """Whether a line names a distributed launcher, and is no comment or usage text."""
+        return bool(_DISTRIBUTED.search(_PRINTED.sub("", script)))
 
     def has_launch_line(self, script: str) -> bool:
         """Whether a line looks like a launch, even in a file to write or a branch never taken."""

@@ -55,14 +55,16 @@ def read_commands(
         raise
     variants = _variants(reading.branches)
     passed_over = list(reading.remarks.passed_over)[: limits.LAUNCHES]
-    if not variants and not passed_over and not may_launch:
+    exits = [branch.exit for branch in reading.branches if branch.exit]
+    stopped = len(exits) == len(reading.branches) and trainers.has_launcher(chars(text))
+    stopped = stopped and not reading.remarks.unknown_trainers
+    if not variants and not passed_over and not may_launch and not stopped:
         return Script([], [], Remarks(unknown_trainers=reading.remarks.unknown_trainers))
     gaps = [note.message for branch in reading.branches for note in branch.unread]
     if not reading.complete:
         gaps.append(f"only the first {len(reading.branches)} branches of the script were checked")
     if len(variants) > limits.LAUNCHES:
         gaps.append(f"only the first {limits.LAUNCHES} launches of the script were checked")
-    exits = [branch.exit for branch in reading.branches if branch.exit]
     if variants or passed_over or reading.remarks.breaks:
         gaps += passed_over
     elif reading.remarks.unknown_trainers:

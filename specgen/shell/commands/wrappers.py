@@ -49,6 +49,16 @@ def starts_others(name: str) -> bool:
     return is_interpreter(name) or name in WRAPPERS or name in REPEATERS
 
 
+def is_launcher(words: list[Text]) -> bool:
+    """Whether a wrapper starts its command on several ranks or on a cluster."""
+    name = program_name(words[0])
+    if name == "ray":
+        return "submit" in map(chars, words[1:3])
+    if name == "accelerate":
+        return "launch" in map(chars, words[1:2])
+    return name in ("deepspeed", "mpiexec", "mpirun", "srun")
+
+
 def split(words: list[Text]) -> tuple[list[Text], list[Text]]:
     """A wrapper's own words after its name, and the command that it starts."""
     index = next((i for i in range(1, len(words)) if _starts_command(words, i)), len(words))

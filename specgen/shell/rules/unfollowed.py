@@ -21,9 +21,10 @@ Supply what the script's caller would, with `--env NAME=VALUE` and arguments aft
 UNKNOWN_TRAINER = define(
     "unknown-trainer",
     "warning",
-    """A script gives parallel sizes or a GPU count to a trainer that specgen does not know.
+    """A script starts a trainer that specgen does not know.
 
-No rule was applied to those sizes. This is listed with the unchecked rules, and fails nothing:
+Any command under a launcher such as torchrun or srun counts, and so does one that is given parallel
+sizes. No rule was applied to it. This is listed with the unchecked rules, and fails nothing:
 
     torchrun --nproc-per-node 8 run_recipe.py model.tensor_model_parallel_size=3
 

@@ -9,6 +9,7 @@ from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.wording import plural
 from specgen.output.github import github_annotation
 from specgen.output.terminal import plain
+from specgen.validate.report.launches import extent, launch_lines, open_aspects
 from specgen.validate.report.report import Report
 from specgen.validate.report.text import summary
 
@@ -37,6 +38,15 @@ def as_json(report: Report) -> dict[str, Any]:
             for each in report.diagnostics
         ],
         "unchecked": [each._asdict() for each in report.unchecked],
+        "launches": [
+            {
+                "path": each.path,
+                "line": each.span.line if each.span.path == each.path else None,
+                "checked": extent(each),
+                "unchecked": open_aspects(each),
+            }
+            for each in report.launches
+        ],
         "ignored": report.ignored,
         "baselined": report.baselined,
     }
@@ -70,7 +80,8 @@ def as_annotations(report: Report) -> str:
     ]
     if report.unchecked:
         count = plural(len(report.unchecked), "check")
-        message = f"{count} could not be decided; `specgen validate --verbose` lists them"
+        rest = f"{count} could not be decided; `specgen validate --verbose` lists them"
+        message = "\n".join([*launch_lines(report.launches), rest])
         lines.append(github_annotation("notice", message, title="not checked"))
     return "\n".join([*lines, summary(report, plain)])
 

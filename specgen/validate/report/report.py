@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Span, Unchecked
+from specgen.frameworks.aspects import Examined
 from specgen.frameworks.megatron.releases import Chosen
 
 
@@ -18,6 +19,9 @@ class Report(NamedTuple):
     variants: list[Diagnostic]
     """The same findings, with one for each way in which a mistake reads. A baseline holds these."""
     unchecked: list[Unchecked]
+    launches: list[Examined]
+    whole: bool
+    """Whether the whole project was checked."""
     release: Chosen
     source: Path | None
     """The folder of the Megatron source that was read."""
@@ -44,6 +48,9 @@ class Report(NamedTuple):
             unchecked=[
                 each._replace(path=_path(each.path, self.root, folder)) for each in self.unchecked
             ],
+            launches=[
+                each._replace(path=_path(each.path, self.root, folder)) for each in self.launches
+            ],
         )
 
 
@@ -52,6 +59,7 @@ def joined(reports: Sequence[Report]) -> Report:
     return max(reports, key=lambda each: each.files)._replace(
         diagnostics=[found for each in reports for found in each.diagnostics],
         unchecked=[found for each in reports for found in each.unchecked],
+        launches=[launch for each in reports for launch in each.launches],
         files=sum(each.files for each in reports),
         jobs=sum(each.jobs for each in reports),
         ignored=sum(each.ignored for each in reports),

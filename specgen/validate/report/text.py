@@ -1,54 +1,74 @@
-"""A report for people. Errors come last, next to the summary, where the eye lands."""
+"""A report for people. Findings are ordered by what they cost, and a summary follows."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from specgen.core.diagnostics import Diagnostic, Unchecked
 from specgen.core.wording import listing, plural, printable
+from specgen.frameworks.aspects import ALL_RULES, NOT_CHECKED
 from specgen.output.terminal import Paint, finding
+from specgen.shell.rules.unfollowed import UNKNOWN_TRAINER
+from specgen.validate.report.launches import launch_lines
 from specgen.validate.report.report import Report
 
 _FEW_WARNINGS = 12
-_MOST_REASONS = 3
+_MOST_OF_A_KIND = 10
+_MOST_REASONS = 2
+_PLAIN_WORD = re.compile(r"(?<!\S)[a-z]+(?![^\s,:])")
 
 
 def as_text(report: Report, paint: Paint, *, everything: bool) -> str:
-    """Unless `everything` is asked for, many warnings are only counted."""
+    """Show errors, then warnings on what runs. The rest is counted, unless `everything` is set."""
     warnings = [each for each in report.diagnostics if each.severity == "warning"]
-    counts = Counter(each.rule for each in warnings)
-    folded: set[str] = set()
-    for rule, _ in counts.most_common():
-        if (
-            not everything
-            and sum(n for name, n in counts.items() if name not in folded) > _FEW_WARNINGS
-        ):
-            folded.add(rule)
-    shown = [each for each in warnings if each.rule not in folded] + report.errors
-    blocks = [finding(each, report.root, paint) for each in shown]
+    live = [each for each in warnings if not each.inactive]
+    idle = [each for each in warnings if each.inactive]
+    if everything or (not report.whole and len(warnings) <= _FEW_WARNINGS):
+        live, idle = live + idle, []
+    brief = len(live) > _FEW_WARNINGS and not everything
+    blocks = [finding(each, report.root, paint) for each in report.errors + ([] if brief else live)]
+    if brief:
+        blocks += _in_brief(live, paint)
     closing = [
-        *_unchecked(report.unchecked, everything),
-        *_by_rule(report, folded, paint),
         *_by_assertion(report.errors),
+        *_counted(idle),
+        *(_all_unchecked(report.unchecked) if everything else _other_unchecked(report)),
+        *map(printable, launch_lines(report.launches)),
         summary(report, paint),
     ]
     return "\n\n".join([*blocks, "\n".join(closing)])
 
 
-def _by_rule(report: Report, folded: set[str], paint: Paint) -> list[str]:
-    if len(report.diagnostics) < 4:
+def _in_brief(warnings: list[Diagnostic], paint: Paint) -> list[str]:
+    """Give each warning one line, under its rule. The rarest rule comes first."""
+    blocks = []
+    for rule, count in reversed(Counter(each.rule for each in warnings).most_common()):
+        own = [each for each in warnings if each.rule == rule]
+        # The wording tells the kinds of one rule apart, and a common kind must not hide a rare one.
+        kinds: dict[str, list[Diagnostic]] = {}
+        for each in own:
+            kinds.setdefault(" ".join(_PLAIN_WORD.findall(each.message)), []).append(each)
+        shown = [
+            each for kind in sorted(kinds.values(), key=len) for each in kind[:_MOST_OF_A_KIND]
+        ]
+        lines = [f"{paint(f'warning[{rule}]', 'yellow')} in {plural(count, 'place')}"]
+        lines += (printable(f"  {each.span}: {each.message}") for each in shown)
+        if len(shown) < count:
+            lines.append(
+                paint(f"  and {count - len(shown):,} more; --rule {rule} lists them", "dim")
+            )
+        blocks.append("\n".join(lines))
+    return blocks
+
+
+def _counted(idle: list[Diagnostic]) -> list[str]:
+    if not idle:
         return []
-    counts = Counter((each.severity, each.rule) for each in report.diagnostics)
-    width = max(len(rule) for _, rule in counts)
-    lines = []
-    for (severity, rule), count in sorted(
-        counts.items(), key=lambda row: (row[0][0] == "error", -row[1], row[0])
-    ):
-        label = paint(f"{severity:7}", "red" if severity == "error" else "yellow")
-        hidden = severity == "warning" and rule in folded
-        way = paint(f"list them with --rule {rule}", "dim") if hidden else ""
-        lines.append(f"{count:5}  {label}  {rule:{width}}  {way}".rstrip())
-    return lines
+    rules = Counter(each.rule for each in idle).most_common()
+    named = listing((f"{count:,} {rule}" for rule, count in rules), 3)
+    count = plural(len(idle), "warning")
+    return [f"{count} on disabled jobs and unused files ({named}); --verbose lists them"]
 
 
 def _by_assertion(errors: list[Diagnostic]) -> list[str]:
@@ -66,35 +86,49 @@ def _by_assertion(errors: list[Diagnostic]) -> list[str]:
     return lines
 
 
-def _unchecked(unchecked: list[Unchecked], everything: bool) -> list[str]:
+def _all_unchecked(unchecked: list[Unchecked]) -> list[str]:
     groups: dict[tuple[str, str], list[Unchecked]] = {}
     for each in unchecked:
-        groups.setdefault((each.path if everything else "", each.reason), []).append(each)
-    ordered = (
-        list(groups.values())
-        if everything
-        else sorted(groups.values(), key=lambda group: -len(group))
-    )
-    lines = []
-    for group in ordered if everything else ordered[:_MOST_REASONS]:
-        paths = {each.path for each in group}
-        where = group[0].path if len(paths) == 1 else plural(len(paths), "file")
-        rules = listing(dict.fromkeys(each.rule for each in group), 1000 if everything else 3)
-        lines.append(printable(f"not checked in {where}: {rules}: {group[0].reason}"))
-    if len(ordered) > len(lines):
-        rest = plural(len(ordered) - len(lines), "more reason")
-        lines.append(f"not checked for {rest}; --verbose lists them")
+        groups.setdefault((each.path, each.reason), []).append(each)
+    return list(map(_unchecked_line, groups.values()))
+
+
+def _other_unchecked(report: Report) -> list[str]:
+    """List the most common reasons among those that the lines about launches do not count."""
+    counted = {gap.reason for each in report.launches for gap in each.gaps}
+    groups: dict[str, list[Unchecked]] = {}
+    for each in report.unchecked:
+        if each.rule not in (NOT_CHECKED.id, UNKNOWN_TRAINER.id) and each.reason not in counted:
+            groups.setdefault(each.reason, []).append(each)
+    ordered = sorted(groups.values(), key=lambda group: -len(group))
+    lines = list(map(_unchecked_line, ordered[:_MOST_REASONS]))
+    if rest := len(ordered) - len(lines):
+        lines[-1] += f"; --verbose lists {plural(rest, 'more reason')}"
     return lines
 
 
-def _source(report: Report) -> str:
-    if not report.checked_megatron:
+def _unchecked_line(group: list[Unchecked]) -> str:
+    paths = {each.path for each in group}
+    where = group[0].path if len(paths) == 1 else plural(len(paths), "file")
+    rules = dict.fromkeys(
+        each.rule for each in group if each.rule not in (ALL_RULES, NOT_CHECKED.id)
+    )
+    parts = (f"not checked in {where}", listing(rules, 1000) if rules else "", group[0].reason)
+    return printable(": ".join(filter(None, parts)))
+
+
+def _megatron(report: Report) -> str:
+    """Name the release and the source, if any launch runs on Megatron."""
+    if not any(each.megatron for each in report.launches):
         return ""
+    release = f"; Megatron Core {report.release.name}, {report.release.origin}"
+    if not report.checked_megatron:
+        return release
     if report.source is None:
-        return "; built-in rules only, --megatron-source DIR adds Megatron's own"
+        return f"{release}; built-in rules only, --megatron-source DIR adds Megatron's own"
     folder = report.source / "megatron"
     shown = folder.relative_to(report.root) if folder.is_relative_to(report.root) else folder
-    return f"; source read from {printable(str(shown))}/"
+    return f"{release}; source read from {printable(str(shown))}/"
 
 
 def summary(report: Report, paint: Paint) -> str:
@@ -104,7 +138,6 @@ def summary(report: Report, paint: Paint) -> str:
         plural(len(report.diagnostics) - errors, "warning"),
     ]
     extras = {
-        "not checked": len(report.unchecked),
         "ignored": report.ignored,
         "in the baseline": report.baselined,
     }
@@ -112,8 +145,7 @@ def summary(report: Report, paint: Paint) -> str:
     scope = plural(report.files, "file") + (
         f" and {plural(report.jobs, 'job')}" if report.jobs else ""
     )
-    release = f"Megatron Core {report.release.name}, {report.release.origin}"
-    line = f"{', '.join(counts)} ({scope}; {release}{_source(report)})"
+    line = f"{', '.join(counts)} ({scope}{_megatron(report)})"
     if report.stale:
         fixed = plural(report.stale, "finding")
         line += f"\nthe baseline holds {fixed} now fixed; --update-baseline drops them"

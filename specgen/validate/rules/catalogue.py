@@ -5,7 +5,7 @@ from __future__ import annotations
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.registry import REGISTRY, Rule
 from specgen.core.wording import suggestion
-from specgen.frameworks.framework import ALL_RULES
+from specgen.frameworks.aspects import ALL_RULES
 from specgen.frameworks.registry import FRAMEWORKS
 
 

@@ -169,4 +169,4 @@ def test_another_size_keeps_the_jobs_own_arguments(specgen, tmp_path):
     (role,) = result.json["launches"][0]["roles"]
     assert (role["world"], role["pp"]) == (32, 1)
     checked = specgen(tmp_path, "validate", CONFIG, "--nodes=3", "--format=json").json
-    assert "its jobs give its size" in checked["unchecked"][0]["reason"]
+    assert any("its jobs give its size" in each["reason"] for each in checked["unchecked"])

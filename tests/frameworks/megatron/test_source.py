@@ -38,6 +38,7 @@ def rules(report):
 
 def test_a_valid_checkout_is_wholly_checked_and_the_summary_names_the_source(specgen, tmp_path):
     assert specgen(checkout(tmp_path), "validate").stdout == (
+        "1 launch: 1 checked fully, 0 in part, 0 not at all\n"
         "0 errors, 0 warnings (3 files and 2 jobs; Megatron Core 0.19, "
         "megatron/core/package_info.py; source read from megatron/)\n"
     )

@@ -176,7 +176,7 @@ def test_rule(tmp_path, rule, common, fails, passes):
 def test_every_rule_has_cases_and_an_example():
     own = [rule for rule in REGISTRY.values() if rule.subject in ("verl", "Launch scripts")]
     elsewhere = {"broken-continuation", "hard-coded-path", "script-not-followed", "unused-option"}
-    elsewhere |= {"unknown-trainer", "visible-devices", "missing-source"}
+    elsewhere |= {"unknown-trainer", "visible-devices", "missing-source", "launch-not-checked"}
     assert {rule.id for rule in own} - {case[0] for case in CASES} == elsewhere
     assert all("\n\n    " in rule.doc for rule in own)
 
@@ -277,7 +277,7 @@ def test_layout_shows_each_role_and_its_batches(tmp_path):
         f"{MEGATRON} {FIXED} {TP}=2 {BATCH}=48 {MINI}=24 {MICRO}=2 {ROLLOUT}n=4 "
         f"algorithm.use_kl_in_reward=1"
     )
-    ((_, _, (actor, reference, rollout)),) = layouts(tmp_path, verl(overrides))
+    ((_, _, (actor, reference, rollout), _),) = layouts(tmp_path, verl(overrides))
     assert actor[:9] == ("actor", 8, 2, 1, 1, 1, 2, 4, 4)
     assert reference[1:9] == actor[1:9]
     assert dict(actor.details)["mini-batch"] == "24 prompts x 4 = 96 sequences, 24 per rank"

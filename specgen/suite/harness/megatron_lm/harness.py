@@ -166,7 +166,7 @@ def _names(job: Job, key: str) -> bool:
 
 
 def _unread_flags(job: Job) -> list[Unchecked]:
-    from specgen.frameworks.framework import ALL_RULES
+    from specgen.frameworks.aspects import ALL_RULES
 
     script = job.template("script")
     reason = "flags in a recipe's script are not read; put them in a model config"
