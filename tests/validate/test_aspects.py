@@ -32,7 +32,11 @@ def report(specgen, tmp_path):
         (GPT, [], ["start-up", "memory"]),
         (GPT + "--load gone", ["--gpu-memory=80"], ["start-up", "input files"]),
         (GPT + "--load .", ["--gpu-memory=80"], ["start-up"]),
-        (GPT.replace("node 8", "node $(probe)"), [], ["start-up", "layout", "memory"]),
+        (
+            GPT.replace("node 8", "node $N") + "--global-batch-size 8",
+            [],
+            ["start-up", "layout", "memory"],
+        ),
         (verl(), [], ["flags", "start-up", "model", "memory"]),
     ],
 )
@@ -69,7 +73,7 @@ def test_without_a_card_only_a_state_that_fits_no_card_is_an_error(tmp_path):
 def test_a_launch_behind_a_blank_to_fill_in_is_checked(tmp_path):
     guard = 'DATA=""\nif [ -z "$DATA" ]; then\n  echo "set DATA"\n  exit 1\nfi\n'
     assert rules(tmp_path, guard + GPT + "--load $DATA") == []
-    assert "heads-tp" in rules(tmp_path, guard + GPT + "--tensor-model-parallel-size 32 $X")
+    assert "world-size" in rules(tmp_path, guard + GPT + "--tensor-model-parallel-size 16")
 
 
 def test_a_guard_that_cannot_be_passed_is_listed(tmp_path):

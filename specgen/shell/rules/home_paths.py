@@ -22,6 +22,7 @@ Start it with `$HOME`, or take it from a variable. Comments are not checked.""",
 
 _HOME = re.compile(r"(?<![\w./~*})\]>])(?:/root|/home/\w[\w.-]*)(?![\w.${-])")
 _COMMENT = re.compile(r"(?:^|\s)#")
+_MOUNTS = re.compile(r"(?i)mount|--volume| -v ")
 _AFTER_EXPANSION = re.compile(r"(?:\$\w+|[})])[\"']$")
 
 
@@ -34,6 +35,8 @@ def check_paths(path: str, text: str) -> list[Diagnostic]:
         if "/root" not in line and "/home/" not in line:
             continue
         for home in _HOME.finditer(_COMMENT.split(line, 1)[0]):
+            if line[: home.start()].endswith(":") and _MOUNTS.search(line):
+                continue  # a folder inside the container
             if not _AFTER_EXPANSION.search(line, max(0, home.start() - 80), home.start()):
                 message = f"{home[0]} is one user's home folder"
                 span = Span(path, number, home.start() + 1)
