@@ -1,72 +1,125 @@
-"""The values that a Hydra command line ends up with, each with the place where it was set."""
+"""The values that a config and its overrides end up with, each with the place where it was set."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 
+from specgen.core import limits
 from specgen.core.diagnostics import Note, Span
+from specgen.core.registry import Rule
 from specgen.core.sizes import Size, Unknown
 from specgen.core.values import Setting
 from specgen.files.nodes import MapNode, Node, Scalar, is_null
+from specgen.frameworks.config.grammar import mapping_items
 from specgen.frameworks.config.overrides import Override, Value
 from specgen.frameworks.model_shape import FIELDS
 
-_FOLLOWS = re.compile(r"\$\{([\w.]+)\}")
-_PAIR = re.compile(r"\s*(\w+)\s*:\s*([^{}\[\]]*)")
+_INNERMOST = re.compile(r"\$\{([^${}]*)\}")
+_NUMBERS = re.compile(r"\s*(\d{1,12})\s*,\s*(\d{1,12})\s*")
 
 
 class BadValue(Unknown):
-    def __init__(self, value: Value, reader: str, expected: str) -> None:
+    def __init__(self, value: Value, config: Config, expected: str) -> None:
         shown = value.text[:60] or "empty"
-        super().__init__(f"{value.key} is {shown}, but {reader} needs {expected}")
-        self.value = value
+        super().__init__(f"{value.key} is {shown}, but {config.reader} needs {expected}")
+        self.value, self.rule = value, config.value_rule
 
 
 class Config:
-    """A framework's subclass names itself, and may know defaults that no file lists."""
+    """Values by dotted key, with OmegaConf's interpolations. A mapping has the value `{}`.
+
+    A framework's subclass names itself, and may know defaults that no file lists.
+    """
 
     reader = "the trainer"
     joiner = "="
+    resolvers: Mapping[str, Callable[[int, int], int]] = MappingProxyType({})
+    value_rule: Rule | None = None
+    """Reports a size that is no whole number. Without it, such a size counts as unknown."""
 
-    def __init__(self, defaults: Mapping[str, Value], unread: str) -> None:
-        """`unread` says why a key that is not overridden cannot be known, if it cannot."""
-        self.defaults = defaults
-        self.values: dict[str, Value] = {}
-        self.unread = unread
+    def __init__(
+        self, defaults: Mapping[str, Value], unread: str, values: Mapping[str, Value] | None = None
+    ) -> None:
+        """`unread` says why a key that is not among `values` cannot be known, if it cannot."""
+        self.defaults, self.values, self.unread = defaults, dict(values or {}), unread
+        self._resolved: dict[str, Value] = {}
 
     def apply(self, override: Override) -> None:
-        key, value = override.key, override.value
-        if override.prefix == "~":
-            self.values[key] = value._replace(text="null")
-        elif value.text.startswith("{") and value.text.endswith("}") and not value.unknown:
-            pairs = [_PAIR.fullmatch(item) for item in value.text[1:-1].split(",") if item.strip()]
-            if not all(pairs):
-                self.values[key] = value._replace(unknown=f"{key} is given as a nested mapping")
-            for pair in filter(None, pairs if all(pairs) else []):
-                inner = f"{key}.{pair[1]}"
-                self.values[inner] = value._replace(text=pair[2].strip(), key=inner)
-        else:
+        self._resolved.clear()
+        removed = override.prefix == "~"
+        self._set(override.key, override.value._replace(text="null") if removed else override.value)
+
+    def _set(self, key: str, value: Value) -> None:
+        """Replace what the key holds. A mapping is merged in."""
+        if not value.text.startswith("{"):
+            if (old := self.values.get(key)) and old.text == "{}":
+                for inner in self.under(key):
+                    del self.values[inner]
             self.values[key] = value
+        elif value.unknown or (items := mapping_items(value.text)) is None:
+            self.values[key] = value._replace(unknown=value.unknown or f"{key} cannot be read")
+        else:
+            for name, text in items.items():
+                self._set(f"{key}.{name}", value._replace(text=text, key=f"{key}.{name}"))
 
     def is_set(self, key: str) -> bool:
         return key in self.values
 
+    def has(self, key: str) -> bool:
+        return key in self.values and self.values[key].text != "null"
+
+    def under(self, section: str) -> list[str]:
+        return self.starting(section + ".")
+
     def get(self, key: str) -> Value:
-        """The value in force, after following `${other.key}`. A missing key is null."""
-        value = self._written(key)
-        for _ in range(8):
-            text = value.text.strip("'\"")
-            followed = _FOLLOWS.fullmatch(text)
-            if value.unknown or "${" not in text:
-                return value._replace(text=text)
-            if not followed or followed[1].startswith("."):
-                break
-            target = self._written(followed[1])
-            if value.span and not target.span and followed[1] not in self.defaults:
-                break
-            value = target
-        return value._replace(unknown=f"{key} is an interpolation that specgen does not resolve")
+        """Return the value in force, after following `${other.key}`. A missing key is null."""
+        return self._resolve(key, 0)
+
+    def _resolve(self, key: str, depth: int) -> Value:
+        if key not in self._resolved:
+            value = self._written(key)
+            if (bare := value.text.strip("'\"")) != value.text:
+                value = value._replace(text=bare)
+            if value.text == "???":
+                value = value._replace(unknown=f"{key} is left for the caller to give")
+            elif "${" in value.text and not value.unknown:
+                reason = f"{key} is an interpolation that specgen does not resolve"
+                self._resolved[key] = unresolved = value._replace(unknown=reason)
+                followed = self._interpolated(value, depth) if depth < limits.NESTING else None
+                value = followed or unresolved
+            self._resolved[key] = value
+        return self._resolved[key]
+
+    def _interpolated(self, value: Value, depth: int) -> Value | None:
+        """A reference gives the value that it names, so that a finding points there."""
+        text = value.text
+        for _ in range(limits.NESTING):
+            if not (found := _INNERMOST.search(text)):
+                return None if "${" in text else value._replace(text=text)
+            result = self._evaluated(found[1].strip(), value, depth)
+            if result is None or result.unknown or found[0] == value.text:
+                return result
+            text = text[: found.start()] + result.text[:300] + text[found.end() :]
+        return None
+
+    def _evaluated(self, expression: str, holder: Value, depth: int) -> Value | None:
+        name, colon, arguments = expression.partition(":")
+        if name in self.resolvers and (numbers := _NUMBERS.fullmatch(arguments)):
+            result = self.resolvers[name](int(numbers[1]), int(numbers[2]))
+            return holder._replace(text=str(result))
+        if colon and name != "oc.select":
+            return None
+        key, _, default = (arguments if colon else name).partition(",")
+        key = _absolute(key.strip(), holder.key)
+        target = self._resolve(key, depth + 1)
+        if key not in self.values and key not in self.defaults and not target.unknown:
+            if colon:
+                return holder._replace(text=default.strip().strip("'\"") or "null")
+            if holder.span:  # A default may follow a key whose own default is only implied.
+                return None
+        return None if target.text == "{}" else target
 
     def _written(self, key: str) -> Value:
         if key in self.values:
@@ -120,7 +173,7 @@ class Config:
         elif re.fullmatch(r"[\d.]{1,20}(?:e\d+)?|\w+\(.*\)", value.text) or value.span is None:
             raise Unknown(f"{key} is {value.text[:60]}, which is not a plain whole number")
         raise BadValue(
-            value, self.reader, "a whole number" + (f" of at least {least}" if least >= 0 else "")
+            value, self, "a whole number" + (f" of at least {least}" if least >= 0 else "")
         )
 
     def optional_size(self, key: str, least: int = 1) -> Size | None:
@@ -149,6 +202,12 @@ class Config:
     def starting(self, *prefixes: str) -> list[str]:
         """The keys that are set under the prefixes."""
         return [key for key in self.values if key.startswith(prefixes)]
+
+
+def _absolute(name: str, holder: str) -> str:
+    """`.a` is beside the key that holds it, and `..a` one level up."""
+    dots = len(name) - len(name.lstrip("."))
+    return ".".join([*holder.split(".")[:-dots], name[dots:]]) if dots else name
 
 
 def flattened(node: Node, key: str) -> Iterator[tuple[str, Value]]:

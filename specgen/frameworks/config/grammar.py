@@ -52,6 +52,19 @@ def value_fault(value: str) -> str:
     return ""
 
 
+def mapping_items(value: str) -> dict[str, str] | None:
+    """Return the text of each value in `{name:value,...}`, or None if Hydra cannot parse it."""
+    if len(value) > limits.OVERRIDE_VALUE_CHARACTERS:
+        return None
+    try:
+        parser = _Parser(value)
+        items = parser.items(0)
+        parser.expect(_END)
+    except _Stop:
+        return None
+    return items
+
+
 def _tokens(value: str) -> list[tuple[str, str]]:
     """Each with its kind, up to the first that is unknown or that no token matches."""
     known, hole, _ = value.partition(HOLE)
@@ -98,9 +111,9 @@ class _Parser:
             raise _Stop
         if self._name_before("(") in _FUNCTIONS:
             self._index += 1
-            self._items(depth)
+            self.items(depth)
         elif self.kind in ("[", "{"):
-            self._items(depth)
+            self.items(depth)
         elif not self.take("quoted"):
             if self.kind in (",", "]", "}", ")", _END):
                 raise _Stop("an item is missing: a list or mapping has no comma at its end")
@@ -112,26 +125,36 @@ class _Parser:
         while self.take(*kinds):
             pass
 
-    def _items(self, depth: int) -> None:
-        opening = self.kind
+    def items(self, depth: int) -> dict[str, str]:
+        """Read a list, a call or a mapping. Only a mapping has items to return."""
+        opening, items = self.kind, {}
         self._index += 1
         more = self.kind not in (_CLOSING[opening], _END)
         while more:
-            if opening == "{":
-                self._key()
-            elif opening == "(" and self._name_before("="):
+            name = self._key() if opening == "{" else ""
+            if opening == "(" and self._name_before("="):
                 self._index += 2
+            start = self._index
             self.element(depth + 1)
+            if name:
+                items[name] = self._since(start)
             more = self.take(",")
         self.expect(_CLOSING[opening])
+        return items
 
-    def _key(self) -> None:
+    def _since(self, start: int) -> str:
+        return "".join(text for _, text in self._tokens[start : self._index]).strip()
+
+    def _key(self) -> str:
+        start = self._index
         if self.kind == "quoted":
             raise _Stop("a key in a mapping takes no quotes, as in {name:value}")
         if self.kind != "}":
             self._run("text")
+        name = self._since(start)
         if not self.take(":"):
             raise _Stop("a mapping is written {name:value,name:value}")
+        return name
 
 
 def _unexpected(kind: str, text: str) -> str:

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding, Note, Unchecked
 from specgen.core.registry import define
 from specgen.core.sizes import Size
-from specgen.core.wording import nearest, plural
+from specgen.core.wording import plural
 from specgen.frameworks.checks import Found, attempt, report
-from specgen.frameworks.config.overrides import Override
-from specgen.frameworks.config.rules import OVERRIDE, check_addition
+from specgen.frameworks.config.rules import OVERRIDE, check_keys
 from specgen.frameworks.nemo_rl.launch import NODES, PER_NODE, Run
 from specgen.project.project import Project
 from specgen.shell.bash.words import Source
@@ -60,27 +59,8 @@ def check(run: Run, strict: bool) -> Iterator[Finding]:
     if run.config.unread:
         yield Unchecked(OVERRIDE.id, run.span.path, run.config.unread)
     elif strict:
-        present = {key: value.text for key, value in run.written.items()}
-        for override in run.line.overrides:
-            yield from _key(override, present)
-            parent = override.key
-            while parent := parent.rpartition(".")[0]:
-                present.setdefault(parent, "{}")
-            # After a mapping is merged in, its keys are no longer all listed.
-            present[override.key] = "null" if override.prefix == "~" else override.value.text + " "
+        yield from check_keys(run.line.overrides, run.written, "the recipe")
     yield from attempt(ALLOCATION, run.span, _allocation(run))
-
-
-def _key(override: Override, present: dict[str, str]) -> Found:
-    key, names = override.key, override.key.split(".")
-    if override.prefix == "+":
-        yield from check_addition(override, present.get(key, "null").strip())
-    parents = (".".join(names[:length]) for length in range(1, len(names)))
-    if override.prefix or key in present or any(present.get(p, "{}") != "{}" for p in parents):
-        return
-    meant = nearest(key, (each for each in present if each.startswith(names[0][:2])), 0.9)
-    hint = f"did you mean {meant}?" if meant else "correct it, or add it with +"
-    yield OVERRIDE.at(override.span, f"the recipe has no key {key}", hint=hint)
 
 
 def _allocation(run: Run) -> Found:

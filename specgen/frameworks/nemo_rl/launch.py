@@ -55,7 +55,8 @@ class Run:
         except Unknown as why:
             self.unread = str(why)
         # An override that cannot be read may replace any value.
-        self.config = Recipe({} if self.line.open else self.written, self.line.open or self.unread)
+        values = {} if self.line.open else self.written
+        self.config = Recipe({}, self.line.open or self.unread, values)
         for override in self.line.overrides:
             self.config.apply(override)
 

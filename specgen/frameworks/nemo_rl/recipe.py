@@ -14,9 +14,8 @@ from specgen.core.sizes import Unknown
 from specgen.files import reads
 from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.files.yaml import parse_yaml
-from specgen.frameworks.config.config import flattened
+from specgen.frameworks.config.config import Config, flattened
 from specgen.frameworks.config.overrides import Value
-from specgen.frameworks.config.tree import Tree
 from specgen.frameworks.scripts import script_files
 from specgen.project.project import Project
 
@@ -110,7 +109,7 @@ def _merged(base: Values, child: Values) -> Values:
     )
 
 
-class Recipe(Tree):
+class Recipe(Config):
     reader = "NeMo-RL"
     resolvers = MappingProxyType({"add": add, "mul": mul, "max": max})
 

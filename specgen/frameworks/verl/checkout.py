@@ -21,7 +21,6 @@ from specgen.project.project import Project
 
 _FOLDER = "verl/trainer/config"
 _OLDEST_KNOWN = (0, 9)
-_SELECT = re.compile(r"\$\{oc\.select:(\.?)([\w.]+),?([^{}]*)\}")
 
 
 class Layer(NamedTuple):
@@ -73,12 +72,9 @@ def engines(project: Project) -> list[str]:
     return sorted(Path(path).stem for path in found)
 
 
-def own_default(keys: Mapping[str, Value], key: str) -> str:
-    """The checkout's value of `key`, with a resolver that picks another key made a reference."""
-    if not (select := _SELECT.fullmatch(text := keys[key].text)):
-        return text
-    target = f"{key.rpartition('.')[0]}.{select[2]}" if select[1] else select[2]
-    return "${" + target + "}" if target in keys else select[3].strip() or "null"
+def as_defaults(keys: Mapping[str, Value]) -> dict[str, Value]:
+    """Drop the places of a checkout's own values, so that no finding points at them."""
+    return {key: Value(value.text.replace("???", "null"), key) for key, value in keys.items()}
 
 
 def composed_keys(project: Project, engine: str) -> dict[str, Value] | None:

@@ -143,16 +143,14 @@ class Run:
         present = (engine for engine, (section, _) in SECTIONS.items() if ACTOR + section in keys)
         self.all_keys, self.engine = keys, ["", *present][-1]
         self.selected = self.engine or None
-        texts = {key: checkout.own_default(keys, key).replace("???", "null") for key in keys}
-        self.config = VerlConfig({k: Value(text, k) for k, text in texts.items()}, self.line.open)
+        self.config = VerlConfig(checkout.as_defaults(keys), self.line.open)
         return True
 
     def _defaults(self, composed: dict[str, Value], base: dict[str, str]) -> dict[str, Value]:
         """They have changed between releases, so the checkout's own come first."""
-        texts = default_values(self.supervised, self.engine)
-        for key in composed.keys() & {*texts, ROLLOUT + "name"}:
-            texts[key] = checkout.own_default(composed, key).replace("???", "null")
-        return {key: Value(text, key) for key, text in (texts | base).items()}
+        texts = default_values(self.supervised, self.engine) | base
+        own = checkout.as_defaults({key: composed[key] for key in composed.keys() - base.keys()})
+        return {key: Value(text, key) for key, text in texts.items()} | own
 
     def _config_file(
         self, project: Project, module: str, entry: Entry

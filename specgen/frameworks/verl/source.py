@@ -11,7 +11,7 @@ from typing import Any
 from specgen.core.diagnostics import Finding, Note
 from specgen.core.sizes import Unknown
 from specgen.frameworks.aspects import Aspect, Coverage
-from specgen.frameworks.config.tree import Tree
+from specgen.frameworks.config.config import Config
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.source import refusal_findings
 from specgen.frameworks.verl.launch import Run, section_engine
@@ -41,7 +41,7 @@ def check_source(
     if run.config.unread or run.plugged_in or foreign or any("/" in o.key for o in overrides):
         return  # The config is not the flattened one. `hydra-override` says so.
     coverage.claim(Aspect.START_UP)
-    tree = Tree({**(run.all_keys or {}), **run.added}, "")
+    tree = Config({}, "", {**(run.all_keys or {}), **run.added})
     for override in overrides:
         tree.apply(override)
 
@@ -74,7 +74,7 @@ def _reader(context: Context) -> Reader:
     return reader
 
 
-def _validate(reader: Reader, run: Run, tree: Tree, python: state.Run) -> Refusal | None:
+def _validate(reader: Reader, run: Run, tree: Config, python: state.Run) -> Refusal | None:
     config = _node(tree, _children(tree), "")
     reference = _truth(lambda: run.has_reference() and (UNKNOWN if run.uses_lora() else True))
     roles = {"use_reference_policy": reference, "use_critic": _truth(lambda: bool(run.critic()))}
@@ -97,7 +97,7 @@ def _truth(read: Callable[[], Any]) -> Any:
     return UNKNOWN
 
 
-def _children(tree: Tree) -> dict[str, dict[str, None]]:
+def _children(tree: Config) -> dict[str, dict[str, None]]:
     """By each mapping's key, the keys in it. `+a.b.c=1` adds the mappings above `c` too."""
     children: dict[str, dict[str, None]] = {}
     for key in tree.values:
@@ -107,7 +107,7 @@ def _children(tree: Tree) -> dict[str, dict[str, None]]:
     return children
 
 
-def _node(tree: Tree, children: dict[str, dict[str, None]], key: str) -> Any:
+def _node(tree: Config, children: dict[str, dict[str, None]], key: str) -> Any:
     """Stands for OmegaConf's node."""
     written = tree.values.get(key)
     if written is None or (written.text == "{}" and not written.unknown):

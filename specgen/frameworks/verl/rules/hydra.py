@@ -10,7 +10,7 @@ from specgen.core.registry import define
 from specgen.core.wording import nearest, suggestion
 from specgen.frameworks.checks import Found
 from specgen.frameworks.config.overrides import Override
-from specgen.frameworks.config.rules import OVERRIDE, check_addition
+from specgen.frameworks.config.rules import OVERRIDE, Keys
 from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
 from specgen.frameworks.verl.launch import Run, section_engine
 from specgen.shell.bash.words import HOLE, chars, place
@@ -42,18 +42,22 @@ def check(run: Run) -> Iterator[Finding]:
     if run.config.unread or run.plugged_in or (run.older and run.all_keys is None):
         return
     yield from _selection(run)
-    present = {key: value.text for key, value in (run.all_keys or run.config.defaults).items()}
-    present |= {key: value.text for key, value in run.added.items()}
+    known = {**(run.all_keys or run.config.defaults), **run.added}
+    keys = Keys(known, "verl's config", complete=run.all_keys is not None)
     for override in run.line.overrides:
         if override.key == run.group or "/" in override.key or override.key.startswith("hydra."):
             continue
         own = section_engine(override.key) in (None, run.selected)
         if own and (run.selected in _KNOWN or run.is_fork):
-            yield from _field(run, override) or _key(run, override, present)
-        parent = override.key
-        while parent := parent.rpartition(".")[0]:
-            present.setdefault(parent, "{}")
-        present[override.key] = "null" if override.prefix == "~" else override.value.text
+            yield from _field(run, override) or keys.check(override, _hint(override))
+        keys.apply(override)
+
+
+def _hint(override: Override) -> str | None:
+    """Say what to do about two keys that people expect, and that verl's config lacks."""
+    if override.key == ACTOR + "model_engine":
+        return f"select the engine with the top-level model_engine={override.value.text}"
+    return "add it with +" if override.key.endswith(".moe_tensor_parallel_size") else None
 
 
 def _options(run: Run) -> Iterator[Finding]:
@@ -139,66 +143,3 @@ def _field(run: Run, override: Override) -> list[Diagnostic]:
             severity="error" if fails else "warning",
         )
     ]
-
-
-def _key(run: Run, override: Override, present: dict[str, str]) -> list[Diagnostic]:
-    key, old = override.key, present.get(override.key)
-    if override.prefix == "+":
-        return check_addition(override, old)
-    if override.prefix == "++" or old is not None:
-        return []
-    if not override.prefix and (link := _link_above(run, key, present)):
-        message = f"{link} only refers to another key, so Hydra cannot override a key inside it"
-        hint = "set the key that it refers to, or replace the reference with ++"
-        return [OVERRIDE.at(override.span, message, hint=hint)]
-    if _inside_value(key, present):
-        return []
-    if override.prefix:
-        # A name without a dot may be that of a config group.
-        missing = run.all_keys is not None and "." in key
-        message = f"verl's config has no key {key} to delete"
-        return [OVERRIDE.at(override.span, message)] if missing else []
-    parent, _, leaf = key.rpartition(".")
-    siblings = (name.rpartition(".") for name in run.all_keys or run.config.defaults)
-    leaves = [name for above, _, name in siblings if above == parent]
-    if key == ACTOR + "model_engine":
-        hint = f"select the engine with the top-level model_engine={override.value.text}"
-    elif leaf == "moe_tensor_parallel_size":
-        hint = "add it with +"
-    elif run.all_keys is not None:
-        meant = nearest(leaf, leaves, 0.8)
-        hint = f"did you mean {meant!r}?" if meant else "correct it, or add it with +"
-    elif meant := next((name for name in leaves if _misspells(leaf, name)), None):
-        hint = f"did you mean {meant!r}?"
-    else:
-        return []
-    return [OVERRIDE.at(override.span, f"verl's config has no key {key}", hint=hint)]
-
-
-def _link_above(run: Run, key: str, present: dict[str, str]) -> str | None:
-    """The key above `key` whose value in the checkout's config is still an `oc.select`.
-
-    OmegaConf puts an empty mapping in its place before it looks for the key inside.
-    """
-    names = key.split(".")
-    for parent in (".".join(names[:length]) for length in range(1, len(names))):
-        if (text := present.get(parent, "")) != "{}":
-            own = (run.all_keys or {}).get(parent)
-            stands = own and own.text == text and text.startswith("${oc.select:")
-            return parent if stands and parent == key.rpartition(".")[0] else None
-    return None
-
-
-def _inside_value(key: str, present: dict[str, str]) -> bool:
-    """Whether `key` lies inside a list, or a mapping whose keys are not listed."""
-    while key := key.rpartition(".")[0]:
-        if present.get(key, "{}") != "{}":
-            return True
-    return False
-
-
-def _misspells(written: str, name: str) -> bool:
-    """Whether the two are too close to be different keys of any verl release."""
-    if written.replace("_model_", "_") == name.replace("_model_", "_"):
-        return True
-    return abs(len(written) - len(name)) <= 1 and bool(nearest(written, [name], 0.92))
