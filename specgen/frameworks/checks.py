@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Severity, Span, Unchecked
 from specgen.core.registry import Rule
 from specgen.core.sizes import Size, Unknown
 from specgen.core.values import World
 from specgen.core.wording import listing, plural
+from specgen.frameworks.config.config import BadValue
 
 Found = Iterator[Diagnostic]
+
+
+class Placed(Protocol):
+    span: Span
+
+
+Subject = TypeVar("Subject", bound=Placed)
+Part = TypeVar("Part")
 
 
 def attempt(rule: Rule, launch: Span, found: Found) -> Iterator[Finding]:
@@ -18,7 +28,19 @@ def attempt(rule: Rule, launch: Span, found: Found) -> Iterator[Finding]:
     try:
         yield from found
     except Unknown as unknown:
-        yield Unchecked(rule.id, launch.path, str(unknown))
+        bad = unknown.diagnostics(launch) if isinstance(unknown, BadValue) else []
+        yield from bad
+        if not bad:
+            yield Unchecked(rule.id, launch.path, str(unknown))
+
+
+def each_role(
+    run: Subject, roles: Sequence[Part], *rules: tuple[Rule, Callable[[Subject, Part], Found]]
+) -> Iterator[Finding]:
+    """Run each check on each role of a launch."""
+    for role in roles:
+        for rule, check in rules:
+            yield from attempt(rule, run.span, check(run, role))
 
 
 def gpus_of(world: World) -> Size:

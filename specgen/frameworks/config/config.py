@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 
 from specgen.core import limits
-from specgen.core.diagnostics import Note, Span
+from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import Rule
 from specgen.core.sizes import Size, Unknown
 from specgen.core.values import Setting
@@ -17,6 +17,7 @@ from specgen.frameworks.config.overrides import Override, Value
 from specgen.frameworks.model_shape import FIELDS
 
 _INNERMOST = re.compile(r"\$\{([^${}]*)\}")
+_HINTS = {"None": "Hydra spells it null", "": "is a shell variable empty, or misspelled?"}
 _NUMBERS = re.compile(r"\s*(\d{1,12})\s*,\s*(\d{1,12})\s*")
 
 
@@ -25,6 +26,11 @@ class BadValue(Unknown):
         shown = value.text[:60] or "empty"
         super().__init__(f"{value.key} is {shown}, but {config.reader} needs {expected}")
         self.value, self.rule = value, config.value_rule
+
+    def diagnostics(self, launch: Span) -> list[Diagnostic]:
+        """Return the finding, if the framework has a rule for such a value."""
+        span, hint = self.value.span or launch, _HINTS.get(self.value.text)
+        return [self.rule.at(span, str(self), hint=hint)] if self.rule else []
 
 
 class Config:

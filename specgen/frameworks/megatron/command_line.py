@@ -19,7 +19,7 @@ _MODEL = {"--num-layers", "--hidden-size", "--num-attention-heads"}
 _TRAINING = {"--train-iters", "--train-samples", "--lr"}
 _NAMES_A_VALUE = re.compile(
     r"[-_](?:num[-_].*|size|len|length|path|dir|file|name|key|id|port|project|group|type|model"
-    r"|dataset|hf-checkpoint|prompt-data|ref-load)$"
+    r"|config|dataset|hf-checkpoint|prompt-data|ref-load)$"
 )
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
 

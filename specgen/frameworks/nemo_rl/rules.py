@@ -8,12 +8,13 @@ from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Size, product
 from specgen.core.wording import plural
-from specgen.frameworks.checks import Found, attempt, divisors, multiples_near, report
+from specgen.frameworks.checks import Found, attempt, divisors, report
 from specgen.frameworks.megatron.rules.batch import GLOBAL_BATCH
 from specgen.frameworks.megatron.rules.dimensions import HEADS_TP
 from specgen.frameworks.megatron.rules.ranks import WORLD_SIZE
 from specgen.frameworks.nemo_rl.launch import GENERATION, NODES, PER_NODE, RESOURCES, Run, Unsized
 from specgen.frameworks.nemo_rl.roles import axis, data_parallel, generation_gpus
+from specgen.frameworks.rules import batch_divides, divides
 
 CLUSTER = define(
     "nemo-rl-cluster",
@@ -169,13 +170,10 @@ def _dtensor_heads(run: Run, role: str) -> Found:
     groups = shape.optional("num_key_value_heads") or heads
     # A hybrid's plan, or the user's own, may leave attention whole.
     whole = shape.model_type == "nemotron_h" or run.config.has(section + ".custom_parallel_plan")
-    for count, what in ((heads, "attention"), (groups, "key-value")):
-        if count % tp and not whole:
-            message = f"the {role}'s TP {tp} does not divide {count} {what} heads"
-            yield report(
-                HEADS_TP.rule, run.span, message, tp, count, hint=f"TP can be {divisors(groups)}"
-            )
-            return
+    if not whole:
+        count, what = (heads, "attention") if heads % tp else (groups, "key-value")
+        named = f"the {role}'s TP {tp}"
+        yield from divides(HEADS_TP.rule, run.span, tp, named, count, f"{count} {what} heads")
 
 
 def _padding(run: Run, role: str) -> Found:
@@ -206,10 +204,7 @@ def _batch(run: Run) -> Found:
     if not any(config.on(f"policy.{n}.enabled") for n in ("sequence_packing", "dynamic_batching")):
         micro = config.size("policy.train_micro_batch_size")
         unit, how = product(micro, dp), f"micro batch {micro} x {how} = {micro * dp}"
-    if batch % unit:
-        message = f"global batch {batch} is not a multiple of {how}"
-        hint = f"use {multiples_near(batch, unit)}"
-        yield report(GLOBAL_BATCH.rule, run.span, message, batch, unit, hint=hint)
+    yield from batch_divides(GLOBAL_BATCH.rule, run.span, batch, "global batch", unit, how)
 
 
 def _rollout_batch(run: Run) -> Found:
@@ -237,13 +232,12 @@ def _vllm_options(run: Run) -> Found:
 
 def _vllm_grid(run: Run) -> Found:
     tp, pp = axis(run, _VLLM, "tensor"), axis(run, _VLLM, "pipeline")
-    if tp * pp > 1 and (gpus := generation_gpus(run)) % (tp * pp):
-        message = f"vLLM's TP {tp} x PP {pp} = {tp * pp} does not divide {plural(gpus, 'GPU')}"
-        yield report(VLLM, run.span, message, tp, pp, gpus, hint=f"TP x PP can be {divisors(gpus)}")
+    if (engine := product(tp, pp)) > 1:
+        gpus, named = generation_gpus(run), f"vLLM's TP {tp} x PP {pp} = {engine}"
+        yield from divides(VLLM, run.span, engine, named, gpus, plural(gpus, "GPU"))
 
 
 def _vllm_heads(run: Run) -> Found:
-    tp = axis(run, _VLLM, "tensor")
-    if tp > 1 and (heads := run.shape("policy").size("num_attention_heads")) % tp:
-        message = f"vLLM's TP {tp} does not divide {heads} attention heads"
-        yield report(VLLM, run.span, message, tp, heads)
+    if (tp := axis(run, _VLLM, "tensor")) > 1:
+        heads = run.shape("policy").size("num_attention_heads")
+        yield from divides(VLLM, run.span, tp, f"vLLM's TP {tp}", heads, f"{heads} attention heads")

@@ -8,6 +8,7 @@ from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Unknown
 from specgen.frameworks.checks import Found, attempt, divisors, report
+from specgen.frameworks.rules import divides
 from specgen.frameworks.slime.claim import ACTOR
 from specgen.frameworks.slime.launch import Run
 
@@ -108,9 +109,9 @@ def _engines(run: Run) -> Found:
 
 
 def _engine_split(run: Run) -> Found:
-    if (pp := run.sglang("pp")) > 1 and (engine := run.engine()) % pp:
-        message = f"SGLang's PP {pp} does not divide an engine's {engine} GPUs"
-        yield report(ENGINES, run.span, message, pp, engine)
+    if (pp := run.sglang("pp")) > 1:
+        engine, named = run.engine(), f"SGLang's PP {pp}"
+        yield from divides(ENGINES, run.span, pp, named, engine, f"an engine's {engine} GPUs")
     if (dp := run.sglang("dp")) > 1 and not run.config.given("--sglang-enable-dp-attention"):
         yield report(ENGINES, run.span, f"SGLang's DP {dp} needs --sglang-enable-dp-attention", dp)
 

@@ -12,9 +12,9 @@ from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.verl.config import BAD_VALUE
 from specgen.frameworks.verl.launch import Run
 from specgen.frameworks.verl.layout import role_layouts
-from specgen.frameworks.verl.rule_dsl import BAD_VALUE
 from specgen.frameworks.verl.rules import batch, grid, hydra, pools, rollout
 from specgen.frameworks.verl.to_megatron import role_launch
 from specgen.shell.commands.command import Command

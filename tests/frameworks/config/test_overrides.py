@@ -95,3 +95,9 @@ def test_options_inside_an_unknown_mapping_do_not_conflict(tmp_path):
     both = "pipeline_model_parallel_layout='Et|tL'", "num_layers_in_first_pipeline_stage=1"
     script = verl(" ".join([launch, *(f"+{ACTOR}.{each}" for each in both)]))
     assert "pipeline-option-conflict" in rules(tmp_path, script)
+
+
+def test_a_nested_mapping_is_split_by_the_grammar(tmp_path):
+    rollout = "'++actor_rollout_ref={{rollout:{{stop:[a,b],tensor_model_parallel_size:{}}}}}'"
+    assert rules(tmp_path, verl(rollout.format(4))) == []
+    assert rules(tmp_path, verl(rollout.format(3))) == ["rollout-world-size"]

@@ -221,7 +221,7 @@ def test_rollout_ep_equals_tp_times_dp(tmp_path):
 
 def test_vllm_refuses_52_heads_on_8_gpus(tmp_path):
     (found,) = diagnostics(tmp_path, verl(f"{R_TP}=8"), **with_model(tmp_path))
-    assert (found.rule, found.hint) == ("rollout-model-shape", "TP can be 1, 2, 4")
+    assert (found.rule, found.hint) == ("rollout-model-shape", "choose from 1, 2, 4")
 
 
 def test_the_depth_of_a_checkpoint_needs_its_config(tmp_path):

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import gcd, lcm
+from math import lcm
 
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Size, product
-from specgen.frameworks.checks import Found, divisors, multiples_near
+from specgen.frameworks.checks import Found, each_role, multiples_near, report
+from specgen.frameworks.rules import batch_divides, divides
 from specgen.frameworks.verl.defaults import ACTOR, REF, ROLLOUT
 from specgen.frameworks.verl.launch import Run, Trainer
-from specgen.frameworks.verl.rule_dsl import each_role, report
 
 TRAIN_BATCH = define(
     "verl-train-batch",
@@ -118,12 +118,7 @@ def _shared_out(run: Run, role: Trainer) -> Found:
     else:
         unit = run.world_size()
         named = f"the {unit} training GPUs"
-    if (total := batch * samples) % unit:
-        near = multiples_near(batch, unit // gcd(unit, samples))
-        message = f"{batch} prompts x {samples} samples = {total} is not a multiple of {named}"
-        yield report(
-            TRAIN_BATCH, run, message, batch, samples, unit, hint=f"a train batch of {near} fits"
-        )
+    yield from batch_divides(TRAIN_BATCH, run.span, batch, "", unit, named, samples)
 
 
 def _holds_mini_batches(run: Run, role: Trainer) -> Found:
@@ -133,14 +128,14 @@ def _holds_mini_batches(run: Run, role: Trainer) -> Found:
     mini = run.config.size(role.prefix + "ppo_mini_batch_size")
     if batch < mini and not run.config.on(role.prefix + "use_dynamic_bsz"):
         message = f"the train batch {batch} is smaller than the mini-batch {mini}"
-        yield report(TRAIN_BATCH, run, message, mini, batch)
+        yield report(TRAIN_BATCH, run.span, message, mini, batch)
     elif batch % mini:
         message = f"the train batch {batch} is not a multiple of the mini-batch {mini}"
         hint = f"a train batch of {multiples_near(batch, mini)} fits"
         if _pads(run):
             yield report(
                 TRAIN_BATCH,
-                run,
+                run.span,
                 f"{message}, so verl pads it",
                 batch,
                 mini,
@@ -148,7 +143,7 @@ def _holds_mini_batches(run: Run, role: Trainer) -> Found:
                 severity="warning",
             )
         else:
-            yield report(TRAIN_BATCH, run, message, batch, mini, hint=hint)
+            yield report(TRAIN_BATCH, run.span, message, batch, mini, hint=hint)
 
 
 def _pads(run: Run) -> bool:
@@ -156,20 +151,10 @@ def _pads(run: Run) -> bool:
 
 
 def _mini(run: Run, role: Trainer) -> Found:
-    mini, samples = (
-        run.config.size(role.prefix + "ppo_mini_batch_size"),
-        run.config.size(ROLLOUT + "n"),
-    )
-    dp, total = run.data_parallel(role), mini * samples
-    if dp and total % dp:
-        near = multiples_near(mini, dp // gcd(dp, samples))
-        message = (
-            f"the {role.name}'s mini-batch of {mini} prompts x {samples} "
-            f"samples = {total} is not a multiple of DP {dp}"
-        )
-        yield report(
-            MINI_BATCH, run, message, mini, samples, dp, hint=f"a mini-batch of {near} fits"
-        )
+    mini = run.config.size(role.prefix + "ppo_mini_batch_size")
+    samples, named = run.config.size(ROLLOUT + "n"), f"the {role.name}'s mini-batch of"
+    if dp := run.data_parallel(role):
+        yield from batch_divides(MINI_BATCH, run.span, mini, named, dp, f"DP {dp}", samples)
 
 
 def _modes_agree(run: Run, role: Trainer) -> Found:
@@ -178,7 +163,7 @@ def _modes_agree(run: Run, role: Trainer) -> Found:
         message = "rollout.log_prob_use_dynamic_bsz must equal actor.use_dynamic_bsz"
         yield report(
             MICRO_BATCH,
-            run,
+            run.span,
             message,
             *map(run.config.note, keys),
             hint="remove it, and it follows the actor",
@@ -191,12 +176,12 @@ def _required(run: Run, older: str, switch: str) -> Found:
         return
     if config.text(key) is None:
         message = f"{key} must be set, as dynamic batching is off"
-        yield report(MICRO_BATCH, run, message, config.note(key), config.note(switch))
+        yield report(MICRO_BATCH, run.span, message, config.note(key), config.note(switch))
     elif config.text(older) is not None:
         message = f"{older} is set as well as {key.rpartition('.')[2]}"
         yield report(
             MICRO_BATCH,
-            run,
+            run.span,
             message,
             config.note(older),
             config.note(key),
@@ -233,13 +218,7 @@ def _update_split(run: Run, role: Trainer) -> Found:
         return  # one mistake, which the train batch's rule reports
     share = total // dp
     if share % micro:
-        message = (
-            f"micro-batch {micro} does not divide the {role.name}'s mini-batch of "
-            f"{total} sequences / DP {dp} = {share} per rank"
-        )
-        yield report(
-            MICRO_BATCH, run, message, micro, total, dp, hint=f"choose from {divisors(share)}"
-        )
+        yield from _rank_share(run, micro, "micro-batch", f"{role.name}'s mini-batch", total, dp)
     elif run.engine == "megatron":
         stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
         count, pp = share // micro, run.axis(role, "pp")
@@ -251,7 +230,7 @@ def _update_split(run: Run, role: Trainer) -> Found:
                     f"a virtual pipeline needs a multiple of {group} micro-batches, and "
                     f"{total} sequences / DP {dp} / micro-batch {micro} = {count}"
                 )
-                yield report(MICRO_BATCH, run, message, micro, total, dp, stages, group)
+                yield report(MICRO_BATCH, run.span, message, micro, total, dp, stages, group)
 
 
 def _log_prob_split(run: Run, role: Trainer) -> Found:
@@ -268,14 +247,14 @@ def _log_prob_split(run: Run, role: Trainer) -> Found:
         learners = (run.main(), *run.critic())
         unit = lcm(*(sequences(run, r.prefix + "ppo_mini_batch_size") for r in learners))
         total = Size(-(-total // unit) * unit, total.notes)
-    if dp and total % dp == 0 and (share := total // dp) % micro:
-        message = (
-            f"the log-prob micro-batch {micro} does not divide the batch of "
-            f"{total} sequences / DP {dp} = {share} per rank"
-        )
-        yield report(
-            MICRO_BATCH, run, message, micro, total, dp, hint=f"choose from {divisors(share)}"
-        )
+    if dp and total % dp == 0:
+        yield from _rank_share(run, micro, "the log-prob micro-batch", "batch", total, dp)
+
+
+def _rank_share(run: Run, micro: Size, named: str, batch: str, total: Size, dp: Size) -> Found:
+    share = Size(total // dp, total.notes + dp.notes)
+    of = f"the {batch} of {total} sequences / DP {dp} = {share} per rank"
+    return divides(MICRO_BATCH, run.span, micro, f"{named} {micro}", share, of)
 
 
 def _below(run: Run, role: Trainer, key: str, longest: Size, named: str) -> Found:
@@ -285,7 +264,7 @@ def _below(run: Run, role: Trainer, key: str, longest: Size, named: str) -> Foun
         cap = f"{limit} x {ranks} ranks = {limit * ranks}" if ranks > 1 else limit
         message = f"the limit of {cap} tokens per micro-batch is below {named} {longest}"
         hint = f"set {key} to at least {-(-longest // ranks)}"
-        yield report(TOKEN_LIMIT, run, message, limit, longest, hint=hint)
+        yield report(TOKEN_LIMIT, run.span, message, limit, longest, hint=hint)
 
 
 def _tokens(run: Run, role: Trainer) -> Found:
@@ -305,7 +284,13 @@ def _supervised(run: Run, role: Trainer) -> Found:
         message = f"the train batch {batch} is not a multiple of DP {dp}, so verl trains on {used}"
         hint = f"a train batch of {multiples_near(batch, dp)} fits"
         yield report(
-            TRAIN_BATCH, run, message, batch, dp, hint=hint, severity="warning" if used else "error"
+            TRAIN_BATCH,
+            run.span,
+            message,
+            batch,
+            dp,
+            hint=hint,
+            severity="warning" if used else "error",
         )
 
 

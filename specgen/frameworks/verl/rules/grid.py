@@ -9,10 +9,10 @@ from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Unknown, product
 from specgen.core.wording import plural
-from specgen.frameworks.checks import Found, divisors
+from specgen.frameworks.checks import Found, each_role, report
 from specgen.frameworks.config.config import BadValue
+from specgen.frameworks.rules import divides, heads_split
 from specgen.frameworks.verl.launch import AXES, Run, Trainer
-from specgen.frameworks.verl.rule_dsl import bad_value, each_role, report
 
 VIRTUAL = define(
     "verl-virtual-pipeline",
@@ -97,7 +97,7 @@ def _values(run: Run, roles: list[Trainer]) -> Found:
         try:
             read()
         except BadValue as bad:
-            yield bad_value(run, bad)
+            yield from bad.diagnostics(run.span)
         except Unknown:
             continue
 
@@ -106,7 +106,7 @@ def _virtual(run: Run, role: Trainer) -> Found:
     stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
     if stages and (pp := run.axis(role, "pp")) == 1:
         message = f"the virtual pipeline size is {stages}, but PP is 1"
-        yield report(VIRTUAL, run, message, stages, pp, hint="set it to null")
+        yield report(VIRTUAL, run.span, message, stages, pp, hint="set it to null")
 
 
 def _dynamic(run: Run, role: Trainer) -> Found:
@@ -116,18 +116,18 @@ def _dynamic(run: Run, role: Trainer) -> Found:
     length = config.optional_size(key := role.section + "max_seqlen_per_dp_cp_rank", least=-(10**9))
     if length is None or length < 1:
         message = "dynamic context parallelism needs a positive max_seqlen_per_dp_cp_rank"
-        yield report(DYNAMIC, run, message, config.note(key), config.note(switch))
+        yield report(DYNAMIC, run.span, message, config.note(key), config.note(switch))
     stages = config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
     if stages and stages > 1:
         message = "dynamic context parallelism does not work with a virtual pipeline"
-        yield report(DYNAMIC, run, message, stages, config.note(switch))
+        yield report(DYNAMIC, run.span, message, stages, config.note(switch))
     world, grid = run.world_size(), product(run.axis(role, "tp"), run.axis(role, "pp"))
     if world % grid == 0 and (ranks := world // grid) % 2:
         message = (
             f"dynamic context parallelism needs GPUs / (TP x PP) to be "
             f"even, and {world} / {grid} = {ranks}"
         )
-        yield report(DYNAMIC, run, message, config.note(switch), grid, world)
+        yield report(DYNAMIC, run.span, message, config.note(switch), grid, world)
 
 
 def _mismatch(run: Run, role: Trainer) -> Found:
@@ -138,7 +138,9 @@ def _mismatch(run: Run, role: Trainer) -> Found:
     if differing:
         sizes = ", ".join(f"{name} {own} against {actor}" for name, own, actor in differing)
         message = f"the {role.name} shares the actor's process groups, but has {sizes}"
-        yield report(MISMATCH, run, message, *(size for pair in differing for size in pair[1:]))
+        yield report(
+            MISMATCH, run.span, message, *(size for pair in differing for size in pair[1:])
+        )
 
 
 def _linear(run: Run, role: Trainer) -> Found:
@@ -148,7 +150,7 @@ def _linear(run: Run, role: Trainer) -> Found:
         heads = run.shape(role.model + "path").optional(name)
         if heads and heads % ranks:
             message = f"{name} {heads} is not a multiple of TP x CP = {ranks}"
-            yield report(HEADS, run, message, ranks, heads)
+            yield report(HEADS, run.span, message, ranks, heads)
 
 
 def _ulysses(run: Run, role: Trainer) -> Found:
@@ -158,30 +160,19 @@ def _ulysses(run: Run, role: Trainer) -> Found:
     own_actor = run.engine == "dp" and role.name == "actor" and not run.is_fork
     if own_actor and not run.config.on(padding):
         message = "Ulysses sequence parallelism needs use_remove_padding"
-        yield report(FSDP, run, message, run.config.note(padding), size)
-    if (world := run.world_size()) % size:
-        message = f"Ulysses size {size} does not divide {plural(world, 'GPU')}"
-        yield report(FSDP, run, message, size, world, hint=f"choose from {divisors(world)}")
+        yield report(FSDP, run.span, message, run.config.note(padding), size)
+    world = run.world_size()
+    yield from divides(FSDP, run.span, size, f"Ulysses size {size}", world, plural(world, "GPU"))
 
 
 def _shards(run: Run, role: Trainer) -> Found:
     if not run.engine or (size := run.config.size(role.section + "fsdp_size", least=-(10**9))) < 2:
         return
-    world = run.world_size()
-    if size < world and world % size:
-        message = f"fsdp_size {size} does not divide {plural(world, 'GPU')}"
-        yield report(FSDP, run, message, size, world, hint=f"choose from {divisors(world)}")
+    if size < (world := run.world_size()):
+        yield from divides(FSDP, run.span, size, f"fsdp_size {size}", world, plural(world, "GPU"))
 
 
 def _heads(run: Run, role: Trainer) -> Found:
-    if run.engine != "dp" or (size := run.axis(role, "cp")) == 1:
-        return
-    shape = run.shape(role.model + "path")
-    heads = shape.size("num_attention_heads")
-    groups = shape.optional("num_key_value_heads") or heads
-    if heads % size:
-        message = f"{heads} attention heads cannot be split over Ulysses size {size}"
-        yield report(HEADS, run, message, size, heads, hint=f"choose from {divisors(heads)}")
-    elif groups % size and size % groups:
-        message = f"neither of {groups} key-value heads and Ulysses size {size} divides the other"
-        yield report(HEADS, run, message, size, groups)
+    if run.engine == "dp" and (size := run.axis(role, "cp")) > 1:
+        shape = run.shape(role.model + "path")
+        yield from heads_split(HEADS, run.span, shape, size, f"Ulysses size {size}")

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import product
-from specgen.frameworks.checks import Found
+from specgen.frameworks.checks import Found, attempt, report
 from specgen.frameworks.verl.defaults import ACTOR, REWARD, ROLLOUT
 from specgen.frameworks.verl.launch import Run
-from specgen.frameworks.verl.rule_dsl import attempt, report
 
 POOL = define(
     "verl-resource-pool",
@@ -49,7 +48,7 @@ def check(run: Run) -> Iterator[Finding]:
             (ASYNC, _separate),
             (ASYNC, _detached),
         ):
-            yield from attempt(rule, run, found(run))
+            yield from attempt(rule, run.span, found(run))
 
 
 def _reward(run: Run) -> Found:
@@ -63,7 +62,7 @@ def _reward(run: Run) -> Found:
                 if pool
                 else (pool, run.config.note(REWARD + "enable_resource_pool"))
             )
-            yield report(POOL, run, message, *facts)
+            yield report(POOL, run.span, message, *facts)
 
 
 def _teachers(run: Run) -> Found:
@@ -73,7 +72,7 @@ def _teachers(run: Run) -> Found:
     if not pool:
         yield report(
             POOL,
-            run,
+            run.span,
             "the teachers' pool has no GPUs",
             pool,
             run.config.note("distillation.enabled"),
@@ -83,7 +82,7 @@ def _teachers(run: Run) -> Found:
             message = (
                 f"a teacher replica takes {replica} GPUs, which does not divide its pool of {pool}"
             )
-            yield report(POOL, run, message, replica, pool)
+            yield report(POOL, run.span, message, replica, pool)
     else:
         counts = (
             run.config.size(role.prefix.removesuffix("inference.") + "num_replicas", least=0)
@@ -95,7 +94,7 @@ def _teachers(run: Run) -> Found:
         if (total := sum(need for need in needs)) != pool:
             yield report(
                 POOL,
-                run,
+                run.span,
                 f"the teachers take {total} GPUs, but their pool has {pool}",
                 pool,
                 *needs,
@@ -109,7 +108,7 @@ def _separate(run: Run) -> Found:
     if not (pool := run.gpus(ROLLOUT, least=0)):
         yield report(
             ASYNC,
-            run,
+            run.span,
             "separate_async needs GPUs for the rollout",
             mode,
             pool,
@@ -117,11 +116,11 @@ def _separate(run: Run) -> Found:
         )
     if config.text(key := ROLLOUT + "checkpoint_engine.backend") == "naive":
         message = "separate_async cannot send weights with the naive checkpoint engine"
-        yield report(ASYNC, run, message, config.note(key), mode, hint=f"set {key}=nccl")
+        yield report(ASYNC, run.span, message, config.note(key), mode, hint=f"set {key}=nccl")
     if run.reward_model() and not config.on(key := REWARD + "enable_resource_pool"):
         message = "separate_async needs a pool of its own for the reward model"
         yield report(
-            ASYNC, run, message, config.note(REWARD + "enable"), mode, hint=f"set {key}=True"
+            ASYNC, run.span, message, config.note(REWARD + "enable"), mode, hint=f"set {key}=True"
         )
     batch, mini = config.size("data.train_batch_size"), config.size(ACTOR + "ppo_mini_batch_size")
     steps = config.size("trainer.v1.separate_async.parameter_sync_step")
@@ -130,7 +129,7 @@ def _separate(run: Run) -> Found:
             f"separate_async needs a train batch of {steps} sync steps x mini-batch "
             f"{mini} = {steps * mini}, not {batch}"
         )
-        yield report(ASYNC, run, message, batch, steps, mini, mode)
+        yield report(ASYNC, run.span, message, batch, steps, mini, mode)
 
 
 def _detached(run: Run) -> Found:
@@ -139,10 +138,13 @@ def _detached(run: Run) -> Found:
     config = run.config
     if config.on(key := "actor_rollout_ref.hybrid_engine"):
         message = f"the {run.kind} trainer needs hybrid_engine off"
-        yield report(ASYNC, run, message, config.note(key), hint=f"set {key}=False")
+        yield report(ASYNC, run.span, message, config.note(key), hint=f"set {key}=False")
     if run.kind == "fully-async":
         for key, wanted in ("data.train_batch_size", 0), ("data.gen_batch_size", 1):
             if (size := config.size(key, least=0)) != wanted:
                 yield report(
-                    ASYNC, run, f"the fully-async trainer needs {key}={wanted}, not {size}", size
+                    ASYNC,
+                    run.span,
+                    f"the fully-async trainer needs {key}={wanted}, not {size}",
+                    size,
                 )

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Size, product
-from specgen.core.wording import listing, plural
-from specgen.frameworks.checks import Found, divisors
+from specgen.core.wording import plural
+from specgen.frameworks.checks import Found, divisors, each_role, report
 from specgen.frameworks.model_shape import EXPERTS
+from specgen.frameworks.rules import heads_split
 from specgen.frameworks.verl.defaults import ROLLOUT
 from specgen.frameworks.verl.launch import Run, Server
-from specgen.frameworks.verl.rule_dsl import each_role, report
 from specgen.frameworks.verl.rules.batch import longest_sequence
 
 WORLD = define(
@@ -116,7 +116,7 @@ def _colocated(run: Run, role: Server) -> Found:
         hint = f"TP x DP of the rollout can be {divisors(world)}"
         if not run.config.is_set(key := ROLLOUT + "tensor_model_parallel_size"):
             message, hint = f"{message}: rollout TP defaults to 2", f"set {key}=1"
-        yield report(WORLD, run, message, replica, world, hint=hint)
+        yield report(WORLD, run.span, message, replica, world, hint=hint)
 
 
 def _own_pool(run: Run, role: Server) -> Found:
@@ -125,10 +125,10 @@ def _own_pool(run: Run, role: Server) -> Found:
     replica = run.replica(role)
     if pool < replica:
         message = f"a rollout replica takes {replica} GPUs, but its pool has {pool}"
-        yield report(WORLD, run, message, replica, pool)
+        yield report(WORLD, run.span, message, replica, pool)
     elif idle := pool % replica:
         message = f"replicas of {replica} GPUs leave {idle} of the rollout's {pool} idle"
-        yield report(WORLD, run, message, replica, pool, severity="warning")
+        yield report(WORLD, run.span, message, replica, pool, severity="warning")
 
 
 def _nodes(run: Run, role: Server) -> Found:
@@ -142,13 +142,13 @@ def _nodes(run: Run, role: Server) -> Found:
         return
     if run.config.on(role.prefix + "disaggregation.enabled"):
         message = f"a prefill/decode replica takes {replica} GPUs, and must fit one node of {node}"
-        yield report(ENGINE, run, message, replica, node)
+        yield report(ENGINE, run.span, message, replica, node)
     elif replica % node:
         message = f"a {role.name} replica of {replica} GPUs does not fill whole nodes of {node}"
-        yield report(WORLD, run, message, replica, node)
+        yield report(WORLD, run.span, message, replica, node)
     elif _size(run, role, "data") > 1 and node % tp and _engine(run, role) == "vllm":
         message = f"with DP above 1, vLLM needs TP {tp} to divide the {node} GPUs of a node"
-        yield report(WORLD, run, message, replica, node)
+        yield report(WORLD, run.span, message, replica, node)
 
 
 def _engine(run: Run, role: Server) -> str | None:
@@ -162,7 +162,7 @@ def _named(run: Run, role: Server) -> Found:
     if run.config.text(key := role.prefix + "mode") == "sync":
         yield report(
             ENGINE,
-            run,
+            run.span,
             "the rollout mode sync has been removed",
             run.config.note(key),
             hint="remove the setting",
@@ -180,30 +180,30 @@ def _experts(run: Run, role: Server) -> Found:
     if (engine := _engine(run, role)) == "trtllm":
         if min(ep, moe) > 1 and ep * moe != tp:
             message = f"MoE TP {moe} x EP {ep} = {ep * moe} must equal TP {tp}"
-            yield report(EXPERT, run, message, ep, moe, tp)
+            yield report(EXPERT, run.span, message, ep, moe, tp)
         return
     if moe > 1:
-        yield report(EXPERT, run, f"moe_tensor_parallel_size needs trtllm, not {engine}", moe)
+        yield report(EXPERT, run.span, f"moe_tensor_parallel_size needs trtllm, not {engine}", moe)
     dp = _size(run, role, "data")
     if ep not in (1, width := tp * dp):
         message = f"{role.name} EP {ep} must equal its TP {tp} x DP {dp} = {width}"
-        yield report(EXPERT, run, message, ep, tp, dp, hint=f"set it to {width}, or to 1")
+        yield report(EXPERT, run.span, message, ep, tp, dp, hint=f"set it to {width}, or to 1")
 
 
 def _supported(run: Run, role: Server) -> Found:
     pp = _size(run, role, "pipeline_model")
     if pp > 1 and (engine := _engine(run, role)) in _ENGINES:
         yield report(
-            ENGINE, run, f"verl runs {engine} without pipeline parallelism, but PP is {pp}", pp
+            ENGINE, run.span, f"verl runs {engine} without pipeline parallelism, but PP is {pp}", pp
         )
     if run.config.on(key := role.prefix + "disaggregation.enabled"):
         if (engine := _engine(run, role)) not in ("vllm", "sglang"):
             message = f"a prefill/decode split needs vllm or sglang, not {engine}"
-            yield report(ENGINE, run, message, run.config.note(key))
+            yield report(ENGINE, run.span, message, run.config.note(key))
         if (dp := _size(run, role, "data")) > 1:
             yield report(
                 ENGINE,
-                run,
+                run.span,
                 f"a prefill/decode split needs DP 1, not {dp}",
                 dp,
                 run.config.note(key),
@@ -221,18 +221,9 @@ def _engine_tp(run: Run, role: Server, attention: bool) -> Size:
 
 
 def _heads(run: Run, role: Server) -> Found:
-    if (tp := _engine_tp(run, role, attention=True)) == 1:
-        return
-    shape = run.shape(role.model_path)
-    heads = shape.size("num_attention_heads")
-    groups = shape.optional("num_key_value_heads") or heads
-    if heads % tp:
-        message = f"{heads} attention heads cannot be split over {role.name} TP {tp}"
-        fitting = [n for n in (1, 2, 4, 8, 16) if not heads % n and not (groups % n and n % groups)]
-        yield report(SHAPE, run, message, tp, heads, hint=f"TP can be {listing(fitting)}")
-    elif groups % tp and tp % groups:
-        message = f"neither of {groups} key-value heads and {role.name} TP {tp} divides the other"
-        yield report(SHAPE, run, message, tp, groups)
+    if (tp := _engine_tp(run, role, attention=True)) > 1:
+        shape = run.shape(role.model_path)
+        yield from heads_split(SHAPE, run.span, shape, tp, f"{role.name} TP {tp}")
 
 
 def _widths(run: Run, role: Server) -> Found:
@@ -247,17 +238,21 @@ def _widths(run: Run, role: Server) -> Found:
         width = own or shape.optional("intermediate_size")
         if width and width % tp:
             message = f"the feed-forward width {width} cannot be split over {role.name} TP {tp}"
-            yield report(SHAPE, run, message, tp, width)
+            yield report(SHAPE, run.span, message, tp, width)
     elif not experts:
         message = f"{role.name} EP is {ep}, but the model has no experts"
         yield report(
-            SHAPE, run, message, ep, severity="error" if _engine(run, role) == "vllm" else "warning"
+            SHAPE,
+            run.span,
+            message,
+            ep,
+            severity="error" if _engine(run, role) == "vllm" else "warning",
         )
     elif experts % ep:
         message = f"{experts} experts cannot be split evenly over {role.name} EP {ep}"
         yield report(
             SHAPE,
-            run,
+            run.span,
             message,
             ep,
             experts,
@@ -272,7 +267,7 @@ def _window(run: Run, role: Server) -> Found:
     window = run.shape(role.model_path).size("max_position_embeddings")
     if stated and stated > window:
         message = f"max_model_len {stated} exceeds the model's context window of {window}"
-        yield report(CONTEXT, run, message, stated, window)
+        yield report(CONTEXT, run.span, message, stated, window)
     elif role.prefix == ROLLOUT and (longest := longest_sequence(run)) > window:
         message = f"prompt + response = {longest} exceeds the model's context window of {window}"
-        yield report(CONTEXT, run, message, longest, window, severity="warning")
+        yield report(CONTEXT, run.span, message, longest, window, severity="warning")
