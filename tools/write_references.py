@@ -39,6 +39,7 @@ SUBJECTS = (
     "slime",
     "ms-swift",
     "NeMo-RL",
+    "Megatron-Bridge",
 )
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Unchecked
 from specgen.frameworks.aspects import ALL_RULES, Examined
 from specgen.frameworks.devices import check_devices
 from specgen.frameworks.framework import Launch
 from specgen.frameworks.inputs import look_for_inputs
+from specgen.shell.commands.command import Command
 
 
 def memory_findings(launch: Launch) -> Iterator[Finding]:
@@ -46,9 +47,13 @@ def check_launches(
     `tally` collects how far each launch was checked.
     """
     branches: dict[Finding, set[str]] = {}
+    recipes: dict[Finding, list[Command]] = {}
     for launch in launches:
         found = _findings(launch)
         for finding in found:
+            if launch.command.recipe:
+                finding = _of_any_recipe(finding, launch.command)
+                recipes.setdefault(finding, []).append(launch.command)
             branches.setdefault(finding, set()).add(launch.command.branch)
         if tally is not None:
             tally.add(_examined(launch, found))
@@ -57,4 +62,21 @@ def check_launches(
         if isinstance(finding, Diagnostic) and "" not in names and names != everywhere:
             when = "; or ".join(sorted(names)[:3])
             finding = finding._replace(message=f"{finding.message} (when {when})")
-        yield finding
+        yield _with_recipes(finding, recipes[finding]) if finding in recipes else finding
+
+
+def _of_any_recipe(finding: Finding, recipe: Command) -> Finding:
+    """Remove the recipe's own place from the notes, so that recipes can share the finding."""
+    if isinstance(finding, Unchecked):
+        return finding
+    notes = (n._replace(span=None) if n.span == recipe.span else n for n in finding.related)
+    return finding._replace(related=tuple(notes))
+
+
+def _with_recipes(finding: Finding, recipes: Sequence[Command]) -> Finding:
+    """Name the recipes that have the finding, as it may point at code that others share too."""
+    if isinstance(finding, Unchecked):
+        return finding
+    notes = [Note(f"in {each.recipe}", each.span, implied=True) for each in recipes]
+    names = tuple(each.recipe for each in recipes)
+    return finding._replace(related=(*finding.related, *notes), jobs=names)

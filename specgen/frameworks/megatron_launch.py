@@ -38,3 +38,5 @@ class MegatronLaunch(NamedTuple):
     or optimizer state on a GPU, such as "LoRA". None means that nobody has looked.
 
     Memory is judged only where this is empty. An absent flag then holds Megatron's default."""
+    further_rules: tuple[str, ...] = ()
+    """For a `layout_only` launch: the rules about batches and sequences that apply all the same."""

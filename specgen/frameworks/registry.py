@@ -10,6 +10,7 @@ from specgen.core.values import World
 from specgen.frameworks.aspects import ALL_RULES, Aspect
 from specgen.frameworks.framework import NO_FRAMEWORK, Context, Framework, Launch, Role
 from specgen.frameworks.megatron import claim as megatron
+from specgen.frameworks.megatron_bridge import claim as bridge
 from specgen.frameworks.ms_swift import claim as ms_swift
 from specgen.frameworks.nemo_rl import claim as nemo_rl
 from specgen.frameworks.slime import claim as slime
@@ -43,6 +44,12 @@ def _load_slime() -> Callable[[Command, Context], Launch]:
     return read_launch
 
 
+def _load_bridge() -> type[Launch]:
+    from specgen.frameworks.megatron_bridge.check import BridgeLaunch
+
+    return BridgeLaunch
+
+
 def _load_megatron() -> type[Launch]:
     from specgen.frameworks.megatron.training import Training
 
@@ -56,6 +63,7 @@ FRAMEWORKS: dict[str, Framework] = {
         Framework("nemo-rl", nemo_rl.claim, _load_nemo_rl, nemo_rl.MARKERS),
         Framework("ms-swift", ms_swift.claim, _load_ms_swift, ms_swift.MARKERS),
         Framework("slime", slime.claim, _load_slime, slime.MARKERS),
+        Framework(bridge.FRAMEWORK, bridge.claim, _load_bridge, bridge.MARKERS),
         Framework("megatron", megatron.claim, _load_megatron, megatron.MARKERS),
     )
 }
@@ -74,14 +82,16 @@ def known_trainers(take: Callable[[Command], Command | None] = claim) -> Trainer
     return Trainers(take, [framework.markers for framework in FRAMEWORKS.values()])
 
 
-def claim_file(path: str, text: str, arguments: Sequence[str] = ()) -> Command | None:
-    """The launch that a YAML file states in a framework's own form, with its caller's words."""
+def claim_file(path: str, text: str, arguments: Sequence[str] = ()) -> list[Command]:
+    """The launches that a file states in a framework's own form, with its caller's words."""
+    line = tuple(known(word, Span(path)) for word in arguments)
+    if path.endswith(".py"):
+        return [each._replace(line=line) for each in bridge.recipes(path, text)]
     for name, framework in FRAMEWORKS.items():
         if re.match(framework.markers.file, text):
             world = World(None, "the file states it")
-            line = tuple(known(word, Span(path)) for word in arguments)
-            return Command(path, line, (), world, Span(path), framework=name, is_file=True)
-    return None
+            return [Command(path, line, (), world, Span(path), framework=name, is_file=True)]
+    return []
 
 
 def read(command: Command, context: Context) -> Launch:

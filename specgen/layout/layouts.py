@@ -15,7 +15,7 @@ from specgen.core.wording import printable, suggestion
 from specgen.frameworks.aspects import ALL_RULES
 from specgen.frameworks.cards import Fit
 from specgen.frameworks.framework import Context, Launch, Role
-from specgen.frameworks.launches import memory_findings
+from specgen.frameworks.launches import check_launches, memory_findings
 from specgen.frameworks.megatron.arguments import ETP
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.installed import chosen_release
@@ -30,13 +30,14 @@ from specgen.frameworks.memory.report import (
     memory_record,
 )
 from specgen.frameworks.memory.rules import MEMORY_ESTIMATE
-from specgen.frameworks.registry import read
+from specgen.frameworks.registry import claim_file, read
 from specgen.output.terminal import Paint, table
+from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.shell.commands.command import Command, FromConfig
 from specgen.shell.rules.unused_options import UNUSED
 from specgen.suite.suite import Suite
-from specgen.validate.targets import is_script
+from specgen.validate.targets import is_script, project_scripts
 
 COMMAND_LINE = Span("<command line>")
 _SIZES = ("world", "tp", "pp", "cp", "ep", "etp", "dp", "edp")
@@ -86,12 +87,15 @@ def read_layouts(target: str | None, flags: Mapping[str, int], context: Context)
     `flags` are Megatron's, from options such as --tp. They override a config's.
     """
     path = target if target and os.path.exists(context.project.root / target) else None
+    recipe = ""
+    if target and not path and (path := _file_of_recipe(target, context.project)):
+        recipe = target
     if path and is_script(context.project, path):
         if flags:
             raise SpecgenError(
                 "size options do not apply to a script", hint="use --env, or arguments after --"
             )
-        return _of_script(path, context)
+        return _of_script(path, recipe, context)
     given = {flag: Setting((str(value),), COMMAND_LINE) for flag, value in flags.items()}
     if target:
         suite = Suite(context.project, context=context)
@@ -192,10 +196,23 @@ def _of_jobs(
     return [command for _, command in distinct.values()]
 
 
-def _of_script(path: str, context: Context) -> Layouts:
+def _file_of_recipe(name: str, project: Project) -> str | None:
+    """Return the Python file that has a recipe of this name."""
+    if name.isidentifier() and any(".py" in each for each in project.settings.scripts):
+        for path in (each for each in project_scripts(project) if each.endswith(".py")):
+            if any(each.recipe == name for each in claim_file(path, project.read_text(path))):
+                return path
+    return None
+
+
+def _of_script(path: str, recipe: str, context: Context) -> Layouts:
+    """With a `recipe`, the file's other recipes are left out."""
     from specgen.validate.scripts import check_script
 
     launches, found = check_script(path, context)
+    if recipe:
+        launches = [each for each in launches if each.command.recipe == recipe]
+        found = list(check_launches(launches))
     faults = [
         each
         for each in found
@@ -214,7 +231,7 @@ def _shown(launches: Sequence[Launch]) -> list[LaunchLayout]:
         command = launch.command
         roles = tuple(launch.roles())
         memories = tuple(memory_of(role, launch.card, launch.context) for role in roles)
-        labels = (command.config.label if command.config else "", command.branch)
+        labels = (command.config.label if command.config else command.recipe, command.branch)
         layout = LaunchLayout(command.span, ", ".join(filter(None, labels)), roles, memories)
         if roles:
             distinct.setdefault(repr(launch_record(layout)), layout)

@@ -70,6 +70,12 @@ class Files:
         paths = (stem + end for stem in self._stems(module) for end in ("/__init__.py", ".py"))
         return next(filter(self.exists, paths), None)
 
+    def module_name(self, path: str) -> str:
+        """Return the dotted name of a file, from the innermost folder that holds it."""
+        folders = [each + "/" for each in self.search if path.startswith(each + "/")]
+        inside = path[max(map(len, folders), default=0) :]
+        return inside.removesuffix(".py").replace("/", ".")
+
     def has_module(self, module: str) -> bool:
         """Whether it is a file or a folder, which needs no `__init__.py` to be a package."""
         stems = self._stems(module)

@@ -102,7 +102,7 @@ def _of_object(run: Run, value: Object, name: str) -> Any:
     found = _stored(run, value, name)
     if found is not MISSING or type(value.cls) is not Class:
         return found if found is not MISSING or value.cls is None else PERHAPS_MISSING
-    if value.cls.open:
+    if value.cls.open and name not in value.cls.lacks:
         return PERHAPS_MISSING
     if (fallback := class_attribute(run, value.cls, "__getattr__")) is MISSING:
         return MISSING

@@ -86,6 +86,9 @@ class Run:
         self.externals: dict[str, Any] = {}
         """This run's own values for dotted names, such as os.environ."""
         self.trail: dict[Site, None] = {}
+        self.places: dict[tuple[int, Any], tuple[Site, object]] | None = None
+        """If the caller sets it: the statement that last wrote each key or attribute, by the id
+        of its mapping, in the order of writing. The mapping is kept, so that no id is reused."""
         self.site: Site | None = None
         self.callers: list[Site | None] = []
         self.keep_going = False
@@ -173,6 +176,13 @@ class Run:
             slots.pop(key, None)
         else:
             slots[key] = value
+        if self.places is not None:
+            self.note_place(slots, key)
+
+    def note_place(self, slots: dict[Any, Any], key: Any) -> None:
+        if self.places is not None and self.site:
+            self.places.pop((id(slots), key), None)
+            self.places[id(slots), key] = self.site, slots
 
     def restore_shared(self) -> None:
         for slots, key, old in reversed(self.borrowed or ()):

@@ -148,6 +148,8 @@ class Class:
         """Whether it has a base or a method that changes what its instances do in unknown ways."""
         self.open: bool = any(type(base) is Class and base.open for base in bases)
         """Whether a base that is not read gives it further attributes, and changes nothing else."""
+        self.lacks: set[str] = {n for base in bases if type(base) is Class for n in base.lacks}
+        """The attributes that such a base is known not to give."""
         self.annotations: dict[str, Callable[[Run], Any]] = {}
         self.fields: dict[str, Field] | None = None
         self.members: dict[str, Any] | None = None

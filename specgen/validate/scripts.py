@@ -11,16 +11,16 @@ from specgen.frameworks.scripts import read_script, script_files
 from specgen.shell.bash.words import chars
 from specgen.shell.rules.home_paths import check_paths
 from specgen.shell.rules.unused_options import UNUSED
-from specgen.validate.targets import YAML_SUFFIXES
+from specgen.validate.targets import LAUNCH_FILE_SUFFIXES
 
 
 def check_script(
     path: str, context: Context, tally: set[Examined] | None = None
 ) -> tuple[list[Launch], list[Finding]]:
     """Both are empty if the script holds no launch."""
-    if path.endswith(YAML_SUFFIXES):
-        command = claim_file(path, context.project.read_text(path), context.caller.arguments)
-        launches = [read(command, context)] if command else []
+    if path.endswith(LAUNCH_FILE_SUFFIXES):
+        commands = claim_file(path, context.project.read_text(path), context.caller.arguments)
+        launches = [read(command, context) for command in commands]
         return launches, [*check_launches(launches, tally), *_unused_world(path, launches, context)]
     files = script_files(context.project, path)
     commands, findings = read_script(files, context.caller, known_trainers())

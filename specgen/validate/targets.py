@@ -18,6 +18,7 @@ from specgen.suite.suite import Suite
 Kind = Literal["settings", "recipe", "config", "golden", "script"]
 _SHELL_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch", ".sub")
 YAML_SUFFIXES = (".yaml", ".yml")
+LAUNCH_FILE_SUFFIXES = (*YAML_SUFFIXES, ".py")
 _SUFFIXES = (*YAML_SUFFIXES, ".json", *_SHELL_SUFFIXES)
 
 
@@ -33,15 +34,15 @@ def files_under(project: Project, paths: Iterable[str]) -> dict[str, bool]:
                 name for name in folders if name[0] != "." and name != "node_modules"
             )
             for name in sorted(names):
-                if name.endswith(_SUFFIXES):
+                if name.endswith(_SUFFIXES) or (name.endswith(".py") and "recipes" in folder):
                     files.setdefault(project.relative(os.path.join(folder, name)), False)
     return files
 
 
 def is_script(project: Project, path: str) -> bool:
     """Whether the file is a shell script, or a framework's own file that states a launch."""
-    if path.endswith(YAML_SUFFIXES):
-        return claim_file(path, _text(project, path)) is not None
+    if path.endswith(LAUNCH_FILE_SUFFIXES):
+        return bool(claim_file(path, _text(project, path)))
     if path.endswith(_SUFFIXES):
         return path.endswith(_SHELL_SUFFIXES)
     return bool(re.match(r"#!.*\b(ba)?sh\b", _text(project, path)))

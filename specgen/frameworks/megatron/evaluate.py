@@ -63,9 +63,10 @@ def checks_for(args: Arguments, severities: Mapping[str, str]) -> tuple[Check, .
     off = frozenset(rule for rule, level in severities.items() if level == "off")
     forced = frozenset(rule for rule in _POLICY_RULES if rule in severities)
     checks = _checks(args.release, bool(args.launch.layout_only), off, forced)
-    if args.launch.layout_only and GBS in args.settings and "global-batch" not in off:
-        return (*checks, *FAMILIES["global-batch"].checks)
-    return checks
+    if not args.launch.layout_only:
+        return checks
+    more = [*args.launch.further_rules, *(["global-batch"] if GBS in args.settings else [])]
+    return (*checks, *(check for id in more if id not in off for check in FAMILIES[id].checks))
 
 
 @cache

@@ -36,7 +36,7 @@ def dataclass(run: Run, cls: Any = MISSING, **options: Any) -> Any:
             cls.attrs.pop(name, None)
         else:
             cls.attrs[name] = default.attrs["default"]
-    cls.fields = fields
+    cls.fields = cls.attrs["__dataclass_fields__"] = fields
     if options.get("init", True) is True and "__init__" not in cls.attrs:
         cls.attrs["__init__"] = _initializer(cls.name, fields)
     if options.get("frozen") is True:
@@ -64,7 +64,7 @@ def _initializer(name: str, fields: dict[str, Field]) -> Builtin:
         if type(instance) is not Object or not run.can_change(instance.attrs):
             run.skip(name)
             return run.unknown(*args, *keywords.values())
-        if len(args) > len(ordered) or not taken.issuperset(keywords):
+        if len(args) > len(ordered) or not (instance.cls.open or taken.issuperset(keywords)):
             raise raised(TypeError, f"{name}() got an unexpected argument")
         values = defaults | dict(zip(ordered, args, strict=False)) | keywords
         for key in required:
@@ -80,6 +80,8 @@ def _initializer(name: str, fields: dict[str, Field]) -> Builtin:
         else:
             for key in filter(values.__contains__, fields):
                 call(run, setter, [instance, key, values[key]], {})
+        for key in keywords if run.places is not None else ():
+            run.note_place(instance.attrs, key)
         if (check := class_attribute(run, instance.cls, "__post_init__")) is not MISSING:
             call(run, check, [instance], {})
         return None

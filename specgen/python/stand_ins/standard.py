@@ -158,7 +158,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "typing.get_origin": _of_type(lambda kind: kind.origin, None),
     **{f"re.{name}": each for name, each in _PATTERNS.items()},
     **{f"math.{name}": on_data(getattr(math, name)) for name in ("ceil", "floor", "gcd", "sqrt")},
-    **{f"math.{name}": on_data(getattr(math, name)) for name in ("log2", "isfinite", "isnan")},
+    **{
+        f"math.{name}": on_data(getattr(math, name))
+        for name in ("lcm", "log2", "isfinite", "isnan")
+    },
 }
 NAMES: dict[str, Any] = {
     **dataclasses.NAMES,

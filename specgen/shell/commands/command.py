@@ -75,6 +75,8 @@ class Command(NamedTuple):
     """Ray or ssh starts it, so a second shell reads its words, maybe on another machine."""
     is_file: bool = False
     """`entry` is no program, but a file that states a whole launch in its framework's own form."""
+    recipe: str = ""
+    """The name of the function that states it, where such a file is Python."""
     branch: str = ""
     """The conditions under which the script starts it. Empty where all branches agree."""
     script: FromScript | None = None

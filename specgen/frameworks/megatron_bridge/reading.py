@@ -1,0 +1,44 @@
+"""What following a recipe gave, as plain data. Importing this does not load the Python reader."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from specgen.core.diagnostics import Span
+from specgen.frameworks.config.overrides import Value
+from specgen.python.outcome import Outcome, Refusal
+
+UNKNOWN_VALUE = "the recipe works it out from something that specgen does not know"
+
+
+class Reading(NamedTuple):
+    values: dict[str, Value]
+    """By dotted key, such as `train.micro_batch_size`: those that a rule or a finding needs."""
+    outcome: Outcome
+    """Of the recipe and of Megatron-Bridge's checks. It has no value."""
+    unlisted: list[str]
+    """The keys that are set, and that no field that specgen has seen is named after."""
+    repaired: bool = False
+    """Whether run_recipe.py would change the recipe so that it is not refused."""
+
+    def as_json(self) -> list[Any]:
+        values = {
+            key: [None if v.unknown else v.text, *(v.span or ())] for key, v in self.values.items()
+        }
+        outcome = self.outcome
+        return [values, outcome.refusals, outcome.gap, self.unlisted, self.repaired]
+
+    @classmethod
+    def from_json(cls, data: list[Any]) -> Reading:
+        written, refusals, gap, *rest = data
+        values = {
+            key: Value(
+                text or "",
+                key,
+                Span(*at) if at else None,
+                "" if text is not None else UNKNOWN_VALUE,
+            )
+            for key, (text, *at) in written.items()
+        }
+        outcome = Outcome(None, [Refusal(*each) for each in refusals], [], gap, not gap, False)
+        return cls(values, outcome, *rest)

@@ -1,0 +1,103 @@
+"""Megatron-Bridge's source, with what was read from it kept in a cache."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import specgen.python
+from specgen.files import cache, reads
+from specgen.frameworks.framework import Context, per_context
+from specgen.frameworks.megatron_bridge.fields import FieldNames
+from specgen.python.files import Files, Unreadable
+
+if TYPE_CHECKING:
+    from specgen.frameworks.megatron_bridge.follow import Follower
+
+_CONFIG = "training/config.py"
+_IMPORT = re.compile(r"\bfrom +(\.*)([\w.]*) +import +(\([^)]*\)|.*)|\bimport +([\w.]+)")
+
+
+class BridgeSource:
+    def __init__(self, root: Path, search: list[str], core: Path | None) -> None:
+        """`search` are the folders of modules, from `root`. The first holds Megatron-Bridge."""
+        self.files = Files(root, search=search)
+        self.names = FieldNames(
+            [root / search[0] / n for n in ("megatron/bridge", "../scripts")], core
+        )
+        here, reader = Path(__file__).parent, Path(specgen.python.__file__).parent
+        code = cache.code_version(here, reader, reader / "stand_ins")
+        self._version = f"{code} {(here / 'core.yaml').stat().st_mtime_ns} {root} {search} {core}"
+        self._answers: dict[str, list[Any]] = {}
+
+    @cached_property
+    def _follower(self) -> Follower:
+        from specgen.frameworks.megatron_bridge.follow import Follower
+
+        return Follower(self.files, self.names)
+
+    def answer(self, question: object, work: Callable[[Follower], tuple[Any, str]]) -> Any:
+        """Return the JSON that `work` gives, which also names the file of the recipe."""
+        name = f"bridge {self._version} {question!r}"
+        with reads.recording():  # Files that were read for other recipes do not count.
+            if name not in self._answers:
+                self._answers[name] = self._recalled(name) or self._worked_out(name, work)
+        digests, answer = self._answers[name]
+        for path in digests if reads.is_recording() else ():
+            reads.note(self.files.root / path, "source of a recipe")
+        return answer
+
+    def _recalled(self, name: str) -> list[Any] | None:
+        for record in cache.records(name)[-1:]:
+            if all(self.files.digest(path) == was for path, was in record[0].items()):
+                return list(record)
+        return None
+
+    def _worked_out(self, name: str, work: Callable[[Follower], tuple[Any, str]]) -> list[Any]:
+        answer, recipe = work(self._follower)
+        shared = {path: was for path, was in self.files.digests.items() if "recipes/" not in path}
+        record = [shared | self._imported(recipe), answer]
+        cache.clear(name)
+        cache.add_record(name, record)
+        return record
+
+    def _imported(self, recipe: str) -> dict[str, str]:
+        """Return the digests of a recipe's file, and of the recipes' files that it imports.
+
+        The reader follows each module once for all recipes, so it cannot tell who needs which.
+        """
+        files, pending = Files(self.files.root, search=self.files.search), [recipe]
+        for path in pending:
+            try:
+                text = files.text(path)
+            except Unreadable:
+                continue
+            for dots, package, names, whole in _IMPORT.findall(text):
+                above = files.module_name(path).split(".")[: -len(dots)] if dots else []
+                module = ".".join(filter(None, [*above, package or whole]))
+                if "recipes" in module:
+                    own = files.module_path(module)
+                    inner = re.findall(r"\w+", names) if not own or "__init__" in own else []
+                    found = {own, *(files.module_path(f"{module}.{each}") for each in inner)}
+                    pending += (each for each in found if each and each not in pending)
+        return files.digests
+
+
+@per_context
+def bridge_source(context: Context) -> BridgeSource | None:
+    """Return the source of the checkout itself, or else that of an installed Megatron-Bridge."""
+    project = context.project
+    with reads.recording():
+        own = project.exists(f"src/megatron/bridge/{_CONFIG}")
+        located = None if own else context.source("megatron/bridge", _CONFIG)
+        core = context.source("megatron", "core/transformer/transformer_config.py")
+    if not (own or located):
+        return None
+    folder = project.relative(located.root) if located else "src"
+    scripts = (posixpath.normpath(f"{folder}/../scripts/{n}") for n in ("training", "common"))
+    search = list(dict.fromkeys([folder, *scripts, "src", ""]))
+    return BridgeSource(project.root, search, core and core.root / "megatron")
