@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
 from specgen.core.wording import plural, printable
 from specgen.files.text import read_text
 
+_MOST_PLACES = 3
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _EXCERPT_WIDTH = 110
 
@@ -70,12 +72,18 @@ def _notes(diagnostic: Diagnostic, paint: Paint) -> list[str]:
     placed = [len(note.message) for note in diagnostic.related if note.span]
     width = max((length for length in placed if length < 76), default=0)
     lines = []
+    seen: Counter[str] = Counter()
     for message, span, _ in diagnostic.related:
+        seen[message] += 1
+        if seen[message] > _MOST_PLACES:
+            continue
         line = f"  {printable(message)}"
         if span:
             path = os.path.basename(span.path) if span.path == diagnostic.span.path else span.path
             line = line.ljust(width + 2) + "   " + paint(printable(f"{path}:{span.line}"), "dim")
         lines.append(line)
+    if more := sum(max(count - _MOST_PLACES, 0) for count in seen.values()):
+        lines.append(f"  and in {plural(more, 'more place')}; --format json lists them")
     return lines
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
-from specgen.core.diagnostics import Diagnostic, Note
+from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import REGISTRY
 from specgen.core.wording import suggestion
 from specgen.project.project import Project
@@ -45,7 +45,25 @@ def merged(diagnostics: Iterable[Diagnostic], *, variants: bool) -> list[Diagnos
         by_place = not variants and rule is not None and rule.one_per_place
         groups.setdefault((each.rule, each.span, by_place or each.message), []).append(each)
     found = list(map(_merge, groups.values()))
-    return found if variants else sorted(found, key=lambda d: (d.span, d.rule, d.message))
+    if variants:
+        return found
+    return sorted(_by_cause(sorted(found, key=_place)), key=_place)
+
+
+def _place(diagnostic: Diagnostic) -> tuple[Span, str, str]:
+    return diagnostic.span, diagnostic.rule, diagnostic.message
+
+
+def _by_cause(diagnostics: list[Diagnostic]) -> Iterator[Diagnostic]:
+    """Join the findings that one change has caused. The first error lists the other places."""
+    groups: dict[object, list[Diagnostic]] = {}
+    for index, each in enumerate(diagnostics):
+        groups.setdefault((each.rule, each.cause or index), []).append(each)
+    for group in groups.values():
+        first = min(group, key=lambda each: (each.severity != "error", each.inactive))
+        others = (Note("also here", each.span) for each in group if each is not first)
+        jobs = tuple(dict.fromkeys(job for each in group for job in each.jobs))
+        yield first._replace(related=(*first.related, *others), jobs=jobs)
 
 
 def _merge(group: list[Diagnostic]) -> Diagnostic:

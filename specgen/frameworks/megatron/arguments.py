@@ -185,6 +185,9 @@ class Arguments:
             )
             if self.release < 10 or "--use-mp-args-from-checkpoint-args" in self.settings:
                 always |= dict.fromkeys((TP, PP, EP), "the checkpoint sets the parallel sizes")
+        for flag in self.unknown_flags if self.program else ():
+            if find_flag(flag, self.release):
+                always[flag] = f"{flag} is given, but the source has renamed or removed it"
         return always, if_absent
 
     def __getitem__(self, name: str) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.sizes import Size
@@ -13,6 +13,7 @@ from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
 from specgen.frameworks.megatron.installed import chosen_release, megatron_source, own_release
+from specgen.frameworks.megatron.renames import dropped_flags, with_new_names
 from specgen.frameworks.megatron.rule_dsl import Check
 from specgen.frameworks.megatron.rules.parsing import unknown_flag_hint
 from specgen.frameworks.megatron.source.findings import against_source, unread_source
@@ -21,7 +22,7 @@ from specgen.project.ignores import is_ignored
 from specgen.project.project import Project
 
 _IGNORED, _WARNING, _ERROR = range(3)
-_unknown_flag_hint = cache(unknown_flag_hint)
+_unknown_flag_hint = lru_cache(maxsize=256)(unknown_flag_hint)
 
 
 def check_launch(
@@ -36,6 +37,7 @@ def check_launch(
     project = context.project
     args = Arguments(launch, release) if release else read_arguments(launch, context)
     _drop_defined_flags(args, context)
+    args = with_new_names(args)
     if coverage:
         _claim(args, coverage)
     checks = checks_for(args, project.settings.severities)
@@ -177,8 +179,20 @@ def _explained(
             left = {each.check for each in failures(change.apply(args), checks)}
             fixed = {each.check for each in found} - left
     elif failure.check.family.id == "unknown-flag":
-        hint = _unknown_flag_hint(failure.flags[0], args.release, args.program)
+        return _unknown_flag(args, failure), fixed
     return _diagnostic(args, failure, culprit, hint and hint.removeprefix("or ")), fixed
+
+
+def _unknown_flag(args: Arguments, failure: Failure) -> Diagnostic:
+    """A flag that the source has dropped is one cause, however many files pass it."""
+    flag, dropped = failure.flags[0], dropped_flags(args)
+    if flag not in dropped:
+        return _diagnostic(
+            args, failure, None, _unknown_flag_hint(flag, args.release, args.program)
+        )
+    new = dropped[flag]
+    hint = f"the source seems to have renamed it to {new}" if new else "the source has dropped it"
+    return _diagnostic(args, failure, None, hint)._replace(cause=flag)
 
 
 def _setting(args: Arguments, name: str) -> Setting | None:

@@ -376,3 +376,16 @@ def test_escaped_quotes_are_taken_off_as_the_launcher_does(tmp_path, value, word
     root = project(tmp_path, flags(f"--pattern: {value}"))
     config = Suite(open_project(root)).read_config(CONFIG)
     assert Generation().arguments(config, "MODEL_ARGS")["--pattern"].words == words
+
+
+@pytest.mark.parametrize("new", ["--sequence-length", "--tokens"])
+def test_a_renamed_flag_is_one_finding_with_the_new_name(specgen, validate, tmp_path, new):
+    names = ["small", *(f"copy{n}" for n in range(5))]
+    copies = [(CONFIG.replace("small", name), FILES[CONFIG]) for name in names[1:]]
+    added = f"    parser.add_argument('{new}', type=int, dest='seq_length')\n    return parser\n"
+    source = SOURCE[ARGUMENTS].replace('"seq-length", ', "").replace("    return parser\n", added)
+    root = checkout(tmp_path, *copies, (ARGUMENTS, source))
+    [found] = [each for each in validate(root)["diagnostics"] if each["rule"] != "orphan-test-case"]
+    assert (found["rule"], found["severity"], found["path"]) == ("unknown-flag", "error", CONFIG)
+    assert found["hint"].endswith(f"renamed it to {new}") and len(found["related"]) == 5
+    assert "and in 2 more places" in specgen(root, "validate").stdout
