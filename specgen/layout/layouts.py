@@ -21,8 +21,8 @@ from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.layout import describe, fitting_layouts
 from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
+from specgen.frameworks.megatron.search import distance
 from specgen.frameworks.megatron_launch import MegatronLaunch
-from specgen.frameworks.memory.changes import distance
 from specgen.frameworks.memory.report import (
     Memory,
     memory_lines,

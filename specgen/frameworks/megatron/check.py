@@ -172,10 +172,10 @@ def _explained(
 
         options = repairs(args, failure, checks, partial(known_fit, context))
         if options:
-            fits = "fits with " + ", or ".join(option.describe(args) for option in options)
+            fits = "fits with " + ", or ".join(option.text for option in options)
             hint = f"{fits}; {hint}" if hint else fits
         if change := next(iter(options), None) or best_change(args, failure, checks):
-            culprit = next(iter(change.changes), None)
+            culprit = next(iter(change.flags), None)
             left = {each.check for each in failures(change.apply(args), checks)}
             fixed = {each.check for each in found} - left
     elif failure.check.family.id == "unknown-flag":

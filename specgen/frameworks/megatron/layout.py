@@ -24,7 +24,7 @@ from specgen.frameworks.megatron.arguments import (
 from specgen.frameworks.megatron.check import read_arguments
 from specgen.frameworks.megatron.evaluate import checks_for, failures
 from specgen.frameworks.megatron.placement import stage_layers
-from specgen.frameworks.megatron.repair import GRID, divisors
+from specgen.frameworks.megatron.search import GRID, dense_grids, divisors
 from specgen.frameworks.megatron.sizes import Sizes
 from specgen.frameworks.megatron.source.findings import accepts_change
 from specgen.frameworks.megatron_launch import MegatronLaunch
@@ -126,13 +126,7 @@ def _tried(
     checks = [check for check in checks_for(args, severities) if check.family.layout]
     moe = _known(lambda: Sizes(args).experts) or args.values.get(EP, 1) > 1
     folded = args.release > 9
-    grids = (
-        (tp, pp, cp)
-        for tp in divisors(world)
-        for pp in divisors(world // tp)
-        for cp in divisors(world // tp // pp)
-    )
-    for tp, pp, cp in grids:
+    for tp, pp, cp in dense_grids(world):
         dense = args.changed({TP: tp, PP: pp, CP: cp, EP: 1} | ({ETP: tp} if folded else {}))
         if any(not {EP, ETP} & set(failure.flags) for failure in failures(dense, checks)):
             yield None

@@ -2,55 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import combinations, islice, product
 from math import lcm, log
-from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.sizes import Unknown
-from specgen.core.wording import plural
 from specgen.frameworks.cards import Fit
 from specgen.frameworks.megatron.arguments import (
     CHUNKS,
-    CP,
-    EP,
     ETP,
     FIRST,
     GBS,
     LAST,
     LAYERS_PER_CHUNK,
     MBS,
-    PP,
-    TP,
     AlreadyReported,
     Arguments,
 )
 from specgen.frameworks.megatron.evaluate import Failure, failures
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.rule_dsl import Check
-from specgen.frameworks.megatron.sizes import SHORT_NAMES, WORLD, Sizes
+from specgen.frameworks.megatron.search import (
+    GRID,
+    Adjustment,
+    divisors,
+    holding,
+    with_sizes,
+    with_world,
+)
+from specgen.frameworks.megatron.sizes import WORLD, Sizes
 from specgen.frameworks.megatron.source.findings import accepts_change
 
-GRID = (TP, PP, CP, EP, ETP)
 _TUNABLE = (*GRID, LAYERS_PER_CHUNK, CHUNKS, GBS, MBS, FIRST, LAST)
-_NAMES = {**SHORT_NAMES, FIRST: "first stage", LAST: "last stage"}
-
-
-class Repair(NamedTuple):
-    changes: Mapping[str, int]
-    world: int | None = None
-
-    def apply(self, args: Arguments) -> Arguments:
-        return args.changed(self.changes, self.world)
-
-    def describe(self, args: Arguments) -> str:
-        if self.world is None:
-            return " and ".join(f"{_NAMES[flag]} {value}" for flag, value in self.changes.items())
-        per_node = args.launch.world.per_node
-        return plural(self.world // per_node, "node") if per_node else plural(self.world, "GPU")
 
 
 def repairs(
@@ -58,7 +44,7 @@ def repairs(
     failure: Failure,
     checks: Sequence[Check],
     fit: Callable[[Arguments], Fit] = lambda _: Fit.UNDER,
-) -> list[Repair]:
+) -> list[Adjustment]:
     """The nearest repair for each setting in the failure; pairs of changes if no one will do.
 
     A repair passes every layout rule, and breaks no other rule that held before, neither here nor
@@ -76,9 +62,9 @@ def repairs(
     def others() -> list[tuple[Arguments, list[Check]]]:
         """Each with the checks that hold in it."""
         each = (Arguments(launch, args.release, args.program) for launch in args.launch.others())
-        return [(other, _holding(other, checks)) for other in each]
+        return [(other, holding(other, checks)) for other in each]
 
-    def passes(worst: Fit, repair: Repair) -> bool:
+    def passes(worst: Fit, repair: Adjustment) -> bool:
         if repair.world is not None and not world_can_help:
             return False
         if next(failures(repair.apply(args), required), None):
@@ -88,7 +74,7 @@ def repairs(
             return False
         return next(trials, None) is not None and accepts_change(args, repair.apply(args))
 
-    def nearest(worst: Fit) -> list[Repair]:
+    def nearest(worst: Fit) -> list[Adjustment]:
         test = partial(passes, worst)
         found = [next(filter(test, options), None) for options in _single_changes(args, failure)]
         pairs = filter(test, _pairs(args, failure))
@@ -99,24 +85,19 @@ def repairs(
     return nearest(Fit.TIGHT) or (nearest(Fit.OVER) if Fit.OVER in seen else [])
 
 
-def _holding(args: Arguments, checks: Sequence[Check]) -> list[Check]:
-    failing = {each.check for each in failures(args, checks)}
-    return [check for check in checks if check not in failing]
-
-
-def _breaks(repair: Repair, args: Arguments, other: Arguments, holding: list[Check]) -> bool:
+def _breaks(repair: Adjustment, args: Arguments, other: Arguments, held: list[Check]) -> bool:
     """A change reaches `other` where both read the same line, or would read the same new one."""
     same_block = args.launch.span == other.launch.span
     shared = {
         flag: value
-        for flag, value in repair.changes.items()
+        for flag, value in repair.flags.items()
         if args.settings.get(flag) == other.settings.get(flag)
         if same_block or flag in args.settings
     }
-    return bool(shared) and any(each.is_error for each in failures(other.changed(shared), holding))
+    return bool(shared) and any(each.is_error for each in failures(other.changed(shared), held))
 
 
-def best_change(args: Arguments, failure: Failure, checks: Sequence[Check]) -> Repair | None:
+def best_change(args: Arguments, failure: Failure, checks: Sequence[Check]) -> Adjustment | None:
     """The one change that fixes this failure and leaves the fewest others."""
     best, fewest = None, 0
     for options in _single_changes(args, failure):
@@ -132,13 +113,13 @@ def best_change(args: Arguments, failure: Failure, checks: Sequence[Check]) -> R
     return best
 
 
-def _single_changes(args: Arguments, failure: Failure) -> Iterator[list[Repair]]:
+def _single_changes(args: Arguments, failure: Failure) -> Iterator[list[Adjustment]]:
     """For each setting, its candidate values, nearest first."""
     sizes, flags = Sizes(args), failure.flags
     for flag in flags:
         if flag in _TUNABLE and find_flag(flag, args.release):
             for values in _candidates(sizes, flag):
-                yield [Repair({flag: value}) for value in values]
+                yield [with_sizes({flag: value}) for value in values]
     if failure.check.family.id == "layers-pp":
         yield _stage_sizes(sizes)
     if WORLD in flags and args.launch.world.size:
@@ -148,7 +129,7 @@ def _single_changes(args: Arguments, failure: Failure) -> Iterator[list[Repair]]
         worlds = _nearest_first(
             args.launch.world.size, range(step, unit * limits.SUGGESTED_SIZE // 2 + 1, step)
         )
-        yield [Repair({}, world) for world in worlds]
+        yield [with_world(args, world) for world in worlds]
 
 
 def _candidates(sizes: Sizes, flag: str) -> list[list[int]]:
@@ -168,20 +149,20 @@ def _candidates(sizes: Sizes, flag: str) -> list[list[int]]:
     return [_nearest_first(max(now, 1), values)]
 
 
-def _stage_sizes(sizes: Sizes) -> list[Repair]:
+def _stage_sizes(sizes: Sizes) -> list[Adjustment]:
     """Smaller first and last stages, which also hold the embedding and the loss."""
     layers, others = int(sizes.layers), sizes.pp - 2
     even = -(-layers // sizes.pp)
     ends = [layers - middle * others for middle in (even, even - 1)]
-    pairs = [Repair({FIRST: both // 2, LAST: both - both // 2}) for both in ends if both >= 2]
+    pairs = [with_sizes({FIRST: both // 2, LAST: both - both // 2}) for both in ends if both >= 2]
     return (
-        [*pairs, Repair({FIRST: layers - even * (others + 1)})]
+        [*pairs, with_sizes({FIRST: layers - even * (others + 1)})]
         if layers > even * (others + 1)
         else pairs
     )
 
 
-def _pairs(args: Arguments, failure: Failure) -> Iterator[Repair]:
+def _pairs(args: Arguments, failure: Failure) -> Iterator[Adjustment]:
     sizes = Sizes(args)
     if not set(GRID) & set(failure.flags):
         return
@@ -189,16 +170,12 @@ def _pairs(args: Arguments, failure: Failure) -> Iterator[Repair]:
         f: v[0][:6] for f in GRID if find_flag(f, args.release) and (v := _candidates(sizes, f))
     }
     ranked = [
-        (i + j, Repair({one: first, other: second}))
+        (i + j, with_sizes({one: first, other: second}))
         for one, other in combinations(options, 2)
         if one in failure.flags or other in failure.flags
         for (i, first), (j, second) in product(enumerate(options[one]), enumerate(options[other]))
     ]
     yield from (repair for _, repair in sorted(ranked, key=lambda pair: pair[0]))
-
-
-def divisors(number: int) -> list[int]:
-    return [size for size in range(1, min(number, limits.SUGGESTED_SIZE) + 1) if number % size == 0]
 
 
 def _nearest_first(now: int, values: Sequence[int]) -> list[int]:
