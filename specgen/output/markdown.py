@@ -11,12 +11,13 @@ from specgen.core.wording import plural, printable
 from specgen.output.blocks import Block, Bullets, Paragraph, Section, Table, Verbatim, cell_text
 
 _CUT = "The rest is too long for a comment."
-_SMALLEST_ROOM = 300
+_SLACK = 300
+"""Characters by which the headings and closing words of a block may overrun its room."""
 
 
 def as_markdown(blocks: Sequence[Block]) -> str:
     """What does not fit in a comment is left out, and the text says so."""
-    return _blocks(blocks, limits.MARKDOWN_CHARACTERS, 3)
+    return _blocks(blocks, limits.MARKDOWN_CHARACTERS - 2 * _SLACK, 3)
 
 
 def _text(text: str) -> str:
@@ -30,7 +31,7 @@ def _blocks(blocks: Sequence[Block], room: int, level: int) -> str:
     parts: list[str] = []
     for number, block in enumerate(blocks, 1):
         part = _block(block, room if number == len(blocks) else room * 4 // 5, level)
-        if room < _SMALLEST_ROOM or len(part) > room + _SMALLEST_ROOM:
+        if room < _SLACK or len(part) > room + _SLACK:
             return "\n\n".join([*parts, _CUT])
         parts.append(part)
         room -= len(part) + 2

@@ -61,5 +61,5 @@ def test_a_long_report_fits_in_a_comment_and_says_what_it_left_out():
     assert len(text) <= limits.MARKDOWN_CHARACTERS
     assert text.endswith("more rows.\n\nthe end")
     text = as_markdown([Section("All", [Verbatim(row) for row in rows])])
-    assert len(text) <= limits.MARKDOWN_CHARACTERS + 500
+    assert len(text) <= limits.MARKDOWN_CHARACTERS
     assert text.endswith("too long for a comment.")
