@@ -18,7 +18,6 @@ os.environ.pop("PYTHONUNBUFFERED", None)  # Users seldom set it, and it hides a 
 os.environ.update(
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     SPECGEN_DEBUG="1",
-    GIT_CONFIG_GLOBAL=os.devnull,
     GIT_AUTHOR_NAME="specgen tests",
     GIT_AUTHOR_EMAIL="tests@example.invalid",
     GIT_COMMITTER_NAME="specgen tests",
@@ -29,6 +28,12 @@ os.environ.update(
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_git_config(tmp_path_factory):
+    """Not the null device: `git config --global` would rename a file over it."""
+    os.environ["GIT_CONFIG_GLOBAL"] = str(tmp_path_factory.mktemp("git") / "config")
 
 
 @pytest.fixture
