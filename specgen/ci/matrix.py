@@ -30,7 +30,7 @@ def output_names(settings: CiSettings) -> list[str]:
 
 def matrix_outputs(plan: Plan, settings: CiSettings) -> str:
     """The lines for $GITHUB_OUTPUT. JSON escapes keep each value on its line."""
-    entries = [_entry(unit, settings) for unit in plan.units]
+    entries = [_entry(unit) for unit in plan.units]
     wanted = Counter((unit.runner, tuple(_runs_on(unit))) for unit in plan.units)
     runners = [
         {"name": each.name, "labels": labels, "nodes": each.nodes, "gpus": each.gpus, "jobs": jobs}
@@ -52,14 +52,15 @@ def matrix_outputs(plan: Plan, settings: CiSettings) -> str:
     return text
 
 
-def _entry(unit: Unit, settings: CiSettings) -> dict[str, Any]:
+def _entry(unit: Unit) -> dict[str, Any]:
     return {
         "name": unit.name,
         "jobs": unit.ids,
         "runner": unit.runner.name or "",
         "runs_on": _runs_on(unit),
         "executor": unit.executor,
-        "timeout_minutes": min(unit.minutes(settings.spare_minutes), limits.GITHUB_MINUTES),
+        "options": shell_line(list(unit.options)),
+        "timeout_minutes": min(unit.minutes, limits.GITHUB_MINUTES),
         "allow_failure": unit.allow_failure,
     }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from specgen.plan.picking import gpu_hours
 from specgen.plan.request import Picked, Request, Tell, over_budget
 from specgen.plan.runners import read_runners
 from specgen.plan.schedule import apart, packed
+from specgen.render.settings import PORT_POOL, read_launcher, read_run
 from specgen.suite.suite import Suite
 
 
@@ -50,15 +52,23 @@ def plan_pipeline(
     packing: Packing,
     pick: Callable[[Request], Picked],
     tell: Tell,
+    added: str | None = None,
 ) -> Plan | None:
-    """None, after saying why, where a pipeline would leave a job out or break the budget."""
+    """Plans one run. None, after saying why, if it would leave a job out or break the budget.
+
+    `added` holds the labels that were just added, where the CI system tells them.
+    """
     known = [*settings.gate, *settings.ungated_labels, *settings.label_options]
     labels = split_labels(request.triggers.labels, known)
     picked = pick(request._replace(max_gpu_hours=None))
     picks = picked.picks
+    # A label that is left over from before a push approved other code.
+    approving = labels
+    if added is not None and not settings.keep_approval:
+        approving = [label for label in split_labels([added], known) if label in labels]
     # The gate is for pull requests, which alone give --label, if only with an empty list.
-    if settings.gate and request.triggers.labels and set(labels).isdisjoint(settings.gate):
-        ungated = [label for label in labels if label in settings.ungated_labels]
+    if settings.gate and request.triggers.labels and set(approving).isdisjoint(settings.gate):
+        ungated = [label for label in approving if label in settings.ungated_labels]
         allowed = picked.picker.labelled(ungated)
         picks = [each for each in picks if each.job.id in allowed]
     runners = read_runners(suite.project.settings)
@@ -72,9 +82,22 @@ def plan_pipeline(
         return None
     by_label = settings.label_options
     options = [word for label in by_label if label in labels for word in by_label[label]]
-    units = make_units(schedule.lanes, packing.most)
+    units = [
+        unit._replace(minutes=_timeout(suite, settings, unit, options))
+        for unit in make_units(schedule.lanes, packing.most)
+    ]
     plan = Plan(units, len(picked.picks) - len(picks), settings.gate, options)
     tell(plan.totals)
     if plan.waiting:
         tell(plan.waiting_text)
     return plan
+
+
+def _timeout(suite: Suite, settings: CiSettings, unit: Unit, options: Sequence[str]) -> int:
+    """Minutes. Tests may also wait for ports, for their turn on a host, or for fewer GPUs."""
+    ports = sum(read_run(suite.project.settings, pick.job).ports for pick in unit.picks)
+    words = [*unit.options, *settings.run_options, *options]
+    limited = any(word.startswith("--gpus") for word in words) or ports > len(PORT_POOL)
+    serial = suite.project.settings.container_only and not read_launcher(suite.project.settings)
+    seconds = unit.longest_seconds(side_by_side=not (limited or serial))
+    return math.ceil(seconds / 60) + settings.spare_minutes

@@ -44,6 +44,9 @@ def check_references(settings: CiSettings, project: Settings) -> None:
     planned = {"plan": output_names(settings)}
     created = {**planned, "create-runners": [name.lower() for name in own.outputs.values]}
     _check(references(own.env), {}, ())
+    for early in filter(None, [own.condition, own.plan_runs_on]):
+        _check(references(early, condition=early is own.condition), {}, ())
+    _check(references(own.checkout), created, ())
     creating = _check_steps(own.create_runners, planned)
     _check(references(own.outputs), planned, creating)
     testing = _check_steps([*own.before_tests, *own.after_tests], created)

@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from specgen.core.diagnostics import Span, SpecgenError
+from specgen.ci.install import check_source
+from specgen.core import limits
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import suggestion
 from specgen.files import git
-from specgen.files.nodes import MapNode, Node, elements
-from specgen.project.project import Project
+from specgen.files.nodes import MapNode, Node, elements, is_on
+from specgen.render.settings import read_launcher, read_slurm
 from specgen.suite.job_script import quote
+from specgen.suite.suite import Suite
 
 RESULTS = "specgen-results"
 SPARE_MINUTES = 15
 _USUAL_PREFIX = "pull-request/"
-_SOURCE = re.compile(r"(?:[\w.\[\],-]+ *@ *)?[a-z][a-z+]*://\S+|\.{0,2}/.*|\.{1,2}|\.\[[\w,]+\]")
-
-# Only the program is put on PATH, so that `python` stays the one that the tests expect.
-# NVIDIA's images set PIP_CONSTRAINT to pins for their own packages, which would bind ours too.
-INSTALL = """\
-specgen_home="${RUNNER_TEMP:-$PWD}/.specgen-tool"
-if [ -n "${SPECGEN_SOURCE:-}" ]; then
-  python3 -m venv --clear "$specgen_home"
-  env -u PIP_CONSTRAINT "$specgen_home/bin/pip" install --quiet -- "$SPECGEN_SOURCE"
-  mkdir "$specgen_home/path"
-  ln -s ../bin/specgen "$specgen_home/path/specgen"
-elif ! command -v specgen >/dev/null; then
-  echo "specgen is not installed: set the CI variable SPECGEN_SOURCE to its git URL or path" >&2
-  exit 1
-fi
-"""
+DEFAULT_NAME = "specgen"
+_CHECKPOINTS = ("checkpoints/**", "*.distcp", "*.pt", "*.ckpt", "*.safetensors")
 
 
 class GithubSettings(NamedTuple):
     """What is copied into the workflow stays nodes, so that a wrong reference has a line."""
 
-    branches: list[str]
     pull_request_prefix: str | None
     """Of the branches to which a bot copies pull requests, each followed by its number."""
-    pull_request_events: bool
+    events: dict[str, Any]
+    condition: Node | None
+    plan_runs_on: Node | None
+    actions: dict[str, str]
+    checkout: MapNode
     env: MapNode
     permissions: dict[str, Any]
     create_runners: list[Node]
@@ -52,6 +44,9 @@ class GithubSettings(NamedTuple):
 
 
 class CiSettings(NamedTuple):
+    name: str
+    section: MapNode
+    """The keys of `ci`, with those of this workflow in their place."""
     install: str | None
     setup: list[str]
     """Empty, or one text of shell commands."""
@@ -60,9 +55,16 @@ class CiSettings(NamedTuple):
     gate: tuple[str, ...]
     """A pull request needs one of these labels before any job runs."""
     ungated_labels: tuple[str, ...]
+    keep_approval: bool
+    has_tiers: bool
     spare_minutes: int
     github: GithubSettings
     gitlab_job: dict[str, Any]
+    gitlab_megabytes: int
+    uncontained: bool
+    """Whether the jobs need a container, and specgen starts none."""
+    checkout_place: str | None
+    """Where such jobs expect the checkout."""
     folder: str
     """Where the project lies in its repository: empty, or with a closing slash."""
     overrides: Mapping[str, str]
@@ -72,40 +74,86 @@ class CiSettings(NamedTuple):
         return self.folder + RESULTS
 
     @property
+    def not_uploaded(self) -> list[str]:
+        """Checkpoints, and the scratch HOME of a job."""
+        stated = self.section.get("upload_exclude")
+        patterns = self.section.texts("upload_exclude") if stated else _CHECKPOINTS
+        inside = ["*/home/**", *(f"*/output/**/{pattern}" for pattern in patterns)]
+        return [f"{self.results}/{pattern}" for pattern in inside]
+
+    @property
     def program(self) -> list[str]:
         return ["specgen", *(["-C", self.folder.rstrip("/")] if self.folder else [])]
 
     def run_words(self) -> list[str]:
-        """The command that runs tests, less the jobs and the executor."""
+        """The words for `specgen run`, less the jobs and the executor."""
         overrides = [f"--set={key}={value}" for key, value in self.overrides.items()]
-        return [*self.program, "run", "--follow", f"--out={RESULTS}", *overrides, *self.run_options]
+        return ["--follow", f"--out={RESULTS}", *overrides, *self.run_options]
+
+
+def workflow_names(suite: Suite) -> list[str]:
+    return list(suite.project.settings.root.mapping("ci").mapping("workflows").values)
+
+
+def _section(suite: Suite, name: str) -> MapNode:
+    """A workflow's key replaces the general one. Under `github` and `gitlab`, each key does."""
+    names = workflow_names(suite)
+    if names and name not in (*names, DEFAULT_NAME):
+        raise SpecgenError(f"`ci.workflows` has no workflow {name!r}", hint=suggestion(name, names))
+    general = suite.project.settings.root.mapping("ci")
+    own = general.mapping("workflows").mapping(name)
+    section = _over(general, own)
+    for key in ("github", "gitlab"):
+        section.values[key] = _over(general.mapping(key), own.mapping(key))
+    return section
+
+
+def _over(below: MapNode, above: MapNode) -> MapNode:
+    merged = MapNode(*below.span)
+    merged.values, merged.keys = below.values | above.values, below.keys | above.keys
+    return merged
 
 
 def read_ci_settings(
-    project: Project, install: str | None, overrides: Mapping[str, str]
+    suite: Suite,
+    name: str = DEFAULT_NAME,
+    install: str | None = None,
+    overrides: Mapping[str, str] | None = None,
 ) -> CiSettings:
-    section = project.settings.root.mapping("ci")
+    project, section = suite.project, _section(suite, name)
     if install is not None:
-        _check_source(install, None)
+        check_source(install, None)
     elif (install := section.text("install")) is not None:
-        _check_source(install, section.values["install"].span)
+        check_source(install, section.values["install"].span)
     try:
         folder = git.prefix(project.root)
     except git.GitError:
         folder = ""
     setup, by_label = section.text("setup"), section.mapping("label_options")
+    contained = read_launcher(project.settings) or read_slurm(project.settings).image
+    uncontained, gitlab = (
+        project.settings.container_only and not contained,
+        section.mapping("gitlab"),
+    )
     return CiSettings(
+        name=name,
+        section=section,
         install=install,
         setup=[setup.rstrip()] if setup else [],
         run_options=section.texts("run_options"),
         label_options={label: by_label.texts(label) for label in by_label.values},
         gate=section.texts("gate"),
         ungated_labels=section.texts("ungated_labels"),
+        keep_approval=is_on(section.text("keep_approval")),
+        has_tiers=bool(elements(project.settings.root.get("tiers"))),
         spare_minutes=int(float(section.text("spare_minutes") or SPARE_MINUTES)),
         github=_github(section.mapping("github")),
-        gitlab_job=section.mapping("gitlab").mapping("job").data,
+        gitlab_job=gitlab.mapping("job").data,
+        gitlab_megabytes=int(float(gitlab.text("upload_megabytes") or limits.GITLAB_MEGABYTES)),
+        uncontained=uncontained,
+        checkout_place=suite.harness.fixed_checkout if uncontained else None,
         folder=folder,
-        overrides=overrides,
+        overrides=overrides or {},
     )
 
 
@@ -114,12 +162,24 @@ def _github(section: MapNode) -> GithubSettings:
     prefix = stated = section.text("pull_request_prefix")
     if stated:
         branches.append(f"{stated}[0-9]+")
-    elif any(branch.startswith(_USUAL_PREFIX) for branch in branches):
+    pull_request = {"types": ["opened", "reopened", "synchronize", "labeled"]}
+    events = section.mapping("events").data or {
+        **({} if stated else {"pull_request": pull_request}),
+        "push": {"branches": branches},
+        "merge_group": {"types": ["checks_requested"]},
+        "workflow_dispatch": {},
+    }
+    pushed = section.mapping("events").mapping("push").texts("branches") or branches
+    if not stated and any(branch.startswith(_USUAL_PREFIX) for branch in pushed):
         prefix = _USUAL_PREFIX
+    actions = section.mapping("actions")
     return GithubSettings(
-        branches=branches,
         pull_request_prefix=prefix,
-        pull_request_events=not stated,
+        events=events,
+        condition=section.get("if"),
+        plan_runs_on=section.get("plan_runs_on"),
+        actions={key: actions.text(key) or "" for key in actions.values},
+        checkout=section.mapping("checkout"),
         env=section.mapping("env"),
         permissions=section.mapping("permissions").data,
         create_runners=elements(section.get("create_runners")),
@@ -130,16 +190,6 @@ def _github(section: MapNode) -> GithubSettings:
         after_tests=elements(section.get("after_tests")),
         delete_runners=elements(section.get("delete_runners")),
     )
-
-
-def _check_source(source: str, span: Span | None) -> None:
-    if not _SOURCE.fullmatch(source):
-        raise SpecgenError(
-            f"{source!r} is not a git URL or a path, and the specgen on PyPI is another project",
-            span,
-            hint="write git+https://HOST/OWNER/specgen@TAG, or a path that starts with ./ or /",
-            rule="invalid-shape",
-        )
 
 
 def shell_line(words: list[str]) -> str:

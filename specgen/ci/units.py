@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,7 +23,11 @@ class Unit(NamedTuple):
     platform: str | None
     runner: Runner
     executor: str
+    options: tuple[str, ...]
+    """The words that the tier gives to `specgen run`, the same for all its tests."""
     picks: Sequence[Pick]
+    minutes: int = 0
+    """Its timeout. That is a backstop, since `specgen run` enforces each test's own limit."""
 
     @property
     def ids(self) -> str:
@@ -39,16 +42,39 @@ class Unit(NamedTuple):
         """Empty where the project lists no runners."""
         return list(self.runner.labels or filter(None, [self.runner.name]))
 
-    def minutes(self, spare: int) -> int:
-        """A backstop: `specgen run` enforces each job's own limit."""
-        return math.ceil(sum(pick.job.time_limit for pick in self.picks) / 60) + spare
+    def longest_seconds(self, *, side_by_side: bool) -> int:
+        """The most time that its tests can take, in whichever order they start and end."""
+        total, gpus = sum(pick.job.time_limit for pick in self.picks), self.runner.gpus
+        if not side_by_side or self.executor != "local":
+            return total
+        if any(pick.lock or not pick.gpus for pick in self.picks):
+            return total
+        longest = {p.gpus: p.job.time_limit for p in sorted(self.picks, key=_limit)}
+        if sum(pick.gpus for pick in self.picks) <= gpus:
+            return max(longest.values())
+        # A test waits only while the others keep at least `busy` GPUs, which leaves it too few.
+        ends = []
+        for width, limit in longest.items():
+            busy = gpus - width + 1
+            work = sum(_limit(pick) * min(pick.gpus, busy) for pick in self.picks)
+            ends.append(limit + -(-(work - limit * min(width, busy)) // busy))
+        return max(ends)
+
+
+def _limit(pick: Pick) -> int:
+    return pick.job.time_limit
 
 
 def make_units(lanes: Sequence[Lane], most: int) -> list[Unit]:
     """One for each lane. Past `most`, lanes that ask for the same machine are bundled."""
-    units = [_unit(lane) for lane in lanes]
+    units = [unit for lane in lanes for unit in _units(lane)]
     if len(units) > most:
-        units = _bundled(units, most)
+        # Bundling would part the jobs that share a lock.
+        locked = [unit for unit in units if any(pick.lock for pick in unit.picks)]
+        free = [unit for unit in units if not any(pick.lock for pick in unit.picks)]
+        if len(locked) >= most:
+            raise over_limit(f"the jobs have more locks than the {most} jobs of a pipeline")
+        units = locked + _bundled(free, most - len(locked))
     for unit in units:
         if len(unit.ids) > limits.JOB_LIST_BYTES:
             message = f"one CI job would run {len(unit.picks):,} tests, and their ids pass the "
@@ -64,9 +90,13 @@ def slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:100]
 
 
-def _unit(lane: Lane) -> Unit:
+def _units(lane: Lane) -> list[Unit]:
+    """One `specgen run` has one set of options, so a lane is split by them."""
     executor = "slurm" if any(max(slot.nodes) > 0 for slot in lane.slots) else "local"
-    return Unit("", lane.platform, lane.runner, executor, [slot.pick for slot in lane.slots])
+    alike = defaultdict(list)
+    for slot in lane.slots:
+        alike[slot.pick.run_options].append(slot.pick)
+    return [Unit("", lane.platform, lane.runner, executor, *each) for each in alike.items()]
 
 
 def _name(unit: Unit, number: int) -> str:

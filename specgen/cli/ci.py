@@ -7,9 +7,19 @@
   share CI jobs.
 - A CI job asks for its runner's `labels`. Without `runners`, it asks for its platform, and on
   GitHub also for `self-hosted`. A job of several nodes needs a runner that can call `sbatch`.
-- A CI job's timeout is the time limits of its tests plus `ci.spare_minutes`.
+- A CI job's timeout is the most that its tests can take in one attempt, plus `ci.spare_minutes`.
+  If they all fit on the runner at once, that is the longest time limit.
+- Tests with the same `lock`, platform and tier options share a CI job. On GitLab, a CI job with one
+  lock has it as its `resource_group`, which also holds between pipelines.
+- The upload leaves out `ci.upload_exclude`, which is checkpoints by default. On GitHub, a failed
+  upload fails no test. On GitLab it would, so the job first deletes and names its largest results
+  until the rest fit `ci.gitlab.upload_megabytes`.
+- A job with a `container` or an `image` tells git to trust the checkout. In Megatron-LM without a
+  `launcher`, it also moves the image's `/opt/megatron-lm` aside, and links the checkout there.
 - specgen is installed into its own `python3 -m venv`, without the image's `PIP_CONSTRAINT`.
-- The gate applies whenever `--label` is given, so it applies only to pull requests.
+- The gate applies whenever `--label` is given, so it applies only to pull requests. On GitHub, only
+  the run that the label starts passes it, unless `ci.keep_approval` is set. On GitLab, and for a
+  bot's copy of a pull request, a label counts for as long as it is there.
 
 | Event on GitHub | What runs |
 |---|---|
@@ -17,9 +27,13 @@
 | A push goes to the branch `pull-request/N`. | the same, for pull request N |
 | A merge queue starts. | what differs from the base branch |
 | Another push goes to `ci.github.branches`. | what it changed, or everything if that is unknown |
-| Someone starts the workflow by hand. | everything that is selected |
+| A schedule or a person starts it. | everything that is selected |
 
-Any new label restarts the run, because GitHub would count a skipped run as a pass.
+Any new label restarts the run, because GitHub would count a skipped run as a pass. So add the
+gate's label last. For the same reason, `result` counts as passed where `ci.github.if` is false.
+
+"Re-run failed jobs" does not run `create_runners` again. So the tests do not start, and `result`
+fails at once and asks for "Re-run all jobs".
 
 In `create_runners`, `$RUNNERS` holds the plan's `runners` output, where a runner's `jobs` counts
 the matrix entries that need it. That job fails if one of `outputs` is empty, unless the step that
@@ -27,7 +41,7 @@ sets it has an `if`. A reference to a step, a job or a job's output that does no
 when the workflow is generated.
 
 In a workflow of your own, call `specgen ci github --matrix`. Guard the matrix with `count != '0'`,
-and give each entry's `jobs` to `specgen run --job`.
+and give each entry's `jobs` to `specgen run --job`, with the shell words in its `options`.
 
 On GitLab, each model has a stage, and no job waits for another. A job is retried at most twice, and
 only when its runner fails. An empty plan gives one idle job, because GitLab fails an empty
@@ -36,22 +50,24 @@ pipeline. Jobs that wait for the gate give one failing job.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import partial
 
 import click
 
 from specgen.ci import github, gitlab
+from specgen.ci.install import own_source
 from specgen.ci.matrix import matrix_outputs, plan_markdown
 from specgen.ci.planning import Packing, Plan, plan_pipeline
 from specgen.ci.references import check_references
-from specgen.ci.settings import CiSettings, read_ci_settings
+from specgen.ci.settings import DEFAULT_NAME, CiSettings, read_ci_settings
 from specgen.cli.options import Choice, open_suite, say, selection_options
 from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.core import limits
 from specgen.output.github import add_step_summary
 from specgen.plan.request import Request
-from specgen.render.settings import read_launcher, read_slurm
+from specgen.plan.tiers import ANY_EVENT
 from specgen.suite.suite import Suite
 
 
@@ -66,7 +82,20 @@ def command() -> None:
     """
 
 
+def _name(context: click.Context, option: object, name: str) -> str:
+    if not re.fullmatch(r"\w[\w ./-]{0,99}(?<! )", name):
+        raise click.BadParameter("use at most 100 letters, digits, spaces, `.`, `/` and `-`")
+    return name
+
+
 def _pipeline_options(function: Callable[..., int]) -> Callable[..., int]:
+    function = click.option(
+        "--name",
+        default=DEFAULT_NAME,
+        metavar="NAME",
+        callback=_name,
+        help="Name the workflow, and use its keys under `ci.workflows`.",
+    )(function)
     function = click.option(
         "--install",
         metavar="SOURCE",
@@ -85,6 +114,11 @@ def _pipeline_options(function: Callable[..., int]) -> Callable[..., int]:
 @_pipeline_options
 @click.option("--matrix", is_flag=True, help="Print one run's matrix, for $GITHUB_OUTPUT.")
 @click.option(
+    "--added-label",
+    metavar="NAME",
+    help="With --matrix, the label that started this run, if any. No other label opens the gate.",
+)
+@click.option(
     "--labels-only", is_flag=True, help="Let only labels pick a pull request's jobs, not its paths."
 )
 def github_command(
@@ -93,7 +127,9 @@ def github_command(
     pack: bool,
     smallest: bool,
     install: str | None,
+    name: str,
     matrix: bool,
+    added_label: str | None,
     labels_only: bool,
 ) -> int:
     """Print a GitHub workflow. It plans each run with the options given here.
@@ -105,13 +141,16 @@ def github_command(
     """
     if matrix and labels_only:
         raise click.UsageError("--labels-only shapes the workflow, and does not go with --matrix")
+    if not matrix and (added_label is not None or request.triggers.event):
+        raise click.UsageError("--event and --added-label describe one run, so they need --matrix")
     suite = open_suite(choice)
-    settings = read_ci_settings(suite.project, install, choice.overrides)
+    settings = read_ci_settings(suite, name, install, choice.overrides)
     if not matrix:
         check_references(settings, suite.project.settings)
     # The budget and the durations belong to each run, and the workflow is written for all.
-    now = request if matrix else request._replace(max_gpu_hours=None, durations=None)
-    plan = _plan(suite, choice, now, settings, Packing(pack, smallest, limits.GITHUB_JOBS))
+    always = Request(request.triggers._replace(event=ANY_EVENT), request.shard, None, None)
+    packing = Packing(pack, smallest, limits.GITHUB_JOBS)
+    plan = _plan(suite, choice, request if matrix else always, settings, packing, added_label)
     if plan is None:
         return 1
     if matrix:
@@ -120,15 +159,17 @@ def github_command(
     else:
         switches = [word for word, given in (("--pack", pack), ("--smallest", smallest)) if given]
         words = _words(suite, choice, request) + switches
-        print(github.workflow(settings, words, labels_only=labels_only), end="")
-        _advise(suite, settings)
+        words += [] if name == DEFAULT_NAME else [f"--name={name}"]
+        origin = None if settings.install else own_source()
+        print(github.workflow(settings, words, origin, labels_only=labels_only), end="")
+        _advise(settings, origin)
     return 0
 
 
 @command.command("gitlab")
 @_pipeline_options
 def gitlab_command(
-    request: Request, choice: Choice, pack: bool, smallest: bool, install: str | None
+    request: Request, choice: Choice, pack: bool, smallest: bool, install: str | None, name: str
 ) -> int:
     """Print a GitLab child pipeline.
 
@@ -137,23 +178,29 @@ def gitlab_command(
       specgen ci gitlab --label "$CI_MERGE_REQUEST_LABELS" --changed-since origin/main > child.yml
     """
     suite = open_suite(choice)
-    settings = read_ci_settings(suite.project, install, choice.overrides)
+    settings = read_ci_settings(suite, name, install, choice.overrides)
     plan = _plan(suite, choice, request, settings, Packing(pack, smallest, limits.GITLAB_JOBS))
     if plan is None:
         return 1
-    print(gitlab.pipeline(plan, settings), end="")
+    origin = None if settings.install else own_source()
+    print(gitlab.pipeline(plan, settings, origin), end="")
     if plan.units:
-        _advise(suite, settings)
+        _advise(settings, origin)
     return 0
 
 
 def _plan(
-    suite: Suite, choice: Choice, request: Request, settings: CiSettings, packing: Packing
+    suite: Suite,
+    choice: Choice,
+    request: Request,
+    settings: CiSettings,
+    packing: Packing,
+    added: str | None = None,
 ) -> Plan | None:
     if packing.smallest and not packing.together:
         raise click.UsageError("--smallest needs --pack: a test alone has the smallest runner")
     pick = partial(picked_jobs, suite, choice)
-    return plan_pipeline(suite, request, settings, packing, pick, say)
+    return plan_pipeline(suite, request, settings, packing, pick, say, added)
 
 
 def _words(suite: Suite, choice: Choice, request: Request) -> list[str]:
@@ -177,12 +224,15 @@ def _words(suite: Suite, choice: Choice, request: Request) -> list[str]:
     ]
 
 
-def _advise(suite: Suite, settings: CiSettings) -> None:
-    if not settings.install:
-        say("note: without --install, runners need specgen on PATH or the variable SPECGEN_SOURCE")
-    project = suite.project.settings
-    contained = read_launcher(project) or read_slurm(project).image
-    if project.container_only and not contained and "--allow-host" not in settings.run_words():
+def _advise(settings: CiSettings, origin: str | None) -> None:
+    if origin:
+        say(f"note: unless the variable SPECGEN_SOURCE is set, the pipeline installs {origin}")
+    elif not settings.install:
+        say(
+            "note: pull requests from forks need --install, because they get no CI variables. "
+            "Other runs need the variable SPECGEN_SOURCE, or specgen on the runner's PATH"
+        )
+    if settings.uncontained and "--allow-host" not in settings.run_words():
         say(
             "note: these jobs run only in a container: set `launcher`, or give the CI job an "
             "image and put --allow-host in `ci.run_options`"

@@ -14,8 +14,11 @@
 - The longest jobs come first. Whenever GPUs are free, the first waiting job that fits starts.
   specgen also tries the widest jobs first, and keeps that order if it ends sooner. Jobs without
   GPUs start at once.
-- With `--shard`, `--max-gpu-hours` applies to the share. The saving is measured against every
-  enabled job of the suite.
+- With `--shard`, `--max-gpu-hours` applies to the share. The saving counts only the selected jobs
+  that no label and no change needs. A share reports none.
+- The first of the `tiers` that matches `--event` and the labels limits what a change can pick. A
+  label still picks its whole group. `--label` alone means `--event pull_request`. A preset's tiers
+  do not apply with `--scope` or `--job`, nor in a checkout that lacks their jobs.
 
 An empty plan exits 0. The exit code is 1 if a job cannot fit, or if the plan is over
 `--max-gpu-hours`. It is also 1 if the selection options alone match no job, or if nothing is
@@ -29,8 +32,8 @@ picked and a label is very close to a known one. Both are usually typos.
 - `jobs` has `id`, `name`, `reason`, `platform`, `nodes`, `gpus`, `runner`, `devices`, `start` and
   `end`. Times are in seconds. Devices are numbered through all nodes of their runner.
 - `unplaced` has the jobs that cannot fit, each with its `problem`.
-- `seconds` and `gpu_hours` are the plan's length and cost. `all_gpu_hours` is the cost of the whole
-  suite, and `saving` is the fraction that the plan saves.
+- `seconds` and `gpu_hours` are the plan's length and cost. `all_gpu_hours` is the cost of all
+  selected jobs, and `saving` is the fraction that the plan saves.
 - With `--why`, each of `jobs` has `id`, `name`, `picked` and `reasons`.
 """
 
@@ -111,7 +114,7 @@ def command(
         WHY_FORMATS[output_format](answers)
         return 0
     schedule = packed(picked.picks, read_runners(suite.project.settings), asked, smallest=smallest)
-    spent = cost(suite, picked.picks, picked.durations)
+    spent = cost(picked.picks, picked.left_out)
     FORMATS[output_format](schedule, spent)
     if ids := [each.pick.job.id for each in schedule.unplaced]:
         say(f"{plural(len(ids), 'job')} cannot fit: {listing(ids, 3)}")

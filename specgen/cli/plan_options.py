@@ -14,6 +14,7 @@ import click
 from specgen.cli.options import Choice, say, selected_jobs
 from specgen.plan.picking import Triggers
 from specgen.plan.request import Picked, Request, pick_jobs
+from specgen.plan.tiers import EVENTS
 from specgen.suite.suite import Suite
 
 
@@ -51,6 +52,11 @@ _OPTIONS = (
         "--changed-since",
         metavar="REV",
         help="Pick the jobs affected by what changed since the merge base with REV.",
+    ),
+    click.option(
+        "--event",
+        type=click.Choice(EVENTS),
+        help="Keep to the first of the `tiers` that this event of a pipeline starts.",
     ),
     click.option(
         "--shard",

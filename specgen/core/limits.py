@@ -157,6 +157,8 @@ GITHUB_OUTPUT_BYTES = 10**6
 """A job's outputs on GitHub, counted as UTF-16."""
 GITLAB_PIPELINE_BYTES = 5 * 10**6
 """A GitLab pipeline file."""
+GITLAB_MEGABYTES = 100
+"""MB that a GitLab job uploads, unless `ci.gitlab.upload_megabytes` is set. Larger files go."""
 JOB_LIST_BYTES = 120_000
 """The job ids of one CI job. Linux passes no single argument or variable of 128 KiB."""
 GITHUB_MINUTES = 5 * 24 * 60

@@ -58,20 +58,24 @@ def read_groups(settings: Settings) -> Groups:
                 raise SpecgenError(message, item.span, hint=hint, rule="invalid-shape")
         labels[label] = (*labels.get(label, ()), *stated.texts(label))
     ignored = settings.root.get("ignore_paths")
-    own, preset = (ignored, None) if _is_own(ignored, settings) else (None, ignored)
+    own, preset = (ignored, None) if is_own(ignored, settings) else (None, ignored)
     on_request = settings.root.mapping("scopes").texts("on_request")
     return Groups(groups, labels, _matcher(own), _matcher(preset), on_request)
 
 
-def _is_own(node: Node | None, settings: Settings) -> bool:
+def is_own(node: Node | None, settings: Settings) -> bool:
     return bool(node and settings.document and node.span.path == settings.document.path)
+
+
+def read_select(node: MapNode) -> Selection:
+    select = node.mapping("select")
+    return {key: select.texts(key) for key in select.values}
 
 
 def _group(name: str, node: MapNode, settings: Settings) -> Group:
     select, place = node.mapping("select"), node.get("select") or node
-    filters = {key: select.texts(key) for key in select.values}
-    own = any(_is_own(each, settings) for each in (place, *select.values.values()))
-    return Group(name, filters, _matcher(node.get("paths")), own, place.span)
+    own = any(is_own(each, settings) for each in (place, *select.values.values()))
+    return Group(name, read_select(node), _matcher(node.get("paths")), own, place.span)
 
 
 def _matcher(node: Node | None) -> Matcher:

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from specgen.core.wording import nearest
+from specgen.files.nodes import MapNode, elements
 from specgen.plan.changes import Affected, affected_by, affected_since
 from specgen.plan.groups import Groups, read_groups, split_labels
+from specgen.plan.tiers import PULL_REQUEST, Terms, choose_tier
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection, select, unmatched
 from specgen.render.settings import read_run
@@ -22,6 +24,7 @@ class Triggers(NamedTuple):
     labels: Sequence[str] = ()
     changed: Sequence[str] = ()
     changed_since: str | None = None
+    event: str | None = None
 
     @property
     def given(self) -> bool:
@@ -36,6 +39,8 @@ class Pick(NamedTuple):
     gpus: int
     """Per node, as really started."""
     lock: str | None = None
+    run_options: tuple[str, ...] = ()
+    """The words that its tier gives to `specgen run` in a pipeline."""
 
     @property
     def gpu_seconds(self) -> int:
@@ -45,7 +50,9 @@ class Pick(NamedTuple):
 class Picker:
     """Decides once what the triggers pick. Then it can say why for any job."""
 
-    def __init__(self, suite: Suite, triggers: Triggers, overrides: Mapping[str, str]) -> None:
+    def __init__(
+        self, suite: Suite, triggers: Triggers, filters: Selection, overrides: Mapping[str, str]
+    ) -> None:
         self.suite, self.triggers = suite, triggers
         self.groups: Groups = read_groups(suite.project.settings)
         self.notes: list[str] = []
@@ -58,8 +65,16 @@ class Picker:
         self._asked_for: set[str] = set()
         self._taken: dict[str, Selection] = {}
         self._everything = None if triggers.given else "selected"
-        for label in split_labels(triggers.labels, self.groups.labels):
+        self._touched: set[str] = set()
+        labels = split_labels(triggers.labels, [*self.groups.labels, *self._pipeline_labels()])
+        for label in labels:
             self._take_label(label)
+        self._labelled = set(self._reasons)
+        # Only a pull request gives --label, if only with an empty list.
+        event = triggers.event or (PULL_REQUEST if triggers.labels else None)
+        self.tier = choose_tier(suite, event, labels, filters) if event else None
+        if self.tier and self.tier.everything:
+            self._everything = f"tier {self.tier.name}"
         if triggers.changed:
             self._take(affected_by(suite, self.groups, triggers.changed))
         if triggers.changed_since is not None:
@@ -84,13 +99,31 @@ class Picker:
 
     def picked(self, filters: Selection) -> list[tuple[Job, str]]:
         """The jobs and their reasons, in the suite's order."""
+        return [(job, reason) for job in self.candidates(filters) if (reason := self.reason(job))]
+
+    def candidates(self, filters: Selection) -> list[Job]:
+        """The jobs that would run if a change affected everything."""
+        return [job for job in self._selected(filters) if self.admits(job)]
+
+    def admits(self, job: Job) -> bool:
+        """Whether the tier has the job, or a label asks for it all the same."""
+        return not self.tier or job.id in self.tier.jobs or job.id in self._labelled
+
+    def beyond_tier(self, filters: Selection) -> list[str]:
+        """The ids of the jobs whose own files changed, and that the tier leaves out."""
+        jobs = self._selected(filters) if self.tier else []
+        return [job.id for job in jobs if job.id in self._touched and not self.admits(job)]
+
+    def terms(self, job: Job) -> Terms:
+        return self.tier.jobs.get(job.id, Terms()) if self.tier else Terms()
+
+    def _selected(self, filters: Selection) -> list[Job]:
         scopes = self.suite.project.settings.scopes
         allowed = self._asked_for.union(job.id for job in select(self.suite.jobs, filters, scopes))
         return [
-            (job, reason)
+            job
             for job in select(self.suite.jobs, filters, scopes, include_disabled=True)
             if job.id in allowed and not self.withholds(job, filters)
-            if (reason := self.reason(job))
         ]
 
     def withholds(self, job: Job, filters: Selection) -> bool:
@@ -115,12 +148,19 @@ class Picker:
 
     def _pipeline_labels(self) -> list[str]:
         """The labels that steer a pipeline, and need not pick a job."""
-        ci = self.suite.project.settings.root.mapping("ci")
-        return [*ci.texts("gate"), *ci.texts("ungated_labels"), *ci.mapping("label_options").values]
+        root = self.suite.project.settings.root
+        ci, workflows = root.mapping("ci"), root.mapping("ci").mapping("workflows")
+        tiers = [node for node in elements(root.get("tiers")) if isinstance(node, MapNode)]
+        labels = [label for tier in tiers for label in tier.texts("labels")]
+        for each in (ci, *map(workflows.mapping, workflows.values)):
+            labels += [*each.texts("gate"), *each.texts("ungated_labels")]
+            labels += each.mapping("label_options").values
+        return labels
 
     def _take(self, affected: Affected) -> None:
         self._reasons = affected.jobs | self._reasons
         self.spared |= affected.spared
+        self._touched.update(affected.jobs)
         for name, path in affected.groups.items():
             self._take_group(name, f"{path} changed (group {name})")
         self._everything = self._everything or affected.everything

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from specgen.core.wording import duration, plural, printable
 from specgen.output.terminal import Paint, table
 from specgen.plan.packing import Slot
-from specgen.plan.picking import Pick, estimate, gpu_hours
+from specgen.plan.picking import Pick, gpu_hours
 from specgen.plan.schedule import Lane, Schedule
 from specgen.plan.why import Answer
-from specgen.suite.suite import Suite
 
 _BAR = 20
 
@@ -28,14 +27,8 @@ class Cost(NamedTuple):
         return 1 - self.gpu_hours / self.all_gpu_hours if self.all_gpu_hours else 0.0
 
 
-def cost(suite: Suite, picks: Sequence[Pick], durations: Mapping[str, float]) -> Cost:
-    """Against running everything: every enabled job, and the disabled ones that were asked for."""
-    picked = {pick.job.id for pick in picks}
-    rest = [
-        estimate(suite, job, "", durations)
-        for job in suite.jobs
-        if not job.disabled and job.id not in picked
-    ]
+def cost(picks: Sequence[Pick], rest: Sequence[Pick]) -> Cost:
+    """Compares the picks with the whole selection, of which `rest` is left out."""
     return Cost(len(picks), gpu_hours(picks), len(picks) + len(rest), gpu_hours([*picks, *rest]))
 
 

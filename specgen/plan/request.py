@@ -13,6 +13,7 @@ from specgen.core.diagnostics import InvalidInput
 from specgen.core.wording import listing
 from specgen.plan.picking import Pick, Picker, Triggers, estimate, gpu_hours, split_evenly
 from specgen.project.project import Project
+from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection
 from specgen.suite.suite import Suite
 
@@ -34,7 +35,8 @@ class Picked(NamedTuple):
     failed: bool
     """A typo left nothing to test, or the picks are over budget. The user has been told."""
     picker: Picker
-    durations: Mapping[str, float]
+    left_out: list[Pick]
+    """The selected jobs that no label and no change needs. Empty for a shard."""
 
 
 def pick_jobs(
@@ -42,14 +44,19 @@ def pick_jobs(
 ) -> Picked:
     changed = [path for word in request.triggers.changed for path in _paths(word, tell)]
     triggers = request.triggers._replace(changed=_files(suite.project, changed))
-    picker = Picker(suite, triggers, overrides)
+    picker = Picker(suite, triggers, filters, overrides)
     for note in (*picker.notes, *_unknown_scopes(suite)):
         tell(note)
     durations = _durations(suite, request.durations, tell)
-    picks = [estimate(suite, job, why, durations) for job, why in picker.picked(filters)]
+    candidates = [_pick(picker, job, overrides, durations) for job in picker.candidates(filters)]
+    picks = [pick for pick in candidates if pick.reason]
+    left_out = [] if request.shard else [pick for pick in candidates if not pick.reason]
     if faults := [fault for pick in picks for fault in suite.faults.get(pick.job.id, ())]:
         raise InvalidInput(list(dict.fromkeys(faults)))
     nothing_selected = any(filters.values()) and not (picks or suite.select(filters))
+    if picker.tier and not nothing_selected:
+        nothing_selected = any(filters.values()) and not candidates
+        tell(_tier_text(picker.tier.name, len(candidates), picker.beyond_tier(filters)))
     if picker.misspelled and not picks:
         label = picker.misspelled[0]
         tell(f"nothing is picked; if {label!r} is no typo, give it an empty list under `labels`")
@@ -59,7 +66,24 @@ def pick_jobs(
         shares = split_evenly(picks, count)
         picks = shares[index - 1] if index <= len(shares) else []
     failed = nothing_selected or over_budget(picks, request.max_gpu_hours, tell)
-    return Picked(picks, failed, picker, durations)
+    return Picked(picks, failed, picker, left_out)
+
+
+def _pick(
+    picker: Picker, job: Job, overrides: Mapping[str, str], durations: Mapping[str, float]
+) -> Pick:
+    """The job on its tier's terms. The reason is empty if nothing picks it."""
+    limit, options = picker.terms(job)
+    if limit and "time_limit" not in overrides:
+        job = job._replace(spec={**job.spec, "time_limit": limit})
+        options = (f"--set=time_limit={limit}", *options)
+    pick = estimate(picker.suite, job, picker.reason(job) or "", durations)
+    return pick._replace(run_options=options)
+
+
+def _tier_text(name: str, count: int, beyond: Sequence[str]) -> str:
+    text = f"the tier {name} has {count:,} of the selected jobs"
+    return text + (f"; it leaves out {listing(beyond, 3)}, whose files changed" if beyond else "")
 
 
 def _unknown_scopes(suite: Suite) -> list[str]:

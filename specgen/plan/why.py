@@ -79,7 +79,9 @@ class _Obstacles:
         yield from (
             f"{option} excludes it" for option, ids in self.passing.items() if job.id not in ids
         )
-        if self.picker.reason(job) is None:
+        if self.picker.tier and not self.picker.admits(job):
+            yield f"the tier {self.picker.tier.name} does not have it"
+        elif self.picker.reason(job) is None:
             yield from self._not_triggered(job)
 
     def _not_triggered(self, job: Job) -> Iterator[str]:

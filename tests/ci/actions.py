@@ -8,14 +8,21 @@ import subprocess
 _PATH = r"[\w.-]+"
 
 
+def _text(value):
+    return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
 class Workflow:
     def __init__(self, document, root, scratch, **github):
         self.document, self.root, self.scratch = document, root, scratch
         self.values = {f"github.{key}": value for key, value in github.items()}
         self.results, self.ran_on, self.log = {}, [], ""
 
-    def play(self):
+    def play(self, kept=()):
+        """The `kept` jobs keep their results and outputs, as in "Re-run failed jobs"."""
         for name, job in self.document["jobs"].items():
+            if name in kept:
+                continue
             needed = all(self.results[each] == "success" for each in job.get("needs", ()))
             if not self._holds(job.get("if"), needed):
                 result = "skipped"
@@ -48,7 +55,7 @@ class Workflow:
         assert "${{" not in step["run"]
         output = self.scratch / "output"
         output.write_text("")
-        env = os.environ | {key: str(self._fill(value)) for key, value in variables.items()}
+        env = os.environ | {key: _text(self._fill(value)) for key, value in variables.items()}
         env |= {
             "GITHUB_OUTPUT": str(output),
             "GITHUB_PATH": str(self.scratch / "path"),
@@ -68,8 +75,8 @@ class Workflow:
 
     def _holds(self, condition, so_far):
         parts = condition.split(" && ") if condition else []
-        tests = [re.fullmatch(f"({_PATH}) != '(.*)'", each) for each in parts if each != "always()"]
-        return (so_far or "always()" in parts) and all(self._value(t[1]) != t[2] for t in tests)
+        tests = [self._value(each) for each in parts if each != "always()"]
+        return (so_far or "always()" in parts) and all(tests)
 
     def _fill(self, text):
         whole = re.fullmatch(r"\$\{\{ (.*) \}\}", text)
@@ -79,6 +86,13 @@ class Workflow:
         """As on GitHub, what does not exist is empty."""
         if " || " in expression:
             return next(filter(None, map(self._value, expression.split(" || "))), "")
+        if " && " in expression:
+            values = list(map(self._value, expression.split(" && ")))
+            return values[-1] if all(values) else ""
+        if test := re.fullmatch(r"(\S+) ([!=])= (\S+)", expression):
+            return (self._value(test[1]) == self._value(test[3])) == (test[2] == "=")
+        if expression.startswith("'"):
+            return expression.strip("'")
         if expression.startswith("join(github.event.pull_request.labels"):
             return self._value("github.labels")
         if call := re.fullmatch(rf"fromJSON\(({_PATH})\)(?:\[0\]\.(\w+))?", expression):

@@ -182,9 +182,8 @@ def test_the_plan_step_runs(specgen, tmp_path, options, event, labels, before, e
     output = tmp_path / "output"
     if event == "merge_group":
         base = f"refs/heads/{base}"
-    done = run_step(
-        step, root, EVENT=event, LABELS=labels, BASE=base, BEFORE=before, GITHUB_OUTPUT=str(output)
-    )
+    variables = {"EVENT": event, "LABELS": labels, "ADDED": "", "BASE": base, "BEFORE": before}
+    done = run_step(step, root, **variables, GITHUB_OUTPUT=str(output))
     assert done.returncode == 0, done.stderr
     assert {entry["jobs"] for entry in outputs(output.read_text())["matrix"]["include"]} == expected
     assert not (root / "pwned").exists()

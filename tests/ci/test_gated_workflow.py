@@ -8,13 +8,14 @@ import zipfile
 import pytest
 import yaml
 
-from specgen.ci.settings import INSTALL
+from specgen.ci.install import INSTALL
 from tests.ci.actions import Workflow
 from tests.ci.test_ci import HOSTILE, accepts, gitlab_jobs
 from tests.plan.suites import edit, emit, matrix, outputs, plan, sized
 from tests.support import REPOSITORY, commit_all, git, write_tree
 from tests.test_docs import BLOCK
 
+APPROVED = ("--label=ready-for-ci", "--changed=src/omni/a.py")
 CREATE = 'echo "label=made-$1"; echo "task=task-of-$1"'
 
 
@@ -43,8 +44,12 @@ def programs(folder, scripts):
 
 def play(specgen, root, **github):
     document = yaml.safe_load(emit(specgen, root, "github", "--pack"))
-    github = {"event_name": "pull_request", "base_ref": "main", **github}
+    github = {"event_name": "pull_request", "base_ref": "main", "run_attempt": "1", **github}
     return Workflow(document, root, root.parent, **github).play()
+
+
+def added(label):
+    return {"event.action": "labeled", "event.label.name": label}
 
 
 def ran(root):
@@ -60,7 +65,7 @@ def test_actionlint_accepts_it(specgen, root):
 
 
 def test_each_output_reaches_where_it_is_used(specgen, root):
-    run = play(specgen, root, labels="bug,ready-for-ci")
+    run = play(specgen, root, labels="bug,ready-for-ci", **added("ready-for-ci"))
     assert set(run.results.values()) == {"success"}, run.log
     assert run.ran_on == ["made-L20x2"]
     assert (root / "deleted").read_text() == "task-of-L20x2\n"
@@ -73,6 +78,29 @@ def test_a_closed_gate_uses_no_runner_and_does_not_pass(specgen, root):
     run = play(specgen, root, labels="ci-omni")
     assert list(run.results.values()) == ["success", "skipped", "skipped", "skipped", "failure"]
     assert "1 of the picked jobs need the label ready-for-ci" in run.summary
+
+
+@pytest.mark.parametrize("event", [{"event.action": "synchronize"}, added("bug")])
+def test_a_label_from_before_a_push_starts_no_runner(specgen, root, event):
+    run = play(specgen, root, labels="bug,ready-for-ci,ci-core", **event)
+    assert (run.results["create-runners"], run.results["result"]) == ("skipped", "failure")
+    assert "remove it and add it again" in run.summary
+
+
+def test_a_project_can_keep_the_approval(specgen, root):
+    edit(root, "specgen.yaml", "  gate:", "  keep_approval: true\n  gate:")
+    found = outputs(emit(specgen, root, "github", "--matrix", "--added-label=", *APPROVED))
+    assert (found["count"], found["waiting"]) == (1, 0)
+
+
+def test_a_rerun_of_failed_jobs_does_not_wait_for_a_deleted_runner(specgen, root):
+    write_tree(root, {"tests/omni.sh": "false"})
+    run = play(specgen, root, labels="ready-for-ci", **added("ready-for-ci"))
+    assert (run.results["test"], len(run.ran_on)) == ("failure", 1)
+    run.values["github.run_attempt"] = "2"
+    run.play(kept=["plan", "create-runners"])
+    assert (run.results["test"], run.results["result"]) == ("skipped", "failure")
+    assert "Re-run all jobs" in run.summary and len(run.ran_on) == 1
 
 
 def test_a_gate_that_was_set_after_the_workflow_was_generated_does_not_pass(specgen, root):

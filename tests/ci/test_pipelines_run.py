@@ -9,7 +9,7 @@ import pytest
 import yaml
 from junitparser import JUnitXml
 
-from tests.plan.suites import edit, emit, matrix, run_step
+from tests.plan.suites import edit, emit, matrix, run_step, sized
 from tests.support import REPOSITORY, commit_all, program, write_tree
 
 GOOD, SPOILT = "tiny.tiny_lm_resume.dev.mr.cpu", "tiny.tiny_lm.dev.mr.cpu"
@@ -51,6 +51,23 @@ def test_the_child_pipeline_under_gitlab_ci_local(specgen, tmp_path):
     assert sorted(bool(failures(report)) for report in reports) == [False, True]
 
 
+def test_gitlab_uploads_no_checkpoint_and_no_more_than_its_limit(specgen, tmp_path):
+    files = {"checkpoints/iter_1/meta": 1, "run/a.distcp": 1, "my dump": 2000, "kept.txt": 1}
+    script = "cd {artifacts_dir}; mkdir -p checkpoints/iter_1 run"
+    for name, size in files.items():
+        script += f"; head -c {size}K /dev/zero > '{name}'"
+    ci = {"gitlab": {"upload_megabytes": 1}}
+    root = sized(tmp_path / "project", {"a": {"script": script, "gpus": 0}}, ci=ci)
+    commit_all(root)
+    write_tree(root, {"child.yml": emit(specgen, root, "gitlab").encode()})
+    command = [program("gitlab-ci-local"), "--file", "child.yml", "--shell-isolation"]
+    env = os.environ | {"HOME": str(tmp_path)}
+    done = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True)
+    assert done.returncode == 0 and "output/my dump" in done.stdout, done.stdout + done.stderr
+    uploaded = root.glob(".gitlab-ci-local/artifacts/*/specgen-results/*/output/**/*")
+    assert [path.name for path in uploaded if path.is_file()] == ["kept.txt"]
+
+
 @pytest.mark.parametrize(("job", "status"), [(GOOD, 0), (SPOILT, 1)])
 def test_the_workflow_runs_a_project_in_a_subfolder(specgen, tmp_path, job, status):
     root = example(tmp_path / "my suite")
@@ -62,4 +79,6 @@ def test_the_workflow_runs_a_project_in_a_subfolder(specgen, tmp_path, job, stat
     done = run_step(run, tmp_path, JOBS=entry["jobs"], EXECUTOR=entry["executor"])
     assert done.returncode == status, done.stderr
     assert (tmp_path / "prepared").exists()
-    assert bool(failures(tmp_path / upload["with"]["path"] / "junit.xml")) == bool(status)
+    assert bool(failures(tmp_path / upload["with"]["path"].splitlines()[0] / "junit.xml")) == bool(
+        status
+    )

@@ -99,11 +99,12 @@ def test_a_job_that_fits_one_of_two_partitions_waits_for_it(cluster, tmp_path):
     options = ["--parsable", "--nodes=2", "--exclusive", f"--output={tmp_path}/other.log"]
     other = cluster.call("sbatch", *options, "--wrap=sleep 200").stdout.strip()
     until(lambda: cluster.jobs() == {other: "RUNNING"})
-    root = project(tmp_path, {"a": "true"}, "slurm: {partition: 'gpu,short'}")
+    # Slurm shows the reason of the last partition for every job but the first in line.
+    root = project(tmp_path, {"a": "true", "b": "true"}, "slurm: {partition: 'gpu,short'}")
     with background(root, *SLURM, prefix=cluster.prefix) as running:
         until(lambda: "PartitionTimeLimit" in (root / "said").read_text())
         time.sleep(8)
-        assert sorted(cluster.jobs().values()) == ["PENDING", "RUNNING"]
+        assert sorted(cluster.jobs().values()) == ["PENDING", "PENDING", "RUNNING"]
         cluster.call("scancel", other)
         assert running.wait(60) == 0
 

@@ -45,6 +45,36 @@ groups:
 labels:
   Run tests: [Run functional tests]
 
+# What .github/workflows/cicd-main.yml runs. The first tier that applies counts. Its jobs get 60
+# minutes there, which is 2,700 seconds and the 15 of `ci.spare_minutes`.
+tiers:
+  - name: merge queue
+    events: merge_group
+    jobs:
+      - {select: {scope: L1, environment: dev, cadence: mergegroup}, time_limit: 2700}
+      - &unit-tests {select: {scope: unit-tests, environment: dev, tag: latest}, time_limit: 2700}
+  - name: L1 lightweight
+    labels: Run tests
+    everything: true
+    jobs:
+      - {select: {scope: L1, environment: dev}, time_limit: 2700, run_options: [--lightweight]}
+      - *unit-tests
+  - name: L1
+    labels: Run functional tests
+    everything: true
+    jobs:
+      - {select: {scope: L1, environment: dev}, time_limit: 2700, run_options: &five [--set=n_repeat=5]}
+      - *unit-tests
+  - name: L0
+    events: pull_request
+    jobs:
+      - {select: {scope: L0, environment: dev, cadence: pr}, time_limit: 2700, run_options: *five}
+      - *unit-tests
+  - name: L1 nightly
+    jobs:
+      - {select: {scope: L1, environment: dev, cadence: nightly}, time_limit: 2700, run_options: *five}
+      - *unit-tests
+
 ignore_paths:
   - docs/**
   - "*.md"
