@@ -60,7 +60,7 @@ def _template(settings: CiSettings, origin: str | None) -> dict[str, Any]:
         "artifacts": {
             "when": "always",
             "paths": [settings.results],
-            "exclude": [re.sub(r"/\*\*$", "/**/*", each) for each in settings.not_uploaded],
+            "exclude": settings.not_uploaded,
             "reports": {"junit": f"{settings.results}/{JUNIT_FILE}"},
         },
         **settings.gitlab_job,

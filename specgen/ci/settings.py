@@ -78,7 +78,7 @@ class CiSettings(NamedTuple):
         """Checkpoints, and the scratch HOME of a job."""
         stated = self.section.get("upload_exclude")
         patterns = self.section.texts("upload_exclude") if stated else _CHECKPOINTS
-        inside = ["*/home/**", *(f"*/output/**/{pattern}" for pattern in patterns)]
+        inside = ["*/home/**", *(f"*/**/{pattern}" for pattern in patterns)]
         return [f"{self.results}/{pattern}" for pattern in inside]
 
     @property

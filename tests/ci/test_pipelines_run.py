@@ -52,8 +52,14 @@ def test_the_child_pipeline_under_gitlab_ci_local(specgen, tmp_path):
 
 
 def test_gitlab_uploads_no_checkpoint_and_no_more_than_its_limit(specgen, tmp_path):
-    files = {"checkpoints/iter_1/meta": 1, "run/a.distcp": 1, "my dump": 2000, "kept.txt": 1}
-    script = "cd {artifacts_dir}; mkdir -p checkpoints/iter_1 run"
+    files = {
+        "checkpoints/i/meta": 1,
+        "checkpoints/last": 1,
+        "run/a.distcp": 1,
+        "my dump": 2000,
+        "kept.txt": 1,
+    }
+    script = "cd {artifacts_dir}; mkdir -p checkpoints/i run"
     for name, size in files.items():
         script += f"; head -c {size}K /dev/zero > '{name}'"
     ci = {"gitlab": {"upload_megabytes": 1}}
