@@ -12,6 +12,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import InvalidInput
 from specgen.core.wording import listing
 from specgen.plan.picking import Pick, Picker, Triggers, estimate, gpu_hours, split_evenly
+from specgen.plan.tiers import PULL_REQUEST, choose_tier
 from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection
@@ -57,6 +58,8 @@ def pick_jobs(
     if picker.tier and not nothing_selected:
         nothing_selected = any(filters.values()) and not candidates
         tell(_tier_text(picker.tier.name, len(candidates), picker.beyond_tier(filters)))
+    elif _may_mean_a_tier(picker, filters):
+        tell("note: this picks among all scopes; add --event pull_request for what CI would pick")
     if picker.misspelled and not picks:
         label = picker.misspelled[0]
         tell(f"nothing is picked; if {label!r} is no typo, give it an empty list under `labels`")
@@ -79,6 +82,13 @@ def _pick(
         options = (f"--set=time_limit={limit}", *options)
     pick = estimate(picker.suite, job, picker.reason(job) or "", durations)
     return pick._replace(run_options=options)
+
+
+def _may_mean_a_tier(picker: Picker, filters: Selection) -> bool:
+    triggers = picker.triggers
+    if not triggers.given or triggers.labels or triggers.event or filters.get("scope"):
+        return False
+    return choose_tier(picker.suite, PULL_REQUEST, (), filters) is not None
 
 
 def _tier_text(name: str, count: int, beyond: Sequence[str]) -> str:

@@ -1,11 +1,12 @@
-"""Whether the `groups` of specgen.yaml select what they name."""
+"""Whether the `groups` and `tiers` of specgen.yaml select what they name."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding, Unchecked
-from specgen.plan.groups import read_groups
+from specgen.plan.groups import is_own, read_groups
+from specgen.plan.tiers import read_tiers
 from specgen.recipes.selection import select, unmatched, why_empty
 from specgen.suite.suite import Suite
 from specgen.validate.rules.recipes import NO_JOBS
@@ -28,3 +29,5 @@ def check_groups(suite: Suite) -> Iterator[Finding]:
         elif faults:
             message = f"part of the group {name} selects no job"
             yield NO_JOBS.at(span, message, hint="; ".join(faults), severity="warning")
+    if is_own(settings.root.get("tiers"), settings) and not suite.broken:
+        read_tiers(suite)
