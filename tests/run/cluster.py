@@ -66,7 +66,7 @@ class Cluster:
         for name in ("state", "n1", "n2"):
             (folder / name).mkdir()
         for index in range(8):
-            (folder / f"gpu{index}").symlink_to(os.devnull)
+            (folder / f"gpu{index}").symlink_to("/dev/zero")  # Any character device will do.
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o600)
         (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-7]\n")

@@ -135,7 +135,13 @@ def test_ctrl_c_cancels_its_own_jobs_only_and_the_queue_is_bounded(cluster, tmp_
     jobs = {"a": GATE, "b": {"script": "true", "platforms": "shut"}, "c": GATE}
     settings = "slurm: {max_queued: 2, platforms: {shut: {partition: closed}}}"
     root = project(tmp_path, jobs, settings)
-    options = ["--parsable", "--hold", "--job-name=m.a", "--output=/dev/null", "--wrap=true"]
+    options = [
+        "--parsable",
+        "--hold",
+        "--job-name=m.a",
+        f"--output={tmp_path}/other.log",
+        "--wrap=true",
+    ]
     other = cluster.call("sbatch", *options).stdout.strip()
     with background(root, *SLURM, prefix=cluster.prefix) as running:
         until(lambda: is_up(root, "a") and "PartitionDown" in (root / "said").read_text())
