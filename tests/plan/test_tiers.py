@@ -12,7 +12,9 @@ tiers:
   - {name: all, labels: full, everything: true, jobs: [{}]}
   - name: quick
     events: pull_request
-    jobs: [{select: {model: moe}, time_limit: 60, run_options: [--lightweight]}, {select: {scope: mr}}]
+    jobs:
+      - {select: {model: moe}, time_limit: 60, run_options: [--lightweight]}
+      - {select: {scope: mr}}
 runners:"""
 
 
