@@ -117,6 +117,8 @@ CHECKOUT_FILES = 20_000
 
 PYTHON_STEPS = 1_000_000
 """Statements followed, and items handled, for one launch. Past it, the built-in rules are used."""
+PYTHON_LATER_STEPS = 200_000
+"""The same from the end of Megatron's start-up to its first training step."""
 PYTHON_ITEMS = 100_000
 """Items of one list, or characters of one text. A larger value is unknown."""
 PYTHON_BITS = 512

@@ -11,14 +11,14 @@ from specgen.python.outcome import Outcome
 SOURCE_ASSERTION = define(
     "source-assertion",
     "error",
-    """Megatron's own source refuses the launch at start-up.
+    """The trainer's own source refuses the launch.
 
     specgen reads the source that the launch will run on, without running it, and follows its
-    parser, `validate_args`, the microbatch calculator, `initialize_model_parallel` and the model's
-    config. This rule reports a refusal that no other rule explains. It gives Megatron's message,
-    and the file and line that it comes from.
+    checks. In Megatron it follows the entry script from the parser through the model, the
+    optimizer and the data sets' config, up to the first forward pass. This rule reports a refusal
+    that no other rule explains. It gives the source's message, and the file and line.
 
-    An assertion that depends on something unknown, such as the version of Transformer Engine, is
+    An assertion that depends on something unknown, and code that specgen cannot follow, are
     listed as not checked.
 
         fails:   --num-dataset-builder-threads 0

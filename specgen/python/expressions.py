@@ -22,7 +22,7 @@ from specgen.python.operators import (
     subscript,
     truth,
 )
-from specgen.python.state import RETURN, Frame, Run, assign, holder
+from specgen.python.state import RETURN, Frame, Run, assign, class_attribute, holder
 from specgen.python.text import concatenated, formatted
 from specgen.python.values import (
     MISSING,
@@ -38,6 +38,7 @@ from specgen.python.values import (
     Object,
     Super,
     Unknown,
+    may_be_missing,
 )
 
 Code = Callable[[Frame], Any]
@@ -46,6 +47,7 @@ _UNARY: dict[type, Callable[[Any], Any]] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
+_DATA_METHODS = frozenset([*dir(str), *dir(list), *dir(dict)])
 _SMALL = 2**64
 _ORDERED = frozenset([int, float, str])
 
@@ -265,10 +267,17 @@ def _display(node: ast.List | ast.Tuple | ast.Set) -> Code:
 
 def _mapping(entries: Sequence[tuple[Code | None, Code]]) -> Callable[[Frame], Any]:
     def code(frame: Frame) -> Any:
-        run, result, whole = frame.run, {}, True
+        result: dict[Any, Any] = {}
+        run, whole = frame.run, True
         for key_code, value_code in entries:
             key, value = key_code and key_code(frame), value_code(frame)
-            if key_code is None and (more := pairs(run, value)) is not None:
+            if key_code is None and type(value) is dict and id(value) not in run.lost:
+                run.spend(len(value) // 8)
+                for name in result.keys() & value.keys():
+                    if may_be_missing(value[name]):
+                        run.lose(result[name])
+                result.update(value)
+            elif key_code is None and (more := pairs(run, value)) is not None:
                 result.update(more)
             elif key_code is not None and is_key(run, key):
                 result[key] = value
@@ -328,10 +337,14 @@ def _is_own(run: Run, function: Any, owner: Any, method: str) -> bool:
         return False
     if type(owner) is Object and method in owner.attrs:
         return True
+    owner = owner.instance if type(owner) is Super else owner
+    if type(owner) is Object and type(owner.cls) is Class and owner.cls.open:
+        return class_attribute(run, owner.cls, method) is not MISSING
     if not method or type(owner) is ModuleName:
         return True
-    of_data = type(owner) is Unknown and any(hasattr(kind, method) for kind in (str, list, dict))
-    return method in run.modules.methods and not of_data
+    if type(owner) is Unknown and (run.trusting or method in _DATA_METHODS):
+        return False
+    return method in run.modules.methods
 
 
 def _keywords(nodes: list[ast.keyword]) -> Code:

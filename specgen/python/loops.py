@@ -68,7 +68,7 @@ def endings(code: Code, frame: Frame) -> int:
 def any_rounds(body: Code, frame: Frame) -> int:
     """Follow a loop of unknown length, until a further round makes nothing more unknown."""
     found = NEXT
-    for _ in range(limits.PYTHON_UNKNOWN_ROUNDS):
+    for _ in range(1 if frame.run.trusting else limits.PYTHON_UNKNOWN_ROUNDS):
         before = frame.run.changes
         found |= endings(body, frame)
         if frame.run.changes == before:

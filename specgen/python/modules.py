@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from specgen.python.builtins import BUILTINS, CONSTRUCTORS
@@ -41,8 +41,11 @@ class Modules:
     constructors = CONSTRUCTORS
     with_callbacks = frozenset(BUILTINS[name].call for name in ("map", "max", "min", "sorted"))
 
-    def __init__(self, files: Files, known: Mapping[str, Any], *, trusting: bool) -> None:
+    def __init__(
+        self, files: Files, known: Mapping[str, Any], *, trusting: bool, harmless: str
+    ) -> None:
         self.trusting = trusting
+        self.is_harmless = cache(re.compile(harmless or "(?!)", re.VERBOSE).search)
         self.files, self.known = files, {**standard.NAMES, **known}
         self.shared: dict[int, Any] = {}
         self.lost: dict[int, Any] = {}
@@ -62,6 +65,8 @@ class Modules:
 
         A folder without `__init__.py`, such as `megatron`, may have further parts elsewhere.
         """
+        if self.is_harmless(name):
+            return self.external(run, name)
         top = ".".join(name.split(".")[:2])
         if top not in self._ours:
             files = self.files
@@ -75,6 +80,8 @@ class Modules:
     def member(self, run: Run, package: str, name: str) -> Any:
         if name in self.known:
             return self.known[name]
+        if self.is_harmless(f"{package}.{name}"):
+            return self.external(run, f"{package}.{name}")
         module = self.module(package)
         if module and (found := module.final(run, name)) is not MISSING:
             return found
@@ -110,15 +117,16 @@ class Module:
         self._busy: set[tuple[int, str]] = set()
 
     @cached_property
-    def _rebound(self) -> set[str]:
+    def rebound(self) -> set[str]:
         """The names that a function of this module assigns to."""
         lists = re.findall(r"global +(\w+(?: *,[\s\\]*\w+)*) *[#;\n]", self._text)
         return set(re.findall(r"\w+", " ".join(lists)))
 
     def lookup(self, frame: Frame, name: str) -> Any:
         """A name that no function around the frame has."""
-        if name in self._rebound:
-            return frame.run.globals.get(f"{self.name}.{name}", UNKNOWN)
+        if name in self.rebound:
+            found = frame.run.globals.get(f"{self.name}.{name}", MISSING)
+            return self._initial(frame.run, name) if found is MISSING else found
         found = self._before(frame.run, name, frame.position or _END)
         if found is MISSING:
             found = self.name if name == "__name__" else BUILTINS.get(name, UNKNOWN)
@@ -126,12 +134,17 @@ class Module:
             self.values[name] = found
         return found
 
+    def _initial(self, run: Run, name: str) -> Any:
+        """Unread code may have set such a variable. A choice of class is trusted to stand."""
+        found = self._before(run, name, _END) if run.trusting else UNKNOWN
+        return found if type(found) is Class else UNKNOWN
+
     def final(self, run: Run, name: str) -> Any:
         """What another module imports under that name, or MISSING."""
         if name in self.values and name in self._index:
             return self.values[name]
-        found = UNKNOWN if name in self._rebound else self._before(run, name, _END)
-        if found is not MISSING and name not in self._rebound and not self._busy:
+        found = UNKNOWN if name in self.rebound else self._before(run, name, _END)
+        if found is not MISSING and name not in self.rebound and not self._busy:
             self.values[name] = found
         return found
 
@@ -156,7 +169,9 @@ class Module:
         if type(source) is ModuleName:
             found = self.modules.member(run, source.name, alias.name)
             return UNKNOWN if found is PERHAPS_MISSING else found
-        return self.modules.external(run, f"{node.module}.{alias.name}")
+        if alias.name in self.modules.known and self.modules.is_harmless(self._absolute(node)):
+            return self.modules.known[alias.name]
+        return self.modules.external(run, f"{self._absolute(node)}.{alias.name}")
 
     def _absolute(self, node: ast.ImportFrom) -> str:
         own = [*self.name.split("."), *([""] if self.path.endswith("__init__.py") else [])]
@@ -171,6 +186,8 @@ class Module:
     def _before(self, run: Run, name: str, line: int) -> Any:
         if name in self.modules.known:
             return self.modules.known[name]
+        if name in self._index and self.modules.is_harmless(f"{self.name}.{name}"):
+            return self.modules.external(run, f"{self.name}.{name}")
         binders = [each for key in (name, STAR) for each in self._index.get(key, ())]
         for first, last in sorted(binders, reverse=True):
             if first < line and (first, name) not in self._busy:

@@ -127,7 +127,7 @@ def _stored(run: Run, value: Object, name: str) -> Any:
     if name == "__dict__":
         return value.attrs
     found = class_attribute(run, value.cls, name)
-    if type(found) is Unknown and name in run.modules.methods:
+    if type(found) is Unknown and name in run.modules.methods and not run.trusting:
         run.skip_special(value, name)
     if id(value.attrs) in run.lost or type(value.attrs) is Partial:
         if type(found) not in (Function, Descriptor):
@@ -197,7 +197,8 @@ def _of_class(run: Run, cls: Class, name: str) -> Any:
 
 def _bind(run: Run, found: Any, instance: Any, cls: Any) -> Any:
     if type(found) is Unknown and instance is not MISSING:
-        return run.unknown(instance)  # It may be a method, which can change the instance.
+        run.unknown(instance)  # It may be a method, which can change the instance.
+        return found if run.trusting and found.name else UNKNOWN
     if type(found) is Function:
         return Bound(found, (instance,))
     if type(found) is not Descriptor:
@@ -255,8 +256,12 @@ def call(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> 
         if (method := class_attribute(run, function.cls, "__call__")) is not MISSING:
             return call(run, method, [function, *args], keywords)
         run.skip(function.cls.name)
-    _skip_callbacks(run, args, keywords)
-    if run.trusting:  # A namespace is handed over to be changed more often than an instance is.
+    elif kind is Unknown and run.modules.is_harmless(function.name):
+        run.unknown()
+        return function  # What it returns is harmless to call too.
+    if not run.trusting:
+        _skip_callbacks(run, args, keywords)
+    else:  # A namespace is handed over to be changed more often than an instance is.
         run.hand_over(*(each for each in args if type(each) is Object and each.cls is None))
     return run.unknown(function, *args, *keywords.values())
 
@@ -293,7 +298,8 @@ def invoke(
 
     One of several results is unknown, and so they are all lost, unless it is not `used`.
     """
-    if len(run.callers) >= limits.PYTHON_CALL_DEPTH:
+    may_be_endless = run.trusting and run.uncertain and run.site in run.callers
+    if may_be_endless or len(run.callers) >= limits.PYTHON_CALL_DEPTH:
         run.skip(function.name)
         return run.unknown(function, *args, *keywords.values())
     outer = function.outer
@@ -313,6 +319,10 @@ def invoke(
     return results[0] if len(results) == 1 else run.join(results)
 
 
+def surely_given(keywords: dict[str, Any]) -> list[str]:
+    return [name for name, value in keywords.items() if not may_be_missing(value)]
+
+
 def _parameters(function: Function, args: list[Any], keywords: dict[str, Any]) -> dict[str, Any]:
     names = function.names
     given = dict(zip(names, args))  # noqa: B905 (`strict` makes it much slower)
@@ -328,9 +338,9 @@ def _parameters(function: Function, args: list[Any], keywords: dict[str, Any]) -
     problem = ""
     if len(args) > len(function.names) and not spec.vararg:
         problem = "too many positional arguments"
-    elif extra and not spec.kwarg:
-        problem = f"an unexpected keyword argument {next(iter(extra))!r}"
-    elif twice := given.keys() & keywords.keys():
+    elif not spec.kwarg and (unexpected := surely_given(extra)):
+        problem = f"an unexpected keyword argument {unexpected[0]!r}"
+    elif twice := given.keys() & surely_given(keywords):
         problem = f"multiple values for argument {min(twice)!r}"
     values = function.defaults | given | {key: keywords[key] for key in keywords if key in names}
     if missing := [name for name in names if name not in values]:
@@ -401,6 +411,8 @@ def is_subclass(kind: Any, wanted: Any) -> bool | None:
     chain = kind.mro if type(kind) is Class else kind.__mro__ if type(kind) is type else ()
     if wanted is object or any(each is wanted for each in chain):
         return True
+    if type(wanted) is Class and "_is_runtime_protocol" in wanted.attrs:
+        return None
     unread = type(kind) is Class and (kind.opaque or (kind.open and type(wanted) is not Class))
     return None if unread else False
 

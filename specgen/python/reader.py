@@ -32,7 +32,12 @@ class Stop(Exception):
 
 class Reader:
     def __init__(
-        self, files: Files, known: Mapping[str, Any] | None = None, *, trusting: bool = False
+        self,
+        files: Files,
+        known: Mapping[str, Any] | None = None,
+        *,
+        trusting: bool = False,
+        harmless: str = "",
     ) -> None:
         """`known` gives values in place of reading them: by dotted name for other packages, such
         as `torch.float32`, and by bare name for the source's own, such as `print_rank_0`.
@@ -40,9 +45,12 @@ class Reader:
         Code that builds a model calls unread packages on every line, which would leave nothing
         known. So a `trusting` reader assumes that imports succeed, that context managers let
         exceptions through, and that unread code and bases do not change an instance's attributes.
+
+        `harmless` is a verbose pattern for the dotted names of the source's modules and functions
+        that check nothing and change none of their arguments. They are not read.
         """
         self.files = files
-        self._modules = Modules(files, known or {}, trusting=trusting)
+        self._modules = Modules(files, known or {}, trusting=trusting, harmless=harmless)
         self._writers = Writers()
 
     def find(self, run: Run, module: str, name: str) -> Any:

@@ -74,7 +74,7 @@ class Run:
         self.trusting = modules.trusting
         self.borrowed: list[tuple[dict[Any, Any], Any, Any]] | None = None
         """What this run has overwritten in the modules' values. None if it may not do that."""
-        self.steps = limits.PYTHON_STEPS
+        self.steps = self._limit = limits.PYTHON_STEPS
         self.uncertain = self.catching = self.watching = 0
         self.guesses = 0
         """Counts the operations that might have raised, for all that is known."""
@@ -101,10 +101,13 @@ class Run:
         self.asked: list[tuple[Site | None, int, int]] = []
         """Where a withheld value may have mattered, and what had happened by then."""
 
+    def allow(self, steps: int) -> None:
+        self.steps = self._limit = steps
+
     def spend(self, steps: int) -> None:
         self.steps -= steps
         if self.steps < 0:
-            raise GaveUp(f"it takes more than {limits.PYTHON_STEPS:,} steps")
+            raise GaveUp(f"it takes more than {self._limit:,} steps")
 
     def unknown(self, *reached: Any) -> Unknown:
         """The result of an operation that is not followed, and that can change `reached`."""
@@ -116,7 +119,7 @@ class Run:
 
     def skip(self, name: str) -> None:
         """Record that code of the source is not followed here, so that it cannot pass unseen."""
-        if self.site:
+        if self.site and not (self.trusting and self.uncertain):
             self.skipped.setdefault(self.site, name)
 
     def skip_special(self, value: Any, *names: str) -> None:

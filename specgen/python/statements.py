@@ -299,7 +299,8 @@ def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
         wrappers = [each(frame) for each in decorators]
         value = make(frame)
         for wrapper in reversed(wrappers):
-            value = call(frame.run, wrapper, [value], {})
+            if not (type(wrapper) is Unknown and frame.run.modules.is_harmless(wrapper.name)):
+                value = call(frame.run, wrapper, [value], {})
         assign(frame, node.name, value)
 
     return code
@@ -321,7 +322,13 @@ def _yields(node: ast.AST) -> bool:
 def _not_followed(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, site: Site) -> Code:
     """A generator or a coroutine. Unless it is a method, it can change what it sees around it."""
     make = function(node, lambda frame: None)  # type: ignore[arg-type]
-    return lambda frame: assign(frame, node.name, frame.run.unknown(make(frame)))
+    checks = any(type(each) in (ast.Assert, ast.Raise) for each in ast.walk(node))
+
+    def code(frame: Frame) -> None:
+        value = frame.run.unknown(make(frame))
+        assign(frame, node.name, Unknown(node.name) if frame.run.trusting and not checks else value)
+
+    return code
 
 
 def _class(node: ast.ClassDef, scope: Scope, site: Site) -> Code:

@@ -89,7 +89,7 @@ NOTHING = Builtin(lambda run, /, *args, **keywords: None)
 
 
 class Function:
-    __slots__ = ("body", "defaults", "name", "names", "node", "outer", "owner", "plain")
+    __slots__ = ("body", "defaults", "name", "names", "node", "outer", "owner", "plain", "wrapped")
 
     def __init__(
         self,
@@ -103,6 +103,8 @@ class Function:
         self.names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
         self.plain = not (node.args.vararg or node.args.kwarg or node.args.kwonlyargs)
         self.owner: Class | None = None
+        self.wrapped: Any = None
+        """The function whose signature it shows as its own."""
 
 
 class Bound(NamedTuple):

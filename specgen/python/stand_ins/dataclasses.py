@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from specgen.python.objects import attribute, call
+from specgen.python.objects import attribute, call, surely_given
 from specgen.python.state import Run, class_attribute
 from specgen.python.values import MISSING, Bound, Builtin, Class, Field, Object, Symbol, raised
 
@@ -64,7 +64,8 @@ def _initializer(name: str, fields: dict[str, Field]) -> Builtin:
         if type(instance) is not Object or not run.can_change(instance.attrs):
             run.skip(name)
             return run.unknown(*args, *keywords.values())
-        if len(args) > len(ordered) or not (instance.cls.open or taken.issuperset(keywords)):
+        expected = instance.cls.open or taken.issuperset(keywords)
+        if len(args) > len(ordered) or not (expected or taken.issuperset(surely_given(keywords))):
             raise raised(TypeError, f"{name}() got an unexpected argument")
         values = defaults | dict(zip(ordered, args, strict=False)) | keywords
         for key in required:

@@ -6,13 +6,13 @@ import math
 import re
 import signal
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from types import FunctionType
 from typing import Any
 
 from specgen.python import classes
 from specgen.python.builtins import on_data, stop
-from specgen.python.objects import attribute, call
+from specgen.python.objects import attribute, call, set_attribute
 from specgen.python.operators import UNION, UNION_TYPE, is_whole, items, native
 from specgen.python.stand_ins import OPAQUE, UNCHANGED, dataclasses, enum
 from specgen.python.state import Run
@@ -21,6 +21,7 @@ from specgen.python.values import (
     NOTHING,
     SCALARS,
     SOMETHING,
+    UNKNOWN,
     Alias,
     Bound,
     Builtin,
@@ -105,6 +106,12 @@ def _product(run: Run, values: Any) -> Any:
     return run.unknown()
 
 
+def _reduce(run: Run, function: Any, iterable: Any, *start: Any) -> Any:
+    if (values := items(run, iterable)) is None or not (values or start):
+        return call(run, UNKNOWN, [function, *start], {})
+    return reduce(lambda left, right: call(run, function, [left, right], {}), values, *start)
+
+
 def _of_type(part: Callable[[Alias], Any], otherwise: Any) -> Callable[..., Any]:
     def follow(run: Run, kind: Any) -> Any:
         if type(kind) is Unknown:
@@ -123,12 +130,33 @@ def _import_module(run: Run, name: Any) -> Any:
     return run.modules.named(run, name) if type(name) is str else run.unknown()
 
 
+def wraps(run: Run, wrapped: Any, /, **options: Any) -> Builtin:
+    def decorate(run: Run, function: Any) -> Any:
+        if type(function) is Function and function is not wrapped:
+            function.wrapped = wrapped
+        return function
+
+    return Builtin(decorate)
+
+
 def _signature(run: Run, function: Any) -> Any:
     """Only the names of a plain function's parameters."""
-    if type(function) is not Function or function.node.args.vararg or function.node.args.kwarg:
+    if type(function) is Function and function.wrapped:
+        function = function.wrapped
+    if (
+        type(function) is not Function
+        or function.wrapped
+        or function.node.args.vararg
+        or function.node.args.kwarg
+    ):
         return run.unknown()
     names = [*function.names, *(each.arg for each in function.node.args.kwonlyargs)]
     return Object(None, Partial(parameters=dict.fromkeys(names, SOMETHING)))
+
+
+def _runtime_checkable(run: Run, cls: Any) -> Any:
+    set_attribute(run, cls, "_is_runtime_protocol", True)
+    return cls
 
 
 def _logger(run: Run, name: Any = None) -> Any:
@@ -143,7 +171,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "types.SimpleNamespace": _namespace,
     "copy.copy": lambda run, value: _copy(run, value, deep=False),
     "copy.deepcopy": lambda run, value: _copy(run, value, deep=True),
-    "functools.wraps": lambda run, function: UNCHANGED,
+    "functools.reduce": _reduce,
+    "functools.wraps": wraps,
     "datetime.timedelta": lambda run, **units: SOMETHING,
     "importlib.import_module": _import_module,
     "inspect.signature": _signature,
@@ -171,12 +200,13 @@ NAMES: dict[str, Any] = {
     **dict.fromkeys(("abc.abstractmethod", "typing.final", "typing.override"), UNCHANGED),
     **dict.fromkeys(("abc.ABC", "abc.ABCMeta", "typing.Generic"), classes.EMPTY_BASE),
     "typing.Protocol": classes.EMPTY_BASE,
-    "typing.runtime_checkable": Builtin(lambda run, cls: run.unknown()),
+    "typing.runtime_checkable": Builtin(_runtime_checkable),
     **{f"logging.{name}": NOTHING for name in ("debug", "info", "warning", "error", "log")},
     **{f"typing.{kind.__name__.title()}": kind for kind in (list, tuple, dict, set)},
     **{f"typing.{name}": Symbol(f"typing.{name}") for name in ("Optional", "Literal")},
     "signal.Signals": _SIGNALS,
     **{f"signal.{name}": member for name, member in (_SIGNALS.members or {}).items()},
+    "collections.OrderedDict": dict,
     "functools.partial": partial,
     "types.FunctionType": FunctionType,
     "json.dumps": OPAQUE,

@@ -6,7 +6,19 @@ from typing import Any
 
 from specgen.python.classes import OPEN_BASE
 from specgen.python.stand_ins import UNCHANGED, giving
-from specgen.python.values import PERHAPS_MISSING, SOMETHING, Partial, Symbol, Unknown
+from specgen.python.state import Run
+from specgen.python.values import (
+    PERHAPS_MISSING,
+    SOMETHING,
+    UNKNOWN,
+    Bound,
+    Builtin,
+    Class,
+    Object,
+    Partial,
+    Symbol,
+    Unknown,
+)
 
 _DTYPE = Symbol("torch.dtype")
 _DTYPES = {
@@ -24,6 +36,28 @@ _GIVEN = (
 )
 """The shell or torchrun may set these, though no config does."""
 
+
+def _of_group(name: str, otherwise: Any) -> Builtin:
+    def read(run: Run, group: Any = None) -> Any:
+        if group is None:
+            return otherwise
+        return group.attrs.get(name, UNKNOWN) if type(group) is Object else run.unknown()
+
+    return Builtin(read)
+
+
+_GROUP = Class("ProcessGroup", (), {})
+_GROUP.open = True
+
+
+def process_group(size: Any) -> Object:
+    """A group in which this is rank 0, until the caller sets `_rank`."""
+    group = Object(_GROUP, {"_size": size, "_rank": 0})
+    for name in ("size", "rank"):
+        group.attrs[name] = Bound(_of_group(f"_{name}", None), (group,))
+    return group
+
+
 NAMES: dict[str, Any] = {
     **_DTYPES,
     **{f"torch.nn.functional.{name}": Symbol(name) for name in ("gelu", "silu", "relu")},
@@ -31,7 +65,7 @@ NAMES: dict[str, Any] = {
     "torch.nn.Module": Symbol("torch.nn.Module", OPEN_BASE),
     "torch.dtype": _DTYPE,
     "torch.distributed.is_initialized": giving(True),
-    "torch.distributed.get_rank": giving(0),
+    "torch.distributed.get_rank": _of_group("_rank", 0),
     "torch.distributed.new_group": giving(SOMETHING),
     "torch.cuda.is_available": giving(True),
     "torch.cuda.device_count": giving(8),
@@ -45,5 +79,5 @@ def machine(env: dict[str, Any], *, open_env: bool, world: int | None) -> dict[s
     env = dict.fromkeys(_GIVEN, PERHAPS_MISSING) | env | own
     return {
         "os.environ": Partial(env) if open_env else env,
-        "torch.distributed.get_world_size": giving(world or size),
+        "torch.distributed.get_world_size": _of_group("_size", world or size),
     }

@@ -1,7 +1,9 @@
-"""A small package with the shape of Megatron's start-up, and checks of its own."""
+"""A small package with the shape of Megatron's start-up and training, and checks of its own."""
 
 ARGUMENTS = "megatron/training/arguments.py"
 MODEL = "megatron/core/config.py"
+TRAINING = "megatron/training/training.py"
+LAYERS = "megatron/core/layers.py"
 NEW_CHECKS = "    # new checks\n"
 SOURCE = {
     "megatron/core/package_info.py": "MAJOR = 0\nMINOR = 19\n",
@@ -102,6 +104,7 @@ def _initialize_distributed(store):
 """,
     "pretrain_gpt.py": """\
 from megatron.training.arguments import parse_args, validate_args
+from megatron.training.training import pretrain
 
 
 def add_own(parser):
@@ -111,6 +114,97 @@ def add_own(parser):
 
 if __name__ == "__main__":
     validate_args(parse_args(extra_args_provider=add_own), {"train_iters": 10})
+    pretrain()
+""",
+    TRAINING: """\
+import torch
+
+from megatron.core import layers, parallel_state
+from megatron.training.arguments import core_transformer_config_from_args
+from megatron.training.global_vars import get_args
+
+
+def get_model(config):
+    pipeline = parallel_state.get_pipeline_group()
+    return layers.Model(config, is_last=pipeline.rank() == pipeline.size() - 1)
+
+
+def train_step(model):
+    model.train()
+
+
+def pretrain():
+    args = get_args()
+    parallel_state.initialize_model_parallel(
+        args.tensor_model_parallel_size, args.pipeline_model_parallel_size
+    )
+    with torch.device("meta"):
+        model = get_model(core_transformer_config_from_args(args))
+    # new checks
+    while True:
+        train_step(model)
+""",
+    "megatron/core/parallel_state.py": """\
+_TENSOR_MODEL_PARALLEL_GROUP = _PIPELINE_MODEL_PARALLEL_GROUP = None
+
+
+def initialize_model_parallel(tensor_model_parallel_size, pipeline_model_parallel_size):
+    global _TENSOR_MODEL_PARALLEL_GROUP, _PIPELINE_MODEL_PARALLEL_GROUP
+    _TENSOR_MODEL_PARALLEL_GROUP, _PIPELINE_MODEL_PARALLEL_GROUP = make_groups()
+
+
+def get_pipeline_group():
+    return _PIPELINE_MODEL_PARALLEL_GROUP
+
+
+def get_tensor_group():
+    return _TENSOR_MODEL_PARALLEL_GROUP
+""",
+    LAYERS: """\
+import torch
+
+from megatron.core import parallel_state
+
+try:
+    import transformer_engine as te
+
+    HAVE_TE = True
+except ImportError:
+    HAVE_TE = False
+
+
+def divide(size, parts):
+    assert size % parts == 0, f"{size} is not divisible by {parts}"
+    return size // parts
+
+
+def build_module(spec, **options):
+    try:
+        return spec.module(**options)
+    except Exception as error:
+        raise type(error)(f"{error} in {spec.module.__name__}")
+
+
+class Layer(te.Linear):
+    def __init__(self, config, layer_number):
+        super().__init__(config)
+        self.config = config
+        self.weight = torch.nn.Parameter(torch.empty(8), self)
+        parts = parallel_state.get_tensor_group().size()
+        self.heads = divide(self.config.num_attention_heads, parts)
+
+
+class Spec:
+    module = Layer if HAVE_TE else None
+
+
+SPEC = Spec()
+
+
+class Model(torch.nn.Module):
+    def __init__(self, config, is_last):
+        self.layers = [build_module(SPEC, config=config, layer_number=each) for each in range(4)]
+        # new model
 """,
 }
 SOURCE["megatron/training/global_vars.py"] += "\n\ndef get_args():\n    return _ARGS\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
-from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Stage, Unchecked
 from specgen.core.values import Setting
 from specgen.core.wording import listing, suggestion
 from specgen.frameworks.framework import Context
@@ -23,7 +23,7 @@ _PLAIN = (None, "str", "int", "float")
 _SUSPECTS = 4
 
 
-def ask(args: Arguments, without: str = "") -> Verdict:
+def ask(args: Arguments, stage: Stage = "start-up", without: str = "") -> Verdict:
     assert args.program is not None
     launch, flags, others = args.launch, {}, list(args.other_flags)
     known = args.source_values | args.values
@@ -50,7 +50,8 @@ def ask(args: Arguments, without: str = "") -> Verdict:
             bool(launch.open_env),
             launch.world.size,
             gpu_generation(launch),
-        )
+        ),
+        stage,
     )
 
 
@@ -80,11 +81,10 @@ def against_source(
     """Those of the built-in rules' failures that the source enforces, and what it adds to them."""
     verdict = ask(args)
     enforced = [each for each in found if _is_enforced(args, each, verdict)]
-    explaining = enforced
-    if verdict.refusals and "off" in context.project.settings.severities.values():
-        # What the project has switched off does not come back under another name.
-        explaining = list(failures(args, checks_for(args, {})))
-    return enforced, list(_added(args, verdict, explaining, search=context.hints))
+    added = list(_added(args, verdict, enforced, context))
+    if verdict.complete and not verdict.refusals and _is_trusted(args):
+        added += _after_start_up(args, enforced, context)
+    return enforced, added
 
 
 def _is_enforced(args: Arguments, failure: Failure, verdict: Verdict) -> bool:
@@ -107,10 +107,22 @@ def accepts_change(before: Arguments, after: Arguments) -> bool:
     return all(each.place in old and changed.isdisjoint(each.read) for each in refusals)
 
 
+def _is_new(args: Arguments, refusal: Refusal, found: list[Failure], context: Context) -> bool:
+    """Whether no built-in rule reports it."""
+    if "off" in context.project.settings.severities.values():
+        # What the project has switched off does not come back under another name.
+        found = list(failures(args, checks_for(args, {})))
+    errors = (each for each in found if each.is_error)
+    return not any(
+        set(each.flags).intersection(refusal.read) or _explains(args, each, refusal)
+        for each in errors
+    )
+
+
 def _added(
-    args: Arguments, verdict: Verdict, found: list[Failure], *, search: bool
+    args: Arguments, verdict: Verdict, found: list[Failure], context: Context
 ) -> Iterator[Finding]:
-    path, errors = args.launch.span.path, [each for each in found if each.is_error]
+    path = args.launch.span.path
     if verdict.bad_value:
         flag, word, *choices = verdict.bad_value
         message, hint = f"{flag} cannot be {word[:60]!r}", suggestion(word, choices)
@@ -121,10 +133,8 @@ def _added(
         reason = f"specgen cannot follow how {entry} starts Megatron"
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}, so the built-in rules were used")
     elif verdict.refusals:
-        first = verdict.refusals[0]
-        shared = any(set(each.flags).intersection(first.read) for each in errors)
-        if not shared and not any(_explains(args, each, first) for each in errors):
-            yield _diagnostic(args, first, search=search)
+        if _is_new(args, verdict.refusals[0], found, context):
+            yield _diagnostic(args, verdict.refusals[0], "start-up", search=context.hints)
     elif verdict.gap:
         yield unread_source(path, verdict.gap)
     elif verdict.unset:
@@ -133,6 +143,28 @@ def _added(
     elif places := [each.place for each in verdict.undecided if _concerns(each)]:
         reason = "it depends on what is installed, or on a value that is not known"
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(places, 3)}")
+
+
+def _after_start_up(args: Arguments, found: list[Failure], context: Context) -> Iterator[Finding]:
+    """Only the first refusal can be found there, so it waits until other errors are fixed."""
+    assert args.program is not None
+    launch = args.launch
+    if launch.layout_only or launch.mode != "pretraining" or any(each.is_error for each in found):
+        return
+    if launch.open_args:
+        gap = f"there may be more flags: {launch.open_args}"
+    elif not args.program.followed:
+        gap = "the entry script is not at hand, or cannot be followed"
+    else:
+        verdict = ask(args, "later")
+        for refusal in verdict.refusals[:1]:
+            if _is_new(args, refusal, found, context):
+                yield _diagnostic(args, refusal, "later", search=context.hints)
+        places = listing([each.place for each in verdict.undecided], 3) if verdict.undecided else ""
+        gap = verdict.gap or (places and f"a value that is not known decides {places}")
+    if gap:
+        reason = f"Megatron's code after start-up was not followed in full: {gap}"
+        yield Unchecked(SOURCE_ASSERTION.id, launch.span.path, reason)
 
 
 def unread_source(path: str, why: str) -> Unchecked:
@@ -149,8 +181,14 @@ def _setting(args: Arguments, name: str) -> Setting | None:
     return args.settings.get(name) or args.launch.env.get(name)
 
 
+def _is_refused(args: Arguments, stage: Stage, without: str) -> bool:
+    if ask(args, without=without).refusals:
+        return True
+    return stage == "later" and bool(ask(args, stage, without).refusals)
+
+
 def _culprit(
-    args: Arguments, refusal: Refusal, involved: Collection[str], trials: int
+    args: Arguments, refusal: Refusal, stage: Stage, involved: Collection[str], trials: int
 ) -> str | None:
     """The nearest setting without which Megatron starts, or else the nearest. A size of 1 and a
     value from another file are seldom at fault."""
@@ -160,11 +198,11 @@ def _culprit(
         return not setting or setting.words == ("1",) or setting.span.path != args.launch.span.path
 
     ranked = sorted(involved, key=lambda name: (name not in refusal.read, unlikely(name)))
-    cures = (name for name in ranked[:trials] if not ask(args, without=name).refusals)
+    cures = (name for name in ranked[:trials] if not _is_refused(args, stage, name))
     return next(cures, ranked[0]) if len(ranked) > 1 else next(iter(ranked), None)
 
 
-def _diagnostic(args: Arguments, refusal: Refusal, *, search: bool) -> Diagnostic:
+def _diagnostic(args: Arguments, refusal: Refusal, stage: Stage, *, search: bool) -> Diagnostic:
     assert args.program is not None
     names = (*refusal.read, *refusal.around)
     settings = {name: setting for name in names if (setting := _setting(args, name))}
@@ -175,7 +213,7 @@ def _diagnostic(args: Arguments, refusal: Refusal, *, search: bool) -> Diagnosti
         for name, each in settings.items()
     }
     culprit, world = (
-        _culprit(args, refusal, settings, _SUSPECTS if search else 0),
+        _culprit(args, refusal, stage, settings, _SUSPECTS if search else 0),
         args.launch.world,
     )
     others = [name for name in settings if name != culprit][:6]
@@ -191,5 +229,5 @@ def _diagnostic(args: Arguments, refusal: Refusal, *, search: bool) -> Diagnosti
         *notes,
         Note("Megatron stops here", place),
         facts=[written[name] for name in settings if name in refusal.read or name == culprit],
-        stage="start-up",
+        stage=stage,
     )

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from specgen.frameworks.megatron.source.entry import Entry, read_entry
-from specgen.frameworks.megatron.source.stand_ins import KNOWN
+from specgen.frameworks.megatron.source.later import Later
+from specgen.frameworks.megatron.source.stand_ins import HARMLESS_LATER, KNOWN, KNOWN_LATER
 from specgen.frameworks.megatron.source.startup import MODULE, StartUp
 from specgen.frameworks.megatron.source.stored import restored, stored
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
@@ -24,8 +25,12 @@ _LITERAL = re.compile(r"""--(?<=["']--)[\w-]+(?=["'])""")
 
 
 class Live:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, later_files: Files) -> None:
         self._reader = Reader(files, KNOWN)
+        self._later_reader = Reader(
+            later_files, KNOWN_LATER, trusting=True, harmless=HARMLESS_LATER
+        )
+        self._latest: StartUp | None = None
         self._calls: dict[str, Outcome] = {}
         self._read: dict[str, Entry] = {}
         self._restored: dict[str, Entry] = {}
@@ -107,8 +112,18 @@ class Live:
         if key in self._on_any_gpu:
             return self._on_any_gpu[key]
         entry = self._restore(question.entry, parser)
-        start_up = StartUp(self._reader, entry, question, self._calls)
+        self._latest = start_up = StartUp(self._reader, entry, question, self._calls)
         verdict = start_up.verdict()
         if not start_up.asked_for_gpu:
             self._on_any_gpu[key] = verdict
         return verdict
+
+    def later(self, question: Question, parser: Callable[[str], Any]) -> Verdict:
+        """What follows start-up, on GPUs of any generation."""
+        start_up = self._latest
+        if start_up is None or start_up.question._replace(generation=None) != question:
+            entry = self._restore(question.entry, parser)
+            start_up = StartUp(self._reader, entry, question, self._calls)
+            start_up.verdict()
+        self._later_reader.files.digests.update(self._reader.files.digests)
+        return Later(self._later_reader, question, start_up.validated).verdict(start_up.causes)

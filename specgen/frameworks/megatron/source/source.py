@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import specgen.python
+from specgen.core.diagnostics import Stage
 from specgen.files import cache, reads
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import Flag, find_flag
@@ -20,6 +21,8 @@ from specgen.python.files import Files
 
 if TYPE_CHECKING:
     from specgen.frameworks.megatron.source.live import Live
+
+_LATER = "later verdicts"
 
 
 class _Answers:
@@ -59,6 +62,9 @@ class Source:
     def __init__(self, root: Path, project_root: Path, release: int) -> None:
         self.root, self._project_root, self._release = root, project_root, release
         self._files = Files(root, whole=[ARGUMENTS])
+        self._later_files = Files(root)
+        """Kept apart, so that an edit of the model's code leaves start-up's answers valid."""
+        self._noted = 0
         self._programs: dict[str | None, Program] = {}
         self._answers: dict[str, _Answers] = {}
 
@@ -93,18 +99,22 @@ class Source:
     def _live(self) -> Live:
         from specgen.frameworks.megatron.source.live import Live
 
-        return Live(self._files)
+        return Live(self._files, self._later_files)
 
     def answer(self, topic: str, question: object, work: Callable[[Live], Any]) -> Any:
         """Each topic has a file of its own, so that a run loads only what it needs."""
         if topic not in self._answers:
-            self._answers[topic] = _Answers(topic, self._files)
+            files = self._later_files if topic == _LATER else self._files
+            self._answers[topic] = _Answers(topic, files)
         return self._answers[topic].get(question, lambda: work(self._live))
 
     def note_files(self) -> None:
         """Tell the hook's map that a launch depends on them, even if the cache answered."""
-        for path in self._files.digests if reads.is_recording() else ():
-            reads.note(self.root / path)
+        if reads.is_recording():
+            later = list(self._later_files.digests)
+            for path in (*self._files.digests, *later[self._noted :]):
+                reads.note(self.root / path)
+            self._noted = len(later)  # They are hundreds, and once is enough for every launch.
 
 
 class Program:
@@ -167,13 +177,17 @@ class Program:
             return self.followed or is_pretraining(launch.entry)
         return launch.mode == "pretraining"
 
-    def verdict(self, question: Question) -> Verdict:
+    def verdict(self, question: Question, stage: Stage) -> Verdict:
         def parser(path: str) -> Any:
             return self.source.answer(f"parser {path}", None, lambda live: live.parser(path))
 
-        answer = self.source.answer(
-            "verdicts", question, lambda live: live.verdict(question, parser)
-        )
+        if stage == "later":
+            anywhere = question._replace(generation=None)
+            answer = self.source.answer(_LATER, anywhere, lambda live: live.later(anywhere, parser))
+        else:
+            answer = self.source.answer(
+                "verdicts", question, lambda live: live.verdict(question, parser)
+            )
         self.source.note_files()
         return Verdict.from_json(answer)
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from specgen.python.stand_ins import OPAQUE, UNCHANGED, argparse, giving, torch
+from specgen.python.stand_ins import OPAQUE, UNCHANGED, argparse, giving, standard, torch
 from specgen.python.state import Run
 from specgen.python.values import (
     NOTHING,
     SOMETHING,
     Builtin,
+    Class,
+    Object,
+    Partial,
 )
 
 _PRINTING = ("print_rank_0", "warn_rank_0", "log_single_rank", "warn_single_rank", "_print_args")
@@ -50,4 +53,50 @@ KNOWN: dict[str, Any] = {
     "get_device_arch_version": Builtin(
         lambda run: run.externals.get("generation") or run.withheld()
     ),
+}
+
+HARMLESS_LATER = r"""
+    ^megatron\.core\.(
+        config_logger | dist_checkpointing | energy_monitor | inference
+        | nccl_allocator | rerun_state_machine | telemetry | timers | full_cuda_graph
+        | datasets\.blended_megatron_dataset_builder
+        | distributed\.(param_and_grad_buffer | finalize_model_grads | fsdp\.src)
+        | optimizer\.(distrib_optimizer | optimizer | cpu_offloading | layer_wise_optimizer)
+        | tensor_parallel\.(random | gtp_api)
+        | transformer\.cuda_graphs
+    )\b
+    | ^megatron\.(legacy\.(data | fused_kernels) | training\.(
+        async_utils | datasets\.data_samplers | ft_integration | one_logger_utils | wandb_utils
+    ))\b
+    | otel_
+    | \.(
+        _set_(tensorboard_writer | wandb_writer | one_logger | timers | telemetry | energy_monitor)
+        | _compile_dependencies | _initialize_tp_communicators | set_jit_fusion_options
+        | setup_logging | print_datetime | write_args_to_tensorboard | append_to_progress_log
+        | _get_param_groups(_and_buffers)? | get_standard_config_overrides
+        | _initialize_affine_weight_[cg]pu | set_tensor_model_parallel_attributes
+        | set_defaults_if_not_set_tensor_model_parallel_attributes | save_checkpoint
+        | _print_num_params | correct_amax_history_if_needed | to_empty_if_meta_device
+        | _init_gtp_remat_context | get_timers | dummy_train_step
+    )\b
+"""
+"""What deals only with tensors, files, logs and the machine. Most of training's code does."""
+
+
+def _reruns(run: Run) -> Object:
+    """Its loop around a training step runs once."""
+    answers = [False, True]
+    again = Builtin(lambda run, /, *args: bool(answers) and answers.pop())
+    return Object(Class("RerunStateMachine", (), {}), Partial(should_run_forward_backward=again))
+
+
+KNOWN_LATER: dict[str, Any] = {
+    **KNOWN,
+    **dict.fromkeys(
+        ("set_args", "load_args_from_checkpoint", "_ensure_var_is_initialized"), NOTHING
+    ),
+    **dict.fromkeys(("is_te_min_version", "is_torch_min_version"), giving(True)),
+    "copy_signature": Builtin(standard.wraps),
+    "has_modelopt_state": giving(False),
+    "get_rerun_state_machine": Builtin(_reruns),
 }

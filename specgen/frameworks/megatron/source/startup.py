@@ -6,12 +6,13 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+from specgen.frameworks.megatron.source.causes import Causes
 from specgen.frameworks.megatron.source.entry import Entry
-from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Verdict
+from specgen.frameworks.megatron.source.verdict import Question, Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import invoke
 from specgen.python.operators import PLAIN, grade
-from specgen.python.outcome import Outcome, Refusal
+from specgen.python.outcome import Outcome
 from specgen.python.reader import Reader
 from specgen.python.stand_ins import skipped
 from specgen.python.stand_ins.argparse import BadValue, parsed, replaying
@@ -45,14 +46,13 @@ class StartUp:
         self.reader, self.entry, self.question, self.calls = reader, entry, question, calls
         self.args = Object()
         self.bad_value: BadValue | None = None
+        self.validated: dict[str, Any] = {}
+        """The arguments as `validate_args` left them."""
         self.gaps: list[str] = []
         self.unset: list[str] = []
+        self.causes = Causes(entry.parser, question)
         self.asked_for_gpu = False
         """If not, the verdict holds for every generation of GPUs."""
-        self.given: dict[str, list[str]] = {}
-        """The launch's flags, by the argument that they set."""
-        for flag in question.flags:
-            self.given.setdefault(entry.parser.options[flag].dest, []).append(flag)
 
     def verdict(self, *, exact: bool = False) -> Verdict:
         """Megatron asks for the GPUs in most launches, though the answer seldom matters. So it
@@ -78,9 +78,9 @@ class StartUp:
         if outcome.needs_more and question.generation and not exact:
             return StartUp(self.reader, self.entry, question, self.calls).verdict(exact=True)
         bad = self.bad_value
-        undecided = map(self._refused, outcome.undecided)
+        undecided = map(self.causes.of, outcome.undecided)
         return Verdict(
-            [self._refused(each) for each in outcome.refusals],
+            [self.causes.of(each) for each in outcome.refusals],
             [each for each in undecided if each.read or each.around],
             outcome.finished and not (self.gaps or outcome.skipped or bad),
             next(iter(self.gaps), "" if outcome.refusals else outcome.gap),
@@ -99,6 +99,9 @@ class StartUp:
             self.bad_value = error
             return
         self._call(run, MODULE, "validate_args", self.args, dict(self.entry.defaults))
+        self.validated = {
+            k: UNKNOWN if id(v) in run.lost else v for k, v in self.args.attrs.items()
+        }
         if self.entry.closed:
             self.unset = [f"{name} at {at.path}:{at.node.lineno}" for name, at in run.unset.items()]
         self._stage(run, self._microbatches)
@@ -162,7 +165,7 @@ class StartUp:
                 externals=machine({}, open_env=True, world=self.question.world),
             )
         outcome = self.calls[key]
-        undecided = any(each.read or self._flags(each.around) for each in outcome.undecided)
+        undecided = any(each.read or self.causes.among(each.around) for each in outcome.undecided)
         return outcome.finished and not (undecided or outcome.needs_more or outcome.skipped)
 
     def _microbatches(self, run: Run) -> None:
@@ -186,19 +189,3 @@ class StartUp:
 
     def _config(self, run: Run) -> None:
         self._call(run, MODULE, "core_transformer_config_from_args", self.args)
-
-    def _refused(self, refusal: Refusal) -> Refusal:
-        read, around = self._flags(refusal.read), self._flags(refusal.around)
-        words = refusal.message.replace("-", "_").replace("=", " ").replace(",", " ").split()
-        mentioned = self._flags([word.strip("_`'\".:()") for word in words if "_" in word])
-        around = [flag for flag in dict.fromkeys([*around, *mentioned]) if flag not in read]
-        return refusal._replace(message=refusal.message[:600], read=read, around=around)
-
-    def _flags(self, names: list[str]) -> list[str]:
-        """The launch's own flags and variables among the names."""
-        found: list[str] = []
-        for name in names:
-            found += self.given.get(name, ())
-            if name in self.question.env or name == WORLD_SIZE:
-                found.append(name)
-        return found

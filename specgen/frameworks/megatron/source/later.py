@@ -1,0 +1,185 @@
+"""Follows an entry script from the end of start-up to the first microbatch of training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from specgen.core import limits
+from specgen.frameworks.megatron.source.causes import Causes
+from specgen.frameworks.megatron.source.groups import Groups
+from specgen.frameworks.megatron.source.verdict import Question, Verdict
+from specgen.python.files import Unreadable
+from specgen.python.objects import call, instantiate, invoke
+from specgen.python.outcome import Outcome
+from specgen.python.reader import Reader, Stop
+from specgen.python.stand_ins import skipped
+from specgen.python.stand_ins.torch import machine
+from specgen.python.state import Run
+from specgen.python.values import (
+    SCALARS,
+    UNKNOWN,
+    Class,
+    Function,
+    GaveUp,
+    Member,
+    Object,
+    Raised,
+    Symbol,
+    Unknown,
+)
+
+_MODEL_BUILDERS = ("build_virtual_pipeline_stages", "get_model")
+_ENDS = (
+    "evaluate_and_print_results",
+    "forward_step",
+    "forward_step_helper",
+    "recv_forward",
+    "combined_forward_backward_step",
+)
+_PLACE_OF_LAYER = ("layer_number", "name", "vp_stage", "pp_layer_offset")
+
+
+class Later:
+    def __init__(self, reader: Reader, question: Question, validated: Mapping[str, Any]) -> None:
+        """`validated` holds the arguments as `validate_args` left them, in another reader."""
+        self.reader, self.question, self.validated = reader, question, validated
+        self.args = Object()
+        self.groups = Groups(self.args)
+        self.built: dict[Any, tuple[Any, Any]] = {}
+        self.gaps: list[str] = []
+        self.ended = False
+        """Whether the script got to a forward pass, or to the end of `pretrain`."""
+        self.unknown = {flag for flag, words in question.flags.items() if words is None}
+
+    def verdict(self, causes: Causes) -> Verdict:
+        outcome = self.follow()
+        undecided = [causes.of(each) for each in outcome.undecided]
+        gap = next(iter(self.gaps), outcome.gap)
+        if not gap and not self.ended:
+            gap = f"{self.question.entry} does not get to a training step"
+        return Verdict(
+            [causes.of(each) for each in outcome.refusals],
+            [each for each in undecided if not self.unknown.isdisjoint(each.read)],
+            not gap,
+            "" if outcome.refusals else gap,
+            [],
+            [],
+        )
+
+    def follow(self) -> Outcome:
+        question = self.question
+        env = {name: UNKNOWN if text is None else text for name, text in question.env.items()}
+        hooks: dict[str, Callable[..., Any]] = {
+            **dict.fromkeys(("parse_args", "validate_args"), self._arguments),
+            "get_args": skipped(lambda _: self.args),
+            "initialize_model_parallel": self.groups.initialize,
+            "use_mpu_process_groups": self.groups.collection,
+            **dict.fromkeys(_MODEL_BUILDERS, self._first_and_last_stage),
+            "build_module": self._layer,
+            **dict.fromkeys(("MLP", "build_tokenizer"), self._once),
+            "import_module": self._spec,
+            "divide": _at_caller,
+            "load_checkpoint": self._checkpoint,
+            "build_train_valid_test_data_iterators": self._data,
+            **dict.fromkeys(("pretrain", "train_step"), self._last_call),
+            **dict.fromkeys(_ENDS, self._end),
+        }
+        around = machine(env, open_env=question.open_env, world=question.world)
+        return self.reader.follow(self._start, hooks=hooks, externals=around)
+
+    def _start(self, run: Run) -> None:
+        run.allow(limits.PYTHON_LATER_STEPS)
+        try:
+            self.reader.main(run, self.question.entry)
+        except Raised as error:
+            if error.error.cls is not SystemExit:
+                raise
+            self.ended = True
+        finally:
+            if not self.unknown:  # The others are about tensors, files and the machine.
+                run.undecided.clear()
+
+    def _arguments(self, run: Run, *_: Any) -> Object:
+        for name, value in self.validated.items():
+            self.args.attrs[name] = value if type(value) in SCALARS else self._carried(run, value)
+        return self.args
+
+    def _carried(self, run: Run, value: Any) -> Any:
+        """The same value in this reader, whose classes are its own."""
+        kind = type(value)
+        if kind in (list, tuple):
+            return kind(self._carried(run, each) for each in value)
+        if kind is Member and value.cls.module:
+            members = getattr(
+                self.reader.find(run, value.cls.module, value.cls.name), "members", None
+            )
+            return (members or {}).get(value.name, UNKNOWN)
+        if kind is Unknown and not value.maybe:
+            return value
+        return value if kind in SCALARS or kind in (Symbol, Member) else UNKNOWN
+
+    def _first_and_last_stage(self, run: Run, function: Function, args: Any, named: Any) -> Any:
+        try:
+            if self.groups.move_to_last_stage():
+                invoke(run, function, args, named)
+                self.groups.move_to_first_stage()
+            return invoke(run, function, args, named)
+        except (GaveUp, Unreadable) as reason:
+            self.gaps.append(str(reason))
+            return run.unknown()
+
+    def _layer(self, run: Run, function: Function, args: list[Any], named: Any) -> Any:
+        """Build one layer of each kind, as the others differ only in their number."""
+        if args and type(args[0]) is Class:  # It would ask the unread base for a spec's fields.
+            return call(run, args[0], args[1:], named)
+        return (self._once if "layer_number" in named else invoke)(run, function, args, named)
+
+    def _once(self, run: Run, code: Any, args: list[Any], named: Any) -> Any:
+        given = [
+            code,
+            *args,
+            *(each for name, each in named.items() if name not in _PLACE_OF_LAYER),
+        ]
+        key = tuple(each if type(each) in SCALARS else id(each) for each in given)
+        if key in self.built:
+            return self.built[key][1]
+        made = (invoke if type(code) is Function else instantiate)(run, code, args, named)
+        if not run.uncertain:
+            self.built[key] = given, made  # Holding on to the values keeps their ids distinct.
+        return made
+
+    def _spec(self, run: Run, function: Function, args: list[Any], named: Any) -> Any:
+        """Megatron's `import_module` takes a module's name and a name in it."""
+        match args:
+            case [[str(module), str(name)]]:
+                return self.reader.find(run, module, name)
+        return run.unknown()
+
+    def _checkpoint(self, run: Run, *_: Any) -> Any:
+        """The run is taken to start at iteration 0, but a checkpoint may set any batch size."""
+        run.write(self.args.attrs, "consumed_train_samples", UNKNOWN)
+        return 0, 0
+
+    def _data(self, run: Run, function: Function, args: list[Any], named: Any) -> Any:
+        """The ranks agree through a tensor that there is data to train on."""
+        iterators = invoke(run, function, args, named)
+        run.write(self.args.attrs, "do_train", True)
+        return iterators
+
+    def _last_call(self, run: Run, function: Function, args: list[Any], named: Any) -> None:
+        invoke(run, function, args, named)
+        self._end(run)
+
+    def _end(self, run: Run, *_: Any) -> None:
+        self.ended = True
+        raise Stop
+
+
+def _at_caller(run: Run, function: Function, args: list[Any], named: Any) -> Any:
+    """Report a refusal at the call of a helper, as that line says which sizes are meant."""
+    try:
+        return invoke(run, function, args, named)
+    except Raised as error:
+        error.site = None
+        raise
