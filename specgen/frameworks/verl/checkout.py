@@ -16,6 +16,7 @@ from specgen.files.text import read_text
 from specgen.files.yaml import read_yaml
 from specgen.frameworks.config.config import flattened
 from specgen.frameworks.config.overrides import Value
+from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.verl.defaults import CONFIGS
 from specgen.project.project import Project
 
@@ -75,6 +76,11 @@ def engines(project: Project) -> list[str]:
 def as_defaults(keys: Mapping[str, Value]) -> dict[str, Value]:
     """Drop the places of a checkout's own values, so that no finding points at them."""
     return {key: Value(value.text.replace("???", "null"), key) for key, value in keys.items()}
+
+
+@per_context
+def composed_defaults(context: Context, engine: str) -> dict[str, Value]:
+    return as_defaults(composed_keys(context.project, engine) or {})
 
 
 def composed_keys(project: Project, engine: str) -> dict[str, Value] | None:

@@ -112,23 +112,23 @@ class Run:
         folder, name, layer = self._config_file(project, module, entry)
         self.is_fork = bool(forks and not layer and self._read_fork(project, folder, name))
         if not self.is_fork:
-            self._read_config(project, folder, name, layer, module)
+            self._read_config(context, folder, name, layer, module)
         for override in self.line.overrides:
             self.config.apply(override)
         self.shape = RoleModels(context.models, self.config, command, words).shape
 
     def _read_config(
-        self, project: Project, folder: str, name: str, layer: checkout.Layer | None, module: str
+        self, context: Context, folder: str, name: str, layer: checkout.Layer | None, module: str
     ) -> None:
-        base = CONFIGS.get(layer.base if layer else name)
+        project, base = context.project, CONFIGS.get(layer.base if layer else name)
         unread = f"its default is in a config that was not found ({name or module})"
         if base is None and checkout.fork_keys(project, folder, name):
             unread = f"the fork's own trainer may read {name} in another way than verl does"
         self.selected = self._selected_engine(base)
         self.engine = self._intended_engine()
-        composed = None if self.supervised else checkout.composed_keys(project, self.engine)
+        composed = {} if self.supervised else checkout.composed_defaults(context, self.engine)
         self.added = layer.values if layer else {}
-        defaults = self._defaults(composed or {}, base or {}) | self.added
+        defaults = self._defaults(composed, base or {}) | self.added
         self.config = VerlConfig(defaults, unread if base is None else self.line.open)
         if composed and self.selected and (layer or name in _PPO_CONFIGS):
             self.all_keys = checkout.composed_keys(project, self.selected)
@@ -148,9 +148,9 @@ class Run:
 
     def _defaults(self, composed: dict[str, Value], base: dict[str, str]) -> dict[str, Value]:
         """They have changed between releases, so the checkout's own come first."""
-        texts = default_values(self.supervised, self.engine) | base
-        own = checkout.as_defaults({key: composed[key] for key in composed.keys() - base.keys()})
-        return {key: Value(text, key) for key, text in texts.items()} | own
+        texts = default_values(self.supervised, self.engine)
+        table, own = ({key: Value(each[key], key) for key in each} for each in (texts, base))
+        return table | composed | own
 
     def _config_file(
         self, project: Project, module: str, entry: Entry
