@@ -36,6 +36,14 @@ _OPTIONS = (
         "Default: the checkout or its submodule.",
     ),
     click.option(
+        "--source",
+        "sources",
+        multiple=True,
+        metavar="DIR",
+        help="A folder of Python packages that jobs run on: a checkout, an unpacked wheel or a "
+        "site-packages. It repeats.",
+    ),
+    click.option(
         "--nodes",
         type=_SIZE,
         metavar="N",
@@ -93,6 +101,7 @@ def launch_options(function: Callable[..., int]) -> Callable[..., int]:
         gpu_memory: float | None,
         vocab: int | None,
         megatron_source: str | None,
+        sources: tuple[str, ...],
         **options: Any,
     ) -> int:
         world = None
@@ -105,7 +114,9 @@ def launch_options(function: Callable[..., int]) -> Callable[..., int]:
             )
             world = World(count * each, f"{plural(count, 'node')} x {each}{default}", None, each)
         arguments = click.get_current_context().meta[_SCRIPT_ARGUMENTS]
-        caller = Caller(world, env, arguments, hf_config, gpu_memory, vocab, megatron_source)
+        caller = Caller(
+            world, env, arguments, hf_config, gpu_memory, vocab, megatron_source, sources
+        )
         return function(caller=caller, **options)
 
     decorated: Callable[..., int] = command

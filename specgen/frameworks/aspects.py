@@ -48,7 +48,7 @@ _UNCLAIMED = {
     Aspect.INPUT_FILES: "the files that it reads were not looked for",
 }
 _RULES = {
-    Aspect.FLAGS: ("unknown-flag", "bad-value", "hydra-override"),
+    Aspect.FLAGS: ("unknown-flag", "bad-value", "hydra-override", "trainer-argument"),
     Aspect.MODEL: (
         *("heads-tp", "query-groups-tp", "hidden-heads", "ffn-tp", "heads-query-groups"),
         *("cp-a2a-heads", "seq-max-position", "per-layer-list", "layout-layer-count", "layers-pp"),
@@ -96,6 +96,7 @@ class Examined(NamedTuple):
     """The gaps that no undecided rule reports."""
     megatron: bool = False
     """Whether it runs on Megatron Core."""
+    sources: frozenset[str] = frozenset()
 
 
 class Coverage:
@@ -105,6 +106,8 @@ class Coverage:
         self.claimed: set[Aspect] = set()
         self.megatron = False
         """Whether Megatron's rules were applied."""
+        self.sources: set[str] = set()
+        """The packages and scripts that were read, other than Megatron, as output shows them."""
         self._skipped: dict[Aspect, str] = {}
 
     def claim(self, *aspects: Aspect) -> None:
@@ -129,5 +132,7 @@ class Coverage:
             silent, texts = [Gap(aspect, reason) for aspect in Aspect], [reason]
         unclaimed = frozenset(Unchecked(NOT_CHECKED.id, path, text) for text in texts)
         gaps.update(silent)
-        claimed = bool(self.claimed)
-        return Examined(path, span, label, claimed, frozenset(gaps), unclaimed, self.megatron)
+        claimed, sources = bool(self.claimed), frozenset(self.sources)
+        return Examined(
+            path, span, label, claimed, frozenset(gaps), unclaimed, self.megatron, sources
+        )

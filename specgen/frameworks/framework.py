@@ -11,7 +11,7 @@ from specgen.core.diagnostics import Diagnostic, Finding
 from specgen.core.values import World
 from specgen.frameworks.aspects import Coverage
 from specgen.frameworks.cards import Card, find_card
-from specgen.frameworks.locate import Located, locate_source
+from specgen.frameworks.locate import Located, locate_source, source_folders
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.project.project import Project
 from specgen.shell.commands.command import Command, Markers
@@ -41,6 +41,8 @@ class Caller(NamedTuple):
     """The tokenizer's size before padding."""
     megatron_source: str | None = None
     """The folder that holds the `megatron` package, or "none"."""
+    sources: tuple[str, ...] = ()
+    """Folders of the Python packages that jobs run on."""
 
 
 class Context:
@@ -69,6 +71,11 @@ class Context:
     def source(self, package: str, file: str = "__init__.py") -> Located | None:
         """Return the folder that holds `package`, if a copy of it with `file` is at hand."""
         return _located(self, package, file)
+
+    @cached_property
+    def folders(self) -> list[Located]:
+        """The folders in which packages are looked for, in turn."""
+        return source_folders(self.project, self.caller.sources)
 
     @cached_property
     def models(self) -> Models:
@@ -101,7 +108,9 @@ def per_context(
 
 @per_context
 def _located(context: Context, package: str, file: str) -> Located | None:
-    return locate_source(context.project, package, file, context.caller.megatron_source)
+    return locate_source(
+        context.project, context.folders, package, file, context.caller.megatron_source
+    )
 
 
 class Role(NamedTuple):

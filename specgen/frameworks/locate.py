@@ -4,34 +4,149 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from specgen.core.diagnostics import SpecgenError
+from specgen.core import limits
+from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files import reads
+from specgen.files.nodes import Scalar, elements
 from specgen.files.text import read_text
 from specgen.project.project import Project
 
 OFF = "none"
+PIN_FILES = (
+    *("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements/*.txt"),
+    "uv.lock",
+)
+_SKIPPED = {"node_modules", "site-packages", "__pycache__", "unit_tests", "venv"}
+_OWN_ENVIRONMENTS = (".venv", "venv")
+_ACTIVE_ENVIRONMENTS = ("VIRTUAL_ENV", "CONDA_PREFIX")
+_DISTRIBUTIONS = {"swift": "ms-swift", "megatron": "megatron-core"}
 
 
 class Located(NamedTuple):
+    """A folder of Python packages."""
+
     root: Path
     stated: bool
     """Whether the user named it."""
+    installed: bool = False
+    """Whether it belongs to a virtual environment."""
 
 
-def locate_source(project: Project, package: str, file: str, asked: str | None) -> Located | None:
-    """Find the folder whose `package` holds `file`: the checkout, or one of its submodules.
+def source_folders(project: Project, asked: Sequence[str]) -> list[Located]:
+    """Return the folders in which packages are looked for, in turn.
 
-    For Megatron, `asked` (--megatron-source) and specgen.yaml come first.
+    They are `asked` (--source), `sources` in specgen.yaml, the checkout, its submodules, the
+    project's virtual environment and the active one.
+    """
+    named: list[tuple[str, Path, Span | None]] = [
+        (each, Path(os.path.abspath(each)), None) for each in asked
+    ]
+    for node in elements(project.settings.root.get("sources")):
+        if isinstance(node, Scalar):
+            named.append((node.text, project.root / os.path.expanduser(node.text), node.span))
+    folders: list[Located] = []
+    for written, root, span in named:
+        if not root.is_dir():
+            hint = "name a checkout, an unpacked wheel or a site-packages folder"
+            raise SpecgenError(f"the source {written} is not a folder", span, hint=hint)
+        inside = _installed(root) or _with_src(Path(os.path.normpath(root)))
+        folders += (Located(each, stated=True) for each in inside)
+    folders += (Located(f, False) for each in _candidates(project.root) for f in _with_src(each))
+    environments = [project.root / name for name in _OWN_ENVIRONMENTS]
+    environments += map(Path, filter(None, map(os.environ.get, _ACTIVE_ENVIRONMENTS)))
+    for environment in dict.fromkeys(environments):
+        folders += (Located(each, False, installed=True) for each in _installed(environment))
+    return folders
+
+
+def locate_source(
+    project: Project, folders: Sequence[Located], package: str, file: str, asked: str | None
+) -> Located | None:
+    """Find the first of the folders whose `package` holds `file`.
+
+    For Megatron, `asked` (--megatron-source) and its key in specgen.yaml come first.
     """
     if package == "megatron" and (stated := asked or project.settings.root.text("megatron_source")):
         return None if stated.lower() in (OFF, "false") else _stated(project, stated, asked)
-    found = (each for each in _candidates(project.root) if reads.is_file(each / package / file))
-    return next((Located(each, stated=False) for each in found), None)
+    found = (each for each in folders if reads.is_file(each.root / package / file))
+    return next((each for each in found if fits_pin(project, each, package)), None)
+
+
+def fits_pin(project: Project, folder: Located, package: str) -> bool:
+    """Whether the jobs may run on this copy. An environment may hold another release."""
+    if not folder.installed:
+        return True
+    name = _DISTRIBUTIONS.get(package, package)
+    installed = installed_version(folder.root, name)
+    pin = installed and pinned_version(project, name)
+    return not pin or re.sub(r"(\.0)+$", "", pin) == re.sub(r"(\.0)*(\+.*)?$", "", installed)
+
+
+def installed_version(folder: Path, name: str) -> str:
+    found = next(folder.glob(f"{name.replace('-', '_')}-[0-9]*.dist-info"), None)
+    return found.stem.partition("-")[2] if found else ""
+
+
+def pinned_version(project: Project, name: str) -> str:
+    """Return the one release of a distribution that the project's requirements allow, if any."""
+    spelt, version = re.sub("[-_]", "[-_]", name), r"(\d+(?:\.\w+)+)(?![\w.*])"
+    patterns = (
+        rf"^[^#\n]*?(?<![\w.-]){spelt}(?:\[[^\]\n]*\])? *===? *{version}",
+        rf"^[^#\n]*?/{spelt}(?:\.git)?@v{version}",
+        rf'^name = "{spelt}"\nversion = "{version}',
+    )
+    for path in (path for pattern in PIN_FILES for path in project.glob(pattern)):
+        text = _text(project.root / path)
+        if re.search(spelt, text):
+            pins = {pin for each in patterns for pin in re.findall(each, text, re.MULTILINE)}
+            if pins:
+                return str(pins.pop()) if len(pins) == 1 else ""
+    return ""
+
+
+def python_files(root: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the content of each Python file under a folder, up to a limit."""
+
+    def paths() -> Iterator[Path]:
+        for folder, folders, files in os.walk(root):
+            folders[:] = [name for name in folders if name[0] != "." and name not in _SKIPPED]
+            yield from (Path(folder, name) for name in files if name.endswith(".py"))
+
+    for path in islice(paths(), limits.CHECKOUT_FILES):
+        with suppress(OSError):
+            yield path.name, path.read_bytes()
+
+
+def _with_src(folder: Path) -> list[Path]:
+    return [folder, folder / "src"] if (folder / "src").is_dir() else [folder]
+
+
+def _installed(environment: Path) -> list[Path]:
+    """Return a virtual environment's site-packages, and the folders of its editable installs."""
+    folders = []
+    for site in sorted(environment.glob("lib/python3*/site-packages"))[-1:]:
+        lines = [line for each in sorted(site.glob("*.pth")) for line in _text(each).splitlines()]
+        for finder in sorted(site.glob("__editable__*_finder.py")):
+            mapping = re.search(r"(?m)^MAPPING.*", _text(finder))
+            lines += map(os.path.dirname, re.findall(r": '([^']*)'", mapping[0] if mapping else ""))
+        folders += [
+            site,
+            *(Path(line) for line in lines if line[:1] == "/" and os.path.isdir(line)),
+        ]
+    return folders
+
+
+def _text(path: Path) -> str:
+    try:
+        return read_text(path, path.name)
+    except SpecgenError:
+        return ""
 
 
 def _stated(project: Project, stated: str, asked: str | None) -> Located:
@@ -53,7 +168,5 @@ def _candidates(root: Path) -> Iterator[Path]:
 
 
 def _submodules(folder: Path) -> list[Path]:
-    with suppress(SpecgenError):
-        text = read_text(folder / ".gitmodules", ".gitmodules")
-        return [folder / path for path in re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', text)]
-    return []
+    text = _text(folder / ".gitmodules")
+    return [folder / path for path in re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', text)]

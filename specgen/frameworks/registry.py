@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from specgen.core.diagnostics import Finding, Span, Unchecked
+from specgen.core.diagnostics import Span
 from specgen.core.values import World
-from specgen.frameworks.aspects import ALL_RULES, Aspect
-from specgen.frameworks.framework import NO_FRAMEWORK, Context, Framework, Launch, Role
+from specgen.frameworks.framework import Context, Framework, Launch
 from specgen.frameworks.megatron import claim as megatron
 from specgen.frameworks.megatron_bridge import claim as bridge
 from specgen.frameworks.ms_swift import claim as ms_swift
@@ -100,17 +99,6 @@ def read(command: Command, context: Context) -> Launch:
         command = claim(command) or command
     if framework := FRAMEWORKS.get(command.framework):
         return framework.load()(command, context)
-    return Unclaimed(command, context)
+    from specgen.frameworks.program.launch import ProgramLaunch
 
-
-class Unclaimed(Launch):
-    def check(self) -> list[Finding]:
-        if self.command.framework == NO_FRAMEWORK:
-            self.coverage.skip(Aspect.FLAGS, "its config says `FRAMEWORK: other`")
-        if self.command.framework == NO_FRAMEWORK or self.command.config is None:
-            return []
-        reason = "these are not the arguments of a trainer that specgen knows"
-        return [Unchecked(ALL_RULES, self.command.span.path, reason)]
-
-    def roles(self) -> list[Role]:
-        return []
+    return ProgramLaunch(command, context)

@@ -80,7 +80,7 @@ class Modules:
     def member(self, run: Run, package: str, name: str) -> Any:
         if name in self.known:
             return self.known[name]
-        if self.is_harmless(f"{package}.{name}"):
+        if f"{package}.{name}" in self.known or self.is_harmless(f"{package}.{name}"):
             return self.external(run, f"{package}.{name}")
         module = self.module(package)
         if module and (found := module.final(run, name)) is not MISSING:
@@ -216,6 +216,8 @@ class Module:
 
     def _values(self, run: Run, name: str, first: int, last: int) -> dict[str, Any]:
         statements = self._parsed(first, last)
+        if self.path.endswith("__init__.py"):
+            statements = _lazy_import(statements[0], name) or statements
         if len(statements) == 1 and isinstance(node := statements[0], ast.Import | ast.ImportFrom):
             for alias in node.names:
                 if name == (alias.asname or alias.name.partition(".")[0]):
@@ -243,3 +245,14 @@ class Module:
             not value or re.search(_CHANGED.format(name), self._text)
         ):
             run.lose(value)
+
+
+def _lazy_import(statement: ast.stmt, name: str) -> list[Any]:
+    """A package that loads its parts on use lists them under `if TYPE_CHECKING`."""
+    if type(statement) is not ast.If or not ast.unparse(statement.test).endswith("TYPE_CHECKING"):
+        return []
+    others = (node for each in statement.orelse for node in ast.walk(each))
+    if any(name in (getattr(node, "id", ""), getattr(node, "name", "")) for node in others):
+        return []
+    imports = (each for each in statement.body if type(each) is ast.ImportFrom)
+    return [each for each in imports if name in (a.asname or a.name for a in each.names)][-1:]

@@ -203,6 +203,8 @@ def _bind(run: Run, found: Any, instance: Any, cls: Any) -> Any:
         return Bound(found, (instance,))
     if type(found) is not Descriptor:
         return found
+    if found.kind == "method":
+        return found.function if instance is MISSING else Bound(found.function, (instance,))
     if found.kind == "property":
         return run.unknown() if instance is MISSING else call(run, found.function, [instance], {})
     return Bound(found.function, (cls,)) if found.kind == "classmethod" else found.function
@@ -221,6 +223,8 @@ def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
             call(run, setter, [owner, name, value], {})
     elif kind is Class:
         run.write(owner.attrs, name, value)
+    elif kind is Unknown and f"{owner.name}.{name}" in run.externals:
+        run.write(run.externals, f"{owner.name}.{name}", value)
     elif kind is ModuleName:
         raise GaveUp(f"it replaces {owner.name}.{name}")
     else:
@@ -238,6 +242,8 @@ def call(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> 
         return invoke(run, function, args, keywords)
     if kind is Builtin:
         return _builtin(run, function.call, args, keywords)
+    if kind is Descriptor and function.kind == "method":
+        return call(run, function.function, args, keywords)
     if kind is Method:
         return call_method(run, function.owner, function.name, args, keywords)
     if kind is Bound:

@@ -125,7 +125,7 @@ class Method(NamedTuple):
 
 class Descriptor(NamedTuple):
     kind: str
-    """property, staticmethod or classmethod."""
+    """property, staticmethod or classmethod; or method, for a stand-in that takes the instance."""
     function: Any
     setter: Any = None
 

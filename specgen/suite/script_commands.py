@@ -23,7 +23,7 @@ from specgen.recipes.placeholders import fill
 from specgen.recipes.recipe import BUILT_IN, Recipe
 from specgen.shell.bash.sources import Files
 from specgen.shell.bash.words import HOLE, Piece, Text, chars, place
-from specgen.shell.commands.command import Command
+from specgen.shell.commands.command import Command, FromScript
 from specgen.shell.rules.unfollowed import UNFOLLOWED
 from specgen.suite.commands import assigned, job_world
 from specgen.suite.harness.base import Started
@@ -44,6 +44,7 @@ class _Reading(NamedTuple):
     findings: Sequence[Finding]
     other_worlds: Sequence[World]
     files: Mapping[str, str]
+    programs: Sequence[Command] = ()
 
 
 class ScriptReader:
@@ -63,14 +64,16 @@ class ScriptReader:
         text = (*_prologue(job, files, config), *self._filled(script, job))
         if text not in self._readings:
             self._readings[text] = self._read(job.recipe, text)
-        found, findings, other_worlds, named = self._readings[text]
+        found, findings, other_worlds, named, programs = self._readings[text]
         sized = [each._replace(world=_world(each.world, job, files)) for each in found]
         takers = [each for each in sized if _gets_model_args(each)]
         commands = [_joined(taker, own) for taker in takers for own in configured]
         commands = commands or [_not_found(own, job, script) for own in configured]
         commands += (each for each in sized if not _gets_model_args(each))
         worlds = [each.world for each in takers] or [*(c.world for c in sized), *other_worlds]
-        return Started(commands, _ranks(job, files, worlds), findings, other_worlds, named)
+        return Started(
+            commands, _ranks(job, files, worlds), findings, other_worlds, named, programs
+        )
 
     def _filled(self, script: Scalar, job: Job) -> Iterator[Piece]:
         values = BUILT_IN | {"model_args": _MODEL_ARGS} | dict(job.spec)
@@ -83,11 +86,14 @@ class ScriptReader:
 
     def _read(self, recipe: str, text: Text) -> _Reading:
         worlds: dict[World, None] = {}
+        programs: dict[Command, None] = {}
 
         def take(command: Command) -> Command | None:
             taken = command if _gets_model_args(command) else claim(command)
             if taken is None and command.world.per_node:
                 worlds[command.world] = None
+            if taken is None and command.python:
+                programs[command._replace(script=FromScript(files, True))] = None
             return taken
 
         files = script_files(self._project, recipe)
@@ -99,7 +105,7 @@ class ScriptReader:
             return _Reading((), [Unchecked(UNFOLLOWED.id, recipe, reason)], (), files.named)
         if not commands:
             findings += (Unchecked(UNFOLLOWED.id, recipe, why) for why in _missing_scripts(files))
-        return _Reading(commands, findings, list(worlds), files.named)
+        return _Reading(commands, findings, list(worlds), files.named, list(programs))
 
 
 def _missing_scripts(files: Files) -> Iterator[str]:

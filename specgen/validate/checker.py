@@ -12,6 +12,7 @@ from specgen.files.schema import check_shape
 from specgen.frameworks.aspects import Examined
 from specgen.frameworks.framework import Context, Launch
 from specgen.frameworks.launches import check_launches
+from specgen.frameworks.program.launch import own_program
 from specgen.frameworks.registry import read
 from specgen.golden.compare.needs import reads_golden
 from specgen.golden.remembered import GoldenChecker
@@ -128,6 +129,10 @@ class Checker:
             tuple(command._replace(config=None) for command in started.commands),
         )
         yield from self._once(key, lambda: self._launches(job.test_case or "", config, launches))
+        for command in started.programs:
+            if own := own_program(command, self.context):
+                program = [read(own, self.context)]
+                yield from self._once(own, partial(check_launches, program, self.launches))
         if job_files.golden and sound:
             yield from self._golden(job, job_files.golden, config)
 

@@ -84,7 +84,7 @@ def open_checker(project: Project, options: Options, files: Iterable[str] = ()) 
 def _open(project: Project, options: Options, recipes: Sequence[str] | None) -> Checker:
     context = Context(project, options.caller, options.release)
     # A wrong release or source stops the command, and is not a finding for each job.
-    _ = chosen_release(context), megatron_source(context)
+    _ = context.folders, chosen_release(context), megatron_source(context)
     return Checker(Suite(project, options.overrides, recipes, context), context)
 
 

@@ -6,9 +6,11 @@ from specgen.core.diagnostics import Finding, Unchecked
 from specgen.frameworks.aspects import Examined
 from specgen.frameworks.framework import Context, Launch
 from specgen.frameworks.launches import check_launches
-from specgen.frameworks.registry import claim_file, known_trainers, read
+from specgen.frameworks.program.launch import own_program
+from specgen.frameworks.registry import claim, claim_file, known_trainers, read
 from specgen.frameworks.scripts import read_script, script_files
 from specgen.shell.bash.words import chars
+from specgen.shell.commands.command import Command, FromScript
 from specgen.shell.rules.home_paths import check_paths
 from specgen.shell.rules.unused_options import UNUSED
 from specgen.validate.targets import LAUNCH_FILE_SUFFIXES
@@ -23,7 +25,14 @@ def check_script(
         launches = [read(command, context) for command in commands]
         return launches, [*check_launches(launches, tally), *_unused_world(path, launches, context)]
     files = script_files(context.project, path)
-    commands, findings = read_script(files, context.caller, known_trainers())
+
+    def take(command: Command) -> Command | None:
+        if claimed := claim(command):
+            return claimed
+        own = own_program(command._replace(script=FromScript(files, True)), context)
+        return own and own._replace(script=None)
+
+    commands, findings = read_script(files, context.caller, known_trainers(take))
     if not commands and not findings:
         return [], []
     launches = [read(command, context) for command in commands]

@@ -19,7 +19,7 @@ def brief(value):
 @pytest.mark.parametrize(
     "launcher",
     [
-        "srun accelerate launch --num_processes 16 --num_machines 2",
+        "srun accelerate launch --num_machines 2",
         "srun deepspeed --no_ssh --num_gpus 8",
         "srun $LAUNCHER",
         "srun --no-kill $LAUNCHER",
@@ -129,7 +129,6 @@ def test_a_wrapped_job_is_followed(tmp_path, wrap):
         f'python submit.py --command "{LAUNCH} 3"',
         f"if ((${{GO:-0}})); then\n  srun -l python -u {GPT}\nfi",
         f"bash missing.sh {TP} 3",
-        "accelerate launch -m verl.trainer.sft_trainer data.train_batch_size=8",
         f"cat > job <<EOF\nsrun python \\\n{GPT}\nEOF\nsbatch job",
         f'{LAUNCH} 2\nsu u -c "{LAUNCH} 3"',
     ],

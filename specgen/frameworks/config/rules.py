@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from specgen.core.diagnostics import Diagnostic
+from specgen.core.diagnostics import Diagnostic, Finding, Span, Unchecked
 from specgen.core.registry import define
 from specgen.core.wording import nearest
-from specgen.frameworks.config.overrides import Override, Value
+from specgen.frameworks.config.overrides import CommandLine, Override, Value
+from specgen.shell.bash.words import HOLE, chars, place
 
 OVERRIDE = define(
     "hydra-override",
@@ -101,6 +102,21 @@ def check_keys(
     for override in overrides:
         yield from keys.check(override)
         keys.apply(override)
+
+
+def check_options(line: CommandLine, launch: Span, *, only_hydra: bool) -> Iterator[Finding]:
+    """Report the words that Hydra cannot parse. With `only_hydra`, no other parser reads them."""
+    for note in line.malformed:
+        yield OVERRIDE.at(note.span or launch, note.message)
+    for word in line.foreign:
+        name = chars(word).partition("=")[0].replace(HOLE, "...")[:100]
+        if not only_hydra:
+            reason = f"Hydra has no option {name}, but the entry script may read it itself"
+            yield Unchecked(OVERRIDE.id, launch.path, reason)
+            continue
+        meant = nearest(name, ("--config-name", "--config-path", "--config-dir"), 0.8)
+        hint = f"did you mean {meant}?" if meant else f"an override is written {name[2:]}=..."
+        yield OVERRIDE.at(place(word), f"Hydra has no option {name}", hint=hint)
 
 
 def _check_addition(override: Override, old: str | None) -> list[Diagnostic]:

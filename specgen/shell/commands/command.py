@@ -85,6 +85,8 @@ class Command(NamedTuple):
     """Of the job that starts it, where there is no `config` to say so."""
     may_fail: bool = False
     """The script starts it under `!`, as a test does that expects the trainer to refuse it."""
+    entry_word: Text = ()
+    """`entry` with the reason for each hole in it. Empty if it has none."""
 
     @property
     def words(self) -> tuple[Text, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 from specgen.core.values import World
@@ -15,6 +16,7 @@ from specgen.shell.commands import world_size, wrappers
 from specgen.shell.commands.command import Command
 from specgen.shell.commands.environment import handed_on, slurm_export
 from specgen.shell.commands.heuristics import Trainers, only_reads, states_sizes
+from specgen.shell.commands.launchers import LAUNCHER_MODULES, read_launcher
 from specgen.shell.commands.wrappers import PYTHON, SHELLS, TORCHRUN, own_ranks, program_name
 
 _NO_TRAINERS = {
@@ -55,9 +57,12 @@ class Finder:
             if words and not is_module and wrappers.is_interpreter(program_name(words[0])):
                 return finder, call._replace(words=words)
             finder._start(shell, call._replace(words=words), world)
+        elif launched := read_launcher(name, rest, partial(_file_text, shell)):
+            finder = replace(self, world=launched.world, launcher=launched.name)
+            finder._python(shell, call._replace(words=launched.words))
         elif PYTHON.fullmatch(name):
             words = _after_python(rest)
-            if words and chars(words[0]) in TORCHRUN:
+            if words and chars(words[0]) in (*TORCHRUN, *LAUNCHER_MODULES):
                 return self, call._replace(words=words)
             self._python(shell, call._replace(words=words))
         elif name.endswith(".py"):
@@ -205,6 +210,8 @@ class Finder:
             shell.locate(call.words[0], ENTRY)
         command = Command(entry, line, env, world, call.span, python, shell.run.forwards)
         command = command._replace(remote=self.remote, may_fail=shell.run.may_fail)
+        if HOLE in entry:
+            command = command._replace(entry_word=call.words[0])
         if taken := self.trainers.take(command):
             shell.run.found.append(taken)
         return taken is not None
@@ -217,6 +224,11 @@ class Finder:
             reason = f"{where} hands a launch to {name}, which specgen cannot follow"
             shell.run.remarks.passed_over[reason] = None
         return holds
+
+
+def _file_text(shell: Shell, name: Text) -> Text | None:
+    path = shell.locate(name, "launcher config")
+    return shell.files.read(path) if path else None
 
 
 def _in_job(allocation: world_size.Options, call: Invocation) -> Invocation:

@@ -32,6 +32,8 @@ class Started(NamedTuple):
     """Of the commands that no framework knows, such as a unit test under torchrun."""
     files: Mapping[str, str] = {}
     """The absolute path of each file that the script names, and its role. It need not exist."""
+    programs: Sequence[Command] = ()
+    """The Python commands that get no config, and that no framework knows."""
 
 
 class Harness(ABC):

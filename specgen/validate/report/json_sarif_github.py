@@ -22,6 +22,7 @@ def as_json(report: Report) -> dict[str, Any]:
     return {
         "megatron": report.release.name,
         "megatron_source": str(report.source) if report.source else None,
+        "sources": report.sources,
         "diagnostics": [
             {
                 "rule": each.rule,

@@ -15,9 +15,8 @@ _REMEDIES = {
     "--use-checkpoint-args": "state the model's flags in its place",
     "what is installed": "only a run can decide that",
     "which specgen does not know": "give its sizes to `specgen layout`",
-    "FRAMEWORK: other": "name a framework that specgen knows",
     "a value that is not known": "give the values with --env",
-    "not at hand": "run specgen in the trainer's checkout",
+    "not at hand": "give --source DIR",
 }
 """By words of a reason that does not say itself what would help."""
 
@@ -31,6 +30,7 @@ def merged_launches(launches: Iterable[Examined], unchecked: Iterable[Unchecked]
             claimed=each.claimed or other.claimed,
             gaps=each.gaps | other.gaps,
             megatron=each.megatron or other.megatron,
+            sources=each.sources | other.sources,
         )
     for rule, path, reason in unchecked:
         if rule == UNKNOWN_TRAINER.id:

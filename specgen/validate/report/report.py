@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +38,12 @@ class Report(NamedTuple):
     @property
     def errors(self) -> list[Diagnostic]:
         return [each for each in self.diagnostics if each.severity == "error"]
+
+    @property
+    def sources(self) -> list[str]:
+        """The packages and scripts that were read besides Megatron, the most used first."""
+        used = Counter(sorted(name for launch in self.launches for name in launch.sources))
+        return [name for name, _ in used.most_common()]
 
     def seen_from(self, folder: Path) -> Report:
         """With the places of its findings relative to `folder`."""

@@ -131,6 +131,10 @@ def _megatron(report: Report) -> str:
     return f"{release}; source read from {printable(str(shown))}/"
 
 
+def _sources(report: Report) -> str:
+    return printable(f"; source read from {listing(report.sources, 3)}") if report.sources else ""
+
+
 def summary(report: Report, paint: Paint) -> str:
     errors = len(report.errors)
     counts = [
@@ -145,7 +149,7 @@ def summary(report: Report, paint: Paint) -> str:
     scope = plural(report.files, "file") + (
         f" and {plural(report.jobs, 'job')}" if report.jobs else ""
     )
-    line = f"{', '.join(counts)} ({scope}{_megatron(report)})"
+    line = f"{', '.join(counts)} ({scope}{_megatron(report)}{_sources(report)})"
     if report.stale:
         fixed = plural(report.stale, "finding")
         line += f"\nthe baseline holds {fixed} now fixed; --update-baseline drops them"

@@ -12,6 +12,7 @@ from specgen.frameworks.registry import FRAMEWORKS
 def all_rules() -> dict[str, Rule]:
     """A check imports only the rules that it needs, so the others are imported here."""
     import specgen.frameworks.memory.rules
+    import specgen.frameworks.program.check
     import specgen.golden.lint
     import specgen.validate.checker
     import specgen.validate.rules.goldens

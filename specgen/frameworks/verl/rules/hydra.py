@@ -10,10 +10,9 @@ from specgen.core.registry import define
 from specgen.core.wording import nearest, suggestion
 from specgen.frameworks.checks import Found
 from specgen.frameworks.config.overrides import Override
-from specgen.frameworks.config.rules import OVERRIDE, Keys
+from specgen.frameworks.config.rules import OVERRIDE, Keys, check_options
 from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
 from specgen.frameworks.verl.launch import Run, section_engine
-from specgen.shell.bash.words import HOLE, chars, place
 
 ENGINE_FIELD = define(
     "verl-engine-field",
@@ -34,9 +33,7 @@ _KNOWN = (*SECTIONS, "automodel")
 
 
 def check(run: Run) -> Iterator[Finding]:
-    for note in run.line.malformed:
-        yield OVERRIDE.at(note.span or run.span, note.message)
-    yield from _options(run)
+    yield from check_options(run.line, run.span, only_hydra=run.only_hydra)
     if reason := _keys_unknown(run):
         yield Unchecked(OVERRIDE.id, run.span.path, reason)
     if run.config.unread or run.plugged_in or (run.older and run.all_keys is None):
@@ -58,18 +55,6 @@ def _hint(override: Override) -> str | None:
     if override.key == ACTOR + "model_engine":
         return f"select the engine with the top-level model_engine={override.value.text}"
     return "add it with +" if override.key.endswith(".moe_tensor_parallel_size") else None
-
-
-def _options(run: Run) -> Iterator[Finding]:
-    for word in run.line.foreign:
-        name = chars(word).partition("=")[0].replace(HOLE, "...")[:100]
-        if not run.only_hydra:
-            reason = f"Hydra has no option {name}, but the entry script may read it itself"
-            yield Unchecked(OVERRIDE.id, run.span.path, reason)
-            continue
-        meant = nearest(name, ("--config-name", "--config-path", "--config-dir"), 0.8)
-        hint = f"did you mean {meant}?" if meant else f"an override is written {name[2:]}=..."
-        yield OVERRIDE.at(place(word), f"Hydra has no option {name}", hint=hint)
 
 
 def _keys_unknown(run: Run) -> str:

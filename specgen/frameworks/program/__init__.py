@@ -1,0 +1,1 @@
+"""Any Python program, checked against its own source."""

@@ -1,0 +1,222 @@
+"""Follows a program with a launch's words, and reports what it would refuse."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from specgen.core import limits
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span
+from specgen.core.registry import Rule
+from specgen.core.values import World
+from specgen.frameworks.aspects import Aspect, Coverage
+from specgen.frameworks.framework import Context, per_context
+from specgen.frameworks.program.entry import EntryFile
+from specgen.frameworks.program.hydra import HYDRA, HydraLaunch
+from specgen.frameworks.program.reading import program_reader
+from specgen.frameworks.program.rules import IGNORED_FLAG, TRAINER_ARGUMENT
+from specgen.frameworks.source import refusal_findings
+from specgen.python.files import parse
+from specgen.python.modules import Modules
+from specgen.python.outcome import Outcome
+from specgen.python.script import EntryScript
+from specgen.python.stand_ins.command_line import ARGV, Argv, Mistake
+from specgen.python.stand_ins.torch import machine
+from specgen.python.state import Run
+from specgen.python.values import SOMETHING, UNKNOWN, Raised, Site, Unknown
+from specgen.shell.bash.words import HOLE, Text, after, chars, is_absent, place, why_unknown
+from specgen.shell.commands.command import Command
+
+_ONLY_SHOWS = re.compile(r"\s*(?:if (?:len\()?\w+[) >0]*:|print\(|(?:log|warn)\w*\.\w+\()")
+_OUT_OF_STEPS = f"it takes more than {limits.PYTHON_STEPS:,} steps"
+_WORLD = ("WORLD_SIZE", "get_world_size")
+
+
+class ProgramCheck:
+    def __init__(
+        self, command: Command, context: Context, entry: EntryFile, *, strict: bool = False
+    ) -> None:
+        """With `strict`, the program is known to refuse the words that its parser leaves over."""
+        self._command, self._context, self._entry = command, context, entry
+        self._name = os.path.basename(command.entry).replace(HOLE, "...")
+        self._words = _given_words(command.words)
+        more = command.forwards or len(self._words) < len(command.words)
+        self._argv = Argv(forwards=more, strict=strict)
+        self._own_files: list[str] = []
+        self._reader = program_reader(context, entry.search)
+
+    def findings(self, coverage: Coverage, world: World) -> list[Finding]:
+        texts = [SOMETHING, *_texts(self._words)]
+        if self._command.config and self._command.config.open_args:
+            texts.append(UNKNOWN)
+        env = {name: _variable(value) for name, value in self._command.env}
+        hydra = HydraLaunch(
+            self._command._replace(line=self._words, config=None), self._context, texts
+        )
+        externals = machine(env, open_env=True, world=world.size)
+        externals |= {"sys.argv": texts, ARGV: self._argv, HYDRA: hydra}
+        outcome = self._reader.follow(self._follow, externals=externals)
+        argv = self._argv
+        coverage.sources |= {self._entry.source, *argv.libraries}
+        found = [*hydra.findings, *self._mistakes(), *self._left_over(outcome)]
+        if argv.doubt or not (argv.closed or found or argv.left == {}):
+            reason = f"no parser that specgen knows was reached in {self._name}"
+            coverage.skip(Aspect.FLAGS, f"{self._name}: {argv.doubt}" if argv.doubt else reason)
+        else:
+            coverage.claim(Aspect.FLAGS)
+        if not any(isinstance(each, Diagnostic) and each.severity == "error" for each in found):
+            found += self._refusals(outcome, hydra, world, coverage)
+        return found
+
+    def _follow(self, run: Run) -> None:
+        run.steps = limits.PYTHON_STEPS_TO_PARSER
+        try:
+            script = _script(self._context, self._entry, run.modules)
+            self._own_files = script.paths
+            script.follow(run)
+        except Raised as stop:
+            status = [*stop.error.attrs.get("args", ()), None][0]
+            if stop.error.cls is not SystemExit or not _may_be_success(status):
+                raise
+
+    def _mistakes(self) -> Iterator[Finding]:
+        argv = self._argv
+        if argv.mistakes and any(self._may_be_caught(site) for site in argv.sites):
+            argv.doubt = "it may go on after its parser has refused the arguments"
+            return
+        for mistake in argv.mistakes:
+            site = argv.sites[-1]
+            parsed_at = Note("the arguments are parsed here", Span(site.path, site.node.lineno))
+            yield self._at(TRAINER_ARGUMENT, mistake, mistake.message, parsed_at)
+
+    def _may_be_caught(self, site: Site) -> bool:
+        """Whether a `try` around the statement may handle the parser's error, and go on."""
+        names = {"BaseException", self._argv.raises}
+        names |= set() if self._argv.raises == "SystemExit" else {"Exception"}
+        statements = parse(self._reader.files.text(site.path), site.path)
+        blocks = (node for each in statements for node in ast.walk(each) if type(node) is ast.Try)
+        return any(
+            not (type(handler.body[-1]) is ast.Raise or "exit(" in ast.unparse(handler.body[-1]))
+            for block in blocks
+            if block.handlers and block.lineno <= site.node.lineno < block.handlers[0].lineno
+            for handler in block.handlers
+            if handler.type is None or any(name in ast.unparse(handler.type) for name in names)
+        )
+
+    def _left_over(self, outcome: Outcome) -> Iterator[Finding]:
+        """Flags that no parser took. The program refuses them itself, or it drops them."""
+        argv = self._argv
+        if argv.closed or argv.mistakes or argv.doubt or not argv.left:
+            return
+        flags = [each for each in argv.left.values() if each.flag.startswith("-")]
+        for refusal in outcome.refusals[:1]:
+            refused = Note("it is refused here", Span(refusal.path, refusal.line))
+            for each in (each for each in flags if each.flag in refusal.message):
+                yield self._at(TRAINER_ARGUMENT, each, each.message, refused)
+        # A parser that takes few of the flags is a first one, and the main one was not reached.
+        is_main = len(flags) <= len(set(filter(None, argv.flags.values())))
+        if not is_main or not all(map(self._drops_rest, argv.lenient)):
+            argv.doubt = f"it may read {flags[0].flag} in another way" if flags else ""
+            return
+        texts = [*map(self._reader.files.text, self._own_files)]
+        for each in flags:
+            named = re.compile(rf"[\"']{re.escape(each.flag)}[\"'=]|\bsys\.argv\b")
+            if any(map(named.search, texts)):
+                argv.doubt = f"it may read {each.flag} in another way"
+            else:
+                yield self._at(IGNORED_FLAG, each, f"{each.message}, and ignores it")
+
+    def _drops_rest(self, site: Site) -> bool:
+        """Whether the words that this statement's parser leaves over are at most printed."""
+        code = ast.unparse(site.node)
+        if not (rest := re.match(r"\(?[\w., ]+, \*?(\w+)\)? = ", code)):
+            return code.endswith(")[0]") or ")[0])" in code
+        uses = re.findall(rf"(?m)^[^#\n]*\b{rest[1]}\b.*", self._reader.files.text(site.path))
+        return rest[1] == "_" or sum(not _ONLY_SHOWS.match(line) for line in uses) == 1
+
+    def _at(self, rule: Rule, mistake: Mistake, message: str, *notes: Note) -> Diagnostic:
+        words = self._flag_words(mistake.flag) if mistake.flag else []
+        word = next((each for each in words[1:] if chars(each) == mistake.value), None)
+        span = place(word or words[0]) if words else self._command.span
+        message = f"{self._name} {message}".replace(HOLE, "...")
+        return rule.at(
+            span, message, *notes, hint=mistake.hint, facts=[mistake.flag, mistake.value]
+        )
+
+    def _flag_words(self, flag: str) -> list[Text]:
+        """Return the last word that gives this flag, and the words of its value."""
+        found: list[Text] = []
+        inside = False
+        for word in self._words:
+            name, equals, _ = chars(word).partition("=")
+            if name.replace("_", "-") == flag.replace("_", "-"):
+                found, inside = [word, *([after(word, len(name) + 1)] if equals else [])], True
+            elif inside := inside and not name.startswith("--"):
+                found.append(word)
+        return found
+
+    def _refusals(
+        self, outcome: Outcome, hydra: HydraLaunch, world: World, coverage: Coverage
+    ) -> Iterator[Finding]:
+        """The program's own checks. One that reads none of its settings is not about the launch."""
+
+        def stated(name: str) -> list[Note]:
+            words = self._flag_words(flag) if (flag := self._argv.flags.get(name)) else []
+            if name in _WORLD and world.size:
+                return [Note(f"{world.size} ranks = {world.origin}", world.span)]
+            text = " ".join(map(chars, words[:1] if words and "=" in chars(words[0]) else words))
+            return [Note(text[:80], place(words[:2][-1]))] if words else hydra.notes(name)
+
+        settings = {*self._argv.flags, *hydra.keys}
+        for refusal in outcome.refusals[:1]:
+            names = [*refusal.read, *refusal.around]
+            given = any(map(stated, names))
+            if settings.isdisjoint(names) or (self._argv.forwards and not given):
+                coverage.skip(Aspect.START_UP, f"{self._name} may stop at {refusal.place}")
+                return
+        if outcome.refusals:
+            yield from refusal_findings(outcome, self._name, self._command.span, stated, (), ())
+        if not settings:
+            return
+        if outcome.gap or (outcome.undecided and not outcome.refusals):
+            why = outcome.gap.replace(_OUT_OF_STEPS, "only its start is read")
+            why = why or "some of its checks depend on values that are not known"
+            coverage.skip(Aspect.START_UP, f"{self._name} was followed only in part: {why}")
+        else:
+            coverage.claim(Aspect.START_UP)
+
+
+@per_context
+def _script(context: Context, entry: EntryFile, modules: Modules) -> EntryScript:
+    return EntryScript(modules, entry.module, entry.path)
+
+
+def _may_be_success(status: Any) -> bool:
+    return not (status.text if type(status) is Unknown else status)
+
+
+def _given_words(words: tuple[Text, ...]) -> tuple[Text, ...]:
+    """Leave out the variables for further arguments, which are empty unless a caller sets them."""
+    return tuple(
+        word
+        for before, word in zip(((), *words), words, strict=False)
+        if not (is_absent(word) and why_unknown(word)) or _may_take_value(chars(before))
+    )
+
+
+def _may_take_value(word: str) -> bool:
+    return word.startswith("-") and "=" not in word
+
+
+def _texts(words: tuple[Text, ...]) -> Iterator[Any]:
+    """A word that starts with a hole may be anything, unless it is a flag's value."""
+    for before, word in zip(((), *words), words, strict=False):
+        text = chars(word)
+        yield UNKNOWN if text[:1] == HOLE and not _may_take_value(chars(before)) else text
+
+
+def _variable(value: Text) -> Any:
+    return Unknown(not_none=True) if why_unknown(value) else chars(value)

@@ -1,0 +1,53 @@
+"""A launch that no framework claims. Its own source says what it accepts."""
+
+from __future__ import annotations
+
+from specgen.core.diagnostics import Finding, Unchecked
+from specgen.frameworks.aspects import ALL_RULES, Aspect
+from specgen.frameworks.framework import NO_FRAMEWORK, Context, Launch, Role
+from specgen.frameworks.program.entry import find_entry
+from specgen.shell.bash.words import chars
+from specgen.shell.commands.command import Command
+
+_TOOLS = (
+    *("pip", "pytest", "unittest", "venv", "build", "coverage", "ruff", "black", "mypy", "uv"),
+    *("sphinx", "mkdocs", "pre_commit", "twine", "setup.py", "specgen"),
+)
+
+
+def own_program(command: Command, context: Context) -> Command | None:
+    """Take a Python command whose source is at hand, if it has arguments or several ranks."""
+    if not command.python or command.entry.rpartition("/")[2] in _TOOLS:
+        return None
+    has_settings = any(word[:1] == "-" or "=" in word for word in map(chars, command.line))
+    if not (has_settings or command.world.size) or isinstance(find_entry(command, context), str):
+        return None
+    return command._replace(framework=NO_FRAMEWORK)
+
+
+class ProgramLaunch(Launch):
+    def check(self) -> list[Finding]:
+        command = self.command
+        reason = "specgen cannot tell which Python program gets these arguments"
+        entry = find_entry(command, self.context) if command.entry and command.python else reason
+        if not isinstance(entry, str):
+            from specgen.frameworks.program.check import ProgramCheck
+
+            world = command.world if command.world.size else self.context.caller.world
+            check = ProgramCheck(command, self.context, entry)
+            found = check.findings(self.coverage, world or command.world)
+            for aspect in (Aspect.MODEL, Aspect.LAYOUT, Aspect.MEMORY):
+                self.coverage.skip(aspect, "specgen has no rules for this trainer's sizes")
+            return found
+        self.coverage.skip(Aspect.FLAGS, entry)
+        if command.framework == NO_FRAMEWORK or command.config is None:
+            return []
+        reason = "these are not the arguments of a trainer that specgen knows"
+        return [Unchecked(ALL_RULES, command.span.path, reason)]
+
+    def roles(self) -> list[Role]:
+        return []
+
+    def is_about_layout(self, rule: str) -> bool:
+        """Its source may not be on every machine, and `drop_invalid` must give the same jobs."""
+        return False

@@ -1,0 +1,80 @@
+"""The reader for programs: what it follows, and what stands in for the rest."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from specgen.frameworks.config.nodes import NAMES as OMEGACONF
+from specgen.frameworks.framework import Context, per_context
+from specgen.frameworks.locate import fits_pin
+from specgen.frameworks.program.hydra import NAMES as HYDRA
+from specgen.python.files import Files
+from specgen.python.reader import Reader
+from specgen.python.stand_ins import OPAQUE, UNCHANGED, parsers, torch, transformers, tyro
+from specgen.python.state import Run
+from specgen.python.values import NOTHING, Builtin, raised
+
+_LIBRARIES = frozenset(
+    """accelerate apex boto3 cv2 datasets deepspeed diffusers einops flash_attn flax httpx
+    huggingface_hub hydra jax lightning loguru matplotlib mlflow modelscope numpy omegaconf openai
+    pandas peft PIL pyarrow pydantic pytorch_lightning ray requests rich safetensors scipy sglang
+    sklearn tensorboard tensorflow timm tokenizers torch torchaudio torchvision tqdm
+    transformer_engine transformers triton typing_extensions tyro vllm wandb yaml
+    """.split()  # noqa: SIM905
+)
+"""They take long to follow, and hold no checks of a program's own settings."""
+_ARGUMENT_MODULES = (
+    *("transformers", "transformers.training_args", "transformers.training_args_seq2seq"),
+)
+
+
+class _ProgramFiles(Files):
+    def __init__(self, context: Context, search: tuple[str, ...]) -> None:
+        self._context = context
+        others = (context.project.relative(each.root) for each in context.folders)
+        folders = dict.fromkeys([*search, *("" if each == "." else each for each in others)])
+        super().__init__(context.project.root, search=list(folders))
+        self._readable: dict[str, bool] = {}
+
+    def _is_read(self, module: str) -> bool:
+        top = module.partition(".")[0]
+        if top in _LIBRARIES and module not in _ARGUMENT_MODULES:
+            return False
+        if top not in self._readable:
+            path = Path(self.root, super().module_path(top) or "")
+            holders = (each for each in self._context.folders if each.root in path.parents[:2])
+            self._readable[top] = all(fits_pin(self._context.project, f, top) for f in holders)
+        return self._readable[top]
+
+    def module_path(self, module: str) -> str | None:
+        return super().module_path(module) if self._is_read(module) else None
+
+    def has_module(self, module: str) -> bool:
+        return self._is_read(module) and super().has_module(module)
+
+
+def _exit(run: Run, status: Any = None) -> None:
+    raise raised(SystemExit, status)
+
+
+_RECORD = ("torch.distributed.elastic.multiprocessing.errors", "torch.distributed.elastic")
+_KNOWN: dict[str, Any] = {
+    **{name: each for name, each in torch.NAMES.items() if type(each) is not Builtin},
+    **{f"{package}.record": UNCHANGED for package in _RECORD},
+    **dict.fromkeys(("torch.no_grad", "torch.inference_mode"), UNCHANGED),
+    **dict.fromkeys(("sys.exit", "exit", "quit"), Builtin(_exit)),
+    **dict.fromkeys(("pprint.pprint", "rich.print", "rich.pretty.pprint"), NOTHING),
+    **dict.fromkeys(("pprint.pformat", "json.dump", "yaml.dump", "yaml.safe_dump"), OPAQUE),
+    **parsers.NAMES,
+    **transformers.NAMES,
+    **tyro.NAMES,
+    **OMEGACONF,
+    **HYDRA,
+}
+
+
+@per_context
+def program_reader(context: Context, search: tuple[str, ...]) -> Reader:
+    """Programs that import from the same folders share what was read."""
+    return Reader(_ProgramFiles(context, search), _KNOWN)

@@ -1,0 +1,70 @@
+"""Follows a program's entry file from its first statement to its last, as Python runs it."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from specgen.python.files import MAIN, parse
+from specgen.python.modules import Module, Modules
+from specgen.python.state import Frame, Run
+from specgen.python.statements import Scope, block
+from specgen.python.values import UNKNOWN
+
+_Import = ast.Import | ast.ImportFrom
+_READS_ARGUMENTS = re.compile(r"(?m)^\w.*(?:\bparse_(?:known_)?args\(|\bsys\.argv\b)")
+"""Matches a module that reads or changes the command line as it is imported."""
+
+
+class _GlobalsInFrame(ast.NodeTransformer):
+    """The script's globals are the variables of one frame, around all of its functions."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+
+    def visit_Global(self, node: ast.Global) -> ast.Nonlocal:
+        self.names += node.names
+        return ast.copy_location(ast.Nonlocal(node.names), node)
+
+
+class EntryScript:
+    """Unlike a module's, its statements are followed in each run, so they can build a parser.
+
+    Its imports are still followed only when a name is needed.
+    """
+
+    def __init__(self, modules: Modules, name: str, path: str, runs_as: str = MAIN) -> None:
+        self._modules, self._name, self._path, self._runs_as = modules, name, path, runs_as
+        text, rebinding = modules.files.text(path), _GlobalsInFrame()
+        self._statements = parse(text, path)
+        if "global " in text:
+            self._statements = [rebinding.visit(each) for each in self._statements]
+        self._rebound, scope = rebinding.names, Scope(path, text.split("\n"))
+        self._code = [block([each], scope) for each in self._statements]
+
+    def follow(self, run: Run) -> None:
+        module = Module(self._modules, self._name, self._path)
+        module.values |= dict.fromkeys(self._rebound, UNKNOWN) | {"__name__": self._runs_as}
+        frame = Frame(run, module, module.values)
+        for statement, code in zip(self._statements, self._code, strict=True):
+            if not isinstance(statement, _Import):
+                code(frame)
+            elif self._runs_as == MAIN:
+                for name, path in self._imported(statement):
+                    if _READS_ARGUMENTS.search(self._modules.files.text(path)):
+                        EntryScript(self._modules, name, path, runs_as=name).follow(run)
+
+    @property
+    def paths(self) -> list[str]:
+        """Its own file, and those that it imports at the top."""
+        imports = (each for each in self._statements if isinstance(each, _Import))
+        return [self._path, *(path for each in imports for _, path in self._imported(each))]
+
+    def _imported(self, node: _Import) -> list[tuple[str, str]]:
+        """Return the name and the path of each module that is at hand."""
+        names = [alias.name for alias in node.names]
+        if isinstance(node, ast.ImportFrom):
+            above = self._name.split(".")[: -node.level] if node.level else []
+            package = ".".join([*above, *filter(None, [node.module])])
+            names = [package, *(f"{package}.{name}" for name in names)]
+        return [(name, path) for name in names if (path := self._modules.files.module_path(name))]
