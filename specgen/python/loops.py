@@ -19,6 +19,7 @@ _COPY_LOOP = re.compile(
     r"for (\w+) in .*:\s+if hasattr\((\w+), \1\.name\):\s+"
     r"(\w+)\[\1\.name\] = getattr\(\2, \1\.name\)"
 )
+_YIELDED = "<yielded>"
 Store = Callable[[Frame, Any], None]
 
 
@@ -149,10 +150,10 @@ def _collector(element: Code, generators: Sequence[ast.comprehension]) -> Code:
         frame.results.append(element(frame))
 
     code: Code = add
-    for generator in reversed(generators):
-        for test in reversed(generator.ifs):
+    for clause in reversed(generators):
+        for test in reversed(clause.ifs):
             code = _filtered(expression(test), code)
-        code = _repeated(expression(generator.iter), target(generator.target), code)
+        code = _repeated(expression(clause.iter), target(clause.target), code)
 
     def collect(outer: Frame) -> Any:
         frame = Frame(outer.run, outer.module, {}, outer)
@@ -187,26 +188,53 @@ def _repeated(source: Code, put: Store, body: Code) -> Code:
     return code
 
 
+def _lazily(collect: Code, frame: Frame) -> Any:
+    """An iterator's consumer may stop early, so what raises or is assigned here is not certain."""
+    run = frame.run
+    mark = run.watch()
+    run.catching += 1
+    try:
+        return collect(frame)
+    except Raised as error:
+        run.undecided.append(error)
+        return run.unknown()
+    finally:
+        run.catching -= 1
+        run.unwatch(mark, blur=True)
+
+
+def generator(body: Code) -> Code:
+    """Turn a generator's body into one that returns all that it yields."""
+
+    def collect(frame: Frame) -> Any:
+        values: list[Any] = []
+        frame.vars[_YIELDED] = values, frame.run.uncertain
+        body(frame)
+        return (
+            frame.run.unknown(values) if any(each is MISSING for each in values) else View(values)
+        )
+
+    def code(frame: Frame) -> int:
+        frame.results[:] = [_lazily(collect, frame)]
+        return RETURN
+
+    return code
+
+
+def yielding(value: Code) -> Code:
+    def code(frame: Frame) -> None:
+        values, uncertain = frame.vars[_YIELDED]
+        values += [value(frame), MISSING] if frame.run.uncertain > uncertain else [value(frame)]
+
+    return code
+
+
 def comprehension(node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> Code:
     element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
     collect, kind = _collector(expression(element), node.generators), type(node)
 
-    def lazy(frame: Frame) -> Any:
-        # Its consumer may stop early, so what raises or is assigned here is not certain.
-        run = frame.run
-        mark = run.watch()
-        run.catching += 1
-        try:
-            return collect(frame)
-        except Raised as error:
-            run.undecided.append(error)
-            return run.unknown()
-        finally:
-            run.catching -= 1
-            run.unwatch(mark, blur=True)
-
     def code(frame: Frame) -> Any:
-        values = lazy(frame) if kind is ast.GeneratorExp else collect(frame)
+        values = _lazily(collect, frame) if kind is ast.GeneratorExp else collect(frame)
         if type(values) is Unknown or kind is ast.ListComp:
             return values
         if kind is ast.DictComp:

@@ -419,7 +419,7 @@ def is_subclass(kind: Any, wanted: Any) -> bool | None:
         return True
     if type(wanted) is Class and "_is_runtime_protocol" in wanted.attrs:
         return None
-    unread = type(kind) is Class and (kind.opaque or (kind.open and type(wanted) is not Class))
+    unread = type(kind) is Class and (kind.opaque or (kind.open and type(wanted) is Symbol))
     return None if unread else False
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from specgen.python.classes import EMPTY_BASE, make_class
 from specgen.python.expressions import Code, expression, function, lazily
 from specgen.python.handlers import Handler, passing_on, try_except, try_finally
-from specgen.python.loops import copy_loop, endings, for_each, loop, target
+from specgen.python.loops import copy_loop, endings, for_each, generator, loop, target, yielding
 from specgen.python.methods import call_method
 from specgen.python.objects import attribute, call, set_attribute
 from specgen.python.operators import binary, skip_operator, store, subscript, truth
@@ -97,6 +97,8 @@ def _statement(node: ast.stmt, scope: Scope) -> tuple[Site, Code]:
 
 
 def _expression(node: ast.Expr, scope: Scope, site: Site) -> Code:
+    if type(node.value) is ast.Yield:
+        return yielding(expression(node.value.value or ast.Constant(None)))
     value = expression(node.value)
 
     def code(frame: Frame) -> None:
@@ -308,10 +310,21 @@ def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
 
 def _function(node: ast.FunctionDef, scope: Scope, site: Site) -> Code:
     lines = scope.lines[node.lineno - 1 : node.end_lineno]
-    if any("yield" in line.partition("#")[0] for line in lines) and any(map(_yields, node.body)):
-        return _not_followed(node, scope, site)
     body = block(node.body, scope._replace(function=node.name, guards=()))
+    if any("yield" in line.partition("#")[0] for line in lines) and any(map(_yields, node.body)):
+        if not _is_plain_generator(node):
+            return _not_followed(node, scope, site)
+        body = generator(body)
     return _decorated(node, function(node, body))
+
+
+def _is_plain_generator(node: ast.FunctionDef) -> bool:
+    """Whether it surely ends, and takes nothing from its consumer."""
+    inside = list(ast.walk(node))
+    yields = sum(type(each) in (ast.Yield, ast.YieldFrom) for each in inside)
+    alone = sum(type(each) is ast.Expr and type(each.value) is ast.Yield for each in inside)
+    others = (each for each in inside if type(each) in (ast.While, ast.Try, ast.With))
+    return yields == alone and not node.decorator_list and not any(others)
 
 
 def _yields(node: ast.AST) -> bool:

@@ -95,7 +95,7 @@ class Chosen:
         assert size is not None
         self.size = size
 
-# The reader does not follow what comes below, and must say so.
+# The reader does not follow all that comes below, and must say so.
 REGISTRY = {}
 
 def register(function):
@@ -111,6 +111,8 @@ def dispatched(value):
     return check(value)
 
 def generated(value):
+    if value:
+        yield 0
     yield check(value)
 
 @contextlib.contextmanager
@@ -157,7 +159,7 @@ _WITH_INSTANCES = (
     "assert o.size != $V", "assert isinstance(o, (Base, Limited)) or $C", "j = o.other",
 )  # fmt: skip
 _NOT_FOLLOWED = (
-    "REGISTRY['registered']($V)", "dispatched($V)", "list(generated($V))", "Made($V)",
+    "REGISTRY['registered']($V)", "dispatched($V)", "i = len(list(generated($V)))", "Made($V)",
     "with managed($V): pass", "Row($V).checked()", "Operand($V) + 1", "bool(Operand($V))",
     "list(Operand($V))", "Operand($V).cached", "list(map(check, [$V]))", "sorted([$V], key=check)",
     "functools.reduce(lambda a, b: check(b), [0, $V])",

@@ -78,6 +78,7 @@ class Later:
             **dict.fromkeys(_MODEL_BUILDERS, self._first_and_last_stage),
             "build_module": self._layer,
             **dict.fromkeys(("MLP", "build_tokenizer"), self._once),
+            "disable_grad_sync": skipped(lambda _: None),
             "import_module": self._spec,
             "divide": _at_caller,
             "load_checkpoint": self._checkpoint,

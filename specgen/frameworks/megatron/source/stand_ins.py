@@ -77,7 +77,8 @@ HARMLESS_LATER = r"""
         | _initialize_affine_weight_[cg]pu | set_tensor_model_parallel_attributes
         | set_defaults_if_not_set_tensor_model_parallel_attributes | save_checkpoint
         | _print_num_params | correct_amax_history_if_needed | to_empty_if_meta_device
-        | _init_gtp_remat_context | get_timers | dummy_train_step
+        | _init_gtp_remat_context | nvtx_decorator | FusedLayerNorm
+        | get_timers | dummy_train_step
     )\b
 """
 """What deals only with tensors, files, logs and the machine. Most of training's code does."""
