@@ -17,6 +17,7 @@ from specgen.suite.inventory import Usage, all_configs
 from specgen.suite.suite import Suite
 from specgen.validate.baseline import baseline_path
 from specgen.validate.checker import Checker
+from specgen.validate.rules import workflows
 from specgen.validate.scope import Scope, unused_files, used_files
 from specgen.validate.targets import project_scripts
 
@@ -52,6 +53,7 @@ def add_affected(
         scope.add_everything()
         return
     scope.jobs.update(use.job.id for use in found.uses)
+    scope.groups |= any(workflows.FOLDER in path for path in change.paths)
     scope.recipes.update(filter(change.reaching, (*suite.recipes, *suite.broken)))
     scope.recipes.update(path for path in suite.broken if change.reaching(record_path(path)))
     scope.recipes.update(use.job.recipe for use in found.uses if use.path in make_jobs)

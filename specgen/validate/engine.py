@@ -21,6 +21,7 @@ from specgen.validate.checker import Checker, guarded
 from specgen.validate.report.launches import merged_launches
 from specgen.validate.report.report import Report
 from specgen.validate.rules.files import duplicate_keys
+from specgen.validate.rules.workflows import check_workflows
 from specgen.validate.scope import Scope
 from specgen.validate.share import check_shared
 from specgen.validate.targets import files_under, is_script, kind_of
@@ -111,6 +112,8 @@ def _run(checker: Checker, scope: Scope) -> None:
             from specgen.validate.rules.goldens import loose_tolerances
 
             checker.findings += loose_tolerances(tolerances)
+    if scope.groups:
+        checker.findings += guarded(partial(check_workflows, suite))
     checker.findings += scope.unchecked
     for path in suite.broken.keys() - scope.recipes:
         reason = "this recipe cannot be expanded, so its jobs are not checked"
@@ -131,7 +134,7 @@ def _unread_folders(checker: Checker, paths: Sequence[str]) -> Iterator[Unchecke
 def _check_planning(suite: Suite) -> Iterator[Finding]:
     """What would stop `plan` in CI, or make it pick nothing."""
     settings = suite.project.settings
-    if settings.root.values.keys() & {"groups", "labels", "ignore_paths", "runners"}:
+    if settings.root.values.keys() & {"groups", "labels", "ignore_paths", "runners", "tiers"}:
         from specgen.plan.runners import read_runners
         from specgen.validate.rules.groups import check_groups
 

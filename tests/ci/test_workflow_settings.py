@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 from importlib import metadata
 from types import SimpleNamespace
 
@@ -13,9 +14,11 @@ from specgen.plan.packing import length, pack
 from specgen.plan.picking import Pick
 from specgen.plan.runners import Runner
 from tests.ci.test_ci import accepts, gitlab_jobs
-from tests.plan.suites import emit, matrix, run_step, sized
-from tests.support import REPOSITORY, write_tree
+from tests.plan.suites import edit, emit, matrix, run_step, sized
+from tests.support import REPOSITORY, commit_all, write_tree
 from tests.test_docs import BLOCK
+
+WORKFLOW = ".github/workflows/tests.yml"
 
 
 def example(word):
@@ -120,3 +123,28 @@ def test_no_schedule_outlasts_the_timeout():
             picks.append(Pick(job, "", seconds, rng.choice([1, 2, 3, 4, 8])))
         bound = Unit("", None, runner, "local", (), picks).longest_seconds(side_by_side=True)
         assert length(pack(picks, runner)) <= bound <= sum(pick.job.time_limit for pick in picks)
+
+
+def stale(specgen, root, *options):
+    found = specgen(root, "validate", "--format=json", *options).json["diagnostics"]
+    return [each for each in found if each["rule"] == "stale-workflow"]
+
+
+@pytest.mark.parametrize("folder", ["", "my suite"])
+def test_a_workflow_is_stale_only_if_its_own_settings_changed(specgen, tmp_path, folder):
+    ci = {"setup": "a", "ungated_labels": "x", "workflows": {"b": {"setup": "b"}}}
+    root = sized(tmp_path / folder, {"a": {}}, ci=ci)
+    commit_all(tmp_path)
+    text = emit(specgen, root, "github", "--name=b", "--pack")
+    write_tree(tmp_path, {WORKFLOW: text.replace("@v6", "@v7").replace("\n", "\r\n").encode()})
+    edit(root, "specgen.yaml", "setup: a", "setup: c")
+    edit(root, "specgen.yaml", "labels: x", "labels: z")
+    assert stale(specgen, root) == []
+    edit(root, "specgen.yaml", "setup: b", "setup: d")
+    (found,) = stale(specgen, root)
+    command = found["hint"].partition(": ")[2]
+    subprocess.run(["bash", "-c", f"{command} > {WORKFLOW}"], cwd=tmp_path, check=True)
+    assert stale(specgen, root) == []
+    commit_all(tmp_path)
+    write_tree(tmp_path, {WORKFLOW: text.encode()})
+    assert stale(specgen, tmp_path, "--hook", WORKFLOW)

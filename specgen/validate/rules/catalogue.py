@@ -17,6 +17,7 @@ def all_rules() -> dict[str, Rule]:
     import specgen.validate.checker
     import specgen.validate.rules.goldens
     import specgen.validate.rules.stale_goldens
+    import specgen.validate.rules.workflows
     import specgen.validate.scripts  # noqa: F401
 
     for framework in FRAMEWORKS.values():
