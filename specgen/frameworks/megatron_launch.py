@@ -27,10 +27,11 @@ class MegatronLaunch(NamedTuple):
     """Why there may be more arguments than `args` holds. Empty when there are no more."""
     open_env: str = ""
     """Why a variable that `env` lacks may be set all the same. Empty when it is unset."""
-    layout_only: str = ""
-    """Set where another framework drives Megatron Core, to why a missing model size is unknown.
-
-    Only the rank, model-dimension, layer and expert rules then apply."""
+    layout_only: bool = False
+    """Another program drives Megatron Core, so only the rules about ranks, model dimensions,
+    layers and experts apply."""
+    model_unknown: str = ""
+    """For a `layout_only` launch: why a size of the model that `args` lack is not known."""
     others: Callable[[], Iterable[MegatronLaunch]] = tuple
     """The launches of the other jobs that run the same config."""
     state_savings: tuple[str, ...] | None = None

@@ -173,7 +173,7 @@ class Arguments:
             absent = _MODEL_SHAPE - {"--hybrid-layer-pattern", "--encoder-num-layers"}
             # A model whose whole shape is given, and no experts with it, is a dense one.
             experts = set() if "--hidden-size" in self.settings else {"--num-experts"}
-            if_absent = dict.fromkeys(absent | experts, self.launch.layout_only)
+            if_absent = dict.fromkeys(absent | experts, self.launch.model_unknown)
         if any(flag in self.settings for flag in _HETEROGENEOUS):
             reason = "the heterogeneous layers config sets the model's shape"
             always = dict.fromkeys(_MODEL_SHAPE | _MODEL_KIND, reason)

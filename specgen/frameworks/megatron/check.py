@@ -69,7 +69,7 @@ def _claim(args: Arguments, coverage: Coverage) -> None:
     launch, coverage.megatron = args.launch, True
     coverage.claim(Aspect.LAYOUT, Aspect.MODEL)
     if launch.layout_only and "--hidden-size" not in args.settings:
-        coverage.skip(Aspect.MODEL, f"its size is not known: {launch.layout_only}")
+        coverage.skip(Aspect.MODEL, f"its size is not known: {launch.model_unknown}")
     if args.program:
         coverage.claim(Aspect.FLAGS, Aspect.START_UP)
     elif not launch.layout_only:

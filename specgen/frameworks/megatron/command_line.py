@@ -46,7 +46,8 @@ def _of_config(command: Command, config: FromConfig, context: Context) -> Megatr
         label=config.label,
         open_args=opened,
         open_env=config.open_env,
-        layout_only=config.model_elsewhere,
+        layout_only=bool(config.model_elsewhere),
+        model_unknown=config.model_elsewhere,
         others=lambda: (megatron_launch(other, context) for other in config.others()),
     )
 
@@ -74,9 +75,8 @@ def _of_script(command: Command, context: Context) -> MegatronLaunch:
         # A script that states no model is a wrapper, whose caller supplies the rest.
         extras = (why_unknown(word) for word in command.words if is_absent(word))
         opened = next(extras, "the script's caller may add arguments" if command.forwards else "")
-    world, layout_only = command.world, ""
-    if not is_pretraining(command.entry):
-        layout_only = f"{command.entry.rpartition('/')[2].replace(HOLE, '...')} may set it itself"
+    world, entry = command.world, command.entry.replace(HOLE, "...")
+    layout_only = not is_pretraining(command.entry)
     if "--num-layers" not in args and models.given:
         args = megatron_arguments(models.given) | args
     trains = is_pretraining(command.entry) or _TRAINING.intersection(flags)
@@ -85,11 +85,12 @@ def _of_script(command: Command, context: Context) -> MegatronLaunch:
         world=fallback if world.size is None and fallback else world,
         args=args,
         env=_environment(command),
-        entry=command.entry.replace(HOLE, "..."),
+        entry=entry,
         mode="pretraining" if trains else "inference",
         open_args=opened,
         open_env="the script's caller may export it",
         layout_only=layout_only,
+        model_unknown=f"{entry.rpartition('/')[2]} may set it itself" if layout_only else "",
     )
 
 
@@ -119,7 +120,7 @@ def _flags(words: Sequence[Text], release: int) -> tuple[dict[str, list[Text]], 
             opened = why_unknown(word)
         elif flag:
             flags[flag].append(word)
-            if written == HOLE and not is_absent(word) and _may_be_switch(flag, release):
+            if written == HOLE and _may_be_flags(word, flag, release):
                 opened = why_unknown(word)
         wanted = False
     return flags, opened
@@ -130,9 +131,11 @@ def _takes_value(flag: str, release: int) -> bool:
     return found is None or found.takes_value
 
 
-def _may_be_switch(flag: str, release: int) -> bool:
-    """Whether an unknown word after this flag may be further flags, and not its value."""
-    return not find_flag(flag, release) and not _NAMES_A_VALUE.search(flag)
+def _may_be_flags(word: Text, flag: str, release: int) -> bool:
+    """Whether an unknown word may hold further flags, because the flag before it is a switch."""
+    named_alike = flag.rpartition("-")[2].upper() in why_unknown(word)  # as in `--steps $STEPS`
+    takes_value = named_alike or find_flag(flag, release) or _NAMES_A_VALUE.search(flag)
+    return not takes_value and not is_absent(word)
 
 
 def _setting(words: list[Text]) -> Setting:

@@ -112,7 +112,8 @@ def role_launch(
         args=args,
         env={},
         open_env="the framework sets its workers' environment",
-        layout_only=shape.lacks("it"),
+        layout_only=True,
+        model_unknown=shape.lacks("it"),
         state_savings=(*saved, *undescribed(shape)),
     )
 

@@ -43,7 +43,7 @@ def positive(m: Sizes, flag: str, default: int | None = None) -> int:
     """A size that no model can have at zero or below. `default` is for an absent flag."""
     value = m[flag]
     if value is None and (value := default) is None:
-        raise Unknown(m.launch.layout_only or f"{flag} is not given")
+        raise Unknown(m.launch.model_unknown or f"{flag} is not given")
     if value < 1 and value != default:
         raise Unknown(f"{flag} is {value}")
     return int(value)

@@ -108,7 +108,8 @@ def _as_slime_sets(run: Run, release: int) -> MegatronLaunch:
         world=run.world,
         args=args,
         mode="pretraining",
-        layout_only="the script does not state it",
+        layout_only=True,
+        model_unknown="the script does not state it",
         state_savings=tuple(saved) if run.trains and run.on_megatron else None,
     )
 

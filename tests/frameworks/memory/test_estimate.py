@@ -233,7 +233,7 @@ def test_what_is_unknown_takes_its_most_favourable_value():
 
 def test_a_translated_role_is_judged_only_if_its_framework_vouches_for_it():
     def savings(stated):
-        return count(LLAMA, launch={"layout_only": "unstated", "state_savings": stated}).savings
+        return count(LLAMA, launch={"layout_only": True, "state_savings": stated}).savings
 
     assert savings(None)
     assert (savings(("LoRA",)), savings(())) == (("LoRA",), ())
