@@ -12,7 +12,6 @@ from specgen.frameworks.framework import Context
 from specgen.project.settings import FILE_NAMES
 from specgen.recipes.record import record_path
 from specgen.suite.dependencies import GOLDEN, Change, Dependencies, stated_files
-from specgen.suite.harness.megatron_lm.harness import MegatronLM
 from specgen.suite.inventory import Usage, all_configs
 from specgen.suite.suite import Suite
 from specgen.validate.baseline import baseline_path
@@ -75,10 +74,7 @@ def _is_read_differently(past: Suite, suite: Suite) -> bool:
     """A broken recipe holds back some checks of every job, and recipes tell the harness's age."""
     if (past.broken and not suite.broken) or (past.has_recipes and not suite.has_recipes):
         return True
-    harness = suite.harness
-    if not isinstance(harness, MegatronLM):
-        return False
-    return MegatronLM(suite.project, past.recipes.values()).generation != harness.generation
+    return not suite.harness.is_same_with(past.recipes.values())
 
 
 def _edits_python(change: Change) -> bool:

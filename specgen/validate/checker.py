@@ -19,11 +19,10 @@ from specgen.golden.remembered import GoldenChecker
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.shell.rules.home_paths import check_paths
-from specgen.suite.harness.megatron_lm.harness import MegatronLM
+from specgen.suite.harness import harness_rules
 from specgen.suite.inventory import Usage, config_of_golden, is_config, is_golden
 from specgen.suite.suite import Suite
-from specgen.validate.rules import entries, megatron_lm, recipes, test_cases
-from specgen.validate.rules.ci_scripts import CiScripts
+from specgen.validate.rules import entries, recipes, test_cases
 from specgen.validate.rules.files import duplicate_keys
 
 
@@ -33,9 +32,7 @@ class Checker:
     def __init__(self, suite: Suite, context: Context) -> None:
         self.suite, self.project, self.context = suite, suite.project, context
         self.settings, self.harness = suite.project.settings, suite.harness
-        self._megatron_lm = self.harness if isinstance(self.harness, MegatronLM) else None
-        """That harness has rules of its own."""
-        self._ci_scripts = self._megatron_lm and CiScripts(self._megatron_lm)
+        self._harness_rules = harness_rules(self.harness)
         self._goldens = GoldenChecker(self.project, self.harness)
         self.findings: list[Finding] = []
         self.inactive: list[Finding] = []
@@ -60,8 +57,7 @@ class Checker:
             self.findings += duplicate_keys(document)
             self.findings += recipes.check_recipe(recipe)
             self.findings += check_paths(path, document.text)
-            if harness := self._megatron_lm:
-                self.findings += megatron_lm.check_dropped(recipe, nests=harness.generation.nested)
+            self.findings += self._harness_rules.check_recipe(recipe)
 
     def check_duplicates(self, ids: Collection[str]) -> None:
         for job, first, found in recipes.duplicate_jobs(self.suite):
@@ -118,8 +114,7 @@ class Checker:
         yield from test_cases.check_gpus(job, started, [launch.world for launch in launches])
         yield from recipes.check_args(job, self.harness)
         yield from started.findings
-        if self._ci_scripts:
-            yield from self._ci_scripts.check_job(job, config)
+        yield from self._harness_rules.check_job(job, config)
         self.absent_entries += ((job, p) for p in entries.absent_entries(suite, job, started))
         if config:
             yield from self._config(config)
@@ -141,8 +136,7 @@ class Checker:
             yield from check_shape(config.document, "model-config")
             yield from duplicate_keys(config.document, is_config=True)
             yield from test_cases.check_config(config, self.harness.comparer)
-            if self._megatron_lm:
-                yield from megatron_lm.check_config_keys(config)
+            yield from self._harness_rules.check_config(config)
             if any(key.startswith("METRIC") for key in config.root.values):
                 from specgen.validate.rules.goldens import check_metrics, loose_tolerances
 
@@ -158,8 +152,7 @@ class Checker:
         if config:
             flags = [each.megatron for each in launches if each.megatron and each.command.config]
             yield from test_cases.check_name(name, config, flags)
-            if self._megatron_lm:
-                yield from megatron_lm.check_needed_flags(config, flags)
+            yield from self._harness_rules.check_flags(config, flags)
         yield from check_launches(launches, self.launches)
 
     def _golden(self, job: Job, path: str, config: ModelConfig | None) -> Iterator[Finding]:

@@ -86,6 +86,10 @@ class Harness(ABC):
         """The script of a job that has `args` or that `cover` chose, given the recipe's `text`."""
         return text
 
+    def is_same_with(self, recipes: Collection[Recipe]) -> bool:
+        """Whether other recipes, such as an older commit's, would make it behave the same."""
+        return True
+
     def may_resize(self, path: str) -> bool:
         """Whether the config at `path` may set its jobs' GPU count. It is quick to ask."""
         return False

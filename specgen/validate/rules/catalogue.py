@@ -14,6 +14,7 @@ def all_rules() -> dict[str, Rule]:
     import specgen.frameworks.memory.rules
     import specgen.frameworks.program.check
     import specgen.golden.lint
+    import specgen.suite.harness.megatron_lm.rules
     import specgen.validate.checker
     import specgen.validate.rules.goldens
     import specgen.validate.rules.stale_goldens

@@ -15,6 +15,7 @@ from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.suite.harness.base import Started
 from specgen.suite.harness.megatron_lm.comparer import Comparer
+from specgen.suite.harness.rules import MISSING_KEY
 from specgen.validate.rules.files import UNKNOWN_KEY
 
 _SUBJECT = "Test cases"
@@ -56,21 +57,6 @@ SHARED_GOLDEN = define(
         args: {--tensor-model-parallel-size: "{tp}"}
 
     Give each its own: `golden: "golden_values/{model}/{test_case}/tp{tp}_{platforms}.json"`.
-    """,
-    subject=_SUBJECT,
-)
-MISSING_KEY = define(
-    "missing-key",
-    "error",
-    """A model config lacks a key that its mode or test type needs.
-
-    Inference and RL have no default metrics. A resume test that does not load a checkpoint
-    trains from scratch twice, and passes without resuming.
-
-        MODE: inference
-        TEST_TYPE: frozen-start
-
-    Add what the message names: here, `METRICS: [generated_tokens]`.
     """,
     subject=_SUBJECT,
 )
@@ -171,7 +157,7 @@ def _lacks(config: ModelConfig, comparer: Comparer | None) -> Iterator[tuple[str
     if config.perf:
         return
     if config.mode in ("inference", "rl") and config.reads_metrics and "METRICS" not in root.values:
-        source = comparer and comparer.source(config.mode)
+        source = comparer.source(config.mode) if comparer else None
         if source is None or "METRICS" in source:
             yield "MODE", f"MODE {config.mode} needs `METRICS`"
     if config.mode in ("inference", "rl") and config.test_type is None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.text import read_text
@@ -21,18 +20,19 @@ _FILES = {
 }
 
 
-class Comparer(NamedTuple):
+class Comparer:
     """Its source tells, or else the generation of the recipes."""
 
-    root: Path
-    generation: Generation
+    def __init__(self, root: Path, generation: Generation) -> None:
+        self.root, self.generation = root, generation
+        self._texts: dict[str, str | None] = {}
 
     def source(self, mode: str) -> str | None:
-        return _read(self.root / _FOLDER / _FILES[mode]) if mode in _FILES else None
+        return self._read(f"{_FOLDER}/{_FILES[mode]}") if mode in _FILES else None
 
     def driver_names(self, variable: str) -> bool:
         """Whether the script that repeats and compares the runs mentions the variable."""
-        return variable in re.findall(r"\w+", _read(self.root / _DRIVER) or "")
+        return variable in re.findall(r"\w+", self._read(_DRIVER) or "")
 
     def fingerprint(self) -> tuple[object, ...]:
         """Changes with anything that its answers rest on."""
@@ -48,10 +48,9 @@ class Comparer(NamedTuple):
         source = self.source("pretraining")
         return '"METRICS"' in source if source else self.generation.quotes
 
-
-@cache
-def _read(path: Path) -> str | None:
-    try:
-        return read_text(path, path.name)
-    except SpecgenError:
-        return None
+    def _read(self, path: str) -> str | None:
+        if path not in self._texts:
+            self._texts[path] = None
+            with suppress(SpecgenError):
+                self._texts[path] = read_text(self.root / path, path)
+        return self._texts[path]

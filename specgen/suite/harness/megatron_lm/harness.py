@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from specgen.core.values import Setting, World
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, last_step
 from specgen.recipes.placeholders import PlaceholderError, fill
+from specgen.recipes.recipe import Recipe
 from specgen.suite.harness.base import Harness, Started
 from specgen.suite.harness.megatron_lm.comparer import Comparer
 from specgen.suite.harness.megatron_lm.generation import (
@@ -56,6 +57,9 @@ class MegatronLM(Harness):
     @cached_property
     def generation(self) -> Generation:
         return detect_generation(self.recipes, self.project.root)
+
+    def is_same_with(self, recipes: Collection[Recipe]) -> bool:
+        return detect_generation(recipes, self.project.root) == self.generation
 
     def job_files(self, job: Job) -> JobFiles:
         if not job.template("script"):

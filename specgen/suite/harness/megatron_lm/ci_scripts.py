@@ -13,7 +13,7 @@ from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import SCRIPTS
 from specgen.suite.harness.megatron_lm.harness import MegatronLM, named_scripts, script_code
-from specgen.validate.rules.test_cases import MISSING_KEY
+from specgen.suite.harness.rules import MISSING_KEY
 
 MISSING_VARIABLE = define(
     "missing-variable",

@@ -1,4 +1,4 @@
-"""What Megatron-LM's own recipe parser loses, though specgen would expand it."""
+"""What Megatron-LM's own recipe parser loses, and what its test scripts require of a config."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import Recipe
+from specgen.suite.harness.megatron_lm.ci_scripts import CiScripts
 from specgen.suite.harness.megatron_lm.generation import top_entries
-from specgen.validate.rules.test_cases import MISSING_KEY
+from specgen.suite.harness.megatron_lm.harness import MegatronLM
+from specgen.suite.harness.rules import MISSING_KEY, HarnessRules
 
 DROPPED = define(
     "dropped-test-case",
@@ -35,19 +37,57 @@ DROPPED = define(
 )
 
 
-def check_dropped(recipe: Recipe, *, nests: bool) -> Iterator[Diagnostic]:
-    for span, loss, hint in _losses(recipe, nests):
-        rows = [job for job in recipe.jobs if span in (node.span for node in job.sources.values())]
-        jobs = [job.id for job in rows or recipe.jobs * (span.line == 1)]
-        yield DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
-    # The first parser, whose recipes are flat, knows no environments.
-    by_environment = nests or any(job.text("environment") for job in recipe.jobs)
-    for job in recipe.jobs:
-        for key in ("scope", "environment") if by_environment else ("scope",):
-            if job.text(key) is None and not _misspelled(key, job):
-                message = f"Megatron-LM's parser selects by `{key}`, and this job has none"
-                hint = f"give its row the axis `{key}`"
-                yield DROPPED.at(job.span, message, hint=hint, jobs=[job.id])
+class MegatronLMRules(HarnessRules):
+    def __init__(self, harness: MegatronLM) -> None:
+        self._harness, self._scripts = harness, CiScripts(harness)
+
+    def check_job(self, job: Job, config: ModelConfig | None) -> Iterator[Diagnostic]:
+        return self._scripts.check_job(job, config)
+
+    def check_recipe(self, recipe: Recipe) -> Iterator[Diagnostic]:
+        nests = self._harness.generation.nested
+        for span, loss, hint in _losses(recipe, nests):
+            rows = [
+                job for job in recipe.jobs if span in (node.span for node in job.sources.values())
+            ]
+            jobs = [job.id for job in rows or recipe.jobs * (span.line == 1)]
+            yield DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
+        # The first parser, whose recipes are flat, knows no environments.
+        by_environment = nests or any(job.text("environment") for job in recipe.jobs)
+        for job in recipe.jobs:
+            for key in ("scope", "environment") if by_environment else ("scope",):
+                if job.text(key) is None and not _misspelled(key, job):
+                    message = f"Megatron-LM's parser selects by `{key}`, and this job has none"
+                    hint = f"give its row the axis `{key}`"
+                    yield DROPPED.at(job.span, message, hint=hint, jobs=[job.id])
+
+    def check_config(self, config: ModelConfig) -> Iterator[Diagnostic]:
+        """Report the keys without which Megatron-LM's test scripts stop."""
+        root = config.root
+        if config.perf:
+            for key in ("NUM_OUTPUT_TOKENS", "BATCH_SIZES"):
+                if not root.get(key):
+                    yield MISSING_KEY.at(root.values["MODEL"].span, f"a benchmark needs `{key}`")
+        elif not config.blocks:
+            yield MISSING_KEY.at(root.span, "the config has no `MODEL_ARGS`")
+
+    def check_flags(
+        self, config: ModelConfig, launches: Sequence[MegatronLaunch]
+    ) -> Iterator[Diagnostic]:
+        """Megatron-LM reads results from TensorBoard, and resumes by the config's flags."""
+        if not launches or not launches[0].entry or config.mode != "pretraining":
+            return
+        first, last = launches[0], launches[-1]
+        wanted = [(first, "--tensorboard-dir", "its results are read from there")]
+        if config.not_compared:
+            wanted.clear()
+        if config.resumes:
+            wanted.append((last, "--load", "the second run would train from scratch"))
+        if config.test_type == "ckpt-resume":
+            wanted.append((first, "--save", "the second run has nothing to resume from"))
+        for launch, flag, why in wanted:
+            if flag not in launch.args:
+                yield MISSING_KEY.at(launch.span, f"the config lacks `{flag}`: {why}")
 
 
 def _misspelled(key: str, job: Job) -> bool:
@@ -106,33 +146,3 @@ def _row_losses(row: MapNode) -> Iterator[tuple[Span, str, str]]:
                     else "crashes on a value outside a list"
                 )
                 yield node.span, loss, "put it in a list"
-
-
-def check_config_keys(config: ModelConfig) -> Iterator[Diagnostic]:
-    """The keys without which Megatron-LM's test scripts stop."""
-    root = config.root
-    if config.perf:
-        for key in ("NUM_OUTPUT_TOKENS", "BATCH_SIZES"):
-            if not root.get(key):
-                yield MISSING_KEY.at(root.values["MODEL"].span, f"a benchmark needs `{key}`")
-    elif not config.blocks:
-        yield MISSING_KEY.at(root.span, "the config has no `MODEL_ARGS`")
-
-
-def check_needed_flags(
-    config: ModelConfig, launches: Sequence[MegatronLaunch]
-) -> Iterator[Diagnostic]:
-    """Megatron-LM reads results from TensorBoard, and resumes by the config's flags."""
-    if not launches or not launches[0].entry or config.mode != "pretraining":
-        return
-    first, last = launches[0], launches[-1]
-    wanted = [(first, "--tensorboard-dir", "its results are read from there")]
-    if config.not_compared:
-        wanted.clear()
-    if config.resumes:
-        wanted.append((last, "--load", "the second run would train from scratch"))
-    if config.test_type == "ckpt-resume":
-        wanted.append((first, "--save", "the second run has nothing to resume from"))
-    for launch, flag, why in wanted:
-        if flag not in launch.args:
-            yield MISSING_KEY.at(launch.span, f"the config lacks `{flag}`: {why}")
