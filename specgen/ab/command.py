@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from specgen.ab.metrics import Output
 from specgen.core.wording import duration
+from specgen.files.secrets import Secrets
 from specgen.results.folder import OUTPUT_FOLDER
 from specgen.results.readers import read_run
 from specgen.results.values import NoResults, Values
@@ -37,18 +38,19 @@ class Command(NamedTuple):
     cwd: Path
     side: str
     timeout: float
+    env: Mapping[str, str] = {}
 
     def run(self, folder: Path) -> Output:
         stdout, stderr = folder / "stdout.log", folder / "stderr.log"
         results = folder.absolute() / OUTPUT_FOLDER
         results.mkdir(parents=True)
         own = {"PWD": str(self.cwd), "OUTPUT_PATH": str(results), "SPECGEN_AB_SIDE": self.side}
-        with stdout.open("wb") as out, stderr.open("wb") as err:
+        with Secrets().masking(stdout, stderr), stdout.open("wb") as out, stderr.open("wb") as err:
             ending = run_process(
                 # Without pipefail, `benchmark | tee log` would outlive a dead benchmark.
                 ["bash", "-o", "pipefail", "-c", "--", self.text],
                 cwd=self.cwd,
-                env=os.environ | own,
+                env={**os.environ, **self.env, **own},
                 stdout=out,
                 stderr=err,
                 time_limit=self.timeout,

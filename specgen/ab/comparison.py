@@ -81,6 +81,16 @@ def compare(samples: Samples) -> Comparison:
     return Comparison("pass", f"{plural(len(metrics), 'metric')} within limits", metrics, samples)
 
 
+def untested(comparison: Comparison) -> str | None:
+    """Why the comparison shows nothing about head, however noisy or quiet the machine is."""
+    samples = comparison.samples
+    if samples.base_failure:
+        return samples.base_failure
+    if not any(each.base.keys() & each.head.keys() for each in samples.rounds):
+        return "no round measured both sides"
+    return head_warning(samples)
+
+
 def head_warning(samples: Samples) -> str | None:
     """Why head may not have worked. A loss counts even where --metric leaves it out."""
     lost = (name for base, head in samples.rounds for name in base if name not in head)

@@ -9,18 +9,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from specgen.ab.base_code import Checkouts
 from specgen.ab.command import Command, Run, RunFailed
 from specgen.ab.metrics import Reader
 from specgen.ab.policy import Policy
 from specgen.ab.rounds import LOGS_FOLDER, Bench, Pair, failed, run_rounds
-from specgen.ab.samples import Samples, write_samples
+from specgen.ab.samples import SAMPLES_FILE, Samples, write_samples
 from specgen.ab.worktree import checked_out, delete, first_parent
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.files import git
+from specgen.files.secrets import Secrets
 from specgen.files.write import write_file
 from specgen.golden.compare.jobs import explain
 from specgen.render.script import ScriptOptions
+from specgen.results.ownership import has_mark, holds_data, refuse_to_replace
 from specgen.results.readers.patterns import compile_pattern
 from specgen.run.state import locked
 
@@ -72,6 +75,8 @@ def measure(
     builds = request.build, request.base_build
     sides = Sides(folder, head, request.base, commit, *builds, request.timeout)
     out = request.out or Path(os.path.relpath(_fresh_folder(root)))
+    if not has_mark(out / SAMPLES_FILE, b'\n  "head": '):
+        refuse_to_replace(list(filter(holds_data, (out / SAMPLES_FILE, out / LOGS_FOLDER))))
     with locked(out):
         say(f"samples and logs go to {out}")
         bench = Bench(reader, out, request.warmup, request.time_limit, say)
@@ -119,7 +124,8 @@ def _described(sides: Sides, samples: Samples) -> Samples:
     of_jobs = not isinstance(sides.head, str)
     head = sides.head if isinstance(sides.head, str) else plural(len(sides.head.head), "job")
     base = f"{sides.base or head} at {sides.commit[:12]}" if sides.commit else sides.base
-    return samples._replace(base=base, head=head, of_jobs=of_jobs)
+    masked = Secrets().masked
+    return samples._replace(base=base and masked(base), head=masked(head), of_jobs=of_jobs)
 
 
 def _heads(sides: Sides) -> dict[str | None, Run]:
@@ -139,14 +145,25 @@ def _bases(bench: Bench, sides: Sides, stack: ExitStack) -> dict[str | None, Run
     except RunFailed as failure:
         raise RunFailed(f"base failed to build: {failure}") from None
     if isinstance(sides.head, str):
-        return {None: Command(sides.base or sides.head, folder, "base", sides.timeout).run}
+        command = Command(sides.base or sides.head, folder, "base", sides.timeout)
+        return {None: (_on_own_code(command, sides) if sides.commit else command).run}
     try:
-        runs = sides.head.base(folder)
+        runs = sides.head.base(folder, Checkouts(git.top(sides.folder), git.top(folder)))
     except SpecgenError as error:
         raise RunFailed(f"base cannot run the jobs: {explain(error)}") from None
     if not runs:
         raise RunFailed("base has none of the selected jobs")
     return dict(runs.items())
+
+
+def _on_own_code(command: Command, sides: Sides) -> Command:
+    """A command that is given for the base alone means the paths that it names."""
+    checkouts = Checkouts(git.top(sides.folder), git.top(command.cwd))
+    if sides.base is None:
+        if program := checkouts.head_program(command.text):
+            raise RunFailed(f"base would run head's {program}; build its own with --build")
+        command = command._replace(text=checkouts.moved(command.text))
+    return command._replace(env=checkouts.environment())
 
 
 def _check_out(folder: Path, commit: str, stack: ExitStack) -> Path:

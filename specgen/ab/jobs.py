@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from specgen.ab.base_code import Checkouts
 from specgen.ab.command import Run, RunFailed
 from specgen.ab.metrics import Output
 from specgen.core.diagnostics import SpecgenError
@@ -44,22 +46,26 @@ class Jobs:
         self.root = suite.project.root
         self._settings, self._overrides = suite.project.settings, overrides
         self._gpus, self._allow_host = gpus, allow_host
-        self.head = {job.id: self._prepare(suite, job, "head") for job in jobs}
+        self.head = {job.id: self._prepare(suite, job, None, {}) for job in jobs}
         launchers = filter(None, (launcher_words(suite, job) for job in jobs))
         self.may_share_code = any("PWD" not in " ".join(words) for words in launchers)
         """Whether a container might hold the same code for both sides."""
 
-    def base(self, root: Path) -> dict[str, Run]:
+    def base(self, root: Path, checkouts: Checkouts) -> dict[str, Run]:
         """The runs of those of head's jobs that the checkout at `root` has too."""
         suite = Suite(open_project(root), self._overrides)
         jobs = suite.select({"job": list(self.head)}, include_disabled=True)
-        return {job.id: self._prepare(suite, job, "base") for job in jobs}
+        paths = checkouts.environment()
+        return {job.id: self._prepare(suite, job, checkouts, paths) for job in jobs}
 
-    def _prepare(self, suite: Suite, job: Job, side: str) -> Run:
+    def _prepare(
+        self, suite: Suite, job: Job, checkouts: Checkouts | None, paths: Mapping[str, str]
+    ) -> Run:
+        """Only the base has `checkouts`, and search `paths` of its own."""
+        side = "base" if checkouts else "head"
         root, launcher = suite.project.root, launcher_words(suite, job)
-        if side == "base" and any(str(self.root) in word for word in launcher):
-            message = f"`launcher` names {self.root}, so it would run head's code"
-            raise SpecgenError(message, hint="mount $PWD instead")
+        if checkouts:
+            _require_own_mount(launcher, self.root)
         # A base from before `container_only` was set has the same scripts.
         settings = self._settings if self._settings.container_only else suite.project.settings
         on_host = runs_on_host(
@@ -75,12 +81,23 @@ class Jobs:
         def task_in(folder: Path) -> Task:
             task = make_task(renderer, pick, folder.parent, on_host=on_host)
             script = task.script if launcher else _in_own_checkout(task.script, suite)
-            return task._replace(script=script, env={**task.env, "SPECGEN_AB_SIDE": side})
+            script = checkouts.moved(script) if checkouts else script
+            return task._replace(script=script, env={**paths, **task.env, "SPECGEN_AB_SIDE": side})
 
         if obstacle := executor.obstacle(task_in(Path(job.id))):
             hint = "`ab` runs on this machine; select jobs that fit it"
             raise SpecgenError(f"job {job.id} {obstacle.partition(', and only')[0]}", hint=hint)
         return lambda folder: _run(executor, suite, task_in(folder))
+
+
+def _require_own_mount(launcher: Sequence[str], head: Path) -> None:
+    if any(str(head) in word for word in launcher):
+        message = f"`launcher` names {head}, so it would run head's code"
+        raise SpecgenError(message, hint="mount $PWD instead")
+    is_docker = any(os.path.basename(word) in ("docker", "podman", "nerdctl") for word in launcher)
+    if is_docker and not any(re.search(r"PWD|(^|=)\.[/:,]", word) for word in launcher):
+        message = "`launcher` does not mount the checkout, so both sides would run the image's code"
+        raise SpecgenError(message, hint="mount $PWD")
 
 
 def _in_own_checkout(script: str, suite: Suite) -> str:
@@ -116,6 +133,7 @@ def _await(executor: LocalExecutor, task: Task) -> Outcome:
             if received:
                 executor.cancel(at_once=len(received) > 1)
             time.sleep(POLL_SECONDS)
+        task.mask_secrets()
     if received:
         raise KeyboardInterrupt
     return ended[0][1]

@@ -115,7 +115,7 @@ def _run_round(
     for pair in pairs:
         samples, found = _run_pair(bench, pair, samples, order, label)
         samples = _check_pair(bench, pair, samples, found)
-        has_base = "base" in found and found["base"].metrics
+        has_base = "base" in found and found["base"].metrics and not _died_alone(found)
         remaining.append(pair if has_base else pair._replace(base=None))
         prefix = f"{pair.job}:" if pair.job else ""
         for side, reading in found.items():
@@ -162,6 +162,9 @@ def _check_pair(bench: Bench, pair: Pair, samples: Samples, found: dict[str, _Re
         return samples
     if pair.job and base.curves.steps > 1 and not head.curves.steps:
         return failed(samples, "head", f"{subject} left no results that can be read, and base did")
+    if _died_alone(found):
+        reason = base.curves.faults[0].reason
+        return failed(samples, "base", f"{_subject(pair, 'base')} failed: {reason}")
     sign = sign_of_failure(base.curves, head.curves) or only_zeros(base.metrics, head.metrics)
     if sign and not samples.head_warning:
         samples = samples._replace(head_warning=f"{subject} {sign}")
@@ -170,6 +173,12 @@ def _check_pair(bench: Bench, pair: Pair, samples: Samples, found: dict[str, _Re
         left_out = logged.difference(base.metrics, head.metrics, base.not_finite, head.not_finite)
         samples = samples._replace(left_out=_joined(samples.left_out, sorted(left_out)))
     return samples
+
+
+def _died_alone(found: dict[str, _Reading]) -> bool:
+    """Whether only base's log shows a fault. In both, it may be how the benchmark is stopped."""
+    base, head = found.get("base"), found.get("head")
+    return bool(base and head and base.curves.faults and not head.curves.faults)
 
 
 def _joined(names: Sequence[str], more: Iterable[str]) -> tuple[str, ...]:

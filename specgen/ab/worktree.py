@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,29 +31,14 @@ def checked_out(folder: Path, commit: str) -> Iterator[Path]:
     scratch = Path(tempfile.mkdtemp(prefix="specgen-ab-")).resolve()
     tree = scratch / "base"
     try:
-        with _ending_as_interrupt():
-            git.run(folder, "worktree", "add", "--quiet", "--detach", str(tree), commit)
-            yield tree / prefix
+        git.run(folder, "worktree", "add", "--quiet", "--detach", str(tree), commit)
+        yield tree / prefix
     finally:
         with deferred_signals():
             delete(scratch)
             # With the files gone this drops git's record of the tree, and unlike `prune` no other.
             with suppress(git.GitError):
                 git.run(folder, "worktree", "remove", "--force", "--force", str(tree))
-
-
-@contextmanager
-def _ending_as_interrupt() -> Iterator[None]:
-    """A cancelled CI job gets SIGTERM, which by default would skip the clean-up."""
-    stops = (signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP)
-    fatal = [number for number in stops if signal.getsignal(number) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def delete(folder: Path) -> None:

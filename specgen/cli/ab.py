@@ -122,7 +122,7 @@ import click
 from click.core import ParameterSource
 
 from specgen.ab import report
-from specgen.ab.comparison import Comparison, compare, notes
+from specgen.ab.comparison import Comparison, compare, notes, untested
 from specgen.ab.decision import DEFAULT_ROUNDS
 from specgen.ab.policy import Policy, read_options
 from specgen.ab.samples import SAMPLES_FILE, Samples, read_samples
@@ -248,7 +248,9 @@ FORMATS: dict[str, Callable[[Comparison, Path], None]] = {
     metavar="PATH",
     help="Run nothing: judge again the samples that an earlier run saved.",
 )
-@click.option("--blocking", is_flag=True, help="Exit 1 on a regression.")
+@click.option(
+    "--blocking", is_flag=True, help="Exit 1 on a regression, or if nothing was compared."
+)
 @format_option(*FORMATS)
 def command(choice: Choice, **options: Any) -> int:
     """Compare the performance of head with its base, run in turns on this machine.
@@ -330,4 +332,9 @@ def _report(samples: Samples, path: Path, options: dict[str, Any]) -> int:
     for line in report.ci_lines(comparison, os.environ, blocking=options["blocking"]):
         say(line)
     blocked = options["blocking"] and comparison.verdict == "regression"
-    return int(blocked or comparison.verdict == "error")
+    if blocked or comparison.verdict == "error":
+        return 1
+    if options["blocking"] and (why := untested(comparison)):
+        say(report.without_ci_commands(f"--blocking needs a comparison, and there is none: {why}"))
+        return 1
+    return 0

@@ -130,7 +130,7 @@ from specgen.plan.request import Request
 from specgen.recipes.job import Job
 from specgen.render.script import ScriptOptions
 from specgen.results.folder import REPORT_FILE, JobStatus
-from specgen.run.dry_run import Intent, intent_document, intent_text
+from specgen.run.dry_run import Intent, intent_document, intent_text, mixed_platforms, skipped_ids
 from specgen.run.engine import Policy
 from specgen.run.executors import EXECUTORS
 from specgen.run.jobs import Ended, Prepared, RunOptions, prepare, run_jobs
@@ -204,10 +204,20 @@ FORMATS = {
 @click.option("--fresh", is_flag=True, help="Do not resume an unfinished run in DIR.")
 @click.option("--follow", is_flag=True, help="Show the logs live, each line labelled by job.")
 @click.option("--dry-run", is_flag=True, help="Validate and say what would run, then stop.")
+@click.option(
+    "--allow-all-skipped",
+    is_flag=True,
+    help="Exit 0 if every job skips itself, because other CI jobs run the other tests.",
+)
 @script_options
 @format_option(*FORMATS)
 def command(
-    choice: Choice, request: Request, dry_run: bool, output_format: str, **given: Any
+    choice: Choice,
+    request: Request,
+    dry_run: bool,
+    allow_all_skipped: bool,
+    output_format: str,
+    **given: Any,
 ) -> int:
     """Validate jobs, run them here or on Slurm, and compare them with their goldens.
 
@@ -227,9 +237,10 @@ def command(
         return 1
     run = prepare(suite, picks, options)
     if dry_run:
-        return _dry_run(run, form)
-    ended = run_jobs(run)
-    return _report(ended, choice, form) if ended else 130
+        return _dry_run(run, choice, form)
+    if (ended := run_jobs(run)) is None or not _report(ended, choice, form):
+        return 130
+    return int(_fails(run, ended.statuses, choice, allow_all_skipped=allow_all_skipped))
 
 
 def _run_options(
@@ -266,16 +277,22 @@ def _valid(suite: Suite, jobs: Sequence[Job]) -> bool:
     return True
 
 
-def _dry_run(run: Prepared, form: _Format) -> int:
-    form.intent(run.intent())
+def _dry_run(run: Prepared, choice: Choice, form: _Format) -> int:
+    intent = run.intent()
+    form.intent(intent)
     try:
         run.require_ready()
     except SpecgenError as error:
         say(f"a real run would stop: {explain(error)}")
-    return 0
+    skipped = skipped_ids(intent)
+    if skipped and len(skipped) == len(run.tasks):
+        say("every job would be skipped, so nothing would be tested")
+        return 1
+    return int(_misses_named_job(run, skipped, choice))
 
 
-def _report(run: Ended, choice: Choice, form: _Format) -> int:
+def _report(run: Ended, choice: Choice, form: _Format) -> bool:
+    """Prints how the run ended, and says whether it finished."""
     form.ended(run)
     if run.needs_refresh:
         say(f"if the new values are right, record them: {_update_command(run.out, choice)}")
@@ -283,8 +300,7 @@ def _report(run: Ended, choice: Choice, form: _Format) -> int:
         say(f"report: {run.out / REPORT_FILE}")
     if run.interrupted:
         say("the run was interrupted; the same command resumes it")
-        return 130
-    return _exit_status(run.statuses, choice)
+    return not run.interrupted
 
 
 def _update_command(out: Path, choice: Choice) -> str:
@@ -295,18 +311,27 @@ def _update_command(out: Path, choice: Choice) -> str:
     return "specgen golden update " + " ".join(map(quote, words))
 
 
-def _exit_status(statuses: Sequence[JobStatus], choice: Choice) -> int:
+def _fails(
+    run: Prepared, statuses: Sequence[JobStatus], choice: Choice, *, allow_all_skipped: bool
+) -> bool:
     skipped = [status for status in statuses if status.status == "skipped"]
     # A job that exits with its `skip_exit_code` did run, and its project allows that.
-    could_not_run = [status for status in skipped if status.exit_code is None]
+    could_not_run = [status.id for status in skipped if status.exit_code is None]
     if skipped and len(skipped) == len(statuses):
         say("every job was skipped, so nothing was tested")
-        if could_not_run:
-            return 1
-    # A CI job names its tests, and must not turn green on a runner that is too small for some.
+        if could_not_run or not allow_all_skipped:
+            return True
+    ran = {status.id for status in statuses if status.status != "skipped"}
+    if mixed := mixed_platforms((task for task in run.tasks if task.job.id in ran), run.executor):
+        say(f"{mixed}; `specgen golden compare --platform NAME --results DIR` judges one")
+        return True
+    return _misses_named_job(run, could_not_run, choice) or any(each.blocks for each in statuses)
+
+
+def _misses_named_job(run: Prepared, could_not_run: Sequence[str], choice: Choice) -> bool:
+    """A CI job names its tests, and must not turn green on a runner that is too small for some."""
     named = {word.strip() for words in choice.filters["job"] for word in words.split(",")}
-    required = [status for status in could_not_run if not status.allow_failure]
-    if missed := [each.id for each in required if each.id in named]:
+    required = {task.job.id for task in run.tasks if not task.job.allow_failure}
+    if missed := [key for key in could_not_run if key in named & required]:
         say(f"--job asks for {listing(missed, 3)}, which could not run")
-        return 1
-    return int(any(status.blocks for status in statuses))
+    return bool(missed)

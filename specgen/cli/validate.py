@@ -174,6 +174,12 @@ def command(
     """
     if update_baseline and (paths or hook or rules):
         raise click.UsageError("--update-baseline covers the whole project: give no path or rule")
+    if hook:
+        from specgen.validate.staged import staged_tree
+
+        # Until the report is printed, because that quotes the files.
+        context = click.get_current_context()
+        paths = tuple(context.with_resource(staged_tree(paths, say)))
     project = current_project()
     options = Options(release, caller, overrides, use_baseline=not no_baseline)
     if update_baseline:

@@ -13,7 +13,7 @@ from specgen.cover.judge import Judge
 from specgen.cover.numbering import Numbered
 from specgen.cover.search import Covering, cover
 from specgen.cover.solver import Values
-from specgen.files.write import write_file
+from specgen.files.write import replace_own
 from specgen.files.yaml import parse_yaml
 from specgen.recipes.job import Job
 from specgen.recipes.recipe import refuse_shared_ids
@@ -152,7 +152,7 @@ def write_record(suite: Suite, outcome: Outcome) -> None:
         parse_yaml(text, path)
     except SpecgenError:
         raise _too_large(outcome) from None
-    write_file(suite.project.root / path, text, follow_link=True)
+    replace_own(suite.project.root / path, text, mark="\ncover: ")
 
 
 def _too_large(outcome: Outcome) -> SpecgenError:

@@ -89,6 +89,11 @@ def prefix(root: Path) -> str:
     return os.fsdecode(run(root, "rev-parse", "--show-prefix")).removesuffix("\n")
 
 
+def enclosing(folder: Path) -> Path | None:
+    """The nearest folder upwards that has a `.git`, whether or not git accepts it."""
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
 def top(folder: Path) -> Path:
     """The top folder of the work tree around `folder`."""
     found = os.fsdecode(run(folder, "rev-parse", "--show-toplevel")).removesuffix("\n")

@@ -33,3 +33,13 @@ def write_file(
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise SpecgenError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def replace_own(path: Path, text: str, *, mark: str) -> None:
+    """Write a file that the project commits. One without `mark` is not specgen's, and stays."""
+    # However the file was saved: in UTF-16, every other byte is 0.
+    present = path.read_bytes().replace(b"\0", b"") if path.is_file() else b""
+    if present.strip() and mark.encode() not in present:
+        message = f"specgen would replace {path}, which it did not write"
+        raise SpecgenError(message, hint="move or delete that file")
+    write_file(path, text, follow_link=True)

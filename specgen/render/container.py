@@ -11,13 +11,9 @@ from specgen.files.nodes import Scalar
 from specgen.recipes.job import Job
 from specgen.recipes.placeholders import PlaceholderError, fill
 from specgen.render.settings import PORT_VARIABLE, RunSettings, read_launcher
+from specgen.results.folder import OWN_FOLDER
 from specgen.suite.job_script import quote_expanding
 from specgen.suite.suite import Suite
-
-OWN_FOLDER = ".specgen"
-"""Under OUTPUT_PATH, the one folder that every container and node shares with specgen.
-
-It holds a copy of job.sh and, from each node, `exit.<rank>`: the exit status and the seconds."""
 
 _HANDED_ON = ("OUTPUT_PATH", "MASTER_ADDR", "MASTER_PORT", "NUM_NODES")
 _RECORDING = (

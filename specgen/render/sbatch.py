@@ -10,7 +10,6 @@ from specgen.core.wording import printable
 from specgen.recipes.job import Job
 from specgen.render.checkout import mounted_checkout, require_launched_on_checkout
 from specgen.render.container import (
-    OWN_FOLDER,
     filled,
     handed_on,
     launcher_words,
@@ -19,6 +18,7 @@ from specgen.render.container import (
 )
 from specgen.render.script import Renderer
 from specgen.render.settings import Texts, read_run, read_slurm
+from specgen.results.folder import OWN_FOLDER
 from specgen.suite.suite import Suite
 
 _GRES = re.compile(r"""--gres[= ]+['"]?([^'"]*)['"]?""")

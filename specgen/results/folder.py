@@ -22,6 +22,12 @@ RUN_FILE, JUNIT_FILE, REPORT_FILE = "run.json", "junit.xml", "report.html"
 SCRIPT_FILE, LOG_FILE, STATUS_FILE, OUTPUT_FOLDER = "job.sh", "job.log", "status.json", "output"
 RUNNING_FILE = "running.json"
 """In a job's folder from just before it starts until it ends: how to find it again."""
+OWN_FOLDER = ".specgen"
+"""Under OUTPUT_PATH, the one folder that every container and node shares with specgen.
+
+It holds a copy of job.sh and, from each node, `exit.<rank>`: the exit status and the seconds."""
+SOURCES_FILE = ".sources.json"
+"""The checksums of the untracked source with which the last run began."""
 
 Status = Literal["passed", "failed", "timeout", "skipped", "cancelled"]
 Stage = Literal["job", "comparison"]
@@ -51,6 +57,10 @@ class JobStatus(NamedTuple):
     source: str = ""
     """A checksum of the tracked files. Empty outside a git repository."""
     lightweight: bool = False
+    files: Mapping[str, str] = {}
+    """The checksums of the job's own config and scripts, by path."""
+    machine: str = ""
+    """Tells machines apart. Empty where a scheduler picked the machine."""
 
     @property
     def flaky(self) -> bool:
@@ -89,6 +99,8 @@ _ACCEPTS: dict[str, Callable[[Any], bool]] = {
     "arguments": lambda value: isinstance(value, str),
     "source": lambda value: isinstance(value, str),
     "lightweight": lambda value: isinstance(value, bool),
+    "files": lambda value: isinstance(value, dict),
+    "machine": lambda value: isinstance(value, str),
 }
 
 
@@ -142,6 +154,18 @@ def read_status(job_folder: Path) -> JobStatus | None:
 
 def write_status(job_folder: Path, status: JobStatus) -> None:
     write_record(job_folder / STATUS_FILE, status.record())
+
+
+def recorded_exits(output: Path) -> list[tuple[int, int]]:
+    """The exit status and seconds of each node that got to the end of job.sh."""
+    exits = []
+    for path in sorted((output / OWN_FOLDER).glob("exit.*")):
+        try:
+            code, seconds = map(int, path.read_bytes()[:40].split())
+        except (OSError, ValueError):
+            continue
+        exits.append((code, seconds))
+    return exits
 
 
 def read_durations(folder: Path) -> dict[str, float]:

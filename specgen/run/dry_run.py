@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from specgen.core.wording import duration, listing, plural, printable
@@ -29,6 +29,20 @@ def _action(task: Task, executor: Executor, earlier: Earlier) -> tuple[str, str]
     return "run", "" if task.pick.reason == "selected" else task.pick.reason
 
 
+def skipped_ids(intent: Intent) -> list[str]:
+    tasks, executor, earlier = intent
+    return [task.job.id for task in tasks if _action(task, executor, earlier)[0] == "skip"]
+
+
+def mixed_platforms(tasks: Iterable[Task], executor: Executor) -> str | None:
+    """Why these jobs cannot all pass here: one machine's GPUs are of one platform."""
+    platforms = {task.job.platform for task in tasks if task.pick.gpus and task.job.platform}
+    if not executor.uses_this_machine or len(platforms) < 2:
+        return None
+    named = listing(sorted(platforms))
+    return f"these jobs are meant for {named}, and one machine cannot stand for several platforms"
+
+
 def intent_document(intent: Intent) -> dict[str, Any]:
     tasks, executor, earlier = intent
     jobs = []
@@ -50,10 +64,8 @@ def intent_text(intent: Intent, paint: Paint) -> str:
         if verb in ("run", "reattach"):
             to_run.append(task)
     notes = [f"{len(to_run):,} of {plural(len(tasks), 'job')} to run on {executor.describe()}"]
-    platforms = {task.job.platform for task in to_run if task.pick.gpus and task.job.platform}
-    if executor.uses_this_machine and len(platforms) > 1:
-        named = listing(sorted(platforms))
-        notes.append(f"note: these jobs are meant for {named}; --platform picks this machine's")
+    if mixed := mixed_platforms(to_run, executor):
+        notes.append(f"this run will not pass: {mixed}; --platform picks this machine's")
     notes += filter(None, [earlier.note])
     if earlier.deferred:
         left = plural(len(earlier.deferred), "job")

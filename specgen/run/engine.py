@@ -10,6 +10,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.folder import LOG_FILE, RUNNING_FILE, JobStatus
 from specgen.run.executors.base import Executor
+from specgen.run.executors.machine import machine_id
 from specgen.run.judge import Judge
 from specgen.run.logs import first_found
 from specgen.run.process import deferred_signals
@@ -50,6 +51,9 @@ class Engine:
                 self._loop()
             finally:
                 self._executor.leave()
+                for task in tasks if self._executor.uses_this_machine else ():
+                    if task.job.id in self._active:
+                        task.mask_secrets()
                 self._progress.close()
             self._ledger.write(finished=not self._signals)
         return not self._signals
@@ -131,6 +135,7 @@ class Engine:
     def _end(self, task: Task, outcome: Outcome) -> None:
         key = task.job.id
         del self._active[key]
+        task.mask_secrets()
         self._progress.stopped(task)
         if outcome.status == "lost":
             self._attempts[key] -= 1
@@ -195,9 +200,12 @@ class Engine:
             arguments=task.arguments,
             source=self._ledger.source,
             lightweight=task.lightweight,
+            files=self._ledger.inputs(task),
+            machine=machine_id() if self._executor.uses_this_machine else "",
         )
 
     def _close(self, task: Task, status: JobStatus) -> None:
+        status = status._replace(reason=task.secrets.masked(status.reason))
         self._ledger.enter(task, status)
         self._progress.ended(status)
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specgen.files import git
+from specgen.files.secrets import Secrets
 from specgen.golden.compare.jobs import JobReport
-from specgen.golden.locate.provenance import source_state
 from specgen.output.github import add_step_summary
 from specgen.output.terminal import painter
 from specgen.plan.picking import Pick
 from specgen.render.checkout import require_host_checkout, require_launched_on_checkout
 from specgen.render.notes import script_notes
 from specgen.render.script import Renderer, ScriptOptions
-from specgen.results.folder import JobStatus
+from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
 from specgen.run.containers import runs_on_host
 from specgen.run.dry_run import Intent, intent_text
 from specgen.run.engine import Engine, Policy
@@ -67,6 +67,7 @@ class Prepared(NamedTuple):
             elif task.batch_script is None:
                 require_launched_on_checkout(self.renderer, task.job, task.launcher)
         self.executor.require_ready()
+        self.ledger.require_own_folder()
 
 
 class Ended(NamedTuple):
@@ -94,7 +95,7 @@ def prepare(suite: Suite, picks: Sequence[Pick], options: RunOptions) -> Prepare
         progress.tell(note)
     serial = any(task.on_host for task in tasks)
     executor = kind.create(suite, options.gpus, progress.tell, serial=serial)
-    ledger = Ledger(options.out, tasks, executor.name, source_state(suite))
+    ledger = Ledger(options.out, tasks, executor.name, suite)
     if not ledger.source and (refusal := _git_refusal(suite.project.root)):
         progress.tell(f"note: these results will not record their commit, because {refusal}")
     return Prepared(suite, options, tasks, executor, ledger, progress, renderer)
@@ -103,7 +104,7 @@ def prepare(suite: Suite, picks: Sequence[Pick], options: RunOptions) -> Prepare
 def _git_refusal(root: Path) -> str | None:
     """Why git cannot read the repository around `root`, as in a container with another user."""
     try:
-        if any((folder / ".git").exists() for folder in (root, *root.parents)):
+        if git.enclosing(root):
             git.prefix(root)
     except git.GitError as error:
         return error.message
@@ -125,6 +126,7 @@ def run_jobs(run: Prepared) -> Ended | None:
             return None
         reports = [judge.report(task, status) for task, status in zip(tasks, statuses, strict=True)]
         write_reports(options.out, reports)
+        Secrets().mask_files(options.out / name for name in (JUNIT_FILE, REPORT_FILE))
     if statuses:
         add_step_summary(summary_markdown(statuses, reports), progress.tell)
     document, differs = ledger.document(finished=finished), any(map(judge.needs_refresh, tasks))

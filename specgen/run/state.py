@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import fcntl
 import shutil
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.files.write import write_file
+from specgen.golden.locate.sources import (
+    changed_files,
+    file_checksum,
+    source_state,
+    untracked_sources,
+    without_outputs,
+)
 from specgen.plan.picking import Pick
 from specgen.results.folder import (
     JUNIT_FILE,
@@ -19,6 +27,7 @@ from specgen.results.folder import (
     RUN_FILE,
     RUNNING_FILE,
     SCRIPT_FILE,
+    SOURCES_FILE,
     STATUS_FILE,
     JobStatus,
     read_record,
@@ -28,7 +37,9 @@ from specgen.results.folder import (
     write_record,
     write_status,
 )
+from specgen.results.ownership import foreign_files, refuse_to_replace
 from specgen.run.task import Task
+from specgen.suite.suite import Suite
 
 Mode = Literal["resume", "rerun-failed", "fresh"]
 
@@ -74,10 +85,19 @@ def of_earlier_run(out: Path, picks: Sequence[Pick]) -> list[Pick]:
 
 
 class Ledger:
-    def __init__(self, out: Path, tasks: Sequence[Task], executor: str, source: str) -> None:
-        self.out, self._tasks, self._executor, self.source = out, tasks, executor, source
+    def __init__(self, out: Path, tasks: Sequence[Task], executor: str, suite: Suite) -> None:
+        self.out, self._tasks, self._executor, self._suite = out, tasks, executor, suite
+        self.source = source_state(suite)
         self._statuses: dict[str, JobStatus] = {}
         self._deferred: Sequence[str] = ()
+        self._started: dict[str, float] = {}
+
+    def require_own_folder(self) -> None:
+        """Raises if the run would replace or delete a file that specgen did not write."""
+        started: set[str] = set()
+        with suppress(SpecgenError):
+            started = rerun_ids(read_record(self.out / RUN_FILE))
+        refuse_to_replace(foreign_files(self.out, (task.job.id for task in self._tasks), started))
 
     def earlier(self, mode: Mode) -> Earlier:
         """Reads only. A run that finished is not resumed: the same command runs it again."""
@@ -91,9 +111,10 @@ class Ledger:
     def _earlier(self, mode: Mode) -> Earlier:
         run = None if mode == "fresh" else read_record(self.out / RUN_FILE)
         unfinished = run is not None and run.get("finished") is False
-        same = run is not None and run.get("source") == self.source
+        same = run is not None and run.get("source") == self.source and not self._untracked_edit()
         ids = rerun_ids(run) if mode == "rerun-failed" else selected_ids(run)
-        keeps = ("passed", "failed", "timeout") if unfinished and same else ()
+        keeps: tuple[str, ...] = ("passed", "failed", "timeout") if unfinished and same else ()
+        keeps = ("passed",) if mode == "rerun-failed" else keeps
         earlier = Earlier({}, {}, set())
         for task in self._tasks:
             key = task.job.id
@@ -103,21 +124,33 @@ class Ledger:
                     earlier.left_running[key] = record
                     if same and self.stamp(task).items() <= record.items():
                         earlier.attachable.add(key)
-            elif status.fingerprint == task.fingerprint and status.status in (
-                ("passed",) if mode == "rerun-failed" else keeps
-            ):
+            elif status.status in keeps and self._is_of(task, status):
                 earlier.kept[key] = status._replace(allow_failure=task.job.allow_failure)
         if unfinished and not same and mode == "resume":
-            note = f"the unfinished run in {self.out} is not resumed: tracked files have changed"
+            note = f"the unfinished run in {self.out} is not resumed: source files have changed"
             return earlier._replace(note=note)
         others = ids.difference(task.job.id for task in self._tasks)
         deferred = sorted(others) if mode == "rerun-failed" else []
         return earlier._replace(note=self._staleness(earlier.kept.values()), deferred=deferred)
 
+    def inputs(self, task: Task) -> Mapping[str, str]:
+        """The task's `files`, for a job that has just ended."""
+        return without_outputs(self._suite.project.root, task.files, self._started.get(task.job.id))
+
+    def _is_of(self, task: Task, status: JobStatus) -> bool:
+        changed = changed_files(self._suite, task.job, status.files)
+        return status.fingerprint == task.fingerprint and not changed
+
+    def _untracked_edit(self) -> bool:
+        """Only the files that the run began with count, as jobs write files of their own."""
+        recorded = (read_record(self.out / SOURCES_FILE) or {}).get("files")
+        files = recorded.items() if isinstance(recorded, dict) else ()
+        return any(file_checksum(self._suite.project.root / path) != old for path, old in files)
+
     def _staleness(self, kept: Collection[JobStatus]) -> str | None:
         """Why kept results may no longer hold."""
         if kept and not self.source:
-            return "note: outside git, a change to the code since the kept results cannot be seen"
+            return "note: outside git, kept results are checked only against their own scripts"
         if older := sum(status.source != self.source for status in kept):
             return f"note: tracked files have changed since {plural(older, 'kept result')}"
         return None
@@ -137,6 +170,11 @@ class Ledger:
             elif (task.folder / STATUS_FILE).exists():
                 self.clear(task, 1)
                 (task.folder / STATUS_FILE).unlink()
+        root, out = self._suite.project.root, self.out.resolve()
+        sources = untracked_sources(self._suite).items()
+        own = [out / task.job.id for task in self._tasks] if root.is_relative_to(out) else [out]
+        outside = {p: c for p, c in sources if not any(map((root / p).is_relative_to, own))}
+        write_record(self.out / SOURCES_FILE, {"files": outside})
         self.write(finished=False)
 
     def clear(self, task: Task, attempt: int) -> None:
@@ -158,6 +196,7 @@ class Ledger:
 
     def prepare(self, task: Task, attempt: int) -> None:
         self.clear(task, attempt)
+        self._started[task.job.id] = time.time()
         task.output.mkdir(parents=True)
         if task.on_host:
             Path(task.env["HOME"]).mkdir()

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from specgen.core.wording import duration
-from specgen.golden.locate.provenance import arguments_checksum
+from specgen.files.secrets import Secrets
+from specgen.golden.locate.sources import arguments_checksum, own_files
 from specgen.plan.picking import Pick
 from specgen.recipes.job import Job
-from specgen.render.container import OWN_FOLDER, launcher_words
+from specgen.render.container import launcher_words
 from specgen.render.script import Renderer
 from specgen.render.settings import RunSettings, read_run
-from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER, Status
+from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER, OWN_FOLDER, Status, recorded_exits
 from specgen.suite.suite import Suite
 
 NOT_RUN = "the launcher ended without running the job"
@@ -34,8 +35,11 @@ class Task(NamedTuple):
     fingerprint: str
     arguments: str
     """Their checksum."""
+    files: Mapping[str, str]
+    """The checksums of its own config and scripts."""
     lightweight: bool
     settings: RunSettings
+    secrets: Secrets
 
     @property
     def job(self) -> Job:
@@ -55,15 +59,12 @@ class Task(NamedTuple):
         return self.folder / OUTPUT_FOLDER
 
     def recorded_exits(self) -> list[tuple[int, int]]:
-        """The exit status and seconds of each node that got to the end of job.sh."""
-        exits = []
-        for path in sorted((self.output / OWN_FOLDER).glob("exit.*")):
-            try:
-                code, seconds = map(int, path.read_bytes()[:40].split())
-            except (OSError, ValueError):
-                continue
-            exits.append((code, seconds))
-        return exits
+        return recorded_exits(self.output)
+
+    def mask_secrets(self) -> None:
+        """In all that specgen wrote or captured for the job, which must have ended."""
+        written = [*self.folder.glob("job.*"), *(self.output / OWN_FOLDER).glob("*.sh")]
+        self.secrets.mask_files(sorted(written, reverse=True))
 
 
 class Outcome(NamedTuple):
@@ -100,9 +101,16 @@ def make_task(
     inputs = json.dumps([text, launcher, _config_data(suite, job)])
     fingerprint = hashlib.sha256(inputs.encode()).hexdigest()[:16]
     ranks = suite.ranks_per_node(job)
-    checksums = fingerprint, arguments_checksum(suite, job)
-    how = lightweight, read_run(suite.project.settings, job)
+    checksums = fingerprint, arguments_checksum(suite, job), own_files(suite, job)
+    how = lightweight, read_run(suite.project.settings, job), _secrets(suite, job)
     return Task(pick, folder, script, batch_script, launcher, ranks, env, *checksums, *how)
+
+
+def _secrets(suite: Suite, job: Job) -> Secrets:
+    """Besides those of the environment: the config's variables, and values such as from --set."""
+    config = suite.config(job)
+    variables = [(name, each.words[0]) for name, each in (config.env if config else {}).items()]
+    return Secrets([*variables, *((k, v) for k, v in job.spec.items() if isinstance(v, str))])
 
 
 def _config_data(suite: Suite, job: Job) -> Any:

@@ -16,7 +16,7 @@ from zlib import crc32
 
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
 from specgen.files.json import read_json
-from specgen.files.write import write_file
+from specgen.files.write import replace_own
 from specgen.output.terminal import source_lines
 from specgen.project.project import Project
 
@@ -76,7 +76,7 @@ def write_baseline(
     )
     rows = ",\n".join(f"    {json.dumps(record)}" for record in records)
     text = f'{{\n  "version": 1,\n  "findings": [\n{rows}\n  ]\n}}\n'
-    write_file(project.root / baseline_path(project), text, follow_link=True)
+    replace_own(project.root / baseline_path(project), text, mark='"findings"')
 
 
 def _read(project: Project) -> list[Entry]:

@@ -23,14 +23,13 @@ from specgen.validate.affected import add_affected, may_change_jobs
 from specgen.validate.baseline import write_baseline
 from specgen.validate.engine import Options, check, is_empty, open_checker, validate_project
 from specgen.validate.report.report import Report, joined, moved
-from specgen.validate.repository import Repository
+from specgen.validate.repository import NEVER_READ, Repository
 from specgen.validate.rules.entries import MISSING_ENTRY
 from specgen.validate.rules.stale_goldens import stale_goldens
 from specgen.validate.rules.test_cases import MISSING_CONFIG, MISSING_GOLDEN
 from specgen.validate.scope import Scope
 from specgen.validate.targets import files_under, is_script
 
-_NEVER_READ = (".md", ".rst", ".png", ".jpg", ".svg", ".pdf", ".cpp", ".cu", ".h", ".ipynb")
 _ABSENT = "it does not exist, and no job uses it"
 _NEXT_STEP = (
     "the job is new, so this commit may go in; run the job, in CI or with `specgen run`, "
@@ -45,7 +44,7 @@ def validate_change(project: Project, named: Sequence[str], options: Options) ->
     """
     repository = Repository(project)
     names = [os.path.abspath(path) for path in named]
-    staged = [path for path in repository.staged() if not path.endswith(_NEVER_READ)]
+    staged = [path for path in repository.staged() if not path.endswith(NEVER_READ)]
     owners = {repository.owner(path) for path in (*names, *staged)}
     reports = []
     for root in sorted({*owners, *repository.projects}):
@@ -120,7 +119,13 @@ def _not_added(scope: Scope, named: Collection[str]) -> Iterator[Diagnostic]:
     """A file that is on disk and not in the commit is missing in every other clone."""
     suite = scope.suite
     rules = {CONFIG: MISSING_CONFIG, GOLDEN: MISSING_GOLDEN, ENTRY: MISSING_ENTRY}
-    untracked = set(git.untracked_files(suite.project.root)).difference(named)
+    stated = {os.path.normpath(path) for _, path, _ in stated_files(suite)}
+    stated.update(map(record_path, suite.covers))
+    # Ignored files are among them. A folder that git has no file of is listed whole.
+    strays = git.paths(suite.project.root, "ls-files", "-z", "--others", "--directory")
+    folders = tuple(each.removeprefix("./") for each in strays if each.endswith("/"))
+    below = (path for path in stated if path.startswith(folders) and suite.project.exists(path))
+    untracked = stated.intersection(strays).union(below).difference(named)
     for path, cover in suite.covers.items():
         if path in scope.recipes and record_path(path) in untracked and path not in untracked:
             yield cover.error("is not in this commit", cover.span)._replace(hint="`git add` it")

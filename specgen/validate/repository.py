@@ -12,6 +12,27 @@ from specgen.project.project import Project, find_root
 from specgen.project.settings import FILE_NAMES
 from specgen.validate.targets import files_under
 
+NEVER_READ = (".md", ".rst", ".png", ".jpg", ".svg", ".pdf", ".cpp", ".cu", ".h", ".ipynb")
+
+
+def repository_top() -> Path | None:
+    """None outside a repository. Raises inside one that git refuses, or without git."""
+    try:
+        return git.top(Path.cwd())
+    except git.GitError:
+        if "GIT_DIR" in os.environ or git.enclosing(Path.cwd()):
+            raise
+        return None
+
+
+def change_base(top: Path) -> str | None:
+    """The commit that the change builds on. pre-commit names one for a push or a range."""
+    if start := os.environ.get("PRE_COMMIT_FROM_REF"):
+        return git.merge_base(top, start)
+    with suppress(git.GitError):
+        return git.resolve(top, "HEAD")
+    return None
+
 
 class Repository:
     """Paths are absolute. Outside git, `top` is None and nothing is staged."""
@@ -20,19 +41,11 @@ class Repository:
         """`project` is the one around the working folder, found or not."""
         self._project = project
         self._owners: dict[str, Path] = {}
-        self.top: Path | None = None
-        with suppress(git.GitError):
-            self.top = git.top(Path.cwd())
+        self.top = repository_top()
 
     @cached_property
     def base(self) -> str | None:
-        """The commit that the change builds on. pre-commit names one for a push or a range."""
-        assert self.top is not None
-        if start := os.environ.get("PRE_COMMIT_FROM_REF"):
-            return git.merge_base(self.top, start)
-        with suppress(git.GitError):
-            return git.resolve(self.top, "HEAD")
-        return None
+        return change_base(self.top) if self.top else None
 
     def staged(self) -> list[str]:
         """pre-commit passes a hook no deleted file or link, nor the old name of a moved file."""

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-import posixpath
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from specgen.files import git
+from specgen.core.limits import DATA_BYTES
+from specgen.core.wording import listing
+from specgen.files.text import read_bytes
+from specgen.golden.locate.sources import arguments_checksum, changed_files
 from specgen.recipes.job import Job
 from specgen.results.folder import (
+    JUNIT_FILE,
     OUTPUT_FOLDER,
+    RUN_FILE,
     RUNNING_FILE,
+    SCRIPT_FILE,
+    STATUS_FILE,
     JobStatus,
     read_status,
+    recorded_exits,
     selected_ids,
 )
 from specgen.suite.suite import Suite
-
-_ONLY_FOR_COMPARING = ("SKIP_PYTEST", "NON_DETERMINSTIC_RESULTS")
 
 
 class Found(NamedTuple):
@@ -46,40 +48,6 @@ class Found(NamedTuple):
         return f"the job {ended} ({reason})" if reason else f"the job {ended}"
 
 
-def arguments_checksum(suite: Suite, job: Job) -> str:
-    """Of what decides a job's values: its arguments, its variables and its script."""
-    words = {flag: setting.words for flag, setting in suite.arguments(job).items()}
-    for flag in suite.harness.rewritten_flags:
-        words.pop(flag, None)
-    config = suite.config(job)
-    env = config.env if config else {}
-    variables = {name: env[name].words for name in env if name not in _ONLY_FOR_COMPARING}
-    # `run` sets the number of repeats, and that changes no value.
-    script = suite.script(job._replace(spec={**job.spec, "n_repeat": 1}))
-    inputs = json.dumps([words, variables, script], sort_keys=True)
-    return hashlib.sha256(inputs.encode()).hexdigest()[:16]
-
-
-def source_state(suite: Suite) -> str:
-    """Tells versions of the whole repository's tracked files apart. Empty outside a repository.
-
-    Model configs are left out, since each counts for its own jobs only, and so are goldens.
-    """
-    root, settings = suite.project.root, suite.project.settings
-    patterns = ("**/" + posixpath.basename(settings.model_config), settings.golden)
-    inside = (
-        each for each in map(posixpath.normpath, patterns) if not each.startswith(("/", "../"))
-    )
-    others = [":/", *(":(exclude,glob)" + re.sub(r"\{[^{}]*\}", "*", each) for each in inside)]
-    switches = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-relative", "--submodule=diff")
-    try:
-        commit = git.run(root, "rev-parse", "HEAD")
-        edits = git.run(root, "diff", *switches, "HEAD", "--", *others)
-    except git.GitError:
-        return ""
-    return hashlib.sha256(commit + edits).hexdigest()[:16]
-
-
 def examine(
     suite: Suite, job: Job, folder: Path, shown: str, run: dict[str, Any] | None, source: str
 ) -> Found:
@@ -87,9 +55,10 @@ def examine(
     present `source_state`."""
     status = read_status(folder)
     found = Found(folder / OUTPUT_FOLDER, f"{shown}/{OUTPUT_FOLDER}", status)
+    if failed := _failure_elsewhere(job, folder, status, run):
+        return found._replace(status=failed, invalid=_other_job(suite, job, status or failed))
     if status is None:
-        unfinished = "the job has not ended, or its run was killed; `specgen run` resumes it"
-        return found._replace(invalid=unfinished) if (folder / RUNNING_FILE).exists() else found
+        return found._replace(invalid=_unrecorded(job, folder, run))
     if run and job.id not in selected_ids(run):
         if status.source != run.get("source", ""):
             invalid = "the job was not in the last run, and its results come from other code"
@@ -102,9 +71,58 @@ def examine(
         found = found._replace(note="; ".join(filter(None, (found.note, stale))))
     if status.status == "skipped":
         return found._replace(absent=True)
+    return found._replace(invalid=_other_job(suite, job, status))
+
+
+def _other_job(suite: Suite, job: Job, status: JobStatus) -> str:
+    """How what ran differs from the job as it is now."""
     if status.lightweight:
-        return found._replace(invalid="the job ran with --lightweight, which cuts it short")
+        return "the job ran with --lightweight, which cuts it short"
     if status.arguments and status.arguments != arguments_checksum(suite, job):
         invalid = "the job ran with other arguments, variables or script than it has now"
-        return found._replace(invalid=f"{invalid}; run it again, or repeat the run's --set")
-    return found
+        return f"{invalid}; run it again, or repeat the run's --set"
+    if changed := changed_files(suite, job, status.files):
+        advice = "run it again, or check out the commit that ran"
+        return f"{listing(changed, 3)} changed after the job ran; {advice}"
+    return ""
+
+
+def _failure_elsewhere(
+    job: Job, folder: Path, status: JobStatus | None, run: dict[str, Any] | None
+) -> JobStatus | None:
+    """A failure that some record shows, although the job's status is good or absent."""
+    if status and not status.completed:
+        return None
+    failed = (status or JobStatus(job.id, job.name, "failed"))._replace(
+        status="failed", failed_stage="job"
+    )
+    listed = run.get("jobs") if run else None
+    for record in listed if isinstance(listed, list) else ():
+        if isinstance(record, dict) and record.get("id") == job.id:
+            ended = record.get("status")
+            if ended not in ("passed", "skipped") and record.get("failed_stage") != "comparison":
+                return failed._replace(reason=f"{RUN_FILE} says: {ended}")
+    # A job of Megatron-LM exits with 1 if only its comparison fails.
+    if status is None or status.status == "passed":
+        codes = [code for code, _ in recorded_exits(folder / OUTPUT_FOLDER)]
+        if code := next(filter(None, [status and status.exit_code, *codes]), None):
+            return failed._replace(reason=f"exit status {code}")
+    return None
+
+
+def _unrecorded(job: Job, folder: Path, run: dict[str, Any] | None) -> str:
+    """Why a folder without a status is no evidence. Empty if another tool made it."""
+    if (folder / RUNNING_FILE).exists():
+        return "the job has not ended, or its run was killed; `specgen run` resumes it"
+    junit = folder.parent / JUNIT_FILE
+    reported = junit.is_file() and f'"{job.id}"'.encode() in read_bytes(
+        junit, JUNIT_FILE, DATA_BYTES
+    )
+    if job.id in selected_ids(run) or (folder / SCRIPT_FILE).exists() or reported:
+        return f"the job has no {STATUS_FILE}, so nothing shows that it ended well"
+    return ""
+
+
+def gpu_platform(suite: Suite, job: Job) -> str | None:
+    """The platform that the job's results stand for, if that depends on the machine's GPUs."""
+    return job.platform if suite.gpus_per_node(job) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -16,11 +17,12 @@ from specgen.golden.compare.jobs import job_checks, job_output
 from specgen.golden.compare.needs import not_compared, reads_golden
 from specgen.golden.locate.contents import Artifact, Contents, hyphenated
 from specgen.golden.locate.outputs import stored_names
-from specgen.golden.locate.provenance import Found, examine, source_state
+from specgen.golden.locate.provenance import Found, examine, gpu_platform
+from specgen.golden.locate.sources import source_state
 from specgen.golden.locate.zips import Zips, is_zip
 from specgen.golden.update.shift import readings
 from specgen.recipes.job import Job
-from specgen.results.folder import RUN_FILE, read_record
+from specgen.results.folder import RUN_FILE, read_record, read_status, selected_ids
 from specgen.suite.suite import Suite
 
 
@@ -76,7 +78,7 @@ class ResultsFolder:
             return own
         names = _names(job)
         for name in names:
-            note, artifacts = "", self._artifacts.get(name, [])
+            note, invalid, artifacts = "", "", self._artifacts.get(name, [])
             for _, group in groupby(artifacts, key=lambda artifact: artifact.attempt):
                 attempts = list(group)
                 stored = {path: each for each in attempts if (path := self._stored(job, each))}
@@ -86,16 +88,26 @@ class ResultsFolder:
                 ):
                     which = "another" if stored else "a later"
                     note = f"{which} attempt left no results: {self.shown(empty.folder)}"
+                    if not stored and (name != names[-1] or self._is_only_job_of_case(job)):
+                        invalid = f"the last attempt left no results: {self.shown(empty.folder)}"
                 if stored:
                     older = filter(None, (self._stored(job, each) for each in artifacts))
                     self._pass_over(list(older), "a later attempt is used")
                     self._refuse_namesakes(job, list(stored), by_case=name == names[-1])
                     found = {
-                        path: Found(each.folder, self.shown(each.folder), note=note)
+                        path: Found(
+                            each.folder, self.shown(each.folder), invalid=invalid, note=note
+                        )
                         for path, each in stored.items()
                     }
                     return self._agreed(job, found)
         return None
+
+    def _is_only_job_of_case(self, job: Job) -> bool:
+        """Whether an artifact with the name of the test case cannot be another platform's."""
+        case = _names(job)[-1]
+        others = (each for each in self.suite.jobs if _names(each)[-1] == case)
+        return len({(each.model, each.environment, each.platform) for each in others}) == 1
 
     def leave_unused(self, job: Job, reason: str) -> None:
         """For a caller that has no use for what `own` found."""
@@ -164,12 +176,39 @@ class ResultsFolder:
     def _examine(self, job: Job, folder: Path) -> Found:
         try:
             run = read_record(folder.parent / RUN_FILE)
-            return examine(self.suite, job, folder, self.shown(folder), run, self._source)
+            found = examine(self.suite, job, folder, self.shown(folder), run, self._source)
+            platforms = self._platforms.get(self._machine(job, folder), ())
+            if len(platforms) > 1 and not (found.invalid or found.absent):
+                invalid = f"one machine ran the jobs of {listing(sorted(platforms))}"
+                return found._replace(invalid=f"{invalid}; name its own with --platform")
+            return found
         except SpecgenError as error:
             if error.span:
                 error.span = error.span._replace(path=self.shown(Path(error.span.path)))
             self._used.add(folder)
             raise
+
+    def _machine(self, job: Job, folder: Path) -> str:
+        """What tells apart the machines on whose GPUs `specgen run` itself started jobs."""
+        with suppress(SpecgenError):  # The job's own result says what is wrong with its records.
+            status = read_status(folder) if gpu_platform(self.suite, job) else None
+            if status and status.status != "skipped":
+                if status.machine:
+                    return status.machine
+                run = read_record(folder.parent / RUN_FILE)
+                if run and run.get("executor") == "local" and job.id in selected_ids(run):
+                    return str(folder.parent)
+        return ""
+
+    @cached_property
+    def _platforms(self) -> dict[str, set[str]]:
+        """By machine, the GPU platforms of the selected jobs that it ran."""
+        found: dict[str, set[str]] = {}
+        for job in (job for job in self.suite.jobs if job.id in self._selected):
+            for folder in self._contents.jobs.get(job.id, ()):
+                if machine := self._machine(job, folder):
+                    found.setdefault(machine, set()).add(job.platform or "")
+        return found
 
     @cached_property
     def _source(self) -> str:

@@ -14,9 +14,9 @@ from specgen.files.write import write_file
 from specgen.plan.packing import pack
 from specgen.plan.runners import Runner
 from specgen.recipes.job import Job
-from specgen.render.container import OWN_FOLDER, launcher_words, start_command
+from specgen.render.container import launcher_words, start_command
 from specgen.render.script import Renderer
-from specgen.results.folder import RUNNING_FILE, SCRIPT_FILE, write_record
+from specgen.results.folder import OWN_FOLDER, RUNNING_FILE, SCRIPT_FILE, write_record
 from specgen.run.executors.base import Tell
 from specgen.run.executors.machine import Gpus, core_count, find_gpus, free_port
 from specgen.run.executors.ports import PortRanges

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import random
 import re
@@ -9,6 +10,7 @@ import shutil
 import socket
 import subprocess
 from collections.abc import Collection
+from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
@@ -122,3 +124,10 @@ def free_port(taken: Collection[int]) -> int:
                     continue
             return port
     raise SpecgenError(f"found no free port from {_PORTS[0]} to {_PORTS[-1]} for MASTER_PORT")
+
+
+def machine_id() -> str:
+    """Runners made from one image can share a host name, but not the id of their last boot."""
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    facts = os.uname().nodename + (boot.read_text() if os.access(boot, os.R_OK) else "")
+    return hashlib.sha256(os.fsencode(facts)).hexdigest()[:16]
