@@ -5,6 +5,9 @@
 - `--head A --base B` runs both commands in the same folder. With `--base-ref REV`, the base
   command, which is A by default, runs in a temporary worktree of REV. The worktree is removed
   however the run ends, except after SIGKILL.
+- On the base, a path into the head's checkout is turned to the worktree, if that has the file. This
+  holds for the command, `PATH`, `PYTHONPATH` and `LD_LIBRARY_PATH`, and for the packages that
+  `python3` imports from the head, as after `pip install -e`.
 - With selection options, the base is the jobs with the same ids in REV's recipes and configs.
 - Without `--base` and `--base-ref`, there is a base only if HEAD is a merge commit.
 - A command runs under `bash -o pipefail`. `$SPECGEN_AB_SIDE` is `base` or `head`. `$OUTPUT_PATH` is
@@ -86,9 +89,10 @@ whatever `--read` says. A run has failed in these cases:
 - It is a job that stops before the last step of its config.
 - It is a job of the head that leaves no results, although the base does.
 
-In these cases the head cannot pass. The verdict is `inconclusive`, as the change may be intended:
+In these cases the head cannot pass. The verdict is `inconclusive`, as the change may be intended,
+and `--blocking` exits 1:
 
-- It logs under 80% of the base's steps, or fewer steps than its log announces.
+- It logs under 80% of the base's steps or fewer than its log announces, or ends in a traceback.
 - Only the head has a curve that ends in nan, or only the head lacks a loss.
 - All its metrics are 0.
 

@@ -4,8 +4,9 @@
 
 - The exit code is 0 if each job passed, was skipped or has `allow_failure`, or if the change needs
   no job.
-- It is 1 if validation or a job failed, or if the selection is empty. It is also 1 if a job is too
-  large for the machine, and either `--job` names it or every job was skipped.
+- It is 1 if validation or a job failed, or if the selection is empty. It is also 1, with
+  `--dry-run` too, if every job is skipped, or `--job` names one that is too large for the machine.
+- It is 1 if this machine ran jobs of several GPU platforms.
 - A validation error does not stop the run if it is in the baseline, or if its rule is set to
   `warning`. `missing-golden`, `bad-golden` and `unchecked-metric` never stop it, but a job that
   cannot be compared fails.
@@ -40,10 +41,10 @@ too. A job's processes are those in its session. On Linux they also include thos
 
 - After a finished run, the same command runs every job again. After an interrupted or killed run,
   it keeps the passes, failures and timeouts, and runs the rest.
-- A result is kept only if the job's script and config are unchanged. It is compared with today's
-  golden.
-- A run is not resumed after an edit of a tracked file that is not a config or a golden.
-  `--rerun-failed` still keeps its passes, with a note.
+- A result is kept only if the job's config and the scripts that it names are unchanged. It is
+  compared with today's golden.
+- A run is not resumed after an edit of a tracked file or of untracked source, other than a config
+  or a golden. `--rerun-failed` still keeps its passes, with a note.
 - Jobs that a selection leaves out of `--rerun-failed` wait for the next `--rerun-failed`.
 - A job that outlived specgen is killed before it starts again. Two runs cannot use one folder at
   the same time.
@@ -79,7 +80,12 @@ specgen calls `squeue` four times a second after a change, and slows down to onc
 ### The results folder
 
 `golden compare`, `golden update` and `plan --durations` read this folder. A new one is hidden from
-git. The log of an attempt that was retried is `JOB/job.attempt-N.log`.
+git. The log of an attempt that was retried is `JOB/job.attempt-N.log`. specgen refuses a folder
+in which it would replace a file that it did not write.
+
+When a job ends, the values of variables named like a token, key or password are masked in its log
+and script, and so in the reports. The files that the job itself writes stay as they are, and so
+does the log of a job that is still running when specgen is killed with SIGKILL.
 
 `run.json` is also what `--format json` prints. It has `version`, `executor`, `finished`, the
 `selected` ids and the ids `deferred` by `--rerun-failed`. Its `jobs` holds the `JOB/status.json` of
@@ -93,7 +99,8 @@ each job that has ended:
 | `failed_stage` | `job`, `comparison` or null |
 | `log` | a path relative to the folder, or null if the job never started |
 | `lightweight` | whether it ran in lightweight mode |
-| `source`, `fingerprint`, `arguments` | checksums that show whether the result is out of date |
+| `source`, `fingerprint`, `arguments`, `files` | checksums that show a stale result |
+| `machine` | a checksum of the machine, unless Slurm picked it |
 
 With `--dry-run`, each job has only `id`, `name`, `reason` and `action`. The action is `run`,
 `skip`, `keep` or `reattach`.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from specgen.golden.compare.jobs import JobReport, compare_job, golden_read
+from specgen.golden.compare.jobs import JobReport, compare_job, golden_read, not_comparing
 from specgen.golden.compare.verdict import SHIFTS, Comparison
 from specgen.golden.locate.outputs import stored_names
 from specgen.results.folder import JobStatus
@@ -75,7 +75,7 @@ class Judge:
 
     def _compare(self, task: Task) -> Comparison:
         if self._lightweight:
-            return Comparison("skipped", "compares nothing, because of --lightweight")
+            return not_comparing(task.output, "of --lightweight")
         return compare_job(self._suite, task.job, task.output)
 
     def _harness_compared(self, task: Task) -> bool:

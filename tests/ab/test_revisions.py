@@ -208,3 +208,32 @@ def test_a_job_whose_results_stop_early_has_failed(ab, repo, steps, verdict):
     config = f"FRAMEWORK: other\nMODEL_ARGS: {{--train-iters: {steps}}}\n"
     suite(write_tree(repo, {"test_cases/toy/a/model_config.yaml": config}), a=1)
     assert ab("--scope", "mr").json["verdict"] == verdict
+
+
+@pytest.mark.parametrize("how", ["PYTHONPATH", "editable", "command"])
+def test_the_base_does_not_import_the_heads_code(ab, repo, tmp_path, monkeypatch, how):
+    bench = "import lib; print('{\"ms\": %s}' % lib.MS)"
+    commit_all(write_tree(repo, {"src/lib/__init__.py": "MS = 1", "tools/bench.py": bench}))
+    commit_all(write_tree(repo, {"src/lib/__init__.py": "MS = 50"}))
+    site = write_tree(tmp_path / "site", {"lib.pth": str(repo / "src")})
+    write_tree(site, {"sitecustomize.py": f"import site; site.addsitedir({str(site)!r})"})
+    paths = {"PYTHONPATH": repo / "src", "editable": site, "command": ""}
+    monkeypatch.setenv("PYTHONPATH", str(paths[how]))
+    command = f"PYTHONPATH='{repo}/src' " * (how == "command") + "python3 tools/bench.py"
+    [metric] = ab("--head", command, "--base-ref", "HEAD~", "--rounds", 1).json["metrics"]
+    assert (metric["base"], metric["head"]) == (1, 50)
+
+
+def test_blocking_needs_a_comparison(ab, repo):
+    write_tree(repo, {"none.json": '{"version": 1, "rounds": []}'})
+    for options in MEASURE, (*MEASURE, "--base", "false"), ("--samples", "none.json"):
+        assert [ab(*options).status, ab(*options, "--blocking").status] == [0, 1]
+
+
+def test_the_folder_loses_no_file_and_keeps_no_secret(ab, repo, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "hidden-1")
+    options = ("--head", "echo hidden-1 >&2; false", "--out", "out")
+    assert [ab(*options).status, ab(*options).status] == [1, 1]
+    assert not [p for p in repo.glob("out/**/*") if p.is_file() and b"hidden-" in p.read_bytes()]
+    write_tree(repo, {"out/samples.json": "mine"})
+    assert (ab(*options).status, (repo / "out/samples.json").read_text()) == (2, "mine")

@@ -175,3 +175,33 @@ def test_git_runs_the_hook_for_a_subfolder_of_a_linked_work_tree(tmp_path):
         ["git", "commit", "-qam", "x"], cwd=linked, capture_output=True, text=True
     )
     assert (done.returncode, f"ci/{RECIPE}:9:17: error[missing-golden]" in done.stderr) == (1, True)
+
+
+def test_only_what_is_staged_counts(specgen, root, hook):
+    project(root, WRONG)
+    git(root, "add", "-A")
+    project(root)
+    assert ("error", "expert-world-size") in found(hook(add=False))
+    assert f"{EP}: 8" in specgen(root, "validate", "--hook", root / CONFIG).stdout
+    project(root, (CONFIG, "METRICS", "# fine\nMETRICS"))
+    git(root, "add", "-A")
+    project(root, WRONG)
+    assert hook(add=False).status == 0
+    assert (root / CONFIG).read_text().count(f"{EP}: 8") == 1
+    assert git(root, "status", "--short") == f"MM {CONFIG}"
+
+
+def test_an_ignored_file_does_not_count(root, hook):
+    local = FILES[RECIPE].replace("nodes: 2", "nodes: 1")
+    write_tree(root, {".gitignore": "local.yaml\nnew/", "test_cases/recipes/local.yaml": local})
+    project(root, (CONFIG, "METRICS", "# fine\nMETRICS"))
+    assert hook().status == 0
+    (root / "test_cases/recipes/local.yaml").unlink()
+    project(root, *NEW_TEST)
+    assert ("error", "missing-config") in found(hook())
+
+
+def test_the_hook_fails_if_git_cannot_answer(root, hook):
+    (root / ".git/HEAD").write_text("damaged")
+    result = hook(CONFIG, add=False)
+    assert (result.status, "git rev-parse failed" in result.stderr) == (2, True)

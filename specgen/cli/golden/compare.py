@@ -6,11 +6,13 @@ A job that compares nothing is skipped, unless it crashed. Examples are a config
 `SKIP_PYTEST: 1`, and Megatron-LM's scope `L0-smoke`. A job with `allow_failure` does not change the
 exit code. A result of `specgen run` fails in these cases, whatever its values are:
 
-- The job crashed, timed out, was cancelled or skipped, has not ended, or ran with `--lightweight`.
-- It ran with other arguments, other `ENV_VARS` or another script than it has now.
-- It is left from an earlier run in the folder, which ran other code than the last run. The code is
-  the commit and the tracked files, except goldens and model configs. A change after the last run
-  gives only a note.
+- The job crashed, timed out, was cancelled or skipped, or ran with `--lightweight`. It is enough
+  that one record says so, or that `status.json` is missing.
+- It ran with other arguments or `ENV_VARS`, or its config or a script or config that it names has
+  changed since, whether git tracks that file or not. A change of `METRICS` does not count. A change
+  of other code gives only a note, so that the results of a merge commit can refresh goldens.
+- It is left from an earlier run in the folder, which ran other code than the last run.
+- One machine ran the selected jobs of several GPU platforms. Select its own with `--platform`.
 
 A job's results are at the recipe's `results`. That path must be inside `$OUTPUT_PATH`, because only
 that folder is emptied before a run. Without it, specgen takes the first of these: a file named like
@@ -50,19 +52,23 @@ The policy `strict` has the same tolerances as `megatron`, and also fails these 
 
 - **Any test:** the list of metrics is empty.
 - **Training, resume and RL:** the golden ends in nan, is half nan, or stores numbers as text. The
-  run lacks a number that the golden has, turns nan later, or stops early. There is an outlier among
-  fewer than 10 steps, and `outliers` does not allow it.
-- **A log or table:** a restart stops before the first attempt did, Megatron counts nan iterations,
-  or ranks print different losses.
+  run lacks a number that the golden has, turns nan later, or stops early. The resumed run starts at
+  the first step.
+- **An outlier** is the last step of a loss, or is off by more than both 25% and five times the
+  tolerance. Or it is among fewer than 10 steps, and `outliers` does not allow it.
+- **A log or table:** it ends in a traceback, or is cut off before the last step. A restart stops
+  before the first attempt did, Megatron counts nan iterations, or ranks print different losses. A
+  traceback that Python survives, such as after "Exception ignored", does not count.
 - **Inference:** a metric is misspelled or missing from the golden, or the golden has no requests.
   The text is shorter than the golden's, or more than twice as long.
 - **RL:** the memory is zero, or the loss differs, which Megatron-LM does not check.
 - **Benchmarks:** either side lacks a metric, or a value is nan or zero.
 
-The length of a run is its config's `--train-iters` or `trainer.max_steps`. Otherwise it is what a
-log of Megatron, verl or ms-swift states, or else the golden's length. `iteration-time` may lack the
-first step, and the steps inside a `--log-interval`. A resumed run that logs from the first step
-passes with a note, because it may have found no checkpoint.
+The length of a run is what its config or else its script states, with a flag such as
+`--train-iters`, `--max-steps`, `--num-rollout` or `trainer.total_training_steps`. Otherwise it is
+what a log of Megatron, verl or ms-swift states, or else the golden's length. A run may end sooner
+if its log shows that the epochs ran out. `iteration-time` may lack the first step, and the steps
+inside a `--log-interval`.
 """
 
 from __future__ import annotations

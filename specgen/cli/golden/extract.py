@@ -15,6 +15,12 @@
 - **CSV and JSON Lines** need a `step`, `global_step` or `iteration` column. They have one column
   for each metric, or the columns `metric` and `value`. Nested keys are joined with `/`.
 
+A loss that Megatron leaves out of its line is nan, and so is `null`, except between the values of a
+metric that is seldom logged. Of `latest/mean`, the first number counts. A note names any other
+field that is not one number.
+
+`--out` replaces only a golden, and only with a run that has its metrics and is as long.
+
 After a restart the later value of a step counts, whereas Megatron-LM's extractor keeps the earlier
 one. A metric with several values for each step is left out, with a note. The losses, `num-zeros`,
 memory and `iteration-time` are rounded to 5 decimals, as in Megatron-LM. A log or table within [the

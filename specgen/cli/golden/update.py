@@ -29,8 +29,9 @@ metric, compared or not. It counts the files by their `AVERAGE`, and names the w
 - Megatron-LM on GitLab has `iteration=N/RESTART/assets/basic/JOB_NAME/`, which holds that file or
   `generations_*.json`.
 
-The latest attempt that has results counts. Attempts within one GitHub run have no order. If they
-disagree, delete all but one. An unreadable zip makes the exit code 1.
+The latest attempt counts. One without results is passed over only if it may be that of another
+platform. Attempts within one GitHub run have no order. If they disagree,
+delete all but one. An unreadable zip makes the exit code 1.
 """
 
 from __future__ import annotations

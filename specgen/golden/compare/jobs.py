@@ -12,7 +12,7 @@ from specgen.golden.compare.bounds import declared_checks, with_checks
 from specgen.golden.compare.checks import checks_for, compare
 from specgen.golden.compare.needs import has_checks, not_compared, reads_golden
 from specgen.golden.compare.verdict import Checks, Comparison, Sides, conclude, failure
-from specgen.golden.locate.outputs import Output, log_patterns
+from specgen.golden.locate.outputs import Output, job_crash, log_patterns
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import script_last_step
 from specgen.results.values import NoResults, Values, read_golden
@@ -95,7 +95,7 @@ def compare_job(
         why = not_compared(suite, job)
         checks = declared_checks(suite.config(job)) if has_checks(suite, job) else []
         if why and not checks:
-            return Comparison("skipped", f"compares nothing, because {why}")
+            return not_comparing(output, why)
         results = job_output(suite, job, output, shown)
         try:
             run = results.read()
@@ -105,6 +105,13 @@ def compare_job(
         return with_checks(comparison, run, checks, run_length(suite, job))
     except SpecgenError as error:
         return Comparison("fail", f"cannot compare: {explain(error)}")
+
+
+def not_comparing(output: Path, why: str) -> Comparison:
+    """The verdict on a job that compares nothing. Its log can still show that it crashed."""
+    if crash := job_crash(output):
+        return conclude([failure("run", crash.kind, crash.reason)])
+    return Comparison("skipped", f"compares nothing, because {why}")
 
 
 def _against_golden(suite: Suite, job: Job, run: Values, output: Output, policy: str) -> Comparison:

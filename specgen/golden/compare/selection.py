@@ -74,7 +74,9 @@ def _compare_found(
         own = results.own(job)
         if own and not own.absent and not (own.status and own.status.completed) and own.fault:
             return Comparison("fail", own.fault), own.status
-        return compare_job(suite, job, results.path, policy), None
+        return compare_job(
+            suite, job, own.output if own and not own.absent else results.path, policy
+        ), None
     if (found := results.find(job)) is None:
         return Comparison("fail", f"no results: {results.path} has none for this job"), None
     if found.invalid:

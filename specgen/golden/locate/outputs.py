@@ -15,7 +15,7 @@ from specgen.results.folder import LOG_FILE, OUTPUT_FOLDER
 from specgen.results.readers import event_files, read_run, tensorboard, walk
 from specgen.results.readers.ending import hidden_crash
 from specgen.results.readers.patterns import Patterns, compile_pattern
-from specgen.results.values import NoResults, Values
+from specgen.results.values import NoResults, RunFault, Values
 
 PERF_RESULTS = "perf_results/results.json"
 
@@ -34,10 +34,7 @@ class Output(NamedTuple):
     def read(self, run: int = 1) -> Values:
         """The results of the first run, or of the second run of a resume test."""
         values = self._read(run)
-        # A script can hide its trainer's exit status, but not what the trainer printed.
-        if self.folder.name == OUTPUT_FOLDER and (
-            crash := hidden_crash(self.folder.parent / LOG_FILE)
-        ):
+        if crash := job_crash(self.folder):
             values.faults += (crash,)
         return values
 
@@ -106,6 +103,11 @@ class Output(NamedTuple):
             return self._single()
         hint = "a resume test leaves its first run in run_1/ and the resumed one in run_2/"
         raise NoResults(f"the folder has no run_{run}", Span(self.shown), hint=hint)
+
+
+def job_crash(output: Path) -> RunFault | None:
+    """A script can hide its trainer's exit status, but not what the trainer printed."""
+    return hidden_crash(output.parent / LOG_FILE) if output.name == OUTPUT_FOLDER else None
 
 
 def log_patterns(config: ModelConfig | None, given: Sequence[str] = ()) -> Patterns:
