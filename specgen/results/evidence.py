@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import median_low
 
-from specgen.results.names import BY_SAMPLES
+from specgen.results.names import BY_SAMPLES, SKIPPED_STEPS
 from specgen.results.values import RunFault, Series, Values, Word, finite
 
 # Megatron does not time the first step, and counts no zeros while fp16 overflows.
@@ -29,6 +29,7 @@ def flaw(run: Values, metric: str, last_step: int | None, *, warmup: int = 0) ->
         or too_short(run, [metric], last_step)
         or ends_early(run, metric)
         or starts_late(run, metric, warmup)
+        or _hole(run, metric, warmup)
     )
 
 
@@ -98,6 +99,23 @@ def starts_late(run: Values, metric: str, warmup: int = 0) -> RunFault | None:
         if logged[0] - min(earlier) >= max(gaps, default=1):
             reason = f"it starts at step {logged[0]:,}, and {name} at step {min(earlier):,}"
             return RunFault("incomplete", reason)
+    return None
+
+
+def _hole(run: Values, metric: str, warmup: int) -> RunFault | None:
+    """The fault of a metric that misses a beat. One that is logged by the clock has no beat."""
+    # A step in which fp16 overflows has no loss in Megatron's log.
+    skipped = run.series(SKIPPED_STEPS) if SKIPPED_STEPS in run.metrics else {}
+    steps = {*finite(run.series(metric)), *(step for step, count in skipped.items() if count)}
+    logged = sorted(step for step in steps if step > warmup)
+    if metric in _START_LATE or len(logged) < 2:
+        return None
+    interval, pairs = usual_interval(logged), list(pairwise(logged))
+    holes = [(before, after) for before, after in pairs if after - before >= 2 * interval]
+    if holes and 4 * sum(after - before == interval for before, after in pairs) >= 3 * len(pairs):
+        return RunFault(
+            "incomplete", "it has no value between steps {:,} and {:,}".format(*holes[0])
+        )
     return None
 
 

@@ -9,6 +9,7 @@ BY_SAMPLES = " vs samples"
 _COST = re.compile(
     r"(?<![a-z])(time|timing|latency|duration|ttft|tpot|mem|memory|ms|sec|seconds)(?![a-z])"
 )
+SKIPPED_STEPS = "number of skipped iterations"
 LOSS = re.compile(r"(?<![a-z])loss(?![a-z]|.scale)", re.IGNORECASE)
 _THROUGHPUT = re.compile(r"throughput|tflops|(?<![a-z])(mfu|per.sec(ond)?)(?![a-z])")
 

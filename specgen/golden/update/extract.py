@@ -57,3 +57,5 @@ def lost_by_replacing(path: Path, shown: str, run: Values, metrics: Sequence[str
             yield f"`{name}` is nan at step {min(nans):,}, where {shown} has a number"
         elif max(numbers) < max(before):
             yield f"`{name}` stops at step {max(numbers):,}, and in {shown} at {max(before):,}"
+        elif holes := sorted(before.keys() - numbers.keys())[name == "iteration-time" :]:
+            yield f"`{name}` lacks step {holes[0]:,}, which {shown} has"

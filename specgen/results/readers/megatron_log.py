@@ -6,7 +6,7 @@ import math
 import re
 
 from specgen.core.wording import plural
-from specgen.results.names import LOSS
+from specgen.results.names import LOSS, SKIPPED_STEPS
 from specgen.results.readers.curves import Curves, early_end
 from specgen.results.readers.numbers import first_of_pair
 from specgen.results.readers.source import Source
@@ -18,7 +18,7 @@ _ITERATION = re.compile(r"iteration +([0-9]{1,15})/ *([0-9]{1,15}) \|(.*)")
 _PLANNED_END = re.compile(r"\[(exiting program (at iteration|after [0-9])|after training is done)")
 # The labels that torchrun's --tee and srun's --label put before a rank's lines.
 _RANK = re.compile(r"(?: *[0-9]+: )?(?:\[[a-z_]+[0-9]+\]:)?")
-_NAN_COUNT, _SKIPPED_COUNT = "number of nan iterations", "number of skipped iterations"
+_NAN_COUNT = "number of nan iterations"
 # What a line calls a metric, to its TensorBoard tag and the divisor that gives the tag's unit.
 _TAGS = {
     "elapsed time per iteration (ms)": ("iteration-time", 1000),
@@ -95,7 +95,7 @@ class _Losses:
         """Gives the loss nan at the steps that lack it, once a line has shown its name."""
         self._name = self._name or next(filter(LOSS.search, fields), "")
         # A step in which fp16 overflows has no loss either, and that of RL can be negative.
-        excused = fields.get(_SKIPPED_COUNT) or any(name.startswith("rl/") for name in fields)
+        excused = fields.get(SKIPPED_STEPS) or any(name.startswith("rl/") for name in fields)
         if fields and self._name not in fields and not excused:
             self._lacking.append((step, line))
         if self._name:

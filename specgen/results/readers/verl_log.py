@@ -16,6 +16,7 @@ _FACTS = (
 # verl also prints what the model answers, so the step must follow Ray's prefix, a progress bar
 # or a time stamp, or start the line.
 _STEP_LINE = re.compile(r"(?:^|[)\]:0-9Z]\s*)step:([0-9]{1,15}) - (?=[^:]*:\S)(.*)")
+_CUT_LINE = re.compile(r"(?:^|\) )step:[0-9]*(?: -?| - [^:]*:?)?$")
 _FIELD = re.compile(rf"(\S.*):{PRINTED}")
 _FACT = re.compile(f"({'|'.join(_FACTS)}):? (True|[0-9]{{1,15}})")
 _EPOCH_BAR = re.compile(r"Epoch [0-9]+/([0-9]{1,9}): +[0-9]+%\|[^|]*\| *[0-9]+/([0-9]{1,9}) ")
@@ -46,6 +47,8 @@ def read(source: Source) -> Values | None:
                 elif ":" in field:
                     curves.add_unread(field.partition(":")[0], line)
             furthest = max(furthest, reached)
+        elif line == source.unended and _CUT_LINE.search(text):
+            cut = line
         elif fact := _FACT.search(text):
             facts[fact[1]] = 1 if fact[2] == "True" else int(fact[2])
         elif bar := _EPOCH_BAR.search(text):
