@@ -97,7 +97,7 @@ def test_each_side_builds_and_runs_in_its_own_copy_of_the_folder(ab, repo):
 def test_build_failures(ab):
     broken = "echo no compiler >&2; exit 2"
     result = ab(*MEASURE, "--base-ref", "HEAD", "--base-build", broken, "--blocking")
-    assert (result.status, result.json["verdict"]) == (0, "skipped")
+    assert (result.status, result.json["verdict"]) == (1, "skipped")
     assert result.json["reason"] == "base failed to build: exit status 2: no compiler"
     assert result.json["metrics"][0]["head"] == 100
     result = ab(*MEASURE, "--base-ref", "HEAD", "--build", broken)
