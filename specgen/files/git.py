@@ -174,9 +174,9 @@ def _edit(about: bytes, name: bytes) -> Edit:
     return Edit(path, old, new)
 
 
-def untracked_files(root: Path) -> list[str]:
-    """Files under `root` that git neither tracks nor ignores."""
-    return paths(root, "ls-files", "-z", "--others", "--exclude-standard")
+def untracked_files(root: Path, *patterns: str) -> list[str]:
+    """Files under `root` that git neither tracks nor ignores. With ":/", in the whole work tree."""
+    return paths(root, "ls-files", "-z", "--others", "--exclude-standard", "--", *patterns)
 
 
 def committed_content(root: Path, files: Sequence[str]) -> set[str]:

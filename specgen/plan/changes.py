@@ -39,7 +39,7 @@ def affected_since(
 
     root = suite.project.root
     base = git.merge_base(root, revision)
-    changed, untracked = git.changed_files(root, base), git.untracked_files(root)
+    changed, untracked = git.changed_files(root, base), git.untracked_files(root, ":/")
     paths = [path for path in changed + untracked if not groups.ignores(path)]
     if not paths:
         return Affected()

@@ -117,7 +117,7 @@ def untracked_sources(suite: Suite) -> dict[str, str]:
     root = suite.project.root
     found: Iterable[str]
     try:
-        found = git.paths(root, "ls-files", "-z", "--others", "--exclude-standard", "--", ":/")
+        found = git.untracked_files(root, ":/")
     except git.GitError:
         found = islice(_walk(root), limits.CHECKOUT_FILES)
     tests = {*_stated(suite, CONFIG, GOLDEN), *suite.recipes, *FILE_NAMES}
