@@ -75,9 +75,9 @@ def measure(
     builds = request.build, request.base_build
     sides = Sides(folder, head, request.base, commit, *builds, request.timeout)
     out = request.out or Path(os.path.relpath(_fresh_folder(root)))
-    if not has_mark(out / SAMPLES_FILE, b'\n  "head": '):
-        refuse_to_replace(list(filter(holds_data, (out / SAMPLES_FILE, out / LOGS_FOLDER))))
     with locked(out):
+        if not has_mark(out / SAMPLES_FILE, b'\n  "head": '):
+            refuse_to_replace(list(filter(holds_data, (out / SAMPLES_FILE, out / LOGS_FOLDER))))
         say(f"samples and logs go to {out}")
         bench = Bench(reader, out, request.warmup, request.time_limit, say)
         empty = Samples(None, "", round_limit=request.rounds, policy=policy)

@@ -52,6 +52,8 @@ elif [[ "$PLAN" == success && "$COUNT" == 0 ]]; then
   verdict="Passed: this change needs no test."
 elif [[ "$PLAN" == success && "${FRESH:-true}" != true ]]; then
   verdict="Not tested: the runners of the earlier attempt are gone. Use 'Re-run all jobs'."
+elif [[ "$TEST" == success && "${SKIPPED:-}" == true && "${TESTED:-}" != true ]]; then
+  verdict="Not tested: every picked job skipped itself."
 elif [[ "$PLAN" == success && "$TEST" == success ]]; then
   verdict="Passed."
 else
@@ -240,6 +242,10 @@ def _test_job(settings: CiSettings) -> Yaml:
         "runs-on": own.runs_on.data if own.runs_on else "${{ matrix.runs_on }}",
         "timeout-minutes": "${{ matrix.timeout_minutes }}",
         "continue-on-error": "${{ matrix.allow_failure }}",
+        # GitHub joins the outputs of a matrix, and an empty one replaces no other.
+        "outputs": {
+            key: _expression(f"steps.specgen_run.outputs.{key}") for key in ("tested", "skipped")
+        },
         **own.job.data,
         "steps": [first, *before, _install(), _run_step(settings), *after, upload],
     }
@@ -253,14 +259,20 @@ def _run_step(settings: CiSettings) -> Yaml:
         variables["TIER_OPTIONS"] = "${{ matrix.options }}"
         lines += ["tier=()", 'eval "tier+=($TIER_OPTIONS)"']
         command += ' "${tier[@]}"'
-    command += " " + _literal(settings.run_words())
+    command += " " + _literal([*settings.run_words(), "--allow-all-skipped"])
     if settings.label_options:
         # The words are those of specgen.yaml, and the plan has quoted them.
         variables["OPTIONS"] = "${{ fromJSON(needs.plan.outputs.options) }}"
         lines.append('eval "set -- $OPTIONS"')
         command += ' "$@"'
     lines.append(command + ' --executor="$EXECUTOR" --job="$JOBS"\n')
-    return {"name": "Run", "env": variables, "shell": "bash", "run": "\n".join(lines)}
+    return {
+        "name": "Run",
+        "id": "specgen_run",
+        "env": variables,
+        "shell": "bash",
+        "run": "\n".join(lines),
+    }
 
 
 def _result_job(settings: CiSettings) -> Yaml:
@@ -269,6 +281,8 @@ def _result_job(settings: CiSettings) -> Yaml:
         "PLAN": "${{ needs.plan.result }}",
         "COUNT": "${{ needs.plan.outputs.count }}",
         "TEST": "${{ needs.test.result }}",
+        "TESTED": "${{ needs.test.outputs.tested }}",
+        "SKIPPED": "${{ needs.test.outputs.skipped }}",
         "WAITING": "${{ needs.plan.outputs.waiting }}",
     }
     if settings.gate:

@@ -20,7 +20,8 @@ _TEMPLATE = ".specgen"
 
 def pipeline(plan: Plan, settings: CiSettings, origin: str | None) -> str:
     """Without `settings.install`, specgen comes from the CI variable, or else from `origin`."""
-    settings = settings._replace(run_options=(*settings.run_options, *plan.options))
+    others = ["--allow-all-skipped"] if len(plan.units) > 1 else []
+    settings = settings._replace(run_options=(*others, *settings.run_options, *plan.options))
     # Without a rule, the child of a merge-request pipeline gets no jobs.
     document: dict[str, Any] = {"workflow": {"rules": [{"when": "always"}]}}
     if plan.units:

@@ -6,6 +6,8 @@
   no job.
 - It is 1 if validation or a job failed, or if the selection is empty. It is also 1, with
   `--dry-run` too, if every job is skipped, or `--job` names one that is too large for the machine.
+- `--allow-all-skipped` is for one CI job of many. On GitHub it sets the step's output `tested` or
+  `skipped`, by which a generated workflow fails if all its tests skipped.
 - It is 1 if this machine ran jobs of several GPU platforms.
 - A validation error does not stop the run if it is in the baseline, or if its rule is set to
   `warning`. `missing-golden`, `bad-golden` and `unchecked-metric` never stop it, but a job that
@@ -132,6 +134,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing, plural
 from specgen.golden.compare.jobs import explain
+from specgen.output.github import set_step_output
 from specgen.output.terminal import finding, painter
 from specgen.plan.request import Request
 from specgen.recipes.job import Job
@@ -324,6 +327,8 @@ def _fails(
     skipped = [status for status in statuses if status.status == "skipped"]
     # A job that exits with its `skip_exit_code` did run, and its project allows that.
     could_not_run = [status.id for status in skipped if status.exit_code is None]
+    if allow_all_skipped:  # The workflow's last job fails if no part has tested anything.
+        set_step_output("tested" if len(skipped) < len(statuses) else "skipped", "true", say)
     if skipped and len(skipped) == len(statuses):
         say("every job was skipped, so nothing was tested")
         if could_not_run or not allow_all_skipped:

@@ -24,12 +24,21 @@ def github_annotation(
 
 def add_step_summary(markdown: str, tell: Callable[[str], None]) -> None:
     """Does nothing outside GitHub Actions. A summary is never worth failing a command for."""
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+    _append("GITHUB_STEP_SUMMARY", "the summary", markdown + "\n\n", tell)
+
+
+def set_step_output(name: str, value: str, tell: Callable[[str], None]) -> None:
+    """Does nothing outside GitHub Actions."""
+    _append("GITHUB_OUTPUT", f"the output {name}", f"{name}={value}\n", tell)
+
+
+def _append(variable: str, what: str, text: str, tell: Callable[[str], None]) -> None:
+    if path := os.environ.get(variable):
         try:
             with open(path, "a", encoding="utf-8") as stream:
-                stream.write(markdown + "\n\n")
+                stream.write(text)
         except OSError as error:
-            tell(f"note: cannot write the summary to {path}: {error.strerror}")
+            tell(f"note: cannot write {what} to {path}: {error.strerror}")
 
 
 def _escaped(text: str) -> str:

@@ -106,7 +106,7 @@ def test_growth_from_zero_is_valid_json(ab):
 )
 def test_without_a_working_base_head_runs_once(ab, tmp_path, base, reason):
     result = ab(base, "echo >> runs; " + prints(ms=5), "--blocking", "--warmup", "1")
-    assert (result.status, result.json["verdict"]) == (0, "skipped")
+    assert (result.status, result.json["verdict"]) == (1, "skipped")
     assert result.json["reason"].startswith(reason)
     assert (tmp_path / "runs").read_text() == "\n"
 

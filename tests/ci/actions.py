@@ -48,7 +48,10 @@ class Workflow:
             if "run" in step and self._holds(step.get("if"), passing):
                 passing &= self._step(step, {**job.get("env", {}), **step.get("env", {})})
         for key, value in job.get("outputs", {}).items():
-            self.values[f"needs.{name}.outputs.{key}"] = self._fill(value)
+            output = f"needs.{name}.outputs.{key}"
+            self.values[output] = self._fill(value) or (
+                self.values.get(output, "") if entry else ""
+            )
         return passing
 
     def _step(self, step, variables):

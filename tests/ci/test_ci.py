@@ -204,7 +204,8 @@ def test_the_guard_the_clean_up_and_the_verdict(specgen, tmp_path):
     }
     for (plan, count, test), status in verdicts.items():
         (step,) = jobs["result"]["steps"]
-        done = run_step(step, tmp_path, PLAN=plan, COUNT=count, TEST=test, WAITING="")
+        unset = dict.fromkeys(("WAITING", "TESTED", "SKIPPED"), "")
+        done = run_step(step, tmp_path, PLAN=plan, COUNT=count, TEST=test, **unset)
         assert done.returncode == status
 
 

@@ -74,6 +74,16 @@ def test_each_output_reaches_where_it_is_used(specgen, root):
     assert "### 1 job: 1 passed" in run.summary and run.summary.endswith("Passed.\n")
 
 
+@pytest.mark.parametrize(("label", "result"), [("bug", "failure"), ("ci-core", "success")])
+def test_a_test_may_skip_itself_if_another_passes(specgen, root, label, result):
+    commit_all(write_tree(root, {"tests/omni.sh": "exit 5"}))
+    document = yaml.safe_load(emit(specgen, root, "github", "--labels-only"))
+    event = {"event_name": "pull_request", "run_attempt": "1", **added("ready-for-ci")}
+    labels = f"ready-for-ci,ci-omni,{label}"
+    run = Workflow(document, root, root.parent, labels=labels, **event).play()
+    assert (run.results["test"], run.results["result"]) == ("success", result), run.log
+
+
 def test_a_closed_gate_uses_no_runner_and_does_not_pass(specgen, root):
     run = play(specgen, root, labels="ci-omni")
     assert list(run.results.values()) == ["success", "skipped", "skipped", "skipped", "failure"]

@@ -141,12 +141,16 @@ def test_the_latest_downloaded_artifact_counts(specgen, tmp_path, pattern):
     assert [job["reason"][:10] for job in jobs] == ["1 metric w", "no results"]
 
 
-def test_a_later_attempt_without_results_is_named(specgen, tmp_path):
-    save(checkout(tmp_path) / NAME, loss(falling()))
+@pytest.mark.parametrize(("others", "status"), [((), 1), (("dgx_a100",), 0)])
+def test_a_later_attempt_without_results_fails_unless_it_may_be_another_platforms(
+    specgen, tmp_path, others, status
+):
+    save(checkout(tmp_path, platforms=("dgx_h100", *others)) / NAME, loss(falling()))
     save(tmp_path / "results/logs-my_Case-1" / NAME, loss(falling()))
     write_tree(tmp_path, {"results/logs-my_Case-2/stderr.log": "out of memory"})
-    said = specgen(tmp_path, *COMPARE).stdout
-    assert "a later attempt left no results: results/logs-my_Case-2" in said
+    result = specgen(tmp_path, *COMPARE, "--platform=dgx_h100")
+    assert "attempt left no results: results/logs-my_Case-2" in result.stdout
+    assert result.status == status
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,15 @@ def test_the_way_out_of_the_project_is_no_name(specgen, tmp_path, pattern, path,
     assert ("m.a" in picked(specgen, root, "--changed-since", "HEAD~")) != ignored
 
 
+def test_an_untracked_file_outside_the_project_counts(specgen, tmp_path):
+    root = suite(
+        tmp_path / "ci", {"script": "true"}, settings="groups: {g: {paths: ['../src/**']}}"
+    )
+    commit_all(tmp_path)
+    write_tree(tmp_path, {"src/new.py": ""})
+    assert "m.a" in picked(specgen, root, "--changed-since", "HEAD")
+
+
 @pytest.mark.parametrize("joint", [",", " ", "\n", "\r\n", ", "])
 def test_a_list_given_as_one_value_is_split(specgen, tmp_path, joint):
     files = {"my notes, old.md": ""}

@@ -89,7 +89,7 @@ def json_keys(root):
     identity = ["-c", "user.name=tests", "-c", "user.email=tests@example.invalid"]
     for words in (["init", "-q"], ["add", "-A"], [*identity, "commit", "-qm", "suite"]):
         subprocess.run(["git", *words], cwd=root, check=True)
-    edit(root / GOLDEN, "10.5", "10.75")
+    edit(root / GOLDEN, "15.5", "15.75")
     edit(root / "test_cases/gpt/sweep/model_config.yaml", "0.0001", "0.0002")
     edit(root / "test_cases/gpt/wrong/model_config.yaml", "size: 32", "size: $BATCH")
     edit(root / "test_cases/recipes/gpt.yaml", "[dev, lts]", "[dev, next]")

@@ -16,7 +16,7 @@ def test_an_exit_code_means_skipped_only_where_the_project_says_so(run, specgen,
     assert statuses(root) == {"a": "skipped", "b": "failed", "strict_c": "failed"}
     assert (results(root)["a"]["attempts"], results(root)["a"]["exit_code"]) == (1, 5)
     alone = run(root, "--job", "m.a")
-    assert alone.status == 0 and "nothing was tested" in alone.stderr
+    assert alone.status == 1 and "nothing was tested" in alone.stderr
     assert "<skipped" in (root / "out/junit.xml").read_text()
     assert specgen(root, "golden", "compare", "--results", "out").status != 0
 

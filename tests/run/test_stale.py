@@ -169,8 +169,8 @@ def test_a_pass_kept_from_other_sources_is_pointed_out(specgen, run, tmp_path):
     root = suite(tmp_path, "bash train.sh")
     commit_all(write_tree(root, {"train.sh": losses(3, 2), GOLDEN.format("a"): golden(3, 2)}))
     run(root)
-    assert "note:" not in run(root, "--rerun-failed").stderr
-    write_tree(root, {"train.sh": "false"})
+    assert "kept result" not in run(root, "--rerun-failed").stderr
+    commit_all(write_tree(root, {"lib.py": ""}))
     assert "changed since 1 kept result" in run(root, "--rerun-failed").stderr
     assert "kept these results from other code" in specgen(root, *COMPARE).stdout
 
@@ -192,7 +192,8 @@ def test_calibrating_takes_no_runs_of_different_code(specgen, run, tmp_path):
     root = suite(tmp_path, "bash train.sh")
     commit_all(write_tree(root, {"train.sh": losses(3, 2)}))
     run(root)
-    specgen(write_tree(root, {"train.sh": losses(3, 1)}), "run", "--out", "later")
+    commit_all(write_tree(root, {"lib.py": ""}))
+    specgen(root, "run", "--out", "later")
     result = specgen(root, "golden", "calibrate", "--results=out", "--results=later")
     assert (result.status, "different commits or tracked files" in result.stderr) == (1, True)
 

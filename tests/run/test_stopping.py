@@ -136,7 +136,7 @@ def test_a_killed_run_resumes_and_ends_its_orphans(run, killed):
 
 def test_results_of_other_code_are_not_resumed(run, killed):
     write_tree(killed, {"train.py": "edited"})
-    assert "tracked files have changed" in run(killed, "--gpus", 1).stderr
+    assert "source files have changed" in run(killed, "--gpus", 1).stderr
     assert (starts(killed), processes_in(killed)) == (5, [])
 
 
