@@ -122,3 +122,12 @@ def _mappings(node):
         yield node
         for child in node.values():
             yield from _mappings(child)
+
+
+@pytest.mark.parametrize("more", ['"$@"', "$REST"])
+def test_a_flag_that_the_caller_may_add_is_not_missing(tmp_path, more):
+    script = GPT.replace("--micro-batch-size 1", "")
+    assert rules(tmp_path, script + "--load $CHECKPOINT") == ["required-arg"]
+    assert rules(tmp_path, script + more) == []
+    assert "--micro-batch-size" in unchecked(tmp_path, script + more)["required-arg"]
+    assert rules(tmp_path, script + more + " --tensor-model-parallel-size 16") == ["world-size"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from specgen.core.values import Setting
 from specgen.frameworks.framework import Context
@@ -92,6 +93,15 @@ def _of_script(command: Command, context: Context) -> MegatronLaunch:
         layout_only=layout_only,
         model_unknown=f"{entry.rpartition('/')[2]} may set it itself" if layout_only else "",
     )
+
+
+def caller_arguments(command: Command, release: int) -> str:
+    """Say why the script's caller may add arguments. They count as empty for every value."""
+    for before, word in pairwise(command.line):
+        is_value = _FLAG.fullmatch(chars(before)) and _takes_value(chars(before), release)
+        if is_absent(word) and why_unknown(word) and not is_value:
+            return why_unknown(word)
+    return "the script's caller may add arguments (give them after --)" if command.forwards else ""
 
 
 def flag_settings(words: Sequence[Text], release: int) -> tuple[dict[str, Setting], str]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from specgen.core.diagnostics import Diagnostic, Finding
+from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.values import World
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch, first_layout_error
-from specgen.frameworks.megatron.command_line import megatron_launch
+from specgen.frameworks.megatron.command_line import caller_arguments, megatron_launch
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.rule_dsl import FAMILIES
 from specgen.frameworks.megatron_launch import MegatronLaunch
@@ -25,7 +25,17 @@ class Training(Launch):
             return check_launch(self.megatron, self.context, coverage=self.coverage)
         from specgen.frameworks.megatron.forks import check_on_any_fork
 
-        return check_on_any_fork(self.megatron, self.context, self.coverage)
+        found = check_on_any_fork(self.megatron, self.context, self.coverage)
+        return list(map(self._unless_caller_adds, found))
+
+    def _unless_caller_adds(self, finding: Finding) -> Finding:
+        """A finding that points at no flag is about a missing one, which may be among `"$@"`."""
+        if isinstance(finding, Unchecked) or finding.span != self.megatron.span:
+            return finding
+        reason = caller_arguments(self.command, chosen_release(self.context).release)
+        if not reason or self.is_about_layout(finding.rule):
+            return finding
+        return Unchecked(finding.rule, finding.span.path, f"{finding.message}, but {reason}")
 
     def roles(self) -> list[Role]:
         from specgen.frameworks.megatron.layout import describe

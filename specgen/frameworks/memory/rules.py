@@ -69,9 +69,11 @@ def check_memory(
     if card:
         coverage.claim(Aspect.MEMORY)
         yield from found
+    elif errors := [each for each in found if isinstance(each, Diagnostic)]:
+        coverage.claim(Aspect.MEMORY)
+        yield from errors
     else:
         coverage.skip(Aspect.MEMORY, "the size of the card is not known (give --gpu-memory)")
-        yield from (each for each in found if isinstance(each, Diagnostic))
 
 
 def _against_card(args: Arguments, card: Card, context: Context) -> Iterator[Finding]:

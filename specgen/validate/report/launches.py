@@ -14,7 +14,7 @@ _PLACE = re.compile(r"^(?:line (\d+)|\S+:\d+) ")
 _REMEDIES = {
     "--use-checkpoint-args": "state the model's flags in its place",
     "what is installed": "only a run can decide that",
-    "which specgen does not know": "give its sizes to `specgen layout`",
+    "which specgen does not know": "if it is Python, give --source DIR",
     "a value that is not known": "give the values with --env",
     "not at hand": "give --source DIR",
 }
@@ -75,10 +75,14 @@ def _most_common_reason(launches: Sequence[Examined]) -> str:
     gaps = [(at, gap) for at, each in enumerate(launches) for gap in each.gaps]
     others = [each for each in gaps if each[1].aspect is not Aspect.INPUT_FILES]
     kinds: dict[str, set[tuple[int, str]]] = {}
-    for at, gap in others or gaps:
+    order = list(Aspect)
+    for at, gap in sorted(
+        others or gaps, key=lambda each: (order.index(each[1].aspect), each[1].reason)
+    ):
         # Reasons of one kind differ in the names that follow their first words.
         kinds.setdefault(" ".join(gap.reason.split()[:4]), set()).add((at, gap.reason))
-    count, kind = max((len({at for at, _ in cases}), kind) for kind, cases in kinds.items())
+    counts = Counter({kind: len({at for at, _ in cases}) for kind, cases in kinds.items()})
+    [(kind, count)] = counts.most_common(1)
     reasons = Counter(sorted(reason for _, reason in kinds[kind]))
     reason = reasons.most_common(1)[0][0]
     remedy = next((f" ({text})" for words, text in _REMEDIES.items() if words in reason), "")
