@@ -17,7 +17,7 @@ from specgen.shell.rules.unfollowed import UNFOLLOWED, UNKNOWN_TRAINER
 from specgen.shell.rules.unused_options import unused_options
 
 
-class Reading(NamedTuple):
+class ScriptReading(NamedTuple):
     commands: list[Command]
     findings: list[Finding]
     """About the script itself, rather than what it starts."""
@@ -27,7 +27,7 @@ def script_files(project: Project, path: str) -> Files:
     return Files(project.root, path, project.relative, project.settings.checkout_paths)
 
 
-def read_script(files: Files, caller: Caller, trainers: Trainers) -> Reading:
+def read_script(files: Files, caller: Caller, trainers: Trainers) -> ScriptReading:
     """`trainers` picks the commands that are wanted."""
     script = read_commands(files, trainers, caller.env, caller.arguments)
     path, breaks = files.shown(files.script), list(script.remarks.breaks.values())
@@ -43,4 +43,4 @@ def read_script(files: Files, caller: Caller, trainers: Trainers) -> Reading:
         commands.append(command._replace(script=origin))
     findings += (Unchecked(UNFOLLOWED.id, path, gap) for gap in script.gaps)
     findings += (Unchecked(UNKNOWN_TRAINER.id, path, why) for why in script.unknown_trainers)
-    return Reading(commands, list(dict.fromkeys(findings)))
+    return ScriptReading(commands, list(dict.fromkeys(findings)))

@@ -112,7 +112,7 @@ class AlreadyReported(Exception):
     """A rule needs a value that another rule has refused."""
 
 
-class Refused(Exception):
+class RefusedValue(Exception):
     """The parser refuses a value."""
 
     def __init__(self, message: str, hint: str | None = None, *, choice: bool = False) -> None:
@@ -133,7 +133,7 @@ class Arguments:
         self.values: dict[str, Any] = {}
         self.source_values: dict[str, Any] = {}
         """Those of another kind than the built-in rules compute with, so not in `values`."""
-        self.refused: dict[str, Refused] = {}
+        self.refused: dict[str, RefusedValue] = {}
         self.unknown_flags: dict[str, Setting] = {}
         """Flags that this release's parser does not have."""
         for spelling, setting in launch.args.items():
@@ -163,7 +163,7 @@ class Arguments:
         if not setting.unknown:
             try:
                 values[flag.name] = _parse(flag, setting.words)
-            except Refused as refusal:
+            except RefusedValue as refusal:
                 self.refused[flag.name] = refusal
 
     def _outside_sources(self) -> tuple[dict[str, str], dict[str, str]]:
@@ -268,14 +268,14 @@ def _parse(flag: Flag, words: tuple[str, ...]) -> Any:
                 if off
                 else "a switch stands alone; in a config it is `true`, in lower case"
             )
-            raise Refused(f"takes no value, but is followed by {words[0]!r}", hint)
+            raise RefusedValue(f"takes no value, but is followed by {words[0]!r}", hint)
         return True
     count = 1 if flag.nargs is None else int(flag.nargs) if str(flag.nargs).isdigit() else None
     if not words and flag.nargs not in ("*", "?"):
-        raise Refused("needs a value")
+        raise RefusedValue("needs a value")
     if count is not None and len(words) != count:
         wanted = "one value" if count == 1 else f"{count} values"
-        raise Refused(f"takes {wanted}, but gets {len(words)}: {listing(words, 4)}")
+        raise RefusedValue(f"takes {wanted}, but gets {len(words)}: {listing(words, 4)}")
     values = [_convert(flag, word) for word in words]
     return values[0] if flag.nargs is None else values
 
@@ -286,13 +286,13 @@ def _convert(flag: Flag, word: str) -> Any:
     except ValueError as error:
         kind = {"int": "a whole number", "float": "a number"}.get(flag.type or "")
         problem = f"takes {kind}, not" if kind else f"is refused, as {error}:"
-        raise Refused(f"{problem} {word[:60]!r}") from None
+        raise RefusedValue(f"{problem} {word[:60]!r}") from None
     if flag.choices and value not in flag.choices:
-        raise Refused(
+        raise RefusedValue(
             f"cannot be {word[:60]!r}", suggestion(word, map(str, flag.choices)), choice=True
         )
     if flag.name in _POSITIVE and isinstance(value, int | float) and value < 1:
-        raise Refused(f"must be at least 1, not {value}")
+        raise RefusedValue(f"must be at least 1, not {value}")
     if isinstance(value, int) and abs(value) >= 2**63:
-        raise Refused("is too large for a 64-bit integer")
+        raise RefusedValue("is too large for a 64-bit integer")
     return value

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from specgen.core.diagnostics import SpecgenError
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.locate import Located
-from specgen.frameworks.megatron.releases import Chosen, project_release
+from specgen.frameworks.megatron.releases import ChosenRelease, project_release
 from specgen.frameworks.megatron.source import ARGUMENTS
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def _located(context: Context) -> Located | None:
 
 
 @per_context
-def chosen_release(context: Context) -> Chosen:
+def chosen_release(context: Context) -> ChosenRelease:
     with suppress(SpecgenError):  # `megatron_source` reports a folder that is missing.
         if located := _located(context):
             return project_release(context.project, context.release, located.root)
@@ -28,7 +28,7 @@ def chosen_release(context: Context) -> Chosen:
 
 
 @per_context
-def own_release(context: Context) -> Chosen:
+def own_release(context: Context) -> ChosenRelease:
     """Return the release, ignoring any source. Jobs must be the same on every machine."""
     return project_release(context.project, context.release)
 

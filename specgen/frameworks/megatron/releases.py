@@ -28,7 +28,7 @@ _PINS = (
 )
 
 
-class Chosen(NamedTuple):
+class ChosenRelease(NamedTuple):
     release: int
     """As `release_number` gives it."""
     origin: str
@@ -49,7 +49,7 @@ class Chosen(NamedTuple):
 
 def project_release(
     project: Project, asked: str | None = None, source: Path | None = None
-) -> Chosen:
+) -> ChosenRelease:
     """From --megatron, specgen.yaml, the source's version or a pin, else the newest."""
     if asked is not None:
         return _known(asked, "--megatron", None)
@@ -65,7 +65,7 @@ def project_release(
             for pattern in _PINS:
                 if pin := re.search(pattern, text, re.MULTILINE):
                     return _known(pin[1], path, None)
-    return Chosen(known_releases()[-1], "the newest known", guessed=True)
+    return ChosenRelease(known_releases()[-1], "the newest known", guessed=True)
 
 
 def _version(root: Path) -> str | None:
@@ -80,10 +80,10 @@ def _text(root: Path, path: str) -> str:
         return ""
 
 
-def _known(text: str, origin: str, span: Span | None) -> Chosen:
+def _known(text: str, origin: str, span: Span | None) -> ChosenRelease:
     oldest, newest = known_releases()[0], known_releases()[-1]
     if text == "main":
-        return Chosen(newest, origin)
+        return ChosenRelease(newest, origin)
     version = re.fullmatch(r"(?:core_)?[vr]?(\d{1,4})\.(\d{1,4})(?:\.\w+)*", text.strip())
     if version is None:
         hint = f"give one from {release_name(oldest)} to {release_name(newest)}"
@@ -91,7 +91,7 @@ def _known(text: str, origin: str, span: Span | None) -> Chosen:
     stated = release_number(f"{version[1]}.{version[2]}")
     known = min(max(stated, oldest), newest)
     if known == stated:
-        return Chosen(stated, origin)
+        return ChosenRelease(stated, origin)
     age = "newer" if stated > newest else "older"
     notice = f"Megatron Core {text} is {age} than specgen knows; checked as {release_name(known)}"
-    return Chosen(known, origin, notice)
+    return ChosenRelease(known, origin, notice)

@@ -19,7 +19,7 @@ from specgen.frameworks.megatron.rules.pipeline import STAGE_COUNT
 from specgen.frameworks.megatron.translate import GRID
 from specgen.frameworks.megatron_bridge import rules
 from specgen.frameworks.megatron_bridge.claim import recipes
-from specgen.frameworks.megatron_bridge.reading import Reading
+from specgen.frameworks.megatron_bridge.reading import RecipeReading
 from specgen.frameworks.megatron_bridge.roles import megatron_launch
 from specgen.frameworks.megatron_bridge.store import bridge_source
 from specgen.frameworks.megatron_launch import MegatronLaunch
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 NAME = "Megatron-Bridge"
 
 
-def _read_recipe(command: Command, context: Context, world: World) -> Reading | None:
+def _read_recipe(command: Command, context: Context, world: World) -> RecipeReading | None:
     if (source := bridge_source(context)) is None:
         return None
     path, given = command.entry, context.caller.world
@@ -42,7 +42,9 @@ def _read_recipe(command: Command, context: Context, world: World) -> Reading | 
         sizes = {each.recipe: (given or each.world).size for each in found}
         return {name: follower.recipe(path, name, n).as_json() for name, n in sizes.items()}, path
 
-    return Reading.from_json(source.answer((path, given and given.size), work)[command.recipe])
+    return RecipeReading.from_json(
+        source.answer((path, given and given.size), work)[command.recipe]
+    )
 
 
 class BridgeLaunch(Launch):

@@ -11,7 +11,7 @@ from typing import Any
 from specgen.core.diagnostics import Span
 from specgen.frameworks.config.overrides import Value
 from specgen.frameworks.megatron_bridge.fields import FieldNames
-from specgen.frameworks.megatron_bridge.reading import UNKNOWN_VALUE, Reading
+from specgen.frameworks.megatron_bridge.reading import UNKNOWN_VALUE, RecipeReading
 from specgen.frameworks.megatron_bridge.roles import KEYS
 from specgen.frameworks.megatron_bridge.stand_ins import FINALIZED, HOOKS, known_names
 from specgen.python.files import Files
@@ -48,7 +48,7 @@ class Follower:
         self.names = names
         self.reader = Reader(files, Reader(files).follow(known_names).value)
 
-    def recipe(self, path: str, name: str, world: int | None) -> Reading:
+    def recipe(self, path: str, name: str, world: int | None) -> RecipeReading:
         module = self.reader.files.module_name(path).removesuffix(".__init__")
 
         def build(run: Run) -> Any:
@@ -81,7 +81,7 @@ class Trial:
         """Where each key was set, in the order of setting."""
         self.unlisted: list[str] = []
 
-    def of_recipe(self, build: Callable[[Run], Any]) -> Reading:
+    def of_recipe(self, build: Callable[[Run], Any]) -> RecipeReading:
         def start(run: Run) -> None:
             run.places = {}
             try:
@@ -140,13 +140,13 @@ class Trial:
                 if not listed and self.names.is_unknown(name):
                     self.unlisted.append(key)
 
-    def reading(self, outcome: Outcome) -> Reading:
+    def reading(self, outcome: Outcome) -> RecipeReading:
         refusals = outcome.refusals[:1]
         names = {name for each in refusals for name in (*each.read, *each.around)}
         wanted = {*KEYS, *self.unlisted}
         keys = [key for key in self.sites if key in wanted or key.rpartition(".")[2] in names]
         values = {key: self._value(key) for key in (*keys, *KEYS) if key in self.values}
-        return Reading(values, outcome._replace(refusals=refusals), self.unlisted)
+        return RecipeReading(values, outcome._replace(refusals=refusals), self.unlisted)
 
     def _value(self, key: str) -> Value:
         text, site = _text(self.values[key]), self.sites.get(key)

@@ -11,7 +11,7 @@ from specgen.python.outcome import Outcome, Refusal
 UNKNOWN_VALUE = "the recipe works it out from something that specgen does not know"
 
 
-class Reading(NamedTuple):
+class RecipeReading(NamedTuple):
     values: dict[str, Value]
     """By dotted key, such as `train.micro_batch_size`: those that a rule or a finding needs."""
     outcome: Outcome
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
         return [values, outcome.refusals, outcome.gap, self.unlisted, self.repaired]
 
     @classmethod
-    def from_json(cls, data: list[Any]) -> Reading:
+    def from_json(cls, data: list[Any]) -> RecipeReading:
         written, refusals, gap, *rest = data
         values = {
             key: Value(

@@ -18,12 +18,12 @@ from specgen.frameworks.memory.workload import (
     MLP,
     MOE,
     Attention,
-    Chunk,
     DeltaNet,
     Experts,
     LatentAttention,
     Mamba,
     Model,
+    ModelChunk,
 )
 
 HYBRID_SPECS = ("mamba_stack_spec", "hybrid_stack_spec")
@@ -59,7 +59,7 @@ def has_encoder(m: Sizes) -> bool:
     return bool(m["--decoder-seq-length"] and m["--decoder-num-layers"])
 
 
-def read_model(m: Sizes) -> tuple[Model, tuple[Chunk, ...]]:
+def read_model(m: Sizes) -> tuple[Model, tuple[ModelChunk, ...]]:
     for flag in _OTHER_PIPELINES:
         if m[flag]:
             raise Unknown(f"models with {flag} are not modelled")
@@ -191,7 +191,7 @@ def _by_ratios(m: Sizes, count: int) -> list[str]:
     return layers
 
 
-def _chunks(m: Sizes, layers: list[str], depths: int) -> tuple[Chunk, ...]:
+def _chunks(m: Sizes, layers: list[str], depths: int) -> tuple[ModelChunk, ...]:
     pp = int(m.pp)
     virtual = int(m.chunks or 1) if pp > 1 else 1
     if pp * virtual > limits.MEMORY_STAGES:
@@ -211,7 +211,7 @@ def _chunks(m: Sizes, layers: list[str], depths: int) -> tuple[Chunk, ...]:
         raise AlreadyReported
     spans = pairwise(accumulate(counts, initial=0))
     return tuple(
-        Chunk(tuple(layers[start:end]), heads)
+        ModelChunk(tuple(layers[start:end]), heads)
         for (start, end), heads in zip(spans, mtp, strict=True)
     )
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from specgen.frameworks.memory.blocks import FP32, Block, Shapes, block
-from specgen.frameworks.memory.workload import Chunk, Grid, Step, Workload
+from specgen.frameworks.memory.workload import Grid, ModelChunk, Step, Workload
 
 # The workspaces for cuBLAS, as Transformer Engine and PyTorch size them. Megatron's tests set
 # PyTorch's to the larger size on any card, with CUBLAS_WORKSPACE_CONFIG=:4096:8.
@@ -88,7 +88,7 @@ class _Counter:
             for layer in (*layers, work.model.mtp_layer)
         }
 
-    def _chunks(self, rank: int) -> Sequence[Chunk]:
+    def _chunks(self, rank: int) -> Sequence[ModelChunk]:
         return self.work.chunks[rank :: self.work.grid.pp]
 
     def _mtp_layers(self, rank: int) -> int:

@@ -71,7 +71,7 @@ class Model(NamedTuple):
     """Whether one layer serves every depth of multi-token prediction (MTP)."""
 
 
-class Chunk(NamedTuple):
+class ModelChunk(NamedTuple):
     """A virtual pipeline stage. The first also has the embedding, and the last the loss."""
 
     layers: tuple[str, ...]
@@ -140,7 +140,7 @@ class Workload(NamedTuple):
     """With padding."""
     least_vocabulary: int
     """What the lower bound may count. It is less where the vocabulary is a guess."""
-    chunks: tuple[Chunk, ...]
+    chunks: tuple[ModelChunk, ...]
     """In the order of the model, so rank r has chunks r, r + PP and so on."""
     grid: Grid
     storage: Storage

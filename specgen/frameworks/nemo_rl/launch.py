@@ -14,7 +14,7 @@ from specgen.frameworks.checks import gpus_of
 from specgen.frameworks.config.overrides import parse_command_line
 from specgen.frameworks.framework import Context
 from specgen.frameworks.model_shape import Shape
-from specgen.frameworks.nemo_rl.recipe import ROLE, Recipe, Values, compose
+from specgen.frameworks.nemo_rl.recipe import ROLE, NemoConfig, Values, compose
 from specgen.shell.bash.words import HOLE, Text, after, chars, flag_value, known
 from specgen.shell.commands.command import Command
 
@@ -56,7 +56,7 @@ class Run:
             self.unread = str(why)
         # An override that cannot be read may replace any value.
         values = {} if self.line.open else self.written
-        self.config = Recipe({}, self.line.open or self.unread, values)
+        self.config = NemoConfig({}, self.line.open or self.unread, values)
         for override in self.line.overrides:
             self.config.apply(override)
 

@@ -109,7 +109,7 @@ def _merged(base: Values, child: Values) -> Values:
     )
 
 
-class Recipe(Config):
+class NemoConfig(Config):
     reader = "NeMo-RL"
     resolvers = MappingProxyType({"add": add, "mul": mul, "max": max})
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Span, Unchecked
 from specgen.frameworks.aspects import Examined
-from specgen.frameworks.megatron.releases import Chosen
+from specgen.frameworks.megatron.releases import ChosenRelease
 
 
 class Report(NamedTuple):
@@ -23,7 +23,7 @@ class Report(NamedTuple):
     launches: list[Examined]
     whole: bool
     """Whether the whole project was checked."""
-    release: Chosen
+    release: ChosenRelease
     source: Path | None
     """The folder of the Megatron source that was read."""
     checked_megatron: bool
