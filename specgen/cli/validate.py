@@ -4,7 +4,7 @@
 
 - A folder stands for the files in it, and specgen.yaml stands for the whole project.
 - A finding is left out if repairing an earlier error also removes it, unless that error is ignored
-  or made a warning.
+  or made a warning. A flag that Megatron's source has renamed is one finding for all files.
 - The formats `json`, `github` and `sarif` hold every finding. In the last two, paths start at the
   top of the repository. [The Python API](../api.md) lists the keys of the JSON.
 
@@ -72,10 +72,12 @@ requirements files and `uv.lock`.
 
 - The output of any other command, and the arguments that a `broken-continuation` cuts off.
 - A variable or argument that nothing sets. But it is empty in a condition, and where it stands for
-  extra arguments. In a verl override it is also empty if it looks misspelled, because the script
-  sets a similar name and never reads that.
+  extra arguments. There, like `"$@"`, it may still hold a flag that Megatron cannot do without. In
+  a verl override it is also empty if it looks misspelled, because the script sets a similar name
+  and never reads that.
 - A value that the script requires, as with `${1:?}`. It counts as given.
-- A blank to fill in, such as `<path to data>`, and the item that `xargs` or `parallel` fills in.
+- A blank to fill in, such as `<path to data>` or an empty value without which the script exits, and
+  the item that `xargs` or `parallel` fills in.
 - A variable that `--env-file` may set, that `sudo` may drop, or that is assigned in a loop of
   unknown length.
 - Every variable that is not yet set, after a `source` of a file that is not found. Set-up files
