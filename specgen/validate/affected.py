@@ -17,7 +17,7 @@ from specgen.suite.suite import Suite
 from specgen.validate.baseline import baseline_path
 from specgen.validate.checker import Checker
 from specgen.validate.rules import workflows
-from specgen.validate.scope import Scope, unused_files, used_files
+from specgen.validate.scope import CheckScope, unused_files, used_files
 from specgen.validate.targets import project_scripts
 
 _ORPHAN_RULES = ("orphan-test-case", "orphan-golden")
@@ -30,7 +30,12 @@ def may_change_jobs(suite: Suite, change: Change, opened: Reads) -> bool:
 
 
 def add_affected(
-    scope: Scope, context: Context, change: Change, opened: Reads, past: Suite | None, inputs: str
+    scope: CheckScope,
+    context: Context,
+    change: Change,
+    opened: Reads,
+    past: Suite | None,
+    inputs: str,
 ) -> None:
     """`past` is the suite before the change. Without it, a change of jobs checks everything.
 
@@ -83,7 +88,7 @@ def _edits_python(change: Change) -> bool:
 
 
 def _watch_checks(
-    scope: Scope, found: Dependencies, context: Context, opened: Reads, inputs: str
+    scope: CheckScope, found: Dependencies, context: Context, opened: Reads, inputs: str
 ) -> bool:
     """Find the checks that read the changed files. True if all of them may depend on one."""
     suite, change = scope.suite, found.change
@@ -120,7 +125,7 @@ def _watch_checks(
     return is_shared()
 
 
-def _add_new_jobs(scope: Scope, past: Suite) -> None:
+def _add_new_jobs(scope: CheckScope, past: Suite) -> None:
     """One recipe can change the jobs of another: the id of a repeated job, or a known build."""
     suite = scope.suite
     before = {(job.id, job.span) for job in past.jobs}

@@ -25,7 +25,7 @@ _NO_FACT = re.compile(r"\bline \d+|\b0\.\d+\b")
 _FACT = re.compile(r"`[^`]*`|(?<!\w)'[^']*'|--[\w-]+|\w*[\d_/]\w*")
 
 
-class Entry(NamedTuple):
+class BaselineEntry(NamedTuple):
     path: str
     rule: str
     severity: str
@@ -46,7 +46,7 @@ def baseline_path(project: Project) -> str:
     return project.settings.baseline
 
 
-def _entry(diagnostic: Diagnostic, project: Project) -> Entry:
+def _entry(diagnostic: Diagnostic, project: Project) -> BaselineEntry:
     path, line, column = diagnostic.span
     lines = source_lines(project.root / path)
     # A finding about a whole file does not depend on what its first line happens to be.
@@ -55,7 +55,7 @@ def _entry(diagnostic: Diagnostic, project: Project) -> Entry:
     # Where a rule states no facts, only an unchanged file shows that the mistake is the same.
     facts = list(diagnostic.facts) or [f"crc32 {crc32(ascii(lines).encode()):08x}"]
     rule, severity, message = diagnostic[:3]
-    return Entry(
+    return BaselineEntry(
         _relative(path, project), rule, severity, source, message, facts, sorted(diagnostic.jobs)
     )
 
@@ -79,7 +79,7 @@ def write_baseline(
     replace_own(project.root / baseline_path(project), text, mark='"findings"')
 
 
-def _read(project: Project) -> list[Entry]:
+def _read(project: Project) -> list[BaselineEntry]:
     path = baseline_path(project)
     if not project.exists(path):
         return []
@@ -94,18 +94,20 @@ def _read(project: Project) -> list[Entry]:
         raise SpecgenError("this is not a baseline", Span(path), hint=hint) from None
 
 
-def _stored(record: dict[str, Any], project: Project) -> Entry:
-    path, rule, severity, source, message = (str(record[key]) for key in Entry._fields[:5])
+def _stored(record: dict[str, Any], project: Project) -> BaselineEntry:
+    path, rule, severity, source, message = (str(record[key]) for key in BaselineEntry._fields[:5])
     facts, jobs = (list(map(str, record[k])) if k in record else None for k in ("facts", "jobs"))
     hook_only = bool(record.get("hook_only"))
-    return Entry(_relative(path, project), rule, severity, source, message, facts, jobs, hook_only)
+    return BaselineEntry(
+        _relative(path, project), rule, severity, source, message, facts, jobs, hook_only
+    )
 
 
-def _same_message(stored: Entry, found: Entry) -> bool:
+def _same_message(stored: BaselineEntry, found: BaselineEntry) -> bool:
     return (stored.message, stored.severity) == (found.message, found.severity)
 
 
-def _same_facts(stored: Entry, found: Entry) -> bool:
+def _same_facts(stored: BaselineEntry, found: BaselineEntry) -> bool:
     """An error of the whole project is a warning where only disabled jobs are checked."""
     if stored.severity not in ("error", found.severity):
         return False
@@ -115,7 +117,7 @@ def _same_facts(stored: Entry, found: Entry) -> bool:
     return old == new
 
 
-def _uncovered(stored: Entry, jobs: Sequence[str]) -> tuple[str, ...]:
+def _uncovered(stored: BaselineEntry, jobs: Sequence[str]) -> tuple[str, ...]:
     listed = set(jobs if stored.jobs is None else stored.jobs)
     return tuple(job for job in jobs if job not in listed)
 
@@ -124,14 +126,14 @@ def without_baseline(
     project: Project, diagnostics: Sequence[Diagnostic]
 ) -> tuple[list[Diagnostic], int]:
     """The new findings, each with only its new jobs, and how many entries match nothing."""
-    unused: dict[tuple[str, str, str], list[Entry]] = {}
+    unused: dict[tuple[str, str, str], list[BaselineEntry]] = {}
     for entry in _read(project):
         unused.setdefault(entry.place, []).append(entry)
     if not unused:
         return list(diagnostics), 0
     found = [_entry(each, project) for each in diagnostics]
-    matches: dict[int, Entry] = {}
-    tests: Sequence[Callable[[Entry, Entry], bool]] = (_same_message, _same_facts)
+    matches: dict[int, BaselineEntry] = {}
+    tests: Sequence[Callable[[BaselineEntry, BaselineEntry], bool]] = (_same_message, _same_facts)
     for same in tests:
         for index, entry in enumerate(found):
             jobs, candidates = diagnostics[index].jobs, unused.get(entry.place, [])

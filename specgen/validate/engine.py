@@ -22,7 +22,7 @@ from specgen.validate.report.launches import merged_launches
 from specgen.validate.report.report import Report
 from specgen.validate.rules.files import duplicate_keys
 from specgen.validate.rules.workflows import check_workflows
-from specgen.validate.scope import Scope
+from specgen.validate.scope import CheckScope
 from specgen.validate.share import check_shared
 from specgen.validate.targets import files_under, is_script, kind_of
 
@@ -39,7 +39,7 @@ def validate_project(project: Project, options: Options, scripts: Sequence[str] 
     checker = open_checker(project, options)
     if is_empty(checker.suite) and not scripts:
         raise project.no_recipes()
-    scope = Scope(checker.suite)
+    scope = CheckScope(checker.suite)
     scope.add_everything()
     scope.scripts.update(scripts)
     return check(checker, scope, options)
@@ -53,7 +53,7 @@ def validate_paths(project: Project, paths: Sequence[str], options: Options) -> 
         return validate_project(project, options, list(scripts))
     others = {path: named for path, named in files.items() if path not in scripts}
     checker = open_checker(project, options, others) if others else _open(project, options, [])
-    scope = Scope(checker.suite)
+    scope = CheckScope(checker.suite)
     scope.scripts = scripts
     scope.add_files(others, sized=bool(options.caller.world))
     _run(checker, scope)
@@ -89,12 +89,12 @@ def _open(project: Project, options: Options, recipes: Sequence[str] | None) -> 
     return Checker(Suite(project, options.overrides, recipes, context), context)
 
 
-def check(checker: Checker, scope: Scope, options: Options) -> Report:
+def check(checker: Checker, scope: CheckScope, options: Options) -> Report:
     _run(checker, scope)
     return _report(checker, options, whole=scope.whole)
 
 
-def _run(checker: Checker, scope: Scope) -> None:
+def _run(checker: Checker, scope: CheckScope) -> None:
     suite = checker.suite
     check_shared(checker, scope)
     checker.check_entries()

@@ -27,7 +27,7 @@ from specgen.validate.repository import NEVER_READ, Repository
 from specgen.validate.rules.entries import MISSING_ENTRY
 from specgen.validate.rules.stale_goldens import stale_goldens
 from specgen.validate.rules.test_cases import MISSING_CONFIG, MISSING_GOLDEN
-from specgen.validate.scope import Scope
+from specgen.validate.scope import CheckScope
 from specgen.validate.targets import files_under, is_script
 
 _ABSENT = "it does not exist, and no job uses it"
@@ -79,7 +79,7 @@ def _validate_one(
     files = list(files_under(project, map(project.relative, named)))
     with recording() as opened:
         checker = open_checker(project, options, files)
-    suite, scope = checker.suite, Scope(checker.suite)
+    suite, scope = checker.suite, CheckScope(checker.suite)
     change = Change(project.root, [*(os.path.relpath(p, project.root) for p in changed), *files])
     added: set[str] = set()
     with ExitStack() as stack:
@@ -98,7 +98,7 @@ def _validate_one(
     return _with_exception(check(checker, scope, options), suite, change, added)
 
 
-def _add_named(scope: Scope, files: Sequence[str]) -> None:
+def _add_named(scope: CheckScope, files: Sequence[str]) -> None:
     """The files that the project may not list. One of no known kind is passed over."""
     project = scope.suite.project
     scope.scripts.update(p for p in files if project.exists(p) and is_script(project, p))
@@ -115,7 +115,7 @@ def _past(stack: ExitStack, suite: Suite, commit: str | None, options: Options) 
     return None
 
 
-def _not_added(scope: Scope, named: Collection[str]) -> Iterator[Diagnostic]:
+def _not_added(scope: CheckScope, named: Collection[str]) -> Iterator[Diagnostic]:
     """A file that is on disk and not in the commit is missing in every other clone."""
     suite = scope.suite
     rules = {CONFIG: MISSING_CONFIG, GOLDEN: MISSING_GOLDEN, ENTRY: MISSING_ENTRY}
@@ -169,7 +169,7 @@ def accept_findings(project: Project, options: Options) -> int:
     own = (path for path in repository.files() if repository.owner(path) == project.root)
     files = list(map(project.relative, own))
     checker = open_checker(project, options, files)
-    scope = Scope(checker.suite)
+    scope = CheckScope(checker.suite)
     _add_named(scope, files)
     scope.add_everything()
     everything = check(checker, scope, options)

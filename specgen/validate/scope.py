@@ -14,7 +14,7 @@ from specgen.suite.suite import Suite
 from specgen.validate.targets import Kind, kind_of, project_scripts
 
 
-class Scope:
+class CheckScope:
     """Each part starts empty, and is added to."""
 
     def __init__(self, suite: Suite) -> None:

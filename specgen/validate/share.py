@@ -12,7 +12,7 @@ from specgen.frameworks.aspects import Examined
 from specgen.recipes.job import Job
 from specgen.validate.checker import Checker
 from specgen.validate.parallel import in_background
-from specgen.validate.scope import Scope
+from specgen.validate.scope import CheckScope
 
 
 class _Checked(NamedTuple):
@@ -26,7 +26,7 @@ class _Checked(NamedTuple):
     launches: set[Examined]
 
 
-def check_shared(checker: Checker, scope: Scope) -> None:
+def check_shared(checker: Checker, scope: CheckScope) -> None:
     """The findings are added in the suite's order, whichever process found them."""
     jobs = [job for job in checker.suite.jobs if job.id in scope.jobs]
     goldens = [path for path, kind in scope.unused.items() if kind == "golden"]
@@ -63,7 +63,7 @@ def _by_config(checker: Checker, job: Job) -> tuple[bool, str]:
     return not config, config or ""
 
 
-def _check(worker: Checker, scope: Scope, items: Sequence[Job | str]) -> list[_Checked]:
+def _check(worker: Checker, scope: CheckScope, items: Sequence[Job | str]) -> list[_Checked]:
     done = []
     for item in items:
         worker.findings, worker.inactive, worker.files, worker.absent_entries = [], [], set(), []
