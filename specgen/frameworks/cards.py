@@ -70,7 +70,10 @@ LARGEST = Card(max(_SIZES.values()) * GIB, "the largest card that specgen knows"
 
 
 def find_card(given: float | None, root: MapNode, platform: str | None) -> Card | None:
-    """`given` is --gpu-memory, and `root` is specgen.yaml."""
+    """Return the card of a platform, if anything tells it.
+
+    `given` is --gpu-memory, and `root` is specgen.yaml.
+    """
     if given:
         return Card(ceil(given * GIB), "--gpu-memory")
     by_platform = root.get("gpu_memory")

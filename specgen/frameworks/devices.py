@@ -40,7 +40,10 @@ def device_variables(command: Command) -> tuple[tuple[str, Text], ...]:
 
 
 def _after_ray_start(command: Command, devices: Span) -> bool:
-    """Ray's workers keep the devices that `ray start` saw. torchrun's ranks are not Ray's."""
+    """Tell whether the devices are set after `ray start`.
+
+    Ray's workers keep the devices that `ray start` saw. torchrun's ranks are not Ray's.
+    """
     if command.script is None or command.world.size:
         return False
     earlier = (devices._replace(line=line) for line in range(1, devices.line))

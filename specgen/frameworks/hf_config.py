@@ -35,7 +35,10 @@ class Models:
         self.given = self._read(os.path.abspath(given)) if given else None
 
     def find(self, model: Text | None, trained: bool, script: FromScript | None) -> Shape:
-        """--hf-config describes the model being trained. Others are mapped, or found on disk."""
+        """Return the shape of a model.
+
+        --hf-config describes the model being trained. Others are mapped, or found on disk.
+        """
         if trained and self.given:
             return self.given
         if model is None:

@@ -13,7 +13,10 @@ from specgen.shell.commands.command import Command
 
 
 def memory_findings(launch: Launch) -> Iterator[Finding]:
-    """Not part of `Launch.check`, as `drop_invalid` must give the same jobs on every card."""
+    """Check the memory of each role.
+
+    This is not part of `Launch.check`, as `drop_invalid` must give the same jobs on every card.
+    """
     for role in launch.megatron_roles():
         from specgen.frameworks.memory.rules import check_memory
 

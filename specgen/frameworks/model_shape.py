@@ -33,7 +33,7 @@ class Shape(NamedTuple):
     """Set where the sizes come from specgen's table. It points at the model's name."""
 
     def overridden(self, values: Mapping[str, Setting]) -> Shape:
-        """With other values for some fields. A zero removes its field."""
+        """Return a copy with other values for some fields. A zero removes its field."""
         fields = {**self.fields, **values}
         return self._replace(fields={n: each for n, each in fields.items() if each.words != ("0",)})
 

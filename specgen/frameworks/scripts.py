@@ -28,7 +28,7 @@ def script_files(project: Project, path: str) -> Files:
 
 
 def read_script(files: Files, caller: Caller, trainers: Trainers) -> ScriptReading:
-    """`trainers` picks the commands that are wanted."""
+    """Find the launches of a script. `trainers` picks the commands that are wanted."""
     script = read_commands(files, trainers, caller.env, caller.arguments)
     path, breaks = files.shown(files.script), list(script.remarks.breaks.values())
     findings: list[Finding] = [*map(report_break, breaks)]

@@ -36,10 +36,11 @@ def refusal_findings(
     unknown: Collection[str],
     earlier: Sequence[Finding],
 ) -> Iterator[Finding]:
-    """`stated` gives the places where the launch sets an attribute with this name, and
-    `unknown` names those that it sets to an unknown value.
+    """Turn the reader's outcome into findings.
 
-    A refusal is left out where one of the `earlier` errors may already explain it.
+    `stated` gives the places where the launch sets an attribute with this name, and `unknown` names
+    those that it sets to an unknown value. A refusal is left out where one of the `earlier` errors
+    may already explain it.
     """
     errors = [f for f in earlier if isinstance(f, Diagnostic) and f.severity == "error"]
     explained = {span for each in errors for span in (each.span, *(n.span for n in each.related))}

@@ -82,9 +82,10 @@ class Layouts(NamedTuple):
 
 
 def read_layouts(target: str | None, flags: Mapping[str, int], context: Context) -> Layouts:
-    """`target` is a file relative to the project, a test case or a job id.
+    """Read the layouts of a target.
 
-    `flags` are Megatron's, from options such as --tp. They override a config's.
+    `target` is a file relative to the project, a test case or a job id. `flags` are Megatron's,
+    from options such as --tp. They override a config's.
     """
     path = target if target and os.path.exists(context.project.root / target) else None
     recipe = ""
@@ -142,7 +143,7 @@ def _overridden(command: Command, given: Mapping[str, Setting]) -> Command:
 
 
 def _of_name(name: str, suite: Suite, context: Context) -> list[Command]:
-    """Of the job with this id, or of the test case with this name."""
+    """Return the commands of the job with this id, or of the test case with this name."""
     project = context.project
     jobs = [job for job in suite.jobs if job.id == name] or [
         job for job in suite.jobs if name in (job.test_case, f"{job.model}/{job.test_case}")
@@ -206,7 +207,7 @@ def _file_of_recipe(name: str, project: Project) -> str | None:
 
 
 def _of_script(path: str, recipe: str, context: Context) -> Layouts:
-    """With a `recipe`, the file's other recipes are left out."""
+    """Read the layouts of a script. With a `recipe`, the file's other recipes are left out."""
     from specgen.validate.scripts import check_script
 
     launches, found = check_script(path, context)

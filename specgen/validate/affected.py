@@ -37,9 +37,10 @@ def add_affected(
     past: Suite | None,
     inputs: str,
 ) -> None:
-    """`past` is the suite before the change. Without it, a change of jobs checks everything.
+    """Add all that a change can affect.
 
-    `inputs` is a text that changes with the project and the options.
+    `past` is the suite before the change. Without it, a change of jobs checks everything. `inputs`
+    is a text that changes with the project and the options.
     """
     suite = scope.suite
     with recording() as shared:
@@ -76,14 +77,20 @@ def add_affected(
 
 
 def _is_read_differently(past: Suite, suite: Suite) -> bool:
-    """A broken recipe holds back some checks of every job, and recipes tell the harness's age."""
+    """Tell whether the change alters how all jobs are read.
+
+    A broken recipe holds back some checks of every job, and recipes tell the harness's age.
+    """
     if (past.broken and not suite.broken) or (past.has_recipes and not suite.has_recipes):
         return True
     return not suite.harness.is_same_with(past.recipes.values())
 
 
 def _edits_python(change: Change) -> bool:
-    """Any Python file may define a flag that the table of flags lacks."""
+    """Tell whether the change touches Python source.
+
+    Any Python file may define a flag that the table of flags lacks.
+    """
     return any(path.endswith(".py") for path in change.paths)
 
 
@@ -126,7 +133,10 @@ def _watch_checks(
 
 
 def _add_new_jobs(scope: CheckScope, past: Suite) -> None:
-    """One recipe can change the jobs of another: the id of a repeated job, or a known build."""
+    """Add the jobs that differ from the past suite.
+
+    One recipe can change the jobs of another: the id of a repeated job, or a known build.
+    """
     suite = scope.suite
     before = {(job.id, job.span) for job in past.jobs}
     scope.jobs.update(job.id for job in suite.jobs if (job.id, job.span) not in before)
@@ -140,7 +150,8 @@ def _builds(suite: Suite) -> set[str]:
 
 
 def _newly_unused(past: Suite, suite: Suite) -> Iterator[str]:
-    """Also a config that may no longer be an orphan, as an orphan's errors are only warnings."""
+    """Return the files that no job uses any more, and a config that may no longer be an orphan,
+    as an orphan's errors are only warnings."""
     yield from used_files(past) - used_files(suite)
     if suite.broken and not past.broken:
         yield from all_configs(suite)

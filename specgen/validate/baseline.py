@@ -61,7 +61,10 @@ def _entry(diagnostic: Diagnostic, project: Project) -> BaselineEntry:
 
 
 def _relative(path: str, project: Project) -> str:
-    """Findings far outside the project have absolute paths, which differ between clones."""
+    """Make a path relative to the project.
+
+    Findings far outside the project have absolute paths, which differ between clones.
+    """
     return os.path.relpath(project.root / path, project.root)
 
 

@@ -86,7 +86,10 @@ class Checker:
         self.findings += guarded(check)
 
     def check_entries(self) -> None:
-        """Of the jobs checked so far. It asks git, so it is done once for all of them."""
+        """Check the entry scripts of the jobs so far.
+
+        It asks git, so it is done once for all of them.
+        """
         if self.absent_entries:
             self.findings += entries.check_entries(self.suite, self.absent_entries)
 
@@ -251,7 +254,10 @@ class Checker:
 
 
 def guarded(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
-    """A file that cannot be read is one finding, and hides no other."""
+    """Run a check, and turn its error into a finding.
+
+    A file that cannot be read is one finding, and hides no other.
+    """
     try:
         yield from check()
     except SpecgenError as error:

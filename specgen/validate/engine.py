@@ -74,7 +74,7 @@ def is_empty(suite: Suite) -> bool:
 
 
 def open_checker(project: Project, options: Options, files: Iterable[str] = ()) -> Checker:
-    """For the project's recipes, and those among `files` that its patterns do not match."""
+    """Open the project's recipes, and those among `files` that its patterns do not match."""
     checker = _open(project, options, None)
     known = [*checker.suite.recipes, *checker.suite.broken]
     with recording():  # The suite does not depend on the files that turn out to be no recipes.
@@ -121,7 +121,7 @@ def _run(checker: Checker, scope: CheckScope) -> None:
 
 
 def _unread_folders(checker: Checker, paths: Sequence[str]) -> Iterator[Unchecked]:
-    """Checking nothing must not look like success."""
+    """List the folders in which nothing was read. Checking nothing must not look like success."""
     places = (each.span.path for each in checker.findings if isinstance(each, Diagnostic))
     read = {*checker.files, *places}
     for path in paths:

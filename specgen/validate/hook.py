@@ -106,7 +106,10 @@ def _add_named(scope: CheckScope, files: Sequence[str]) -> None:
 
 
 def _past(stack: ExitStack, suite: Suite, commit: str | None, options: Options) -> Suite | None:
-    """None before the first commit, and if the old settings are invalid."""
+    """Open the suite at a commit.
+
+    None before the first commit, and if the old settings are invalid.
+    """
     from specgen.diff.revision import UnreadablePast, past_suite
 
     with suppress(UnreadablePast):

@@ -48,7 +48,10 @@ class Repository:
         return change_base(self.top) if self.top else None
 
     def staged(self) -> list[str]:
-        """pre-commit passes a hook no deleted file or link, nor the old name of a moved file."""
+        """List the staged files.
+
+        pre-commit passes a hook no deleted file or link, nor the old name of a moved file.
+        """
         top = self.top
         return [f"{top}/{path}" for path in git.staged_files(top, self.base)] if top else []
 

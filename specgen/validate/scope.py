@@ -89,7 +89,10 @@ def used_files(suite: Suite, jobs: Iterable[Job] | None = None) -> set[str]:
 
 
 def unused_files(suite: Suite, on_disk: Iterable[str] | None = None) -> dict[str, Kind]:
-    """`on_disk` are all the goldens, where the caller has listed them already."""
+    """Find the configs and goldens that no job uses.
+
+    `on_disk` are all the goldens, where the caller has listed them already.
+    """
     used = used_files(suite)
     goldens: dict[str, Kind] = dict.fromkeys(on_disk or all_goldens(suite), "golden")
     configs: dict[str, Kind] = dict.fromkeys(all_configs(suite), "config")
@@ -97,6 +100,9 @@ def unused_files(suite: Suite, on_disk: Iterable[str] | None = None) -> dict[str
 
 
 def _may_be_build(suite: Suite, path: str) -> bool:
-    """Of a deleted file, only the name is left to go by."""
+    """Tell whether the file may be a build recipe.
+
+    Of a deleted file, only the name is left to go by.
+    """
     recipe = suite.recipes.get(path)
     return bool(recipe.build) if recipe else is_build_name(path)

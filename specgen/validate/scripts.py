@@ -19,7 +19,7 @@ from specgen.validate.targets import LAUNCH_FILE_SUFFIXES
 def check_script(
     path: str, context: Context, tally: set[Examined] | None = None
 ) -> tuple[list[Launch], list[Finding]]:
-    """Both are empty if the script holds no launch."""
+    """Return a script's launches and findings. Both are empty if the script holds no launch."""
     if path.endswith(LAUNCH_FILE_SUFFIXES):
         commands = claim_file(path, context.project.read_text(path), context.caller.arguments)
         launches = [read(command, context) for command in commands]

@@ -16,7 +16,7 @@ _MOST_VARIANTS = 4
 def graded(
     diagnostic: Diagnostic, project: Project, disabled: Collection[str], *, inactive: bool
 ) -> Diagnostic | None:
-    """With the project's severity. What touches nothing that runs is a warning at most."""
+    """Apply the project's severity. What touches nothing that runs is a warning at most."""
     level = project.settings.severities.get(diagnostic.rule, diagnostic.severity)
     if level == "off":
         return None
@@ -93,7 +93,10 @@ def _merge(group: list[Diagnostic]) -> Diagnostic:
 
 
 def unknown_rules(project: Project) -> Iterator[Diagnostic]:
-    """A misspelled id under `rules` would silently change nothing."""
+    """Report the ids under `rules` that are no rule.
+
+    A misspelled id under `rules` would silently change nothing.
+    """
     keys = project.settings.root.mapping("rules").keys
     if not keys.keys() <= REGISTRY.keys():
         from specgen.validate.rules.catalogue import all_rules

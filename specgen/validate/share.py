@@ -27,7 +27,10 @@ class _Checked(NamedTuple):
 
 
 def check_shared(checker: Checker, scope: CheckScope) -> None:
-    """The findings are added in the suite's order, whichever process found them."""
+    """Check all that the scope holds.
+
+    The findings are added in the suite's order, whichever process found them.
+    """
     jobs = [job for job in checker.suite.jobs if job.id in scope.jobs]
     goldens = [path for path, kind in scope.unused.items() if kind == "golden"]
     configs = [path for path, kind in scope.unused.items() if kind == "config"]
@@ -56,7 +59,10 @@ def check_shared(checker: Checker, scope: CheckScope) -> None:
 
 
 def _by_config(checker: Checker, job: Job) -> tuple[bool, str]:
-    """A job without a config comes last, as it may not load the rules."""
+    """Give the order in which jobs are checked.
+
+    A job without a config comes last, as it may not load the rules.
+    """
     config = None
     with suppress(SpecgenError):  # It is reported when the job is checked.
         config = checker.suite.files(job).config

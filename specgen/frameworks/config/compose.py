@@ -221,7 +221,10 @@ class _Composer:
         return item._replace(name=name)
 
     def _missing(self, group: str, name: str, span: Span | None, message: str) -> _Unread:
-        """It is an error only where the launch names it, and it can be nowhere else."""
+        """Handle a config file that was not found.
+
+        It is an error only where the launch names it, and it can be nowhere else.
+        """
         if span and not self._is_partial and not self._registers():
             patterns = (os.path.join(each, group, "*.yaml") for each in self._folders)
             names = [os.path.basename(each)[:-5] for each in self._context.project.glob(*patterns)]

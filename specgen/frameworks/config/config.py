@@ -211,13 +211,13 @@ class Config:
 
 
 def _absolute(name: str, holder: str) -> str:
-    """`.a` is beside the key that holds it, and `..a` one level up."""
+    """Resolve a relative key. `.a` is beside the key that holds it, and `..a` one level up."""
     dots = len(name) - len(name.lstrip("."))
     return ".".join([*holder.split(".")[:-dots], name[dots:]]) if dots else name
 
 
 def flattened(node: Node, key: str) -> Iterator[tuple[str, Value]]:
-    """Mappings are listed too, as `{}`."""
+    """Yield each value under its dotted key. Mappings are listed too, as `{}`."""
     if isinstance(node, Scalar):
         yield key, Value("null" if is_null(node) else node.text, key, node.span)
         return

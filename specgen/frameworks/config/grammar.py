@@ -36,7 +36,10 @@ def is_key(key: str) -> bool:
 
 
 def value_fault(value: str) -> str:
-    """Empty if Hydra takes the value, or might once its unknown parts are filled in."""
+    """Say why Hydra refuses the value.
+
+    Empty if it takes it, or might once its unknown parts are filled in.
+    """
     if not value or len(value) > limits.OVERRIDE_VALUE_CHARACTERS:
         return ""
     try:

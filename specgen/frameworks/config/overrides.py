@@ -90,7 +90,10 @@ def parse_command_line(words: list[Text], remote: bool) -> CommandLine:
 
 
 def _option(name: str) -> str | None:
-    """In full, as argparse takes any beginning of a long option. None if Hydra has no such one."""
+    """Return the option in full, as argparse takes any beginning of a long one.
+
+    None if Hydra has no such option.
+    """
     if not name.startswith("--") or name == "--" or HOLE in name:
         return _OPTIONS.get(name, name)
     return min(
@@ -105,7 +108,10 @@ def _not_an_override(written: str) -> str:
 
 
 def _fault(value: str, remote: bool) -> str:
-    """ssh and Ray have a second shell read the command, so what one would change is left alone."""
+    """Say why Hydra refuses the value.
+
+    ssh and Ray have a second shell read the command, so what one would change is left alone.
+    """
     if re.search(r"\\\$|\$\(|`", value) or (remote and re.search(r"""['"\\$]""", value)):
         return ""
     return value_fault(value)

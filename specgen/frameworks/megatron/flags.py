@@ -52,7 +52,7 @@ def release_name(release: int) -> str:
 
 @cache
 def known_releases() -> tuple[int, ...]:
-    """Oldest first."""
+    """Return the releases in the table, oldest first."""
     return tuple(map(release_number, _table()["releases"]))
 
 

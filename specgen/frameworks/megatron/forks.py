@@ -21,9 +21,10 @@ _GRID_SIZE = re.compile(r"--[\w-]+-parallel-size")
 def check_on_any_fork(
     launch: MegatronLaunch, context: Context, coverage: Coverage
 ) -> list[Finding]:
-    """Where the source is read, it tells which fork this is.
+    """Check a script's launch.
 
-    An unknown flag stays a warning, since a script is often kept for the commit it was written on.
+    Where the source is read, it tells which fork this is. An unknown flag stays a warning, since a
+    script is often kept for the commit it was written on.
     """
     found = [
         each._replace(severity="warning")
@@ -38,7 +39,10 @@ def check_on_any_fork(
 
 
 def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Context) -> list[Finding]:
-    """An error stays one only if the Megatron that the script runs on surely refuses it."""
+    """Turn uncertain errors into unchecked rules.
+
+    An error stays one only if the Megatron that the script runs on surely refuses it.
+    """
     if not any(map(_is_refusal, found)):
         return found
     chosen = chosen_release(context)
@@ -55,7 +59,10 @@ def _is_error(finding: Finding) -> bool:
 
 
 def _is_refusal(finding: Finding) -> bool:
-    """An unknown choice is one too, though it is only a warning beside unknown flags."""
+    """Tell whether the finding says that Megatron stops.
+
+    An unknown choice is one too, though it is only a warning beside unknown flags.
+    """
     return _is_error(finding) or (isinstance(finding, Diagnostic) and finding.rule == "bad-value")
 
 
@@ -78,7 +85,10 @@ def _grid_places(launch: MegatronLaunch) -> set[Span]:
 def check_as_pinned(
     launch: MegatronLaunch, context: Context, coverage: Coverage, release: int, framework: str
 ) -> list[Finding]:
-    """For a framework that installs its own Megatron, the newest release is no safe guess."""
+    """Check a launch, and keep as errors only what `release` refuses too.
+
+    For a framework that installs its own Megatron, the newest release is no safe guess.
+    """
     found = check_launch(launch, context, coverage=coverage)
     if not chosen_release(context).guessed or not any(map(_is_error, found)):
         return found

@@ -50,7 +50,8 @@ class ChosenRelease(NamedTuple):
 def project_release(
     project: Project, asked: str | None = None, source: Path | None = None
 ) -> ChosenRelease:
-    """From --megatron, specgen.yaml, the source's version or a pin, else the newest."""
+    """Choose the release: from --megatron, specgen.yaml, the source's version or a pin, else the
+    newest."""
     if asked is not None:
         return _known(asked, "--megatron", None)
     if stated := project.settings.megatron:

@@ -86,7 +86,10 @@ def repairs(
 
 
 def _breaks(repair: Adjustment, args: Arguments, other: Arguments, held: list[Check]) -> bool:
-    """A change reaches `other` where both read the same line, or would read the same new one."""
+    """Tell whether the repair breaks another job.
+
+    A change reaches `other` where both read the same line, or would read the same new one.
+    """
     same_block = args.launch.span == other.launch.span
     shared = {
         flag: value

@@ -29,7 +29,10 @@ class Training(Launch):
         return list(map(self._unless_caller_adds, found))
 
     def _unless_caller_adds(self, finding: Finding) -> Finding:
-        """A finding that points at no flag is about a missing one, which may be among `"$@"`."""
+        """Leave a missing flag undecided if the caller may add it.
+
+        A finding that points at no flag is about a missing one, which may be among `"$@"`.
+        """
         if isinstance(finding, Unchecked) or finding.span != self.megatron.span:
             return finding
         reason = caller_arguments(self.command, chosen_release(self.context).release)
@@ -53,7 +56,10 @@ class Training(Launch):
         return rule == "bad-value" or (rule in FAMILIES and FAMILIES[rule].layout)
 
     def layout_error(self) -> Diagnostic | None:
-        """A sweep has thousands of combinations, so no repair is searched for."""
+        """Return the first error about the layout.
+
+        A sweep has thousands of combinations, so no repair is searched for.
+        """
         error = first_layout_error(self.megatron, self.context)
         if error is None or self.command.config:
             return error

@@ -65,7 +65,10 @@ _SAVINGS = {
 
 
 def translated(config: Config, keys: Mapping[str, str], launch: Span) -> dict[str, Setting]:
-    """`keys` has each flag's key in `config`. A key that is null, or off, gives no flag."""
+    """Turn a config's keys into Megatron's flags.
+
+    `keys` has each flag's key in `config`. A key that is null, or off, gives no flag.
+    """
     args = {}
     for flag, key in keys.items():
         value = config.get(key)
@@ -99,7 +102,10 @@ def _saving(key: str) -> str | None:
 def role_launch(
     span: Span, world: World, shape: Shape, args: Mapping[str, Setting], saved: list[str]
 ) -> MegatronLaunch:
-    """`args` are the role's own settings, and `saved` what they leave out."""
+    """Build the launch of one role.
+
+    `args` are the role's own settings, and `saved` what they leave out.
+    """
     args = {**megatron_arguments(shape), "--bf16": Setting((), span), **args}
     args = state_arguments(shape, args.get("--num-layers")) | args
     _drop_unused(args)

@@ -115,7 +115,10 @@ class Estimate(NamedTuple):
 
 
 def estimate(args: Arguments, vocabulary: int | None = None) -> Estimate:
-    """`vocabulary` is the tokenizer's size, if the user gave it. Raises Unknown."""
+    """Estimate the memory of each stage.
+
+    `vocabulary` is the tokenizer's size, if the user gave it. Raises Unknown.
+    """
     try:
         return _Reader(args).estimate(vocabulary)
     except Unknown as why:
@@ -212,7 +215,7 @@ class _Reader:
             self.savings.append(f"the effect of {listing(foreign, 3)}")
 
     def _vocabulary(self, given: int | None) -> tuple[int, int]:
-        """With padding: the likely size, and the least."""
+        """Return the padded vocabulary: its likely size, and the least."""
         values, m = self.args.values, self.m
         if (padded := values.get("--padded-vocab-size", 0)) > 0:
             return padded, padded
@@ -331,7 +334,10 @@ class _Reader:
         )
 
     def _modules(self, flag: str) -> set[str]:
-        """A config may hand over the whole list as one word, such as "[mlp moe]"."""
+        """Return the modules that a flag lists.
+
+        A config may hand over the whole list as one word, such as "[mlp moe]".
+        """
         return set(re.findall(r"\w+", " ".join(self._option(flag) or ())))
 
     def _deferred(self, microbatches: int) -> int:

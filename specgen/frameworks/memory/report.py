@@ -29,14 +29,14 @@ class Memory(NamedTuple):
     """Why there is no estimate."""
 
     def fit(self, stage: Stage | None = None) -> Fit | None:
-        """Of one stage, or of the fullest."""
+        """Compare one stage, or the fullest, with the card."""
         if not self.estimate or not self.card:
             return None
         of = stage or self.estimate
         return self.card.fit(0 if self.estimate.savings else of.state, of.peak)
 
     def share(self, stage: Stage | None = None) -> str:
-        """Such as "91% tight"."""
+        """Return the share of the card, such as "91% tight"."""
         if not self.estimate or not self.card or (fit := self.fit(stage)) is None:
             return ""
         percent = 100 * (stage or self.estimate).peak // self.card.size

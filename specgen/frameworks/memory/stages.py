@@ -56,7 +56,10 @@ class _Pass(NamedTuple):
 
 
 def _chain(parts: Iterable[_Pass | Block]) -> _Pass:
-    """When the backward pass reaches a part, the parts after it have freed what they kept."""
+    """Add up parts that run one after another.
+
+    When the backward pass reaches a part, the parts after it have freed what they kept.
+    """
     kept = scratch = 0.0
     for part in parts:
         kept, scratch = kept + part.kept, max(scratch - part.kept, part.scratch)
@@ -70,7 +73,7 @@ def stages(work: Workload) -> tuple[Stage, ...]:
 
 
 def model_parameters(work: Workload) -> int:
-    """Of the whole model: a parameter that several ranks hold counts once."""
+    """Count the parameters of the whole model. One that several ranks hold counts once."""
     return sum(_Counter(work._replace(grid=Grid())).parameters(0))
 
 
@@ -177,7 +180,10 @@ class _Counter:
             yield streams * (_TE_WORKSPACE_BEFORE_HOPPER if older else _WORKSPACE)
 
     def _through(self, layers: Sequence[str]) -> _Pass:
-        """Layers that are recomputed keep their input, and come back one group at a time."""
+        """Add up a pass through some layers.
+
+        Layers that are recomputed keep their input, and come back one group at a time.
+        """
         step, each = self.step, [self.layers[layer] for layer in layers]
         if not step.recompute:
             return _chain(each)

@@ -53,7 +53,10 @@ def resizing_script(project: Project, recipe: str) -> str | None:
 
 
 def check(run: Run, strict: bool) -> Iterator[Finding]:
-    """`strict` means that the entry hands all its arguments but --config to Hydra."""
+    """Check a driver's overrides and allocation.
+
+    `strict` means that the entry hands all its arguments but --config to Hydra.
+    """
     if strict:
         yield from (OVERRIDE.at(each.span or run.span, each.message) for each in run.line.malformed)
     if run.config.unread:

@@ -86,7 +86,10 @@ def _parsed(text: str, path: str) -> tuple[list[Scalar], Values]:
 
 
 def _merged(base: Values, child: Values) -> Values:
-    """As OmegaConf merges. `_override_` works only in a section at the top."""
+    """Merge a child into its parent, as OmegaConf does.
+
+    `_override_` works only in a section at the top.
+    """
     if not base:
         return {key: value for key, value in child.items() if not key.endswith("._override_")}
     values, replaced = dict(base), []

@@ -52,7 +52,7 @@ def axis(run: Run, section: str, name: str) -> Size:
 
 
 def data_parallel(run: Run, role: str) -> Size | None:
-    """None where the grid does not fit, which another rule reports."""
+    """Return DP, or None where the grid does not fit, which another rule reports."""
     if run.backend(role) == "megatron":
         section, names = f"{role}.megatron_cfg", ["tensor_model", "pipeline_model", "context"]
     else:

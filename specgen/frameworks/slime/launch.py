@@ -42,7 +42,7 @@ class Run:
         self.has_engines = not any(map(self.config.is_set, _NO_ENGINES))
 
     def samples(self) -> Size:
-        """Of one rollout."""
+        """Count the samples of one rollout."""
         return product(*map(self.config.size, ("--rollout-batch-size", "--n-samples-per-prompt")))
 
     def engine(self) -> Size:

@@ -82,6 +82,6 @@ def _tied(run: Run, shape: Shape) -> Found:
 
 
 def _report(run: Run, shape: Shape, message: str, *notes: Note) -> Diagnostic:
-    """At the flag or the command: the config.json is not what should change."""
+    """Report at the flag or the command, since the config.json is not what should change."""
     found = report(SHAPE, run.span, message, *notes, severity="warning" if shape.table else None)
     return found._replace(span=(notes[0].span if notes[1:] else None) or run.span)

@@ -39,7 +39,10 @@ def role_launch(run: Run, role: Trainer) -> MegatronLaunch:
 
 
 def _overridden(run: Run, role: Trainer, name: str) -> str:
-    """The reference takes the actor's whole override_transformer_config."""
+    """Return the key that overrides a field of Megatron's config.
+
+    The reference takes the actor's whole override_transformer_config.
+    """
     key = role.section + _TRANSFORMER + name
     if role.name == "reference" and not run.config.is_set(key):
         return run.main().section + _TRANSFORMER + name

@@ -62,7 +62,7 @@ def _whole_message(diagnostic: Diagnostic) -> str:
 
 
 def _from_the_top(report: Report) -> Report:
-    """GitHub looks for a finding's file from the top of the repository."""
+    """Make paths relative to the top of the repository, where GitHub looks for them."""
     from specgen.files import git
 
     try:
@@ -72,7 +72,7 @@ def _from_the_top(report: Report) -> Report:
 
 
 def as_annotations(report: Report) -> str:
-    """Errors first, because GitHub shows only the first few."""
+    """Print GitHub's annotations. Errors come first, because it shows only the first few."""
     report = _from_the_top(report)
     ordered = sorted(report.diagnostics, key=lambda each: each.severity != "error")
     lines = [

@@ -71,7 +71,10 @@ def launch_lines(launches: Sequence[Examined]) -> list[str]:
 
 
 def _most_common_reason(launches: Sequence[Examined]) -> str:
-    """Input files come last, as they are seldom on the machine that checks."""
+    """Name the most common reason and its remedy.
+
+    Input files come last, as they are seldom on the machine that checks.
+    """
     gaps = [(at, gap) for at, each in enumerate(launches) for gap in each.gaps]
     others = [each for each in gaps if each[1].aspect is not Aspect.INPUT_FILES]
     kinds: dict[str, set[tuple[int, str]]] = {}

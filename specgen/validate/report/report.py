@@ -46,7 +46,7 @@ class Report(NamedTuple):
         return [name for name, _ in used.most_common()]
 
     def seen_from(self, folder: Path) -> Report:
-        """With the places of its findings relative to `folder`."""
+        """Make the places of its findings relative to `folder`."""
         if folder == self.root:
             return self
         return self._replace(
@@ -62,7 +62,10 @@ class Report(NamedTuple):
 
 
 def joined(reports: Sequence[Report]) -> Report:
-    """Of several projects, seen from one folder. It names the release of the most checked one."""
+    """Join the reports of several projects, seen from one folder.
+
+    It names the release of the most checked one.
+    """
     return max(reports, key=lambda each: each.files)._replace(
         diagnostics=[found for each in reports for found in each.diagnostics],
         unchecked=[found for each in reports for found in each.unchecked],
@@ -76,7 +79,7 @@ def joined(reports: Sequence[Report]) -> Report:
 
 
 def moved(diagnostic: Diagnostic, root: Path, folder: Path) -> Diagnostic:
-    """With its paths relative to `folder` in place of `root`."""
+    """Make its paths relative to `folder` in place of `root`."""
 
     def place(span: Span) -> Span:
         return span._replace(path=_path(span.path, root, folder))

@@ -72,7 +72,10 @@ def _counted(idle: list[Diagnostic]) -> list[str]:
 
 
 def _by_assertion(errors: list[Diagnostic]) -> list[str]:
-    """One new assertion can be behind many errors. Each ends with a note that gives its place."""
+    """Count the errors of each assertion in the source.
+
+    One new assertion can be behind many errors. Each ends with a note that gives its place.
+    """
     groups: dict[str, list[Diagnostic]] = {}
     for each in errors:
         if each.rule == "source-assertion" and (span := each.related[-1].span):

@@ -15,7 +15,7 @@ from specgen.suite.suite import Suite
 
 
 def check_cover(suite: Suite, recipe: str) -> Iterator[Finding]:
-    """For a record that fits its recipe. One that does not has made the recipe broken."""
+    """Check a record that fits its recipe. One that does not has made the recipe broken."""
     cover, judge = suite.covers[recipe], Judge(suite, recipe, {})
     for sweep, jobs in zip(cover.sweeps, cover.chosen, strict=True):
         try:

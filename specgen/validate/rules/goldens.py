@@ -65,7 +65,10 @@ _NUMBER = re.compile(r"[0-9]+\.?[0-9]*([eE][-+]?[0-9]+)?")
 
 
 def loose_tolerances(table: Node | None) -> Iterator[Diagnostic]:
-    """`table` is `metrics` of specgen.yaml, or a config's METRIC_TOLERANCES."""
+    """Report tolerances that are too loose.
+
+    `table` is `metrics` of specgen.yaml, or a config's METRIC_TOLERANCES.
+    """
     if not isinstance(table, MapNode):
         return
     for name in table.values:

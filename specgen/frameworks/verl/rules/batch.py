@@ -88,7 +88,10 @@ def sequences(run: Run, key: str) -> Size:
 
 
 def scoring_prefix(role: Trainer) -> str:
-    """The actor computes its log-probabilities under the rollout's keys."""
+    """Return the prefix of a role's log-prob keys.
+
+    The actor computes its log-probabilities under the rollout's keys.
+    """
     return REF if role.name == "reference" else ROLLOUT
 
 
