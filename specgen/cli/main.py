@@ -31,6 +31,7 @@ COMMANDS = (
     "audit",
     "ci",
     "run",
+    "triage",
     "golden",
     "ab",
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from specgen.golden.compare.causes import with_cause
 from specgen.golden.compare.jobs import JobReport, compare_job, golden_read, not_comparing
 from specgen.golden.compare.verdict import SHIFTS, Comparison
 from specgen.golden.locate.outputs import stored_names
@@ -61,7 +62,7 @@ class Judge:
     def report(self, task: Task, status: JobStatus) -> JobReport:
         comparison = self._comparisons.get(status.id)
         compared = comparison is not None and comparison.verdict != "skipped"
-        return JobReport(
+        report = JobReport(
             status.id,
             status.name,
             status.status,
@@ -72,6 +73,7 @@ class Judge:
             status.allow_failure,
             golden_read(self._suite, task.job) if compared else None,
         )
+        return with_cause(report, status, [task.folder], self._suite.project.relative)
 
     def _compare(self, task: Task) -> Comparison:
         if self._lightweight:

@@ -58,7 +58,8 @@ def summary_text(
 def summary_markdown(statuses: Sequence[JobStatus], reports: Sequence[JobReport]) -> str:
     """Failures come first, since a long table is cut."""
     ordered = sorted(statuses, key=lambda status: not status.blocks)
-    blocks: list[Block] = [_table(ordered, lambda status: status.reason)]
+    reasons = {job.id: job.reason for job in reports}
+    blocks: list[Block] = [_table(ordered, lambda status: reasons[status.id])]
     if all(status.status == "skipped" for status in statuses):
         blocks.insert(0, Paragraph("Every job was skipped, so nothing was tested.", "bold"))
     return as_markdown([Section(_totals(statuses, reports), blocks)])
@@ -89,9 +90,16 @@ def _failure_lines(out: Path, job: JobReport, paint: Paint, count: int) -> list[
         count //= 3  # The numbers say more than the log does.
     else:
         lines = [printable(job.reason)]
-    if job.log:
+    cause, bar = job.cause, paint("|", "dim")
+    if cause and cause.log:
+        if compared:
+            lines.append(printable(str(cause)))
+        lines.append(paint(printable(f"log: {cause.log}"), "dim"))
+        lines += [f"{bar} {printable(call)}" for call in cause.calls]
+    # The end of the log is shown where no error is known, and in JUnit, which has the room.
+    if job.log and (count == _JUNIT_LINES or not (cause and cause.log and cause.certain)):
         lines.append(paint(printable(f"log: {out / job.log}"), "dim"))
-        lines += [f"{paint('|', 'dim')} {line}" for line in tail(out / job.log, count)]
+        lines += [f"{bar} {line}" for line in tail(out / job.log, count)]
     return lines
 
 

@@ -15,6 +15,8 @@ from specgen.golden.compare.verdict import Checks, Comparison, Sides, conclude, 
 from specgen.golden.locate.outputs import Output, job_crash, log_patterns
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import script_last_step
+from specgen.results.errors.cause import Cause
+from specgen.results.folder import JobStatus
 from specgen.results.values import NoResults, Values, read_golden
 from specgen.suite.suite import Suite
 
@@ -35,6 +37,11 @@ class JobReport(NamedTuple):
     golden: str | None = None
     job_failed: bool = False
     """The job itself went wrong, so `reason` says more than its metrics do."""
+    ended: JobStatus | None = None
+    """What `specgen run` recorded. A CI artifact has nothing."""
+    cause: Cause | None = None
+    logs: str | None = None
+    """The folder of the logs that were searched for a cause."""
 
     @property
     def failed(self) -> bool:

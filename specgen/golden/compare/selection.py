@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from specgen.core.diagnostics import SpecgenError
+from specgen.golden.compare.causes import with_cause
 from specgen.golden.compare.jobs import JobReport, compare_job, explain, golden_read
 from specgen.golden.compare.needs import has_checks, not_compared
 from specgen.golden.compare.verdict import Comparison
@@ -54,7 +55,7 @@ def _report(suite: Suite, job: Job, results: ResultsFolder, policy: str) -> JobR
         comparison, status = _compare_found(suite, job, results, policy)
     except SpecgenError as error:
         comparison, status = Comparison("fail", f"cannot compare: {explain(error)}"), None
-    return JobReport(
+    report = JobReport(
         job.id,
         job.name,
         _STATUSES[comparison.verdict],
@@ -63,8 +64,9 @@ def _report(suite: Suite, job: Job, results: ResultsFolder, policy: str) -> JobR
         seconds=status.seconds if status else None,
         allow_failure=job.allow_failure,
         golden=golden_read(suite, job),
-        job_failed=status is not None and not status.completed,
+        job_failed=comparison.verdict == "fail" and status is not None and not status.completed,
     )
+    return with_cause(report, status, results.log_folders(job), results.shown)
 
 
 def _compare_found(
@@ -74,9 +76,8 @@ def _compare_found(
         own = results.own(job)
         if own and not own.absent and not (own.status and own.status.completed) and own.fault:
             return Comparison("fail", own.fault), own.status
-        return compare_job(
-            suite, job, own.output if own and not own.absent else results.path, policy
-        ), None
+        output = own.output if own and not own.absent else results.path
+        return compare_job(suite, job, output, policy), own.status if own else None
     if (found := results.find(job)) is None:
         return Comparison("fail", f"no results: {results.path} has none for this job"), None
     if found.invalid:

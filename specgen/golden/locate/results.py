@@ -119,6 +119,33 @@ class ResultsFolder:
         """Whether an artifact has the job's name and no values."""
         return any(not each.files for n in _names(job) for each in self._artifacts.get(n, ()))
 
+    def log_folders(self, job: Job) -> list[Path]:
+        """Where the logs of the job's last attempt are, whether it left values or not."""
+        if folders := self._contents.jobs.get(job.id):
+            return [direct] if (direct := self._top / job.id) in folders else folders
+        for name in _names(job):
+            artifacts = [
+                each
+                for each in self._artifacts.get(name, ())
+                if self._stored(job, each) or (not each.files and self._may_be_own(job, name))
+            ]
+            if artifacts:
+                return [each.folder for each in artifacts if each.attempt == artifacts[0].attempt]
+        return []
+
+    def _may_be_own(self, job: Job, name: str) -> bool:
+        """An empty artifact may name only a test case. The others then show the platform."""
+
+        def has_run(other: Job) -> bool:
+            return os.path.basename(self.suite.files(other).golden or "") in self._stored_names
+
+        namesakes = self._namesakes.get(name, ())
+        return has_run(job) or not any(map(has_run, namesakes))
+
+    @cached_property
+    def _stored_names(self) -> set[str]:
+        return {file.name for each in self._contents.artifacts for file in each.files}
+
     def unused(self) -> list[Unused]:
         """To be asked once every selected job has looked for its results."""
         found = [

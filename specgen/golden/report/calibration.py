@@ -17,7 +17,7 @@ def _range(spread: Spread) -> str:
     return ", ".join(parts) if spread.numeric else "answers differ"
 
 
-def _setting(tolerance: Mapping[str, Any]) -> str:
+def tolerance_text(tolerance: Mapping[str, Any]) -> str:
     words = (
         f"{k}: {str(v).lower() if isinstance(v, bool) else f'{v:g}'}" for k, v in tolerance.items()
     )
@@ -44,7 +44,7 @@ def spreads_text(by_job: Mapping[str, Sequence[Spread]], paint: Paint) -> str:
     lines = table(header[start:], [row[start:] for row in rows], right=("RUNS",), paint=paint)
     merged = widest(spread for found in by_job.values() for spread in found)
     entries = [
-        f"  {json.dumps(s.metric)}: {_setting(s.proposal())}" for s in merged if s.proposal()
+        f"  {json.dumps(s.metric)}: {tolerance_text(s.proposal())}" for s in merged if s.proposal()
     ]
     return "\n".join(
         [*lines, *(["", "# for specgen.yaml", "metrics:", *entries] if entries else [])]

@@ -150,6 +150,7 @@ def jobs_record(jobs: Sequence[JobReport]) -> dict[str, Any]:
             "id": job.id,
             "name": job.name,
             **comparison_record(job.comparison or Comparison("fail", job.reason)),
+            "error": job.cause and job.cause.record(),
             "golden": job.golden,
             "allow_failure": job.allow_failure,
         }

@@ -1,0 +1,110 @@
+"""`specgen triage`.
+
+### Kinds of group
+
+| Kind | Meaning |
+|---|---|
+| `crash` | An error or a signal ended the job. |
+| `out-of-memory` | A GPU or a node ran out of memory. |
+| `timeout` | The job reached its time limit, or a collective waited in vain. |
+| `infrastructure` | A node, a GPU, a disk, a port or the network failed. |
+| `drift`, `regression`, `improvement`, `out-of-bounds` | A metric moved, as in `golden compare`. |
+| `nan`, `incomplete`, `uncomparable` | The values are not sound, as in `golden compare`. |
+| `no-golden` | The job ran, and its golden does not exist. |
+| `flaky` | The job passed in some of the results and failed in others. |
+| `cancelled`, `missing` | The job was stopped, or has no results and no log. |
+
+### How the first error is chosen
+
+The logs are the files `*.log`, `*.out` and `*.err` under a job's folder or artifact, of the last
+attempt and repeat. An error after which the job logged further steps is passed over. Of the
+others, an exception that ended a process comes first. Then come a fatal signal, a traceback that
+the program printed itself, a collective's timeout, a lost connection and the launcher's summary.
+Python's errors are found anywhere in a log, and other forms in its last 64 KiB. A job that
+compares nothing is listed only if its status or its logs prove that it died.
+
+With several results, a job that both passed and failed is flaky. It counts as broken instead if
+it has not passed since its first failure, and either the code changed or it failed three times.
+
+### JSON of triage
+
+Each of `groups` has `kind`, `cause`, `jobs` and `next`. It also has `command`, the traits in
+`common`, the `findings` of `validate`, the jobs in `failing_next`, and `details` for each job,
+with its `error` and the counts `failed` and `runs`.
+"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from specgen.cli.options import (
+    Choice,
+    format_option,
+    open_suite,
+    print_json,
+    say,
+    selected_jobs,
+    selection_options,
+)
+from specgen.golden.report.unused import unused_blocks
+from specgen.output.blocks import Paragraph, as_text
+from specgen.output.html import as_html
+from specgen.output.markdown import as_markdown
+from specgen.output.terminal import painter
+from specgen.triage.advice import Request
+from specgen.triage.groups import triage
+from specgen.triage.report import headline, triage_blocks, triage_document
+
+_JOBS_NAMED = {"text": 3, "markdown": 10}
+
+
+@click.command("triage")
+@click.option(
+    "--results",
+    required=True,
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="A results folder, or CI artifacts. Repeat it, oldest first, to find flaky jobs.",
+)
+@selection_options
+@click.option("-v", "--verbose", is_flag=True, help="Name every job of a group.")
+@format_option("text", "json", "markdown", "html")
+def command(results: tuple[Path, ...], choice: Choice, verbose: bool, output_format: str) -> int:
+    """Group the failed jobs of a run by cause, and say what to do next.
+
+    The exit status is 1 if there is a group, or if no job is known to have passed.
+
+    \b
+    Examples:
+      specgen triage --results results
+      specgen triage --results artifacts --scope mr-github --format markdown
+      specgen triage --results monday --results tuesday --results wednesday
+    """
+    if len({path.resolve() for path in results}) < len(results):
+        raise click.UsageError("--results names the same path twice")
+    suite = open_suite(choice)
+    filters = [
+        word
+        for key, values in choice.filters.items()
+        for value in values
+        for word in ("--" + key.replace("_", "-"), value)
+    ]
+    found = triage(Request(suite, selected_jobs(suite, choice), results, filters, choice.overrides))
+    blocks = triage_blocks(found, None if verbose else _JOBS_NAMED.get(output_format))
+    total = Paragraph(headline(found), "bold")
+    if output_format == "json":
+        print_json(triage_document(found))
+    elif output_format == "html":
+        print(as_html("Triage", total.text, blocks))
+    elif output_format == "markdown":
+        print(as_markdown([total, *blocks]))
+    else:
+        print(as_text([*blocks, total], painter(sys.stdout)))
+    for line in as_text(unused_blocks(found.unused, verbose=verbose)).splitlines():
+        say(line)
+    unreadable = any(each.unreadable for each in found.unused)
+    return int(bool(found.groups) or unreadable or not found.passed)

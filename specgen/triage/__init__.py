@@ -1,0 +1,1 @@
+"""Why a pipeline is red: its failed jobs, grouped by cause."""

@@ -1,0 +1,148 @@
+"""Says what to do about a group of failures."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Diagnostic, SpecgenError
+from specgen.core.registry import REGISTRY
+from specgen.golden.compare.needs import reads_golden
+from specgen.golden.report.calibration import tolerance_text
+from specgen.golden.update.calibrate import calibrate_jobs, widest
+from specgen.golden.update.plan import Planner
+from specgen.recipes.job import Job
+from specgen.suite.suite import Suite
+from specgen.triage.failures import Failure
+
+_JOBS_IN_A_COMMAND = 8
+_WIDEST_TOLERANCE = 0.2
+"""A test that needs more than this would pass almost any run."""
+
+
+class Request(NamedTuple):
+    """What `triage` was asked about, which its commands repeat."""
+
+    suite: Suite
+    jobs: Sequence[Job]
+    results: Sequence[Path]
+    filters: Sequence[str]
+    """The selection options as they were given, without --set."""
+    overrides: Mapping[str, str]
+
+    def command(self, name: str, *words: object) -> str:
+        sets = [word for pair in self.overrides.items() for word in ("--set", "=".join(pair))]
+        return f"specgen {name} {shlex.join([*map(str, words), *sets])}"
+
+
+class Advice(NamedTuple):
+    text: str
+    command: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text}: {self.command}" if self.command else self.text
+
+
+def advise(request: Request, failures: Sequence[Failure]) -> Advice:
+    first, kind = failures[0], failures[0].kind
+    again = request.command("run", "--job", first.job.id)
+    if kind in ("drift", "improvement", "no-golden"):
+        return Advice("record the new values", _update(request, failures))
+    if kind == "regression" and not first.metrics[0].resumed:
+        return Advice("find the change; only if it is meant", _update(request, failures))
+    if kind == "flaky":
+        return _for_flaky(request, failures)
+    if kind == "infrastructure":
+        if first.report.ended is None:
+            return Advice("run again, because the machine or the network failed and not the test")
+        return Advice("run again", request.command("run", *_naming(failures)))
+    if kind == "cancelled":
+        return Advice("run again, when the cause of the stop is fixed")
+    if kind == "missing":
+        return Advice("run them, or select only the jobs that ran, such as with --scope")
+    if kind == "out-of-memory":
+        command = f"specgen layout {shlex.quote(first.job.id)} --suggest"
+        return Advice("use less memory; to find a layout that fits", command)
+    if kind == "timeout":
+        limit = first.job.origin("time_limit")
+        if "time limit" in first.cause.lower():
+            return Advice(f"see where it stalls, or raise `time_limit` in {limit.path}", again)
+        return Advice("find the rank that hangs; to repeat it", again)
+    if kind in ("crash", "nan"):
+        return Advice("fix the error; to repeat it", again)
+    words = ("--results", first.results, "--job", first.job.id)
+    return Advice("see the whole comparison", request.command("golden compare", *words))
+
+
+def _naming(failures: Sequence[Failure]) -> tuple[str, str]:
+    return "--job", ",".join(each.job.id for each in failures)
+
+
+def _update(request: Request, failures: Sequence[Failure]) -> str:
+    """Return the command that refreshes these goldens and no others."""
+    suite, results, jobs = request.suite, failures[0].results, [each.job for each in failures]
+    planned = Planner(suite, only_failing=False, accept_shift=False).plan(jobs, results)
+    shift = any("--accept-shift" in each.reason for each in planned.proposals)
+    selection: Sequence[str] = _naming(failures)
+    if len(jobs) > _JOBS_IN_A_COMMAND:
+        wider = Planner(suite, only_failing=True, accept_shift=shift).plan(request.jobs, results)
+        if wider.files.keys() == {each.path for each in planned.proposals}:
+            selection = [*request.filters, "--only-failing"]
+    switches = ["--accept-shift"] if shift else []
+    return request.command("golden update", "--results", results, *selection, *switches)
+
+
+def _for_flaky(request: Request, failures: Sequence[Failure]) -> Advice:
+    first = failures[0]
+    if not first.report.cause and (names := {m.name for f in failures for m in f.metrics}):
+        by_job, _ = calibrate_jobs(request.suite, [f.job for f in failures], request.results, ())
+        spreads = widest(s for found in by_job.values() for s in found if s.metric in names)
+        needed = {each.metric: each.proposal() for each in spreads if each.varies}
+        fits = all(e and e.get("rtol", 0) <= _WIDEST_TOLERANCE for e in needed.values())
+        if needed and fits and len(by_job) == len(failures):
+            entries = ", ".join(f"{name}: {tolerance_text(each)}" for name, each in needed.items())
+            folders = [word for path in request.results for word in ("--results", path)]
+            command = request.command("golden calibrate", *folders, *_naming(failures))
+            return Advice(f"set `METRIC_TOLERANCES: {{{entries}}}`, which comes from", command)
+    reason = f"flaky: {first.cause[:80]}"
+    command = request.command("disable", *_naming(failures), "--reason", reason)
+    return Advice("fix the test, or until then", command)
+
+
+def failing_next(suite: Suite, failures: Sequence[Failure], seen: Sequence[Job]) -> list[Job]:
+    """Return the jobs of the same test cases whose goldens no job in `seen` was compared with."""
+    cases = {(each.job.model, each.job.test_case) for each in failures}
+    known = {(suite.files(job).golden, job.platform) for job in seen}
+    found = []
+    for job in suite.jobs:
+        with suppress(SpecgenError):
+            if (job.model, job.test_case) in cases and job.test_case and not job.disabled:
+                golden = suite.files(job).golden
+                if (golden, job.platform) not in known and reads_golden(suite, job):
+                    found.append(job)
+    return found
+
+
+def explaining_findings(suite: Suite, failures: Sequence[Failure]) -> list[Diagnostic]:
+    """Return what `validate` finds in the launches of these jobs that can cause their error."""
+    from specgen.validate.engine import validate_jobs
+
+    first, found = failures[0], []
+    named = set(re.findall(r"--[\w-]+", first.cause))
+    for each in validate_jobs(suite, [each.job for each in failures]).diagnostics:
+        subject = REGISTRY[each.rule].subject if each.rule in REGISTRY else ""
+        if first.kind == "out-of-memory":
+            fits = subject == "Memory"
+        elif each.severity == "warning":
+            fits = not named.isdisjoint(re.findall(r"--[\w-]+", each.message))
+        else:
+            fits = (
+                subject not in ("Golden values", "Recipes", "Memory") and "golden" not in each.rule
+            )
+        if fits:
+            found.append(each)
+    return found
