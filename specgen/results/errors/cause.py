@@ -81,12 +81,11 @@ def first_error(logs: Sequence[Path], shown: Callable[[Path], str] = str) -> Cau
     """Return the first real error in the logs of one job. `shown` gives a log's name."""
     if not (errors := _weighed(logs)):
         return None
-    best = min(errors, key=_order)
-    text = _ADVICE.sub("", best.text).removesuffix(":")
+    best, silent = _best(errors), _silent_ranks(logs, errors)
+    text, rank = _ADVICE.sub("", best.text).removesuffix(":"), _rank(best)
     text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
-    rank, silent = _rank(best), _silent_ranks(logs, errors)
-    if best.killed:
-        text, rank = f"rank {rank} died of {best.killed} without an error message", None
+    if best.ended:
+        text, rank = f"rank {rank} {best.ended} without an error message", None
     elif best.weight == Weight.WAITED and 0 < len(silent) <= 2:
         text += f"; rank {' and '.join(map(str, silent))} did not report it, and may hang"
     elif best.weight == Weight.LOST_PEER and silent:
@@ -96,12 +95,24 @@ def first_error(logs: Sequence[Path], shown: Callable[[Path], str] = str) -> Cau
     log = f"{shown(best.log)}:{line_number(best.log, best.line.offset)}"
     calls = tuple(f"{place}: {code}".removesuffix(": ") for place, code in best.frames)
     certain = best.weight not in _UNCERTAIN
-    proven = certain and any(
-        not each.frames or each.line.rank is not None or each.weight == Weight.SUMMARY
-        for each in errors
-        if each.weight not in _UNCERTAIN
-    )
+    proven = certain and any(map(_ends_a_job, errors))
     return Cause(best.kind, text, log, rank, best.source, calls[-_CALLS_SHOWN:], certain, proven)
+
+
+def _best(errors: Sequence[LoggedError]) -> LoggedError:
+    """Where the best error says only that a rank is gone, take what is known of that rank."""
+    best = min(errors, key=_order)
+    if best.weight == Weight.LOST_PEER or "ChildFailedError" in best.text:
+        spoke = {None, *(_rank(each) for each in errors if each.weight == Weight.LOST_PEER)}
+        others = [each for each in errors if each.weight == Weight.REMARK or each.ended]
+        return min((e for e in others if _rank(e) not in spoke), key=_order, default=best)
+    return best
+
+
+def _ends_a_job(error: LoggedError) -> bool:
+    """A traceback without a rank may be one that the program caught and printed."""
+    plain = error.frames and error.line.rank is None and error.weight != Weight.SUMMARY
+    return not plain and error.weight not in _UNCERTAIN
 
 
 def _weighed(logs: Sequence[Path]) -> list[LoggedError]:
@@ -114,19 +125,22 @@ def _weighed(logs: Sequence[Path]) -> list[LoggedError]:
             errors += _not_survived(found)
             with_steps |= {log} if has_steps else set()
     # Once the ranks have met, PyTorch puts the rank before each traceback that ends a process.
-    have_met = any(error.frames and error.line.rank is not None for error in errors)
+    have_met = any(
+        e.frames and e.line.rank is not None and e.weight not in _UNCERTAIN for e in errors
+    )
     for error in errors:
         if error.frames and error.line.rank is None and "pid=" not in error.line.process:
             trained = with_steps and error.log not in with_steps and _IMPORT.match(error.text)
             if (have_met or trained) and error.weight <= Weight.CAUGHT:
-                error.weight = Weight.DOUBTFUL
-    return errors
+                error.weight = Weight.DOUBTFUL if _file_rank(error.log) is None else Weight.NOISE
+    return [error for error in errors if error.weight != Weight.NOISE]
 
 
 def _order(error: LoggedError) -> tuple[Weight, bool, int]:
     """Of equal errors `min` takes the first, but of those that may be harmless the last counts."""
     last_counts = error.weight in (Weight.CAUGHT, Weight.DOUBTFUL) and error.kind == "crash"
-    return error.weight, bool(error.killed), -error.line.offset if last_counts else -(2**62)
+    last_counts = last_counts or bool(error.ended)  # The summary has the rank in the whole job.
+    return error.weight, bool(error.ended), -error.line.offset if last_counts else -(2**62)
 
 
 def _not_survived(errors: Sequence[LoggedError]) -> Iterator[LoggedError]:

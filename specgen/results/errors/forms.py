@@ -49,6 +49,7 @@ _LOST_PEER = _any(
     r"Actor(Died|Unavailable)Error|RayActorError|WorkerCrashedError|A worker died or was killed",
     r"OwnerDiedError|(dump|error) signal from|[Oo]bserved flight recorder dump signal",
 )
+_WHY_LOST = _any(r"running low on memory|OUT_OF_MEMORY|its node (has died|was terminated)")
 _WAITED = _any(
     r"collective operation timeout|Timed out waiting \d+ ?ms|watchdog got stuck",
     r"Socket Timeout|wait timeout after|Timed out (after|initializing)|monitoredBarrier",
@@ -68,6 +69,7 @@ _KINDS: dict[CrashKind, re.Pattern[str]] = {
         r"Network is unreachable|No route to host|Read timed out|read operation timed out",
         r"Max retries exceeded|Connection broken|couldn't connect to 'http|Too Many Requests",
         r"\b50[234] Server Error|busy or unavailable|system not yet initialized|NodeDiedError",
+        r"its node (has died|was terminated)|Kill task failed",
         r"CUDA driver initialization failed|CUDA unknown error|Driver/library version mismatch",
         r"ncclSystemError|Got completion .*with (error|status)|pyxis: |Error response from daemon",
         r"runner has received a shutdown signal|Job failed \(system failure\)|BOOT_FAIL|PREEMPTED",
@@ -93,7 +95,7 @@ LINES: tuple[tuple[Weight, re.Pattern[str]], ...] = (
             r"Detected \d+ oom[-_]kill event.*|\d+ Workers .* killed due to memory pressure",
             r"(?<=error: )pyxis: .+|Error response from daemon: .+|Job failed \(system failure\).*",
             r"The runner has received a shutdown signal|has exceeded the maximum execution time.*",
-            r"^FAILED \S+::.+",
+            r"^FAILED \S+::.+|tasks? [\d,-]+: Out Of Memory",
             r"execution took longer than .*|Cuda failure .*out of memory.*",
             r"^(Could not (override|append to config|find) '|Key '\S+' is not in struct).*",
         ),
@@ -125,7 +127,7 @@ MARKS = (b"Error", b"Traceback")
 MARKS_AT_END = (
     *(b"rror:", b"xception", b"what():", b"Assertion `", b"atchdog", b"CANCELLED", b"Killed"),
     *(b"exitcode", b"Segmentation", b"Segfault", b"received", b"worker died", b"Cuda failure"),
-    *(b"memory pressure", b"FAILED "),
+    *(b"memory pressure", b"FAILED ", b"Root Cause", b"ERROR"),
 )
 """These are looked for too in the last part of a log."""
 STEP_MARKS = (b"iteration ", b"step", b"Step ", b"'loss'")
@@ -139,7 +141,7 @@ def classify(text: str, weight: Weight) -> tuple[CrashKind, Weight]:
     if _NOISE.search(text):
         return "crash", Weight.NOISE
     # Ray lists the out-of-memory killer among its guesses whenever a worker dies.
-    if _LOST_PEER.search(text) and "running low on memory" not in text:
+    if _LOST_PEER.search(text) and not _WHY_LOST.search(text):
         return "crash", max(weight, Weight.LOST_PEER)
     if _WAITED.search(text):
         return "timeout", max(weight, Weight.WAITED)

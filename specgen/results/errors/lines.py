@@ -42,6 +42,8 @@ class Line(NamedTuple):
 def parse_line(raw: bytes, offset: int) -> Line:
     shown = raw.rstrip(b"\r\n").rpartition(b"\r")[2][: limits.LOG_LINE_CHARACTERS]
     text = strip_ansi(shown.decode(errors="replace")).rstrip().removeprefix("\ufeff")
+    if text.endswith("x across cluster]"):  # Ray counts the lines that it leaves out.
+        text = text.rpartition(" [repeated ")[0]
     process, rank, local = "", None, None
     while prefix := _PREFIX.match(text + " "):
         text = text[prefix.end() :]

@@ -25,11 +25,12 @@ _LIBRARY = re.compile(r"-packages/(torch|ray|hydra|omegaconf)/|/lib/python[\d.]+
 _CHAIN = ("During handling of the above exception", "The above exception was the direct cause")
 _IGNORED = re.compile(r"Exception ignored|Error in atexit|--- Logging error")
 _SURVIVED = re.compile(r"(?i)fall(ing)? ?back|retrying|ignoring|continuing")
+_LOGGED = re.compile(r"\b([WEIV]\d{4} [\d:.]+ |WARN|INFO|DEBUG)")
 _DETAIL = re.compile(r"(nccl\w+Error|Last error|Cuda failure|The actor is dead|Worker exit type)")
-_EXIT = re.compile(r"failed \(exitcode: (-\d{1,2})\) local_rank: (\d{1,7})")
+_EXIT = re.compile(r"failed \(exitcode: (-?\d{1,3})\) local_rank: (\d{1,7})")
 _SUMMARY_RANK = re.compile(r"\s*rank +: (\d{1,7}) \(local_rank")
-_SUMMARY_EXIT = re.compile(r"\s*exitcode +: (-\d{1,2}) \(pid")
-_SIGNALS = {-each.value: each.name for each in signal.Signals if each.name != "SIGTERM"}
+_SUMMARY_EXIT = re.compile(r"\s*exitcode +: (-?\d{1,3}) \(pid")
+_SIGNALS = {-each.value: each.name for each in signal.Signals}
 
 
 @dataclass
@@ -44,8 +45,8 @@ class LoggedError:
     """The file and line of each call in its traceback, with the code there."""
     earlier: LoggedError | None = None
     """The exception that was being handled when this one was raised."""
-    killed: str = ""
-    """The name of the signal, if a launcher reports that the rank died of one."""
+    ended: str = ""
+    """In place of a text, the signal or exit code that a launcher reports for the rank."""
 
     @property
     def source(self) -> str:
@@ -107,7 +108,8 @@ class _Scanner:
         self.lines = lines
         self.errors: list[LoggedError] = []
         self._processes: dict[tuple[str, int | None], _Process] = {}
-        self._summary_rank: int | None = None
+        self._root: Line | None = None
+        """Set inside the part of torchrun's summary that names the first rank to fail."""
 
     def read(self, line: Line) -> None:
         if len(self._processes) > _MOST_ERRORS:
@@ -137,6 +139,8 @@ class _Scanner:
             process.lead = before
             if _IGNORED.search(process.previous + before):
                 error.weight = Weight.NOISE
+            elif _LOGGED.search(before):
+                error.weight = Weight.DOUBTFUL
             elif line.rank is None and _SURVIVED.search(process.previous + before):
                 error.weight = Weight.CAUGHT
         if process.chained and process.last and self.errors and _depth(process.last) < 20:
@@ -186,24 +190,33 @@ class _Scanner:
     def _single(self, process: _Process, line: Line) -> None:
         """Read an error that has no traceback."""
         error, text = LoggedError(self.lines.path, line, line.text), line.text
-        if named := _SUMMARY_RANK.match(text):
-            self._summary_rank = int(named[1])
-        elif ended := _EXIT.search(text) or _SUMMARY_EXIT.match(text):
-            rank = int(ended[2]) if ended.re is _EXIT else self._summary_rank
-            error.killed, error.weight = _SIGNALS.get(int(ended[1]), ""), Weight.SIGNAL
-            if error.killed and rank is not None:
-                error.line = line._replace(rank=rank)
-                self.errors.append(error)
+        if text.startswith("Root Cause"):
+            self._root = line
+        elif self._root and (named := _SUMMARY_RANK.match(text)):
+            self._root = line._replace(rank=int(named[1]))
+        elif self._root and (ended := _SUMMARY_EXIT.match(text)):
+            self._ended(self._root, int(ended[1]))
+            self._root = None
+        elif ended := _EXIT.search(text):
+            self._ended(line._replace(rank=int(ended[2])), int(ended[1]))
         elif (name := EXCEPTION.match(text)) and name[0] not in ("Error", text):
             error.weight = Weight.CAUGHT if line.rank is None else Weight.FATAL
             self._add(process, error)
         else:
-            at_end = self.lines.size - line.offset <= _LAST_BYTES
+            at_end = self.lines.size - line.offset <= _LAST_BYTES or line.local_rank is not None
             for weight, form in LINES:
                 if (weight != Weight.REMARK or at_end) and (found := form.search(text)):
                     error.text, error.weight = found[0], weight
                     self._add(process, error)
                     break
+
+    def _ended(self, line: Line, code: int) -> None:
+        """Note how a rank ended. It aborts by itself after an error, so SIGABRT says little."""
+        name = _SIGNALS.get(code)
+        ended = f"died of {name}" if name else f"exited with code {code}"
+        weight = Weight.SUMMARY if name in (None, "SIGABRT", "SIGTERM") else Weight.SIGNAL
+        if line.rank is not None:
+            self.errors.append(LoggedError(self.lines.path, line, weight=weight, ended=ended))
 
     def _add(self, process: _Process, error: LoggedError) -> None:
         if len(self.errors) >= _MOST_ERRORS:  # The first and the last ones matter most.
