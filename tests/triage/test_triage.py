@@ -25,6 +25,7 @@ def curve(factor):
 def suite(root, cases, flags=None):
     """Megatron-LM's layout, with each test case on two platforms."""
     script = f"bash ci.sh TRAINING_PARAMS_PATH={CASES}/{{test_case}}/model_config.yaml"
+    script += f" GOLDEN_VALUES_PATH={CASES}/{{test_case}}/golden_values_dev_{{platforms}}.json"
     row = {"environment": ["dev"], "scope": ["mr"], "platforms": ["dgx_h100", "dgx_gb200"]}
     recipe = {
         "type": "basic",
@@ -164,7 +165,7 @@ def test_run_and_triage_agree_on_a_results_folder(specgen, tmp_path, monkeypatch
     causes = {k: (g["kind"], g["cause"]) for k, g in groups(specgen, root, "r", select=()).items()}
     assert causes == {
         "boom": ("crash", "ValueError: the cause"),
-        "mute": ("crash", "exit code 4, and no log holds an error"),
+        "mute": ("crash", "exit status 4, and no log holds an error"),
         "slow": ("timeout", "the job reached its time limit"),
     }
     assert groups(specgen, root, "r", select=("--test-case", "fine")) == {}
