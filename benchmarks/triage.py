@@ -40,7 +40,7 @@ def traceback(rank, error):
 
 
 def build(root, jobs):
-    """Rank 0 has a harmless traceback, rank 7 logs steps, and rank 3 fails halfway through its log."""
+    """Rank 0 has a harmless traceback, rank 7 logs steps, and rank 3 fails in mid-log."""
     cases = [f"case_{number}" for number in range(jobs)]
     recipe = {"spec": {"model": "m", "script": "true"}, "products": [{"test_case": cases}]}
     (root / "test_cases/recipes").mkdir(parents=True)

@@ -49,7 +49,8 @@ def _described(suite: Suite, job: Job, report: JobReport) -> tuple[str, str, str
     """Return the kind, the cause and the key."""
     ended, comparison = report.ended, report.comparison
     if cause := report.cause:
-        return cause.kind, cause.text, cause.key
+        own_folder = f"/{job.test_case or job.name}/"
+        return cause.kind, cause.text, cause._replace(text=cause.text.replace(own_folder, "/")).key
     if ended and ended.status in ("skipped", "cancelled"):
         cause_text = f"the job was {ended.status}: {ended.reason}".removesuffix(": ")
         return "missing" if ended.status == "skipped" else "cancelled", cause_text, ended.reason

@@ -41,7 +41,7 @@ def cause_of(folder, text):
 
 
 def ray(error):
-    task = "ray.exceptions.RayTaskError(Error): \x1b[36mray::Worker.update()\x1b[39m (pid=7, ip=10.0.0.1)"
+    task = "ray.exceptions.RayTaskError(Error): \x1b[36mray::Worker.update()\x1b[39m (pid=7)"
     return traceback(f'{task}\n  File "/src/worker.py", line 4, in update\n    run()\n{error}')
 
 
@@ -125,6 +125,19 @@ LOGS = {
         "out-of-memory",
         "Detected 1 oom_kill event",
     ),
+    "in a data loader": (
+        traceback("KeyError: Caught KeyError in DataLoader worker process 0.", "[rank0]: ")
+        + traceback("KeyError: 'a'", "[rank0]: ").replace("Traceback", "Original Traceback"),
+        "crash",
+        "KeyError: 'a'",
+    ),
+    "a download": (
+        traceback("requests.exceptions.ConnectionError: Connection reset by peer"),
+        "infrastructure",
+        "requests.exceptions",
+    ),
+    "only the aftermath": (traceback(LOST), "crash", "another process may have died"),
+    "a check in C++": ("[10:00 C 7 7] task.cc:9:  Check failed: ok\n", "crash", "Check failed: ok"),
     "a wrong flag": ("train.py: error: unrecognized arguments: --x\n", "crash", "train.py: error"),
     "a missing program": ("job.sh: line 3: uv: command not found\n", "crash", "job.sh: line 3: uv"),
 }

@@ -18,7 +18,7 @@ _LOG_NAME = re.compile(r".*\.(log|out|err)|std(out|err)(\.txt)?|.*log.*\.txt")
 _RANK_FILE = re.compile(r"/attempt_\d+/(\d{1,7})/[^/]+$|rank[-_]?(\d{1,7})(/std\w+)?\.\w+$")
 _IMPORT = re.compile(r"(ModuleNotFound|Import)Error")
 _ADVICE = re.compile(
-    r"\[\S+/gloo/\S+\] |"
+    r"\[\S+/gloo/\S+\] |(?<=NCCL error) in: \S+| \(run with NCCL_DEBUG[^)]*\)|"
     r"\.? (GPU \d+ has a total|\(GPU \d+; |This is typically caused|Worker exit detail: Worker un"
     r"|Memory on the node|Some of (the step|your) ).*"
 )
@@ -92,6 +92,8 @@ def first_error(logs: Sequence[Path], shown: Callable[[Path], str] = str) -> Cau
         which = "rank" if len(silent) == 1 else "one of the ranks"
         text = f"{which} {listing(silent, 8)} died without an error message"
         return Cause("crash", text, shown(next(iter(silent.values()))), proven=True)
+    elif best.weight == Weight.LOST_PEER and "died" not in text.lower():
+        text = f"another process may have died without an error message: {text}"
     log = f"{shown(best.log)}:{line_number(best.log, best.line.offset)}"
     calls = tuple(f"{place}: {code}".removesuffix(": ") for place, code in best.frames)
     certain = best.weight not in _UNCERTAIN

@@ -39,6 +39,7 @@ _SUMMARY = _any(
     r"ChildFailedError|CalledProcessError|ProcessExitedException.*exit code",
     r"See (root cause|stack trace|stacktrace)|EngineDeadError|EngineGenerateError",
     r"Engine core initialization failed|WorkerProc initialization failed|BackendFailed",
+    r"CheckpointException ranks|Caught \w+ in (DataLoader worker|replica|pin memory)",
     r"RayTaskError|ProcessRaisedException|DataLoader worker .* exited unexpectedly",
 )
 _LOST_PEER = _any(
@@ -49,7 +50,8 @@ _LOST_PEER = _any(
     r"Actor(Died|Unavailable)Error|RayActorError|WorkerCrashedError|A worker died or was killed",
     r"OwnerDiedError|(dump|error) signal from|[Oo]bserved flight recorder dump signal",
 )
-_WHY_LOST = _any(r"running low on memory|OUT_OF_MEMORY|its node (has died|was terminated)")
+_DOWNLOAD = r"^(requests|urllib3?|httpx|http\.client|aiohttp)\..*(Connection|Timeout|timed out)"
+_WHY_LOST = _any(r"running low on memory|OUT_OF_MEMORY|its node (has|was)", _DOWNLOAD)
 _WAITED = _any(
     r"collective operation timeout|Timed out waiting \d+ ?ms|watchdog got stuck",
     r"Socket Timeout|wait timeout after|Timed out (after|initializing)|monitoredBarrier",
@@ -70,6 +72,7 @@ _KINDS: dict[CrashKind, re.Pattern[str]] = {
         r"Max retries exceeded|Connection broken|couldn't connect to 'http|Too Many Requests",
         r"\b50[234] Server Error|busy or unavailable|system not yet initialized|NodeDiedError",
         r"its node (has died|was terminated)|Kill task failed",
+        _DOWNLOAD,
         r"CUDA driver initialization failed|CUDA unknown error|Driver/library version mismatch",
         r"ncclSystemError|Got completion .*with (error|status)|pyxis: |Error response from daemon",
         r"runner has received a shutdown signal|Job failed \(system failure\)|BOOT_FAIL|PREEMPTED",
@@ -89,12 +92,13 @@ LINES: tuple[tuple[Weight, re.Pattern[str]], ...] = (
         Weight.FATAL,
         _any(
             r"(?<=what\(\):  ).+|(?<=terminated with exception: ).+",
-            r"(?<=\] )Assertion `.*` failed|\S+\.py: error: .+",
-            r"\S*python[\d.]*: (can't open|No mod).+",
+            r"(?<=\] )Assertion `.*` failed|(?<!\S)\S+\.py: error: .+",
+            r"\bpython[\d.]*: (can't open|No mod).+",
             r"\*\*\* (JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO (TIME|NODE|PREEMPTION)[^*]*\*+",
             r"Detected \d+ oom[-_]kill event.*|\d+ Workers .* killed due to memory pressure",
             r"(?<=error: )pyxis: .+|Error response from daemon: .+|Job failed \(system failure\).*",
             r"The runner has received a shutdown signal|has exceeded the maximum execution time.*",
+            r"(?<= )Check failed: .+",
             r"^FAILED \S+::.+|tasks? [\d,-]+: Out Of Memory",
             r"execution took longer than .*|Cuda failure .*out of memory.*",
             r"^(Could not (override|append to config|find) '|Key '\S+' is not in struct).*",
@@ -117,6 +121,8 @@ LINES: tuple[tuple[Weight, re.Pattern[str]], ...] = (
             r"^\S+: (line \d+: )?.*(command not found|unbound variable|No such file or directory)$",
             r"^\S+: .*(Permission denied|No space left on device|Disk quota exceeded)$",
             r"^(ERROR|Error|error|FATAL|fatal): (?!Process completed|Job failed: ).+|NCCL WARN .+",
+            r"^(ERROR|CRITICAL):(?!torch\.distributed\.elastic)[\w.]+:.+",
+            r"(?<= [EC] )\d+ \d+\] \S+\.cc:\d+: .+|Signal \d+ \(SIG(?!TERM)\w+\) received",
         ),
     ),
 )
@@ -127,7 +133,7 @@ MARKS = (b"Error", b"Traceback")
 MARKS_AT_END = (
     *(b"rror:", b"xception", b"what():", b"Assertion `", b"atchdog", b"CANCELLED", b"Killed"),
     *(b"exitcode", b"Segmentation", b"Segfault", b"received", b"worker died", b"Cuda failure"),
-    *(b"memory pressure", b"FAILED ", b"Root Cause", b"ERROR"),
+    *(b"memory pressure", b"FAILED ", b"Root Cause", b"Check failed", b"ERROR"),
 )
 """These are looked for too in the last part of a log."""
 STEP_MARKS = (b"iteration ", b"step", b"Step ", b"'loss'")
@@ -151,8 +157,8 @@ def classify(text: str, weight: Weight) -> tuple[CrashKind, Weight]:
 
 
 _VARYING = re.compile(
-    r"\b0x[0-9a-f]+|\b(?=[a-f-]*\d)[0-9a-f-]{8,}\b|/tmp/[^\s'\"]+|(?<= ON )\S+|(?<=OpType=)\w+"
-    r"|-?\d+(\.\d+)*(e[-+]?\d+)?( ?([KMGT]i?B|bytes))?"
+    r"\b0x[0-9a-f]+|\b(?=[a-f-]*\d)[0-9a-f-]{8,}\b|/tmp/[^\s'\"]+|(?<=OpType=)\w+"
+    r"|((?<= ON )|(?<=node ))\S*\d\S*|-?\d+(\.\d+)*(e[-+]?\d+)?( ?([KMGT]i?B|bytes))?"
 )
 
 
