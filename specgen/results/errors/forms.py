@@ -95,7 +95,7 @@ LINES: tuple[tuple[Weight, re.Pattern[str]], ...] = (
             r"(?<=\] )Assertion `.*` failed|(?<!\S)\S+\.py: error: .+",
             r"\bpython[\d.]*: (can't open|No mod).+",
             r"\*\*\* (JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO (TIME|NODE|PREEMPTION)[^*]*\*+",
-            r"Detected \d+ oom[-_]kill event.*|\d+ Workers .* killed due to memory pressure",
+            r"Detected \d+ oom[-_]kill event.*|\b\d+ Workers .* killed due to memory pressure",
             r"(?<=error: )pyxis: .+|Error response from daemon: .+|Job failed \(system failure\).*",
             r"The runner has received a shutdown signal|has exceeded the maximum execution time.*",
             r"(?<= )Check failed: .+",

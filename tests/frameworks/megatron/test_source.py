@@ -336,8 +336,8 @@ def test_the_hook_checks_every_job_when_a_commit_edits_a_check(specgen, validate
         staged(("megatron/unread.py", "1", "2"))
         assert "jobs" not in specgen(root, "validate", "--hook").stdout
     choice = (ARGUMENTS, '"sgd"', '"sgd", "lion"'), flags("--optimizer: lion")
-    assert rules(staged(*choice)) == []
-    assert rules(staged(choice[1])) == [("bad-value", "error")]
+    assert rules(staged(*choice)) == [("stale-golden", "warning")]
+    assert rules(staged(choice[1])) == [("bad-value", "error"), ("stale-golden", "warning")]
 
 
 @pytest.mark.parametrize(
