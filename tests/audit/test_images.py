@@ -37,3 +37,7 @@ def test_without_a_file_for_the_image_the_audit_says_so(specgen, tmp_path):
     commit_all(project(tmp_path))
     [reason] = old(specgen, tmp_path)[1]
     assert "1 golden" in reason and "`image_file`" in reason
+    settings = FILES["specgen.yaml"] + "image_file: tag.{environment}\n"
+    for tag in "12":
+        commit_all(write_tree(tmp_path, {"specgen.yaml": settings, "tag.dev": tag}))
+    assert old(specgen, tmp_path) == ([("dgx_h100", GOLDEN)], [])
