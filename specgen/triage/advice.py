@@ -19,6 +19,7 @@ from specgen.recipes.job import Job
 from specgen.suite.suite import Suite
 from specgen.triage.failures import Failure
 
+_FLAG, _WORD = re.compile(r"--[\w-]+"), re.compile(r"[a-z]{4,}|[0-9]+")
 _JOBS_IN_A_COMMAND = 8
 _WIDEST_TOLERANCE = 0.2
 """A test that needs more than this would pass almost any run."""
@@ -131,18 +132,18 @@ def explaining_findings(suite: Suite, failures: Sequence[Failure]) -> list[Diagn
     """Return what `validate` finds in the launches of these jobs that can cause their error."""
     from specgen.validate.engine import validate_jobs
 
-    first, found = failures[0], []
-    named = set(re.findall(r"--[\w-]+", first.cause))
-    for each in validate_jobs(suite, [each.job for each in failures]).diagnostics:
-        subject = REGISTRY[each.rule].subject if each.rule in REGISTRY else ""
-        if first.kind == "out-of-memory":
-            fits = subject == "Memory"
-        elif each.severity == "warning":
-            fits = not named.isdisjoint(re.findall(r"--[\w-]+", each.message))
-        else:
-            fits = (
-                subject not in ("Golden values", "Recipes", "Memory") and "golden" not in each.rule
-            )
-        if fits:
-            found.append(each)
-    return found
+    report = validate_jobs(suite, [each.job for each in failures])
+    return [each for each in report.diagnostics if _explains(each, failures[0])]
+
+
+def _explains(finding: Diagnostic, failure: Failure) -> bool:
+    """An error that stops the launch always fits. Any other must be about the same things."""
+    subject = REGISTRY[finding.rule].subject if finding.rule in REGISTRY else ""
+    if failure.kind == "out-of-memory" or subject == "Memory":
+        return failure.kind == "out-of-memory" and subject == "Memory"
+    if "golden" in finding.rule:
+        return False
+    if finding.severity == "warning":
+        return bool(set(_FLAG.findall(failure.cause)) & set(_FLAG.findall(finding.message)))
+    said, found = (set(_WORD.findall(text.lower())) for text in (failure.cause, finding.message))
+    return finding.stage is not None or len(said & found) > 1

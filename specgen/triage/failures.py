@@ -56,7 +56,7 @@ def _described(suite: Suite, job: Job, report: JobReport) -> tuple[str, str, str
         return "missing" if ended.status == "skipped" else "cancelled", cause_text, ended.reason
     if ended and not ended.completed:
         return "crash", f"{ended.reason}, and no log holds an error", ended.reason
-    if report.reason.startswith("no results"):
+    if "no results" in report.reason:
         if ended:
             return "incomplete", "the job succeeded and left no results", ""
         if report.logs:
@@ -76,6 +76,7 @@ def _of_metric(metric: MetricResult) -> tuple[str, str, str]:
     if kind == "drift" and not metric.resumed:  # One command fixes all drift.
         return kind, f"{metric.label}: {metric.reason}", ""
     reason = metric.reason.removeprefix(f"{kind}: ").removeprefix(CANNOT_COMPARE)
+    reason = reason.removeprefix("incomplete run: ")
     if kind in ("regression", "improvement") and metric.worst and metric.worst.relative:
         reason += f", by up to {percent(metric.worst.relative)}"
     key = signature(reason) if kind in ("incomplete", "uncomparable") else metric.label

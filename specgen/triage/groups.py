@@ -86,7 +86,11 @@ def _group(
     findings = explaining_findings(suite, failures) if kind in ("crash", "out-of-memory") else []
     later = failing_next(suite, failures, seen) if kind in ("drift", "improvement") else []
     advice = advise(request, failures)
-    if findings and kind == "crash":
+    explained = {job for each in findings for job in each.jobs}
+    if kind == "crash" and explained.issuperset(job.id for job in jobs):
+        rules = listing(dict.fromkeys(each.rule for each in findings), 3)
         places = dict.fromkeys(each.span.path for each in findings)
-        advice = Advice("fix what `validate` finds", f"specgen validate {shlex.join(places)}")
+        advice = Advice(
+            f"fix what `validate` reports as {rules}", f"specgen validate {shlex.join(places)}"
+        )
     return CauseGroup(kind, cause, failures, advice, traits, findings, later)

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from tests.projects import CONFIG, project
+from tests.projects import CONFIG, RECIPE, project
 from tests.results.test_errors import HARMLESS, LOST, NOISE, traceback
 from tests.support import write_tree
 
@@ -140,6 +140,14 @@ def test_a_crash_that_validate_explains_gets_the_finding(specgen, tmp_path):
     [group] = groups(specgen, root, "art", select=("--scope", "mr")).values()
     assert group["findings"][0]["place"].startswith(CONFIG)
     assert group["command"] == f"specgen validate {CONFIG}"
+
+
+def test_an_error_about_something_else_explains_no_crash(specgen, tmp_path):
+    root = project(tmp_path, (RECIPE, "  gpus: 8", "  gpus: 8\n  cadence: [weakly]"))
+    artifacts(root, "art", small="KeyError: 'x'")
+    assert specgen(root, "validate").status == 1
+    [group] = groups(specgen, root, "art", select=("--scope", "mr")).values()
+    assert (group["findings"], group["command"][:11]) == ([], "specgen run")
 
 
 def test_run_and_triage_agree_on_a_results_folder(specgen, tmp_path, monkeypatch):

@@ -48,7 +48,7 @@ def _may_have_died(report: JobReport, ended: JobStatus | None) -> bool:
     if not report.failed:  # Only the logs can tell how an artifact without values ended.
         return report.status == "skipped" and ended is None
     kind = report.comparison and report.comparison.kind
-    return kind in ("incomplete", "nan") or report.reason.startswith(_NO_RESULTS)
+    return kind in ("incomplete", "nan") or _NO_RESULTS in report.reason
 
 
 def _agreed(logged: Cause | None, ended: JobStatus | None) -> Cause | None:
