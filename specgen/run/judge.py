@@ -73,7 +73,7 @@ class Judge:
             status.allow_failure,
             golden_read(self._suite, task.job) if compared else None,
         )
-        return with_cause(report, status, [task.folder], self._suite.project.relative)
+        return with_cause(report, status, [task.folder], self._suite.project.relative, task.secrets)
 
     def _compare(self, task: Task) -> Comparison:
         if self._lightweight:

@@ -179,6 +179,16 @@ def test_run_and_triage_agree_on_a_results_folder(specgen, tmp_path, monkeypatch
     assert groups(specgen, root, "r", select=("--test-case", "fine")) == {}
 
 
+def test_a_secret_in_a_ranks_error_stays_out_of_the_reports(specgen, tmp_path, monkeypatch):
+    script = 'echo "[rank0]: ValueError: bad $HF_TOKEN" > $OUTPUT_PATH/0.log; exit 1'
+    recipe = {"spec": {"model": "m", "gpus": 0, "script": script}, "products": [{"test_case": "a"}]}
+    root = write_tree(tmp_path, {"test_cases/recipes/r.yaml": json.dumps(recipe)})
+    monkeypatch.setenv("HF_TOKEN", "hf_abc123def456")
+    specgen(root, "run", "--out", "r")
+    for report in ("junit.xml", "report.html"):
+        assert "ValueError: bad ***************" in (root / "r" / report).read_text()
+
+
 def test_results_that_show_nothing_are_no_success(specgen, tmp_path):
     root = project(tmp_path, (CONFIG, "ENV_VARS:", "ENV_VARS:\n  SKIP_PYTEST: 1"))
     (root / "art").mkdir()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from specgen.files.secrets import Secrets
 from specgen.golden.compare.jobs import JobReport
 from specgen.results.errors.cause import Cause, first_error, job_logs
 from specgen.results.errors.forms import Weight, classify
@@ -18,18 +19,20 @@ def with_cause(
     ended: JobStatus | None,
     folders: Sequence[Path],
     shown: Callable[[Path], str],
+    secrets: Secrets | None = None,
 ) -> JobReport:
     """`folders` hold the job's logs. The verdict stays as it is, whatever they say."""
     report = report._replace(ended=ended)
     if not _may_have_died(report, ended):
         return report
     logs = [log for folder in folders for log in job_logs(folder)]
-    cause = _agreed(first_error(logs, shown), ended)
+    cause = _agreed(first_error(logs, shown, secrets), ended)
     if logs:
         report = report._replace(logs=shown(folders[0]))
     # Without a failure to explain, only an error that is sure to have ended the job counts.
+    died = report.comparison is not None and report.comparison.kind == "incomplete"
     succeeded = ended.completed if ended else not report.failed
-    if cause is None or (succeeded and not cause.proven):
+    if cause is None or (succeeded and not (cause.certain if died else cause.proven)):
         return report
     said = f"{'first error' if cause.certain else 'possible cause'}: {cause}"
     crashed = report.reason.startswith(_NO_RESULTS) and ended is None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specgen.core.wording import listing
+from specgen.files.secrets import Secrets
 from specgen.results.errors.forms import CrashKind, Weight, signature
 from specgen.results.errors.lines import line_number
 from specgen.results.errors.scan import LoggedError, scan
@@ -77,12 +78,18 @@ def job_logs(folder: Path) -> list[Path]:
     return [path for path in found if path.is_file() and not path.match("job.attempt-*.log")]
 
 
-def first_error(logs: Sequence[Path], shown: Callable[[Path], str] = str) -> Cause | None:
-    """Return the first real error in the logs of one job. `shown` gives a log's name."""
+def first_error(
+    logs: Sequence[Path], shown: Callable[[Path], str] = str, secrets: Secrets | None = None
+) -> Cause | None:
+    """Return the first real error in the logs of one job. `shown` gives a log's name.
+
+    Secrets are masked, because the error is copied from the job's own files into reports.
+    """
     if not (errors := _weighed(logs)):
         return None
     best, silent = _best(errors), _silent_ranks(logs, errors)
-    text, rank = _ADVICE.sub("", best.text).removesuffix(":"), _rank(best)
+    masked = (secrets or Secrets()).masked
+    text, rank = _ADVICE.sub("", masked(best.text)).removesuffix(":"), _rank(best)
     text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
     if best.ended:
         text, rank = f"rank {rank} {best.ended} without an error message", None
@@ -95,7 +102,7 @@ def first_error(logs: Sequence[Path], shown: Callable[[Path], str] = str) -> Cau
     elif best.weight == Weight.LOST_PEER and "died" not in text.lower():
         text = f"another process may have died without an error message: {text}"
     log = f"{shown(best.log)}:{line_number(best.log, best.line.offset)}"
-    calls = tuple(f"{place}: {code}".removesuffix(": ") for place, code in best.frames)
+    calls = tuple(masked(f"{place}: {code}".removesuffix(": ")) for place, code in best.frames)
     certain = best.weight not in _UNCERTAIN
     proven = certain and any(map(_ends_a_job, errors))
     return Cause(best.kind, text, log, rank, best.source, calls[-_CALLS_SHOWN:], certain, proven)
