@@ -161,7 +161,7 @@ def test_run_and_triage_agree_on_a_results_folder(specgen, tmp_path, monkeypatch
         "harmless": HARMLESS,
         "boom.sh": "cat said; exit 1",
         "mute.sh": "echo bye; exit 4",
-        "fine.sh": "cat harmless",
+        "fine.sh": "cat harmless; seq 20",
         "slow.sh": "cat harmless; sleep 9",
     }
     root = write_tree(tmp_path, files)
