@@ -3,7 +3,7 @@
     python tools/judge_edits.py SOURCE --python VENV/bin/python --count 300 --verdicts FILE
 
 SOURCE is a Megatron-LM checkout. VENV needs torch for the CPU, triton, numpy, einops, packaging,
-psutil, pyyaml, requests and click. This tool runs the checkout's code, which specgen itself never
+psutil, pyyaml, regex, requests, click and six. This tool runs the checkout's code, which specgen itself never
 does. Each edit goes through pretrain_gpt.py or the hybrid model's script, up to the first backward
 pass, on the first and the last pipeline stage of 8 H100s. Tensors have only shapes, and
 Transformer Engine, Apex, the Mamba kernels, the data and the tokenizer's files have stand-ins. An

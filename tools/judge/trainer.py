@@ -57,7 +57,7 @@ _STAGES = {
 }
 _REFUSALS = re.compile(
     "ZeroDivisionError|TypeError.*(NoneType|missing . required)|SystemExit|IndexError|EinopsError"
-    "|RuntimeError.*(shape|size|broadcast a dimension|out of range)|is not divisible|GEMM not"
+    "|RuntimeError.*(shape|size|broadcast a dimension|out of range|not in range)|is not divisible|GEMM not"
 )
 _ABOUT_THE_MACHINE = re.compile(
     r"Blank|ImportError|ModuleNotFound|install|not available|\bHAVE_|version|>= ?\d+\.\d|[Mm]eta\b"

@@ -7,8 +7,9 @@ from functools import cache
 from typing import NamedTuple
 
 import specgen.frameworks.megatron.rules  # noqa: F401  (fills FAMILIES)
-from specgen.core.diagnostics import Stage
+from specgen.core.diagnostics import SpecgenError, Stage
 from specgen.core.sizes import Size, Unknown
+from specgen.files.text import read_text
 from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments
 from specgen.frameworks.megatron.rule_dsl import FAMILIES, Check, Problem
 from specgen.frameworks.megatron.sizes import Sizes
@@ -100,10 +101,31 @@ def failures(
     for check in checks:
         try:
             for problem in check.run(sizes):
-                yield Failure(check, problem)
+                if _is_reached(check, sizes):
+                    yield Failure(check, problem)
         except AlreadyReported:
             if blocked is not None:
                 blocked.append(check.family.id)
         except Unknown as why:
-            if unknown is not None:
+            if unknown is not None and _may_be_reached(check, sizes):
                 unknown.setdefault(check.family.id, str(why))
+
+
+def _is_reached(check: Check, sizes: Sizes) -> bool:
+    """Whether the launch runs the code that fails, and the source at hand still has that code."""
+    if check.scope and not check.scope(sizes):
+        return False
+    if not check.quote or not sizes.args.program:
+        return True
+    path, _, words = check.quote.partition(": ")
+    try:
+        return words in read_text(sizes.args.program.source.root / "megatron" / path, path)
+    except SpecgenError:
+        return False
+
+
+def _may_be_reached(check: Check, sizes: Sizes) -> bool:
+    try:
+        return not check.scope or check.scope(sizes)
+    except (Unknown, AlreadyReported):
+        return True

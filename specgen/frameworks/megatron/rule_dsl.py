@@ -12,7 +12,8 @@ in `_NAMED`. A row that starts with a flag applies only where that flag is given
 Where a row needs a flag, a zero is a value like any other.
 
 Where Megatron's source is read, it decides what start-up refuses. So a check of what fails later,
-when the model is built or at the first step, is marked `late`.
+when the model is built or at the first step, is marked `late`. `later` can also say which launches
+reach that code, and quote it: a source that lacks those words overrules the check.
 
 `fails` and `passes` are added to `BASE_EXAMPLE`; the tests run both.
 """
@@ -31,7 +32,8 @@ from specgen.frameworks.megatron.sizes import Sizes
 BASE_EXAMPLE = (
     "CUDA_DEVICE_MAX_CONNECTIONS=1 --num-layers 16 --hidden-size 1024 --num-attention-heads 16 "
     "--seq-length 1024 --max-position-embeddings 4096 --micro-batch-size 1 "
-    "--global-batch-size 64 --train-iters 100 --lr 1e-4 --bf16 --disable-bias-linear"
+    "--global-batch-size 64 --train-iters 100 --eval-interval 50 --lr 1e-4 --bf16 "
+    "--disable-bias-linear"
 )
 
 
@@ -59,6 +61,7 @@ def problem(
 
 Problems = Iterator[Problem]
 Function = Callable[[Sizes], Problems]
+Scope = Callable[[Sizes], bool]
 
 
 class Check(NamedTuple):
@@ -70,6 +73,10 @@ class Check(NamedTuple):
     trigger: str | None = None
     """A flag without which the check has nothing to say."""
     late: bool = False
+    scope: Scope | None = None
+    """Whether the launch reaches the code that fails."""
+    quote: str = ""
+    """A file under megatron/, a colon, and words of that code."""
 
     def holds_in(self, release: int) -> bool:
         return (self.since or release) <= release <= (self.until or release)
@@ -94,15 +101,15 @@ class Family:
     ) -> None:
         self.id, self.summary, self.layout = id, summary, layout
         self.fails, self.passes = fails, passes
-        self._late = late
+        self._when: tuple[bool, Scope | None, str] = late, None, ""
         self.checks: list[Check] = []
         subject = "Megatron layouts" if layout else "Megatron flags"
         self.rule: Rule = define(id, severity, self._doc, subject=subject, one_per_place=layout)
         FAMILIES[id] = self
 
-    def later(self) -> Family:
-        """The checks that are added from here on are late."""
-        self._late = True
+    def later(self, scope: Scope | None = None, quote: str = "") -> Family:
+        """The checks that are added from here on are late, and have this scope and quote."""
+        self._when = True, scope, quote
         return self
 
     def check(
@@ -110,7 +117,7 @@ class Family:
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
             self.checks.append(
-                Check(self, function, function.__doc__ or "", since, until, given, self._late)
+                Check(self, function, function.__doc__ or "", since, until, given, *self._when)
             )
             return function
 
@@ -144,7 +151,7 @@ class Family:
 
         trigger = conditions[0].partition("=")[0] if when.startswith("--") else None
         self.checks.append(
-            Check(self, run, f"{when}\0{verb}\0{then}", since, until, trigger, self._late)
+            Check(self, run, f"{when}\0{verb}\0{then}", since, until, trigger, *self._when)
         )
         return self
 

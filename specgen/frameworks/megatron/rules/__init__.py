@@ -10,16 +10,20 @@ from specgen.frameworks.megatron.rules import hybrid  # isort: skip
 from specgen.frameworks.megatron.rules import environment  # isort: skip
 from specgen.frameworks.megatron.rules import training_flags  # isort: skip
 from specgen.frameworks.megatron.rules import model_flags  # isort: skip
+from specgen.frameworks.megatron.rules import training_loop  # isort: skip
+from specgen.frameworks.megatron.rules import forward_pass  # isort: skip
 
 __all__ = [
     "batch",
     "dimensions",
     "environment",
     "experts",
+    "forward_pass",
     "hybrid",
     "model_flags",
     "parsing",
     "pipeline",
     "ranks",
     "training_flags",
+    "training_loop",
 ]

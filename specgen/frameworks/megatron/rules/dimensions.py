@@ -5,6 +5,7 @@ from __future__ import annotations
 from specgen.core.sizes import Unknown
 from specgen.frameworks.megatron.arguments import CP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
+from specgen.frameworks.megatron.rules.scopes import layer_pattern
 from specgen.frameworks.megatron.sizes import Sizes
 
 _GQA = "--group-query-attention --num-query-groups"
@@ -152,15 +153,17 @@ HEADS_GROUPS = Family(
     "The attention heads do not divide into query groups.",
     fails=f"{_GQA} 3",
     passes=f"{_GQA} 4",
+    late=True,
     layout=True,
-    severity="warning",
 )
 
 
 @HEADS_GROUPS.check(given="--group-query-attention")
 def _heads_groups(m: Sizes) -> Problems:
-    """The query groups divide the heads. Megatron does not check; its kernels should refuse it."""
+    """The query groups divide the heads, or the first forward pass cannot reshape them."""
     if (groups := m.query_groups) and m.heads % groups:
+        if m["--multi-latent-attention"] or "*" not in (layer_pattern(m) or "*"):
+            return
         yield problem(f"{groups} do not divide {m.heads}", groups, m.heads)
 
 

@@ -7,6 +7,7 @@ import re
 from specgen.core.sizes import Unknown
 from specgen.frameworks.megatron.arguments import TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
+from specgen.frameworks.megatron.rules.scopes import pretrains, trains_gpt
 from specgen.frameworks.megatron.sizes import Sizes
 from specgen.frameworks.megatron_launch import MegatronLaunch
 
@@ -122,6 +123,48 @@ def _determinism(m: Sizes) -> Problems:
             if not words or not set(words) <= set(choices):
                 hint = f"unset it, or use {' or '.join(choices)}"
                 yield problem(f"{_MODE} refuses {name}={value}", name, _MODE, hint=hint)
+
+
+_SCALING, _BACKEND = "--apply-query-key-layer-scaling", "--attention-backend"
+VARIABLES = Family(
+    "attention-variables",
+    "A variable of Transformer Engine contradicts the flags.",
+    fails=f"NVTE_FLASH_ATTN=0 {_BACKEND} flash",
+    passes=f"NVTE_FLASH_ATTN=0 {_BACKEND} fused",
+)
+
+
+@VARIABLES.later(trains_gpt, "core/extensions/transformer_engine.py: NVTE_APPLY_QK_").check(
+    since=10
+)
+def _layer_scaling(m: Sizes) -> Problems:
+    """With Transformer Engine, NVTE_APPLY_QK_LAYER_SCALING is 1 if and only if
+    `--apply-query-key-layer-scaling` is given."""
+    name = "NVTE_APPLY_QK_LAYER_SCALING"
+    if _SCALING not in m.args.settings and name not in m.launch.env:
+        return
+    if m["--transformer-impl"] != "transformer_engine" or m["--experimental-attention-variant"]:
+        return
+    value = m.args.env(name) or "0"
+    if m[_SCALING] and value == "0":
+        yield problem(f"{_SCALING} needs {name}=1, but {_state(m, name)}", name, _SCALING)
+    elif not m[_SCALING] and value == "1":
+        yield problem(f"{name}=1 needs {_SCALING}", name)
+
+
+@VARIABLES.later(
+    lambda m: pretrains(m) and not m["--use-legacy-models"],
+    "core/models/common/language_module/language_module.py: current_value is None or",
+).check(since=11)
+def _backend(m: Sizes) -> Problems:
+    """Where NVTE_FLASH_ATTN, NVTE_FUSED_ATTN or NVTE_UNFUSED_ATTN is set, it is 1 for the kind that
+    `--attention-backend` names and 0 for the others. The default, auto, names all three."""
+    for kind in ("flash", "fused", "unfused"):
+        if (name := f"NVTE_{kind.upper()}_ATTN") in m.launch.env:
+            wanted = "1" if m[_BACKEND] in (kind, "auto") else "0"
+            if m.args.env(name) != wanted:
+                message = f"{_BACKEND} {m[_BACKEND]} needs {name} unset or {wanted}"
+                yield problem(f"{message}, but {_state(m, name)}", name, _BACKEND)
 
 
 _OFFLOAD = "--fine-grained-activation-offloading"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
+from specgen.frameworks.megatron.rules.scopes import has_expert_layer, layer_pattern
 from specgen.frameworks.megatron.sizes import Sizes
 
 _EXPERTS = "--num-experts 8"
@@ -49,7 +50,7 @@ def _needs_sp(m: Sizes) -> Problems:
         return
     if m.release <= 15 and m.ep > 1:
         yield problem(f"{m.tp} with {m.ep} needs --sequence-parallel", m.tp, m.ep)
-    elif m.trains and m.experts and (not m.hybrid_flag or "E" in m[m.hybrid_flag]):
+    elif m.trains and m.experts and has_expert_layer(m):
         yield problem(
             f"training {m.experts} with {m.tp} needs --sequence-parallel",
             m.tp,
@@ -73,7 +74,7 @@ LAYER_FREQ = Family(
 def _layer_freq(m: Sizes) -> Problems:
     """A list has one entry for each layer, each 0 or 1."""
     pattern = m[_FREQUENCY]
-    if not isinstance(pattern, list) or not m.experts or m.hybrid_flag or m["--spec"]:
+    if not isinstance(pattern, list) or not m.experts or layer_pattern(m) or m["--spec"]:
         return
     if len(pattern) != m.layers:
         yield problem(
@@ -111,15 +112,15 @@ TOPK = Family(
     "Each token is routed to more experts than there are.",
     fails="--num-experts 2 --moe-router-topk 4",
     passes="--num-experts 4 --moe-router-topk 4",
+    late=True,
     layout=True,
-    severity="warning",
 )
 
 
 @TOPK.check(given="--num-experts")
 def _topk(m: Sizes) -> Problems:
-    """Top-k is at most the number of experts. Megatron does not check; PyTorch should refuse."""
-    if m.experts and (topk := m.size("--moe-router-topk")) > m.experts:
+    """Top-k is at most the number of experts, or the first forward pass fails."""
+    if m.experts and (topk := m.size("--moe-router-topk")) > m.experts and has_expert_layer(m):
         yield problem(f"{topk} is more than {m.experts}", topk, m.experts)
 
 
@@ -128,17 +129,17 @@ FFN_ETP = Family(
     "An expert's width does not divide among its tensor-parallel ranks.",
     fails=f"{_EXPERTS} --moe-ffn-hidden-size 1022 {ETP} 4",
     passes=f"{_EXPERTS} --moe-ffn-hidden-size 1022 {ETP} 2",
+    late=True,
     layout=True,
-    severity="warning",
 )
 
 
 @FFN_ETP.check()
 def _ffn_etp(m: Sizes) -> Problems:
-    """ETP divides an expert's FFN size. Megatron does not check; its kernels should refuse it."""
+    """ETP divides an expert's FFN size, or the model cannot be built."""
     if m.etp > 1 and m.experts:
         width = m.optional("--moe-ffn-hidden-size", "expert FFN size {}") or m.ffn
-        if width % m.etp:
+        if width % m.etp and has_expert_layer(m):
             yield problem(f"{m.etp} does not divide {width}", m.etp, width)
 
 

@@ -16,6 +16,7 @@ from specgen.frameworks.megatron.arguments import (
     TP,
 )
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
+from specgen.frameworks.megatron.rules.scopes import ignores_pattern
 from specgen.frameworks.megatron.sizes import Sizes
 
 _NEW, _OLD = "--hybrid-layer-pattern", "--hybrid-override-pattern"
@@ -35,13 +36,6 @@ PATTERN = (
 )
 
 
-def _ignores_pattern(m: Sizes) -> bool:
-    """These scripts build no hybrid model. Up to 0.16, one that does needs a `--spec`."""
-    if not m.launch.entry and m.release <= 16:
-        return not m["--spec"]
-    return m.entry_name in ("pretrain_gpt.py", "pretrain_bert.py", "pretrain_t5.py")
-
-
 def _strays(m: Sizes, symbols: str) -> list[str]:
     return sorted({s for s in symbols if _SYMBOLS_SINCE.get(s, m.release + 1) > m.release})
 
@@ -49,7 +43,7 @@ def _strays(m: Sizes, symbols: str) -> list[str]:
 @PATTERN.check(until=16, given=_OLD)
 def _override(m: Sizes) -> Problems:
     """The pattern has one known symbol for each layer."""
-    if (pattern := m[_OLD]) is None or _ignores_pattern(m):
+    if (pattern := m[_OLD]) is None or ignores_pattern(m):
         return
     if strays := _strays(m, pattern):
         yield problem(
@@ -82,20 +76,30 @@ def _pattern(m: Sizes) -> Problems:
         )
     elif len(segments) > 1 and len(segments) % m.pp:
         yield problem(f"{m.pp} does not divide the pattern's {len(segments)} segments", flag, m.pp)
-    elif len(segments) == 1 and not m.uneven and m.layers % m.pp and not _ignores_pattern(m):
+    elif len(segments) == 1 and not m.uneven and m.layers % m.pp:
         yield problem(
             f"{m.pp} does not divide {m.layers}",
             m.pp,
             m.layers,
-            hint="or mark the stages with |",
+            hint=None if ignores_pattern(m) else "or mark the stages with |",
             late=True,
         )
+
+
+@PATTERN.later().check(given="--spec")
+def _stack_in_gpt(m: Sizes) -> Problems:
+    """pretrain_gpt.py cannot build the spec of a hybrid stack."""
+    if m.entry_name == "pretrain_gpt.py" and not m["--use-legacy-models"]:
+        module, name = ("", "", *(m["--spec"] or ()))[-2:]
+        if module.startswith("megatron.") and name in ("mamba_stack_spec", "hybrid_stack_spec"):
+            script = "pretrain_hybrid.py" if m.release >= 18 else "pretrain_mamba.py"
+            yield problem(f"pretrain_gpt.py cannot build {name}", "--spec", hint=f"run {script}")
 
 
 def _mamba(m: Sizes) -> tuple[Size, Size] | None:
     """The groups and heads of the Mamba layers, if the model has any."""
     if m.hybrid_flag:
-        if _ignores_pattern(m) or "M" not in m[m.hybrid_flag]:
+        if ignores_pattern(m) or "M" not in m[m.hybrid_flag]:
             return None
     elif "mamba" not in " ".join([m.entry_name, *(m["--spec"] or ())]):
         return None

@@ -6,6 +6,7 @@ from specgen.core.sizes import Unknown
 from specgen.core.wording import suggestion
 from specgen.frameworks.megatron.arguments import CP, EP, PP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
+from specgen.frameworks.megatron.rules.scopes import trains_gpt
 from specgen.frameworks.megatron.sizes import Sizes
 
 Family(
@@ -159,16 +160,23 @@ def _cp_needs_te(m: Sizes) -> Problems:
         yield problem(f"{m.cp} excludes --transformer-impl local", "--transformer-impl", m.cp)
 
 
-Family(
-    "local-rmsnorm",
-    "RMSNorm with Megatron's own layers, in a release where they lack it.",
-    fails="MEGATRON=0.9 --transformer-impl local --normalization RMSNorm",
-    passes="MEGATRON=0.9 --transformer-impl transformer_engine --normalization RMSNorm",
-    late=True,
-).excludes(
-    "--transformer-impl=local and no --use-legacy-models and no --spec",
-    "--normalization=RMSNorm",
-    until=9,
+_LOCAL_RMS = "--transformer-impl=local and --normalization=RMSNorm"
+(
+    Family(
+        "local-rmsnorm",
+        "Megatron's own layers lack RMSNorm, or have PyTorch's, which supports less.",
+        fails="--transformer-impl local --normalization RMSNorm",
+        passes="--transformer-impl local --normalization RMSNorm --no-persist-layer-norm",
+        late=True,
+    )
+    .excludes(
+        "--transformer-impl=local and no --use-legacy-models and no --spec",
+        "--normalization=RMSNorm",
+        until=9,
+    )
+    .later(trains_gpt, "core/transformer/torch_norm.py: persist_layer_norm not supported")
+    .needs(_LOCAL_RMS, "--no-persist-layer-norm", since=12)
+    .excludes(_LOCAL_RMS, "--apply-layernorm-1p or sequence parallelism with TP > 1", since=12)
 )
 
 Family(

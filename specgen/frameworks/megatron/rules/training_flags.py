@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from specgen.frameworks.megatron.arguments import CHUNKS, CP, PP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
+from specgen.frameworks.megatron.rules.scopes import pretrains
 from specgen.frameworks.megatron.sizes import Sizes
 
 _DISTRIBUTED, _GATHER = "--use-distributed-optimizer", "--overlap-param-gather"
@@ -78,6 +79,8 @@ _FSDP, _CUSTOM = "--use-megatron-fsdp", "--use-custom-fsdp"
     )
     .needs(_FSDP, "--ckpt-format=fsdp_dtensor", since=14)
     .needs(_FSDP, "--optimizer=adam|sgd", since=18)
+    .later(pretrains, "core/distributed/fsdp/mcore_fsdp_adapter.py: (dp_cp ep tp) ->")
+    .excludes(_FSDP, "PP > 1", since=16)
 )
 
 (
@@ -90,6 +93,8 @@ _FSDP, _CUSTOM = "--use-megatron-fsdp", "--use-custom-fsdp"
     .needs("--ckpt-format=torch_dcp", _FSDP2, since=12)
     .excludes("--ckpt-format=torch_dcp", "TP > 1 or PP > 1", since=12)
     .needs("--ckpt-format=fsdp_dtensor", _FSDP, since=14)
+    .later(pretrains, "training/config/training_config.py: `verify_integrity` is only supported")
+    .needs("--verify-integrity", "--ckpt-format=torch_dist", since=18)
 )
 
 _EMERGING = "--optimizer=muon|dist_muon|lion|soap|adaptive_muon"
@@ -138,6 +143,12 @@ _AWARE = "--use-precision-aware-optimizer"
         f"--calculate-per-token-loss and training and no {_FSDP} and no {_FSDP2} and no {_CUSTOM}",
         "--ddp-average-in-collective",
         since=12,
+    )
+    .later(pretrains, "core/distributed/distributed_data_parallel_config.py: Reuse grad buffer")
+    .needs(
+        f"--reuse-grad-buf-for-mxfp8-param-ag and no {_FSDP} and no {_FSDP2}",
+        "--fp8-param-gather",
+        since=13,
     )
 )
 
