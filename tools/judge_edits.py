@@ -3,11 +3,11 @@
     python tools/judge_edits.py SOURCE --python VENV/bin/python --count 300 --verdicts FILE
 
 SOURCE is a Megatron-LM checkout. VENV needs torch for the CPU, triton, numpy, einops, packaging,
-psutil, pyyaml, regex, requests, click and six. This tool runs the checkout's code, which specgen itself never
-does. Each edit goes through pretrain_gpt.py or the hybrid model's script, up to the first backward
-pass, on the first and the last pipeline stage of 8 H100s. Tensors have only shapes, and
-Transformer Engine, Apex, the Mamba kernels, the data and the tokenizer's files have stand-ins. An
-edit that needs more than those is not judged. Each edit takes about one second.
+psutil, pyyaml, pydantic, regex, requests, click and six. This tool runs the checkout's code, which
+specgen itself never does. Each edit goes through pretrain_gpt.py or the hybrid model's script, up
+to the first backward pass, on the first and the last pipeline stage of 8 H100s. Tensors have only
+shapes, and Transformer Engine, Apex, the Mamba kernels, the data and the tokenizer's files have
+stand-ins. An edit that needs more than those is not judged. Each edit takes about one second.
 
 If the file of --verdicts exists, specgen is compared with it again, and torch is not needed.
 The tool exits 1 if specgen reports an error for an edit that Megatron accepts.
@@ -30,9 +30,10 @@ from judge.edits import base_cases, editable, edited
 
 def judge(source: Path, count: int, seed: int, output: Path) -> None:
     """Write a verdict for each of `count` edits. This part runs in the Python that has torch."""
-    from judge.trainer import load_megatron, verdict
+    from judge.trainer import load_megatron, megatron_parser, verdict
 
-    actions, chance = editable(load_megatron(source)), random.Random(seed)
+    load_megatron(source)
+    actions, chance = editable(megatron_parser()), random.Random(seed)
     bases = base_cases(source)
     chance.shuffle(bases)
     judged = [verdict(base, source) for base in bases[: max(count // 5, 10)]]

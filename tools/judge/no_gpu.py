@@ -68,6 +68,8 @@ def _on_meta(func: Any, name: str, tensors: list[torch.Tensor], args: Any, kwarg
         return func(torch.zeros(first.shape, dtype=first.dtype), *args[1:])
     if name == "masked_select" and not tensors[1].is_meta:
         return first.new_empty(int(tensors[1].sum()))
+    if name == "__getitem__" and any(t.is_meta and t.dtype == torch.bool for t in tensors[1:]):
+        return first.flatten()
     if name == "__setitem__" or (name in ("copy_", "add_", "__iadd__") and not first.is_meta):
         return first
     if name not in ("__getitem__", "__set__") and not all(each.is_meta for each in tensors):

@@ -57,7 +57,8 @@ _STAGES = {
 }
 _REFUSALS = re.compile(
     "ZeroDivisionError|TypeError.*(NoneType|missing . required)|SystemExit|IndexError|EinopsError"
-    "|RuntimeError.*(shape|size|broadcast a dimension|out of range|not in range)|is not divisible|GEMM not"
+    "|RuntimeError.*(shape|size|broadcast a dimension|out of range|not in range)"
+    "|is not divisible|GEMM not possible"
 )
 _ABOUT_THE_MACHINE = re.compile(
     r"Blank|ImportError|ModuleNotFound|install|not available|\bHAVE_|version|>= ?\d+\.\d|[Mm]eta\b"
@@ -147,8 +148,8 @@ def _once_for_each_kind(forward: Any) -> Any:
     return run
 
 
-def load_megatron(source: Path) -> argparse.ArgumentParser:
-    """Import all of it once, so that a case costs only a fork. Returns its parser."""
+def load_megatron(source: Path) -> None:
+    """Import all of it once, so that a case costs only a fork."""
     sys.path.insert(0, str(source))
     typing.override = typing_extensions.override  # It is new in Python 3.12.
     import_module("torch._dynamo")
@@ -178,8 +179,15 @@ def load_megatron(source: Path) -> argparse.ArgumentParser:
     layer.forward = _once_for_each_kind(layer.forward)
     core.fusions.fused_softmax.FusedScaleMaskSoftmax.is_kernel_available = Blank
     gc.freeze()
+
+
+def megatron_parser() -> argparse.ArgumentParser:
+    """Every release hands its whole parser to the entry script, to add flags."""
+    parsers = []
+    sys.argv[1:] = []
     arguments = import_module("megatron.training.arguments")
-    return arguments.add_megatron_arguments(argparse.ArgumentParser())
+    arguments.parse_args(lambda parser: parsers.append(parser) or parser)
+    return parsers[0]
 
 
 def _explain(error: BaseException, source: Path) -> Case:

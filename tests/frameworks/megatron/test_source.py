@@ -356,7 +356,9 @@ def test_without_source_the_table_claims_only_what_is_sure(
 ):
     script = (
         "torchrun --nproc-per-node 2 pretrain_gpt.py --num-layers 2 --hidden-size 8 --seq-length 8 "
-        f"--num-attention-heads 2 --max-position-embeddings 8 --micro-batch-size 1 --bf16 {args}\n"
+        f"--num-attention-heads 2 --max-position-embeddings 8 --micro-batch-size 1 --bf16 {args} "
+        "--lr 0.1 --train-iters 9 --eval-interval 9 --tokenizer-type NullTokenizer --vocab-size 8 "
+        "--no-bias-gelu-fusion\n"
     )
     report = validate(write_tree(tmp_path, {"run.sh": script}), "run.sh", "--megatron", release)
     assert [rule for rule, severity in rules(report) if severity == "error"] == found

@@ -171,7 +171,7 @@ _OFFLOAD = "--fine-grained-activation-offloading"
 OFFLOADING = (
     Family(
         "activation-offloading",
-        "Fine-grained activation offloading lacks what it needs.",
+        "Fine-grained activation offloading needs Transformer Engine and a list of modules.",
         fails=f"NVTE_CPU_OFFLOAD_V1=1 {_OFFLOAD}",
         passes=f"NVTE_CPU_OFFLOAD_V1=1 {_OFFLOAD} --offload-modules core_attn",
     )

@@ -24,7 +24,7 @@ _FP8_GATHER = "--fp8-param-gather"
 (
     Family(
         "fp8-param-gather",
-        "Gathering FP8 parameters lacks what it needs.",
+        "Gathering FP8 parameters needs FP8 and a sharded optimizer.",
         fails=f"{_FP8_GATHER} --fp8-format hybrid",
         passes=f"{_FP8_GATHER} --fp8-format hybrid --use-distributed-optimizer",
     )
@@ -106,7 +106,7 @@ _DISTRIBUTE = "--distribute-saved-activations"
 (
     Family(
         "distribute-activations",
-        "Distributing saved activations lacks what it needs.",
+        "Distributing saved activations needs TP and full recomputation.",
         fails=f"{_DISTRIBUTE} {_FULL}",
         passes=f"{_DISTRIBUTE} {_FULL} {TP} 2",
     )
@@ -275,7 +275,7 @@ _PAD = "--moe-pad-expert-input-to-capacity"
 (
     Family(
         "moe-capacity",
-        "Expert capacity lacks what it needs.",
+        "Expert capacity needs a factor, and a router and dispatcher that support it.",
         fails=f"{_MOE} {_PAD}",
         passes=f"{_MOE} {_PAD} {_CAPACITY} 1.0",
     )
@@ -334,7 +334,7 @@ _OVERLAP = "--overlap-moe-expert-parallel-comm"
 EP_OVERLAP = (
     Family(
         "ep-overlap",
-        "Overlapped expert communication lacks what it needs.",
+        "Overlapped expert communication needs EP, 16 bits and an all-to-all dispatcher.",
         fails=f"{_MOE} {EP} 2 {_OVERLAP}",
         passes=f"{_MOE} {EP} 2 {_OVERLAP} {_DISPATCHER} alltoall",
     )

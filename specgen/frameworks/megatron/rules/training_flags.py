@@ -12,7 +12,7 @@ _OVERLAPPED = f"{_DISTRIBUTED} --overlap-grad-reduce {_GATHER}"
 (
     Family(
         "overlap-param-gather",
-        "Overlapped parameter gathering lacks what it needs.",
+        "Overlapped parameter gathering needs overlapped reduction and a sharded optimizer.",
         fails=f"{_DISTRIBUTED} {_GATHER}",
         passes=_OVERLAPPED,
     )
@@ -26,7 +26,7 @@ _WITH_STEP = "--overlap-param-gather-with-optimizer-step"
 (
     Family(
         "overlap-optimizer-step",
-        "Gathering during the optimizer step lacks what it needs.",
+        "Gathering during the optimizer step needs overlapped gathering and interleaving.",
         fails=f"{_OVERLAPPED} {_WITH_STEP} {PP} 2 {CHUNKS} 2",
         passes=f"{_OVERLAPPED} {_WITH_STEP} {PP} 2 {CHUNKS} 2 --ckpt-format torch",
     )
@@ -66,7 +66,7 @@ _FSDP, _CUSTOM = "--use-megatron-fsdp", "--use-custom-fsdp"
 (
     Family(
         "megatron-fsdp",
-        "Megatron-FSDP lacks what it needs.",
+        "Megatron-FSDP needs its own checkpoint format, Adam or SGD, and no pipeline.",
         fails=f"CUDA_DEVICE_MAX_CONNECTIONS=8 {_FSDP}",
         passes=f"CUDA_DEVICE_MAX_CONNECTIONS=8 {_FSDP} --ckpt-format fsdp_dtensor",
     )
@@ -101,7 +101,7 @@ _EMERGING = "--optimizer=muon|dist_muon|lion|soap|adaptive_muon"
 (
     Family(
         "optimizer-choice",
-        "An optimizer other than Adam or SGD with something that it lacks.",
+        "An optimizer other than Adam or SGD with an option that it does not support.",
         fails=f"{_FSDP2_EXAMPLE} --untie-embeddings-and-output-weights --optimizer muon",
         passes="--optimizer muon",
     )
@@ -116,7 +116,7 @@ _AWARE = "--use-precision-aware-optimizer"
 (
     Family(
         "precision-aware-optimizer",
-        "Low-precision optimizer state lacks what it needs.",
+        "Low-precision optimizer state needs the precision-aware, distributed Adam.",
         fails="--exp-avg-dtype fp16",
         passes=f"--exp-avg-dtype fp16 {_AWARE} {_DISTRIBUTED}",
         late=True,
@@ -155,7 +155,7 @@ _AWARE = "--use-precision-aware-optimizer"
 _DEFER = "--defer-embedding-wgrad-compute"
 Family(
     "defer-embedding-wgrad",
-    "Deferred embedding gradients lack what they need.",
+    "Deferred embedding gradients need a pipeline and fused accumulation.",
     fails=_DEFER,
     passes=f"{_DEFER} {PP} 2",
 ).needs(_DEFER, "PP > 1").excludes(_DEFER, _UNFUSED)
@@ -163,7 +163,7 @@ Family(
 _HYBRID_CP = "--hybrid-context-parallel"
 Family(
     "hybrid-context-parallel",
-    "Hybrid context parallelism lacks what it needs.",
+    "Hybrid context parallelism needs a per-token loss, and no pipeline.",
     fails=f"{_HYBRID_CP} {CP} 2",
     passes=f"{_HYBRID_CP} {CP} 2 --calculate-per-token-loss",
 ).excludes(_HYBRID_CP, f"PP > 1 or {_FSDP}", since=16).needs(
@@ -250,7 +250,7 @@ def _weight_decay(m: Sizes) -> Problems:
 
 SAVE_INTERVAL = Family(
     "save-interval",
-    "Saving lacks its interval or its folder.",
+    "Saving needs an interval and a folder.",
     fails="--save out",
     passes="--save out --save-interval 50",
 ).needs("--moe-use-upcycling", "--save")

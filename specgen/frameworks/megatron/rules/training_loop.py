@@ -12,19 +12,25 @@ _TRAINING, _SCHEDULER = "training/training.py", "core/optimizer_param_scheduler.
 NEEDED = Family(
     "training-arg",
     "Training needs a learning rate, a length and an evaluation interval.",
-    fails="without:--lr",
-    passes="without:--lr --skip-train",
+    fails="--mock-data without:--lr",
+    passes="--mock-data",
 )
 
 
-@NEEDED.later(pretrains, f"{_SCHEDULER}: float(max_lr)").check()
+def _is_whole(m: Sizes) -> bool:
+    """A config that names neither its script nor its data may be only a part of a launch."""
+    data = ("--mock-data", "--data-path", "--data-args-path", "--train-data-path")
+    return pretrains(m) and bool(m.launch.entry or m.args.settings.keys() & data)
+
+
+@NEEDED.later(_is_whole, f"{_SCHEDULER}: float(max_lr)").check()
 def _learning_rate(m: Sizes) -> Problems:
     """`--lr` is given."""
     if not m.args.given("--lr"):
         yield problem("training needs --lr", "--lr")
 
 
-@NEEDED.later(pretrains, f"{_TRAINING}: either train-iters or train-samples").check()
+@NEEDED.later(_is_whole, f"{_TRAINING}: either train-iters or train-samples").check()
 def _length(m: Sizes) -> Problems:
     """`--train-iters` or `--train-samples` is given, and is not 0."""
     flags = ("--train-iters", "--train-samples")
@@ -32,7 +38,7 @@ def _length(m: Sizes) -> Problems:
         yield problem(f"training needs a positive {' or '.join(flags)}", *flags)
 
 
-@NEEDED.later(pretrains, f"{_TRAINING}: // args.eval_interval").check()
+@NEEDED.later(_is_whole, f"{_TRAINING}: // args.eval_interval").check()
 def _eval_interval(m: Sizes) -> Problems:
     """`--eval-interval` is not 0, and from 0.16 it has no default. Megatron divides by it even
     with `--eval-iters 0`, unless `--full-validation` is given."""
