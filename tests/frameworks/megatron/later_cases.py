@@ -80,7 +80,7 @@ LATER = [
         "--swiglu",
     ),
     ("moe-topk-experts", 9, 20, f"{MOE} --moe-router-topk 9", "--moe-router-topk 8"),
-    ("moe-ffn-etp", 10, 20, f"{MOE} {TP} --moe-ffn-hidden-size 1023", "--moe-ffn-hidden-size 1022"),
+    ("moe-ffn-etp", 9, 20, f"{MOE} {TP} --ffn-hidden-size 1023", "--ffn-hidden-size 1022"),
     ("moe-router", 9, 20, f"{ROUTING} sinkhorn --moe-aux-loss-coeff 0.1", "--moe-aux-loss-coeff 0"),
     ("moe-router", 12, 20, f"{GROUPS} 8", f"{GROUPS} 4"),
     (
