@@ -44,6 +44,8 @@ def check_launch(
     unknown: dict[str, str] = {}
     blocked: list[str] = []
     found = list(failures(args, checks, unknown, blocked))
+    if not release and not args.program and chosen_release(context).guessed:
+        found = [each.in_guessed_release() for each in found]
     from_source: list[Finding] = []
     if args.program or not launch.layout_only:
         context.used_source = bool(context.used_source or args.program)

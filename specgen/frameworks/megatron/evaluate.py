@@ -53,6 +53,12 @@ class Failure(NamedTuple):
             return None
         return "later" if self.is_late else "start-up"
 
+    def in_guessed_release(self) -> Failure:
+        if not (reason := self.problem.in_older_releases):
+            return self
+        hint = f"{reason}; set `megatron` in specgen.yaml"
+        return self._replace(problem=self.problem._replace(severity="warning", hint=hint))
+
     @property
     def flags(self) -> list[str]:
         """Every flag and variable that went into the problem, the likeliest culprit first."""

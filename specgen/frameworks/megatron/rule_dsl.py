@@ -46,6 +46,8 @@ class Problem(NamedTuple):
     late: bool
     policy: bool
     """Megatron accepts it, and only the project forbids it."""
+    in_older_releases: str = ""
+    """Why releases that are still in use accept it. It is a warning if the release is a guess."""
 
 
 def problem(

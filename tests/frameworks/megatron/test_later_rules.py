@@ -4,6 +4,7 @@ import pytest
 
 from specgen.frameworks.megatron.rule_dsl import BASE_EXAMPLE
 from tests.frameworks.megatron.later_cases import LATER
+from tests.frameworks.megatron.toy_megatron import ARGUMENTS, SOURCE
 from tests.projects import config_from_words
 from tests.support import write_tree
 
@@ -38,7 +39,7 @@ def script(validate, tmp_path):
     def run(entry, flags, release="0.20"):
         launch = f"CUDA_DEVICE_MAX_CONNECTIONS=1 torchrun --nproc-per-node 8 {entry} {flags}\n"
         write_tree(tmp_path, {"run.sh": launch})
-        return validate("run.sh", "--megatron", release)
+        return validate("run.sh", *(["--megatron", release] if release else []))
 
     return run
 
@@ -53,6 +54,8 @@ def test_only_megatrons_own_scripts_need_a_learning_rate(script):
 def test_the_evaluation_interval_had_a_default(script):
     flags = GPT.replace("--eval-interval 50", "")
     assert errors(script("pretrain_gpt.py", flags, "0.15")) == []
+    [finding] = script("pretrain_gpt.py", flags, release=None)["diagnostics"]
+    assert (finding["rule"], finding["severity"]) == ("training-arg", "warning")
     assert errors(script("pretrain_gpt.py", f"{flags} --full-validation")) == []
 
 
@@ -81,3 +84,13 @@ def test_a_hybrid_model_has_its_own_script_and_its_own_layers(script):
     assert (hybrid("M-M-", groups), hybrid("M-M*", groups)) == ([], ["heads-query-groups"])
     assert (hybrid("M-ME"), hybrid("M-ME", "--num-experts 4")) == (["moe-layers"], [])
     assert hybrid("M-M-", "--num-experts 4") == ["moe-layers"]
+
+
+def test_a_source_without_the_quoted_code_overrules_the_rule(validate, tmp_path):
+    text, _ = config_from_words(BASE_EXAMPLE, "--seed 0")
+    parser = SOURCE[ARGUMENTS].replace('"train-iters"', '"train-iters", "seed"')
+    write_tree(tmp_path, {**SOURCE, ARGUMENTS: parser, "model_config.yaml": text})
+    for code, refused in (("pass", False), ("raise ValueError('should be a positive int')", True)):
+        write_tree(tmp_path, {"megatron/training/initialize.py": f"def seed():\n    {code}\n"})
+        found = errors(validate("model_config.yaml", "--megatron-source", "."))
+        assert (("value-range", "later") in found) == refused

@@ -8,6 +8,7 @@ from specgen.frameworks.megatron.rules.training_flags import LR_SCHEDULE, WEIGHT
 from specgen.frameworks.megatron.sizes import Sizes
 
 _TRAINING, _SCHEDULER = "training/training.py", "core/optimizer_param_scheduler.py"
+_TYPE = "--tokenizer-type"
 
 NEEDED = Family(
     "training-arg",
@@ -18,9 +19,9 @@ NEEDED = Family(
 
 
 def _is_whole(m: Sizes) -> bool:
-    """A config that names neither its script nor its data may be only a part of a launch."""
-    data = ("--mock-data", "--data-path", "--data-args-path", "--train-data-path")
-    return pretrains(m) and bool(m.launch.entry or m.args.settings.keys() & data)
+    """Flags that name neither data nor a tokenizer describe a model, and not yet a whole run."""
+    inputs = ("--mock-data", "--data-path", "--data-args-path", "--train-data-path", _TYPE)
+    return not m.args.settings.keys().isdisjoint(inputs) and pretrains(m)
 
 
 @NEEDED.later(_is_whole, f"{_SCHEDULER}: float(max_lr)").check()
@@ -41,12 +42,14 @@ def _length(m: Sizes) -> Problems:
 @NEEDED.later(_is_whole, f"{_TRAINING}: // args.eval_interval").check()
 def _eval_interval(m: Sizes) -> Problems:
     """`--eval-interval` is not 0, and from 0.16 it has no default. Megatron divides by it even
-    with `--eval-iters 0`, unless `--full-validation` is given."""
+    with `--eval-iters 0`, unless `--full-validation` is given. If nothing names the release, an
+    absent interval is a warning."""
     flag = "--eval-interval"
     interval = m.args.values.get(flag) if m.args.given(flag) else m[flag] or 0
     if interval == 0 and not m["--full-validation"] and not m["--ckpt-convert-format"]:
         message = f"training needs a positive {flag} in {m.release_name}, even with --eval-iters 0"
-        yield problem(message, flag)
+        older = "" if m.args.given(flag) else "0.15 and older have a default"
+        yield problem(message, flag)._replace(in_older_releases=older)
 
 
 def _at_least(family: Family, flag: str, least: int, *switches: str) -> None:
@@ -137,7 +140,6 @@ _DATA_CONFIG = "core/datasets/blended_megatron_dataset_config.py"
     .needs("--multiple-validation-sets", "--full-validation", since=14)
 )
 
-_TYPE = "--tokenizer-type"
 _TOKENIZER_FILES = {
     "GPT2BPETokenizer": ("--vocab-file", "--merge-file"),
     "BertWordPieceLowerCase": ("--vocab-file",),
@@ -156,7 +158,7 @@ TOKENIZER = Family(
 
 
 def _states_tokenizer(m: Sizes) -> bool:
-    return pretrains(m) and not m["--use-checkpoint-args"]
+    return _is_whole(m) and not m["--use-checkpoint-args"]
 
 
 TOKENIZER.later(_states_tokenizer).needs(f"{_TYPE}=NullTokenizer", "--vocab-size")
