@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-# Each was confirmed against that snapshot's own parser, launcher or comparer.
+# Each was confirmed against that snapshot's own parser, launcher, model or comparer.
 ERRORS = {
     ("main", "0.20"): {
         "bad-golden": 1,
@@ -12,7 +12,7 @@ ERRORS = {
         "unchecked-metric": 2,
         "unknown-platform": 1,
     },
-    ("seed", "0.11"): {"bad-golden": 18},
+    ("seed", "0.11"): {"attention-variables": 6, "bad-golden": 18},
     ("2024", "0.10"): {"bad-golden": 1},
 }
 CASE = "tests/functional_tests/test_cases/moe/"
