@@ -107,8 +107,8 @@ each job that has ended:
 With `--dry-run`, each job has only `id`, `name`, `reason` and `action`. The action is `run`,
 `skip`, `keep` or `reattach`.
 
-In `junit.xml`, a failure or timeout is a `failure` with the last 100 lines of the log. A cancelled
-job is an `error`, and an allowed failure is `skipped`.
+In `junit.xml`, a failure or timeout is a `failure` with its first error and the last 100 lines of
+the log. A cancelled job is an `error`, and an allowed failure is `skipped`.
 """
 
 from __future__ import annotations

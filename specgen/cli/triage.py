@@ -21,7 +21,7 @@ attempt and repeat. An error after which the job logged further steps is passed 
 others, an exception that ended a process comes first. Then come a fatal signal, a traceback that
 the program printed itself, a collective's timeout, a lost connection and the launcher's summary.
 Python's errors are found anywhere in a log, and other forms in its last 64 KiB. A job that
-compares nothing is listed only if its status or its logs prove that it died.
+compares nothing, or whose values pass, is listed only if its status or logs prove that it died.
 
 With several results, a job that both passed and failed is flaky. It counts as broken instead if
 it has not passed since its first failure, and either the code changed or it failed three times.

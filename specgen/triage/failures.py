@@ -39,7 +39,7 @@ class Failure(NamedTuple):
 
 
 def failure(suite: Suite, job: Job, report: JobReport, results: Path) -> Failure | None:
-    """None for a job that passed, or that compares nothing and is not known to have died."""
+    """None for a job that passed or compares nothing, unless its logs prove that it died."""
     if not (report.failed or report.cause):
         return None
     return Failure(job, report, results, *_described(suite, job, report))

@@ -95,6 +95,13 @@ def test_many_drifted_jobs_get_a_short_command(specgen, tmp_path):
     assert command == "specgen golden update --results art --platform dgx_h100 --only-failing"
 
 
+def test_a_crash_after_good_values_is_listed_unless_a_retry_ended_well(specgen, red):
+    artifacts(red, "art", g="KeyError: 'later repeat'")
+    assert groups(specgen, red, "art")["g"]["cause"] == "KeyError: 'later repeat'"
+    write_tree(red, {"art/logs-g-77/logs/1/retry/attempt_0/0/stderr.log": HARMLESS})
+    assert "g" not in groups(specgen, red, "art")
+
+
 def test_a_crash_is_not_put_on_a_platform_that_did_not_run(specgen, red):
     crashed = groups(specgen, red, "art", select=())["ab"]
     assert crashed["jobs"] == ["gpt.a.dev.mr.dgx_h100", "gpt.b.dev.mr.dgx_h100"]
