@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.files import cache, reads
@@ -17,6 +18,11 @@ Index = dict[str, list[list[int]]]
 """For each name, the first and last line of each top-level statement that binds it."""
 MAIN, STAR = "__main__", "*"
 _DEFINITION = re.compile(r"(\n(?:def|class) .*(?:\n[ )].*)*?:)((?:\n[ #].*|\n(?=\n))+)")
+_METHOD = re.compile(
+    r"(\n( +)def .*?(?:\n\2[ )].*?)*?:(?= *(?:#.*)?\n)).*((?:\n(?:\2 | *#).*|\n(?=\n))+)"
+)
+UNPARSED = "__unparsed__"
+"""A call of this takes the place of a method's body until the method is first called."""
 
 
 class Unreadable(Exception):
@@ -116,19 +122,55 @@ def parse(text: str, path: str) -> list[ast.stmt]:
         raise Unreadable(f"this Python cannot parse {path}{line} ({reason})") from None
 
 
-def _outline(text: str) -> list[ast.stmt] | None:
-    """The top-level statements on their lines, with `pass` for the body of each definition."""
+def _outline(text: str, definition: re.Pattern[str] = _DEFINITION) -> list[ast.stmt] | None:
+    """The statements on their lines, with a placeholder for the body of each definition."""
 
     def emptied(found: re.Match[str]) -> str:
-        head, body = found.groups()
+        head, *_, body = found.groups()
         if body.count('"""') % 2 or "'''" in body or body.endswith("\\"):
             return found[0]  # A string or a statement may go on at the start of the next line.
-        return head + "\n" * body.count("\n") + " " * 40 + "pass"
+        if definition is _METHOD and "yield" in body:
+            return found[0]
+        return head + "\n" * body.count("\n") + " " * 40 + UNPARSED + "()"
 
     try:
-        return parse(_DEFINITION.sub(emptied, text), "")
+        return parse(definition.sub(emptied, text), "")
     except Unreadable:
         return None
+
+
+def parse_lines(lines: Sequence[str], first: int, last: int, path: str) -> list[ast.stmt]:
+    """Parse top-level statements, but not the bodies of methods, as few of them are called."""
+    text = "\n" * (first - 1) + "\n".join(lines[first - 1 : last])
+    has_methods = "    def " in text and "\ndef " not in "\n" + text
+    outline = has_methods and _outline(text, _METHOD)
+    return outline if outline and _is_clean(outline) else parse(text, path)
+
+
+def _is_clean(statements: Sequence[ast.AST]) -> bool:
+    """Whether each placeholder is the whole body of a function, as the pattern can be misled."""
+    for each in statements:
+        if _is_placeholder(each):
+            return False
+        if type(each) is ast.FunctionDef and _is_placeholder(each.body[0]):
+            continue
+        inside = ast.iter_child_nodes(each)
+        if not _is_clean([part for part in inside if not isinstance(part, ast.expr)]):
+            return False
+    return True
+
+
+def _is_placeholder(node: ast.AST) -> bool:
+    return getattr(getattr(getattr(node, "value", None), "func", None), "id", "") == UNPARSED
+
+
+def parse_body(node: ast.FunctionDef, lines: Sequence[str], path: str) -> list[ast.stmt]:
+    """Return a function's statements, also if `parse_lines` has left them out."""
+    if not _is_placeholder(node.body[0]):
+        return node.body
+    text = "\n".join(["if 1:", *lines[node.lineno - 1 : node.end_lineno]])
+    method: Any = parse("\n" * (node.lineno - 2) + text, path)[0]
+    return list(method.body[0].body)
 
 
 def first_line(statement: ast.stmt) -> int:

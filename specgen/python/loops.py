@@ -67,9 +67,12 @@ def endings(code: Code, frame: Frame) -> int:
 
 
 def any_rounds(body: Code, frame: Frame) -> int:
-    """Follow a loop of unknown length, until a further round makes nothing more unknown."""
+    """Follow a loop of unknown length, until a further round makes nothing more unknown.
+
+    A trusting run makes do with the first round, as its loops over tensors nest deeply.
+    """
     found = NEXT
-    for _ in range(1 if frame.run.trusting else limits.PYTHON_UNKNOWN_ROUNDS):
+    for _ in range(0 if frame.run.trusting else limits.PYTHON_UNKNOWN_ROUNDS):
         before = frame.run.changes
         found |= endings(body, frame)
         if frame.run.changes == before:
@@ -96,6 +99,8 @@ def loop(frame: Frame, advance: Callable[[], bool | None], body: Code, orelse: C
     if more is False:
         return orelse(frame)  # type: ignore[no-any-return]
     found = (ending or 0) if more else endings(body, frame)
+    if more and run.trusting:
+        found |= endings(one_round, frame)
     found |= any_rounds(one_round, frame)
     return NEXT | found & RETURN | endings(orelse, frame)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from specgen.python.builtins import BUILTINS, CONSTRUCTORS
 from specgen.python.expressions import expression
-from specgen.python.files import MAIN, STAR, Files, first_line, parse
+from specgen.python.files import MAIN, STAR, Files, first_line, parse_lines
 from specgen.python.stand_ins import standard
 from specgen.python.state import Frame, Run, parts
 from specgen.python.statements import Scope, block
@@ -27,11 +27,11 @@ from specgen.python.values import (
     Unknown,
 )
 
-_CHANGED = (
-    r"{}(\[[^\n]*\] *[-+|]?=(?!=)"
+_CHANGED = re.compile(
+    r"(\[[^\n]*\] *[-+|]?=(?!=)"
     r"|\.(add|append|clear|discard|extend|insert|pop|remove|setdefault|update)\()"
 )
-_ASSIGNED = r"\n *{}(\.\w+)+ *=(?!=)"
+_ASSIGNED = re.compile(r"(\.\w+)+ *=(?!=)")
 _END = 10**9
 
 
@@ -137,7 +137,7 @@ class Module:
     def _initial(self, run: Run, name: str) -> Any:
         """Unread code may have set such a variable. A choice of class is trusted to stand."""
         found = self._before(run, name, _END) if run.trusting else UNKNOWN
-        return found if type(found) is Class else UNKNOWN
+        return found if type(found) is Class or (type(found) is Unknown and found.name) else UNKNOWN
 
     def final(self, run: Run, name: str) -> Any:
         """What another module imports under that name, or MISSING."""
@@ -181,7 +181,7 @@ class Module:
     def _parsed(self, first: int, last: int) -> list[ast.stmt]:
         if self._statements is not None:
             return [each for each in self._statements if first <= first_line(each) <= last]
-        return parse("\n" * (first - 1) + "\n".join(self._scope.lines[first - 1 : last]), self.path)
+        return parse_lines(self._scope.lines, first, last, self.path)
 
     def _before(self, run: Run, name: str, line: int) -> Any:
         if name in self.modules.known:
@@ -239,12 +239,15 @@ class Module:
         if type(value) is Class:
             for key, each in value.attrs.items():
                 self._lose_if_changed(run, key, each)
-        elif type(value) is Object and re.search(_ASSIGNED.format(name), self._text):
+        elif type(value) is Object and self._is_followed_by(name, _ASSIGNED):
             run.lose(value.attrs)
         elif type(value) in (list, dict, set) and (
-            not value or re.search(_CHANGED.format(name), self._text)
+            not value or self._is_followed_by(name, _CHANGED)
         ):
             run.lose(value)
+
+    def _is_followed_by(self, name: str, pattern: re.Pattern[str]) -> bool:
+        return any(pattern.match(rest) for rest in self._text.split(name)[1:])
 
 
 def _lazy_import(statement: ast.stmt, name: str) -> list[Any]:

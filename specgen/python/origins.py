@@ -43,7 +43,7 @@ class Origins:
         """What the failed condition read, and what else decided that it was reached."""
         site = error.site
         assert site is not None
-        read = self._traced(_names(condition(site), site), error, guards=False)
+        read = self._traced(directly_read(site), error, guards=False)
         around = [name for each in (site, *error.callers) if each for name in _guards(each)]
         for caller in filter(None, error.callers[-2:]):
             around += _names(_header(caller.node), caller)
@@ -74,9 +74,13 @@ class Origins:
 @lru_cache(maxsize=4096)
 def _brief(site: Site) -> tuple[list[str], list[str]]:
     """No names, if the condition reads only the state of a module."""
-    read = _names(condition(site), site)
+    read = directly_read(site)
     of_module = all(name.rpartition(":")[2].isupper() for name in read)
     return [] if of_module else read, _public(_guards(site))
+
+
+def directly_read(site: Site) -> list[str]:
+    return _names(condition(site), site)
 
 
 def condition(site: Site) -> ast.AST:

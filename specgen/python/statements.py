@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from specgen.python.classes import EMPTY_BASE, make_class
 from specgen.python.expressions import Code, expression, function, lazily
+from specgen.python.files import parse_body
 from specgen.python.handlers import Handler, passing_on, try_except, try_finally
 from specgen.python.loops import copy_loop, endings, for_each, generator, loop, target, yielding
 from specgen.python.methods import call_method
@@ -56,15 +57,17 @@ class Scope(NamedTuple):
     guards: tuple[ast.expr, ...] = ()
 
 
-def block(nodes: Sequence[ast.stmt], scope: Scope) -> Code:
+def block(nodes: Sequence[ast.stmt] | ast.FunctionDef, scope: Scope) -> Code:
     """Most blocks are never entered, so each is compiled on first use."""
     compiled: list[tuple[Site, Code]] = []
-    nodes = [each for each in nodes if not _is_docstring(each)]
 
     def code(frame: Frame, start: int = 0) -> int | None:
         run = frame.run
         if not compiled:
-            compiled.extend([_statement(each, scope) for each in nodes])
+            body = (
+                parse_body(nodes, scope.lines, scope.path) if isinstance(nodes, ast.AST) else nodes
+            )
+            compiled.extend([_statement(each, scope) for each in body if not _is_docstring(each)])
         run.steps -= len(compiled) + 1
         if run.steps < 0:
             run.spend(0)
@@ -158,7 +161,7 @@ def _delete(node: ast.Delete, scope: Scope, site: Site) -> Code:
 
 
 def _if(node: ast.If, scope: Scope, site: Site) -> Code:
-    test, inner = expression(node.test), scope._replace(guards=(node.test, *scope.guards))
+    test, inner = expression(node.test), Scope(*scope[:3], (node.test, *scope.guards))
     yes, no = block(node.body, inner), block(node.orelse, inner) if node.orelse else None
 
     def code(frame: Frame) -> Any:
@@ -310,8 +313,9 @@ def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
 
 def _function(node: ast.FunctionDef, scope: Scope, site: Site) -> Code:
     lines = scope.lines[node.lineno - 1 : node.end_lineno]
-    body = block(node.body, scope._replace(function=node.name, guards=()))
-    if any("yield" in line.partition("#")[0] for line in lines) and any(map(_yields, node.body)):
+    body = block(node, scope._replace(function=node.name, guards=()))
+    mentions = (line for line in lines if "yield" in line)
+    if any("yield" in line.partition("#")[0] for line in mentions) and any(map(_yields, node.body)):
         if not _is_plain_generator(node):
             return _not_followed(node, scope, site)
         body = generator(body)

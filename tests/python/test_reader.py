@@ -190,3 +190,23 @@ def test_a_function_that_cannot_be_parsed_matters_only_if_it_is_used(follow):
     assert follow("return good()", files, top="from pkg.new import good, bad").value == 1
     outcome = follow("return bad()", files, top="from pkg.new import good, bad")
     assert outcome.gave_up.startswith("this Python cannot parse pkg/new.py:4")
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "def get(self):",
+        "def get(self):  # Says why:",
+        "def get(self, a=1,  # Says why:\n            b=2):",
+        "def get(\n        self,\n    ) -> dict[str, int]:",
+        "def short(self): return 0\n    def get(self):",
+        "def text(self):\n        return '''\n    def x():\n'''\n    def get(self):",
+        "def sum(self):\n        return (1 +\n    2)\n    def get(self):",
+    ],
+)
+def test_a_method_is_read_whole_however_it_is_written(follow, head):
+    body = "        if self:\n            a = 1\n# A comment.\n\n        assert a == 2\n"
+    module = f"class Sizes:\n    {head}\n{body}    last = 1\n"
+    for _ in ("with an empty cache", "and with a warm one"):
+        outcome = follow("Sizes().get()", {"pkg/new.py": module}, top="from pkg.new import Sizes")
+        assert [each.line for each in outcome.refusals] == [module.count("\n") - 1]

@@ -37,7 +37,7 @@ _GIVEN = (
 """The shell or torchrun may set these, though no config does."""
 
 
-def _of_group(name: str, otherwise: Any) -> Builtin:
+def of_group(name: str, otherwise: Any) -> Builtin:
     def read(run: Run, group: Any = None) -> Any:
         if group is None:
             return otherwise
@@ -54,7 +54,7 @@ def process_group(size: Any) -> Object:
     """A group in which this is rank 0, until the caller sets `_rank`."""
     group = Object(_GROUP, {"_size": size, "_rank": 0})
     for name in ("size", "rank"):
-        group.attrs[name] = Bound(_of_group(f"_{name}", None), (group,))
+        group.attrs[name] = Bound(of_group(f"_{name}", None), (group,))
     return group
 
 
@@ -65,7 +65,7 @@ NAMES: dict[str, Any] = {
     "torch.nn.Module": Symbol("torch.nn.Module", OPEN_BASE),
     "torch.dtype": _DTYPE,
     "torch.distributed.is_initialized": giving(True),
-    "torch.distributed.get_rank": _of_group("_rank", 0),
+    "torch.distributed.get_rank": of_group("_rank", 0),
     "torch.distributed.new_group": giving(SOMETHING),
     "torch.cuda.is_available": giving(True),
     "torch.cuda.device_count": giving(8),
@@ -79,5 +79,5 @@ def machine(env: dict[str, Any], *, open_env: bool, world: int | None) -> dict[s
     env = dict.fromkeys(_GIVEN, PERHAPS_MISSING) | env | own
     return {
         "os.environ": Partial(env) if open_env else env,
-        "torch.distributed.get_world_size": _of_group("_size", world or size),
+        "torch.distributed.get_world_size": of_group("_size", world or size),
     }

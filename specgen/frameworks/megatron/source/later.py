@@ -11,6 +11,7 @@ from specgen.frameworks.megatron.source.groups import Groups
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import call, instantiate, invoke
+from specgen.python.origins import directly_read
 from specgen.python.outcome import Outcome
 from specgen.python.reader import Reader, Stop
 from specgen.python.stand_ins import skipped
@@ -19,12 +20,14 @@ from specgen.python.state import Run
 from specgen.python.values import (
     SCALARS,
     UNKNOWN,
+    Bound,
     Class,
     Function,
     GaveUp,
     Member,
     Object,
     Raised,
+    Site,
     Symbol,
     Unknown,
 )
@@ -37,14 +40,18 @@ _ENDS = (
     "recv_forward",
     "combined_forward_backward_step",
 )
+_SPEC_FIELDS = 20
+"""A dataclass with more fields is a config, which all stages share."""
 _PLACE_OF_LAYER = ("layer_number", "name", "vp_stage", "pp_layer_offset")
 
 
 class Later:
-    def __init__(self, reader: Reader, question: Question, validated: Mapping[str, Any]) -> None:
+    def __init__(
+        self, reader: Reader, question: Question, causes: Causes, validated: Mapping[str, Any]
+    ) -> None:
         """`validated` holds the arguments as `validate_args` left them, in another reader."""
         self.reader, self.question, self.validated = reader, question, validated
-        self.args = Object()
+        self.causes, self.args = causes, Object()
         self.groups = Groups(self.args)
         self.built: dict[Any, tuple[Any, Any]] = {}
         self.gaps: list[str] = []
@@ -52,15 +59,14 @@ class Later:
         """Whether the script got to a forward pass, or to the end of `pretrain`."""
         self.unknown = {flag for flag, words in question.flags.items() if words is None}
 
-    def verdict(self, causes: Causes) -> Verdict:
+    def verdict(self) -> Verdict:
         outcome = self.follow()
-        undecided = [causes.of(each) for each in outcome.undecided]
         gap = next(iter(self.gaps), outcome.gap)
         if not gap and not self.ended:
             gap = f"{self.question.entry} does not get to a training step"
         return Verdict(
-            [causes.of(each) for each in outcome.refusals],
-            [each for each in undecided if not self.unknown.isdisjoint(each.read)],
+            [self.causes.of(each) for each in outcome.refusals],
+            [self.causes.of(each) for each in outcome.undecided],
             not gap,
             "" if outcome.refusals else gap,
             [],
@@ -75,6 +81,7 @@ class Later:
             "get_args": skipped(lambda _: self.args),
             "initialize_model_parallel": self.groups.initialize,
             "use_mpu_process_groups": self.groups.collection,
+            "ProcessGroupCollection": _plain_instance,
             **dict.fromkeys(_MODEL_BUILDERS, self._first_and_last_stage),
             "build_module": self._layer,
             **dict.fromkeys(("MLP", "build_tokenizer"), self._once),
@@ -98,8 +105,11 @@ class Later:
                 raise
             self.ended = True
         finally:
-            if not self.unknown:  # The others are about tensors, files and the machine.
-                run.undecided.clear()
+            # Hundreds of others are about tensors and files, and tracing them takes long.
+            run.undecided = [each for each in run.undecided if self._reads_unknown(each.site)]
+
+    def _reads_unknown(self, site: Site | None) -> bool:
+        return bool(site and not self.unknown.isdisjoint(self.causes.among(directly_read(site))))
 
     def _arguments(self, run: Run, *_: Any) -> Object:
         for name, value in self.validated.items():
@@ -142,7 +152,7 @@ class Later:
             *args,
             *(each for name, each in named.items() if name not in _PLACE_OF_LAYER),
         ]
-        key = tuple(each if type(each) in SCALARS else id(each) for each in given)
+        key = tuple(map(_shape, given))
         if key in self.built:
             return self.built[key][1]
         made = (invoke if type(code) is Function else instantiate)(run, code, args, named)
@@ -175,6 +185,22 @@ class Later:
     def _end(self, run: Run, *_: Any) -> None:
         self.ended = True
         raise Stop
+
+
+def _plain_instance(run: Run, cls: Class, args: list[Any], named: Any) -> Object:
+    return Object(cls, dict(named))
+
+
+def _shape(value: Any) -> Any:
+    """Return a key that equal specs share, as each pipeline stage makes its own."""
+    kind = type(value)
+    if kind is Object and len(value.attrs) < _SPEC_FIELDS and value.cls and value.cls.fields:
+        return value.cls, _shape(value.attrs)
+    if kind is dict:
+        return tuple((name, _shape(each)) for name, each in value.items())
+    if kind in (list, tuple, Bound):
+        return tuple(map(_shape, value))
+    return value if kind in SCALARS else id(value)
 
 
 def _at_caller(run: Run, function: Function, args: list[Any], named: Any) -> Any:

@@ -126,4 +126,4 @@ class Live:
             start_up = StartUp(self._reader, entry, question, self._calls)
             start_up.verdict()
         self._later_reader.files.digests.update(self._reader.files.digests)
-        return Later(self._later_reader, question, start_up.validated).verdict(start_up.causes)
+        return Later(self._later_reader, question, start_up.causes, start_up.validated).verdict()

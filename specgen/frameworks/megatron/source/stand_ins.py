@@ -78,7 +78,8 @@ HARMLESS_LATER = r"""
         | set_defaults_if_not_set_tensor_model_parallel_attributes | save_checkpoint
         | _print_num_params | correct_amax_history_if_needed | to_empty_if_meta_device
         | _init_gtp_remat_context | nvtx_decorator | FusedLayerNorm
-        | get_timers | dummy_train_step
+        | resolve_gtp_remat_group | _set_expert_parameter_attributes | HuggingFaceTokenizer
+        | convert_split_vector_to_split_matrix | get_timers | dummy_train_step
     )\b
 """
 """What deals only with tensors, files, logs and the machine. Most of training's code does."""
@@ -98,6 +99,9 @@ KNOWN_LATER: dict[str, Any] = {
     ),
     **dict.fromkeys(("is_te_min_version", "is_torch_min_version"), giving(True)),
     "copy_signature": Builtin(standard.wraps),
+    "get_pg_size": torch.of_group("_size", 1),
+    "get_pg_rank": torch.of_group("_rank", 0),
+    "_get_extra_te_kwargs": Builtin(lambda run, config: {}),
     "has_modelopt_state": giving(False),
     "get_rerun_state_machine": Builtin(_reruns),
 }
