@@ -20,6 +20,10 @@ from specgen.core.wording import printable
 # Each is the `command` of the module of that name, imported only when it is used.
 COMMANDS = (
     "init",
+    "new",
+    "disable",
+    "enable",
+    "schema",
     "expand",
     "cover",
     "validate",

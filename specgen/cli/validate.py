@@ -14,6 +14,10 @@ warning becomes an error. It covers only its own jobs, but an entry of specgen 0
 jobs. `hook_only` marks a file that the hooks check and the whole run does not. An accepted error
 still hides findings with its line or its repair. An unreadable recipe hides its jobs.
 
+`--fix` deletes a repeated key and keeps the value in effect, unless the two values differ in a
+recipe or at the top of a config. For Megatron-LM's parser, it gives each test case its own entry,
+and puts a single value in a list. With `--dry-run`, the exit code is 1 if there is a repair.
+
 `--hook` checks every project in the repository. Under `pre-commit run --from-ref`, the change is
 that range of commits. A changed link counts as a change of the file that it stands for. For a
 changed recipe, it also checks groups, builds and the files that are left unused.
@@ -104,15 +108,17 @@ requirements files and `uv.lock`.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import click
 
+from specgen.cli.edits import dry_run_option, print_diff
 from specgen.cli.launch_options import TakesScriptArguments, launch_options
 from specgen.cli.options import current_project, format_option, print_json, say, set_option
 from specgen.core.wording import plural
 from specgen.frameworks.framework import Caller
 from specgen.output.terminal import painter
+from specgen.project.project import Project
 from specgen.validate.baseline import baseline_path
 from specgen.validate.engine import Options, validate_paths, validate_project
 from specgen.validate.report.json_sarif_github import as_annotations, as_json, as_sarif
@@ -153,6 +159,8 @@ FORMATS: dict[str, Callable[[Report, bool], None]] = {
     is_flag=True,
     help="Accept all present findings, so that only new ones show.",
 )
+@click.option("--fix", is_flag=True, help="Make the repairs that have one right answer.")
+@dry_run_option
 def command(
     paths: tuple[str, ...],
     release: str | None,
@@ -165,6 +173,8 @@ def command(
     hook: bool,
     no_baseline: bool,
     update_baseline: bool,
+    fix: bool,
+    dry_run: bool,
 ) -> int:
     """Check the project, or the files named and the jobs that use them.
 
@@ -176,6 +186,10 @@ def command(
     """
     if update_baseline and (paths or hook or rules):
         raise click.UsageError("--update-baseline covers the whole project: give no path or rule")
+    if fix and (hook or update_baseline):
+        raise click.UsageError("--fix does not go with --hook or --update-baseline")
+    if dry_run and (not fix or output_format != "text"):
+        raise click.UsageError("--dry-run prints the diff of --fix, as text")
     if hook:
         from specgen.validate.staged import staged_tree
 
@@ -190,6 +204,20 @@ def command(
         count = plural(accept_findings(project, options), "finding")
         say(f"wrote {count} to {baseline_path(project)}; commit it")
         return 0
+    report = _report(project, paths, options, rules, hook=hook)
+    if fix and _fixed(project, report, dry_run=dry_run) and not dry_run:
+        report = _report(current_project(), paths, options, rules, hook=False)
+    if dry_run:
+        return int(any(each.fixable for each in report.diagnostics))
+    if report.release.notice:
+        say(report.release.notice)
+    FORMATS[output_format](report, verbose or strict or bool(rules))
+    return int(bool(report.diagnostics if strict else report.errors))
+
+
+def _report(
+    project: Project, paths: Sequence[str], options: Options, rules: Sequence[str], *, hook: bool
+) -> Report:
     if hook:
         from specgen.validate.hook import validate_change
 
@@ -198,12 +226,26 @@ def command(
         report = validate_paths(project, list(map(project.relative, paths)), options)
     else:
         report = validate_project(project, options)
-    if report.release.notice:
-        say(report.release.notice)
-    if rules:
-        report = _only(report, [id.strip() for each in rules for id in each.split(",")])
-    FORMATS[output_format](report, verbose or strict or bool(rules))
-    return int(bool(report.diagnostics if strict else report.errors))
+    ids = [id.strip() for each in rules for id in each.split(",")]
+    return _only(report, ids) if ids else report
+
+
+def _fixed(project: Project, report: Report, *, dry_run: bool) -> bool:
+    """Make the repairs, or print their diff. Return whether there are any."""
+    from specgen.edit.draft import Draft
+    from specgen.edit.fixes import fix
+
+    draft = Draft(project, {})
+    fixed, refusals = fix(draft, report.diagnostics)
+    if dry_run:
+        print_diff(draft)
+    else:
+        draft.write()
+    for refusal in refusals:
+        say(f"not fixed: {refusal}")
+    counts = f"{plural(len(fixed), 'finding')} in {plural(len(draft.paths), 'file')}"
+    say(f"this would have fixed {counts}" if dry_run else f"fixed {counts}")
+    return bool(fixed)
 
 
 def _only(report: Report, ids: list[str]) -> Report:

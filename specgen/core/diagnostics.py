@@ -47,6 +47,8 @@ class Diagnostic(NamedTuple):
     """It touches only disabled jobs, or files that no job uses."""
     cause: str = ""
     """Set where one change elsewhere is behind it. Findings with one cause are shown as one."""
+    fixable: bool = False
+    """It has one right repair, which `validate --fix` makes."""
 
 
 class Unchecked(NamedTuple):

@@ -6,10 +6,11 @@ Nodes are built from parser events, without recursion: that is many times faster
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
@@ -51,6 +52,11 @@ def dump_yaml(data: object) -> str:
     return yaml.dump(data, Dumper=Dumper, sort_keys=False, width=10_000)
 
 
+def dump_scalar(text: str) -> str:
+    """The text as a YAML value on one line, in quotes unless it is plainly safe without."""
+    return text if re.fullmatch(r"[-+]*\w[\w./+-]*", text, re.ASCII) else json.dumps(text)
+
+
 def dump_node(root: Node) -> str:
     """YAML in which each value keeps its text, and its lack of quotes where YAML allows that."""
     events = [yaml.StreamStartEvent(), yaml.DocumentStartEvent(), *_events(root)]
@@ -73,6 +79,59 @@ def _events(node: Node) -> Iterator[yaml.Event]:
         for item in elements(node):
             yield from _events(item)
         yield yaml.SequenceEndEvent()
+
+
+class Extent(NamedTuple):
+    """A value as it is written: from which character of the text to which."""
+
+    start: int
+    end: int
+    kind: Literal["scalar", "alias", "list", "mapping"]
+    text: str = ""
+    children: tuple[Extent, ...] = ()
+    """A mapping has its keys and values in turn."""
+    flow: bool = False
+    anchored: bool = False
+
+    def pairs(self) -> list[tuple[Extent, Extent]]:
+        both = self.children if self.kind == "mapping" else ()
+        return list(zip(both[::2], both[1::2], strict=True))
+
+    def get(self, key: str) -> Extent | None:
+        return {name.text: value for name, value in self.pairs()}.get(key)
+
+
+def extents(text: str) -> Extent:
+    """For editing a text that `parse_yaml` has accepted. Aliases are not followed."""
+    stack: list[tuple[Any, list[Extent]]] = [(None, [])]
+    parser = _PARSER(text)
+    lines = [0, *(match.end() for match in re.finditer("[\n\x85\u2028\u2029]", text)), len(text)]
+
+    def at(mark: Any) -> int:
+        return int(lines[mark.line] + mark.column)
+
+    try:
+        while (event := parser.get_event()) is not None:
+            start, end = at(event.start_mark), at(event.end_mark)
+            if isinstance(event, yaml.CollectionStartEvent):
+                stack.append((event, []))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                opened, inner = stack.pop()
+                flow = bool(opened.flow_style)
+                whole = Extent(at(opened.start_mark), end if flow else inner[-1].end, "list")
+                if isinstance(event, yaml.MappingEndEvent):
+                    whole = whole._replace(kind="mapping")
+                whole = whole._replace(children=tuple(inner), flow=flow)
+                stack[-1][1].append(whole._replace(anchored=bool(opened.anchor)))
+            elif isinstance(event, yaml.ScalarEvent):
+                end = start + len(text[start:end].rstrip())
+                scalar = Extent(start, end, "scalar", event.value, anchored=bool(event.anchor))
+                stack[-1][1].append(scalar)
+            elif isinstance(event, yaml.AliasEvent):
+                stack[-1][1].append(Extent(start, end, "alias"))
+    except yaml.YAMLError:
+        raise SpecgenError("the edit would give invalid YAML, so nothing was changed") from None
+    return max(stack[0][1], key=lambda each: each.end - each.start, default=Extent(0, 0, "scalar"))
 
 
 class _Builder:

@@ -153,6 +153,8 @@ def summary(report: Report, paint: Paint) -> str:
         f" and {plural(report.jobs, 'job')}" if report.jobs else ""
     )
     line = f"{', '.join(counts)} ({scope}{_megatron(report)}{_sources(report)})"
+    if fixable := sum(each.fixable for each in report.diagnostics):
+        line += f"; --fix repairs {fixable:,}"
     if report.stale:
         fixed = plural(report.stale, "finding")
         line += f"\nthe baseline holds {fixed} now fixed; --update-baseline drops them"

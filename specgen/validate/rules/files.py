@@ -49,6 +49,21 @@ define(
     """,
     subject="Files",
 )
+define(
+    "unsafe-edit",
+    "error",
+    """A command cannot edit a file safely, and changes nothing.
+
+    After `new`, `disable`, `enable` or `validate --fix`, only the intended jobs may differ. They
+    also leave a value alone that other jobs share through a YAML anchor.
+
+        - {test_case: [a], scope: &usual [mr]}
+        - {test_case: [b], scope: *usual}
+
+    To disable only `a`, give it a scope of its own first.
+    """,
+    subject="Files",
+)
 UNKNOWN_KEY = define(
     "unknown-key",
     "error",
@@ -98,4 +113,4 @@ def duplicate_keys(document: Document, *, is_config: bool = False) -> Iterator[D
             ),
             hint=None if same or is_config else "is a dash missing before a new row?",
             severity="warning" if same or nested else None,
-        )
+        )._replace(fixable=same or nested)

@@ -35,6 +35,7 @@ DROPPED = define(
     """,
     subject="Recipes",
 )
+_IN_A_LIST, _OWN_ENTRY = "put it in a list", "give it an entry of its own"
 
 
 class MegatronLMRules(HarnessRules):
@@ -51,7 +52,8 @@ class MegatronLMRules(HarnessRules):
                 job for job in recipe.jobs if span in (node.span for node in job.sources.values())
             ]
             jobs = [job.id for job in rows or recipe.jobs * (span.line == 1)]
-            yield DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
+            found = DROPPED.at(span, f"Megatron-LM's parser {loss}", hint=hint, jobs=jobs)
+            yield found._replace(fixable=hint in (_IN_A_LIST, _OWN_ENTRY))
         # The first parser, whose recipes are flat, knows no environments.
         by_environment = nests or any(job.text("environment") for job in recipe.jobs)
         for job in recipe.jobs:
@@ -116,12 +118,12 @@ def _entry_losses(entry: MapNode) -> Iterator[tuple[Span, str, str]]:
     if cases is None:
         yield entry.span, "crashes on an entry without `test_case`", "name the test case here"
     elif isinstance(cases, Scalar):
-        yield cases.span, f"reads this as the test case {cases.text[:1]!r}", "put it in a list"
+        yield cases.span, f"reads this as the test case {cases.text[:1]!r}", _IN_A_LIST
     for case in elements(cases)[1:]:
         yield (
             case.span,
             f"drops {case.data}: it takes only the first test case",
-            "give it an entry of its own",
+            _OWN_ENTRY,
         )
     for key, place in entry.keys.items():
         if key not in ("test_case", "products", "cadence"):
@@ -145,4 +147,4 @@ def _row_losses(row: MapNode) -> Iterator[tuple[Span, str, str]]:
                     if text
                     else "crashes on a value outside a list"
                 )
-                yield node.span, loss, "put it in a list"
+                yield node.span, loss, _IN_A_LIST

@@ -1,0 +1,1 @@
+"""The routine edits of a suite. They keep comments, order and formatting."""

@@ -1,0 +1,118 @@
+"""Edits that are not written yet: what they do to the jobs, their diff, and writing them."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import unified_diff
+
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.core.wording import listing
+from specgen.edit.outline import Outline
+from specgen.files.nodes import elements
+from specgen.files.text import decode, read_bytes
+from specgen.files.write import write_file
+from specgen.project.project import Project
+from specgen.recipes.job import Job
+from specgen.suite.suite import Suite
+
+_BY_HAND = "nothing was changed; make this edit by hand"
+
+
+class Draft:
+    """A file keeps its encoding and its line ends."""
+
+    def __init__(self, project: Project, overrides: Mapping[str, str]) -> None:
+        self._project, self._overrides = project, overrides
+        self._read: dict[str, bytes] = {}
+        self._new: dict[str, bytes] = {}
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for path, data in self._new.items() if data != self._read.get(path)]
+
+    def open(self, path: str) -> Outline:
+        self._project.read_yaml(path)  # It gives the clear errors, and keeps to the limits.
+        data = self._read.setdefault(path, read_bytes(self._project.root / path, path))
+        text = decode(data, path).removesuffix("\n") + "\n"
+        if _encoded(text, data) != data:
+            message = "the file mixes line ends, or has an encoding that an edit would change"
+            raise SpecgenError(message, Span(path), hint=_BY_HAND, rule="unsafe-edit")
+        return Outline(path, text)
+
+    def put(self, outline: Outline, path: str | None = None) -> None:
+        """Keep an edited file, under its own path or as a new file."""
+        self._new[path or outline.path] = _encoded(outline.text, self._read[outline.path])
+
+    def discard(self, path: str) -> None:
+        self._new.pop(path, None)
+
+    def project(self) -> Project:
+        """The project as it would be."""
+        root = self._project.root
+        files = {os.path.realpath(root / path): data for path, data in self._new.items()}
+        return self._project._replace(in_memory=files)
+
+    def suite(self, recipes: list[str] | None = None) -> Suite:
+        suite = Suite(self.project(), self._overrides, recipes)
+        for path in suite.broken.keys() & self._new.keys():
+            message = f"the edit would break the recipe: {suite.broken[path][0].message}"
+            raise SpecgenError(message, Span(path), hint=_BY_HAND, rule="unsafe-edit")
+        return suite
+
+    def diff(self) -> Iterator[str]:
+        for path in self.paths:
+            old, new = (decode(each.get(path, b""), path) for each in (self._read, self._new))
+            name = f"a/{path}" if path in self._read else os.devnull
+            yield from unified_diff(
+                old.splitlines(), new.splitlines(), name, f"b/{path}", lineterm=""
+            )
+
+    def write(self) -> None:
+        """Write new files first, so that no recipe names a config that is not there."""
+        root = self._project.root
+        for path in self.paths:
+            now = read_bytes(root / path, path) if os.path.lexists(root / path) else None
+            if now != self._read.get(path):
+                raise SpecgenError(f"{path} changed during the edit, so nothing was written")
+        for path in sorted(self.paths, key=self._read.__contains__):
+            write_file(root / path, self._new[path], follow_link=True)
+
+
+def _encoded(text: str, like: bytes) -> bytes:
+    encoding = json.detect_encoding(like)
+    old = like.decode(encoding)
+    text = text if old.endswith("\n") else text.removesuffix("\n")
+    return text.replace("\n", "\r\n" if "\r\n" in old else "\n").encode(encoding)
+
+
+def definition(job: Job, **changed: str) -> str:
+    """Everything that the recipe states for a job, wherever it is written."""
+    values = {key: node.data for key, node in job.sources.items()} | changed
+    values["cadence"] = [each.data for each in elements(job.sources.get("cadence"))]
+    return repr((job.recipe, sorted(values.items()), list(job.args)))
+
+
+def expect_jobs(expected: Iterable[tuple[str, Job]], jobs: Iterable[Job]) -> None:
+    """Raise unless `jobs` have just the expected definitions. Each of those comes with its job."""
+    sides = list(expected), [(definition(job), job) for job in jobs]
+    wanted, found = (Counter(text for text, _ in side) for side in sides)
+    if wrong := [job for side in sides for text, job in side if wanted[text] != found[text]]:
+        message = f"the edit would also change {listing(dict.fromkeys(j.id for j in wrong), 3)}"
+        raise SpecgenError(message, Span(wrong[0].recipe), hint=_BY_HAND, rule="unsafe-edit")
+
+
+def plain_id(job: Job) -> str:
+    """Without the number that a repeated job gets."""
+    return job.id.partition("+")[0]
+
+
+def refuse_repeats(jobs: Iterable[Job], suite: Suite) -> None:
+    """Raise if one of the edited `jobs` is in the suite twice."""
+    counts = Counter(map(plain_id, suite.jobs))
+    for job in jobs:
+        if counts[plain_id(job)] > 1:
+            message = f"after the edit, the job {plain_id(job)} would be there twice"
+            raise SpecgenError(message, Span(job.recipe), hint=_BY_HAND, rule="unsafe-edit")

@@ -1,0 +1,115 @@
+"""Where each value of a YAML text starts and ends, and the small edits that build on that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.yaml import Extent, extents
+
+
+class Splice(NamedTuple):
+    start: int
+    end: int
+    text: str = ""
+
+
+class Outline:
+    """One version of a file's text. An edit returns the next version."""
+
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self.text = path, text
+        self.root = extents(text)
+        self._lines = [0, *(at + 1 for at, each in enumerate(text) if each == "\n")]
+
+    def offset(self, span: Span) -> int:
+        return self._lines[span.line - 1] + span.column - 1
+
+    def line_start(self, at: int) -> int:
+        return self.text.rfind("\n", 0, at) + 1
+
+    def line_end(self, at: int) -> int:
+        """The start of the next line."""
+        return self.text.index("\n", at) + 1
+
+    def indent(self, at: int) -> str:
+        line = self.text[self.line_start(at) : self.line_end(at)]
+        return line[: len(line) - len(line.lstrip(" "))]
+
+    def around(self, at: int) -> list[Extent]:
+        """The values that hold this place, the outermost first."""
+        return [each for each in walk(self.root) if each.start <= at < each.end]
+
+    def parent(self, part: Extent) -> Extent:
+        return next(each for each in walk(self.root) if any(c is part for c in each.children))
+
+    def item_lines(self, item: Extent) -> tuple[int, int]:
+        """The lines of an item in a block list, from its dash."""
+        return self.line_start(self.text.rindex("-", 0, item.start)), self.line_end(item.end)
+
+    def refusal(self, at: int, why: str) -> SpecgenError:
+        span = Span(self.path, self.text.count("\n", 0, at) + 1, at - self.line_start(at) + 1)
+        hint = "nothing was changed; make this edit by hand"
+        return SpecgenError(why, span, hint=hint, rule="unsafe-edit")
+
+    def refuse_anchors(self, parts: Iterable[Extent]) -> None:
+        for part in parts:
+            if part.anchored:
+                raise self.refusal(part.start, "this has a YAML anchor, so other jobs may share it")
+
+    def spliced(self, *splices: Splice) -> Outline:
+        """Insertions at one place keep their order."""
+        text = self.text
+        for start, end, new in sorted(dict.fromkeys(splices), key=lambda each: each[:2])[::-1]:
+            text = text[:start] + new + text[end:]
+        return Outline(self.path, text)
+
+    def set_key(self, mapping: Extent, key: str, value: str) -> Splice:
+        """Replace the value of a key, or add the key at the end."""
+        if old := mapping.get(key):
+            self.refuse_anchors(walk(old))
+            if old.kind == "scalar" and old.start == old.end:
+                return Splice(old.start, old.end, f" {value}")
+            if old.kind in ("scalar", "alias") or old.flow:
+                return Splice(old.start, old.end, value)
+            name = mapping.children[mapping.children.index(old) - 1]
+            return Splice(name.end, old.end, f": {value}")
+        if not mapping.children:
+            return Splice(mapping.start, mapping.end, f"{{{key}: {value}}}")
+        first, end = mapping.children[0], mapping.children[-1].end
+        if mapping.flow:
+            return Splice(end, end, f", {key}: {value}")
+        indent = " " * (first.start - self.line_start(first.start))
+        return Splice(self.line_end(end), self.line_end(end), f"{indent}{key}: {value}\n")
+
+    def delete_key(self, mapping: Extent, key: Extent) -> Splice:
+        """Delete a key and its value. A comment behind them stays."""
+        index = mapping.children.index(key)
+        value, following = mapping.children[index + 1], mapping.children[index + 2 :]
+        self.refuse_anchors(walk(value))
+        if mapping.flow and not following:
+            return Splice(mapping.children[index - 1].end, value.end)
+        rest = self.text[value.end : self.line_end(value.end)]
+        if mapping.flow or self.text[self.line_start(key.start) : key.start].strip():
+            gap = self.text[value.end : following[0].start]
+            return Splice(key.start, following[0].start, gap.lstrip(", ") if "#" in gap else "")
+        if "#" in rest:
+            return Splice(key.start, value.end + rest.index("#"))
+        return Splice(self.line_start(key.start), self.line_end(value.end))
+
+    def delete_item(self, item: Extent) -> Splice:
+        """Delete an item of a list that has others too."""
+        items = self.parent(item)
+        if not items.flow:
+            return Splice(*self.item_lines(item))
+        index = items.children.index(item)
+        if index:
+            return Splice(items.children[index - 1].end, item.end)
+        return Splice(item.start, items.children[1].start)
+
+
+def walk(part: Extent) -> Iterator[Extent]:
+    yield part
+    for child in part.children:
+        yield from walk(child)

@@ -1,0 +1,191 @@
+"""Disables and enables jobs by changing their scope, such as `mr` to `mr-broken` and back."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from specgen.core.diagnostics import SpecgenError
+from specgen.edit import rows
+from specgen.edit.draft import Draft, definition, expect_jobs, plain_id, refuse_repeats
+from specgen.edit.outline import Outline, Splice
+from specgen.edit.placed import Placed, placed_jobs
+from specgen.files.yaml import Extent
+from specgen.project.settings import Scopes
+from specgen.recipes.job import Job
+from specgen.recipes.selection import Selection, select
+from specgen.suite.suite import Suite
+
+_INHERITED = " (from spec)"
+"""In a reason, it says that `disable` added the row's `scope` key."""
+
+
+def _forms(scopes: Scopes) -> list[tuple[str, str]]:
+    """What each of the project's patterns puts before and after a scope."""
+    matches = (re.fullmatch(r"([\w.-]*)\*([\w.-]*)", each) for each in scopes.disabled)
+    return [(each[1], each[2]) for each in matches if each and (each[1] or each[2])]
+
+
+def _enabled_form(scope: str, scopes: Scopes) -> str | None:
+    for before, after in _forms(scopes):
+        if scope.startswith(before) and scope.endswith(after):
+            stem = scope.removeprefix(before).removesuffix(after)
+            # Of `mr-temp-disabled`, only `mr` is a scope.
+            known = (each for each in scopes.vocabulary or () if f"{stem}-".startswith(f"{each}-"))
+            return max(known, key=len, default=stem)
+    return None
+
+
+def disabled_jobs(suite: Suite, selection: Selection) -> list[Job]:
+    """The disabled jobs that match, by their scope and id as they are or as they would be."""
+    scopes = suite.project.settings.scopes
+    jobs = {job.id: job for job in suite.select({}, include_disabled=True) if job.disabled}
+    enabled = {}
+    for job in jobs.values():
+        if job.scope and (scope := _enabled_form(job.scope, scopes)):
+            twin = job._replace(
+                id=job.id.replace(job.scope, scope), spec={**job.spec, "scope": scope}
+            )
+            enabled[id(twin)] = twin, job
+    twins = [twin for twin, _ in enabled.values()]
+    found = select([*jobs.values(), *twins], selection, scopes, include_disabled=True)
+    wanted = {enabled[id(job)][1].id if id(job) in enabled else job.id for job in found}
+    return [job for job in jobs.values() if job.id in wanted]
+
+
+def disable(draft: Draft, suite: Suite, jobs: Sequence[Job], reason: str) -> list[Job]:
+    """Return the jobs as they become. The project's first pattern with a `*` gives their scope."""
+    if not (forms := _forms(suite.project.settings.scopes)):
+        hint = 'add `scopes: {disabled: ["*-broken"]}` to specgen.yaml'
+        raise SpecgenError("the project does not say how a disabled scope is written", hint=hint)
+    if job := next((job for job in jobs if job.scope is None), None):
+        raise SpecgenError(f"{job.id} has no scope, so it cannot be disabled", job.span)
+    scopes = {job.id: str(job.scope).join(forms[0]) for job in jobs}
+    return _rescope(draft, suite, scopes, " ".join(reason.split()))
+
+
+def enable(draft: Draft, suite: Suite, jobs: Sequence[Job]) -> list[Job]:
+    """Return the jobs as they become."""
+    scopes = {}
+    for job in jobs:
+        if (scope := _enabled_form(job.scope or "", suite.project.settings.scopes)) is None:
+            message = f"`{job.scope}` does not say which scope {job.id} had"
+            raise SpecgenError(message, job.origin("scope"), hint="write the scope here by hand")
+        scopes[job.id] = scope
+    return _rescope(draft, suite, scopes, None)
+
+
+def _rescope(
+    draft: Draft, suite: Suite, scopes: Mapping[str, str], reason: str | None
+) -> list[Job]:
+    jobs = [job for job in suite.jobs if job.id in scopes]
+    for path in dict.fromkeys(job.recipe for job in jobs):
+        own = {plain_id(job): scopes[job.id] for job in jobs if job.recipe == path}
+        dropped = {each.job.id for each in suite.dropped}
+        outline = _Rescoping(draft, own, dropped, reason).edit(draft.open(path))
+        draft.put(outline if reason else rows.rejoined(outline))
+    after = draft.suite()
+    changed = {job.id: definition(job, scope=scopes[job.id]) for job in jobs}
+    expect_jobs(((changed.get(j.id) or definition(j), j) for j in suite.jobs), after.jobs)
+    edited = [job for job in after.jobs if definition(job) in changed.values()]
+    if reason is None:
+        refuse_repeats(edited, after)
+    return edited
+
+
+class _Rescoping:
+    """The edit of one recipe. Without a reason, it enables."""
+
+    def __init__(
+        self, draft: Draft, scopes: Mapping[str, str], dropped: set[str], reason: str | None
+    ) -> None:
+        self._draft, self._scopes, self._dropped, self._reason = draft, scopes, dropped, reason
+
+    def _is_meant(self, each: Placed) -> bool:
+        return plain_id(each.job) in self._scopes
+
+    def edit(self, outline: Outline) -> Outline:
+        """Split entries until no scope is shared with a job that is not meant, then rewrite."""
+        while True:
+            groups = self._groups(outline)
+            mixed = (at for at, group in groups.items() if not all(map(self._is_meant, group)))
+            if (at := next(mixed, None)) is None:
+                break
+            outline.refuse_anchors(outline.around(at))
+            outline = self._split(outline, groups[at], at)
+        return outline.spliced(*self._splices(outline, groups))
+
+    def _groups(self, outline: Outline) -> dict[int, list[Placed]]:
+        """The jobs by the place of their scope, or of their row if that must get its own."""
+        by_scope: dict[int, list[Placed]] = {}
+        for each in placed_jobs(self._draft, outline):
+            if "scope" in each.job.sources and each.job.id not in self._dropped:
+                by_scope.setdefault(outline.offset(each.job.origin("scope")), []).append(each)
+        groups: dict[int, list[Placed]] = {}
+        spec = outline.root.get("spec")
+        for at, group in by_scope.items():
+            # A disabled scope in `spec` would also disable the rows that are added later.
+            whole = not self._reason and all(map(self._is_meant, group))
+            inherited = not whole and spec in outline.around(at)
+            for each in group:
+                groups.setdefault(each.row.start if inherited else at, []).append(each)
+        return {at: group for at, group in groups.items() if any(map(self._is_meant, group))}
+
+    def _split(self, outline: Outline, group: Sequence[Placed], at: int) -> Outline:
+        """Prefer a cut between values that differ in whether their jobs are meant."""
+        cuts = []
+        for entry in rows.entries(outline.root):
+            for key, values in rows.axes(entry):
+                kinds = (
+                    (index, {self._is_meant(each) for each in group if each.uses(value)})
+                    for index, value in enumerate(values.children)
+                )
+                for (_, left), (index, right) in pairwise(each for each in kinds if each[1]):
+                    if left != right or len(left) > 1:
+                        cuts.append((left == right, entry, key, index))
+        if not cuts:
+            raise outline.refusal(at, "this row cannot be split from the jobs that are not meant")
+        _, entry, key, index = min(cuts, key=lambda cut: cut[0])
+        return rows.split(outline, entry, key, index, marked=True)
+
+    def _splices(self, outline: Outline, groups: Mapping[int, list[Placed]]) -> Iterator[Splice]:
+        lines: dict[int, list[str]] = {}
+        for at, ((job, row, _), *_) in groups.items():
+            old, new = str(job.scope), self._scopes[plain_id(job)]
+            *outer, value = outline.around(at)
+            owner = row if at == row.start else [e for e in outer if e.kind == "mapping"][-1]
+            line = outline.line_start((value if owner is outline.root.get("spec") else owner).start)
+            reasons = outline.text[rows.reasons_start(outline, line) : line]
+            labels = lines.setdefault(line, [])
+            if at == row.start:
+                labels.append(old + _INHERITED)
+                yield outline.set_key(row, "scope", f"[{new}]")
+            elif f" {new}{_INHERITED}" in reasons and _inherits(outline, owner, new):
+                labels.append(new + _INHERITED)
+                (key,) = (key for key, _ in owner.pairs() if key.text == "scope")
+                yield outline.delete_key(owner, key)
+            else:
+                labels += [old] if self._reason else [new, new + _INHERITED]
+                written = outline.text[value.start : value.end]
+                yield Splice(value.start, value.end, new.join(written.rsplit(old, 1)))
+        for line, scopes in lines.items():
+            yield self._comment(outline, line, list(dict.fromkeys(scopes)))
+
+    def _comment(self, outline: Outline, line: int, scopes: list[str]) -> Splice:
+        """Add the reason above the line, or take the enabled scopes out of the reasons there."""
+        if self._reason:
+            text = f"{outline.indent(line)}# Disabled in {', '.join(scopes)}: {self._reason}\n"
+            return Splice(line, line, text)
+        start, kept = rows.reasons_start(outline, line), []
+        for match in rows.REASON.finditer(outline.text, start, line):
+            if left := [each for each in match["scopes"].split(", ") if each not in scopes]:
+                kept.append(match[0].replace(match["scopes"], ", ".join(left), 1))
+        return Splice(start, line, "".join(kept))
+
+
+def _inherits(outline: Outline, row: Extent, scope: str) -> bool:
+    """Whether the row keeps just this scope if its own key is deleted."""
+    spec, own = outline.root.get("spec"), row.get("scope")
+    default = spec.get("scope") if spec else None
+    return bool(default and own and default.text == scope and len(own.children) == 1)

@@ -1,0 +1,128 @@
+import shutil
+
+import jsonschema
+import pytest
+import yaml
+
+from tests.support import REPOSITORY, write_tree
+
+RECIPE, CONFIG = "test_cases/recipes/r.yaml", "test_cases/m/a/model_config.yaml"
+ENTRY = """\
+spec: {model: m, gpus: 0, platforms: cpu, script: "echo '#' {model_args}"}
+products:
+  - test_case: [a, b]  # both
+    products:
+      - {scope: [mr], environment: [dev]}
+      # It hangs.
+      - {scope: [mr-broken], environment: [lts]}
+      - scope:
+          - nightly
+        environment: [dev]
+"""
+SETTINGS = 'scopes: {disabled: ["*-broken"]}\n'
+ARGS = "FRAMEWORK: other\nMODEL_ARGS:\n  --lr: 0.1  # tuned\nMETRICS: [loss]\n"
+
+
+@pytest.fixture
+def root(tmp_path):
+    files = {RECIPE: ENTRY, CONFIG: ARGS, CONFIG.replace("/a/", "/b/"): ARGS}
+    return write_tree(tmp_path, {"specgen.yaml": SETTINGS, **files})
+
+
+@pytest.fixture
+def example(tmp_path):
+    shutil.copytree(REPOSITORY / "test_cases", tmp_path / "test_cases")
+    shutil.copy(REPOSITORY / "specgen.yaml", tmp_path)
+    return tmp_path
+
+
+def test_new_copies_the_enabled_rows_and_the_config(specgen, root):
+    result = specgen(root, "new", "c", "--from", "a", "--arg=--lr=0.2", "--arg=--name=x: y")
+    assert (result.status, result.stdout.split()) == (0, ["m.c.dev.mr.cpu", "m.c.dev.nightly.cpu"])
+    assert (root / RECIPE).read_text() == ENTRY + (
+        "  - test_case: [c]\n    products:\n      - {scope: [mr], environment: [dev]}\n"
+        "      - scope:\n          - nightly\n        environment: [dev]\n"
+    )
+    copied = (root / CONFIG.replace("/a/", "/c/")).read_text()
+    assert copied == ARGS.replace("0.1  # tuned", '0.2  # tuned\n  --name: "x: y"')
+    assert "golden update --test-case c" in result.stderr
+
+
+def test_rows_that_become_equal_are_copied_once(specgen, root):
+    result = specgen(root, "new", "c", "--from", "a", "--scope", "weekly", "--format", "json")
+    assert result.json["jobs"] == ["m.c.dev.weekly.cpu"]
+
+
+def test_new_warns_if_the_copy_compares_nothing(specgen, root):
+    (root / CONFIG).write_text(ARGS.replace("[loss]", "[]"))
+    assert "compares nothing" in specgen(root, "new", "c", "--from", "a", "--dry-run").stderr
+    assert (root / RECIPE).read_text() == ENTRY and not (root / "test_cases/m/c").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "original", "message"),
+    [
+        ("B", "a", "already"),
+        ("c", "aa", "did you mean 'a'"),
+        ("../c", "a", "only letters"),
+        ("kept", "a", "exists already"),
+    ],
+)
+def test_new_replaces_nothing(specgen, root, name, original, message):
+    write_tree(root, {"test_cases/m/kept/model_config.yaml": "mine"})
+    result = specgen(root, "new", name, "--from", original)
+    assert (result.status, (root / RECIPE).read_text()) == (2, ENTRY)
+    assert message in result.stderr
+
+
+def test_new_validates_the_copy(specgen, example):
+    result = specgen(example, "new", "moe_ep16", "--from", "moe_ep4", "--ep", 16)
+    assert result.status == 1 and "expert-world-size" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("\n  --a: 1\n  --b: 2\n  --a: 1\n", "\n  --a: 1\n  --b: 2\n"),
+        ("\n  --a: 1 # old\n  --a: 2\n  --a: 3\n", "\n  # old\n  --a: 3\n"),
+        (" {--a: 1, --b: 2, --a: 3, --b: 2}\n", " {--b: 2, --a: 3}\n"),
+    ],
+)
+def test_fix_keeps_the_value_in_effect(specgen, root, before, after):
+    head = "FRAMEWORK: other\nMODEL_ARGS:"
+    (root / CONFIG).write_text(head + before)
+    assert "--fix repairs" in specgen(root, "validate").stdout
+    assert specgen(root, "validate", "--fix", "--dry-run").status == 1
+    assert (root / CONFIG).read_text() == head + before
+    assert "duplicate-key" not in specgen(root, "validate", "--fix").stdout
+    assert (root / CONFIG).read_text() == head + after
+
+
+def test_fix_leaves_a_row_that_lacks_its_dash(specgen, root):
+    (root / RECIPE).write_text(text := ENTRY + "        environment: [lts]\n")
+    assert "duplicate-key" in specgen(root, "validate", "--fix").stdout
+    assert (root / RECIPE).read_text() == text
+
+
+def test_fix_repairs_what_megatrons_parser_drops(specgen, root):
+    (root / "specgen.yaml").write_text(SETTINGS + "driver: megatron-lm\n")
+    (root / RECIPE).write_text(ENTRY.replace("environment: [lts]", "environment: lts"))
+    ids = specgen(root, "expand", "--format", "ids").stdout
+    assert specgen(root, "validate", "--rule", "dropped-test-case").status == 1
+    assert specgen(root, "validate", "--rule", "dropped-test-case", "--fix").status == 0
+    entry = ENTRY[ENTRY.index("  - test_case") :]
+    assert (root / RECIPE).read_text() == ENTRY.replace("a, b", "a") + entry.replace("a, b", "b")
+    assert sorted(specgen(root, "expand", "--format", "ids").stdout.split()) == sorted(ids.split())
+
+
+def test_the_schema_knows_the_flags_and_their_choices(specgen, example):
+    schema = jsonschema.Draft7Validator(specgen(example, "schema").json)
+    for path in example.glob("test_cases/*/*/model_config.yaml"):
+        schema.validate(yaml.safe_load(path.read_text()))
+    assert schema.is_valid({"MODEL_ARGS": {"--normalization": "${NORM}", "--swiglu": True}})
+    assert not schema.is_valid({"MODEL_ARGS": {"--normalization": "RmsNorm"}})
+    assert not schema.is_valid({"MODEL_ARGS": {}, "MODEL_ARGS_2": {"--num-layer": 2}})
+
+
+def test_without_megatron_the_schema_takes_any_argument(specgen, root):
+    jsonschema.validate({"MODEL_ARGS": {"--anything": 1}}, specgen(root, "schema").json)
