@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.registry import define
-from specgen.python.outcome import Outcome
+from specgen.python.outcome import Outcome, Refusal
+
+_NEAREST = 5
 
 SOURCE_ASSERTION = define(
     "source-assertion",
@@ -65,3 +67,18 @@ def refusal_findings(
     elif any(name in unknown for each in outcome.undecided for name in each.read):
         reason = f"some of {framework}'s own checks depend on a value that is not known"
         yield Unchecked(SOURCE_ASSERTION.id, launch.path, reason)
+
+
+def own_first(
+    refusal: Refusal, stated: Callable[[str], Iterable[Note]], own: Collection[str | None]
+) -> Refusal:
+    """Order the names behind a refusal so that those set in the `own` files come first.
+
+    A value in a recipe is more likely at fault than one in a file that many recipes share.
+    """
+
+    def is_shared(name: str) -> bool:
+        return not any(note.span and note.span.path in own for note in stated(name))
+
+    names = [*refusal.read[:_NEAREST], *refusal.around[:_NEAREST]]
+    return refusal._replace(read=[*sorted(names, key=is_shared), *refusal.read], around=[])

@@ -82,6 +82,8 @@ class Run:
         """Counts what has become unknown."""
         self.journal: list[tuple[Any, Any, Any, Frame | None]] = []
         self.lost: dict[int, Any] = dict(modules.lost)
+        self.pinned: dict[int, Any] = {}
+        """By id, the mappings that unread code is taken not to change, such as a config."""
         self.globals: dict[str, Any] = {}
         self.externals: dict[str, Any] = {}
         """This run's own values for dotted names, such as os.environ."""
@@ -144,6 +146,8 @@ class Run:
             value = pending.pop()
             kind = type(value)
             if kind in _EMPTY or id(value) in self.lost or (kind is Object and self.trusting):
+                continue
+            if id(value) in self.pinned:
                 continue
             inside = list(self._reachable(value))
             if kind in (list, dict, set, Partial) or (kind is Function and inside):

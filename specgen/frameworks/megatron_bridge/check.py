@@ -23,7 +23,7 @@ from specgen.frameworks.megatron_bridge.reading import RecipeReading
 from specgen.frameworks.megatron_bridge.roles import megatron_launch
 from specgen.frameworks.megatron_bridge.store import bridge_source
 from specgen.frameworks.megatron_launch import MegatronLaunch
-from specgen.frameworks.source import refusal_findings
+from specgen.frameworks.source import own_first, refusal_findings
 from specgen.shell.commands.command import Command
 
 if TYPE_CHECKING:
@@ -78,7 +78,9 @@ class BridgeLaunch(Launch):
             yield from rules.unknown_fields(self.config, reading.unlisted, source.names)
         yield from self.context.models.credited(found)
         self.coverage.claim(Aspect.START_UP, Aspect.FLAGS)
-        for each in refusal_findings(reading.outcome, NAME, span, self._stated, (), found):
+        refusals = [own_first(r, self._stated, [span.path]) for r in reading.outcome.refusals]
+        outcome = reading.outcome._replace(refusals=refusals)
+        for each in refusal_findings(outcome, NAME, span, self._stated, (), found):
             if reading.repaired and isinstance(each, Diagnostic):
                 hint = "run_recipe.py corrects this, but `pretrain` and `finetune` do not"
                 each = each._replace(severity="warning", hint=hint)

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import specgen.python
 from specgen.files import cache, reads
+from specgen.frameworks.answers import reader_version
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.megatron_bridge.fields import FieldNames
 from specgen.python.files import Files, Unreadable
@@ -29,8 +29,8 @@ class BridgeSource:
         self.names = FieldNames(
             [root / search[0] / n for n in ("megatron/bridge", "../scripts")], core
         )
-        here, reader = Path(__file__).parent, Path(specgen.python.__file__).parent
-        code = cache.code_version(here, reader, reader / "stand_ins")
+        here = Path(__file__).parent
+        code = reader_version(here)
         self._version = f"{code} {(here / 'core.yaml').stat().st_mtime_ns} {root} {search} {core}"
         self._answers: dict[str, list[Any]] = {}
 

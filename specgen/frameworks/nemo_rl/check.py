@@ -15,8 +15,10 @@ from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.nemo_rl import driver, rules
 from specgen.frameworks.nemo_rl.claim import MARKERS, claim, is_example
+from specgen.frameworks.nemo_rl.keys import MISSPELT_KEY, misspelt_keys
 from specgen.frameworks.nemo_rl.launch import Run
 from specgen.frameworks.nemo_rl.roles import all_roles, megatron_launch
+from specgen.frameworks.nemo_rl.source import own_checks
 from specgen.frameworks.scripts import read_script, script_files
 from specgen.shell.commands.command import Command
 from specgen.shell.commands.heuristics import Trainers
@@ -44,12 +46,15 @@ class NemoLaunch(Launch):
         command, run = self.command, self.run
         if not command.is_file or command.line:
             yield from driver.check(run, command.is_file or is_example(command.entry))
-        if is_example(command.entry) and not run.unread:
+        if command.is_file:
+            yield from misspelt_keys(run)
+        if (command.is_file or is_example(command.entry)) and not run.unread:
             self.coverage.claim(Aspect.FLAGS)
         if run.unread:
             yield Unchecked(ALL_RULES, command.span.path, run.unread)
         if self._trains:
-            found = self.context.models.credited(self._findings())
+            found = list(self.context.models.credited(self._findings()))
+            found += own_checks(run, self.coverage, found)
             yield from map(self._with_recipe, map(self._unless_resized, found))
 
     def _findings(self) -> Iterator[Finding]:
@@ -91,4 +96,4 @@ class NemoLaunch(Launch):
         return self.run.world
 
     def is_about_layout(self, rule: str) -> bool:
-        return rule not in (OVERRIDE.id, rules.BACKEND.id)
+        return rule not in (OVERRIDE.id, rules.BACKEND.id, rules.LENGTH.id, MISSPELT_KEY.id)

@@ -48,10 +48,12 @@ class Run:
         self.path = command.entry if command.is_file else self._config_path(command)
         self.written: Values = {}
         """The recipe without the overrides."""
+        self.added: list[str] = []
+        """The keys of the recipe that its parents lack."""
         self.unread = "" if self.path else "the recipe that the script starts was not found"
         """Why the recipe could not be read."""
         try:
-            self.written = compose(context.project, self.path) if self.path else {}
+            self.written = compose(context.project, self.path, self.added) if self.path else {}
         except Unknown as why:
             self.unread = str(why)
         # An override that cannot be read may replace any value.
@@ -73,14 +75,15 @@ class Run:
         return files.shown(path) if path else None
 
     def confirm(self, module: str, words: str) -> None:
-        """Raise Unknown in a checkout whose module lacks the check with these words in it.
+        """Raise Unknown in a checkout whose modules lack the check with these words in it.
 
-        An older release may accept the setting, and a newer one may only have moved the check.
+        `module` is a pattern. An older release may accept the setting, and a newer one may only
+        have moved the check.
         """
         project = self.context.project
         if any((project.root / name).is_dir() for name in ("nemo_rl", "nemo_reinforcer")):
             path = f"nemo_rl/{module}"
-            if not project.exists(path) or words not in project.read_text(path):
+            if not any(words in project.read_text(each) for each in project.glob(path)):
                 raise Unknown(f"the rule fails, but NeMo-RL's own check was not found in {path}")
 
     def trainers(self) -> list[str]:

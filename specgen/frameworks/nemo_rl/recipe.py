@@ -36,8 +36,10 @@ ROLE = "parent config"
 Values = dict[str, Value]
 
 
-def compose(project: Project, path: str) -> Values:
+def compose(project: Project, path: str, added: list[str] | None = None) -> Values:
     """Every key, mappings included. `path` is as output shows it.
+
+    `added` collects the keys that the recipe has and its parents lack.
 
     Raises Unknown if a parent may exist only where the job runs.
     """
@@ -63,6 +65,8 @@ def compose(project: Project, path: str) -> Values:
                     raise Unknown(f"the parent {parent.text} was not found (see checkout_paths)")
                 raise SpecgenError(f"{found} does not exist", parent.span, rule=RECIPE.id)
             values = _merged(values, load(found, (*children, path)))
+        if parents and not children and added is not None:
+            added.extend(key for key in own if key not in values)
         return _merged(values, own) if parents else own
 
     return load(path, ())

@@ -8,7 +8,7 @@ from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Size, product
 from specgen.core.wording import plural
-from specgen.frameworks.checks import Found, attempt, divisors, report
+from specgen.frameworks.checks import Found, attempt, divisors, gpus_of, report
 from specgen.frameworks.megatron.rules.batch import GLOBAL_BATCH
 from specgen.frameworks.megatron.rules.dimensions import HEADS_TP
 from specgen.frameworks.megatron.rules.ranks import WORLD_SIZE
@@ -27,7 +27,8 @@ and teachers take theirs too, and training gets what is left:
     cluster: {num_nodes: 2, gpus_per_node: 8}
     policy: {generation: {colocated: {enabled: false, resources: {num_nodes: 2}}}}
 
-Leave some for training. On several nodes, `resources.gpus_per_node` must be the cluster's.""",
+Leave some for training. On several nodes, `resources.gpus_per_node` must be the cluster's.
+`cluster.segment_size` must divide the nodes that train.""",
     subject="NeMo-RL",
 )
 BACKEND = define(
@@ -36,7 +37,8 @@ BACKEND = define(
     """A role enables options that exclude each other.
 
 Exactly one of `megatron_cfg` and `dtensor_cfg` is enabled, and at most one of `sequence_packing`
-and `dynamic_batching`. Megatron's context parallelism needs `sequence_packing`:
+and `dynamic_batching`. Megatron's context parallelism needs `sequence_packing`. DTensor's excludes
+it, and also sequence parallelism if TP is above 1:
 
     policy: {megatron_cfg: {enabled: true}}   # over a parent that enables dtensor_cfg
 
@@ -46,14 +48,16 @@ Switch the parent's choice off in the recipe.""",
 PADDING = define(
     "nemo-rl-padding",
     "error",
-    """Packed sequences are not padded enough for context and sequence parallelism.
+    """Sequences are not padded enough for context and sequence parallelism.
 
-`make_sequence_length_divisible_by` must be a multiple of 2 x CP if CP is above 1, times TP under
-sequence parallelism. The base config makes it follow DTensor's TP, which is 1 on Megatron:
+`make_sequence_length_divisible_by` must be a multiple of 2 x CP if CP is above 1. For Megatron's
+packed sequences, it is that times TP under sequence parallelism. The base config makes it follow
+DTensor's TP, which is 1 on Megatron:
 
     policy: {megatron_cfg: {enabled: true, context_parallel_size: 2}}
 
-Set it, here to 4. The job fails only at its first step.""",
+Set it, here to 4. The job fails only at its first step, or on DTensor at the first batch whose
+length does not happen to divide.""",
     subject="NeMo-RL",
 )
 ROLLOUT_BATCH = define(
@@ -83,23 +87,41 @@ and PP above 1 needs `async_engine`:
 Choose sizes that divide.""",
     subject="NeMo-RL",
 )
+LENGTH = define(
+    "nemo-rl-length",
+    "error",
+    """vLLM may write a longer sequence than the policy takes.
+
+A rollout asserts that prompt and response fit in `policy.max_total_sequence_length`:
+
+    policy:
+      max_total_sequence_length: 4096
+      generation: {max_new_tokens: 16384, vllm_cfg: {max_model_len: 16384}}
+
+Lower `max_model_len` to the policy's length. The job fails only at its first long response. This
+is a warning where `max_new_tokens` leaves room for a prompt.""",
+    subject="NeMo-RL",
+)
 _VLLM = GENERATION + "vllm_cfg"
 
 
 def check(run: Run) -> Iterator[Finding]:
     span = run.span
     yield from attempt(CLUSTER, span, _cluster(run))
+    yield from attempt(CLUSTER, span, _segments(run))
     for role in run.trainers():
         yield from attempt(BACKEND, span, _backend(run, role))
         yield from attempt(BACKEND, span, _batching(run, role))
         yield from attempt(WORLD_SIZE.rule, span, _dtensor_grid(run, role))
         yield from attempt(HEADS_TP.rule, span, _dtensor_heads(run, role))
+        yield from attempt(BACKEND, span, _dtensor_context(run, role))
         yield from attempt(PADDING, span, _padding(run, role))
     yield from attempt(GLOBAL_BATCH.rule, span, _batch(run))
     yield from attempt(ROLLOUT_BATCH, span, _rollout_batch(run))
     if run.generates and run.config.get(GENERATION + "backend").text == "vllm":
         for each in (_vllm_options, _vllm_grid, _vllm_heads):
             yield from attempt(VLLM, span, each(run))
+        yield from attempt(LENGTH, span, _length(run))
 
 
 def _cluster(run: Run) -> Found:
@@ -120,6 +142,13 @@ def _cluster(run: Run) -> Found:
             run.confirm("algorithms/grpo.py", "explicitly set and equal to")
             message = f"generation takes whole nodes, so its gpus_per_node must be {whole}"
             yield report(CLUSTER, run.span, message, own or taken[-1], whole)
+
+
+def _segments(run: Run) -> Found:
+    if (segment := run.config.optional_size("cluster.segment_size")) and run.world.size:
+        nodes = Size(run.pools.nodes, gpus_of(run.world).notes)
+        of = f"the {plural(nodes, 'node')} left for training"
+        yield from divides(CLUSTER, run.span, segment, f"segment size {segment}", nodes, of)
 
 
 def _backend(run: Run, role: str) -> Found:
@@ -176,20 +205,50 @@ def _dtensor_heads(run: Run, role: str) -> Found:
         yield from divides(HEADS_TP.rule, run.span, tp, named, count, f"{count} {what} heads")
 
 
-def _padding(run: Run, role: str) -> Found:
-    config, section = run.config, f"{role}.megatron_cfg"
-    if run.backend(role) != "megatron" or not config.on(f"{role}.sequence_packing.enabled"):
+def _dtensor_context(run: Run, role: str) -> Found:
+    config, section = run.config, f"{role}.dtensor_cfg"
+    if run.backend(role) != "dtensor" or (cp := axis(run, section, "context")) == 1:
         return
-    parts: list[Size] = []
-    if (cp := axis(run, section, "context")) > 1:
-        parts.append(Size(2 * cp, cp.notes, f"2 x CP {cp}"))
-    if (tp := axis(run, section, "tensor_model")) > 1 and config.on(section + ".sequence_parallel"):
+    if config.on(packing := f"{role}.sequence_packing.enabled"):
+        message = f"DTensor cannot use CP {cp} together with sequence packing"
+        yield report(BACKEND, run.span, message, config.note(packing), cp)
+    if (
+        config.on(key := section + ".sequence_parallel")
+        and (tp := axis(run, section, "tensor")) > 1
+    ):
+        run.confirm("models/**/*.py", "together with sequence parallel")
+        message = f"DTensor cannot use CP {cp} together with sequence parallelism over TP {tp}"
+        yield report(BACKEND, run.span, message, config.note(key), cp, tp)
+
+
+def _padding_parts(run: Run, role: str) -> list[Size]:
+    """Return the factors of the length that a sequence is split into."""
+    config, backend = run.config, run.backend(role)
+    section, packed = f"{role}.{backend}_cfg", config.on(f"{role}.sequence_packing.enabled")
+    if backend != ("megatron" if packed else "dtensor"):
+        return []
+    cp, tp = axis(run, section, "context"), axis(run, section, "tensor_model")
+    parts = [Size(2 * cp, cp.notes, f"2 x CP {cp}")] if cp > 1 else []
+    if tp > 1 and config.on(section + ".sequence_parallel"):
         parts.append(Size(tp, tp.notes, "TP {}"))
-    if not parts:
+    if parts and not packed:
+        # Cross-tokenizer distillation pads every batch to the whole length.
+        whole = config.has("teachers") and f"{role}.max_total_sequence_length"
+        dynamic = f"{role}.dynamic_batching."
+        rounded = config.on(dynamic + "enabled") and dynamic + "sequence_length_round"
+        if (key := whole or rounded) and config.size(key) % parts[0] == 0:
+            return []
+    return parts
+
+
+def _padding(run: Run, role: str) -> Found:
+    if not (parts := _padding_parts(run, role)):
         return
+    config = run.config
     key, least = f"{role}.make_sequence_length_divisible_by", product(*parts)
     if (stated := config.size(key)) % least:
-        run.confirm("models/megatron/data.py", "minimum_pad_factor")
+        if run.backend(role) == "megatron":
+            run.confirm("models/megatron/data.py", "minimum_pad_factor")
         message = f"{key} is {stated}, not a multiple of {' x '.join(map(format, parts))} = {least}"
         # Where it follows another key, that key is not the one to change.
         facts = (stated, least) if config.get(key).key == key else (least, stated)
@@ -241,3 +300,16 @@ def _vllm_heads(run: Run) -> Found:
     if (tp := axis(run, _VLLM, "tensor")) > 1:
         heads = run.shape("policy").size("num_attention_heads")
         yield from divides(VLLM, run.span, tp, f"vLLM's TP {tp}", heads, f"{heads} attention heads")
+
+
+def _length(run: Run) -> Found:
+    """Asynchronous rollouts, which NeMo-Gym uses too, do not assert on the length."""
+    config, key = run.config, "policy.max_total_sequence_length"
+    if config.on(_VLLM + ".async_engine") or config.has("env.nemo_gym"):
+        return
+    engine, total = config.optional_size(_VLLM + ".max_model_len"), config.optional_size(key)
+    if engine and total and engine > total:
+        new = config.size(GENERATION + "max_new_tokens")
+        message = f"vLLM's max_model_len {engine} is above the policy's total length {total}"
+        hint, severity = f"set it to {total}", LENGTH.severity if new >= total else "warning"
+        yield report(LENGTH, run.span, message, engine, total, new, hint=hint, severity=severity)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-import specgen.python
 from specgen.core.diagnostics import Stage
-from specgen.files import cache, reads
+from specgen.files import reads
+from specgen.frameworks.answers import Answers, reader_version
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.flags import Flag, find_flag
 from specgen.frameworks.megatron.source import ARGUMENTS
@@ -25,39 +24,6 @@ if TYPE_CHECKING:
 _LATER = "later verdicts"
 
 
-class _Answers:
-    """Each is kept with the digests of the files that had been read when it was given."""
-
-    def __init__(self, topic: str, files: Files) -> None:
-        reader = Path(specgen.python.__file__).parent
-        code = cache.code_version(Path(__file__).parent, reader, reader / "stand_ins")
-        self._name, self._files = f"megatron {topic} {code} {files.digest(ARGUMENTS)}", files
-        self._answers: dict[str, tuple[str, str]] = {}
-        self._file_sets: dict[str, dict[str, str]] = {}
-        self._latest = -1, ""
-        for key, file_set, value in cache.records(self._name):
-            if key is None and all(files.digest(path) == was for path, was in value.items()):
-                self._file_sets[file_set] = value
-            elif key is not None and file_set in self._file_sets:
-                self._answers[key] = file_set, value
-
-    def get(self, question: object, work: Callable[[], Any]) -> Any:
-        key, digests = cache.digest(repr(question)), self._files.digests
-        if key not in self._answers:
-            text = cache.as_json(work())
-            if self._latest[0] != len(digests):  # Files are only ever added.
-                self._latest = len(digests), cache.digest(repr(digests))
-            file_set = self._latest[1]
-            if file_set not in self._file_sets:
-                self._file_sets[file_set] = dict(digests)
-                cache.add_record(self._name, [None, file_set, digests])
-            cache.add_record(self._name, [key, file_set, text])
-            self._answers[key] = file_set, text
-        file_set, text = self._answers[key]
-        digests.update(self._file_sets[file_set])  # Later answers may build on this one.
-        return json.loads(text)
-
-
 class Source:
     def __init__(self, root: Path, project_root: Path, release: int) -> None:
         self.root, self._project_root, self._release = root, project_root, release
@@ -66,7 +32,7 @@ class Source:
         """Kept apart, so that an edit of the model's code leaves start-up's answers valid."""
         self._noted = 0
         self._programs: dict[str | None, Program] = {}
-        self._answers: dict[str, _Answers] = {}
+        self._answers: dict[str, Answers] = {}
 
     def shown(self, path: str = ".") -> str:
         """A path in the source, as the project's findings name it."""
@@ -105,7 +71,8 @@ class Source:
         """Each topic has a file of its own, so that a run loads only what it needs."""
         if topic not in self._answers:
             files = self._later_files if topic == _LATER else self._files
-            self._answers[topic] = _Answers(topic, files)
+            version = f"{reader_version(Path(__file__).parent)} {files.digest(ARGUMENTS)}"
+            self._answers[topic] = Answers(f"megatron {topic} {version}", files)
         return self._answers[topic].get(question, lambda: work(self._live))
 
     def note_files(self) -> None:
