@@ -78,7 +78,8 @@ def ends_early(run: Values, metric: str) -> RunFault | None:
     for name, steps, related in _peers(run, metric):
         # An older verl logs its last validation one step after the last training step.
         goes_on = sum(step > end for step in steps) > (0 if related else 1)
-        if goes_on and (max(steps) >= due if run.one_counter else end in steps and due in steps):
+        unsure = run.counted_apart is None
+        if goes_on and (end in steps and due in steps if unsure else max(steps) >= due):
             reason = f"it stops at step {end:,}, and {name} goes on to step {max(steps):,}"
             return RunFault("incomplete", reason)
     return None
@@ -124,9 +125,11 @@ def _peers(run: Values, metric: str) -> Iterator[tuple[str, Series, bool]]:
 
     In event files only a shared prefix shows that, because slime has two counters.
     """
+    apart = run.counted_apart
     for name in run.metrics:
         related = _prefix(name) == _prefix(metric)
-        if name != metric and (related or run.one_counter) and not name.endswith(BY_SAMPLES):
+        alike = apart is not None and name.startswith(apart) == metric.startswith(apart)
+        if name != metric and (related or alike) and not name.endswith(BY_SAMPLES):
             yield name, finite(run.series(name)), related
 
 

@@ -80,8 +80,8 @@ class Values:
         """Whether the values are from Megatron's log, and so already rounded."""
         self.second_lines: frozenset[int] = frozenset()
         """In Megatron's log, the second step after each start, if every step is printed."""
-        self.one_counter = False
-        """Whether all metrics are known to count the same steps."""
+        self.counted_apart: tuple[str, ...] | None = None
+        """The prefixes of the metrics that count other steps than the rest. None if not known."""
         self.last_line = 0
         """In a log, the last line that gave a value."""
         self.data_ends: int | None = None

@@ -33,6 +33,7 @@ class Engine:
     ) -> None:
         self._executor, self._ledger, self._judge = executor, ledger, judge
         self._progress, self._policy = progress, policy
+        self._tasks: Sequence[Task] = ()
         self._waiting: dict[str, Task] = {}
         self._active: dict[str, str | None] = {}
         """The id of each job that has started, to the lock that it holds."""
@@ -44,6 +45,7 @@ class Engine:
     def run(self, tasks: Sequence[Task], earlier: Earlier) -> bool:
         """Whether the run finished, rather than being interrupted."""
         self._refuse_to_abandon(tasks, earlier)
+        self._tasks = tasks
         with deferred_signals() as self._signals:
             try:
                 self._progress.open(len(tasks) - len(earlier.kept))
@@ -51,12 +53,15 @@ class Engine:
                 self._loop()
             finally:
                 self._executor.leave()
-                for task in tasks if self._executor.uses_this_machine else ():
-                    if task.job.id in self._active:
-                        task.mask_secrets()
+                self._mask_open_logs()
                 self._progress.close()
             self._ledger.write(finished=not self._signals)
         return not self._signals
+
+    def _mask_open_logs(self) -> None:
+        """CI may kill specgen and upload the folder before the jobs have ended."""
+        for task in (task for task in self._tasks if task.job.id in self._active):
+            task.secrets.mask_files([task.log])
 
     def _refuse_to_abandon(self, tasks: Sequence[Task], earlier: Earlier) -> None:
         for task in tasks:
@@ -214,6 +219,7 @@ class Engine:
             self._stopped_by = why
             self._progress.stopping(why, len(self._active))
         self._executor.cancel(at_once=at_once)
+        self._mask_open_logs()
         for task in self._waiting.values():
             self._close(task, self._status(task, Outcome("cancelled")))
         self._waiting = {}

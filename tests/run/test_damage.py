@@ -16,7 +16,7 @@ FORMS = {
     "metrics.jsonl": ("", '{{"step": {}, "data": {{"lm loss": {}, "lr": 1}}}}\n'),
     "megatron.log": ("", f" iteration {{}}/ {STEPS} | lm loss: {{}} | lr: 1 |\n"),
     "verl.log": (f"Total training steps: {STEPS}\n", "step:{} - lm loss:{} - lr:1\n"),
-    "slime.log": ("", "step {}: {{'train/lr': 1, 'lm loss': {}}}\n"),
+    "slime.log": ("", "step {}: {{'rollout/lr': 1, 'lm loss': {}}}\n"),
 }
 CONFIG = f"""
     FRAMEWORK: other

@@ -135,7 +135,7 @@ class Curves(Mapping[str, Series]):
             raise SpecgenError(mixed[0], Span(self._shown))
         remarks = (*notes, *mixed[:_MOST_NOTES], *again[:_MOST_NOTES])
         run = Values(self._shown, curves=self, notes=remarks, faults=found)
-        run.one_counter, run.last_line = True, self._last_line
+        run.counted_apart, run.last_line = (), self._last_line
         return run
 
 

@@ -36,7 +36,7 @@ def read_slime(source: Source) -> Values | None:
     if not curves:
         return None
     run = curves.finish(cut=cut)
-    run.one_counter = False
+    run.counted_apart = ("train/",)
     return run
 
 
