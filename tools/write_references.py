@@ -37,6 +37,7 @@ SUBJECTS = (
     "Launch scripts",
     "verl",
     "slime",
+    "Other trainers",
     "ms-swift",
     "NeMo-RL",
     "Megatron-Bridge",

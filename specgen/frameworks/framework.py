@@ -22,9 +22,6 @@ if TYPE_CHECKING:
 Kept = TypeVar("Kept")
 Rest = ParamSpec("Rest")
 
-NO_FRAMEWORK = "other"
-"""The FRAMEWORK of a config that no framework's rules apply to."""
-
 
 class Caller(NamedTuple):
     """What the person who starts a file would supply."""

@@ -31,10 +31,10 @@ def _load_nemo_rl() -> type[Launch]:
     return NemoLaunch
 
 
-def _load_ms_swift() -> type[Launch]:
-    from specgen.frameworks.ms_swift.check import SwiftLaunch
+def _load_ms_swift() -> Callable[[Command, Context], Launch]:
+    from specgen.frameworks.ms_swift.check import read_launch
 
-    return SwiftLaunch
+    return read_launch
 
 
 def _load_slime() -> Callable[[Command, Context], Launch]:

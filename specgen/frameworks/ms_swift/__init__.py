@@ -1,1 +1,1 @@
-"""ms-swift's `megatron` command."""
+"""ms-swift's `megatron` and `swift` commands."""

@@ -39,7 +39,7 @@ def read_arguments(command: Command, context: Context) -> tuple[SwiftConfig, Wor
     args, unread = flag_settings(words, chosen_release(context).release)
     args = {"--" + flag[2:].replace("-", "_"): setting for flag, setting in args.items()}
     if words and not chars(words[0]).startswith("-") and chars(words[0]) != HOLE:
-        if (root := _file(words[0], command, context)) is None:
+        if (root := arguments_file(words[0], command, context)) is None:
             unread = f"{chars(words[0]).replace(HOLE, '...')[-80:]} could not be read"
         else:
             args = _flags(root) | args
@@ -48,13 +48,13 @@ def read_arguments(command: Command, context: Context) -> tuple[SwiftConfig, Wor
     if "--config" in args:
         unread = "--config names a file that specgen does not read"
     config = SwiftConfig(args, _DEFAULTS, unread)
-    world = _world(command, env)
+    world = swift_world(command, env)
     if config.is_set("--use_ray"):
         world = World(None, "Ray places the ranks")
     return config, world if world.size else context.caller.world or world
 
 
-def _file(name: Text, command: Command, context: Context) -> MapNode | None:
+def arguments_file(name: Text, command: Command, context: Context) -> MapNode | None:
     path = command.script and command.script.files.locate(name, dict(command.env).get("PWD"))
     try:
         root = read_yaml(Path(path), context.project.relative(path)).root if path else None
@@ -72,7 +72,7 @@ def _flags(root: MapNode) -> dict[str, Setting]:
     }
 
 
-def _world(command: Command, env: dict[str, Text]) -> World:
+def swift_world(command: Command, env: dict[str, Text]) -> World:
     if command.python:
         return command.world
     nodes, per_node = map(env.get, _RANKS)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from specgen.core.diagnostics import Finding, Unchecked
+from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.values import Setting, World
 from specgen.core.wording import nearest
 from specgen.frameworks.aspects import ALL_RULES
@@ -20,6 +20,7 @@ from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.model_shape import FIELDS
 from specgen.frameworks.ms_swift import rules
 from specgen.frameworks.ms_swift.arguments import read_arguments
+from specgen.frameworks.ms_swift.source import SwiftTask, check_source
 from specgen.shell.bash.words import chars, flag_value, known
 from specgen.shell.commands.command import Command
 
@@ -77,11 +78,24 @@ class SwiftLaunch(Launch):
         return translate.savings(config, config.values, others)
 
     def check(self) -> Iterator[Finding]:
+        by_rules = list(self._by_rules())
+        own = check_source(self, "swift.cli._megatron", self._world) if self.command.line else []
+        errors = [f for f in by_rules if isinstance(f, Diagnostic) and f.severity == "error"]
+        yield from by_rules
+        places = {span for each in errors for span in (each.span, *(n.span for n in each.related))}
+        yield from (f for f in own if not (isinstance(f, Diagnostic) and f.span in places))
+
+    def layout_error(self) -> Diagnostic | None:
+        """Its source may not be on every machine, and `drop_invalid` must give the same jobs."""
+        found = (f for f in self._by_rules() if isinstance(f, Diagnostic) and f.severity == "error")
+        return next((each for each in found if self.is_about_layout(each.rule)), None)
+
+    def _by_rules(self) -> Iterator[Finding]:
         config = self.config
         if config.unread and not any(map(config.is_set, _KEYS.values())):
             yield Unchecked(ALL_RULES, self.command.span.path, config.unread)
             return
-        for flag in config.values:
+        for flag in () if self.context.source("swift", "cli/main.py") else config.values:
             if _LIKE_A_SIZE.fullmatch(flag) and flag not in _KEYS.values():
                 meant = nearest(flag, _KEYS.values())
                 reason = f"specgen does not know {flag}" + (f" (is it {meant}?)" if meant else "")
@@ -101,3 +115,8 @@ class SwiftLaunch(Launch):
 
     def is_about_layout(self, rule: str) -> bool:
         return rule != rules.OPTIONS.id
+
+
+def read_launch(command: Command, context: Context) -> Launch:
+    is_task = command.entry.rpartition("/")[2] == "swift"
+    return SwiftTask(command, context) if is_task else SwiftLaunch(command, context)

@@ -16,7 +16,7 @@ from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.program.entry import EntryFile
 from specgen.frameworks.program.hydra import HYDRA, HydraLaunch
-from specgen.frameworks.program.reading import program_reader
+from specgen.frameworks.program.reading import StandIns, program_reader
 from specgen.frameworks.program.rules import IGNORED_FLAG, TRAINER_ARGUMENT
 from specgen.frameworks.source import refusal_findings
 from specgen.python.files import parse
@@ -26,30 +26,44 @@ from specgen.python.script import EntryScript
 from specgen.python.stand_ins.command_line import ARGV, Argv, Mistake
 from specgen.python.stand_ins.torch import machine
 from specgen.python.state import Run
-from specgen.python.values import SOMETHING, UNKNOWN, Raised, Site, Unknown
-from specgen.shell.bash.words import HOLE, Text, after, chars, is_absent, place, why_unknown
+from specgen.python.values import UNKNOWN, Raised, Site, Unknown
+from specgen.shell.bash.words import (
+    BLANK_TO_FILL,
+    HOLE,
+    Text,
+    after,
+    chars,
+    is_absent,
+    place,
+    why_unknown,
+)
 from specgen.shell.commands.command import Command
 
-_ONLY_SHOWS = re.compile(r"\s*(?:if (?:len\()?\w+[) >0]*:|print\(|(?:log|warn)\w*\.\w+\()")
 _OUT_OF_STEPS = f"it takes more than {limits.PYTHON_STEPS:,} steps"
 _WORLD = ("WORLD_SIZE", "get_world_size")
 
 
 class ProgramCheck:
     def __init__(
-        self, command: Command, context: Context, entry: EntryFile, *, strict: bool = False
+        self,
+        command: Command,
+        context: Context,
+        entry: EntryFile,
+        *,
+        only_flags: bool = False,
+        known: StandIns = (),
     ) -> None:
-        """With `strict`, the program is known to refuse the words that its parser leaves over."""
+        """See `Argv` for `only_flags`."""
         self._command, self._context, self._entry = command, context, entry
         self._name = os.path.basename(command.entry).replace(HOLE, "...")
         self._words = _given_words(command.words)
         more = command.forwards or len(self._words) < len(command.words)
-        self._argv = Argv(forwards=more, strict=strict)
+        self._argv = Argv(forwards=more, only_flags=only_flags)
         self._own_files: list[str] = []
-        self._reader = program_reader(context, entry.search)
+        self._reader = program_reader(context, entry.search, known)
 
     def findings(self, coverage: Coverage, world: World) -> list[Finding]:
-        texts = [SOMETHING, *_texts(self._words)]
+        texts = [self._entry.path, *_texts(self._words, remote=self._command.remote)]
         if self._command.config and self._command.config.open_args:
             texts.append(UNKNOWN)
         env = {name: _variable(value) for name, value in self._command.env}
@@ -62,6 +76,9 @@ class ProgramCheck:
         argv = self._argv
         coverage.sources |= {self._entry.source, *argv.libraries}
         found = [*hydra.findings, *self._mistakes(), *self._left_over(outcome)]
+        if blanks := list(filter(self._is_at_blank, found)):
+            found = [each for each in found if each not in blanks]
+            argv.doubt = "the script has a blank to fill in"
         if argv.doubt or not (argv.closed or found or argv.left == {}):
             reason = f"no parser that specgen knows was reached in {self._name}"
             coverage.skip(Aspect.FLAGS, f"{self._name}: {argv.doubt}" if argv.doubt else reason)
@@ -70,6 +87,12 @@ class ProgramCheck:
         if not any(isinstance(each, Diagnostic) and each.severity == "error" for each in found):
             found += self._refusals(outcome, hydra, world, coverage)
         return found
+
+    def _is_at_blank(self, finding: Finding) -> bool:
+        """Whether it is about a line such as `--host <ip>`, which a reader is meant to edit."""
+        if not (isinstance(finding, Diagnostic) and (script := self._command.script)):
+            return False
+        return bool(BLANK_TO_FILL.search(script.files.line(finding.span)))
 
     def _follow(self, run: Run) -> None:
         run.steps = limits.PYTHON_STEPS_TO_PARSER
@@ -134,8 +157,8 @@ class ProgramCheck:
         code = ast.unparse(site.node)
         if not (rest := re.match(r"\(?[\w., ]+, \*?(\w+)\)? = ", code)):
             return code.endswith(")[0]") or ")[0])" in code
-        uses = re.findall(rf"(?m)^[^#\n]*\b{rest[1]}\b.*", self._reader.files.text(site.path))
-        return rest[1] == "_" or sum(not _ONLY_SHOWS.match(line) for line in uses) == 1
+        statements = parse(self._reader.files.text(site.path), site.path)
+        return rest[1] == "_" or not any(_uses(each, rest[1]) for each in statements)
 
     def _at(self, rule: Rule, mistake: Mistake, message: str, *notes: Note) -> Diagnostic:
         words = self._flag_words(mistake.flag) if mistake.flag else []
@@ -162,15 +185,16 @@ class ProgramCheck:
         self, outcome: Outcome, hydra: HydraLaunch, world: World, coverage: Coverage
     ) -> Iterator[Finding]:
         """The program's own checks. One that reads none of its settings is not about the launch."""
+        flags = {name.rpartition(".")[2]: flag for name, flag in self._argv.flags.items() if flag}
 
         def stated(name: str) -> list[Note]:
-            words = self._flag_words(flag) if (flag := self._argv.flags.get(name)) else []
+            words = self._flag_words(flags[name]) if name in flags else []
             if name in _WORLD and world.size:
                 return [Note(f"{world.size} ranks = {world.origin}", world.span)]
             text = " ".join(map(chars, words[:1] if words and "=" in chars(words[0]) else words))
             return [Note(text[:80], place(words[:2][-1]))] if words else hydra.notes(name)
 
-        settings = {*self._argv.flags, *hydra.keys}
+        settings = {name.rpartition(".")[2] for name in self._argv.flags} | hydra.keys
         for refusal in outcome.refusals[:1]:
             names = [*refusal.read, *refusal.around]
             given = any(map(stated, names))
@@ -179,7 +203,7 @@ class ProgramCheck:
                 return
         if outcome.refusals:
             yield from refusal_findings(outcome, self._name, self._command.span, stated, (), ())
-        if not settings:
+        if not settings or self._argv.only_flags:
             return
         if outcome.gap or (outcome.undecided and not outcome.refusals):
             why = outcome.gap.replace(_OUT_OF_STEPS, "only its start is read")
@@ -192,6 +216,18 @@ class ProgramCheck:
 @per_context
 def _script(context: Context, entry: EntryFile, modules: Modules) -> EntryScript:
     return EntryScript(modules, entry.module, entry.path)
+
+
+def _uses(node: ast.AST, name: str) -> bool:
+    """Whether the code does more with a variable than to test it and print it."""
+    if type(node) is ast.Call and re.match(r"print$|(?:log|warn)\w*\.", ast.unparse(node.func)):
+        return False
+    if type(node) is ast.Name:
+        return node.id == name and type(node.ctx) is ast.Load
+    inside = list(ast.iter_child_nodes(node))
+    if type(node) is ast.If and "'" not in ast.unparse(node.test):  # It looks for no word.
+        inside.remove(node.test)
+    return any(_uses(each, name) for each in inside)
 
 
 def _may_be_success(status: Any) -> bool:
@@ -211,10 +247,13 @@ def _may_take_value(word: str) -> bool:
     return word.startswith("-") and "=" not in word
 
 
-def _texts(words: tuple[Text, ...]) -> Iterator[Any]:
-    """A word that starts with a hole may be anything, unless it is a flag's value."""
+def _texts(words: tuple[Text, ...], *, remote: bool) -> Iterator[Any]:
+    """A word that starts with a hole may be anything, unless it is a flag's value.
+
+    A second shell may read the words of a `remote` command, and change those with its signs.
+    """
     for before, word in zip(((), *words), words, strict=False):
-        text = chars(word)
+        text = re.sub(r"""(?s)['"\\$`<>&|; ].*""", HOLE, chars(word)) if remote else chars(word)
         yield UNKNOWN if text[:1] == HOLE and not _may_take_value(chars(before)) else text
 
 

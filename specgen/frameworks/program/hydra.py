@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+from ast import unparse
+from functools import partial
 from typing import Any
 
-from specgen.core.diagnostics import Diagnostic, Finding, Note
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span
 from specgen.frameworks.config.compose import compose, registers_configs
 from specgen.frameworks.config.config import Config
 from specgen.frameworks.config.nodes import config_node
 from specgen.frameworks.config.overrides import Override, parse_command_line
-from specgen.frameworks.config.rules import check_keys, check_options
+from specgen.frameworks.config.rules import OVERRIDE, check_keys, check_options
 from specgen.frameworks.framework import Context
 from specgen.frameworks.locate import pinned_version
 from specgen.python.objects import call
@@ -25,6 +27,7 @@ from specgen.shell.commands.command import Command
 
 HYDRA = "specgen.hydra"
 """The name of the `HydraLaunch` among a run's externals."""
+_ASKS = re.compile(r"\b(?:has|get)attr\(")
 _ONLY_PRINT = ("--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version")
 
 
@@ -59,7 +62,21 @@ class HydraLaunch:
             argv.doubt = found
             return UNKNOWN
         self.keys = {key.rpartition(".")[2] for key in found.values}
-        return config_node(found)
+        return config_node(found, partial(self._read_missing, found))
+
+    def _read_missing(self, config: Config, run: Run, key: str) -> None:
+        """The program reads a key that has no value. It is a mistake unless it only asks."""
+        site, argv = run.site, run.externals[ARGV]
+        in_try = run.catching > 1  # The reader counts `__getattr__` itself as one.
+        if not site or run.uncertain or in_try or argv.forwards or _ASKS.search(unparse(site.node)):
+            return
+        is_blank = key in config.values
+        fault = "is ??? in the config, and the launch does not set it" if is_blank else "is no key"
+        read = Note("it is read here", Span(site.path, site.node.lineno))
+        hint = f"add {'' if is_blank else '+'}{key}=..."
+        message = f"the trainer reads {key}, which {fault}{'' if is_blank else ' of its config'}"
+        self.findings.append(OVERRIDE.at(self._command.span, message, read, hint=hint))
+        raise Stop
 
     def _tree(self, task: Function, folder: Any, name: Any) -> Config | str:
         """Return the config, or why it is unknown."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.frameworks.aspects import ALL_RULES, Aspect
-from specgen.frameworks.framework import NO_FRAMEWORK, Context, Launch, Role
+from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.program.entry import find_entry
 from specgen.shell.bash.words import chars
-from specgen.shell.commands.command import Command
+from specgen.shell.commands.command import NO_FRAMEWORK, Command
 
 _TOOLS = (
     *("pip", "pytest", "unittest", "venv", "build", "coverage", "ruff", "black", "mypy", "uv"),
@@ -36,14 +36,17 @@ class ProgramLaunch(Launch):
             world = command.world if command.world.size else self.context.caller.world
             check = ProgramCheck(command, self.context, entry)
             found = check.findings(self.coverage, world or command.world)
-            for aspect in (Aspect.MODEL, Aspect.LAYOUT, Aspect.MEMORY):
-                self.coverage.skip(aspect, "specgen has no rules for this trainer's sizes")
+            self.skip_sizes()
             return found
         self.coverage.skip(Aspect.FLAGS, entry)
         if command.framework == NO_FRAMEWORK or command.config is None:
             return []
         reason = "these are not the arguments of a trainer that specgen knows"
         return [Unchecked(ALL_RULES, command.span.path, reason)]
+
+    def skip_sizes(self) -> None:
+        for aspect in (Aspect.MODEL, Aspect.LAYOUT, Aspect.MEMORY):
+            self.coverage.skip(aspect, "specgen has no rules for this trainer's sizes")
 
     def roles(self) -> list[Role]:
         return []

@@ -15,6 +15,8 @@ from specgen.python.stand_ins import OPAQUE, UNCHANGED, parsers, torch, transfor
 from specgen.python.state import Run
 from specgen.python.values import NOTHING, Builtin, raised
 
+StandIns = tuple[tuple[str, Any], ...]
+"""Values for names of a program's own, as `Reader` takes them."""
 _LIBRARIES = frozenset(
     """accelerate apex boto3 cv2 datasets deepspeed diffusers einops flash_attn flax httpx
     huggingface_hub hydra jax lightning loguru matplotlib mlflow modelscope numpy omegaconf openai
@@ -75,6 +77,6 @@ _KNOWN: dict[str, Any] = {
 
 
 @per_context
-def program_reader(context: Context, search: tuple[str, ...]) -> Reader:
+def program_reader(context: Context, search: tuple[str, ...], known: StandIns) -> Reader:
     """Programs that import from the same folders share what was read."""
-    return Reader(_ProgramFiles(context, search), _KNOWN)
+    return Reader(_ProgramFiles(context, search), _KNOWN | dict(known))

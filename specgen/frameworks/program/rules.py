@@ -16,7 +16,7 @@ a list of choices refuses, and a required flag that is missing:
     torchrun --nproc-per-node 4 fit.py --learning-rat 1e-3
 
 Correct the flag or its value. If the job runs on another copy of the source, give `--source`.""",
-    subject="Launch scripts",
+    subject="Other trainers",
 )
 IGNORED_FLAG = define(
     "ignored-flag",
@@ -29,5 +29,5 @@ job then runs with the default:
     python3 train.py --hf-checkpoint model --rollout-temprature 0.8
 
 Correct the flag, or remove it.""",
-    subject="Launch scripts",
+    subject="Other trainers",
 )

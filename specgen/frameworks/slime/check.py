@@ -18,13 +18,13 @@ from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.layout import describe
 from specgen.frameworks.megatron.translate import DISTRIBUTED_OPTIMIZER, NO_TRAINING, savings
 from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.program.rules import TRAINER_ARGUMENT
 from specgen.frameworks.slime import rules, shape
 from specgen.frameworks.slime.claim import only_converts
 from specgen.frameworks.slime.launch import Run
 from specgen.shell.commands.command import Command
 
 _PINNED_RELEASE = 16
-_ARGUMENTS = "slime/utils/arguments.py"
 _OTHER_SETTINGS = (
     *("--spec", "--custom-model-provider-path", "--custom-config-path", "--megatron-config-path"),
 )
@@ -41,10 +41,10 @@ class SlimeLaunch(Launch):
     def check(self) -> Iterator[Finding]:
         found = list(self._by_rules())
         yield from found
-        if self.context.project.exists(_ARGUMENTS):
+        if source := self.context.source("slime", "utils/arguments.py"):
             from specgen.frameworks.slime.source import check_source
 
-            yield from check_source(self.run, self.context, self.coverage, found)
+            yield from check_source(self.run, self.context, source.root, self.coverage, found)
 
     def _by_rules(self) -> Iterator[Finding]:
         run = self.run
@@ -66,7 +66,7 @@ class SlimeLaunch(Launch):
         return self.megatron.world
 
     def is_about_layout(self, rule: str) -> bool:
-        return rule != shape.SHAPE.id
+        return rule not in (shape.SHAPE.id, TRAINER_ARGUMENT.id)
 
 
 class Conversion(Launch):

@@ -1,13 +1,18 @@
-"""Follows the checkout's own parser and `slime_validate_args` with a launch's flags."""
+"""Follows slime's own parser and `slime_validate_args` with a launch's flags."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from specgen.core.diagnostics import Finding, Note
+from specgen.core.values import Setting
 from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.framework import Context, per_context
+from specgen.frameworks.megatron.flags import releases_with
+from specgen.frameworks.program.rules import TRAINER_ARGUMENT
+from specgen.frameworks.slime.flags import check_flags
 from specgen.frameworks.slime.launch import Run
 from specgen.frameworks.source import refusal_findings
 from specgen.python import state
@@ -15,7 +20,8 @@ from specgen.python.files import Files
 from specgen.python.objects import attribute, call
 from specgen.python.outcome import Outcome
 from specgen.python.reader import Reader
-from specgen.python.stand_ins.argparse import NAMES, BadValue, Parser, parsed
+from specgen.python.stand_ins.argparse import NAMES, BadValue, Option, Parser, parsed
+from specgen.python.stand_ins.command_line import refused_value
 from specgen.python.values import Builtin, GaveUp, Object, Partial
 
 _MODULE = "slime.utils.arguments"
@@ -24,21 +30,28 @@ _ENTRIES = ("train.py", "train_async.py")
 
 
 def check_source(
-    run: Run, context: Context, coverage: Coverage, earlier: Sequence[Finding]
+    run: Run, context: Context, root: Path, coverage: Coverage, earlier: Sequence[Finding]
 ) -> Iterator[Finding]:
+    """`root` holds the `slime` package."""
     if (run.flags.entry or "").rpartition("/")[2] not in _ENTRIES:
         return
     coverage.claim(Aspect.START_UP)
-    reader, parser, built = _parser(context)
+    coverage.sources.add(context.project.relative(root / "slime") + "/")
+    reader, parser, built = _parser(context, root)
+    if built.finished and run.on_megatron:
+        yield from check_flags(run, context, root, parser, coverage)
     given = {flag: each for flag, each in run.flags.args.items() if flag in parser.options}
 
-    def validate(python: state.Run) -> None:
-        words = {flag: None if each.unknown else each.words for flag, each in given.items()}
+    def validate(python: state.Run) -> BadValue | None:
+        words = {flag: _words(parser.options[flag], each) for flag, each in given.items()}
         try:
             values = parsed(python, parser, words, complete=not run.flags.open_args)
         except BadValue as bad:
-            raise GaveUp(f"its parser does not take {bad.word[:60]!r} for {bad.flag}") from None
+            if releases_with(bad.flag):  # Megatron's own option is in force, not slime's copy.
+                raise GaveUp(f"its parser does not take {bad.word[:60]!r} for {bad.flag}") from None
+            return bad
         reader.call(python, _MODULE, "slime_validate_args", Object(None, Partial(values)))
+        return None
 
     def stated(name: str) -> list[Note]:
         return [
@@ -51,13 +64,24 @@ def check_source(
     if run.flags.open_args:
         unknown.update(parser.defaults)
     outcome = reader.follow(validate) if built.finished else built._replace(refusals=[])
+    if isinstance(bad := outcome.value, BadValue):
+        mistake = refused_value(parser.options[bad.flag], bad, bad.flag)
+        span, facts = given[bad.flag].span, [bad.flag, bad.word]
+        yield TRAINER_ARGUMENT.at(span, f"slime {mistake.message}", hint=mistake.hint, facts=facts)
     yield from refusal_findings(outcome, "slime", run.span, stated, unknown, earlier)
 
 
+def _words(option: Option, setting: Setting) -> Sequence[str] | None:
+    """slime drops a word too many."""
+    return None if setting.unknown else setting.words[: 1 if option.nargs is None else None]
+
+
 @per_context
-def _parser(context: Context) -> tuple[Reader, Parser, Outcome]:
+def _parser(context: Context, root: Path) -> tuple[Reader, Parser, Outcome]:
     """slime's own options. Megatron's and SGLang's stay unknown."""
-    reader = Reader(Files(context.project.root), {**NAMES, "reset_arg": Builtin(_reset)})
+    folder = context.project.relative(root)
+    files = Files(context.project.root, search=["" if folder == "." else folder])
+    reader = Reader(files, {**NAMES, "reset_arg": Builtin(_reset)})
     parser = Parser()
 
     def build(python: state.Run) -> None:

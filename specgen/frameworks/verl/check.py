@@ -12,7 +12,9 @@ from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.verl import checkout
 from specgen.frameworks.verl.config import BAD_VALUE
+from specgen.frameworks.verl.defaults import ROLLOUT
 from specgen.frameworks.verl.launch import Run
 from specgen.frameworks.verl.layout import role_layouts
 from specgen.frameworks.verl.rules import batch, grid, hydra, pools, rollout
@@ -23,13 +25,19 @@ from specgen.shell.commands.command import Command
 _BY_RELEASE = frozenset(
     rule.id
     for rule in (
-        *(BAD_VALUE, hydra.ENGINE_FIELD, grid.DYNAMIC, grid.MISMATCH),
+        *(BAD_VALUE, hydra.ENGINE_FIELD, grid.DYNAMIC, grid.MISMATCH, grid.BRIDGE),
         *(batch.TRAIN_BATCH, batch.MINI_BATCH, batch.MICRO_BATCH),
         *(rollout.ENGINE, rollout.EXPERT, rollout.CONTEXT),
         *(pools.POOL, pools.ASYNC),
     )
 )
-_NOT_ABOUT_LAYOUT = (BAD_VALUE.id, OVERRIDE.id, hydra.ENGINE_FIELD.id, rollout.ENGINE.id)
+_NOT_ABOUT_LAYOUT = (
+    BAD_VALUE.id,
+    OVERRIDE.id,
+    hydra.ENGINE_FIELD.id,
+    grid.BRIDGE.id,
+    rollout.ENGINE.id,
+)
 
 
 def _training_launches(run: Run) -> list[MegatronLaunch]:
@@ -67,11 +75,13 @@ def _check_run(launch: VerlLaunch) -> Iterator[Finding]:
     trained = Run(command, context, forks=False) if run.is_fork else run
     found = list(_findings(run, trained, context, coverage))
     if run.older:
-        reason = f"the rule is that of verl 0.10, and this checkout is verl {run.older}"
+        reason = f"the rule is that of verl 0.10, and {run.older}"
         found = [each for each in found if each.rule not in _BY_RELEASE]
         found += (Unchecked(rule, run.span.path, reason) for rule in sorted(_BY_RELEASE))
     yield from found
-    if run.all_keys and run.kind == "ppo" and context.project.exists("verl/trainer/main_ppo.py"):
+    if run.all_keys and checkout.source_root(context) and not run.is_fork:
+        coverage.sources.add(checkout.in_source(context, "verl") + "/")
+    if run.all_keys and run.kind in ("ppo", "sft", "sft-ray") and checkout.source_root(context):
         from specgen.frameworks.verl.source import check_source
 
         yield from check_source(run, context, coverage, found)
@@ -92,5 +102,9 @@ def _findings(run: Run, trained: Run, context: Context, coverage: Coverage) -> I
     yield from grid.check(run, trainers)
     trainers, servers, _ = trained.roles()
     yield from batch.check(trained, trainers)
+    if run.is_fork and run.config.is_set(ROLLOUT + "tensor_model_parallel_size"):
+        # The script sizes a rollout, so the fork starts one.
+        yield from rollout.check_sizes(run, run.rollout())
+        servers = servers[1:]
     yield from rollout.check(trained, servers)
     yield from pools.check(trained)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Note
@@ -11,7 +11,8 @@ from specgen.core.sizes import Size, Unknown, product
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.checks import gpus_of
-from specgen.frameworks.config.overrides import Value, parse_command_line
+from specgen.frameworks.config.compose import Composed, compose, registers_configs
+from specgen.frameworks.config.overrides import Override, Value, parse_command_line
 from specgen.frameworks.framework import Context
 from specgen.frameworks.verl import checkout
 from specgen.frameworks.verl.config import VerlConfig
@@ -29,8 +30,7 @@ from specgen.frameworks.verl.defaults import (
     default_values,
 )
 from specgen.frameworks.verl.models import RoleModels
-from specgen.project.project import Project
-from specgen.shell.bash.words import chars, why_unknown
+from specgen.shell.bash.words import chars, place, why_unknown
 from specgen.shell.commands.command import Command
 from specgen.shell.commands.misspelled_variables import without_misspelled
 
@@ -86,7 +86,7 @@ def section_engine(key: str) -> str | None:
 class Run:
     def __init__(self, command: Command, context: Context, *, forks: bool = True) -> None:
         """Without `forks`, a fork's own config is not read."""
-        project, module, words = context.project, command.entry, list(command.words)
+        module, words = command.entry, list(command.words)
         if (script := command.script) and script.complete:
             words = without_misspelled(command.words, chars(script.files.read(script.files.script)))
         self.span, self._fallback = command.span, context.caller.world
@@ -102,27 +102,64 @@ class Run:
             for override in self.line.overrides
         )
         """Config groups are swapped, or may come from another package."""
-        self.older = checkout.older_version(project)
-        self.own_engines = [] if self.supervised else checkout.engines(project)
+        self.older = checkout.older_version(context)
+        """Names the project's verl, if it is older than the rules."""
+        self.own_engines = [] if self.supervised else checkout.engines(context)
         self.all_keys: dict[str, Value] | None = None
         """Every key that Hydra knows, where the checkout's own files tell."""
+        self.config: VerlConfig
         self.added: dict[str, Value] = {}
         self.selected: str | None
         """The engine that Hydra selects. None where it cannot be known."""
-        folder, name, layer = self._config_file(project, module, entry)
-        self.is_fork = bool(forks and not layer and self._read_fork(project, folder, name))
+        declared = checkout.declared_config(command, context)
+        folder, name, layer = self._config_file(context, module, entry, declared)
+        self.is_fork = bool(forks and not layer and self._read_fork(context, folder, name))
         if not self.is_fork:
             self._read_config(context, folder, name, layer, module)
+        self.composed: Composed | None = None
+        """What Hydra makes of the config's own files, where no flattened copy shows it."""
+        if self.all_keys is None or self.plugged_in or layer:
+            self._compose(context, declared, folder, forks=forks)
         for override in self.line.overrides:
             self.config.apply(override)
         self.shape = RoleModels(context.models, self.config, command, words).shape
 
+    def _compose(
+        self, context: Context, declared: checkout.Declared, folder: str, *, forks: bool
+    ) -> None:
+        named = self.line.options.get("--config-name", ())
+        is_unknown = why_unknown(named + self.line.options.get("--config-path", ()))
+        if is_unknown or not declared.name or "--config-dir" in self.line.options:
+            return
+        if not (context.project.root / folder).is_dir():
+            return
+        registers = partial(registers_configs, context, declared.path)
+        name, span = chars(named) or declared.name, place(named) if named else None
+        self.composed = compose(context, [folder], name, self.line.overrides, span, registers)
+        keys = self.composed.values
+        is_fork = self.kind == "recipe" and self.config.unread != self.line.open
+        if not keys or (is_fork and not forks):
+            return
+        if is_fork or self.config.unread != self.line.open:
+            present = (each for each, (section, _) in SECTIONS.items() if ACTOR + section in keys)
+            self.engine = ["", *present][-1]
+            self.selected, self.is_fork = self.engine or None, is_fork
+        self.all_keys, self.added, self.plugged_in = keys, {}, False
+        own = {} if is_fork else self.config.defaults
+        self.config = VerlConfig({**own, **checkout.as_defaults(keys)}, self.line.open)
+
+    @property
+    def overrides(self) -> list[Override]:
+        """Those that set a value, as far as that can be told from those that pick a group."""
+        is_composed = self.composed and self.composed.values
+        return self.composed.overrides if self.composed and is_composed else self.line.overrides
+
     def _read_config(
         self, context: Context, folder: str, name: str, layer: checkout.Layer | None, module: str
     ) -> None:
-        project, base = context.project, CONFIGS.get(layer.base if layer else name)
+        base = CONFIGS.get(layer.base if layer else name)
         unread = f"its default is in a config that was not found ({name or module})"
-        if base is None and checkout.fork_keys(project, folder, name):
+        if base is None and checkout.fork_keys(context, folder, name):
             unread = f"the fork's own trainer may read {name} in another way than verl does"
         self.selected = self._selected_engine(base)
         self.engine = self._intended_engine()
@@ -131,14 +168,14 @@ class Run:
         defaults = self._defaults(composed, base or {}) | self.added
         self.config = VerlConfig(defaults, unread if base is None else self.line.open)
         if composed and self.selected and (layer or name in _PPO_CONFIGS):
-            self.all_keys = checkout.composed_keys(project, self.selected)
+            self.all_keys = checkout.composed_keys(context, self.selected)
 
-    def _read_fork(self, project: Project, folder: str, name: str) -> bool:
+    def _read_fork(self, context: Context, folder: str, name: str) -> bool:
         """The flattened copy shows the config only as long as no config group is chosen."""
         groups = any("." not in each.key or "/" in each.key for each in self.line.overrides)
         if self.kind != "recipe" or name in CONFIGS or groups or self.plugged_in:
             return False
-        if (keys := checkout.fork_keys(project, folder, name)) is None:
+        if (keys := checkout.fork_keys(context, folder, name)) is None:
             return False
         present = (engine for engine, (section, _) in SECTIONS.items() if ACTOR + section in keys)
         self.all_keys, self.engine = keys, ["", *present][-1]
@@ -153,19 +190,18 @@ class Run:
         return table | composed | own
 
     def _config_file(
-        self, project: Project, module: str, entry: Entry
+        self, context: Context, module: str, entry: Entry, declared: checkout.Declared
     ) -> tuple[str, str, checkout.Layer | None]:
         """Its folder, its name, and its values if it builds on one of verl's configs."""
         named, path = (self.line.options.get(f"--config-{word}", ()) for word in ("name", "path"))
-        own_path, own_name = "", entry.config
-        if entry.kind == "recipe":
-            own_path, own_name = checkout.declared_config(project, module)
-        stated = (chars(named) or own_name).removesuffix(".yaml")
+        stated = (chars(named) or entry.config or declared.name).removesuffix(".yaml")
         if why_unknown(named + path):
             return "", stated if stated in CONFIGS else "", None
         name = stated or module.rpartition(".main_")[2] + "_trainer"
-        folder = os.path.join(*module.split(".")[:-1], chars(path) or own_path or "config")
-        layer = checkout.read_layer(project, folder, name)
+        folder = os.path.join(
+            os.path.dirname(declared.path), chars(path) or declared.folder or "config"
+        )
+        layer = checkout.read_layer(context, folder, name)
         own = not stated or os.path.basename(folder.rstrip("/")) != "config"
         if entry.kind == "recipe" and own and not layer and name in CONFIGS:
             return folder, "", None  # it has a config of its own, under the name of one of verl's

@@ -1,31 +1,40 @@
-"""Follows the checkout's own `validate_config` with a launch's whole config."""
+"""Follows verl's own `validate_config`, and the start of its workers, with a whole config."""
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
-from specgen.core.diagnostics import Finding, Note
+from specgen.core.diagnostics import Diagnostic, Finding, Note
 from specgen.core.sizes import Unknown
 from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.config.config import Config
+from specgen.frameworks.config.nodes import DICT_CONFIG, config_node, is_node
+from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.source import refusal_findings
+from specgen.frameworks.verl import checkout
 from specgen.frameworks.verl.launch import Run, section_engine
 from specgen.python import state
 from specgen.python.files import Files
 from specgen.python.objects import attribute, call
 from specgen.python.outcome import Refusal
 from specgen.python.reader import Reader
+from specgen.python.stand_ins import OPAQUE, UNCHANGED
 from specgen.python.stand_ins.dataclasses import fields_of
 from specgen.python.values import UNKNOWN, Builtin, Class, Object, Partial, Site
 
 _CONFIG, _TRAINER = "verl.utils.config", "verl.trainer.ppo.ray_trainer"
-_WORDS = {"null": None, "true": True, "false": False}
-_FLOAT = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_WORKERS = "verl/workers/engine_workers.py"
+_ENGINES = {
+    "dp": ("fsdp", "FSDPEngine"),
+    "megatron": ("megatron", "MegatronEngine"),
+    "veomni": ("veomni", "VeOmniEngine"),
+}
 
 
 class _NoSuchField(Exception):
@@ -36,11 +45,11 @@ class _NoSuchField(Exception):
 def check_source(
     run: Run, context: Context, coverage: Coverage, earlier: Sequence[Finding]
 ) -> Iterator[Finding]:
-    overrides = run.line.overrides
+    refused = {f.span for f in earlier if isinstance(f, Diagnostic) and f.rule == OVERRIDE.id}
+    overrides = [each for each in run.overrides if each.span not in refused]
     foreign = any(section_engine(each.key) not in (None, run.selected) for each in overrides)
     if run.config.unread or run.plugged_in or foreign or any("/" in o.key for o in overrides):
         return  # The config is not the flattened one. `hydra-override` says so.
-    coverage.claim(Aspect.START_UP)
     tree = Config({}, "", {**(run.all_keys or {}), **run.added})
     for override in overrides:
         tree.apply(override)
@@ -50,11 +59,28 @@ def check_source(
         return [Note(f"{run.config.short(key)}={v.text[:60]}", v.span) for key, v in own.items()]
 
     reader = _reader(context)
-    outcome = reader.follow(partial(_validate, reader, run, tree))
-    if isinstance(outcome.value, Refusal):
-        outcome = outcome._replace(refusals=[outcome.value])
     unknown = {each.key.rpartition(".")[2] for each in overrides if each.value.unknown}
-    yield from refusal_findings(outcome, "verl", run.span, stated, unknown, earlier)
+    stages = [] if run.supervised else [_validate]
+    if not run.older and reader.files.exists(checkout.in_source(context, _WORKERS)):
+        stages.append(partial(_start_workers, checkout.in_source(context, _WORKERS)))
+    for stage in stages:
+        coverage.claim(Aspect.START_UP)
+        outcome = reader.follow(partial(_refusal, stage, reader, run, tree))
+        if isinstance(outcome.value, Refusal):
+            outcome = outcome._replace(refusals=[outcome.value])
+        yield from refusal_findings(outcome, "verl", run.span, stated, unknown, earlier)
+        if outcome.refusals:
+            return
+
+
+def _refusal(
+    stage: Callable[..., None], reader: Reader, run: Run, tree: Config, python: state.Run
+) -> Refusal | None:
+    try:
+        stage(reader, run, config_node(tree), python)
+    except _NoSuchField as error:
+        return error.refusal
+    return None
 
 
 @per_context
@@ -65,30 +91,55 @@ def _reader(context: Context) -> Reader:
     # verl's own base class guards its fields with a __setattr__, which the reader does not follow.
     known = {
         "omegaconf.MISSING": "???",
-        "BaseConfig": Class("BaseConfig", (), {}),
+        "BaseConfig": Class("BaseConfig", (), {"get": DICT_CONFIG.attrs["get"]}),
         # It loads the model's files, which takes long to follow and decides nothing.
         "HFModelConfig": Builtin(lambda python, **fields: Object(None, Partial(fields))),
+        # They ask the machine, or patch other packages.
+        **dict.fromkeys(("get_device_name", "get_torch_device", "set_random_seed"), OPAQUE),
+        **dict.fromkeys(("is_cuda_available", "is_npu_available"), UNKNOWN),
+        "torch.compile": UNCHANGED,
         "omega_conf_to_dataclass": Builtin(instantiate),
     }
-    reader = Reader(Files(context.project.root), known)
+    root = checkout.source_root(context) or "."
+    reader = Reader(Files(context.project.root, search=["" if root == "." else root]), known)
     return reader
 
 
-def _validate(reader: Reader, run: Run, tree: Config, python: state.Run) -> Refusal | None:
-    config = _node(tree, _children(tree), "")
+def _validate(reader: Reader, run: Run, config: Any, python: state.Run) -> None:
     reference = _truth(lambda: run.has_reference() and (UNKNOWN if run.uses_lora() else True))
     roles = {"use_reference_policy": reference, "use_critic": _truth(lambda: bool(run.critic()))}
-    files, module = reader.files, _CONFIG.replace(".", "/") + ".py"
-    if files.exists(module) and "def validate_config(" in files.text(module):
-        try:
-            reader.call(python, _CONFIG, "validate_config", config=config, **roles)
-        except _NoSuchField as error:
-            return error.refusal
+    module = reader.files.module_path(_CONFIG)
+    if module and "def validate_config(" in reader.files.text(module):
+        reader.call(python, _CONFIG, "validate_config", config=config, **roles)
     else:  # Up to verl 0.5 it was a method of the trainer.
         trainer = reader.find(python, _TRAINER, "RayPPOTrainer")
         instance = Object(None, Partial(config=config, **roles))
         call(python, attribute(python, trainer, "_validate_config"), [instance], {})
-    return None
+
+
+def _start_workers(path: str, reader: Reader, run: Run, config: Any, python: state.Run) -> None:
+    """Build the rollout's config and the training engine, as each worker does."""
+    text = reader.files.text(path)
+
+    def built(node: Any, name: str) -> Any:
+        """An error points at the line where a worker builds it."""
+        found = re.search(rf"omega_conf_to_dataclass\(self\.config\.{name}\)", text)
+        line = text.count("\n", 0, found.start()) + 1 if found else 1
+        site = Site(path, "", ast.Pass(lineno=line, col_offset=0), ())
+        return _instantiated(reader, python, attribute(python, node, name), site)
+
+    if run.supervised:
+        engine = built(config, "engine")
+    else:
+        roles = attribute(python, config, "actor_rollout_ref")
+        built(roles, "rollout")
+        engine = attribute(python, built(roles, "actor"), "engine")
+    if run.engine in _ENGINES and type(engine) is Object:
+        engine.attrs |= dict.fromkeys(re.findall(r"engine_config\.(\w+) = ", text), UNKNOWN)
+        folder, name = _ENGINES[run.engine]
+        others = dict.fromkeys(("model_config", "optimizer_config", "checkpoint_config"), UNKNOWN)
+        module = f"verl.workers.engine.{folder}.transformer_impl"
+        reader.call(python, module, name, engine_config=engine, **others)
 
 
 def _truth(read: Callable[[], Any]) -> Any:
@@ -97,58 +148,12 @@ def _truth(read: Callable[[], Any]) -> Any:
     return UNKNOWN
 
 
-def _children(tree: Config) -> dict[str, dict[str, None]]:
-    """By each mapping's key, the keys in it. `+a.b.c=1` adds the mappings above `c` too."""
-    children: dict[str, dict[str, None]] = {}
-    for key in tree.values:
-        while key and key not in (siblings := children.setdefault(key.rpartition(".")[0], {})):
-            siblings[key] = None
-            key = key.rpartition(".")[0]
-    return children
-
-
-def _node(tree: Config, children: dict[str, dict[str, None]], key: str) -> Any:
-    """Stands for OmegaConf's node."""
-    written = tree.values.get(key)
-    if written is None or (written.text == "{}" and not written.unknown):
-        inside = children.get(key, ())
-        values = {each.rpartition(".")[2]: _node(tree, children, each) for each in inside}
-        values.update(_methods(values))
-        return Object(None, values)
-    value = tree.get(key)
-    return UNKNOWN if value.unknown else _scalar(value.text, written.text.startswith(("'", '"')))
-
-
-@lru_cache(maxsize=1_024)
-def _scalar(text: str, quoted: bool) -> Any:
-    if text.startswith(("[", "{")) or "(" in text:
-        return UNKNOWN
-    if quoted:  # A second shell may take the quotes off.
-        return UNKNOWN if _FLOAT.fullmatch(text) or text.lower() in _WORDS else text
-    if re.fullmatch(r"[-+]?\d{1,18}(?:_\d{3}){0,3}", text, re.ASCII):
-        return int(text)
-    return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text.lower(), text)
-
-
-def _methods(values: dict[str, Any]) -> dict[str, Any]:
-    """`get` reads the node as it is when called, since a check may have changed it."""
-
-    def get(python: state.Run, name: Any, default: Any = None) -> Any:
-        if type(name) is not str or id(values) in python.lost:
-            return python.unknown()
-        return values.get(name, default)
-
-    return {"get": Builtin(get)}
-
-
 def _instantiated(reader: Reader, python: state.Run, node: Any, site: Site | None) -> Any:
     """As Hydra builds the dataclass that `_target_` names. Any other mapping becomes a dict."""
-    if type(node) is not Object or "get" not in node.attrs:
+    if not is_node(node) or id(node.attrs) in python.lost:
         return node if type(node) is not Object else python.unknown()
     fields = {
-        name: _instantiated(reader, python, value, site)
-        for name, value in node.attrs.items()
-        if name != "get"
+        name: _instantiated(reader, python, value, site) for name, value in node.attrs.items()
     }
     if "_target_" not in fields:
         return fields
@@ -162,7 +167,4 @@ def _instantiated(reader: Reader, python: state.Run, node: Any, site: Site | Non
         for extra in sorted(fields.keys() - {each.name for each in declared}):
             message = f"{name} has no field {extra}"
             raise _NoSuchField(Refusal(site.path, site.node.lineno, message, [extra], [], True))
-    instance = call(python, made, [], fields)
-    if type(instance) is Object:
-        instance.attrs.update(_methods(instance.attrs))
-    return instance
+    return call(python, made, [], fields)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any, NamedTuple, NoReturn
 
 from specgen.core import limits
@@ -36,9 +37,10 @@ class Mistake(NamedTuple):
 class Argv:
     """What the parsers of one run did with the command line. A word may have holes."""
 
-    def __init__(self, *, forwards: bool, strict: bool = False) -> None:
-        """With `forwards`, a caller may add words. With `strict`, none may be left over."""
-        self.forwards, self.strict = forwards, strict
+    def __init__(self, *, forwards: bool, only_flags: bool = False) -> None:
+        """With `forwards`, a caller may add words. With `only_flags`, the program is known to
+        refuse what `HfArgumentParser` leaves over, and is followed no further."""
+        self.forwards, self.only_flags = forwards, only_flags
         self.mistakes: list[Mistake] = []
         self.sites: list[Site] = []
         """The calls that led to the parser that refused."""
@@ -66,8 +68,14 @@ class Argv:
         raise Stop
 
     def close(self, run: Run) -> None:
-        """Note that the words are all taken. Training comes next, so only its start is followed."""
+        """Note that a parser which refuses other flags took the words."""
         self.closed = True
+        if self.only_flags:
+            raise Stop
+        self.wind_down(run)
+
+    def wind_down(self, run: Run) -> None:
+        """Training comes next, so only its start is followed."""
         run.steps = min(run.steps, limits.PYTHON_STEPS_AFTER_PARSING)
 
 
@@ -89,6 +97,8 @@ class ProgramParser(Parser):
         """Unknown code that gets one of these can add options."""
         self.missing = "some of its options are added by code that specgen does not read"
         """Why it is not `whole`."""
+        self.probable: set[str] = set()
+        """The flags that it lacks to be whole, as they are in most releases of a library."""
         self._uncertain = run.uncertain
 
     def add(self, run: Run, /, *spellings: Any, **given: Any) -> Any:
@@ -149,8 +159,9 @@ def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> T
     known, written, is_open = _spelt_out(parser, words, whole, mistakes)
     given, left = _split(parser, known, written, whole and not is_open, mistakes)
     complete = not is_open and (whole or not left)
+    vars(parser).pop("special_defaults", None)  # The program may have set more since it was kept.
     values = parsed(run, parser, {}, complete=complete)
-    unknown = _unknown(parser, left) if whole else []
+    unknown = _unknown(parser, left) if whole else _misspelt(parser, left)
     doubt = "" if whole or not left else parser.missing
     doubt = doubt or ("some of its arguments are unknown" if is_open else "")
     argv.flags |= dict.fromkeys(values.keys() - argv.flags.keys(), "")
@@ -165,7 +176,7 @@ def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> T
             values |= {option.dest: own[0]} | inner.values
             left, unknown, doubt = left + inner.left, unknown + inner.unknown, doubt or inner.doubt
             mistakes += inner.mistakes
-        elif HOLE in own[0] or not whole:
+        elif HOLE in own[0] or not whole or unknown:
             values, doubt = dict.fromkeys(values, UNKNOWN), "its command is unknown"
         else:
             hint = suggestion(own[0], parser.commands)
@@ -267,13 +278,39 @@ def _value(
         words = None if any(HOLE in each for each in own) else own
         value = parsed(run, single, {flag: words}, complete=True)[option.dest]
     except BadValue as bad:
-        choices = [str(each) for each in option.choices or () if type(each) in (int, str)]
-        needed = {int: "it takes a whole number", float: "it takes a number"}
-        hint = suggestion(bad.word, bad.choices or choices)
-        hint = hint or (needed.get(option.type) if type(option.type) is type else None)
-        found.append(Mistake(f"refuses {bad.word[:60]!r} for {flag}", written, bad.word, hint))
+        found.append(refused_value(option, bad, written))
         return UNKNOWN
     return UNKNOWN if appends else value
+
+
+def refused_value(option: Option, bad: BadValue, written: str) -> Mistake:
+    choices = [str(each) for each in option.choices or () if type(each) in (int, str)]
+    needed = {int: "it takes a whole number", float: "it takes a number"}
+    hint = suggestion(bad.word, bad.choices or choices)
+    hint = hint or (needed.get(option.type) if type(option.type) is type else None)
+    return Mistake(f"refuses {bad.word[:60]!r} for {bad.flag}", written, bad.word, hint)
+
+
+def _misspelt(parser: ProgramParser, left: list[str]) -> list[Mistake]:
+    """Return the flags that are one slip away from another, so that no release has both."""
+    names = {each.replace("_", "-"): each for each in sorted({*parser.options, *parser.probable})}
+    found = []
+    for flag in (word.partition("=")[0] for word in left if parser.probable):
+        plain = flag.replace("_", "-")
+        if len(flag) > 9 and flag[:2] == "--" and not any(n.startswith(plain) for n in names):
+            meant = next((names[each] for each in names if _is_one_slip(plain, each)), None)
+            if meant:
+                found.append(Mistake(f"has no flag {flag}", flag, hint=f"did you mean {meant}?"))
+    return found
+
+
+def _is_one_slip(written: str, name: str) -> bool:
+    """Whether one letter is added, dropped or changed, or two are swapped."""
+    start = len(commonprefix([written, name]))  # noqa: RUF071
+    end = len(commonprefix([written[start:][::-1], name[start:][::-1]]))  # noqa: RUF071
+    one, other = (each[start : len(each) - end] for each in (written, name))
+    is_slip = max(len(one), len(other)) == 1 or (len(one) == 2 and one == other[::-1])
+    return is_slip and not any(map(str.isdigit, one + other))
 
 
 def _unknown(parser: ProgramParser, left: list[str]) -> list[Mistake]:

@@ -125,7 +125,7 @@ def parse(run: Run, parser: ProgramParser, words: Any, *, strict: bool, raises: 
         note_unread(run, "it changes its arguments before it parses them")
         return Taken(dict.fromkeys(parser.defaults, UNKNOWN), [], [], [], "unknown words")
     taken = take(run, argv, parser, listed[1:] if words is None else listed)
-    strict, argv.doubt = strict or argv.strict, taken.doubt or argv.doubt
+    strict, argv.doubt = strict or (argv.only_flags and bool(raises)), taken.doubt or argv.doubt
     if taken.mistakes or (strict and taken.unknown):
         mistakes = [*(taken.unknown if strict else ()), *taken.mistakes]
         argv.refuse(run, mistakes, "SystemExit" if taken.mistakes or not raises else raises)
@@ -135,6 +135,8 @@ def parse(run: Run, parser: ProgramParser, words: Any, *, strict: bool, raises: 
         argv.close(run)
     elif run.site:
         argv.lenient.append(run.site)
+        if len(taken.left) * 2 < len(listed) - 1:  # It is the main parser, and no first one.
+            argv.wind_down(run)
     return taken
 
 

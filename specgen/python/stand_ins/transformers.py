@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from specgen.python.objects import call
 from specgen.python.operators import PLAIN, UNION, UNION_TYPE, grade, is_whole, items
-from specgen.python.stand_ins import parsers
+from specgen.python.stand_ins import UNCHANGED, parsers
 from specgen.python.stand_ins.command_line import ARGV, ProgramParser
 from specgen.python.stand_ins.dataclasses import NO_DEFAULT
+from specgen.python.stand_ins.training_arguments import FIELDS
 from specgen.python.state import Run
 from specgen.python.values import (
     UNKNOWN,
@@ -24,6 +26,7 @@ from specgen.python.values import (
 )
 
 _YES, _NO = ("yes", "true", "t", "y", "1"), ("no", "false", "f", "n", "0")
+_TRAINING_ARGUMENTS = re.compile(r"transformers\.(?:\w+\.)?(?:Seq2Seq)?TrainingArguments")
 _NONE = type(None)
 
 
@@ -107,16 +110,20 @@ def _initialize(run: Run, instance: Object, dataclass_types: Any = None, **given
     single = type(dataclass_types) in (Class, Unknown)
     classes = [dataclass_types] if single else items(run, dataclass_types or [])
     instance.attrs["dataclass_types"] = UNKNOWN if classes is None else classes
+    only_known = parser.whole
     for cls in [UNKNOWN] if classes is None else classes:
         fields, unread = all_fields(cls)
         if unread:
             parser.whole, parser.missing = False, f"the source of {unread[0]} is not at hand"
+            only_known = only_known and all(map(_TRAINING_ARGUMENTS.fullmatch, unread))
         if ARGV in run.externals and type(cls) is Class and any(map(_is_library_class, cls.mro)):
             path = run.modules.files.module_path("transformers") or ""
             run.externals[ARGV].libraries.add(path.removesuffix("__init__.py"))
         for field in fields.values():
             if field.attrs["init"] is not False:
                 _add_field(run, parser, field)
+    if only_known and not parser.whole:
+        parser.probable = {f"--{no}{name}" for name in FIELDS for no in ("", "no_")}
 
 
 def _into_dataclasses(
@@ -159,5 +166,6 @@ _PARSER = parsers.stand_in_class(
 NAMES: dict[str, Any] = {
     "transformers.HfArgumentParser": _PARSER,
     "transformers.hf_argparser.HfArgumentParser": _PARSER,
+    "transformers.utils.add_start_docstrings": UNCHANGED,
     "typing_extensions.Literal": Symbol("typing.Literal"),
 }

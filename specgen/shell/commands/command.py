@@ -12,6 +12,9 @@ from specgen.shell.bash.words import Text, hole, known
 if TYPE_CHECKING:
     from specgen.shell.bash.sources import Files
 
+NO_FRAMEWORK = "other"
+"""The FRAMEWORK of a config, or of a command, that no framework's rules apply to."""
+
 
 class Markers(NamedTuple):
     """Regular expressions that tell a framework's launch by the look of a text."""

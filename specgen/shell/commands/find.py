@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from specgen.core.values import World
 from specgen.files.reads import ENTRY
@@ -13,7 +13,7 @@ from specgen.shell.bash.continuation import ARGUMENT
 from specgen.shell.bash.interpreter import Invocation, Shell
 from specgen.shell.bash.words import HOLE, Text, after, chars, known
 from specgen.shell.commands import world_size, wrappers
-from specgen.shell.commands.command import Command
+from specgen.shell.commands.command import NO_FRAMEWORK, Command
 from specgen.shell.commands.environment import handed_on, slurm_export
 from specgen.shell.commands.heuristics import Trainers, only_reads, states_sizes
 from specgen.shell.commands.launchers import LAUNCHER_MODULES, read_launcher
@@ -38,6 +38,8 @@ class Finder:
     remote: bool = False
     launcher: str = ""
     """The distributed launcher that the command runs under."""
+    submitted: bool = False
+    """Whether a program that may add arguments starts the command."""
 
     def __call__(self, shell: Shell, call: Invocation) -> None:
         finder: Finder | None = self
@@ -87,8 +89,26 @@ class Finder:
             word.endswith(".py") and self.trainers.is_entry(word) for word in map(chars, rest)
         )
         world = own_ranks(call.words[0]) if launches else self.world
-        if call.words and not self._start(shell, call, world) and self.trainers.quotes_launch(call):
+        if not call.words or self._submitted(shell, call):
+            return
+        found = len(shell.run.found)
+        self._start(shell, call, world)
+        taken = (each for each in shell.run.found[found:] if isinstance(each, Command))
+        is_known = any(each.framework != NO_FRAMEWORK for each in taken)
+        if not is_known and self.trainers.quotes_launch(call):
             self._pass_over(shell, call)
+
+    def _submitted(self, shell: Shell, call: Invocation) -> bool:
+        """Follow the launch behind the `--` of a program that submits it. Say if there is one."""
+        texts = [chars(word) for word in call.words]
+        inner = _python_command(call.words[texts.index("--") :]) if "--" in texts else []
+        inner = list(takewhile(lambda word: chars(word) not in ("&&", "||", ";", "|"), inner))
+        found = len(shell.run.found)
+        if inner:
+            finder = replace(self, world=own_ranks(call.words[0]), remote=True, submitted=True)
+            name, own = program_name(call.words[0]), call.words[1 : texts.index("--")]
+            finder(shell, handed_on(name, own, call)._replace(words=inner))
+        return len(shell.run.found) > found
 
     def _unknown_program(self, shell: Shell, call: Invocation) -> None:
         """A program that cannot be read, such as a site's own launcher."""
@@ -208,7 +228,8 @@ class Finder:
         entry, line, env = chars(call.words[0]), tuple(call.words[1:]), tuple(call.env.items())
         if entry.endswith(".py"):
             shell.locate(call.words[0], ENTRY)
-        command = Command(entry, line, env, world, call.span, python, shell.run.forwards)
+        forwards = shell.run.forwards or self.submitted
+        command = Command(entry, line, env, world, call.span, python, forwards)
         command = command._replace(remote=self.remote, may_fail=shell.run.may_fail)
         if HOLE in entry:
             command = command._replace(entry_word=call.words[0])
@@ -261,7 +282,8 @@ def _note_unknown(shell: Shell, call: Invocation, launcher: str) -> None:
 
 def _python_command(words: list[Text]) -> list[Text]:
     names = enumerate(map(program_name, words[: -_FEWEST_WORDS + 1]))
-    return next((words[i:] for i, n in names if n in TORCHRUN or PYTHON.fullmatch(n)), [])
+    launchers = (*TORCHRUN, "accelerate", "deepspeed")
+    return next((words[i:] for i, n in names if n in launchers or PYTHON.fullmatch(n)), [])
 
 
 def _after_python(words: list[Text]) -> list[Text]:

@@ -16,6 +16,10 @@ CHECKS = """
         def add_slime_arguments(parser):
             parser.add_argument("--kl-coef", type=float, default=0.0)
             parser.add_argument("--use-kl-loss", action="store_true")
+            for flag in ("--colocate", "--actor-num-gpus-per-node"):
+                parser.add_argument(flag, action="store_true")
+            parser.add_argument("--rollout-batch-size", type=int)
+            parser.add_argument("--n-samples-per-prompt", type=int)
             reset_arg(parser, "--global-batch-size", type=int, default=None)
             return parser
         return add_slime_arguments
@@ -119,6 +123,15 @@ def test_the_checkout_has_its_place_inside_the_image(tmp_path):
 def test_a_sourced_file_that_is_missing(tmp_path, lines, found):
     write_tree(tmp_path, {"specgen.yaml": "checkout_paths: [/image]"})
     assert rules(tmp_path, f'HERE=$(dirname "$0")\n{lines}\n' + slime("")) == found
+
+
+def test_the_checkouts_own_flags(tmp_path):
+    patch = {"docker/patch/megatron.patch": "+    group.add_argument('--patched')"}
+    write_tree(tmp_path, {"slime/utils/arguments.py": CHECKS, **patch})
+    assert rules(tmp_path, slime("--patched --sglang-anything 1 --clip-grad 1")) == []
+    assert rules(tmp_path, slime("--kl-coef high")) == ["trainer-argument"]
+    (found,) = diagnostics(tmp_path, slime("--kl-coeff 0.5"))
+    assert (found.severity, found.hint) == ("warning", "did you mean --kl-coef?")
 
 
 def test_the_checkouts_own_checks(tmp_path):

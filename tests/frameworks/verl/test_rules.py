@@ -59,6 +59,7 @@ CASES = [
         "",
         f"{ETP}=1",
     ),
+    ("verl-mbridge", MEGATRON, f"{GRID}use_mbridge=False", f"{GRID}use_mbridge=True"),
     ("verl-virtual-pipeline", MEGATRON, f"{VPP}=1", f"{VPP}=1 {PP}=2"),
     ("verl-dynamic-context", DYNAMIC_CP, "", f"{GRID}max_seqlen_per_dp_cp_rank=512"),
     (

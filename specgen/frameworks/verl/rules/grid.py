@@ -40,6 +40,18 @@ It needs an even number of ranks outside TP and PP, no virtual pipeline, and a p
 Set the length, and choose TP and PP so that GPUs / (TP x PP) is even.""",
     subject="verl",
 )
+BRIDGE = define(
+    "verl-mbridge",
+    "error",
+    """verl's Megatron engine is told not to use a bridge, and cannot start without one.
+
+Each worker asserts the setting as it builds its engine:
+
+    actor_rollout_ref.actor.megatron.use_mbridge=False
+
+Remove the setting. `vanilla_mbridge` chooses between mbridge and Megatron-Bridge.""",
+    subject="verl",
+)
 MISMATCH = define(
     "verl-role-layouts",
     "warning",
@@ -85,8 +97,15 @@ def check(run: Run, roles: list[Trainer]) -> Iterator[Finding]:
     if run.engine == "megatron":
         yield from each_role(run, roles, (VIRTUAL, _virtual), (DYNAMIC, _dynamic), (HEADS, _linear))
         yield from each_role(run, roles[1:], (MISMATCH, _mismatch))
+        yield from each_role(run, [] if run.is_fork else roles, (BRIDGE, _bridge))
     elif run.engine in ("dp", "veomni", ""):
         yield from each_role(run, roles, (FSDP, _ulysses), (FSDP, _shards), (HEADS, _heads))
+
+
+def _bridge(run: Run, role: Trainer) -> Found:
+    if run.config.is_set(key := role.section + "use_mbridge") and not run.config.on(key):
+        message = "verl's Megatron engine needs use_mbridge=True"
+        yield report(BRIDGE, run.span, message, run.config.note(key), hint="remove the setting")
 
 
 def _values(run: Run, roles: list[Trainer]) -> Found:

@@ -34,6 +34,9 @@ _KNOWN = (*SECTIONS, "automodel")
 
 def check(run: Run) -> Iterator[Finding]:
     yield from check_options(run.line, run.span, only_hydra=run.only_hydra)
+    if run.composed and run.composed.errors:
+        yield from list(_selection(run)) or run.composed.errors
+        return
     if reason := _keys_unknown(run):
         yield Unchecked(OVERRIDE.id, run.span.path, reason)
     if run.config.unread or run.plugged_in or (run.older and run.all_keys is None):
@@ -41,7 +44,7 @@ def check(run: Run) -> Iterator[Finding]:
     yield from _selection(run)
     known = {**(run.all_keys or run.config.defaults), **run.added}
     keys = Keys(known, "verl's config", complete=run.all_keys is not None)
-    for override in run.line.overrides:
+    for override in run.overrides:
         if override.key == run.group or "/" in override.key or override.key.startswith("hydra."):
             continue
         own = section_engine(override.key) in (None, run.selected)
@@ -61,6 +64,8 @@ def _keys_unknown(run: Run) -> str:
     """Why some keys cannot be looked up."""
     if run.plugged_in:
         return "a search path or an @ override brings in config that specgen does not read"
+    if run.all_keys is None and run.composed and run.composed.unread:
+        return f"whether a key exists is unknown: {run.composed.unread}"
     if run.config.unread:
         return f"whether a key exists is unknown: {run.config.unread}"
     if run.all_keys is None:

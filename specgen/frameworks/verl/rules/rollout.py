@@ -87,9 +87,16 @@ _ENGINES = ("vllm", "sglang", "trtllm")
 
 
 def check(run: Run, roles: list[Server]) -> Iterator[Finding]:
-    yield from each_role(run, roles[:1], (WORLD, _colocated), (WORLD, _own_pool), (ENGINE, _named))
-    yield from each_role(run, roles, (WORLD, _nodes), (EXPERT, _experts), (ENGINE, _supported))
-    yield from each_role(run, roles, (SHAPE, _heads), (SHAPE, _widths), (CONTEXT, _window))
+    yield from check_sizes(run, roles)
+    yield from each_role(run, [each for each in roles if each.prefix == ROLLOUT], (ENGINE, _named))
+    yield from each_role(run, roles, (EXPERT, _experts), (ENGINE, _supported), (CONTEXT, _window))
+
+
+def check_sizes(run: Run, roles: list[Server]) -> Iterator[Finding]:
+    """The rules that also hold in a fork with engines of its own."""
+    rollouts = [each for each in roles if each.prefix == ROLLOUT]
+    yield from each_role(run, rollouts, (WORLD, _colocated), (WORLD, _own_pool))
+    yield from each_role(run, roles, (WORLD, _nodes), (SHAPE, _heads), (SHAPE, _widths))
 
 
 def _size(run: Run, role: Server, axis: str) -> Size:
