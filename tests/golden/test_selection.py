@@ -256,3 +256,30 @@ def test_attempts_of_one_github_run_count_only_if_they_agree(specgen, tmp_path, 
     save(tmp_path / f"results/logs-my_Case-7-{UUID.replace('1', 'f')}" / NAME, loss(falling()))
     result = specgen(tmp_path, *COMPARE)
     assert (result.status, "delete all but one" in result.stdout) == (status, bool(status))
+
+
+RANK_CRASH = """\
+[rank1]: Traceback (most recent call last):
+[rank1]:   File "/opt/train.py", line 9, in step
+[rank1]:     loss = model(batch)
+[rank1]: KeyError: 'bias'
+"""
+
+
+@pytest.mark.parametrize(
+    ("log", "keys", "status"),
+    [
+        ("logs/2/run/attempt_0/1/stderr.log", {}, 1),
+        ("logs/2/run/attempt_0/1/stderr.log", {"ENV_VARS": {"SKIP_PYTEST": 1}}, 1),
+        ("logs/2/run/attempt_0/1/stderr.log", {"TEST_EVALUATION": "xpass"}, 0),
+        ("logs/1/run/attempt_0/1/stderr.log", {}, 0),
+        ("comparison.log", {}, 0),
+    ],
+)
+def test_an_artifact_whose_last_repeat_crashed(specgen, tmp_path, log, keys, status):
+    save(checkout(tmp_path, config(**keys)) / NAME, loss(falling()))
+    artifact = save(tmp_path / "results/logs-my_Case-1" / NAME, loss(falling())).parent
+    write_tree(artifact, {"logs/2/run/attempt_0/0/stderr.log": "", log: RANK_CRASH})
+    compared = specgen(tmp_path, *COMPARE)
+    assert (compared.status, "first error: KeyError" in compared.stdout) == (status, bool(status))
+    assert specgen(tmp_path, "golden", "update", "--results=results", "--yes").status == status

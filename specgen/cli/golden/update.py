@@ -30,8 +30,9 @@ metric, compared or not. It counts the files by their `AVERAGE`, and names the w
   `generations_*.json`.
 
 The latest attempt counts. One without results is passed over only if it may be that of another
-platform. Attempts within one GitHub run have no order. If they disagree,
-delete all but one. An unreadable zip makes the exit code 1.
+platform. Attempts within one GitHub run have no order. If they disagree, delete all but one. A job
+fails if torchrun's logs show a crash in its last repeat, unless it is a release test or is meant to
+fail. An unreadable zip makes the exit code 1.
 """
 
 from __future__ import annotations

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from specgen.files.secrets import Secrets
 from specgen.golden.compare.jobs import JobReport
+from specgen.golden.locate.provenance import CRASHED
 from specgen.results.errors.cause import Cause, first_error, job_logs
 from specgen.results.errors.forms import Weight, classify
 from specgen.results.folder import JobStatus
@@ -34,8 +35,6 @@ def with_cause(
     succeeded = ended.completed if ended else not report.failed
     if cause is None or (succeeded and not (cause.certain if died else cause.proven)):
         return report
-    if report.status == "passed" and not _no_launch_ended_well(logs):
-        return report
     said = f"{'first error' if cause.certain else 'possible cause'}: {cause}"
     crashed = report.reason.startswith(_NO_RESULTS) and ended is None
     reason = f"the job left no values; {said}" if crashed else f"{report.reason}; {said}"
@@ -50,23 +49,10 @@ def with_cause(
 def _may_have_died(report: JobReport, ended: JobStatus | None) -> bool:
     if ended and not ended.completed:
         return ended.status in ("failed", "timeout")
-    if not report.failed:  # An artifact has no status, so only its logs can tell how it ended.
-        return ended is None
+    if not report.failed:
+        return False
     kind = report.comparison and report.comparison.kind
-    return kind in ("incomplete", "nan") or _NO_RESULTS in report.reason
-
-
-def _no_launch_ended_well(logs: Sequence[Path]) -> bool:
-    """Whether a rank crashed in each launch by torchrun, so that the values are an earlier one's.
-
-    A retry that passed leaves its logs beside those of the launch that crashed.
-    """
-    launches: dict[Path, list[Path]] = {}
-    for log in logs:
-        if log.match("attempt_*/*/*"):
-            launches.setdefault(log.parents[2], []).append(log)
-    causes = [first_error(each) for each in launches.values()]
-    return bool(causes) and all(each and each.proven and each.calls for each in causes)
+    return kind in ("incomplete", "nan") or _NO_RESULTS in report.reason or CRASHED in report.reason
 
 
 def _agreed(logged: Cause | None, ended: JobStatus | None) -> Cause | None:

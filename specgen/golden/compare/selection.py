@@ -10,6 +10,7 @@ from specgen.golden.compare.causes import with_cause
 from specgen.golden.compare.jobs import JobReport, compare_job, explain, golden_read
 from specgen.golden.compare.needs import has_checks, not_compared
 from specgen.golden.compare.verdict import Comparison
+from specgen.golden.locate.provenance import artifact_crash
 from specgen.golden.locate.results import ResultsFolder, Unused
 from specgen.golden.locate.zips import Zips
 from specgen.recipes.job import Job
@@ -76,6 +77,9 @@ def _compare_found(
         own = results.own(job)
         if own and not own.absent and not (own.status and own.status.completed) and own.fault:
             return Comparison("fail", own.fault), own.status
+        crashes = [artifact_crash(suite, job, f) for f in ([] if own else results.log_folders(job))]
+        if crashes and all(crashes):
+            return Comparison("fail", crashes[0]), None
         output = own.output if own and not own.absent else results.path
         return compare_job(suite, job, output, policy), own.status if own else None
     if (found := results.find(job)) is None:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from specgen.core.limits import DATA_BYTES
+from specgen.core.limits import DATA_BYTES, LOG_TAIL_BYTES
 from specgen.core.wording import listing
 from specgen.files.text import read_bytes
 from specgen.golden.locate.sources import arguments_checksum, changed_files
 from specgen.recipes.job import Job
+from specgen.recipes.model_config import ModelConfig
+from specgen.results.errors.cause import first_error, job_logs
 from specgen.results.folder import (
     JUNIT_FILE,
     OUTPUT_FOLDER,
@@ -22,7 +26,12 @@ from specgen.results.folder import (
     recorded_exits,
     selected_ids,
 )
+from specgen.results.readers.ending import hidden_crash
+from specgen.results.readers.source import Source
 from specgen.suite.suite import Suite
+
+CRASHED = "the job crashed in its last repeat"
+_STOPPED = re.compile("SIGTERM|SIGINT|signal:? (15|2)\\b|KeyboardInterrupt")
 
 
 class Found(NamedTuple):
@@ -121,6 +130,40 @@ def _unrecorded(job: Job, folder: Path, run: dict[str, Any] | None) -> str:
     if job.id in selected_ids(run) or (folder / SCRIPT_FILE).exists() or reported:
         return f"the job has no {STATUS_FILE}, so nothing shows that it ended well"
     return ""
+
+
+def artifact_crash(suite: Suite, job: Job, folder: Path) -> str:
+    """The crash that torchrun's logs show in the last repeat of a CI artifact, which has no status.
+
+    Other logs do not count: they also show a failed comparison, which is what a refresh is for.
+    """
+    config = suite.config(job)
+    if config and _may_lose_ranks(config, suite.arguments(job)):
+        return ""
+    logs = job_logs(folder)
+    launches: dict[Path, list[Path]] = {}
+    for log in (log for log in logs if log.match("attempt_*/*/*")):
+        launches.setdefault(log.parents[2], []).append(log)
+    # A retry that passed leaves its logs beside those of the launch that crashed.
+    groups = list(launches.values()) or [list(filter(_ends_in_a_ranks_failure, logs))]
+    stops_server = config and config.mode in ("inference", "perf")
+    for cause in map(first_error, groups):
+        if not (cause and cause.proven) or (stops_server and _STOPPED.search(cause.text)):
+            return ""
+    return CRASHED
+
+
+def _may_lose_ranks(config: ModelConfig, flags: Collection[str]) -> bool:
+    """A release test is stopped and resumed, and some tests of Megatron-LM fail on purpose."""
+    restarts = "--inprocess-restart" in flags or "--enable-ft-package" in flags
+    return (
+        restarts or config.test_type == "release" or config.root.text("TEST_EVALUATION") == "xpass"
+    )
+
+
+def _ends_in_a_ranks_failure(log: Path) -> bool:
+    tail = Source(log, log.name).output(LOG_TAIL_BYTES, only_the_end=True)
+    return "ChildFailedError" in tail and hidden_crash(log) is not None
 
 
 def gpu_platform(suite: Suite, job: Job) -> str | None:

@@ -17,7 +17,7 @@ from specgen.golden.compare.jobs import job_checks, job_output
 from specgen.golden.compare.needs import not_compared, reads_golden
 from specgen.golden.locate.contents import Artifact, Contents, hyphenated
 from specgen.golden.locate.outputs import stored_names
-from specgen.golden.locate.provenance import Found, examine, gpu_platform
+from specgen.golden.locate.provenance import Found, artifact_crash, examine, gpu_platform
 from specgen.golden.locate.sources import source_state
 from specgen.golden.locate.zips import Zips, is_zip
 from specgen.golden.update.shift import readings
@@ -96,7 +96,10 @@ class ResultsFolder:
                     self._refuse_namesakes(job, list(stored), by_case=name == names[-1])
                     found = {
                         path: Found(
-                            each.folder, self.shown(each.folder), invalid=invalid, note=note
+                            each.folder,
+                            self.shown(each.folder),
+                            invalid=invalid or artifact_crash(self.suite, job, each.folder),
+                            note=note,
                         )
                         for path, each in stored.items()
                     }
