@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,9 +22,10 @@ from specgen.frameworks.megatron_bridge import rules
 from specgen.frameworks.megatron_bridge.claim import recipes
 from specgen.frameworks.megatron_bridge.reading import RecipeReading
 from specgen.frameworks.megatron_bridge.roles import megatron_launch
-from specgen.frameworks.megatron_bridge.store import bridge_source
+from specgen.frameworks.megatron_bridge.store import BridgeSource, bridge_source
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.source import own_first, refusal_findings
+from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import Command
 
 if TYPE_CHECKING:
@@ -32,9 +34,8 @@ if TYPE_CHECKING:
 NAME = "Megatron-Bridge"
 
 
-def _read_recipe(command: Command, context: Context, world: World) -> RecipeReading | None:
-    if (source := bridge_source(context)) is None:
-        return None
+def _read_recipe(command: Command, context: Context, source: BridgeSource) -> RecipeReading:
+    """All recipes of a file are read, and kept, together."""
     path, given = command.entry, context.caller.world
 
     def work(follower: Follower) -> tuple[dict[str, Any], str]:
@@ -42,32 +43,73 @@ def _read_recipe(command: Command, context: Context, world: World) -> RecipeRead
         sizes = {each.recipe: (given or each.world).size for each in found}
         return {name: follower.recipe(path, name, n).as_json() for name, n in sizes.items()}, path
 
-    return RecipeReading.from_json(
-        source.answer((path, given and given.size), work)[command.recipe]
-    )
+    answer = source.answer((path, given and given.size), work)
+    return RecipeReading.from_json(answer[command.recipe])
+
+
+def _read_script(command: Command, source: BridgeSource) -> RecipeReading:
+    def work(follower: Follower) -> tuple[Any, str]:
+        from specgen.frameworks.megatron_bridge.runner import RunnerTrial
+
+        return RunnerTrial(follower, command).read().as_json(), ""
+
+    question = command.span, command.line, command.env, command.world.size, command.forwards
+    return RecipeReading.from_json(source.answer(question, work))
+
+
+def _read(command: Command, context: Context) -> RecipeReading | None:
+    if (source := bridge_source(context)) is None:
+        return None
+    if command.recipe:
+        return _read_recipe(command, context, source)
+    return _read_script(command, source) if source.files.module_path("run_recipe") else None
+
+
+def _world(command: Command, context: Context) -> World:
+    """Return the GPUs. Many scripts have one `#SBATCH --nodes`, and show others for each model."""
+    world, script = command.world, command.script
+    if script is None:
+        return context.caller.world or world
+    if world.span and script.files.line(world.span).startswith("#SBATCH"):
+        text = chars(script.files.read(script.files.script))
+        if re.search(r"\bsbatch .*(?:--nodes|-N)", text):
+            reason = "the script says to give sbatch the number of nodes (give --nodes)"
+            return context.caller.world or World(None, reason)
+    return world
 
 
 class BridgeLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
-        self.reading = _read_recipe(command, context, self.world) if command.recipe else None
+        self.command = command = command._replace(world=_world(command, context))
+        self.reading = _read(command, context)
         self.config = Config({}, "", self.reading.values if self.reading else {})
-
-    @property
-    def world(self) -> World:
-        return (self.command.recipe and self.context.caller.world) or self.command.world
 
     @cached_property
     def _launch(self) -> MegatronLaunch:
         return megatron_launch(self.config, self.command.span, self.world, self.context)
 
     def check(self) -> Iterator[Finding]:
+        found = self._findings()
+        return found if self.command.recipe else map(self._in_script, found)
+
+    def _in_script(self, finding: Finding) -> Finding:
+        """Move a finding from the recipe, which may be right on its own, to the script."""
+        launch = self.command.span
+        if isinstance(finding, Unchecked) or not finding.span.path.endswith(".py"):
+            return finding
+        own = (n.span for n in finding.related if n.span and not n.span.path.endswith(".py"))
+        notes = (*finding.related, Note("set in the recipe", finding.span))
+        return finding._replace(span=next(own, launch), related=notes)
+
+    def _findings(self) -> Iterator[Finding]:
         span, reading = self.command.span, self.reading
         if reading is None:
             yield Unchecked(ALL_RULES, span.path, f"{NAME}'s source was not found (give --source)")
             return
+        yield from reading.found
         if not self.megatron_roles() and not reading.outcome.refusals:
-            reason = reading.outcome.gap or "its model goes through code that specgen cannot follow"
+            reason = reading.outcome.gap or "specgen did not get as far as its model's config"
             yield Unchecked(ALL_RULES, span.path, f"{self.command.recipe or NAME}: {reason}")
             return
         found: list[Finding] = []
@@ -76,6 +118,7 @@ class BridgeLaunch(Launch):
             found += attempt(STAGE_COUNT.rule, span, rules.virtual_stages(self.config, span))
         if source := bridge_source(self.context):
             yield from rules.unknown_fields(self.config, reading.unlisted, source.names)
+            self.coverage.sources.add(f"{source.files.search[0]}/megatron/bridge/")
         yield from self.context.models.credited(found)
         self.coverage.claim(Aspect.START_UP, Aspect.FLAGS)
         refusals = [own_first(r, self._stated, [span.path]) for r in reading.outcome.refusals]

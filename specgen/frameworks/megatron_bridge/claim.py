@@ -17,7 +17,7 @@ _HARDWARE = re.compile(r"_([1-9][0-9]{0,5})gpu_([a-z0-9]+)")
 def claim(command: Command) -> Command | None:
     if not command.python or command.config or not command.entry.endswith(RUNNER):
         return None
-    return None
+    return command
 
 
 def recipes(path: str, text: str) -> list[Command]:

@@ -3,7 +3,7 @@
 # and `lacks` has fields that Bridge looks for, and that only its other classes have.
 TransformerConfig:
   from: [core.transformer, core.transformer.transformer_config]
-  lacks: [transformer, dist_train]
+  lacks: [transformer, dist_train, _pipeline_model_parallel_layout_builder]
   # No model's Hugging Face config changes these, so they also hold for a model from AutoBridge.
   defaults: {tensor_model_parallel_size: 1, pipeline_model_parallel_size: 1,
     context_parallel_size: 1, expert_model_parallel_size: 1, expert_tensor_parallel_size: null,

@@ -30,6 +30,13 @@ class FieldNames:
         return b"\n".join(p.read_bytes() for p in paths if os.path.isfile(p)).decode("latin-1")
 
     @cached_property
+    def recipes(self) -> set[str]:
+        """Whatever looks like the name of a recipe in the files of recipes."""
+        paths = (p for p in self._own[0].rglob("*.py") if _RECIPES.search(p.as_posix()))
+        texts = (path.read_bytes().decode("latin-1") for path in paths if os.path.isfile(path))
+        return {name for text in texts for name in re.findall(r'(?:def |as |")(\w+)', text)}
+
+    @cached_property
     def _flags(self) -> set[str]:
         """Megatron makes most of its flags from the fields of its configs."""
         names = (each[2:].replace("-", "_") for each in spellings(known_releases()[-1]))

@@ -77,29 +77,32 @@ class Trial:
         self.externals = machine({}, open_env=True, world=world)
         self.values: dict[str, Any] = {}
         """By key, as the checks get them."""
-        self.sites: dict[str, Site] = {}
+        self.sites: dict[str, Site | Span] = {}
         """Where each key was set, in the order of setting."""
         self.unlisted: list[str] = []
 
     def of_recipe(self, build: Callable[[Run], Any]) -> RecipeReading:
-        def start(run: Run) -> None:
+        return self.follow(lambda run: self.check(run, build(run)), HOOKS, paths=True)
+
+    def follow(self, start: Callable[[Run], Any], hooks: Any, *, paths: bool) -> RecipeReading:
+        """With `paths`, whoever starts it may still give the data and the checkpoint."""
+
+        def recording(run: Run) -> None:
             run.places = {}
             try:
-                config = build(run)
+                start(run)
             except Raised as error:
-                if error.error.cls is NotImplementedError:
+                if error.error.cls is NotImplementedError and not self.values:
                     raise GaveUp("the recipe only says that it is not implemented") from None
                 raise
-            self.check(run, config)
 
-        outcome = self.reader.follow(start, hooks=HOOKS, externals=self.externals)
-        refusals = [each for each in outcome.refusals if not self._asks_for_a_path(each)]
+        outcome = self.reader.follow(recording, hooks=hooks, externals=self.externals)
+        refusals = [r for r in outcome.refusals if not (paths and self._asks_for_a_path(r))]
         if len(refusals) < len(outcome.refusals):  # What then crashes may only lack that path.
             refusals = [each for each in refusals if each.stated]
-        return self.reading(outcome._replace(refusals=refusals))
+        return self._reading(outcome._replace(refusals=refusals))
 
     def _asks_for_a_path(self, refusal: Refusal) -> bool:
-        """A recipe leaves its data and its checkpoint to whoever starts it."""
         names = filter(_LEFT_TO_THE_USER.search, refusal.read[:4])
         ends = tuple(f".{name}" for name in names)
         return any(key.endswith(ends) and each in (None, "") for key, each in self.values.items())
@@ -136,11 +139,11 @@ class Trial:
             if slots in prefixes:
                 key, cls = f"{prefixes[slots]}{name}", getattr(sections[prefixes[slots]], "cls", 0)
                 self.sites[key] = site
-                listed = key in KEYS or type(cls) is not Class or _has(run, cls, name)
+                listed = key in KEYS or type(cls) is not Class or has_field(run, cls, name)
                 if not listed and self.names.is_unknown(name):
                     self.unlisted.append(key)
 
-    def reading(self, outcome: Outcome) -> RecipeReading:
+    def _reading(self, outcome: Outcome) -> RecipeReading:
         refusals = outcome.refusals[:1]
         names = {name for each in refusals for name in (*each.read, *each.around)}
         wanted = {*KEYS, *self.unlisted}
@@ -150,7 +153,7 @@ class Trial:
 
     def _value(self, key: str) -> Value:
         text, site = _text(self.values[key]), self.sites.get(key)
-        span = _span(site, key.rpartition(".")[2]) if site else None
+        span = _span(site, key.rpartition(".")[2]) if isinstance(site, Site) else site
         return Value(text or "", key, span, UNKNOWN_VALUE if text is None else "")
 
 
@@ -176,9 +179,9 @@ def _at(run: Run, value: Any, key: str) -> Any:
     return Unknown() if id(value) in run.lost else value
 
 
-def _has(run: Run, cls: Class, name: str) -> bool:
-    has_field = any(name in each.annotations for each in cls.mro if type(each) is Class)
-    return has_field or name.startswith("_") or class_attribute(run, cls, name) is not MISSING
+def has_field(run: Run, cls: Class, name: str) -> bool:
+    declared = any(name in each.annotations for each in cls.mro if type(each) is Class)
+    return declared or name.startswith("_") or class_attribute(run, cls, name) is not MISSING
 
 
 def _text(value: Any) -> str | None:

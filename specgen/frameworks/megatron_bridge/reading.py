@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from specgen.core.diagnostics import Span
+from specgen.core.diagnostics import Diagnostic, Span
 from specgen.frameworks.config.overrides import Value
 from specgen.python.outcome import Outcome, Refusal
 
@@ -20,17 +21,19 @@ class RecipeReading(NamedTuple):
     """The keys that are set, and that no field that specgen has seen is named after."""
     repaired: bool = False
     """Whether run_recipe.py would change the recipe so that it is not refused."""
+    found: Sequence[Diagnostic] = ()
+    """The mistakes in a script's flags and overrides. They have no notes."""
 
     def as_json(self) -> list[Any]:
         values = {
             key: [None if v.unknown else v.text, *(v.span or ())] for key, v in self.values.items()
         }
         outcome = self.outcome
-        return [values, outcome.refusals, outcome.gap, self.unlisted, self.repaired]
+        return [values, outcome.refusals, outcome.gap, self.unlisted, self.repaired, self.found]
 
     @classmethod
     def from_json(cls, data: list[Any]) -> RecipeReading:
-        written, refusals, gap, *rest = data
+        written, refusals, gap, unlisted, repaired, rows = data
         values = {
             key: Value(
                 text or "",
@@ -41,4 +44,8 @@ class RecipeReading(NamedTuple):
             for key, (text, *at) in written.items()
         }
         outcome = Outcome(None, [Refusal(*each) for each in refusals], [], gap, not gap, False)
-        return cls(values, outcome, *rest)
+        found = [
+            each._replace(span=Span(*each.span), related=(), jobs=(), facts=tuple(each.facts))
+            for each in map(Diagnostic._make, rows)
+        ]
+        return cls(values, outcome, unlisted, repaired, found)

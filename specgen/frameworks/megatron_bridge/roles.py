@@ -9,7 +9,7 @@ from specgen.core.values import Setting, World
 from specgen.frameworks.config.config import Config
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron import translate
-from specgen.frameworks.megatron.arguments import CHUNKS, GBS, LAYOUT, MBS
+from specgen.frameworks.megatron.arguments import ACCOUNTING, CHUNKS, FIRST, GBS, LAST, LAYOUT, MBS
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.model_shape import Shape
 from specgen.shell.bash.words import known
@@ -105,6 +105,8 @@ def _arguments(config: Config, span: Span) -> dict[str, Setting]:
     args = {flag: Setting(words, span) for flag, words in _OF_MOST_MODELS.items()}
     args |= translate.translated(config, _TRANSLATED, span)
     args |= {flag: each for flag, key in _OPTIONS.items() if (each := _option(config, key, span))}
+    if LAYOUT in args and args[LAYOUT].unknown:  # It may be unset, so nothing conflicts with it.
+        args = {flag: each for flag, each in args.items() if flag not in (FIRST, LAST, *ACCOUNTING)}
     switches = {
         translate.DISTRIBUTED_OPTIMIZER: config.may_be_on("ddp.use_distributed_optimizer"),
         "--grad-reduce-in-bf16": config.get("mixed_precision.grad_reduce_in_fp32").text != "true",

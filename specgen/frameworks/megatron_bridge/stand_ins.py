@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from specgen.python.objects import call, invoke
-from specgen.python.stand_ins import OPAQUE, giving, torch
+from specgen.python.stand_ins import OPAQUE, giving, parsers, torch
 from specgen.python.stand_ins.dataclasses import dataclass
 from specgen.python.state import Run
 from specgen.python.values import (
@@ -89,6 +89,7 @@ def known_names(run: Run) -> dict[str, Any]:
     )
     return {
         **torch.NAMES,
+        **parsers.NAMES,
         **_core_classes(run),
         "AutoBridge": Class("AutoBridge", (), bridges),
         "get_world_size_safe": world,

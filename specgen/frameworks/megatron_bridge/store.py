@@ -41,7 +41,10 @@ class BridgeSource:
         return Follower(self.files, self.names)
 
     def answer(self, question: object, work: Callable[[Follower], tuple[Any, str]]) -> Any:
-        """Return the JSON that `work` gives, which also names the file of the recipe."""
+        """Return the JSON that `work` gives, which also names the file of the recipe.
+
+        Without such a file, the answer depends on all files that were read.
+        """
         name = f"bridge {self._version} {question!r}"
         with reads.recording():  # Files that were read for other recipes do not count.
             if name not in self._answers:
@@ -60,7 +63,7 @@ class BridgeSource:
     def _worked_out(self, name: str, work: Callable[[Follower], tuple[Any, str]]) -> list[Any]:
         answer, recipe = work(self._follower)
         shared = {path: was for path, was in self.files.digests.items() if "recipes/" not in path}
-        record = [shared | self._imported(recipe), answer]
+        record = [shared | self._imported(recipe) if recipe else dict(self.files.digests), answer]
         cache.clear(name)
         cache.add_record(name, record)
         return record

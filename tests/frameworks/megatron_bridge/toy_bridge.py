@@ -66,6 +66,33 @@ CHECKOUT = {
             cfg.model.recompute_num_layers = 1
             return cfg
     """,
+    PACKAGE + "recipes/__init__.py": "from megatron.bridge.recipes.small import *\n",
+    PACKAGE + "training/utils.py": "def process_config_with_overrides(config, cli_overrides): ...",
+    "scripts/training/run_recipe.py": """
+        import argparse
+        from megatron.bridge.training.utils import process_config_with_overrides
+        from recipe_runner import sync_model_dataset_sequence_length
+
+        def find_library_recipe(name): ...
+
+        def run_config(*, config): ...
+
+        def main():
+            parser = argparse.ArgumentParser(allow_abbrev=False)
+            parser.add_argument("--recipe", required=True)
+            parser.add_argument("-tp", "--tensor_model_parallel_size", type=int)
+            args, overrides = parser.parse_known_args()
+            for word in overrides:
+                if word.startswith("-"):
+                    parser.error(f"Unknown option: {word}")
+            if args.tensor_model_parallel_size:
+                size = args.tensor_model_parallel_size
+                overrides = [f"model.tensor_model_parallel_size={size}", *overrides]
+            config = find_library_recipe(args.recipe)()
+            config = process_config_with_overrides(config, cli_overrides=overrides)
+            sync_model_dataset_sequence_length(config)
+            run_config(config=config)
+    """,
     "scripts/training/recipe_runner.py": """
         def sync_finetuning_cp_invariants(config, *, mode):
             return config
