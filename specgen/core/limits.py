@@ -121,7 +121,7 @@ PYTHON_LATER_STEPS = 200_000
 """The same from the end of Megatron's start-up to its first training step."""
 PYTHON_STEPS_TO_PARSER = 50_000
 """Steps through a project's own trainer to find its parser. One that comes later is not read."""
-PYTHON_STEPS_AFTER_PARSING = 10_000
+PYTHON_STEPS_AFTER_PARSING = 5_000
 """Steps through a project's own trainer once it has its arguments. Later checks are not reached."""
 HYDRA_FILES = 1_000
 """Files that one Hydra config is composed of. A larger one is not checked."""

@@ -108,7 +108,7 @@ class Coverage:
         """Whether Megatron's rules were applied."""
         self.sources: set[str] = set()
         """The packages and scripts that were read, other than Megatron, as output shows them."""
-        self._skipped: dict[Aspect, str] = {}
+        self.skipped: dict[Aspect, str] = {}
 
     def claim(self, *aspects: Aspect) -> None:
         """Say that a check looked at these. It must yield an Unchecked for what it left open."""
@@ -116,19 +116,19 @@ class Coverage:
 
     def skip(self, aspect: Aspect, reason: str) -> None:
         """Say why a check could not look, and what would help. This outweighs any claim."""
-        self._skipped.setdefault(aspect, reason)
+        self.skipped.setdefault(aspect, reason)
 
     def examined(self, path: str, span: Span, label: str, found: Iterable[Finding]) -> Examined:
         """Sum up, once all checks have run and `found` holds their findings."""
         undecided = [each for each in found if isinstance(each, Unchecked)]
         gaps = {Gap(aspect, each.reason) for each in undecided for aspect in aspects_of(each.rule)}
         reasons = {each: _UNCLAIMED[each] for each in Aspect if each not in self.claimed}
-        reasons |= self._skipped
+        reasons |= self.skipped
         reported = {gap.aspect for gap in gaps}
         silent = [Gap(*each) for each in reasons.items() if each[0] not in reported]
         texts = [f"{aspect.value}: {reason}" for aspect, reason in silent]
         if not self.claimed and not undecided:
-            reason = next(iter(self._skipped.values()), "no rule applies to this trainer")
+            reason = next(iter(self.skipped.values()), "no rule applies to this trainer")
             silent, texts = [Gap(aspect, reason) for aspect in Aspect], [reason]
         unclaimed = frozenset(Unchecked(NOT_CHECKED.id, path, text) for text in texts)
         gaps.update(silent)

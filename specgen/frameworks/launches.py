@@ -9,7 +9,9 @@ from specgen.frameworks.aspects import ALL_RULES, Examined
 from specgen.frameworks.devices import check_devices
 from specgen.frameworks.framework import Launch
 from specgen.frameworks.inputs import look_for_inputs
-from specgen.shell.commands.command import Command
+from specgen.frameworks.program.launch import check_own_parser
+from specgen.shell.commands.command import NO_FRAMEWORK, Command
+from specgen.shell.commands.world_size import NO_LAUNCHER
 
 
 def memory_findings(launch: Launch) -> Iterator[Finding]:
@@ -29,7 +31,8 @@ def _findings(launch: Launch) -> Sequence[Finding]:
     if launch.command.may_fail:
         reason = "a script starts a launch of this file under `!`, so it may be meant to fail"
         return [Unchecked(ALL_RULES, launch.command.span.path, reason)]
-    return (*launch.check(), *check_devices(launch), *memory_findings(launch))
+    own = check_own_parser(launch) if launch.command.framework == "megatron" else ()
+    return (*launch.check(), *own, *check_devices(launch), *memory_findings(launch))
 
 
 def _examined(launch: Launch, found: Sequence[Finding]) -> Examined:
@@ -40,6 +43,12 @@ def _examined(launch: Launch, found: Sequence[Finding]) -> Examined:
     if (script := command.script) and not command.config:
         path = script.files.shown(script.files.script)
     return coverage.examined(path, command.span, label, found)
+
+
+def _is_helper(launch: Launch) -> bool:
+    """A plain Python command, such as one that prepares data, does not count beside a trainer."""
+    command = launch.command
+    return command.framework == NO_FRAMEWORK and command.world is NO_LAUNCHER and not command.config
 
 
 def check_launches(
@@ -58,7 +67,7 @@ def check_launches(
                 finding = _of_any_recipe(finding, launch.command)
                 recipes.setdefault(finding, []).append(launch.command)
             branches.setdefault(finding, set()).add(launch.command.branch)
-        if tally is not None:
+        if tally is not None and (not _is_helper(launch) or all(map(_is_helper, launches))):
             tally.add(_examined(launch, found))
     everywhere = {launch.command.branch for launch in launches}
     for finding, names in branches.items():

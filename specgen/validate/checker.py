@@ -129,8 +129,9 @@ class Checker:
         yield from self._once(key, lambda: self._launches(job.test_case or "", config, launches))
         for command in started.programs:
             if own := own_program(command, self.context):
+                tally = None if launches else self.launches  # It may only prepare the data.
                 program = [read(own, self.context)]
-                yield from self._once(own, partial(check_launches, program, self.launches))
+                yield from self._once(own, partial(check_launches, program, tally))
         if job_files.golden and sound:
             yield from self._golden(job, job_files.golden, config)
 

@@ -40,7 +40,7 @@ def check_source(launch: Launch, package: str, world: World) -> list[Finding]:
     if not (source := context.source("swift", file)):
         launch.coverage.skip(Aspect.FLAGS, "the source of ms-swift is not at hand")
         return []
-    from specgen.frameworks.program.check import ProgramCheck
+    from specgen.frameworks.program.remembered import check_program
 
     words = command.words[1:]
     if words and chars(words[0]).endswith((".yaml", ".yml", ".json", HOLE)):
@@ -55,8 +55,9 @@ def check_source(launch: Launch, package: str, world: World) -> list[Finding]:
     folder = context.project.relative(source.root)
     path = context.project.relative(source.root / "swift" / file)
     entry = EntryFile(path, module, ("" if folder == "." else folder,))
-    check = ProgramCheck(own, context, entry, only_flags=True, known=_stand_ins())
-    return check.findings(launch.coverage, world)
+    return check_program(
+        own, context, entry, launch.coverage, world, only_flags=True, known=_stand_ins()
+    )
 
 
 @cache

@@ -59,6 +59,8 @@ class ProgramCheck:
         self._words = _given_words(command.words)
         more = command.forwards or len(self._words) < len(command.words)
         self._argv = Argv(forwards=more, only_flags=only_flags)
+        self.reads_more = False
+        """Whether the verdict rests on more than Python files and the command."""
         self._own_files: list[str] = []
         self._reader = program_reader(context, entry.search, known)
 
@@ -76,6 +78,7 @@ class ProgramCheck:
         argv = self._argv
         coverage.sources |= {self._entry.source, *argv.libraries}
         found = [*hydra.findings, *self._mistakes(), *self._left_over(outcome)]
+        self.reads_more = hydra.is_reached or bool(found)
         if blanks := list(filter(self._is_at_blank, found)):
             found = [each for each in found if each not in blanks]
             argv.doubt = "the script has a blank to fill in"
@@ -198,7 +201,9 @@ class ProgramCheck:
         for refusal in outcome.refusals[:1]:
             names = [*refusal.read, *refusal.around]
             given = any(map(stated, names))
-            if settings.isdisjoint(names) or (self._argv.forwards and not given):
+            # A caller may add flags. A program that submits the launch may also change some.
+            may_differ = self._argv.forwards and (self._command.remote or not given)
+            if settings.isdisjoint(names) or may_differ:
                 coverage.skip(Aspect.START_UP, f"{self._name} may stop at {refusal.place}")
                 return
         if outcome.refusals:
@@ -248,13 +253,14 @@ def _may_take_value(word: str) -> bool:
 
 
 def _texts(words: tuple[Text, ...], *, remote: bool) -> Iterator[Any]:
-    """A word that starts with a hole may be anything, unless it is a flag's value.
+    """A word that starts with a hole may be anything, unless it is a path or a flag's value.
 
     A second shell may read the words of a `remote` command, and change those with its signs.
     """
     for before, word in zip(((), *words), words, strict=False):
         text = re.sub(r"""(?s)['"\\$`<>&|; ].*""", HOLE, chars(word)) if remote else chars(word)
-        yield UNKNOWN if text[:1] == HOLE and not _may_take_value(chars(before)) else text
+        is_open = text[:1] == HOLE and "/" not in text and not _may_take_value(chars(before))
+        yield UNKNOWN if is_open else text
 
 
 def _variable(value: Text) -> Any:

@@ -38,6 +38,7 @@ class HydraLaunch:
         """`words` are those that `sys.argv` starts with."""
         self._command, self._context, self._words = command, context, list(words)
         self.findings: list[Finding] = []
+        self.is_reached = False
         self.overrides: list[Override] = []
         self.keys: set[str] = set()
         """The last part of each key."""
@@ -54,6 +55,7 @@ class HydraLaunch:
             return UNKNOWN
         if any(chars(word) in _ONLY_PRINT for word in self._command.words):
             raise Stop
+        self.is_reached = True
         argv.close(run)
         found = self._tree(task, folder, name)
         if any(isinstance(each, Diagnostic) for each in self.findings):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.frameworks.aspects import ALL_RULES, Aspect
 from specgen.frameworks.framework import Context, Launch, Role
-from specgen.frameworks.program.entry import find_entry
+from specgen.frameworks.program.entry import EntryFile, find_entry
 from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import NO_FRAMEWORK, Command
 
@@ -25,17 +27,32 @@ def own_program(command: Command, context: Context) -> Command | None:
     return command._replace(framework=NO_FRAMEWORK)
 
 
+def check_own_parser(launch: Launch) -> list[Finding]:
+    """Check a program that has flags like Megatron's, but whose source does not name Megatron."""
+    command, context = launch.command, launch.context
+    if command.strict or not (command.entry and command.python):
+        return []
+    entry = find_entry(command, context)
+    if isinstance(entry, str) or re.search("(?i)megatron", context.project.read_text(entry.path)):
+        return []
+    return _check(launch, entry)
+
+
+def _check(launch: Launch, entry: EntryFile) -> list[Finding]:
+    from specgen.frameworks.program.remembered import check_program
+
+    command, context = launch.command, launch.context
+    world = command.world if command.world.size else context.caller.world or command.world
+    return check_program(command, context, entry, launch.coverage, world)
+
+
 class ProgramLaunch(Launch):
     def check(self) -> list[Finding]:
         command = self.command
         reason = "specgen cannot tell which Python program gets these arguments"
         entry = find_entry(command, self.context) if command.entry and command.python else reason
         if not isinstance(entry, str):
-            from specgen.frameworks.program.check import ProgramCheck
-
-            world = command.world if command.world.size else self.context.caller.world
-            check = ProgramCheck(command, self.context, entry)
-            found = check.findings(self.coverage, world or command.world)
+            found = _check(self, entry)
             self.skip_sizes()
             return found
         self.coverage.skip(Aspect.FLAGS, entry)

@@ -22,10 +22,11 @@ _LIBRARIES = frozenset(
     huggingface_hub hydra jax lightning loguru matplotlib mlflow modelscope numpy omegaconf openai
     pandas peft PIL pyarrow pydantic pytorch_lightning ray requests rich safetensors scipy sglang
     sklearn tensorboard tensorflow timm tokenizers torch torchaudio torchvision tqdm
-    transformer_engine transformers triton typing_extensions tyro vllm wandb yaml
+    transformer_engine transformers triton typing_extensions tyro vllm wandb yaml megatron
     """.split()  # noqa: SIM905
 )
-"""They take long to follow, and hold no checks of a program's own settings."""
+"""They take long to follow, and hold no checks of a program's own settings.
+Megatron has a reader of its own."""
 _ARGUMENT_MODULES = (
     *("transformers", "transformers.training_args", "transformers.training_args_seq2seq"),
 )

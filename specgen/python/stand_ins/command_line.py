@@ -157,7 +157,8 @@ def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> T
     """Parse the words as `parse_known_args` does. One that is no text stands for any words."""
     whole, mistakes = parser.is_whole(run), list[Mistake]()
     known, written, is_open = _spelt_out(parser, words, whole, mistakes)
-    given, left = _split(parser, known, written, whole and not is_open, mistakes)
+    placed = whole and not is_open
+    given, left = _split(parser, known, written, placed, [] if is_open else mistakes)
     complete = not is_open and (whole or not left)
     vars(parser).pop("special_defaults", None)  # The program may have set more since it was kept.
     values = parsed(run, parser, {}, complete=complete)
@@ -199,11 +200,12 @@ def _spelt_out(
     for word in words:
         text = word if type(word) is str else HOLE
         name, equals, value = text.partition("=")
-        last = parser.options.get(known[-1]) if known and not dropping else None
-        wanted = last and last.action not in _NO_VALUE and last.spellings[0][0] == "-"
+        wanted = bool(known) and not dropping and _may_take_value(parser, known[-1])
         is_flag = text.startswith("-") and HOLE not in name
         from_file = bool(text) and text[0] in parser.file_prefixes
-        if from_file or (not wanted and HOLE in name and text[0] in ("-", HOLE)):
+        if from_file or (
+            not wanted and HOLE in name and text[0] in ("-", HOLE) and "/" not in name
+        ):
             is_open = dropping = True
         elif is_flag and parser.free_prefixes and name.startswith(parser.free_prefixes):
             dropping = True
@@ -219,6 +221,12 @@ def _spelt_out(
     ):
         raise Stop
     return known, written, is_open
+
+
+def _may_take_value(parser: ProgramParser, word: str) -> bool:
+    """A flag that this parser lacks may be that of a subcommand."""
+    option = parser.options.get(word)
+    return word[:1] == "-" and "=" not in word and not (option and option.action in _NO_VALUE)
 
 
 def _in_full(parser: ProgramParser, name: str, mistakes: list[Mistake]) -> str:

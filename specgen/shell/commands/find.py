@@ -17,6 +17,7 @@ from specgen.shell.commands.command import NO_FRAMEWORK, Command
 from specgen.shell.commands.environment import handed_on, slurm_export
 from specgen.shell.commands.heuristics import Trainers, only_reads, states_sizes
 from specgen.shell.commands.launchers import LAUNCHER_MODULES, read_launcher
+from specgen.shell.commands.world_size import NO_LAUNCHER
 from specgen.shell.commands.wrappers import PYTHON, SHELLS, TORCHRUN, own_ranks, program_name
 
 _NO_TRAINERS = {
@@ -25,7 +26,6 @@ _NO_TRAINERS = {
 }
 """They allocate nodes or prepare them."""
 _FEWEST_WORDS = 6  # a shorter command only names a trainer, as pkill does
-NO_LAUNCHER = World(None, "no torchrun, srun or mpirun in the script says how many ranks start")
 
 
 @dataclass(frozen=True)
@@ -282,7 +282,7 @@ def _note_unknown(shell: Shell, call: Invocation, launcher: str) -> None:
 
 def _python_command(words: list[Text]) -> list[Text]:
     names = enumerate(map(program_name, words[: -_FEWEST_WORDS + 1]))
-    launchers = (*TORCHRUN, "accelerate", "deepspeed")
+    launchers = (*TORCHRUN, "accelerate", "deepspeed", "uv")
     return next((words[i:] for i, n in names if n in launchers or PYTHON.fullmatch(n)), [])
 
 

@@ -12,6 +12,7 @@ from specgen.core.wording import plural
 from specgen.shell.bash.words import Source, Text, after, chars, hole, known, place, why_unknown
 
 Options = Mapping[str, Text]
+NO_LAUNCHER = World(None, "no torchrun, srun or mpirun in the script says how many ranks start")
 
 _SLURM_SHORT = {"-N": "nodes", "-n": "ntasks"}
 _TORCHRUN_SWITCHES = (

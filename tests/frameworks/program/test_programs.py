@@ -290,6 +290,29 @@ def test_a_job_is_checked_whatever_its_framework(tmp_path, specgen):
         assert own["path"].endswith(path) and own["hint"] == "did you mean --seed?"
 
 
+def test_an_unknown_path_is_one_word_also_behind_a_subcommand(tmp_path):
+    write_tree(tmp_path, {"fit.py": ARGPARSE})
+    assert said(tmp_path, "--batch 8 --tag $HOME/a fit --lr $(cat lr)") == []
+    assert_says(said(tmp_path, "--batch 6 --tag $HOME/a fit --lr $(cat lr)"), "refuses this")
+
+
+def test_a_remembered_verdict_ends_with_a_change_of_an_imported_file(tmp_path):
+    options = "import argparse\ndef parse():\n    p = argparse.ArgumentParser()\n"
+    options += "    p.add_argument('--%s')\n    return p.parse_args()"
+    write_tree(tmp_path, {"fit.py": "from options import parse\nparse()"})
+    for name, says in (("lr", ""), ("lr", ""), ("rate", "has no flag"), ("rate", "has no flag")):
+        write_tree(tmp_path, {"options.py": options % name})
+        assert_says(said(tmp_path, "--lr 1"), says)
+
+
+def test_flags_like_megatrons_do_not_hide_a_programs_own_parser(tmp_path):
+    flags = ("--num-layers", "--num-attention-heads", "--micro-batch-size")
+    rest = f"for each in {flags}: parser.add_argument(each)\nparser.parse_args()"
+    write_tree(tmp_path, {"fit.py": textwrap.dedent(START) + rest})
+    words = " ".join(f"{each} 2" for each in flags)
+    assert "error: fit.py has no flag --dyr" in said(tmp_path, words + " --dyr")
+
+
 def test_a_program_that_is_not_at_hand_is_listed(tmp_path):
     [found] = findings(tmp_path, "torchrun --nproc-per-node 4 fit.py --batch 6")
     assert found.rule == "unknown-trainer"

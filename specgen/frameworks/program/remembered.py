@@ -1,0 +1,63 @@
+"""Follows a program only once for each command line that it accepts, until its source changes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from specgen.core.diagnostics import Finding
+from specgen.core.values import World
+from specgen.frameworks.answers import Answers, reader_version
+from specgen.frameworks.aspects import Aspect, Coverage
+from specgen.frameworks.framework import Context, per_context
+from specgen.frameworks.program.check import ProgramCheck
+from specgen.frameworks.program.entry import EntryFile
+from specgen.frameworks.program.reading import StandIns, program_reader
+from specgen.shell.bash.words import chars, is_absent
+from specgen.shell.commands.command import Command
+
+
+def check_program(
+    command: Command,
+    context: Context,
+    entry: EntryFile,
+    coverage: Coverage,
+    world: World,
+    *,
+    only_flags: bool = False,
+    known: StandIns = (),
+) -> list[Finding]:
+    """Return what the program refuses. See `Argv` for `only_flags`."""
+    check = ProgramCheck(command, context, entry, only_flags=only_flags, known=known)
+    found: list[Finding] = []
+    fresh: list[Coverage] = []
+
+    def follow() -> dict[str, Any]:
+        fresh.append(own := Coverage())
+        found.extend(check.findings(own, world))
+        return {
+            "again": bool(found) or check.reads_more,
+            "claimed": sorted(each.value for each in own.claimed),
+            "skipped": [(aspect.value, why) for aspect, why in own.skipped.items()],
+            "sources": sorted(own.sources),
+        }
+
+    words = [(chars(word), is_absent(word)) for word in command.words]
+    env = [(name, chars(value)) for name, value in command.env]
+    is_open = command.config and command.config.open_args
+    question = (entry, command.entry, words, env, world.size, command.forwards, command.remote)
+    answer = _answers(context, entry.search, known).get((*question, is_open, only_flags), follow)
+    if answer["again"] and not fresh:
+        answer = follow()
+    coverage.claim(*map(Aspect, answer["claimed"]))
+    coverage.sources.update(answer["sources"])
+    for aspect, why in answer["skipped"]:
+        coverage.skip(Aspect(aspect), why)
+    return found
+
+
+@per_context
+def _answers(context: Context, search: tuple[str, ...], known: StandIns) -> Answers:
+    files = program_reader(context, search, known).files
+    version = reader_version(Path(__file__).parent)
+    return Answers(f"programs {version} {files.root} {files.search} {bool(known)}", files)
