@@ -58,11 +58,11 @@ _STAGES = {
 _REFUSALS = re.compile(
     "ZeroDivisionError|TypeError.*(NoneType|missing . required)|SystemExit|IndexError|EinopsError"
     "|RuntimeError.*(shape|size|broadcast a dimension|out of range|not in range)"
-    "|is not divisible|GEMM not possible"
+    "|is not divisible|GEMM not possible|dropout probability"
 )
 _ABOUT_THE_MACHINE = re.compile(
     r"Blank|ImportError|ModuleNotFound|install|not available|\bHAVE_|version|>= ?\d+\.\d|[Mm]eta\b"
-    "|invalid combination"
+    "|invalid combination|Transformer Engine wrapper"
 )
 
 
@@ -203,8 +203,9 @@ def _explain(error: BaseException, source: Path) -> Case:
         for stage, names in _STAGES.items()
         if re.fullmatch(names, frame.name)
     )
+    ours = _ABOUT_THE_MACHINE.search(message) or "is_meta" in (own[-1].line or "")
     return {
-        "verdict": "reject" if refused and not _ABOUT_THE_MACHINE.search(message) else "unjudged",
+        "verdict": "reject" if refused and not ours else "unjudged",
         "stage": next(is_stage, "other"),
         "site": f"{Path(own[-1].filename).relative_to(source)}:{own[-1].lineno}",
         "message": message[:200] if str(error) else own[-1].line,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from specgen.core.sizes import Unknown
 from specgen.frameworks.megatron.arguments import CP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
-from specgen.frameworks.megatron.rules.scopes import layer_pattern
+from specgen.frameworks.megatron.rules.scopes import has_dense_mlp, layer_pattern
 from specgen.frameworks.megatron.sizes import Sizes
 
 _GQA = "--group-query-attention --num-query-groups"
@@ -78,17 +78,8 @@ FFN_TP = Family(
 @FFN_TP.check()
 def _ffn_tp(m: Sizes) -> Problems:
     """TP divides the FFN size, in a model that has a dense feed-forward layer."""
-    if m.tp > 1 and m.ffn % m.tp and _has_dense_mlp(m):
+    if m.tp > 1 and m.ffn % m.tp and has_dense_mlp(m):
         yield problem(f"{m.tp} does not divide {m.ffn}", m.tp, m.ffn)
-
-
-def _has_dense_mlp(m: Sizes) -> bool:
-    if m.hybrid_flag:
-        return "-" in m[m.hybrid_flag]
-    if "mamba" in " ".join(m["--spec"] or ()):
-        return bool(m["--hybrid-mlp-ratio"])
-    frequency = m["--moe-layer-freq"] or 1
-    return not m.experts or (0 in frequency if isinstance(frequency, list) else frequency > 1)
 
 
 SEQ_CP = Family(

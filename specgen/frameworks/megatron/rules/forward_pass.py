@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from specgen.frameworks.megatron.arguments import MBS
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
-from specgen.frameworks.megatron.rules.model_flags import ROUTER
+from specgen.frameworks.megatron.rules.model_flags import ACTIVATIONS, ROUTER
 from specgen.frameworks.megatron.rules.scopes import (
+    has_dense_mlp,
     has_expert_layer,
     layer_pattern,
     pretrains,
@@ -17,7 +18,12 @@ from specgen.frameworks.megatron.sizes import Sizes
 _LAYERS, _MOE = "core/transformer", "core/transformer/moe"
 _NO_BIAS, _TOPK = "--disable-bias-linear", "--moe-router-topk"
 
-ACTIVATION = Family(
+ACTIVATIONS.later(
+    lambda m: trains_gpt(m) and has_dense_mlp(m) and not m["--use-transformer-engine-op-fuser"],
+    f"{_LAYERS}/mlp.py: Only support fusion of gelu and swiglu",
+).needs("--quick-geglu", f"{_NO_BIAS} or --no-bias-gelu-fusion", since=15)
+
+EXPERT_ACTIVATION = Family(
     "moe-activation",
     "The experts' fused activation takes neither GELU nor a bias.",
     fails=f"--num-experts 8 without:{_NO_BIAS}",
@@ -31,7 +37,7 @@ def _has_biased_experts(m: Sizes) -> bool:
     return trains_experts(m) and not any(m[flag] for flag in ways_out)
 
 
-@ACTIVATION.later(_has_biased_experts, f"{_LAYERS}/mlp.py: with per_token_scale").check(
+@EXPERT_ACTIVATION.later(_has_biased_experts, f"{_LAYERS}/mlp.py: with per_token_scale").check(
     since=15, given="--num-experts"
 )
 def _activation(m: Sizes) -> Problems:

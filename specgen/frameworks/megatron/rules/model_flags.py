@@ -131,10 +131,10 @@ def _cpu_offloading(m: Sizes) -> Problems:
         yield problem(f"{count} must be below the model's {m.layers}", count, m.layers)
 
 
-(
+ACTIVATIONS = (
     Family(
         "activation-conflict",
-        "Two activation functions at once.",
+        "Two activation functions at once, or one that cannot be fused with a bias.",
         fails="--swiglu --squared-relu",
         passes="--swiglu",
     )

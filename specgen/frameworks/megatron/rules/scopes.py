@@ -42,6 +42,15 @@ def has_expert_layer(m: Sizes) -> bool:
     return not isinstance(frequency, list) or 1 in frequency
 
 
+def has_dense_mlp(m: Sizes) -> bool:
+    if pattern := layer_pattern(m):
+        return "-" in pattern
+    if "mamba" in " ".join(m["--spec"] or ()):
+        return bool(m["--hybrid-mlp-ratio"])
+    frequency = m["--moe-layer-freq"] or 1
+    return not m.experts or (0 in frequency if isinstance(frequency, list) else frequency > 1)
+
+
 def trains_gpt(m: Sizes) -> bool:
     """Whether it trains a GPT whose layers the flags choose."""
     is_gpt = m.entry_name == "pretrain_gpt.py" if m.launch.entry else not m.hybrid_flag

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
-from specgen.frameworks.megatron.rules.scopes import pretrains
+from specgen.frameworks.megatron.rules.scopes import pretrains, trains_gpt
 from specgen.frameworks.megatron.rules.training_flags import LR_SCHEDULE, WEIGHT_DECAY
 from specgen.frameworks.megatron.sizes import Sizes
 
@@ -120,6 +120,17 @@ _at_least(RANGE, "--manual-gc-interval", 0, "--manual-gc")
 _at_least(
     RANGE.later(lambda m: pretrains(m) and not m["--use-torch-fsdp2"]), "--ddp-num-buckets", 1
 )
+RANGE.later(lambda m: trains_gpt(m) and not m["--multi-latent-attention"])
+_at_least(RANGE, "--kv-channels", 1)
+_at_least(RANGE, "--num-query-groups", 1, "--group-query-attention")
+
+
+@RANGE.later(trains_gpt).check(given="--hidden-dropout")
+def _dropout(m: Sizes) -> Problems:
+    """`--hidden-dropout` lies between 0 and 1."""
+    if not 0 <= (value := m["--hidden-dropout"]) <= 1:
+        yield problem(f"--hidden-dropout {value:g} is not between 0 and 1", "--hidden-dropout")
+
 
 _PER_SPLIT = "--train-data-path or --valid-data-path or --test-data-path"
 _DATA_CONFIG = "core/datasets/blended_megatron_dataset_config.py"
