@@ -57,6 +57,8 @@ class CiSettings(NamedTuple):
     ungated_labels: tuple[str, ...]
     keep_approval: bool
     has_tiers: bool
+    may_skip: bool
+    """Whether some job can skip itself."""
     spare_minutes: int
     github: GithubSettings
     gitlab_job: dict[str, Any]
@@ -135,9 +137,12 @@ def read_ci_settings(
         project.settings.container_only and not contained,
         section.mapping("gitlab"),
     )
+    run = project.settings.root.mapping("run")
+    by_case = map(run.mapping("test_cases").mapping, run.mapping("test_cases").values)
     return CiSettings(
         name=name,
         section=section,
+        may_skip=any(each.get("skip_exit_code") for each in (run, *by_case)),
         install=install,
         setup=[setup.rstrip()] if setup else [],
         run_options=section.texts("run_options"),

@@ -182,6 +182,8 @@ def last_step(args: Mapping[str, Setting], *, to_the_end: bool = False) -> int |
     --train-iters in every pretraining test but a release.
     """
     named = {_plain_flag(flag): " ".join(setting.words) for flag, setting in args.items()}
+    if (steps := _steps_from_samples(named)) is not None:
+        named["train_iters"] = str(steps)
     lengths = [name for name in named if _LENGTH.fullmatch(name)]
     lengths = lengths or [name for name in _VAGUE_LENGTHS if name in named]
     # NeMo-RL stops at whichever comes first, and its results do not say which did.
@@ -193,6 +195,15 @@ def last_step(args: Mapping[str, Setting], *, to_the_end: bool = False) -> int |
     if not stated or not all(re.fullmatch("[0-9]{1,15}", word) for word in stated):
         return None
     return min(map(int, stated))
+
+
+def _steps_from_samples(named: Mapping[str, str]) -> int | None:
+    """Megatron's --train-samples in steps, unless the batch size varies or time ends the run."""
+    sizes = [named.get("train_samples", ""), named.get("global_batch_size", "")]
+    if "train_iters" in named or not all(re.fullmatch("[1-9][0-9]{0,14}", n) for n in sizes):
+        return None
+    varies = any(re.search("rampup|batch_size_(schedule|if)|exit_duration", n) for n in named)
+    return None if varies else int(sizes[0]) // int(sizes[1])
 
 
 def script_last_step(script: str) -> int | None:

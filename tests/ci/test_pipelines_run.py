@@ -51,6 +51,18 @@ def test_the_child_pipeline_under_gitlab_ci_local(specgen, tmp_path):
     assert sorted(bool(failures(report)) for report in reports) == [False, True]
 
 
+@pytest.mark.parametrize(("code", "verdict"), [(0, "PASS"), (5, "FAIL")])
+def test_a_gitlab_pipeline_in_which_every_test_skips_fails(specgen, tmp_path, code, verdict):
+    cases = {"a": {"script": "exit 5", "gpus": 0}, "b": {"script": f"exit {code}", "gpus": 0}}
+    root = sized(tmp_path / "project", cases, run={"skip_exit_code": 5})
+    commit_all(root)
+    write_tree(root, {"child.yml": emit(specgen, root, "gitlab").encode()})
+    command = [program("gitlab-ci-local"), "--file", "child.yml", "--shell-isolation", "--no-color"]
+    env = os.environ | {"HOME": str(tmp_path)}
+    done = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True)
+    assert re.findall(r"(?m)^ *(PASS|FAIL) +something was tested", done.stdout) == [verdict]
+
+
 def test_gitlab_uploads_no_checkpoint_and_no_more_than_its_limit(specgen, tmp_path):
     files = {
         "checkpoints/i/meta": 1,

@@ -88,6 +88,15 @@ def test_the_usual_length_flags(check, flag):
 
 
 @pytest.mark.parametrize(
+    ("samples", "more", "status"),
+    [(31, {}, 0), (32, {}, 1), (32, {"--exit-duration-in-mins": 5}, 0)],
+)
+def test_a_length_in_samples(check, samples, more, status):
+    flags = {"--train-samples": samples, "--global-batch-size": 8, **more}
+    assert check(verl([1, 2, 3]), **flags).status == status
+
+
+@pytest.mark.parametrize(
     ("script", "length"),
     [
         ("python t.py --bf16 --max-steps 10 # --max-steps 5", 10),
