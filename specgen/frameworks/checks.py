@@ -10,7 +10,7 @@ from specgen.core.registry import Rule
 from specgen.core.sizes import Size, Unknown
 from specgen.core.values import World
 from specgen.core.wording import listing, plural
-from specgen.frameworks.config.config import BadValue
+from specgen.frameworks.config.config import BadSize
 
 Found = Iterator[Diagnostic]
 
@@ -28,7 +28,7 @@ def attempt(rule: Rule, launch: Span, found: Found) -> Iterator[Finding]:
     try:
         yield from found
     except Unknown as unknown:
-        bad = unknown.diagnostics(launch) if isinstance(unknown, BadValue) else []
+        bad = unknown.diagnostics(launch) if isinstance(unknown, BadSize) else []
         yield from bad
         if not bad:
             yield Unchecked(rule.id, launch.path, str(unknown))

@@ -94,7 +94,10 @@ def claim_file(path: str, text: str, arguments: Sequence[str] = ()) -> list[Comm
 
 
 def read(command: Command, context: Context) -> Launch:
-    """A framework that the command already names is not asked whether it knows the command."""
+    """Read a command as its framework's Launch.
+
+    A framework that the command already names is not asked whether it knows the command.
+    """
     if not command.framework:
         command = claim(command) or command
     if framework := FRAMEWORKS.get(command.framework):

@@ -21,7 +21,7 @@ _HINTS = {"None": "Hydra spells it null", "": "is a shell variable empty, or mis
 _NUMBERS = re.compile(r"\s*(\d{1,12})\s*,\s*(\d{1,12})\s*")
 
 
-class BadValue(Unknown):
+class BadSize(Unknown):
     def __init__(self, value: Value, config: Config, expected: str) -> None:
         shown = value.text[:60] or "empty"
         super().__init__(f"{value.key} is {shown}, but {config.reader} needs {expected}")
@@ -178,7 +178,7 @@ class Config:
                 return Size(int(value.text), (self.note(key),))
         elif re.fullmatch(r"[\d.]{1,20}(?:e\d+)?|\w+\(.*\)", value.text) or value.span is None:
             raise Unknown(f"{key} is {value.text[:60]}, which is not a plain whole number")
-        raise BadValue(
+        raise BadSize(
             value, self, "a whole number" + (f" of at least {least}" if least >= 0 else "")
         )
 

@@ -98,8 +98,11 @@ def failures(
     unknown: dict[str, str] | None = None,
     blocked: list[str] | None = None,
 ) -> Iterator[Failure]:
-    """`unknown` collects, by rule, why it could not be decided. `blocked` collects the rules that
-    need a value which another rule refuses."""
+    """Run the checks.
+
+    `unknown` collects, by rule, why it could not be decided. `blocked` collects the rules that need
+    a value which another rule refuses.
+    """
     sizes = Sizes(args)
     if not args.launch.open_args:
         given = {None, *args.settings}

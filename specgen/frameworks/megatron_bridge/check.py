@@ -29,7 +29,7 @@ from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import Command
 
 if TYPE_CHECKING:
-    from specgen.frameworks.megatron_bridge.follow import Follower
+    from specgen.frameworks.megatron_bridge.follow import RecipeFollower
 
 NAME = "Megatron-Bridge"
 
@@ -38,7 +38,7 @@ def _read_recipe(command: Command, context: Context, source: BridgeSource) -> Re
     """All recipes of a file are read, and kept, together."""
     path, given = command.entry, context.caller.world
 
-    def work(follower: Follower) -> tuple[dict[str, Any], str]:
+    def work(follower: RecipeFollower) -> tuple[dict[str, Any], str]:
         found = recipes(path, context.project.read_text(path))
         sizes = {each.recipe: (given or each.world).size for each in found}
         return {name: follower.recipe(path, name, n).as_json() for name, n in sizes.items()}, path
@@ -48,7 +48,7 @@ def _read_recipe(command: Command, context: Context, source: BridgeSource) -> Re
 
 
 def _read_script(command: Command, source: BridgeSource) -> RecipeReading:
-    def work(follower: Follower) -> tuple[Any, str]:
+    def work(follower: RecipeFollower) -> tuple[Any, str]:
         from specgen.frameworks.megatron_bridge.runner import RunnerTrial
 
         return RunnerTrial(follower, command).read().as_json(), ""

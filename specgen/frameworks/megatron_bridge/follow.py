@@ -43,7 +43,7 @@ _ETP = "model.expert_tensor_parallel_size"
 _SYMBOLS = {"embedding": "E", "decoder": "t", "mtp": "m", "loss": "L"}
 
 
-class Follower:
+class RecipeFollower:
     def __init__(self, files: Files, names: FieldNames) -> None:
         self.names = names
         self.reader = Reader(files, Reader(files).follow(known_names).value)
@@ -72,7 +72,7 @@ class Follower:
 class Trial:
     """One run of the reader, from a recipe to the end of the checks."""
 
-    def __init__(self, follower: Follower, world: int | None) -> None:
+    def __init__(self, follower: RecipeFollower, world: int | None) -> None:
         self.reader, self.names = follower.reader, follower.names
         self.externals = machine({}, open_env=True, world=world)
         self.values: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from specgen.core.diagnostics import Diagnostic, Span
 from specgen.core.wording import nearest
 from specgen.frameworks.config.overrides import Override, parse_command_line
 from specgen.frameworks.config.rules import OVERRIDE
-from specgen.frameworks.megatron_bridge.follow import Follower, Trial, has_field
+from specgen.frameworks.megatron_bridge.follow import RecipeFollower, Trial, has_field
 from specgen.frameworks.megatron_bridge.reading import RecipeReading
 from specgen.frameworks.megatron_bridge.stand_ins import HOOKS
 from specgen.frameworks.program.rules import TRAINER_ARGUMENT
@@ -41,7 +41,7 @@ _WORDS = {"null": None, "true": True, "false": False}
 
 
 class RunnerTrial(Trial):
-    def __init__(self, follower: Follower, command: Command) -> None:
+    def __init__(self, follower: RecipeFollower, command: Command) -> None:
         super().__init__(follower, command.world.size)
         self._command, self._found = command, list[Diagnostic]()
         words: list[Any] = [SOMETHING]

@@ -16,7 +16,7 @@ from specgen.frameworks.megatron_bridge.fields import FieldNames
 from specgen.python.files import Files, Unreadable
 
 if TYPE_CHECKING:
-    from specgen.frameworks.megatron_bridge.follow import Follower
+    from specgen.frameworks.megatron_bridge.follow import RecipeFollower
 
 _CONFIG = "training/config.py"
 _IMPORT = re.compile(r"\bfrom +(\.*)([\w.]*) +import +(\([^)]*\)|.*)|\bimport +([\w.]+)")
@@ -35,12 +35,12 @@ class BridgeSource:
         self._answers: dict[str, list[Any]] = {}
 
     @cached_property
-    def _follower(self) -> Follower:
-        from specgen.frameworks.megatron_bridge.follow import Follower
+    def _follower(self) -> RecipeFollower:
+        from specgen.frameworks.megatron_bridge.follow import RecipeFollower
 
-        return Follower(self.files, self.names)
+        return RecipeFollower(self.files, self.names)
 
-    def answer(self, question: object, work: Callable[[Follower], tuple[Any, str]]) -> Any:
+    def answer(self, question: object, work: Callable[[RecipeFollower], tuple[Any, str]]) -> Any:
         """Return the JSON that `work` gives, which also names the file of the recipe.
 
         Without such a file, the answer depends on all files that were read.
@@ -60,7 +60,9 @@ class BridgeSource:
                 return list(record)
         return None
 
-    def _worked_out(self, name: str, work: Callable[[Follower], tuple[Any, str]]) -> list[Any]:
+    def _worked_out(
+        self, name: str, work: Callable[[RecipeFollower], tuple[Any, str]]
+    ) -> list[Any]:
         answer, recipe = work(self._follower)
         shared = {path: was for path, was in self.files.digests.items() if "recipes/" not in path}
         record = [shared | self._imported(recipe) if recipe else dict(self.files.digests), answer]

@@ -50,7 +50,7 @@ def in_source(context: Context, path: str) -> str:
 
 
 def read_layer(context: Context, folder: str, name: str) -> Layer | None:
-    """None unless the file is there, and its defaults list is one of verl's configs and itself."""
+    """Read a config whose defaults list is one of verl's configs and itself. None for any other."""
     root = _read(context, os.path.normpath(os.path.join(folder, name + ".yaml")))
     defaults = elements(root.get("defaults")) if root else []
     names = [item.text if isinstance(item, Scalar) else "" for item in defaults]

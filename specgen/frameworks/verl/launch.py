@@ -171,7 +171,10 @@ class Run:
             self.all_keys = checkout.composed_keys(context, self.selected)
 
     def _read_fork(self, context: Context, folder: str, name: str) -> bool:
-        """The flattened copy shows the config only as long as no config group is chosen."""
+        """Read a fork's own config, and tell whether that worked.
+
+        The flattened copy shows the config only as long as no config group is chosen.
+        """
         groups = any("." not in each.key or "/" in each.key for each in self.line.overrides)
         if self.kind != "recipe" or name in CONFIGS or groups or self.plugged_in:
             return False
@@ -184,7 +187,10 @@ class Run:
         return True
 
     def _defaults(self, composed: dict[str, Value], base: dict[str, str]) -> dict[str, Value]:
-        """They have changed between releases, so the checkout's own come first."""
+        """Collect the defaults.
+
+        They have changed between releases, so the checkout's own come first.
+        """
         texts = default_values(self.supervised, self.engine)
         table, own = ({key: Value(each[key], key) for key in each} for each in (texts, base))
         return table | composed | own
@@ -345,7 +351,7 @@ class Run:
         return self.config.size(role.section + suffix)
 
     def data_parallel(self, role: Trainer) -> Size | None:
-        """None where the grid does not fit, which the grid rules report."""
+        """Return DP, or None where the grid does not fit, which the grid rules report."""
         world = self.world_size()
         grid = product(*(self.axis(role, name) for name in ("tp", "pp", "cp")))
         if world % grid:

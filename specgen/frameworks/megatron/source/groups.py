@@ -31,7 +31,7 @@ _AXES = {
 }
 
 
-class Groups:
+class ProcessGroups:
     """Those of one rank. Following their code would cost more than all that comes after it."""
 
     def __init__(self, args: Any) -> None:

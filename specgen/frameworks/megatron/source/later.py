@@ -7,7 +7,7 @@ from typing import Any
 
 from specgen.core import limits
 from specgen.frameworks.megatron.source.causes import Causes
-from specgen.frameworks.megatron.source.groups import Groups
+from specgen.frameworks.megatron.source.groups import ProcessGroups
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import call, instantiate, invoke
@@ -52,7 +52,7 @@ class Later:
         """`validated` holds the arguments as `validate_args` left them, in another reader."""
         self.reader, self.question, self.validated = reader, question, validated
         self.causes, self.args = causes, Object()
-        self.groups = Groups(self.args)
+        self.groups = ProcessGroups(self.args)
         self.built: dict[Any, tuple[Any, Any]] = {}
         self.gaps: list[str] = []
         self.ended = False

@@ -10,7 +10,7 @@ from specgen.core.registry import define
 from specgen.core.sizes import Unknown, product
 from specgen.core.wording import plural
 from specgen.frameworks.checks import Found, each_role, report
-from specgen.frameworks.config.config import BadValue
+from specgen.frameworks.config.config import BadSize
 from specgen.frameworks.rules import divides, heads_split
 from specgen.frameworks.verl.launch import AXES, Run, Trainer
 
@@ -115,7 +115,7 @@ def _values(run: Run, roles: list[Trainer]) -> Found:
     for read in reads + [partial(run.axis, role, name) for role in roles for name in AXES]:
         try:
             read()
-        except BadValue as bad:
+        except BadSize as bad:
             yield from bad.diagnostics(run.span)
         except Unknown:
             continue

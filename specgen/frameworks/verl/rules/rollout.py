@@ -218,7 +218,10 @@ def _supported(run: Run, role: Server) -> Found:
 
 
 def _engine_tp(run: Run, role: Server, attention: bool) -> Size:
-    """SGLang is given TP x DP as its TP, and divides it again only under DP attention."""
+    """Return the TP that the engine splits the model by.
+
+    SGLang is given TP x DP as its TP, and divides it again only under DP attention.
+    """
     tp, dp = _size(run, role, "tensor_model"), _size(run, role, "data")
     if dp == 1 or _engine(run, role) != "sglang":
         return tp
