@@ -20,8 +20,8 @@ def list_jobs(
 ) -> list[dict[str, Any]]:
     """The `jobs` of `specgen expand --format json`, for the project around `folder`.
 
-    The filters are scope, environment, platform, model, tag, cadence, test_case and job. A value
-    that no job has raises, since tests that are parametrized with no job would pass unseen.
+    The filters are scope, environment, platform, model, tag, cadence, test_case, job and flag. A
+    value that no job has raises, since tests that are parametrized with no job would pass unseen.
     """
     from specgen.project.project import find_project
     from specgen.recipes.selection import FILTERS, unmatched
@@ -36,7 +36,7 @@ def list_jobs(
     suite = Suite(find_project(folder))
     if not suite.has_recipes:
         raise suite.project.no_recipes()
-    if typos := unmatched(suite.jobs, selection, suite.project.settings.scopes):
+    if typos := unmatched(suite.jobs, selection, suite.project.settings.scopes, suite.flags):
         raise SpecgenError("; ".join(typos))
     return [job_record(suite, job) for job in suite.select(selection, include_disabled=True)]
 

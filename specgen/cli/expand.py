@@ -91,9 +91,8 @@ def command(recipes: tuple[str, ...], choice: Choice, output_format: str, allow_
     suite = open_suite(choice, recipes)
     jobs = selected_jobs(suite, choice, include_disabled=True)
     scopes = suite.project.settings.scopes
-    asked = select(
-        [each.job for each in suite.dropped], choice.filters, scopes, include_disabled=True
-    )
+    gone = [each.job for each in suite.dropped]
+    asked = select(gone, choice.filters, scopes, suite.flags, include_disabled=True)
     ids = {job.id for job in asked}
     dropped = [each for each in suite.dropped if each.job.id in ids]
     if output_format == "json":

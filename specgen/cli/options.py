@@ -22,7 +22,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FILTER_HELP = {
     "scope": "Only jobs of this scope. Each filter repeats, and takes comma lists and globs.",
     "job": "Only the job with this id.",
+    "flag": "Only jobs that pass this flag to their trainer. Its dashes may be left out.",
 }
+_METAVARS = {"job": "ID", "flag": "NAME[=VALUE]"}
 _OPENED: list[Suite] = []
 """Keeps the suite until the process ends, as freeing it only costs time."""
 
@@ -52,7 +54,7 @@ def selection_options(function: Callable[..., int]) -> Callable[..., int]:
             "--" + key.replace("_", "-"),
             key,
             multiple=True,
-            metavar="ID" if key == "job" else "NAME",
+            metavar=_METAVARS.get(key, "NAME"),
             help=_FILTER_HELP.get(key, f"Only jobs of this {key.replace('_', ' ')}."),
         )(decorated)
     return decorated
@@ -107,9 +109,9 @@ def selected_jobs(suite: Suite, choice: Choice, *, include_disabled: bool = Fals
     """The chosen jobs. Says on stderr which filter value matches nothing, or why none is left."""
     jobs = suite.select(choice.filters, include_disabled=include_disabled)
     scopes = suite.project.settings.scopes
-    sentences = unmatched(suite.jobs, choice.filters, scopes)
+    sentences = unmatched(suite.jobs, choice.filters, scopes, suite.flags)
     if not jobs and not sentences:
-        sentences = [why_empty(suite.jobs, choice.filters, scopes)]
+        sentences = [why_empty(suite.jobs, choice.filters, scopes, suite.flags)]
     for sentence in sentences:
         say(sentence)
     return jobs

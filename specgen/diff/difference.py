@@ -126,7 +126,8 @@ def _stale(past: Suite, present: Suite, commit: str, entries: list[Entry]) -> li
 
 def _selected(suite: Suite, filters: Selection) -> set[str]:
     scopes = suite.project.settings.scopes
-    return {job.id for job in select(suite.jobs, filters, scopes, include_disabled=True)}
+    jobs = select(suite.jobs, filters, scopes, suite.flags, include_disabled=True)
+    return {job.id for job in jobs}
 
 
 def _stops(pair: Pair, dropped: Mapping[str, str]) -> str | None:

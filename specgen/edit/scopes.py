@@ -49,9 +49,13 @@ def disabled_jobs(suite: Suite, selection: Selection) -> list[Job]:
             )
             enabled[id(twin)] = twin, job
     twins = [twin for twin, _ in enabled.values()]
-    found = select([*jobs.values(), *twins], selection, scopes, include_disabled=True)
+    found = select(
+        [*jobs.values(), *twins], {**selection, "flag": ()}, scopes, include_disabled=True
+    )
     wanted = {enabled[id(job)][1].id if id(job) in enabled else job.id for job in found}
-    return [job for job in jobs.values() if job.id in wanted]
+    named = [job for job in jobs.values() if job.id in wanted]
+    by_flag = {"flag": selection.get("flag", ())}
+    return select(named, by_flag, scopes, suite.flags, include_disabled=True)
 
 
 def disable(draft: Draft, suite: Suite, jobs: Sequence[Job], reason: str) -> list[Job]:

@@ -118,11 +118,11 @@ class Picker:
         return self.tier.jobs.get(job.id, Terms()) if self.tier else Terms()
 
     def _selected(self, filters: Selection) -> list[Job]:
-        scopes = self.suite.project.settings.scopes
-        allowed = self._asked_for.union(job.id for job in select(self.suite.jobs, filters, scopes))
+        jobs, scopes, flags = self.suite.jobs, self.suite.project.settings.scopes, self.suite.flags
+        allowed = self._asked_for.union(job.id for job in select(jobs, filters, scopes, flags))
         return [
             job
-            for job in select(self.suite.jobs, filters, scopes, include_disabled=True)
+            for job in select(jobs, filters, scopes, flags, include_disabled=True)
             if job.id in allowed and not self.withholds(job, filters)
         ]
 

@@ -62,7 +62,7 @@ class _Obstacles:
         self.picker, self.filters = picker, filters
         self.passing = {
             f"--{key.replace('_', '-')} {','.join(values)}": _ids(
-                select(jobs, {key: values}, scopes, include_disabled=True)
+                select(jobs, {key: values}, scopes, picker.suite.flags, include_disabled=True)
             )
             for key, values in filters.items()
             if values

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from specgen.frameworks.framework import Context
     from specgen.recipes.record import Cover
     from specgen.shell.commands.command import Command
+    from specgen.suite.flags import Passed
 
 
 class Dropped(NamedTuple):
@@ -60,6 +61,7 @@ class Suite:
         """By job id: the placeholders that cannot be filled."""
         self._job_files: dict[str, JobFiles] = {}
         self._configs: dict[str, ModelConfig | SpecgenError] = {}
+        self._flags: dict[str, Passed] = {}
         self._taken: dict[str, int] = {}
         self._values = self._yaml_values = 0
         for path in project.recipe_files() if recipes is None else recipes:
@@ -130,7 +132,7 @@ class Suite:
     def select(self, selection: Selection, *, include_disabled: bool = False) -> list[Job]:
         """Raises if a recipe is broken, or if a selected job has a faulty placeholder."""
         scopes = self.project.settings.scopes
-        jobs = select(self.jobs, selection, scopes, include_disabled=include_disabled)
+        jobs = select(self.jobs, selection, scopes, self.flags, include_disabled=include_disabled)
         found = [diagnostic for each in self.broken.values() for diagnostic in each]
         found += [fault for job in jobs for fault in self.faults.get(job.id, ())]
         if found:
@@ -205,6 +207,18 @@ class Suite:
             for each in started.commands
         ]
         return started._replace(commands=commands)
+
+    def flags(self, job: Job) -> Passed:
+        """The flags that the job passes. It has none if its config cannot be read."""
+        if job.id not in self._flags:
+            from specgen.suite.flags import passed_flags
+
+            self._flags[job.id] = {}
+            with suppress(SpecgenError):
+                if job.id not in self.faults:
+                    started = self._start(job)
+                    self._flags[job.id] = passed_flags((*started.commands, *started.programs))
+        return self._flags[job.id]
 
     def _start(self, job: Job) -> Started:
         return self.harness.start(job, self.files(job), self.config(job))
