@@ -1,1 +1,1 @@
-"""What a suite has stopped testing."""
+"""What a suite tests, and what it has stopped testing."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,10 +27,10 @@ class OldGolden(NamedTuple):
     """The last one that changed the image."""
 
 
-def older_than_image(suite: Suite) -> tuple[list[OldGolden], list[str]]:
-    """Return the old goldens of enabled jobs, by platform, and what could not be checked."""
+def older_than_image(suite: Suite, running: Sequence[Job]) -> tuple[list[OldGolden], list[str]]:
+    """Return the old goldens of the jobs, by platform, and what could not be checked."""
     by_image: dict[str | None, dict[tuple[str, str], list[str]]] = {}
-    for job, golden in _compared(suite):
+    for job, golden in _compared(suite, running):
         goldens = by_image.setdefault(_image_file(suite, job), {})
         goldens.setdefault((job.platform or "", golden), []).append(job.id)
     found, gaps = [], []
@@ -51,11 +51,11 @@ def older_than_image(suite: Suite) -> tuple[list[OldGolden], list[str]]:
     return sorted(found), gaps
 
 
-def _compared(suite: Suite) -> Iterator[tuple[Job, str]]:
-    for job in suite.jobs:
+def _compared(suite: Suite, jobs: Sequence[Job]) -> Iterator[tuple[Job, str]]:
+    for job in jobs:
         with suppress(SpecgenError):  # The audit names an unreadable config elsewhere.
             golden = suite.files(job).golden
-            if golden and not job.disabled and reads_golden(suite, job):
+            if golden and reads_golden(suite, job):
                 yield job, golden
 
 

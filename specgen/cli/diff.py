@@ -7,7 +7,9 @@ job's spec, scripts, model arguments and the rest of its model config. GPU-hours
 limits. Differences do not change the exit code.
 
 - A job stops running when it is removed, leaves its scope, has its scope disabled or loses a
-  cadence.
+  cadence. A job that Megatron-LM's own parser drops does not count as running.
+- A flag is without a test if the change removes it from the last job that runs, or from the last
+  that compares its results. So is a flag that the change adds to Megatron's parser and to no job.
 - Jobs are matched by id. A removed and an added job that differ only in an axis such as `gpus`
   count as one changed job, if no other job could be meant. So does a job whose config was moved.
 - A golden is listed as likely to be stale by the rule `stale-golden`.
@@ -18,7 +20,8 @@ limits. Differences do not change the exit code.
 ### JSON of diff
 
 - `commit` is the commit that was compared with.
-- `stopped` and `started` have `id` and `reason`.
+- `stopped`, `started` and `never_run` have `id` and `reason`.
+- `untested_flags` has `flag`, `reason` and `jobs`, which tested it before.
 - `added` and `removed` have `id`, `name`, `recipe`, `scope` and `disabled`.
 - `changed` has the same keys, and also `old_id` and `changes`. Each change has `section`, `key`,
   `old` and `new`, where null means absent. The section is `spec`, `script`, `arguments`, `config`

@@ -21,7 +21,7 @@ from specgen.cli.options import Choice, assignments, format_option, open_suite, 
 from specgen.core.diagnostics import Diagnostic
 from specgen.edit.draft import Draft
 from specgen.edit.new import Copy, copy_test
-from specgen.golden.compare.needs import has_checks, not_compared, reads_golden
+from specgen.golden.compare.needs import compares_nothing, reads_golden
 from specgen.output.terminal import finding, painter
 from specgen.recipes.job import Job
 from specgen.suite.suite import Suite
@@ -115,5 +115,5 @@ def _note(suite: Suite, job: Job) -> str | None:
         return (
             f"next: run it, then `specgen golden update --test-case {job.test_case} --results DIR`"
         )
-    why = None if has_checks(suite, job) else not_compared(suite, job)
+    why = compares_nothing(suite, job)
     return why and f"warning: the copy compares nothing, because {why}"

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
+from specgen.diff.coverage import Untested, lost_flags, new_flags
 from specgen.diff.fields import Change, Comparer
 from specgen.diff.pairing import Pair, pair_jobs
 from specgen.diff.renames import moved_jobs
 from specgen.diff.revision import past_suite
 from specgen.diff.stale import StaleGolden, stale_golden
 from specgen.files import git
+from specgen.frameworks.megatron.source import ARGUMENTS
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection, select
 from specgen.suite import dependencies
+from specgen.suite.inventory import lost_jobs
 from specgen.suite.suite import Suite
 
 
@@ -28,6 +32,8 @@ class Entry(NamedTuple):
     stops: str | None
     """Why it no longer runs where it did."""
     starts: str | None
+    never_runs: str | None = None
+    """Why it does not start after all."""
 
     @property
     def job(self) -> Job:
@@ -63,6 +69,7 @@ class Difference(NamedTuple):
     compared: int
     """How many jobs of either revision were selected."""
     stale: list[StaleGolden]
+    untested: Sequence[Untested] = ()
 
 
 def compare_with(
@@ -74,7 +81,15 @@ def compare_with(
     with past_suite(present, commit, overrides) as past:
         if not (past.has_recipes or present.has_recipes):
             raise present.project.no_recipes()
-        return _compare(past, present, commit, filters)
+        found = _compare(past, present, commit, filters)
+        # A job whose config cannot be read would seem to pass no flag.
+        changed = [] if found.unchecked else [each.old for each in found.entries if each.old]
+        untested = lost_flags(past, changed, present)
+    try:
+        untested += new_flags(present, commit)
+    except SpecgenError as error:
+        found = found._replace(unchecked={**found.unchecked, ARGUMENTS: error.message})
+    return found._replace(untested=untested)
 
 
 def _compare(past: Suite, present: Suite, commit: str, filters: Selection) -> Difference:
@@ -89,14 +104,15 @@ def _compare(past: Suite, present: Suite, commit: str, filters: Selection) -> Di
     ]
     comparer = Comparer(past, present)
     dropped = {each.job.id: each.reason.message for each in present.dropped}
-    entries = []
+    lost, entries = (lost_jobs(past), lost_jobs(present)), []
     for old, new in pairs:
         changes = comparer.changes(old, new) if old and new else []
         entry = Entry(old, new, changes, _stops((old, new), dropped), _starts((old, new)))
-        if changes or entry.stops or entry.starts or entry.kind != "changed":
+        entry = _as_the_parser_runs(entry, *lost)
+        if changes or entry.stops or entry.starts or entry.never_runs or entry.kind != "changed":
             entries.append(entry)
-    before = _seconds(past, (old for old, _ in pairs if old and old.id in chosen_old))
-    after = _seconds(present, (new for _, new in pairs if new and new.id in chosen_new))
+    before = _seconds(past, (old for old, _ in pairs if old and old.id in chosen_old), lost[0])
+    after = _seconds(present, (new for _, new in pairs if new and new.id in chosen_new), lost[1])
     hours = [ScopeHours(s, before[s] / 3600, after[s] / 3600) for s in sorted({*before, *after})]
     unchecked = {
         path: f"it cannot be read at the old revision: {found[0].message}"
@@ -156,16 +172,28 @@ def _starts(pair: Pair) -> str | None:
     return gained and f"now in the cadence {gained}"
 
 
+def _as_the_parser_runs(entry: Entry, before: Mapping[str, str], now: Mapping[str, str]) -> Entry:
+    """Correct the entry by the jobs that the harness's own parser loses in each revision."""
+    old, new = (job if job and not job.disabled else None for job in (entry.old, entry.new))
+    if new and new.id in now:
+        if old and old.id not in before:
+            return entry._replace(stops=now[new.id], starts=None)
+        return entry._replace(stops=None, starts=None, never_runs=entry.starts and now[new.id])
+    if old and old.id in before:
+        return entry._replace(stops=None, starts="the parser now reads it" if new else None)
+    return entry
+
+
 def _cadences_only_of(job: Job, other: Job) -> str | None:
     return listing(c for c in job.spec["cadence"] if c not in other.spec["cadence"]) or None
 
 
-def _seconds(suite: Suite, jobs: Iterable[Job]) -> Counter[str]:
+def _seconds(suite: Suite, jobs: Iterable[Job], lost: Mapping[str, str]) -> Counter[str]:
     """GPU-seconds by scope, with an alias counted under the scope that it stands for."""
     scopes = suite.project.settings.scopes
     seconds: Counter[str] = Counter()
     for job in jobs:
-        if not job.disabled:
+        if not job.disabled and job.id not in lost:
             spent = job.nodes * suite.gpus_per_node(job) * job.time_limit
             seconds[scopes.canonical(job.scope or "")] += spent
     return seconds

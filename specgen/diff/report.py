@@ -30,6 +30,8 @@ def difference_document(difference: Difference) -> dict[str, Any]:
         "commit": difference.commit,
         "stopped": [{"id": e.old.id, "reason": e.stops} for e in entries if e.old and e.stops],
         "started": [{"id": e.new.id, "reason": e.starts} for e in entries if e.new and e.starts],
+        "never_run": [{"id": e.job.id, "reason": e.never_runs} for e in entries if e.never_runs],
+        "untested_flags": [each._asdict() for each in difference.untested],
         **{
             kind: [_record(entry) for entry in entries if entry.kind == kind]
             for kind in ("added", "removed", "changed")
@@ -76,11 +78,18 @@ def _listings(difference: Difference) -> list[Block]:
     starts = [(e.new.id, e.starts) for e in entries if e.new and e.starts]
     renamed = [(e.job.id, f"was {e.old.id}") for e in entries if e.old and e.renamed]
     disabled = [(e.job.id, e.kind) for e in entries if e.kind != "changed" and e.job.disabled]
+    never = [(e.job.id, e.never_runs) for e in entries if e.never_runs]
+    untested = [
+        (flag, f"{reason}; it was in {listing(jobs, 1)}" if jobs else reason)
+        for flag, reason, jobs in difference.untested
+    ]
     stale = {each.golden: listing(each.changes, 3) for each in difference.stale}
     return [
         Section(f"{title} ({len(rows):,})", [Table(("", ""), rows)], colour)
         for title, colour, rows in (
             ("Stops running", "red", stops),
+            ("Will never run", "red", never),
+            ("Flags without a test", "yellow", untested),
             ("Could not compare", "yellow", list(difference.unchecked.items())),
             ("Goldens that are likely to be stale", "yellow", list(stale.items())),
             ("Starts running", "green", starts),
@@ -96,7 +105,7 @@ def _edits(difference: Difference) -> list[Block]:
     edits: dict[tuple[str, ...], list[str]] = {}
     for entry in difference.entries:
         listed = ["model", "test_case", "name"] if entry.renamed else []
-        if entry.stops or entry.starts:
+        if entry.stops or entry.starts or entry.never_runs:
             listed += ["scope", "cadence"]
         changes = [c for c in entry.changes if c.section != "spec" or c.key not in listed]
         for sections in (("spec", "script"), ("file", "arguments", "config")):
@@ -141,6 +150,8 @@ def _hours(difference: Difference) -> list[Block]:
 def _summary(difference: Difference) -> str:
     unread = len(difference.unchecked)
     caveat = f"; {plural(unread, 'file')} could not be compared" if unread else ""
+    if difference.untested:
+        caveat = f"; {plural(len(difference.untested), 'flag')} without a test{caveat}"
     if not difference.entries:
         return f"none of {plural(difference.compared, 'job')} differs{caveat}"
     kinds = Counter(entry.kind for entry in difference.entries)

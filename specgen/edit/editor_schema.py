@@ -14,10 +14,10 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.files.schema import load_schema
 from specgen.files.text import read_text
 from specgen.frameworks.framework import Context
-from specgen.frameworks.megatron.flags import Flag, find_flag, spellings
+from specgen.frameworks.megatron.flags import Flag
 from specgen.frameworks.megatron.installed import chosen_release, megatron_source
-from specgen.frameworks.registry import read
 from specgen.suite.suite import Suite
+from specgen.suite.trainer_flags import job_launches, readable_program, trainer_flags
 
 _FROM_VARIABLE = {"type": "string", "pattern": r"\$"}
 _MODEL_ARGS = "#/definitions/training/properties/MODEL_ARGS"
@@ -43,24 +43,14 @@ def model_config_schema(suite: Suite, context: Context) -> dict[str, Any]:
 def _flags(suite: Suite, context: Context) -> dict[str, Flag | None]:
     """Those of each entry script, and the arguments in use that no parser is known to refuse."""
     source, release = megatron_source(context), chosen_release(context).release
+    launches = [each for each in job_launches(suite, context) if each[0].config]
     flags: dict[str, Flag | None] = {}
-    entries = set()
-    for job in suite.jobs:
-        commands = []
-        with suppress(SpecgenError):
-            commands = [each for each in suite.start(job).commands if each.config]
-        for command in commands:
-            launch = read(command, context).megatron
-            program = source.program(launch) if source and launch else None
-            program = None if program and program.problem else program
-            if launch and launch.entry not in entries:
-                entries.add(launch.entry)
-                for name in program.rows if program else spellings(release):
-                    flags[name] = program.flag(name) if program else find_flag(name, release)
-            for name in command.config.args if command.config else ():
-                if not (program and program.refuses(name)):
-                    flags.setdefault(name, None)
-    return flags
+    for command, launch in launches:
+        program = readable_program(source, launch)
+        for name in command.config.args if command.config else ():
+            if not (program and program.refuses(name)):
+                flags[name] = None
+    return flags | trainer_flags((launch for _, launch in launches), source, release).flags
 
 
 def _property(name: str, flag: Flag | None, helps: dict[str, str]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from specgen.edit.outline import Outline, Splice, walk
 from specgen.files.yaml import Extent
 
 REASON = re.compile(r" *# Disabled in (?P<scopes>[^:\n]+): (?P<reason>.*)\n")
-_CONTINUED = "# The entry above, for the rest of its `{}`.\n"
+CONTINUED = "The entry above, for the rest of its"
+_CONTINUED = f"# {CONTINUED} `{{}}`.\n"
 _NO_AXES = ("cadence", "exclude")
 
 

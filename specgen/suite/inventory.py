@@ -8,6 +8,7 @@ import re
 from functools import cache, cached_property
 
 from specgen.core.diagnostics import InvalidInput, SpecgenError
+from specgen.suite.harness import harness_rules
 from specgen.suite.suite import Suite
 
 _FIELD = re.compile(r"\{(\w*)[^{}]*\}")
@@ -85,6 +86,14 @@ def config_of_golden(suite: Suite, path: str) -> str | None:
         if (beside or not suite.harness.golden_patterns) and suite.project.exists(config):
             return config
     return None
+
+
+def lost_jobs(suite: Suite) -> dict[str, str]:
+    """The ids of the jobs that the harness's own parser loses, each with the reason."""
+    if suite.project.settings.severities.get("dropped-test-case") == "off":
+        return {}  # CI takes its jobs from specgen.
+    rules = harness_rules(suite.harness)
+    return {id: why for recipe in suite.recipes.values() for id, why in rules.lost_jobs(recipe)}
 
 
 class Usage:

@@ -27,6 +27,19 @@ def has_checks(suite: Suite, job: Job) -> bool:
     return bool(elements(node)) and not suite.harness.is_lightweight(job)
 
 
+def compares_nothing(suite: Suite, job: Job) -> str | None:
+    """Why the job passes whatever it computes. None if something judges its results.
+
+    A job that has no config and starts no known trainer, such as a unit test, judges itself.
+    """
+    config = suite.config(job)
+    if config is None and not suite.start(job).commands:
+        return None
+    if config and config.not_compared is NotCompared.CHECKPOINTS:
+        return not_compared(suite, job) if suite.harness.is_lightweight(job) else None
+    return None if has_checks(suite, job) else not_compared(suite, job)
+
+
 def reads_golden(suite: Suite, job: Job) -> bool:
     config = suite.config(job)
     if config and suite.harness.compares_only_runs(config):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from specgen.python.objects import call
@@ -43,6 +43,8 @@ class Option(NamedTuple):
     choices: list[Any] | None
     default: Any
     const: Any
+    group: str = ""
+    """The title under which the help lists it."""
 
     def row(self, run: Run) -> list[Any]:
         """The rest of a `Flag` after its name. It lacks what only the source can work out."""
@@ -93,16 +95,22 @@ class Parser:
         ]
 
     def as_value(self, run: Run, /, *args: Any, **keywords: Any) -> Object:
-        groups = dict.fromkeys(("add_argument_group", "add_mutually_exclusive_group"), self._group)
-        methods: dict[str, Any] = {"add_argument": self._add, "set_defaults": self._set_defaults}
+        return self._methods("")
+
+    def _methods(self, title: str) -> Object:
+        group = partial(self._group, title)
+        groups = dict.fromkeys(("add_argument_group", "add_mutually_exclusive_group"), group)
+        add = partial(self._add, group_title=title)
+        methods: dict[str, Any] = {"add_argument": add, "set_defaults": self._set_defaults}
         methods |= groups
         methods |= dict.fromkeys(("parse_args", "parse_known_args"), self._parse)
         attrs = {name: Builtin(each) for name, each in methods.items()}
         return Object(None, attrs | {"add_argument": Bound(attrs["add_argument"], (self._token,))})
 
-    def _group(self, run: Run, /, *args: Any, **keywords: Any) -> Class:
+    def _group(self, outer: str, run: Run, /, *args: Any, **keywords: Any) -> Class:
         """A class is never lost, so one option that cannot be read does not hide the next."""
-        return Class("group", (), self.as_value(run).attrs)
+        title = args[0] if args else keywords.get("title")
+        return Class("group", (), self._methods(title if type(title) is str else outer).attrs)
 
     def finish(self, run: Run) -> None:
         """Unknown code that gets hold of `add_argument` loses the token that is bound to it."""
@@ -137,6 +145,7 @@ class Parser:
             None if choices is None else items(run, choices),
             list(default) if type(default) is list else default,
             given.get("const") if switched is None else switched,
+            given.get("group_title", ""),
         )
         for each in _both_ways(option) if action is NEGATABLE else [option]:
             self.options.update(dict.fromkeys(each.spellings, each))

@@ -18,7 +18,7 @@ def harness_type(settings: Settings) -> type[Harness]:
 
 
 def harness_rules(harness: Harness) -> HarnessRules:
-    """Load the harness's own rules, which only `validate` needs."""
+    """Load the harness's own rules. Most commands do not need them."""
     from specgen.suite.harness.megatron_lm.rules import MegatronLMRules
     from specgen.suite.harness.rules import HarnessRules
 

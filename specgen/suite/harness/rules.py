@@ -34,6 +34,10 @@ class HarnessRules:
     def check_recipe(self, recipe: Recipe) -> Iterable[Diagnostic]:
         return ()
 
+    def lost_jobs(self, recipe: Recipe) -> Iterable[tuple[str, str]]:
+        """The id of each job that its CI never runs as written, and why."""
+        return ()
+
     def check_job(self, job: Job, config: ModelConfig | None) -> Iterable[Diagnostic]:
         return ()
 

@@ -123,6 +123,17 @@ class Program:
         own = {spelling: row for row in self._parser["rows"] for spelling in row[0]}
         return self._base.rows | own if self._base else own
 
+    @property
+    def groups(self) -> dict[str, str]:
+        """For each spelling, the title under which the help lists it."""
+        from specgen.frameworks.megatron.source.stored import group_titles
+
+        own = group_titles(self._stored(self.path))
+        return self._base.groups | own if self._base else own
+
+    def _stored(self, path: str) -> Any:
+        return self.source.answer(f"parser {path}", None, lambda live: live.parser(path))
+
     def flag(self, spelling: str) -> Flag | None:
         """Under the name that the built-in rules have for it."""
         if spelling not in self._found:
@@ -145,9 +156,7 @@ class Program:
         return launch.mode == "pretraining"
 
     def verdict(self, question: Question, stage: Stage) -> Verdict:
-        def parser(path: str) -> Any:
-            return self.source.answer(f"parser {path}", None, lambda live: live.parser(path))
-
+        parser = self._stored
         if stage == "later":
             anywhere = question._replace(generation=None)
             answer = self.source.answer(_LATER, anywhere, lambda live: live.later(anywhere, parser))

@@ -85,6 +85,12 @@ def stored(reader: Reader, run: Run, entry: Entry) -> list[Any]:
     return [options, own, sorted(parser.builders), rest]
 
 
+def group_titles(data: list[Any]) -> dict[str, str]:
+    """For each spelling in what `stored` returned, the title of its group."""
+    place = 1 + Option._fields.index("group")
+    return {spelling: option[place] for spelling, (option, _) in data[0].items()}
+
+
 class _Options(dict[str, Option]):
     """Each is restored when a launch first gives it."""
 

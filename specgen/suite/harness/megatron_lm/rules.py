@@ -63,6 +63,15 @@ class MegatronLMRules(HarnessRules):
                     hint = f"give its row the axis `{key}`"
                     yield DROPPED.at(job.span, message, hint=hint, jobs=[job.id])
 
+    def lost_jobs(self, recipe: Recipe) -> Iterator[tuple[str, str]]:
+        entries = {entry.span: entry for entry in top_entries(recipe)}
+        for found in self.check_recipe(recipe):
+            ids = list(found.jobs)
+            if not ids and (entry := entries.get(found.span)):
+                places = {entry.span, *(case.span for case in elements(entry.get("test_case")))}
+                ids = [job.id for job in recipe.jobs if job.span in places]
+            yield from ((id, found.message) for id in ids)
+
     def check_config(self, config: ModelConfig) -> Iterator[Diagnostic]:
         """Report the keys without which Megatron-LM's test scripts stop."""
         root = config.root

@@ -1,0 +1,78 @@
+"""Finds the jobs that add no flag, value or pair of them to the other jobs of their scope."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+from specgen.recipes.job import Job
+from specgen.suite.flags import UNKNOWN_VALUE
+from specgen.suite.suite import Suite
+
+
+class Redundant(NamedTuple):
+    job: Job
+    gpu_hours: float
+    closest: Job
+    """Of the jobs that stay, the one that has most in common with it."""
+
+
+def gpu_hours(suite: Suite, job: Job) -> float:
+    """By its time limit."""
+    return job.nodes * suite.gpus_per_node(job) * job.time_limit / 3600
+
+
+def redundant_jobs(suite: Suite, jobs: Sequence[Job], compared: Collection[str]) -> list[Redundant]:
+    """All that it returns could go together. The most expensive come first."""
+    scopes: dict[str, list[Job]] = {}
+    for job in jobs:
+        if suite.flags(job):
+            scope = suite.project.settings.scopes.canonical(job.scope or "")
+            scopes.setdefault(scope, []).append(job)
+    found = (each for own in scopes.values() for each in _in_scope(suite, own, compared))
+    return sorted(found, key=lambda each: (-each.gpu_hours, each.job.id))
+
+
+def _in_scope(suite: Suite, jobs: list[Job], compared: Collection[str]) -> Iterator[Redundant]:
+    """A set of jobs is a number with one bit for each, as there are millions of pairs."""
+    traits = [set(_traits(suite, job, job.id in compared)) for job in jobs]
+    every = {flag for job in jobs for flag in suite.flags(job)}
+    for job, own in zip(jobs, traits, strict=True):
+        own.update((flag, None) for flag in every - suite.flags(job).keys())  # Its default.
+    holders: dict[object, int] = {}
+    for index, own in enumerate(traits):
+        for trait in own:
+            holders[trait] = holders.get(trait, 0) | 1 << index
+    staying, gone = (1 << len(jobs)) - 1, []
+    for index in sorted(range(len(jobs)), key=lambda at: (-gpu_hours(suite, jobs[at]), -at)):
+        others = staying & ~(1 << index)
+        sets = {holders[trait] & others for trait in traits[index]}
+        if all(one & other for one, other in combinations_with_replacement(sets, 2)):
+            staying = others
+            gone.append(index)
+    kept = [index for index in range(len(jobs)) if staying >> index & 1]
+    for index in gone:
+        closest = min(kept, key=lambda at: len(traits[index] ^ traits[at]))
+        yield Redundant(jobs[index], gpu_hours(suite, jobs[index]), jobs[closest])
+
+
+def _traits(suite: Suite, job: Job, compared: bool) -> Iterator[object]:
+    """Besides its flags: where and when it runs, its program, and what it is judged by."""
+    config, passed = suite.config(job), suite.flags(job)
+    args = suite.arguments(job)
+    for flag, values in passed.items():
+        for value in values:
+            yield flag, args[flag].words if value == UNKNOWN_VALUE and flag in args else value
+    yield from (("spec", key, job.text(key)) for key in ("environment", "platforms", *job.variant))
+    yield from (("cadence", each) for each in job.spec["cadence"])
+    yield "size", job.nodes, suite.gpus_per_node(job)
+    yield "program", suite.files(job).entry or suite.script(job) or ""
+    if compared and not job.allow_failure:
+        yield "compared"
+        yield from (("metric", name) for name in (config.metrics if config else ()))
+    if config:
+        yield from (("variable", name, each.words) for name, each in config.env.items())
+        for key, node in config.root.values.items():
+            if key not in ("MODEL_ARGS", "ENV_VARS", "METRICS"):
+                yield "config", key, repr(node.data)
