@@ -14,7 +14,7 @@ from specgen.audit.history import History, disabling_commits
 from specgen.audit.images import OldGolden, older_than_image
 from specgen.audit.redundant import Redundant, gpu_hours, redundant_jobs
 from specgen.core.diagnostics import SpecgenError
-from specgen.core.wording import listing, plural
+from specgen.core.wording import listing
 from specgen.files.git import Commit
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.flags import release_name
@@ -49,6 +49,7 @@ class Audit(NamedTuple):
     uncompared: Mapping[str, str]
     may_fail: Mapping[str, str]
     flags: Mapping[str, FlagUse]
+    flags_from: str
     redundant: list[Redundant]
     disabled: list[Disabled]
     """Those that have been disabled longest come first."""
@@ -76,7 +77,7 @@ def audit(suite: Suite, jobs: Sequence[Job]) -> Audit:
     uses |= {job.id: "uncompared" if job.id in uncompared else "compared" for job in running}
     users = [(uses[job.id], suite.flags(job)) for job in jobs]
     unused = [path for path in configs if not usage.is_used(path)]
-    flags, flag_gaps = _flags(suite, [*users, *_flags_of_configs(suite, usage, unused)])
+    flags, flags_from = _flags(suite, [*users, *_flags_of_configs(suite, usage, unused)])
     disabled, history_gaps = _disabled(suite, [job for job in jobs if job.disabled])
     old, image_gaps = older_than_image(suite, running)
     return Audit(
@@ -85,12 +86,13 @@ def audit(suite: Suite, jobs: Sequence[Job]) -> Audit:
         uncompared=uncompared,
         may_fail={job.id: why for job in readable if (why := _may_fail(suite, job))},
         flags=flags,
+        flags_from=flags_from,
         redundant=redundant_jobs(suite, readable, {job.id for job in readable} - set(uncompared)),
         disabled=disabled,
         idle=sorted(_idle(suite, jobs, lost, list(filter(usage.is_orphan_config, unused)))),
         identical=identical,
         old_goldens=old,
-        unchecked=history_gaps + unreadable + image_gaps + flag_gaps,
+        unchecked=history_gaps + unreadable + image_gaps,
     )
 
 
@@ -125,25 +127,20 @@ def _flags_of_configs(
             yield "release" if usage.is_release(path) else "unused", passed_flags(commands)
 
 
-def _flags(
-    suite: Suite, users: Sequence[tuple[Use, Passed]]
-) -> tuple[dict[str, FlagUse], list[str]]:
+def _flags(suite: Suite, users: Sequence[tuple[Use, Passed]]) -> tuple[dict[str, FlagUse], str]:
     context = Context(suite.project)
     release = chosen_release(context).release
     launches = [launch for _, launch in job_launches(suite, context)]
     trainer = trainer_flags(launches, megatron_source(context), release)
-    gaps = []
-    if not trainer.from_source:
-        name = release_name(release)
-        gaps.append(f"Megatron's source was not read, so the flags are those of release {name}")
+    if not trainer.flags:
+        basis = "only the flags that tests pass are counted, as no job starts Megatron itself"
+    elif trainer.from_source:
+        basis = "the flags are those of the parsers in Megatron's source"
+    else:
+        basis = f"the flags are those of Megatron {release_name(release)}, as no source was read"
     if trainer.flags and None in launches:
-        count = plural(launches.count(None), "command")
-        gaps.append(
-            f"only Megatron's flags are counted, and not those of {count} of other trainers"
-        )
-    elif users and not trainer.flags:
-        gaps.append("the flags that no test passes are known only for Megatron's entry scripts")
-    return flag_coverage(users, trainer), gaps
+        basis += "; those of other trainers are not counted"
+    return flag_coverage(users, trainer), basis
 
 
 def _idle(

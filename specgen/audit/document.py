@@ -17,6 +17,7 @@ def audit_document(audit: Audit) -> dict[str, Any]:
         "compares_nothing": _reasons(audit.uncompared),
         "allowed_to_fail": _reasons(audit.may_fail),
         "flags": {name: _counts(each.tally) for name, each in audit.flags.items()},
+        "flags_from": audit.flags_from,
         "flag_states": {name: each.tally.state for name, each in audit.flags.items()},
         "flag_groups": groups,
         "choices": {

@@ -38,10 +38,9 @@ def overview(audit: Audit) -> list[Block]:
         for state in STATES
         if (names := by_state(audit.flags, state))
     ]
-    return [
-        *([_by_scope(audit)] if audit.running else []),
-        *([Table(("Flags that are", "Count", "Such as"), rows, ["Count"])] if rows else []),
-    ]
+    flags = Table(("Flags that are", "Count", "Such as"), rows, ["Count"])
+    blocks: list[Block] = [_by_scope(audit)] if audit.running else []
+    return [*blocks, flags, Paragraph(f"note: {audit.flags_from}", "dim")] if rows else blocks
 
 
 def _by_scope(audit: Audit) -> Table:

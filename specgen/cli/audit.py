@@ -25,6 +25,7 @@ configs that no recipe names are left out. GPU-hours come from the time limits.
   `choices` does so for each choice of a flag but its default. `flag_groups` has the groups.
 - `flag_states` calls each flag `compared`, `uncompared`, `release` (in a release config, which no
   recipe names), `lost` (only in disabled jobs and other configs without a job) or `nowhere`.
+- `flags_from` says where the list of flags comes from.
 - `redundant` has `id`, `gpu_hours` and `closest`.
 - `disabled` has `id`, `scope`, `recipe`, `line`, `since`, `commit`, `subject` and `comment`.
 - `run_nowhere` has `name`, `path` and `reason`. `identical` has lists of paths.

@@ -42,11 +42,14 @@ def _match(suite: Suite, key: str, path: str) -> re.Match[str] | None:
     return next(filter(None, (_regex(p).fullmatch(path) for p in _patterns(suite, key))), None)
 
 
-def _on_disk(suite: Suite, key: str) -> list[str]:
+def _as_glob(pattern: str) -> str:
     from glob import escape
 
-    globs = (re.sub(r"\*+", "*", _FIELD.sub("*", escape(p))) for p in _patterns(suite, key))
-    return suite.project.glob(*globs)
+    return re.sub(r"\*+", "*", _FIELD.sub("*", escape(pattern)))
+
+
+def _on_disk(suite: Suite, key: str) -> list[str]:
+    return suite.project.glob(*map(_as_glob, _patterns(suite, key)))
 
 
 def is_golden(suite: Suite, path: str) -> bool:
@@ -68,6 +71,19 @@ def all_goldens(suite: Suite) -> list[str]:
 
 def all_configs(suite: Suite) -> list[str]:
     return _on_disk(suite, "model_config")
+
+
+def beside_configs(suite: Suite) -> dict[str, str]:
+    """The YAML files of the test cases that have no config, each with the config's usual path."""
+    found = {}
+    for pattern in _patterns(suite, "model_config"):
+        folder, name = posixpath.split(pattern)
+        if "{test_case}" in folder and not _FIELD.search(name):
+            for path in suite.project.glob(f"{_as_glob(folder)}/*.[yY]*[lL]"):
+                meant = posixpath.join(posixpath.dirname(path), name)
+                if path != meant and path not in suite.recipes and not suite.project.exists(meant):
+                    found[path] = meant
+    return found
 
 
 def case_of_golden(suite: Suite, path: str) -> str:

@@ -12,6 +12,7 @@ from specgen.files.schema import check_shape
 from specgen.frameworks.aspects import Examined
 from specgen.frameworks.framework import Context, Launch
 from specgen.frameworks.launches import check_launches
+from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.program.launch import own_program
 from specgen.frameworks.registry import read
 from specgen.golden.compare.needs import reads_golden
@@ -24,6 +25,8 @@ from specgen.suite.inventory import Usage, config_of_golden, is_config, is_golde
 from specgen.suite.suite import Suite
 from specgen.validate.rules import entries, recipes, test_cases
 from specgen.validate.rules.files import duplicate_keys
+from specgen.validate.rules.names import check_named_flags
+from specgen.validate.rules.unread import unused_axes
 
 
 class Checker:
@@ -56,6 +59,7 @@ class Checker:
             self.findings += check_shape(document, "recipe")
             self.findings += duplicate_keys(document)
             self.findings += recipes.check_recipe(recipe)
+            self.findings += unused_axes(recipe, self.settings)
             self.findings += check_paths(path, document.text)
             self.findings += self._harness_rules.check_recipe(recipe)
 
@@ -121,6 +125,7 @@ class Checker:
         self.absent_entries += ((job, p) for p in entries.absent_entries(suite, job, started))
         if config:
             yield from self._config(config)
+            yield from self._harness_rules.check_start(job, config, launches)
         key = (
             (job_files.config, job.platform, job.test_case, str(job.spec.get("args"))),
             (job.origin("script"), *(node.span for node in job.args.values())),
@@ -156,11 +161,18 @@ class Checker:
         if config:
             flags = [each.megatron for each in launches if each.megatron and each.command.config]
             yield from test_cases.check_name(name, config, flags)
+            yield from check_named_flags(name, flags, chosen_release(self.context).release)
             yield from self._harness_rules.check_flags(config, flags)
         yield from check_launches(launches, self.launches)
 
     def _golden(self, job: Job, path: str, config: ModelConfig | None) -> Iterator[Finding]:
         compares = reads_golden(self.suite, job)
+        first = self._first_readers.get(path, job) if compares else job
+        if first.spec.get("args") != job.spec.get("args"):
+            message = f"jobs with different `args` all read {path}"
+            yield test_cases.SHARED_GOLDEN.at(
+                job.origin("args"), message, Note("one of them", first.span)
+            )
         if not self.project.exists(path):
             if compares:
                 hint = "run the job, then `specgen golden update`"
@@ -168,12 +180,6 @@ class Checker:
                     job.span, f"the golden {path} does not exist", hint=hint, facts=[path]
                 )
             return
-        first = self._first_readers.get(path, job) if compares else job
-        if first.spec.get("args") != job.spec.get("args"):
-            message = f"jobs with different `args` all read {path}"
-            yield test_cases.SHARED_GOLDEN.at(
-                job.origin("args"), message, Note("one of them", first.span)
-            )
         last = self.suite.last_step(job)
         found = self._once(
             (path, config and config.path, last), lambda: self._read_golden(path, config, last)

@@ -21,6 +21,7 @@ from specgen.validate.checker import Checker, guarded
 from specgen.validate.report.launches import merged_launches
 from specgen.validate.report.report import Report
 from specgen.validate.rules.files import duplicate_keys
+from specgen.validate.rules.unread import misnamed_configs
 from specgen.validate.rules.workflows import check_workflows
 from specgen.validate.scope import CheckScope
 from specgen.validate.share import check_shared
@@ -99,6 +100,8 @@ def _run(checker: Checker, scope: CheckScope) -> None:
     check_shared(checker, scope)
     checker.check_entries()
     checker.check_sweeps(scope.jobs)
+    if scope.whole:
+        checker.findings += misnamed_configs(suite)
     if scope.recipes or scope.groups:
         checker.check_duplicates(scope.jobs)
     for path in scope.goldens:

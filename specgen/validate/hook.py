@@ -1,6 +1,6 @@
 """`validate --hook`. If a commit gives the whole `validate` a new error, the hook reports it.
 
-The one exception is the golden of a job that the commit adds, which comes from CI later.
+The one exception is the golden of a job that is new on its branch, which comes from CI later.
 """
 
 from __future__ import annotations
@@ -95,7 +95,13 @@ def _validate_one(
         raise project.no_recipes()
     if repository.top and scope.jobs:
         checker.findings += _not_added(scope, files)
-    return _with_exception(check(checker, scope, options), suite, change, added)
+    report = check(checker, scope, options)
+    lacking = {job for e in report.variants if e.rule == MISSING_GOLDEN.id for job in e.jobs}
+    if lacking - added and repository.branch_start not in (None, repository.base):
+        with ExitStack() as stack:
+            if start := _past(stack, suite, repository.branch_start, options):
+                added |= lacking - {job.id for job in start.jobs}
+    return _with_exception(report, suite, change, added)
 
 
 def _add_named(scope: CheckScope, files: Sequence[str]) -> None:

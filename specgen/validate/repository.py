@@ -47,6 +47,18 @@ class Repository:
     def base(self) -> str | None:
         return change_base(self.top) if self.top else None
 
+    @cached_property
+    def branch_start(self) -> str | None:
+        """The commit at which this branch left the main one. None where there is no other."""
+        if not self.top:
+            return None
+        patterns = ("refs/remotes/*/HEAD", *(f"refs/**/{name}" for name in ("main", "master")))
+        with suppress(git.GitError):
+            listed = git.run(self.top, "for-each-ref", "--format=%(HEAD)%(objectname)", *patterns)
+            if others := [line for line in listed.decode().split() if not line.startswith("*")]:
+                return git.run(self.top, "merge-base", "HEAD", *others).decode().strip()
+        return None
+
     def staged(self) -> list[str]:
         """List the staged files.
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from specgen.core.diagnostics import Diagnostic
 from specgen.core.registry import define
+from specgen.frameworks.framework import Launch
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
@@ -39,6 +40,12 @@ class HarnessRules:
         return ()
 
     def check_job(self, job: Job, config: ModelConfig | None) -> Iterable[Diagnostic]:
+        return ()
+
+    def check_start(
+        self, job: Job, config: ModelConfig, launches: Sequence[Launch]
+    ) -> Iterable[Diagnostic]:
+        """Check the ways in which its CI starts the job otherwise than the recipe says."""
         return ()
 
     def check_config(self, config: ModelConfig) -> Iterable[Diagnostic]:

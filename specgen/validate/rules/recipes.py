@@ -258,6 +258,11 @@ def _meant(key: str) -> str | None:
     return nearest(key, _KNOWN_KEYS, 0.85)
 
 
+def is_own_axis(key: str) -> bool:
+    """Whether specgen gives the key no meaning, and it is no misspelling of one that has."""
+    return key not in _KNOWN_KEYS and _meant(key) is None
+
+
 def _dollar_fields(row: MapNode, recipe: Recipe) -> Iterator[Diagnostic]:
     for key in ("script", "script_setup"):
         for template in elements(row.get(key)):

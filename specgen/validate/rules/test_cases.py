@@ -93,7 +93,8 @@ NAME_MISMATCH = define(
     """A test case's name promises what its config does not do.
 
     People trust the name to say what is covered. It is checked for tp, pp, cp, ep and etp with a
-    number, and for "resume". A name that gives one size twice may match either.
+    number, for "resume", and for the name of a Megatron switch, such as `sequence_parallel`. A name
+    that gives one size twice may match either.
 
         gpt_tp8_pp1/model_config.yaml:   --tensor-model-parallel-size: 1
 

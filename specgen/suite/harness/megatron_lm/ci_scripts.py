@@ -30,8 +30,23 @@ MISSING_VARIABLE = define(
     """,
     subject="Test cases",
 )
+NULL_PATH = define(
+    "null-path",
+    "warning",
+    """A config builds a path from a variable that the recipe sets to `null`.
+
+    Megatron-LM's recipes write `null` for a required variable that their tests do not use. The
+    trainer gets a path that starts with `null/`, and fails if it opens it.
+
+        "DATA_PATH=null"    # and the config has --vocab-file: ${DATA_PATH}/vocab.json
+
+    Give the variable a folder, or move the test to a recipe that does.
+    """,
+    subject="Test cases",
+)
 _FOLDER = "tests/test_utils/python_scripts"
-_GITLAB, _GITHUB = f"{_FOLDER}/launch_jet_workload.py", f"{_FOLDER}/launch_nemo_run_workload.py"
+_GITLAB = f"{_FOLDER}/launch_jet_workload.py"
+GITHUB_LAUNCHER = f"{_FOLDER}/launch_nemo_run_workload.py"
 _REQUIRED = re.compile(r'^(?:MANDATORY_VARS=\(([^()]*)\)|: "\$\{(\w+):\?)', re.MULTILINE)
 _SET = re.compile(r"\b([A-Z]\w*)(?==|:=)|\bexport ([A-Z]\w*)")
 
@@ -43,6 +58,9 @@ class CiScripts:
 
     def check_job(self, job: Job, config: ModelConfig | None) -> Iterator[Diagnostic]:
         yield from self._check_variables(job)
+        if config and (script := job.template("script")):
+            for name in _names_set_to_null(script.text) - config.env.keys():
+                yield from self._check_paths(job, config, name)
         # In the other modes, a test without it is reported for comparing nothing.
         lacks = config and config.mode == "pretraining" and "TEST_TYPE" not in config.root.values
         opened = f"tests/functional_tests/test_cases/{job.model}/{job.test_case}/model_config.yaml"
@@ -65,6 +83,14 @@ class CiScripts:
                         facts=names,
                     )
 
+    def _check_paths(self, job: Job, config: ModelConfig, name: str) -> Iterator[Diagnostic]:
+        for block in config.blocks:
+            for flag, setting in self._harness.arguments(job, config, block).items():
+                if re.search(rf"(?<![\w/}}])\$\{{?{name}\}}?/", " ".join(setting.words)):
+                    message = f"{flag} gets a path below `null`: the recipe sets {name}=null"
+                    note = Note("the recipe's script", job.origin("script"))
+                    yield NULL_PATH.at(setting.span, message, note, facts=[flag, name])
+
     def _is_supplied(self, name: str, job: Job) -> bool:
         """By a launcher, or through a placeholder."""
         return f'"{name}":' in self._launchers or f"{name}=" in str(dict(job.spec))
@@ -72,7 +98,7 @@ class CiScripts:
     def _required_by(self, path: str) -> dict[str, Span]:
         """Less the variables that the script has set itself by then."""
         if path not in self._required:
-            source = self._source(path)
+            source = self.source(path)
             required: dict[str, Span] = {}
             for match in _REQUIRED.finditer(source):
                 before = source[: match.start()]
@@ -84,22 +110,34 @@ class CiScripts:
 
     @cached_property
     def _launchers(self) -> str:
-        return self._source(_GITLAB) + self._source(_GITHUB)
+        return self.source(_GITLAB) + self.source(GITHUB_LAUNCHER)
 
     @cached_property
     def _reads_test_type(self) -> bool:
         """A copy of only the test data has no launchers, and there the recipes' age tells."""
-        if '["TEST_TYPE"]' in self._source(_GITLAB):
+        if '["TEST_TYPE"]' in self.source(_GITLAB):
             return True
         generation = self._harness.generation
-        is_copy = not (self._project.root / _FOLDER).is_dir()
-        return is_copy and generation.nested and generation.quotes
+        return self.is_copy and generation.nested and generation.quotes
 
-    def _source(self, path: str) -> str:
+    @cached_property
+    def is_copy(self) -> bool:
+        return not (self._project.root / _FOLDER).is_dir()
+
+    def source(self, path: str) -> str:
         try:
             return self._project.read_text(path)
         except SpecgenError:
             return ""
+
+
+@lru_cache(maxsize=256)
+def _names_set_to_null(text: str) -> set[str]:
+    """Less those that the script also gives another value."""
+    pairs = re.findall(r"""\b([A-Z]\w*)=["']?([^\s"']*)""", script_code(text))
+    return {name for name, value in pairs if value == "null"} - {
+        name for name, value in pairs if value != "null"
+    }
 
 
 @lru_cache(maxsize=256)

@@ -8,12 +8,14 @@ from specgen.core.diagnostics import Diagnostic, Span
 from specgen.core.registry import define
 from specgen.core.wording import nearest
 from specgen.files.nodes import ListNode, MapNode, Scalar, elements
+from specgen.frameworks.framework import Launch
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import Recipe
 from specgen.suite.harness.megatron_lm.ci_scripts import CiScripts
 from specgen.suite.harness.megatron_lm.generation import top_entries
+from specgen.suite.harness.megatron_lm.github import check_on_one_node
 from specgen.suite.harness.megatron_lm.harness import MegatronLM
 from specgen.suite.harness.rules import MISSING_KEY, HarnessRules
 
@@ -44,6 +46,11 @@ class MegatronLMRules(HarnessRules):
 
     def check_job(self, job: Job, config: ModelConfig | None) -> Iterator[Diagnostic]:
         return self._scripts.check_job(job, config)
+
+    def check_start(
+        self, job: Job, config: ModelConfig, launches: Sequence[Launch]
+    ) -> Iterator[Diagnostic]:
+        return check_on_one_node(self._harness, self._scripts, job, config, launches)
 
     def check_recipe(self, recipe: Recipe) -> Iterator[Diagnostic]:
         nests = self._harness.generation.nested
