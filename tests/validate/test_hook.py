@@ -53,6 +53,14 @@ def test_a_new_test_may_wait_for_its_golden_for_one_commit(specgen, root, hook):
     assert found(hook(RECIPE)) == [("error", "missing-golden")]
 
 
+def test_on_a_branch_it_may_wait_until_the_merge(root, hook):
+    git(root, "checkout", "-qb", "topic")
+    commit_all(project(root, *NEW_TEST))
+    assert found(hook(RECIPE)) == [("warning", "missing-golden")]
+    git(root, "branch", "-f", "main")
+    assert found(hook(RECIPE)) == [("error", "missing-golden")]
+
+
 def test_a_deleted_golden_is_an_error_even_for_a_new_job(root, hook):
     project(root, (RECIPE, "[mr, nightly]", "[L2]"))
     (root / GOLDEN).unlink()

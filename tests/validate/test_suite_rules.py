@@ -1,5 +1,6 @@
 import pytest
 
+from specgen.suite.harness.megatron_lm.ci_scripts import GITHUB_LAUNCHER
 from specgen.suite.harness.megatron_lm.generation import LAUNCHER
 from specgen.validate.rules.catalogue import all_rules
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
@@ -19,6 +20,9 @@ UP_RECIPE, UP_CONFIG = "tests/test_utils/recipes/gpt.yaml", f"{CASES}gpt/small/m
 UP_GOLDEN = f"{CASES}gpt/small/golden_values_dev_dgx_h100.json"
 GITLAB_LAUNCHER = "tests/test_utils/python_scripts/launch_jet_workload.py"
 NO_TEST_TYPE = (UP_CONFIG, "TEST_TYPE: regular\n", "")
+ON_GITHUB = [(UP_RECIPE, "mr, nightly", "mr-github")]
+FITS_ONE_NODE = (UP_CONFIG, "size: 4", "size: 2")
+GITHUB_WORKFLOW = (".github/workflows/cicd-main.yml", "run: generate --platform dgx_h100")
 CHECKOUT = {
     UP_RECIPE: FILES[RECIPE].replace(
         f"{SCRIPT} {{model_args}}",
@@ -47,6 +51,20 @@ def renamed(name):
 
 # rule, severity, edits that cause it, and a near miss
 EXAMPLES = [
+    ("unused-axis", "warning", [row("dtype: [a, b]")], [row("dtype: [a]")]),
+    (
+        "unused-axis",
+        "warning",
+        [row("dtype: [a, b]"), (RECIPE, "spec:", "job_id: '{scope}.{dtype}' # {dtype}\nspec:")],
+        [row("dtype: [a, b]"), ("specgen.yaml", "launcher: run --as {dtype}")],
+    ),
+    (
+        "misnamed-config",
+        "warning",
+        [("test_cases/gpt/other/model_config.yml", FILES[CONFIG])],
+        [("test_cases/gpt/other/env.yml", "a: 1"), (CONFIG.replace("model_", ""), FILES[CONFIG])],
+    ),
+    ("name-mismatch", "warning", renamed("a_swiglu"), renamed("no_swiglu_sequence_parallel")),
     (
         "stale-workflow",
         "error",
@@ -238,6 +256,22 @@ IN_A_CHECKOUT = [
     ),
     ("dropped-test-case", "error", [(UP_RECIPE, "[dev]", "dev")], []),
     (
+        "null-path",
+        "warning",
+        [
+            (UP_RECIPE, "driver.sh", "driver.sh DATA=null"),
+            (UP_CONFIG, "${TENSOR", "${DATA}/${TENSOR"),
+        ],
+        [(UP_RECIPE, "driver.sh", "driver.sh DATA=null TENSORBOARD_PATH=null")],
+    ),
+    ("github-one-node", "error", ON_GITHUB, [*ON_GITHUB, FITS_ONE_NODE]),
+    (
+        "github-one-node",
+        "error",
+        [*ON_GITHUB, GITHUB_WORKFLOW, (GITHUB_LAUNCHER, "run.DockerExecutor()")],
+        [*ON_GITHUB, GITHUB_WORKFLOW, (GITHUB_LAUNCHER, "run.DockerExecutor(nodes=2)")],
+    ),
+    (
         "dropped-test-case",
         "error",
         [(UP_RECIPE, "[small]", "[small]\n    tag: [a]")],
@@ -269,7 +303,7 @@ IN_A_CHECKOUT = [
     (
         "missing-golden",
         "error",
-        [(UP_GOLDEN, None), (UP_RECIPE, "mr, nightly", "mr-github-slim")],
+        [(UP_GOLDEN, None), (UP_RECIPE, "mr, nightly", "mr-github-slim"), FITS_ONE_NODE],
         [(UP_GOLDEN, None), (UP_RECIPE, "mr, nightly", "L0-smoke")],
     ),
 ]
@@ -307,6 +341,11 @@ def test_every_rule_explains_itself_with_an_example(specgen, tmp_path, rule):
     text = specgen(tmp_path, "explain", rule).stdout
     assert all_rules()[rule].summary in text
     assert "\n\n    " in text
+
+
+def test_a_shared_golden_is_reported_before_it_exists(specgen, tmp_path):
+    result = specgen(project(tmp_path, SWEEP, (GOLDEN, None)), "validate", "--format", "json")
+    assert ("warning", "shared-golden") in found(result)
 
 
 def test_a_duplicate_key_shows_both_places(specgen, tmp_path):
