@@ -67,7 +67,9 @@ def _traits(suite: Suite, job: Job, compared: bool) -> Iterator[object]:
     yield from (("spec", key, job.text(key)) for key in ("environment", "platforms", *job.variant))
     yield from (("cadence", each) for each in job.spec["cadence"])
     yield "size", job.nodes, suite.gpus_per_node(job)
-    yield "program", suite.files(job).entry or suite.script(job) or ""
+    script = job.template("script")
+    yield "program", suite.files(job).entry or (script and script.text)
+    yield from (("entry", command.entry) for command in suite.start(job).commands)
     if compared and not job.allow_failure:
         yield "compared"
         yield from (("metric", name) for name in (config.metrics if config else ()))

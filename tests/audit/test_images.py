@@ -23,7 +23,10 @@ def test_a_golden_that_a_new_image_left_behind_is_listed_by_platform(specgen, tm
     write_tree(root, {"Dockerfile": "FROM pytorch:25.06\n", GOLDEN: refreshed})
     commit_all(root, "Take the June image")
     assert old(specgen, root) == ([("dgx_gb200", OTHER)], [])
-    assert "1 golden of dgx_gb200: Dockerfile is new since" in specgen(root, "audit").stdout
+    assert (
+        "1 golden of dgx_gb200: Dockerfile is new since"
+        in specgen(root, "audit", "--show", "old-goldens").stdout
+    )
 
     git(tmp_path, "clone", "-q", "--depth=1", root.as_uri(), "shallow")
     listed, [reason] = old(specgen, tmp_path / "shallow")

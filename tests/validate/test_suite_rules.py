@@ -332,8 +332,9 @@ def test_a_mistake_is_one_finding_and_its_near_miss_none(
 def test_every_suite_rule_has_an_example_here():
     subjects = ("Files", "Recipes", "Test cases", "Golden values")
     rules = {id for id, rule in all_rules().items() if rule.subject in subjects}
-    needs_git = {"missing-entry", "stale-golden"}  # See test_hook.py and diff/test_stale.py.
-    assert rules - needs_git == {case[0] for case in EXAMPLES + IN_A_CHECKOUT}
+    # See test_hook.py, diff/test_stale.py and the tests in edit/.
+    elsewhere = {"missing-entry", "stale-golden", "unsafe-edit"}
+    assert rules - elsewhere == {case[0] for case in EXAMPLES + IN_A_CHECKOUT}
 
 
 @pytest.mark.parametrize("rule", all_rules())
@@ -370,6 +371,7 @@ def test_a_defaulted_node_count_is_said_and_the_needed_one_named(specgen, tmp_pa
 def test_variants_of_one_wrong_base_are_one_finding(specgen, tmp_path):
     edits = [
         (RECIPE, ROW, "scope: [mr]\n        nodes: [8]\n        precision: [bf16, fp8, mxfp8]"),
+        (RECIPE, SCRIPT, "PRECISION={precision} " + SCRIPT),
         (CONFIG, "pipeline-model-parallel-size: 2", "pipeline-model-parallel-size: 8"),
         (CONFIG, "size: 4", "size: 32\n  --expert-tensor-parallel-size: 1"),
         (CONFIG, "experts: 24", "experts: 64"),
@@ -491,7 +493,8 @@ def test_flat_recipes_need_no_environment(specgen, tmp_path):
     [("[1, 2 4]", True), ("[fp16 bf16]", True), ("['a b']", False), ("[-a 1]", False)],
 )
 def test_a_missing_comma_on_an_own_axis(specgen, tmp_path, axis, warned):
-    result = specgen(project(tmp_path, row(f"own: {axis}")), "validate", "--format", "json")
+    root = project(tmp_path, row(f"own: {axis}"), (RECIPE, SCRIPT, "OWN='{own}' " + SCRIPT))
+    result = specgen(root, "validate", "--format", "json")
     assert found(result) == [("warning", "missing-comma")] * warned
 
 
