@@ -16,6 +16,8 @@ class Setting(NamedTuple):
     """Why the words cannot be known, such as "it comes from ${TP}". Empty when they can."""
     spelling: str = ""
     """What the user wrote, where the setting was translated from another framework's keys."""
+    attached: bool = False
+    """Whether it is written `--flag=value`."""
 
 
 class World(NamedTuple):

@@ -9,6 +9,16 @@ from specgen.core.diagnostics import Span
 from specgen.core.values import Setting, World
 
 
+class ConfigFields(NamedTuple):
+    """Settings that a framework hands to one of Megatron Core's config classes as they are."""
+
+    name: str
+    """TransformerConfig, OptimizerConfig or DistributedDataParallelConfig."""
+    fields: Mapping[str, Setting]
+    """Each has one word, written as in YAML."""
+    label: str = ""
+
+
 class MegatronLaunch(NamedTuple):
     """It comes from a command, or is translated from another framework's keys."""
 
@@ -41,3 +51,7 @@ class MegatronLaunch(NamedTuple):
     Memory is judged only where this is empty. An absent flag then holds Megatron's default."""
     further_rules: tuple[str, ...] = ()
     """For a `layout_only` launch: the rules about batches and sequences that apply all the same."""
+    configs: tuple[ConfigFields, ...] = ()
+    """For a `layout_only` launch: what Megatron's source can check besides its sizes."""
+    replaced: tuple[tuple[str, Setting], ...] = ()
+    """The earlier values of repeated flags, which argparse converts too."""

@@ -18,7 +18,7 @@ class FlagConfig(Config):
         self, args: Mapping[str, Setting], defaults: Mapping[str, str], unread: str
     ) -> None:
         super().__init__({flag: Value(text, flag) for flag, text in defaults.items()}, unread)
-        for flag, (words, span, unknown, _) in args.items():
+        for flag, (words, span, unknown, *_) in args.items():
             self.values[flag] = Value(" ".join(words) if words else "true", flag, span, unknown)
 
     def given(self, *flags: str) -> bool:

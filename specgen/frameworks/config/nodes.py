@@ -68,7 +68,7 @@ def config_node(config: Config, on_missing: Callable[[Run, str], None] | None = 
         written = config.values.get(key)
         if written and (written.text != "{}" or written.unknown):
             value, quoted = config.get(key), written.text.startswith(("'", '"'))
-            return UNKNOWN if value.unknown else _scalar(value.text, quoted)
+            return UNKNOWN if value.unknown else scalar(value.text, quoted)
         inside = [each for each in children.get(key, ()) if not (on_missing and is_blank(each))]
         made = Object(kind, {each.rpartition(".")[2]: node(each) for each in inside})
         made.attrs |= {} if len(inside) == len(children.get(key, ())) else {"get": OPAQUE}
@@ -86,7 +86,7 @@ def is_node(value: Any) -> bool:
 
 
 @lru_cache(maxsize=1_024)
-def _scalar(text: str, quoted: bool) -> Any:
+def scalar(text: str, quoted: bool) -> Any:
     if text.startswith(("[", "{")) or "(" in text or text.lower() in _YAML_SWITCHES:
         return UNKNOWN
     if quoted:  # A second shell may take the quotes off.

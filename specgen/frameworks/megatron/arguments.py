@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -99,6 +100,8 @@ _POSITIVE = frozenset(
         "--expert-tensor-parallel-num-weight-shards",
     ]
 )
+_LIKE_A_FLAG = re.compile(r"-(?!\.?\d)[^ ]+")
+"""Python 3.14 takes more words for negative numbers than older ones do, such as `-1e3`."""
 _CONVERTERS: dict[str | None, Any] = {
     "int": int,
     "float": float,
@@ -138,6 +141,8 @@ class Arguments:
         """Flags that this release's parser does not have."""
         for spelling, setting in launch.args.items():
             self._take(spelling, setting)
+        for spelling, setting in launch.replaced:
+            self._take_replaced(spelling, setting)
         self.other_flags = list(self.unknown_flags)
         """The same, with those that the checkout turns out to define."""
         self._always_unknown, self._unknown_if_absent = self._outside_sources()
@@ -150,7 +155,7 @@ class Arguments:
     def _take(self, spelling: str, setting: Setting) -> None:
         spelling, equals, attached = spelling.strip().partition("=")
         if equals:
-            setting = setting._replace(words=(attached, *setting.words))
+            setting = setting._replace(words=(attached, *setting.words), attached=True)
         flag = self.flag(spelling)
         if flag is None:
             self.unknown_flags[spelling] = setting
@@ -162,9 +167,21 @@ class Arguments:
         self.settings[flag.name] = setting
         if not setting.unknown:
             try:
-                values[flag.name] = _parse(flag, setting.words)
+                values[flag.name] = _in_range(flag, _parse(flag, setting))
             except RefusedValue as refusal:
                 self.refused[flag.name] = refusal
+
+    def _take_replaced(self, spelling: str, setting: Setting) -> None:
+        """argparse stops at a bad value, even if the flag is given again."""
+        flag = self.flag(spelling)
+        if flag is None or setting.unknown or flag.name in self.refused:
+            return
+        try:
+            _parse(flag, setting)
+        except RefusedValue as refusal:
+            self.settings[flag.name], self.refused[flag.name] = setting, refusal
+            self.values.pop(flag.name, None)
+            self.source_values.pop(flag.name, None)
 
     def _outside_sources(self) -> tuple[dict[str, str], dict[str, str]]:
         always: dict[str, str] = {}
@@ -259,7 +276,8 @@ class Arguments:
         return other
 
 
-def _parse(flag: Flag, words: tuple[str, ...]) -> Any:
+def _parse(flag: Flag, setting: Setting) -> Any:
+    words = setting.words
     if not flag.takes_value:
         if words:
             off = words[0].lower() in ("false", "no", "off", "null", "0")
@@ -273,6 +291,10 @@ def _parse(flag: Flag, words: tuple[str, ...]) -> Any:
     count = 1 if flag.nargs is None else int(flag.nargs) if str(flag.nargs).isdigit() else None
     if not words and flag.nargs not in ("*", "?"):
         raise RefusedValue("needs a value")
+    is_needed = flag.nargs == "+" or count is not None
+    if is_needed and words and not setting.attached and _LIKE_A_FLAG.fullmatch(words[0]):
+        hint = f"write {flag.name}={words[0][:60]}"
+        raise RefusedValue(f"needs a value, and argparse takes {words[0][:60]!r} for a flag", hint)
     if count is not None and len(words) != count:
         wanted = "one value" if count == 1 else f"{count} values"
         raise RefusedValue(f"takes {wanted}, but gets {len(words)}: {listing(words, 4)}")
@@ -291,8 +313,14 @@ def _convert(flag: Flag, word: str) -> Any:
         raise RefusedValue(
             f"cannot be {word[:60]!r}", suggestion(word, map(str, flag.choices)), choice=True
         )
+    return value
+
+
+def _in_range(flag: Flag, value: Any) -> Any:
+    """Refuse what argparse takes, and Megatron cannot compute with."""
     if flag.name in _POSITIVE and isinstance(value, int | float) and value < 1:
         raise RefusedValue(f"must be at least 1, not {value}")
-    if isinstance(value, int) and abs(value) >= 2**63:
+    numbers = value if isinstance(value, list) else [value]
+    if any(isinstance(each, int) and abs(each) >= 2**63 for each in numbers):
         raise RefusedValue("is too large for a 64-bit integer")
     return value

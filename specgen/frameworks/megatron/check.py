@@ -11,6 +11,7 @@ from specgen.core.values import Setting
 from specgen.frameworks.aspects import ALL_RULES, Aspect, Coverage
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
+from specgen.frameworks.megatron.config_classes import check_configs
 from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
 from specgen.frameworks.megatron.installed import chosen_release, megatron_source, own_release
 from specgen.frameworks.megatron.renames import dropped_flags, with_new_names
@@ -56,7 +57,10 @@ def check_launch(
     elif (source := megatron_source(context)) and not launch.layout_only and not release:
         from_source = [unread_source(launch.span.path, source.program(launch).problem)]
     diagnostics = _root_causes(args, found, checks, context)
-    if blocked and all(_weight(each, project) < _ERROR for each in diagnostics):
+    passes = all(_weight(each, project) < _ERROR for each in diagnostics)
+    if launch.configs and passes and not release:
+        from_source += check_configs(launch, context)
+    if blocked and passes:
         reason = "it needs a value that another rule refuses, and that rule gives no error here"
         unknown = dict.fromkeys(blocked, reason) | unknown
     return [

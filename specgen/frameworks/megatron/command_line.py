@@ -69,7 +69,8 @@ def _environment(command: Command) -> dict[str, Setting]:
 
 
 def _of_script(command: Command, context: Context) -> MegatronLaunch:
-    flags, opened = _flags(command.words, chosen_release(context).release)
+    replaced: list[tuple[str, Setting]] = []
+    flags, opened = _flags(command.words, chosen_release(context).release, replaced)
     fallback, models = context.caller.world, context.models
     args = {flag: _setting(words) for flag, words in flags.items()}
     if not _MODEL.intersection(flags) and not opened:
@@ -89,6 +90,7 @@ def _of_script(command: Command, context: Context) -> MegatronLaunch:
         entry=entry,
         mode="pretraining" if trains else "inference",
         open_args=opened,
+        replaced=tuple(replaced),
         open_env="the script's caller may export it",
         layout_only=layout_only,
         model_unknown=f"{entry.rpartition('/')[2]} may set it itself" if layout_only else "",
@@ -110,7 +112,9 @@ def flag_settings(words: Sequence[Text], release: int) -> tuple[dict[str, Settin
     return {flag: _setting(values) for flag, values in flags.items()}, opened
 
 
-def _flags(words: Sequence[Text], release: int) -> tuple[dict[str, list[Text]], str]:
+def _flags(
+    words: Sequence[Text], release: int, replaced: list[tuple[str, Setting]] | None = None
+) -> tuple[dict[str, list[Text]], str]:
     """Each flag's word followed by its values, and why there may be more flags."""
     flags: dict[str, list[Text]] = {}
     flag, opened, wanted = "", "", False
@@ -118,7 +122,8 @@ def _flags(words: Sequence[Text], release: int) -> tuple[dict[str, list[Text]], 
         written = chars(word)
         if found := _FLAG.match(written):
             flag = found[0]
-            flags.pop(flag, None)
+            if (earlier := flags.pop(flag, None)) and replaced is not None:
+                replaced.append((flag, _setting(earlier)))
             flags[flag] = [word] if written == flag else [word, after(word, len(flag) + 1)]
             wanted = written == flag and _takes_value(flag, release)
             continue
@@ -152,4 +157,6 @@ def _setting(words: list[Text]) -> Setting:
     flag, *values = words
     unknown = next(filter(None, map(why_unknown, values)), "")
     texts = () if unknown else tuple(map(chars, values))
-    return Setting(texts, place(values[0] if values else flag), unknown)
+    return Setting(
+        texts, place(values[0] if values else flag), unknown, attached="=" in chars(flag)
+    )

@@ -42,3 +42,16 @@ def megatron_source(context: Context) -> Source | None:
     from specgen.frameworks.megatron.source.source import Source
 
     return Source(located.root, context.project.root, chosen.release)
+
+
+@per_context
+def core_source(context: Context) -> Source | None:
+    """Return the same, or else a Megatron Core that comes without the training code."""
+    if _located(context):
+        return megatron_source(context)
+    located = context.source("megatron", "core/transformer/transformer_config.py")
+    if located is None or (context.release and not located.stated):
+        return None
+    from specgen.frameworks.megatron.source.source import Source
+
+    return Source(located.root, context.project.root, chosen_release(context).release)

@@ -22,7 +22,7 @@ from specgen.frameworks.megatron.arguments import (
     TP,
 )
 from specgen.frameworks.megatron.shape import megatron_arguments, state_arguments, undescribed
-from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.megatron_launch import ConfigFields, MegatronLaunch
 from specgen.frameworks.model_shape import Shape
 
 # By the names of the fields of Megatron Core's TransformerConfig, which every framework keeps.
@@ -46,6 +46,12 @@ SEQUENCE_PARALLEL = "--sequence-parallel"
 DISTRIBUTED_OPTIMIZER = "--use-distributed-optimizer"
 PRECISION_AWARE = "--use-precision-aware-optimizer"
 _SWITCHES = (*ACCOUNTING, SEQUENCE_PARALLEL, DISTRIBUTED_OPTIMIZER, PRECISION_AWARE)
+_UNSET_BY_DEFAULT = ("recompute_method", "recompute_num_layers")
+_OWN_FLAGS = (
+    *("recompute_granularity", *_UNSET_BY_DEFAULT, "moe_router_dtype", "moe_router_topk"),
+    *("moe_router_score_function", "moe_router_num_groups", "moe_router_group_topk"),
+    *("moe_expert_capacity_factor", "transformer_impl"),
+)
 NO_TRAINING = "a run without training steps"
 """Adam makes its state in the first step."""
 # Keys are matched by their words, so that those of a fork or a later release are caught too.
@@ -85,6 +91,28 @@ def translated(config: Config, keys: Mapping[str, str], launch: Span) -> dict[st
         elif value.span or flag == ETP or value.text != "1":  # An absent ETP would follow TP.
             args[flag] = config.setting(key, launch, least=0 if "-layers" in flag else 1)
     return args
+
+
+def passed_on(config: Config, prefix: str, names: Iterable[str] = ()) -> dict[str, Setting]:
+    """Return the known values of these fields under a prefix. Without `names`, of all fields."""
+    found = {}
+    for name in names or [key.removeprefix(prefix) for key in config.starting(prefix)]:
+        value = config.get(prefix + name)
+        if config.is_set(prefix + name) and not value.unknown and "." not in name:
+            found[name] = Setting((value.text,), value.span or Span(""), "", value.key)
+    return found
+
+
+def from_flags(args: Mapping[str, Setting], *, complete: bool) -> ConfigFields:
+    """Return the fields that a framework with Megatron's own flags takes from them unchanged."""
+    fields = {}
+    for name in _OWN_FLAGS:
+        setting = args.get(f"--{name}") or args.get("--" + name.replace("_", "-"))
+        if setting and len(setting.words) == 1 and setting.words[0].lower() != "none":
+            fields[name] = setting._replace(spelling="")
+        elif setting is None and complete and name in _UNSET_BY_DEFAULT:
+            fields[name] = Setting(("null",), Span(""))
+    return ConfigFields("TransformerConfig", fields)
 
 
 def savings(config: Config, keys: Iterable[str], others: Mapping[str, bool]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
 from specgen.core.sizes import Size, Unknown, product
@@ -12,10 +13,17 @@ from specgen.frameworks.framework import Role
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import FIRST, LAST
 from specgen.frameworks.megatron.layout import describe
-from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.megatron_launch import ConfigFields, MegatronLaunch
 from specgen.frameworks.nemo_rl.launch import GENERATION, Run
 
 _METHODS = ("grpo", "ppo", "sft", "dpo", "distillation")
+_COPIED = (
+    *("moe_router_dtype", "moe_router_load_balancing_type", "moe_token_dispatcher_type"),
+    *("moe_enable_deepep", "moe_shared_expert_overlap", "moe_grouped_gemm", "transformer_impl"),
+    *("inference_moe_token_dispatcher_type", "bias_activation_fusion", "apply_rope_fusion"),
+)
+"""The keys of `megatron_cfg` that NeMo-RL copies into the model's config."""
+_OPTIMIZER = ("optimizer", "use_precision_aware_optimizer", "optimizer_cpu_offload")
 
 
 def megatron_launch(run: Run, role: str) -> MegatronLaunch:
@@ -43,7 +51,25 @@ def megatron_launch(run: Run, role: str) -> MegatronLaunch:
     untranslated = (key for key in config.starting(own) if key != keys[translate.PRECISION_AWARE])
     saved = translate.savings(config, untranslated, others)
     launch = translate.role_launch(run.span, run.world, run.shape(role), args, saved)
-    return launch._replace(label="" if role == "policy" else f"the {role}")
+    label = "" if role == "policy" else f"the {role}"
+    return launch._replace(label=label, configs=tuple(_configs(run, role)))
+
+
+def _configs(run: Run, role: str) -> Iterator[ConfigFields]:
+    config, own = run.config, f"{role}.megatron_cfg."
+    fields = translate.passed_on(config, own, _COPIED)
+    yield ConfigFields("TransformerConfig", fields)
+    if role != "teacher":
+        yield ConfigFields(
+            "OptimizerConfig", translate.passed_on(config, own + "optimizer.", _OPTIMIZER)
+        )
+    if role == "policy" and config.get(GENERATION + "backend").text == "megatron":
+        section = GENERATION + "mcore_generation_config."
+        kept = {name: each for name, each in fields.items() if not config.is_set(section + name)}
+        fields = kept | translate.passed_on(config, section, _COPIED)
+        # With another implementation than in training, generation surely has a model of its own.
+        if config.get(section + "transformer_impl").text == "inference_optimized":
+            yield ConfigFields("TransformerConfig", fields, "the generation model")
 
 
 def axis(run: Run, section: str, name: str) -> Size:

@@ -7,7 +7,7 @@ import re
 from specgen.core.values import Setting
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import CHUNKS
-from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.megatron_launch import ConfigFields, MegatronLaunch
 from specgen.frameworks.verl.launch import Run, Trainer
 
 _TRANSFORMER = "override_transformer_config."
@@ -35,7 +35,20 @@ def role_launch(run: Run, role: Trainer) -> MegatronLaunch:
         args["--grad-reduce-in-bf16"] = Setting((), run.span)
     shape = run.shape(role.model + "path")
     launch = translate.role_launch(run.span, run.world(), shape, args, _savings(run, role))
-    return launch._replace(label=f"the {role.name}")
+    return launch._replace(label=f"the {role.name}", configs=_configs(run, role))
+
+
+def _configs(run: Run, role: Trainer) -> tuple[ConfigFields, ...]:
+    if role.name == "reference" or run.config.unread or run.plugged_in:
+        return ()
+    prefixes = {
+        "TransformerConfig": role.section + _TRANSFORMER,
+        "OptimizerConfig": role.prefix + "optim.override_optimizer_config.",
+        "DistributedDataParallelConfig": role.section + "override_ddp_config.",
+    }
+    return tuple(
+        ConfigFields(name, translate.passed_on(run.config, at)) for name, at in prefixes.items()
+    )
 
 
 def _overridden(run: Run, role: Trainer, name: str) -> str:

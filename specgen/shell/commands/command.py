@@ -102,7 +102,7 @@ class Command(NamedTuple):
 
 def _words(args: Mapping[str, Setting]) -> Iterator[Text]:
     """A key without dashes is passed as `key=value`."""
-    for flag, (words, span, unknown, _) in args.items():
+    for flag, (words, span, unknown, *_) in args.items():
         if flag.startswith("-"):
             yield known(flag, span)
             yield from [hole(unknown, span)] if unknown else (known(word, span) for word in words)

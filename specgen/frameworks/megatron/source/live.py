@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -127,3 +127,10 @@ class Live:
             start_up.verdict()
         self._later_reader.files.digests.update(self._reader.files.digests)
         return Later(self._later_reader, question, start_up.causes, start_up.validated).verdict()
+
+    def config_class(self, name: str, given: Mapping[str, str]) -> list[Any]:
+        """The refusals of a config class, and why it was not followed in full."""
+        from specgen.frameworks.megatron.source.classes import follow_class
+
+        outcome = follow_class(self._reader, name, given)
+        return [outcome.refusals, outcome.gave_up]
