@@ -103,16 +103,18 @@ def passed_on(config: Config, prefix: str, names: Iterable[str] = ()) -> dict[st
     return found
 
 
-def from_flags(args: Mapping[str, Setting], *, complete: bool) -> ConfigFields:
-    """Return the fields that a framework with Megatron's own flags takes from them unchanged."""
+def from_flags(config: Config, dash: str) -> tuple[ConfigFields]:
+    """Return the fields that a framework with Megatron's flags takes from them unchanged.
+
+    `dash` is what its flags have between their words.
+    """
     fields = {}
     for name in _OWN_FLAGS:
-        setting = args.get(f"--{name}") or args.get("--" + name.replace("_", "-"))
-        if setting and len(setting.words) == 1 and setting.words[0].lower() != "none":
-            fields[name] = setting._replace(spelling="")
-        elif setting is None and complete and name in _UNSET_BY_DEFAULT:
-            fields[name] = Setting(("null",), Span(""))
-    return ConfigFields("TransformerConfig", fields)
+        value = config.get(flag := "--" + name.replace("_", dash))
+        is_word = not value.unknown and " " not in value.text and value.text.lower() != "none"
+        if is_word and (config.is_set(flag) or name in _UNSET_BY_DEFAULT):
+            fields[name] = Setting((value.text,), value.span or Span(""), "", flag)
+    return (ConfigFields("TransformerConfig", fields),)
 
 
 def savings(config: Config, keys: Iterable[str], others: Mapping[str, bool]) -> list[str]:

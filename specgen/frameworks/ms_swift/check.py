@@ -59,7 +59,9 @@ class SwiftLaunch(Launch):
         model = flag_value(self.command.words, "--model") or in_file
         shape = self.context.models.find(model, True, self.command.script)
         launch = translate.role_launch(span, self._world, shape, args, self._savings())
-        return launch if self._trains else launch._replace(mode="inference")
+        if not self._trains:
+            return launch._replace(mode="inference")
+        return launch if extra else launch._replace(configs=translate.from_flags(config, "_"))
 
     def _savings(self) -> list[str]:
         config = self.config

@@ -72,3 +72,11 @@ def test_without_the_source_the_settings_are_listed_as_not_checked(refusals):
 @pytest.mark.parametrize(("dtype", "count"), [("fp64", 1), ("fp32", 0), ("$(cat dtype)", 0)])
 def test_verls_overrides_reach_the_class(refusals, dtype, count):
     assert len(refusals("run.sh", VERL % dtype)) == count
+
+
+@pytest.mark.parametrize(
+    ("more", "count"), [("", 1), ("--recompute_method uniform", 0), ("$(cat more)", 0)]
+)
+def test_ms_swifts_flags_reach_the_class(refusals, more, count):
+    script = f"NPROC_PER_NODE=8 megatron sft --recompute_granularity full {more}\n"
+    assert len(refusals("run.sh", script)) == count
