@@ -318,9 +318,11 @@ def _convert(flag: Flag, word: str) -> Any:
 
 def _in_range(flag: Flag, value: Any) -> Any:
     """Refuse what argparse takes, and Megatron cannot compute with."""
-    if flag.name in _POSITIVE and isinstance(value, int | float) and value < 1:
-        raise RefusedValue(f"must be at least 1, not {value}")
-    numbers = value if isinstance(value, list) else [value]
-    if any(isinstance(each, int) and abs(each) >= 2**63 for each in numbers):
-        raise RefusedValue("is too large for a 64-bit integer")
+    if type(value) is int:
+        if value < 1 and flag.name in _POSITIVE:
+            raise RefusedValue(f"must be at least 1, not {value}")
+        if abs(value) >= 2**63:
+            raise RefusedValue("is too large for a 64-bit integer")
+    elif type(value) is list:
+        return [_in_range(flag, each) for each in value]
     return value

@@ -37,6 +37,14 @@ def test_a_refusal_after_the_model_has_its_stage_its_flag_and_its_line(validate)
 def test_arithmetic_on_a_flag_that_is_missing_is_refused(validate):
     (found,), _ = validate(before_training("print(float(args.backend))"))
     assert "NoneType" in found["message"]
+    assert found["message"].endswith("as the argument backend is not set")
+
+
+@pytest.mark.parametrize("targets", ["args.iteration", "args.iteration, flops, tokens"])
+def test_a_checkpoint_gives_as_many_values_as_its_caller_takes(validate, targets):
+    load = TRAINING, "def train_step", "def load_checkpoint():\n    pass\n\n\ndef train_step"
+    use = before_training(f"{targets} = load_checkpoint()", "assert args.iteration == 0")
+    assert validate(load, use) == ([], [])
 
 
 def test_a_layer_is_built_on_an_unread_base_and_reports_the_line_that_divides(validate):
@@ -79,6 +87,7 @@ def test_a_change_to_a_modules_value_lasts_for_one_launch(validate):
     [
         (("pretrain_gpt.py", "    pretrain()\n", ""), "does not get to a training step"),
         ((LAYERS, "class Model(", "@torch.jit.script\nclass Model("), "does not follow Model"),
+        (before_training("first, second = [args.train_iters]"), "expected 2 values"),
         (before_training("while True: pass"), "more than 200,000 steps"),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Stage, Unchecked
 from specgen.core.values import Setting
@@ -25,6 +26,12 @@ _SUSPECTS = 4
 
 def ask(args: Arguments, stage: Stage = "start-up", without: str = "") -> Verdict:
     assert args.program is not None
+    return args.program.verdict(_question(args, without), stage)
+
+
+@lru_cache(maxsize=1)  # Both stages ask the same.
+def _question(args: Arguments, without: str) -> Question:
+    assert args.program is not None
     launch, flags, others = args.launch, {}, list(args.other_flags)
     known = args.source_values | args.values
     for name, setting in args.settings.items():
@@ -40,18 +47,15 @@ def ask(args: Arguments, stage: Stage = "start-up", without: str = "") -> Verdic
         for name, each in launch.env.items()
         if name != without
     }
-    return args.program.verdict(
-        Question(
-            args.program.path,
-            flags,
-            others,
-            env,
-            bool(launch.open_args),
-            bool(launch.open_env),
-            launch.world.size,
-            gpu_generation(launch),
-        ),
-        stage,
+    return Question(
+        args.program.path,
+        flags,
+        others,
+        env,
+        bool(launch.open_args),
+        bool(launch.open_env),
+        launch.world.size,
+        gpu_generation(launch),
     )
 
 

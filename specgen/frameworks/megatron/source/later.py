@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from specgen.frameworks.megatron.source.verdict import Question, Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import call, instantiate, invoke
 from specgen.python.origins import directly_read
-from specgen.python.outcome import Outcome
+from specgen.python.outcome import Outcome, Refusal
 from specgen.python.reader import Reader, Stop
 from specgen.python.stand_ins import skipped
 from specgen.python.stand_ins.torch import machine
@@ -40,6 +41,12 @@ _ENDS = (
     "recv_forward",
     "combined_forward_backward_step",
 )
+_ACCIDENTS: dict[str, Callable[[Any], bool]] = {
+    "^TypeError: .*('NoneType'|no argument)": lambda value: value is None,
+    "^ZeroDivisionError": lambda value: type(value) is int and value == 0,
+    "^IndexError": lambda value: type(value) is list,
+}
+"""By a pattern for the message, the value of an argument that can cause it."""
 _SPEC_FIELDS = 20
 """A dataclass with more fields is a config, which all stages share."""
 _PLACE_OF_LAYER = ("layer_number", "name", "vp_stage", "pp_layer_offset")
@@ -61,17 +68,27 @@ class Later:
 
     def verdict(self) -> Verdict:
         outcome = self.follow()
+        refusals = [found for each in outcome.refusals if (found := self._confirmed(each))]
         gap = next(iter(self.gaps), outcome.gap)
-        if not gap and not self.ended:
+        for each in outcome.refusals:
+            gap = "" if refusals else f"specgen stops at {each.place}: {each.message[:200]}"
+        if not (gap or refusals or self.ended):
             gap = f"{self.question.entry} does not get to a training step"
-        return Verdict(
-            [self.causes.of(each) for each in outcome.refusals],
-            [self.causes.of(each) for each in outcome.undecided],
-            not gap,
-            "" if outcome.refusals else gap,
-            [],
-            [],
-        )
+        undecided = [self.causes.of(each) for each in outcome.undecided]
+        return Verdict(refusals, undecided, not (gap or refusals), gap, [], [])
+
+    def _confirmed(self, refusal: Refusal) -> Refusal | None:
+        """A stand-in can cause an accident, so one counts only if an argument explains it."""
+        if refusal.stated or refusal.message.startswith("AssertionError"):
+            return self.causes.of(refusal)
+        names = [*re.findall(r"no argument '(\w+)'", refusal.message), *refusal.read]
+        for words, explains in _ACCIDENTS.items():
+            for name in names if re.search(words, refusal.message) else ():
+                if name in self.validated and explains(value := self.args.attrs.get(name, UNKNOWN)):
+                    unset = f", as the argument {name} is not set" if value is None else ""
+                    found = refusal._replace(message=refusal.message + unset, read=[name])
+                    return self.causes.of(found)
+        return None
 
     def follow(self) -> Outcome:
         question = self.question
@@ -102,6 +119,8 @@ class Later:
             self.reader.main(run, self.question.entry)
         except Raised as error:
             if error.error.cls is not SystemExit:
+                # The calls on the way say which argument each parameter comes from.
+                run.trail.update(dict.fromkeys(filter(None, error.callers[-3:])))
                 raise
             self.ended = True
         finally:
@@ -170,7 +189,10 @@ class Later:
     def _checkpoint(self, run: Run, *_: Any) -> Any:
         """The run is taken to start at iteration 0, but a checkpoint may set any batch size."""
         run.write(self.args.attrs, "consumed_train_samples", UNKNOWN)
-        return 0, 0
+        target = getattr(run.site and run.site.node, "targets", [None])[0]
+        parts = getattr(target, "elts", [target])  # Forks return more values, or fewer.
+        values = [0 if getattr(each, "attr", "") == "iteration" else UNKNOWN for each in parts]
+        return tuple(values) if hasattr(target, "elts") else values[0]
 
     def _data(self, run: Run, function: Function, args: list[Any], named: Any) -> Any:
         """The ranks agree through a tensor that there is data to train on."""
