@@ -265,7 +265,7 @@ def test_what_a_program_does_with_its_flags(tmp_path, rest, words, says):
         "deepspeed --include localhost:0,1,2,3 --module fit",
         "accelerate launch --multi_gpu --num_processes 4 fit.py",
         "python -m accelerate.commands.launch --config_file four.yaml -m fit",
-        "python submit.py --queue a -- torchrun --nproc-per-node 4 $PWD/fit.py",
+        "torchrun --nproc-per-node 4 $PWD/fit.py",
     ],
 )
 def test_launchers_give_the_number_of_ranks(tmp_path, launch):
@@ -273,6 +273,13 @@ def test_launchers_give_the_number_of_ranks(tmp_path, launch):
     assert diagnostics(tmp_path, f"{launch} --batch 8") == []
     [found] = diagnostics(tmp_path, f"{launch} --batch 6")
     assert found.rule == "source-assertion"
+
+
+def test_a_submitted_launch_has_its_flags_checked_but_may_be_given_more(tmp_path):
+    write_tree(tmp_path, {"fit.py": ARGPARSE})
+    launcher = "python submit.py --queue a -- torchrun --nproc-per-node 4"
+    assert_says(said(tmp_path, "--batch 8 --sed 1", launcher), "has no flag --sed")
+    assert said(tmp_path, "--batch 6", launcher) == said(tmp_path, "--amp --seed 1", launcher) == []
 
 
 def test_a_job_is_checked_whatever_its_framework(tmp_path, specgen):
