@@ -44,7 +44,7 @@ _UNCLAIMED = {
     Aspect.START_UP: "the trainer's own checks were not read, only specgen's rules were used",
     Aspect.MODEL: "the model's shape is not known (give --hf-config)",
     Aspect.LAYOUT: "specgen does not know how this trainer splits its GPUs",
-    Aspect.MEMORY: "specgen estimates memory only for training with Megatron Core",
+    Aspect.MEMORY: "specgen does not estimate the memory of this trainer",
     Aspect.INPUT_FILES: "the files that it reads were not looked for",
 }
 _RULES = {
@@ -62,7 +62,9 @@ _RULES = {
         *("verl-role-layouts", "verl-resource-pool", "rollout-world-size", "nemo-rl-cluster"),
         *("rollout-expert-parallel", "nemo-rl-rollout-batch", "nemo-rl-generation"),
         *("swift-generation-batch", "slime-batch", "slime-engines"),
+        *("allocation", "engine-placement"),
     ),
+    Aspect.INPUT_FILES: ("checkpoint", "data-files"),
 }
 _BY_RULE = {rule: aspect for aspect, rules in _RULES.items() for rule in rules}
 _BY_SUBJECT = {"Megatron layouts": Aspect.LAYOUT, "Memory": Aspect.MEMORY}

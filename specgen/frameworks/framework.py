@@ -13,6 +13,7 @@ from specgen.frameworks.aspects import Coverage
 from specgen.frameworks.cards import Card, find_card
 from specgen.frameworks.locate import Located, locate_source, source_folders
 from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.needs import Demand, Floors, demand_of
 from specgen.project.project import Project
 from specgen.shell.commands.command import Command, Markers
 
@@ -158,6 +159,21 @@ class Launch(ABC):
     def megatron_roles(self) -> Sequence[MegatronLaunch]:
         """The roles that train with Megatron Core, whose memory can be estimated."""
         return [role.megatron for role in self.roles() if role.megatron]
+
+    def demand(self) -> Demand:
+        """Count the GPUs of all roles together. Raises Unknown."""
+        return demand_of(self.world)
+
+    def floors(self) -> Floors:
+        """Give the lower bounds on the memory of the roles that Megatron does not run."""
+        return {}
+
+    def check_inputs(self) -> Iterable[Finding]:
+        """Check the checkpoints and data that are on this machine.
+
+        This is not part of `check`, as `drop_invalid` must give the same jobs on every machine.
+        """
+        return ()
 
     def is_about_layout(self, rule: str) -> bool:
         """Whether other sizes could satisfy `rule`."""

@@ -123,8 +123,8 @@ def parse_config(text: str, shown: str) -> Shape:
         found = re.compile(rf'"{re.escape(name)}"\s*:\s*').search(text, start)
         return source.span(found.end() if found else 0)
 
-    tied = {name: whole[name] for name in ["tie_word_embeddings"] if name in whole}
-    shape = _shape(tied | data, place_of, shown)
+    outer = {n: whole[n] for n in ("tie_word_embeddings", "quantization_config") if n in whole}
+    shape = _shape(outer | data, place_of, shown)
     return shape._replace(
         model_type=str(whole.get("model_type", ""))[:40], nested=data is not whole
     )

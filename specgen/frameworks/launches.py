@@ -25,6 +25,10 @@ def memory_findings(launch: Launch) -> Iterator[Finding]:
         found = check_memory(role, launch.card, launch.context, launch.coverage)
         width = role.args.get("--hidden-size") if role.state_savings == () else None
         yield from launch.context.models.credited(found, width.span) if width else found
+    if floors := launch.floors():
+        from specgen.frameworks.memory.floors import check_floors
+
+        yield from check_floors(launch, floors)
 
 
 def _findings(launch: Launch) -> Sequence[Finding]:
@@ -32,7 +36,13 @@ def _findings(launch: Launch) -> Sequence[Finding]:
         reason = "a script starts a launch of this file under `!`, so it may be meant to fail"
         return [Unchecked(ALL_RULES, launch.command.span.path, reason)]
     own = check_own_parser(launch) if launch.command.framework == "megatron" else ()
-    return (*launch.check(), *own, *check_devices(launch), *memory_findings(launch))
+    return (
+        *launch.check(),
+        *own,
+        *check_devices(launch),
+        *memory_findings(launch),
+        *launch.check_inputs(),
+    )
 
 
 def _examined(launch: Launch, found: Sequence[Finding]) -> Examined:

@@ -18,7 +18,13 @@ FIELDS = (
     *("decoder_sparse_step", "moe_layer_freq"),
     *("q_lora_rank", "kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"),
 )
-OTHER_FIELDS = ("tie_word_embeddings", "mlp_only_layers", "rope_theta", "rms_norm_eps")
+OTHER_FIELDS = (
+    "tie_word_embeddings",
+    "mlp_only_layers",
+    "rope_theta",
+    "rms_norm_eps",
+    "quantization_config",
+)
 """Those that are no whole number. Their one word is the value in JSON."""
 
 

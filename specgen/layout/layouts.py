@@ -23,6 +23,7 @@ from specgen.frameworks.megatron.layout import describe, fitting_layouts
 from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
 from specgen.frameworks.megatron.search import distance
 from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.memory.floors import floor_rows
 from specgen.frameworks.memory.report import (
     Memory,
     memory_lines,
@@ -230,7 +231,13 @@ def _shown(launches: Sequence[Launch]) -> list[LaunchLayout]:
     distinct: dict[object, LaunchLayout] = {}
     for launch in launches:
         command = launch.command
-        roles = tuple(launch.roles())
+        rows = floor_rows(launch)
+        roles = tuple(
+            role._replace(details=(*role.details, ("memory", rows[role.name])))
+            if role.name in rows
+            else role
+            for role in launch.roles()
+        )
         memories = tuple(memory_of(role, launch.card, launch.context) for role in roles)
         labels = (command.config.label if command.config else command.recipe, command.branch)
         layout = LaunchLayout(command.span, ", ".join(filter(None, labels)), roles, memories)

@@ -14,6 +14,7 @@ from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.placeholders import PlaceholderError, fields, fill
+from specgen.suite.job_script import entry_module
 
 _UNSET = dict.fromkeys(("model", "test_case", "environment", "platforms", "scope"), "default")
 
@@ -41,10 +42,23 @@ def plain_files(job: Job, project: Project) -> JobFiles:
         ranks, origin = 1, "one rank per node is the default"
     config = _config(job, project)
     golden = _path(job, project, "golden") if config or job.spec.get("golden") else None
-    entry = job.text("entrypoint")
+    entry = _entry(job, project)
     return JobFiles(
         config, golden, entry, 1 if gpus is None else gpus, ranks or None, origin, job.origin(key)
     )
+
+
+def _entry(job: Job, project: Project) -> str | None:
+    """Return the entrypoint. A module stands for its file if its package is in the project."""
+    entry = job.text("entrypoint")
+    if not entry or not (module := entry_module(entry)):
+        return entry
+    path = module.replace(".", "/")
+    if (project.root / path).is_dir():
+        return f"{path}/__main__.py"
+    package = project.root / path.partition("/")[0]
+    own = project.exists(f"{path}.py") or (package / "__init__.py").is_file()
+    return f"{path}.py" if own else module
 
 
 def uses_model_args(job: Job) -> bool:

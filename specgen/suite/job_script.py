@@ -42,12 +42,19 @@ def argument_lines(args: Mapping[str, Setting]) -> list[str]:
     return lines
 
 
+def entry_module(entrypoint: str) -> str | None:
+    """Return the module of an entrypoint such as `-m pkg.train`."""
+    words = entrypoint.split()
+    return words[1] if len(words) == 2 and words[0] in ("-m", "--module") else None
+
+
 def torchrun_launch(entrypoint: str, nodes: int, ranks: int, args: Mapping[str, Setting]) -> str:
+    module = entry_module(entrypoint)
     lines = [
         f"torchrun --nnodes {nodes} --nproc-per-node {ranks}",
         '--node-rank "${NODE_RANK:-0}"',
         '--master-addr "${MASTER_ADDR:-127.0.0.1}" --master-port "${MASTER_PORT:-29500}"',
-        quote_expanding(entrypoint),
+        f"-m {quote_expanding(module)}" if module else quote_expanding(entrypoint),
         *argument_lines(args),
     ]
     return " \\\n    ".join(lines)

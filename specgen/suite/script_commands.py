@@ -99,7 +99,7 @@ class ScriptReader:
         files = script_files(self._project, recipe)
         files.hold(text, self._sources[recipe])
         try:
-            commands, findings = read_script(files, Caller(), known_trainers(take))
+            commands, findings, _ = read_script(files, Caller(), known_trainers(take))
         except SpecgenError as error:
             reason = f"the job's script cannot be followed: {error.message}"
             return _Reading((), [Unchecked(UNFOLLOWED.id, recipe, reason)], (), files.named)

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from specgen.core.diagnostics import Finding, Unchecked
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import TypeGuard
+
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
+from specgen.core.wording import listing
+from specgen.frameworks.allocation import check_allocation
 from specgen.frameworks.aspects import Examined
-from specgen.frameworks.framework import Context, Launch
+from specgen.frameworks.framework import Caller, Context, Launch
 from specgen.frameworks.launches import check_launches
 from specgen.frameworks.program.launch import own_program
 from specgen.frameworks.registry import claim, claim_file, known_trainers, read
-from specgen.frameworks.scripts import read_script, script_files
-from specgen.shell.bash.words import chars
+from specgen.frameworks.scripts import ScriptReading, read_script, script_files
+from specgen.shell.bash.sources import Files
+from specgen.shell.bash.words import HOLE, chars
 from specgen.shell.commands.command import Command, FromScript
 from specgen.shell.rules.home_paths import check_paths
 from specgen.shell.rules.unused_options import UNUSED
+from specgen.shell.rules.variables import CLUSTER_SIZE, unbound_variables
+from specgen.validate.rules.entries import absent_scripts
 from specgen.validate.targets import LAUNCH_FILE_SUFFIXES
 
 
@@ -25,20 +34,69 @@ def check_script(
         launches = [read(command, context) for command in commands]
         return launches, [*check_launches(launches, tally), *_unused_world(path, launches, context)]
     files = script_files(context.project, path)
+    commands, findings, remarks = _read(files, context, context.caller)
+    findings += absent_scripts(files)
+    if not commands and not findings:
+        return [], []
+    launches = [read(command, context) for command in commands]
+    text = chars(files.read(files.script))
+    findings += _unused_world(path, launches, context)
+    findings += unbound_variables(files, remarks.unbound)
+    findings += check_allocation(launches, remarks)
+    found = list(check_launches(launches, tally))
+    if remarks.fallbacks and any(map(_is_error, found)):
+        found = list(_with_fallbacks(found, path, remarks.fallbacks, context))
+    return launches, [*findings, *found, *check_paths(path, text)]
 
+
+def _read(files: Files, context: Context, caller: Caller) -> ScriptReading:
     def take(command: Command) -> Command | None:
         if claimed := claim(command):
             return claimed
         own = own_program(command._replace(script=FromScript(files, True)), context)
         return own and own._replace(script=None)
 
-    commands, findings = read_script(files, context.caller, known_trainers(take))
-    if not commands and not findings:
-        return [], []
-    launches = [read(command, context) for command in commands]
-    text = chars(files.read(files.script))
-    findings += _unused_world(path, launches, context)
-    return launches, [*findings, *check_launches(launches, tally), *check_paths(path, text)]
+    return read_script(files, caller, known_trainers(take))
+
+
+def _is_error(finding: Finding) -> TypeGuard[Diagnostic]:
+    return isinstance(finding, Diagnostic) and finding.severity == "error"
+
+
+def _with_fallbacks(
+    found: list[Finding], path: str, fallbacks: Mapping[Span, str], context: Context
+) -> Iterator[Finding]:
+    """Say which errors rest on the fallback of a variable: those that go once it is unknown.
+
+    If a cluster normally sets the variable, the error holds only elsewhere, and becomes a warning.
+    """
+
+    @cache
+    def errors_without(*names: str) -> set[tuple[str, Span]]:
+        caller = context.caller._replace(env={**context.caller.env, **dict.fromkeys(names, HOLE)})
+        commands = _read(script_files(context.project, path), context, caller).commands
+        left = check_launches([read(command, context) for command in commands])
+        return {(each.rule, each.span) for each in left if _is_error(each)}
+
+    sizes = sorted(set(filter(CLUSTER_SIZE.fullmatch, fallbacks.values())))
+    for each in found:
+        if not _is_error(each):
+            yield each
+            continue
+        spans = (each.span, *(note.span for note in each.related))
+        own = list(dict.fromkeys(fallbacks[span] for span in spans if span and span in fallbacks))
+        if sizes and (each.rule, each.span) not in errors_without(*sizes):
+            each = _noted(each, sizes, ", which a cluster normally sets")
+            each = each._replace(severity="warning")
+        elif own and (each.rule, each.span) not in errors_without(*own):
+            each = _noted(each, own, "")
+        yield each
+
+
+def _noted(error: Diagnostic, names: list[str], remark: str) -> Diagnostic:
+    text = f"this rests on the fallback of {listing(names, 4)}{remark}"
+    note = Note(f"{text}; give another value with --env {names[0]}=...")
+    return error._replace(related=(*error.related, note))
 
 
 def _unused_world(path: str, launches: list[Launch], context: Context) -> list[Finding]:

@@ -166,7 +166,8 @@ def test_windows_files_read_as_the_clean_one(tmp_path, encoding):
     script = verl("trainer.n_gpus_per_node=1")
     clean = findings(tmp_path, script)
     (tmp_path / "run.sh").write_bytes(script.replace("\n", "\r\n").encode(encoding))
-    assert check_script("run.sh", Context(open_project(tmp_path), release="0.18"))[1] == clean
+    first, *rest = check_script("run.sh", Context(open_project(tmp_path), release="0.18"))[1]
+    assert (first.rule, rest) == ("script-encoding", clean)
 
 
 TOKENS = st.sampled_from(

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.values import World
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch, first_layout_error
 from specgen.frameworks.megatron.command_line import caller_arguments, megatron_launch
+from specgen.frameworks.megatron.input_files import check_input_files
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.rule_dsl import FAMILIES
 from specgen.frameworks.megatron_launch import MegatronLaunch
@@ -39,6 +42,9 @@ class Training(Launch):
         if not reason or self.is_about_layout(finding.rule):
             return finding
         return Unchecked(finding.rule, finding.span.path, f"{finding.message}, but {reason}")
+
+    def check_inputs(self) -> Iterator[Finding]:
+        return check_input_files(self)
 
     def roles(self) -> list[Role]:
         from specgen.frameworks.megatron.layout import describe

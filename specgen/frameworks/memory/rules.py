@@ -34,6 +34,10 @@ OUT_OF_MEMORY = define(
     or a fork's flags. The card comes from `--gpu-memory`, from `gpu_memory` in specgen.yaml or
     from the platform's name. Without a card, only a state that is larger than every known card is
     reported. An inference job is not checked.
+
+    In an RL launch, the weights of a vLLM or SGLang engine must fit into its share of the card, and
+    the state of a role that trains with FSDP must fit into the card. Quantised weights, and an
+    offload that lasts through the training step, are not checked.
     """,
     subject="Memory",
     one_per_place=True,

@@ -13,7 +13,8 @@ from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.installed import chosen_release
-from specgen.frameworks.nemo_rl import driver, rules
+from specgen.frameworks.needs import Demand, Floors
+from specgen.frameworks.nemo_rl import driver, resources, rules
 from specgen.frameworks.nemo_rl.claim import MARKERS, claim, is_example
 from specgen.frameworks.nemo_rl.keys import MISSPELT_KEY, misspelt_keys
 from specgen.frameworks.nemo_rl.launch import Run
@@ -94,6 +95,12 @@ class NemoLaunch(Launch):
     @property
     def world(self) -> World:
         return self.run.world
+
+    def demand(self) -> Demand:
+        return resources.demand(self.run)
+
+    def floors(self) -> Floors:
+        return resources.floors(self.run) if self._trains else {}
 
     def is_about_layout(self, rule: str) -> bool:
         return rule not in (OVERRIDE.id, rules.BACKEND.id, rules.LENGTH.id, MISSPELT_KEY.id)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.sizes import Unknown
 from specgen.core.values import Setting, World
 from specgen.core.wording import plural
+from specgen.frameworks.allocation import ENGINE_PLACEMENT
 from specgen.frameworks.aspects import ALL_RULES, Aspect
+from specgen.frameworks.checks import attempt
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.arguments import GBS, MBS
 from specgen.frameworks.megatron.flags import find_flag
@@ -18,8 +21,9 @@ from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.layout import describe
 from specgen.frameworks.megatron.translate import DISTRIBUTED_OPTIMIZER, NO_TRAINING, savings
 from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.needs import Demand, Floors
 from specgen.frameworks.program.rules import TRAINER_ARGUMENT
-from specgen.frameworks.slime import rules, shape
+from specgen.frameworks.slime import resources, rules, shape
 from specgen.frameworks.slime.claim import only_converts
 from specgen.frameworks.slime.launch import Run
 from specgen.shell.commands.command import Command
@@ -56,6 +60,7 @@ class SlimeLaunch(Launch):
             )
             yield from self.context.models.credited(shape.check(run, self.context))
         yield from rules.check(run)
+        yield from attempt(ENGINE_PLACEMENT, run.span, resources.check_placement(run))
 
     def roles(self) -> list[Role]:
         training = describe(self.megatron, chosen_release(self.context).release)
@@ -64,6 +69,13 @@ class SlimeLaunch(Launch):
     @property
     def world(self) -> World:
         return self.megatron.world
+
+    def demand(self) -> Demand:
+        return resources.demand(self.run)
+
+    def floors(self) -> Floors:
+        find = partial(resources.rollout_floor, self.run, self.context)
+        return {"rollout": find} if self.run.has_engines else {}
 
     def is_about_layout(self, rule: str) -> bool:
         return rule not in (shape.SHAPE.id, TRAINER_ARGUMENT.id)

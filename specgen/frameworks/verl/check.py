@@ -12,7 +12,8 @@ from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron_launch import MegatronLaunch
-from specgen.frameworks.verl import checkout
+from specgen.frameworks.needs import Demand, Floors
+from specgen.frameworks.verl import checkout, resources
 from specgen.frameworks.verl.config import BAD_VALUE
 from specgen.frameworks.verl.defaults import ROLLOUT
 from specgen.frameworks.verl.launch import Run
@@ -65,6 +66,15 @@ class VerlLaunch(Launch):
     def world(self) -> World:
         return self.run.world()
 
+    def demand(self) -> Demand:
+        return resources.demand(self.run)
+
+    def floors(self) -> Floors:
+        return resources.floors(self.run)
+
+    def check_inputs(self) -> Iterator[Finding]:
+        return resources.check_resume(self, self.run)
+
     def is_about_layout(self, rule: str) -> bool:
         return rule not in _NOT_ABOUT_LAYOUT
 
@@ -108,3 +118,4 @@ def _findings(run: Run, trained: Run, context: Context, coverage: Coverage) -> I
         servers = servers[1:]
     yield from rollout.check(trained, servers)
     yield from pools.check(trained)
+    yield from resources.check_placement(trained)

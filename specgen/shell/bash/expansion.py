@@ -93,6 +93,8 @@ class Expander:
 
         def read(name: str, index: int) -> int | None:
             value = self.lookup(Parameter(name, span), index)
+            if value is None:
+                self.scope.note_unbound(name, span)
             value = self.number(
                 self._missing(name, span) if value is None else value, testing, depth + 4
             )
@@ -254,6 +256,8 @@ class Expander:
         whole = node.name if node.name in ("@", "*") else bare(node.subscript or ())
         whole = whole if whole in ("@", "*") else None
         values = self._items(node) if whole else None if (v := self._one(node)) is None else [v]
+        if values is None and not whole and node.operator not in _DEFAULTING:
+            self.scope.note_unbound(node.name, node.span)
         if node.operator in _DEFAULTING:
             if (chunks := self._default(node, values, quoted)) is not None:
                 yield from chunks or ([Chunk(known("", node.span), True)] if quoted else [])
@@ -293,14 +297,19 @@ class Expander:
             if node.name.isidentifier():
                 self.scope.assign(node.name, value)
             return [Chunk(value, quoted)]
+        from_caller = kind != "+" and node.name not in self.scope.variables
         if kind == "=":
             self.scope.assign(node.name, value := self.text(node.operands[0], node.span))
+            if from_caller:
+                self._run.remarks.fallbacks.setdefault(place(value), node.name)
             return [Chunk(value, quoted, not quoted)]
         if not node.operands[0] and kind == "-":
             absent = self._missing(node.name, node.span)[0].absent
             return [Chunk((Piece("", node.span, absent=absent),), quoted, not quoted)]
         word = node.operands[0] if quoted else tilde.in_value(node.operands[0])
-        chunks = self._chunks(word, quoted)
+        chunks = list(self._chunks(word, quoted))
+        if from_caller and chunks and chunks[0].text and node.name.isidentifier():
+            self._run.remarks.fallbacks.setdefault(place(chunks[0].text), node.name)
         return [chunk._replace(splits=not chunk.quoted) for chunk in chunks]
 
     def _size(self, node: Parameter, values: list[Text], whole: bool) -> Text:

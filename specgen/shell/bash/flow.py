@@ -146,6 +146,7 @@ class Flow(ABC):
         scope = self.scope
         self.run.budget.spend(len(scope.variables) // 100)
         saved = dict(scope.variables), scope.arguments, scope.shifted, dict(self.functions)
+        no_unset = scope.no_unset
         self.run.subshells += 1
         try:
             yield
@@ -153,6 +154,7 @@ class Flow(ABC):
             self.status = jump.status
         finally:
             self.run.subshells -= 1
+            scope.no_unset = no_unset
             scope.variables, scope.arguments, scope.shifted, self.functions = saved
 
     def _substitute(self, node: syntax.Substitution) -> Text:

@@ -15,7 +15,7 @@ from specgen.shell.bash.budget import Budget
 from specgen.shell.bash.parser import parse
 from specgen.shell.bash.state import WORKING_FOLDER
 from specgen.shell.bash.syntax import Block
-from specgen.shell.bash.words import Text, chars, known, why_unknown
+from specgen.shell.bash.words import Text, chars, known, place, why_unknown
 
 
 def _decoded(data: bytes, shown: str) -> str:
@@ -38,6 +38,10 @@ class Files:
         self._folders: tuple[str, ...] = (str(root), os.path.dirname(self.script))
         self.named: dict[str, str] = {}
         """Each path at which a file was looked for, and what the file would be to the script."""
+        self.absent: dict[Span, list[str]] = {}
+        """For each script that is started and was not found, where it was looked for."""
+        self.contents: dict[str, bytes] = {}
+        """The files that were read, as they are saved, by their shown paths."""
         self._texts: dict[str, Text] = {}
         self._lines: dict[str, list[str]] = {}
         self._parsed: dict[Text, Block] = {}
@@ -49,7 +53,19 @@ class Files:
         self._folders = self._folders[:1]
 
     def locate(self, path: Text, folder: Text | None = None, role: str = "file") -> str | None:
-        """The file that `path` names.
+        """The file that `path` names."""
+        candidates = self.candidates(path, folder)
+        for name in candidates:
+            self.named[name] = role
+            reads.note(name, role)
+            if os.path.isfile(name):
+                return name
+        if candidates and role == reads.ENTRY:
+            self.absent[place(path[-1:])] = candidates
+        return None
+
+    def candidates(self, path: Text, folder: Text | None = None) -> list[str]:
+        """List where on this machine `path` may be, for a command that runs in `folder`.
 
         The folder that a script is started in is unknown. It is usually the top of the project or
         the script's own, so both are tried.
@@ -58,22 +74,17 @@ class Files:
             path = (*folder, *known("/", path[0].span), *path)
         path = tuple(piece for piece in path if piece.text)
         if not path or why_unknown(path[1:]):
-            return None
+            return []
         first, rest = path[0], chars(path[1:])
         if first.unknown == WORKING_FOLDER:
             candidates = [start + rest for start in self._folders]
         elif first.absent == "HOME":
             candidates = [os.path.expanduser("~") + rest]
         elif first.unknown:
-            return None
+            return []
         else:
             candidates = [os.path.join(start, first.text + rest) for start in self._folders]
-        for name in map(self.here, candidates):
-            self.named[name] = role
-            reads.note(name, role)
-            if os.path.isfile(name):
-                return name
-        return None
+        return list(map(self.here, candidates))
 
     def here(self, path: str) -> str:
         """The path on this machine."""
@@ -85,7 +96,8 @@ class Files:
     def read(self, path: str) -> Text:
         if path not in self._texts:
             shown = self.shown(path)
-            self._texts[path] = known(_decoded(read_bytes(Path(path), shown), shown), Span(shown))
+            self.contents[shown] = data = read_bytes(Path(path), shown)
+            self._texts[path] = known(_decoded(data, shown), Span(shown))
         return self._texts[path]
 
     def line(self, span: Span) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import Note, Span
 from specgen.shell.bash.budget import Budget
 from specgen.shell.bash.continuation import Break
-from specgen.shell.bash.words import Text, hole, known
+from specgen.shell.bash.words import HOLE, Text, hole, known
 
 WORKING_FOLDER = "it depends on the folder that the script is started in"
 
@@ -56,6 +56,13 @@ class Remarks:
     """The caller's variables that were read, and `@` if any of its arguments was."""
     unset: set[str] = field(default_factory=set)
     """The variables that were read with no value, so that a caller could give them one."""
+    unbound: dict[str, tuple[Span, bool]] = field(default_factory=dict)
+    """Where each variable was first read with no value under `set -u`, and whether the script got
+    there without an undecided condition."""
+    fallbacks: dict[Span, str] = field(default_factory=dict)
+    """The variable of each `${NAME:-word}` whose word was used, by the place of the word."""
+    ray_starts: dict[tuple[Text, ...], None] = field(default_factory=dict)
+    """The options of each `ray start`."""
 
 
 @dataclass
@@ -115,6 +122,8 @@ class Scope:
         self.shifted: int | None = None
         """How many of the caller's arguments were shifted off. None where they are the script's."""
         self.export_all = False
+        self.no_unset = False
+        """`set -u` is in force."""
         self.magic_equals = False
         """zsh's option that expands a `~` after any `=`."""
         self.unseen = ""
@@ -137,10 +146,11 @@ class Scope:
         self.variables[name] = Variable({0: hole(reason, span)}, old.exported)
 
     def give(self, env: Mapping[str, str], arguments: Sequence[str], span: Span) -> None:
-        """Take the caller's variables and arguments."""
+        """Take the caller's variables and arguments. The value HOLE stands for an unknown one."""
         self.arguments, self.shifted = [known(word, span) for word in arguments], 0
         for name, value in env.items():
-            self.run.given[name] = known(value, span)
+            unknown = hole(f"the caller sets ${name}", span)
+            self.run.given[name] = unknown if value == HOLE else known(value, span)
             self.variables[name] = Variable({0: self.run.given[name]}, exported=True, given=True)
 
     def note_read(self, name: str) -> None:
@@ -154,6 +164,11 @@ class Scope:
                 remarks.unset.add(name)
         elif self.shifted is not None and name not in ("0", "?", "$", "!", "-"):
             remarks.read.add("@")
+
+    def note_unbound(self, name: str, span: Span) -> None:
+        """Remember a variable that is read with no value, if bash would stop there."""
+        if self.no_unset and name.isidentifier() and name not in self.variables:
+            self.run.remarks.unbound.setdefault(name, (span, not self.run.labels))
 
     def exported(self) -> dict[str, Text]:
         return {n: v.items[0] for n, v in self.variables.items() if v.exported and 0 in v.items}

@@ -168,6 +168,8 @@ def _set(expander: Expander, words: list[Text], stdin: Text | None, span: Span) 
             break
         if word == "allexport" or (word.startswith(("-", "+")) and "a" in word):
             scope.export_all = (previous if word == "allexport" else word)[0] == "-"
+        if word == "nounset" or (word.startswith(("-", "+")) and "u" in word):
+            scope.no_unset = (previous if word == "nounset" else word)[0] == "-"
         previous = word
     return True
 

@@ -142,6 +142,8 @@ class Finder:
             finder = replace(self, world=own_ranks(words[0]), remote=True)
             shell.child(words[-1], call._replace(words=[]), finder)
             return None, call
+        if name == "ray" and options and chars(options[0]) == "start":
+            shell.run.remarks.ray_starts[tuple(options)] = None
         if name == "sbatch":
             self._submit(shell, handed_on(name, options, call), options, command)
             return None, call

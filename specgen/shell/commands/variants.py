@@ -42,6 +42,7 @@ def read_commands(
         for name, value in {**job.env, **world_size.slurm_variables(allocation)}.items():
             scope.variables[name] = Variable({0: value}, exported=True)
         scope.give(env, arguments, text[0].span)
+        scope.no_unset = bool(re.match(r"#!\S*sh -\w*u", chars(text)))
 
     may_launch = trainers.may_launch(chars(text))
     search = limits.STEPS // (5 if may_launch else 10)

@@ -107,7 +107,7 @@ CASES = [
         "rollout-world-size",
         f"trainer.n_gpus_per_node=6 {MINI}=12 {BATCH}=12 trainer.nnodes=2 {R_TP}=4",
         f"{R_DP}=3",
-        "",
+        f"{R_DP}=3 {R_TP}=2",
     ),
     ("rollout-world-size", f"{SEPARATE} {ROLLOUT}nnodes=1", f"{ROLLOUT}n_gpus_per_node=3", ""),
     (
@@ -178,6 +178,8 @@ def test_every_rule_has_cases_and_an_example():
     own = [rule for rule in REGISTRY.values() if rule.subject in ("verl", "Launch scripts")]
     elsewhere = {"broken-continuation", "hard-coded-path", "script-not-followed", "unused-option"}
     elsewhere |= {"unknown-trainer", "visible-devices", "missing-source", "launch-not-checked"}
+    elsewhere |= {"script-encoding", "unbound-variable", "allocation", "engine-placement"}
+    elsewhere |= {"checkpoint", "data-files"}
     assert {rule.id for rule in own} - {case[0] for case in CASES} == elsewhere
     assert all("\n\n    " in rule.doc for rule in own)
 

@@ -1,0 +1,158 @@
+"""What a verl launch needs: its GPUs, the memory of its roles, and the checkpoint to resume."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from specgen.core.diagnostics import Finding, Unchecked
+from specgen.core.sizes import Size, Unknown, product
+from specgen.core.values import Setting
+from specgen.core.wording import listing
+from specgen.frameworks.allocation import ENGINE_PLACEMENT, check_borders
+from specgen.frameworks.checkpoints import CHECKPOINT, fsdp_shards, tracked_step
+from specgen.frameworks.checks import Found, attempt
+from specgen.frameworks.framework import Launch
+from specgen.frameworks.inputs import input_at
+from specgen.frameworks.megatron.translate import NO_TRAINING, savings
+from specgen.frameworks.memory.floors import engine_floor, fsdp_floor, has_experts
+from specgen.frameworks.needs import Demand, Floor, Floors
+from specgen.frameworks.verl.launch import Run, Server, Trainer
+from specgen.shell.bash.words import after, chars, known
+
+_OWN_WORKERS = "a recipe or a fork may have workers of its own"
+
+
+def demand(run: Run) -> Demand:
+    _, servers, uncertain = run.roles()
+    pools = dict.fromkeys(run.own_pool(role) or "trainer." for role in servers)
+    sizes = [run.world_size(), *(run.gpus(pool, least=0) for pool in pools if pool != "trainer.")]
+    gpus = Size(sum(sizes), tuple(note for size in sizes for note in size.notes))
+    return Demand(gpus, run.world().per_node, not uncertain and run.kind != "recipe")
+
+
+def check_placement(run: Run) -> Iterator[Finding]:
+    for role in run.roles()[1] if run.kind == "ppo" else ():
+        yield from attempt(ENGINE_PLACEMENT, run.span, _borders(run, role))
+
+
+def _borders(run: Run, role: Server) -> Found:
+    """A replica that is larger than a node, or has a pool of its own, has other rules."""
+    if not run.own_pool(role) and (replica := run.replica(role)) > 1:
+        node = run.config.size("trainer.n_gpus_per_node")
+        if replica < node:
+            yield from check_borders(run.span, replica, run.world_size(), node)
+
+
+def floors(run: Run) -> Floors:
+    trainers, servers, _ = run.roles()
+    # The reference's weights stay on the CPU between its forward passes.
+    sharded = [role for role in trainers if run.engine == "dp" and role.name != "reference"]
+    found: Floors = {role.name: partial(_fsdp, run, role) for role in sharded}
+    return found | {role.name: partial(_engine, run, role) for role in servers}
+
+
+def _require_own_code(run: Run) -> None:
+    if run.kind == "recipe" or run.is_fork or run.added or run.plugged_in:
+        raise Unknown(_OWN_WORKERS)
+    if run.config.unread:
+        raise Unknown(run.config.unread)
+
+
+def _engine(run: Run, role: Server) -> Floor:
+    config, prefix = run.config, role.prefix
+    _require_own_code(run)
+    if (name := config.text(prefix + "name")) not in ("vllm", "sglang"):
+        raise Unknown("specgen knows only how vLLM and SGLang hold their weights")
+    shape = run.shape(role.model_path)
+    sizes = [config.size(f"{prefix}{axis}_model_parallel_size") for axis in ("tensor", "pipeline")]
+    ranks = product(sizes[0], *(size for size in sizes[1:] if size > 1))
+    if has_experts(shape) or config.on(prefix + "disaggregation.enabled"):
+        ranks = run.replica(role)
+    options = config.starting(f"{prefix}engine_kwargs.{name}", prefix + "quantization")
+    options += (key for key in config.values if key.endswith(("qat.enable", "external_lib")))
+    if any(config.may_be_on(key) for key in options if key.endswith(("enable", "_lib", name))):
+        raise Unknown("quantisation or the project's own code may change the weights")
+    # With vLLM up to 0.6, older releases took the share from what the weights left free.
+    share = None if run.older else prefix + "gpu_memory_utilization"
+    return engine_floor(config, shape, config.get(role.model_path).text, ranks, share, options)
+
+
+def _fsdp(run: Run, role: Trainer) -> Floor:
+    """`param_offload` and `optimizer_offload` save nothing here: a step loads everything back."""
+    config = run.config
+    _require_own_code(run)
+    keys = config.starting(role.prefix, role.model)
+
+    defaults = (role.section + "model_dtype", role.prefix + "optim.optimizer")
+
+    def stated(name: str) -> set[str]:
+        named = (key for key in (*keys, *defaults) if key.rpartition(".")[2] == name)
+        return {config.known(key).text.lower() for key in named} - {"null"}
+
+    others = {
+        "FSDP's own offload": any(map(config.may_be_on, _ending(keys, "offload_policy"))),
+        "another strategy": not stated("strategy") <= {"fsdp", "fsdp2"},
+        "a value that is set as a whole": any(
+            config.get(key).unknown for key in _ending(keys, "_config", ".fsdp", "optim")
+        ),
+        NO_TRAINING: config.may_be_on("trainer.val_only")
+        or any(config.get(f"trainer.total_{n}").text == "0" for n in ("epochs", "training_steps")),
+    }
+    loaded_back = _ending(keys, "param_offload", "optimizer_offload")
+    saved = savings(config, (key for key in keys if key not in loaded_back), others)
+    if unmodelled := [each for each in saved if each != "LoRA"]:
+        raise Unknown(f"the bound leaves out {listing(unmodelled, 3)}")
+    named = (stated("optimizer") | stated("optimizer_impl")) - {"adam", "adamw", "torch.optim"}
+    trained = "lora" if saved else min(named, default="adam")
+    shape, ranks = run.shape(role.model + "path"), run.world_size()
+    if role.name == "critic":  # It has no output layer.
+        shape = shape.overridden({"tie_word_embeddings": Setting(("true",), run.span)})
+    for key in _ending(keys, ".fsdp_size"):
+        ranks = min(ranks, size) if (size := config.size(key, least=-1)) > 0 else ranks
+    width = 4 if stated("model_dtype") <= {"fp32", "float32"} else 2
+    return fsdp_floor(shape, config.get(role.model + "path").text, ranks, width, trained)
+
+
+def _ending(keys: list[str], *endings: str) -> list[str]:
+    return [key for key in keys if key.endswith(endings)]
+
+
+def check_resume(launch: Launch, run: Run) -> Iterator[Finding]:
+    """Check the FSDP checkpoint that verl would resume from, if it is on this machine."""
+    config = run.config
+    mode = config.get("trainer.resume_mode")
+    if run.engine != "dp" or run.kind == "recipe" or mode.unknown or mode.text == "disable":
+        return
+    by_path = mode.text == "resume_path" or (
+        run.supervised and config.has("trainer.resume_from_path")
+    )
+    value = config.get("trainer.resume_from_path" if by_path else "trainer.default_local_dir")
+    text = known(value.text, value.span or run.span)
+    if value.unknown:  # Only the word itself tells a path under $HOME from an unknown one.
+        words = (w for w in reversed(launch.command.words) if chars(w).startswith(value.key + "="))
+        text = next((after(word, len(value.key) + 1) for word in words), ())
+    if not (resume := input_at(launch, text)) or not os.path.isdir(resume.path):
+        return
+    with suppress(OSError):
+        step = "" if by_path else f"global_step_{tracked_step(resume.path)}"
+        for role in ("",) if run.supervised else ("actor", "critic"):
+            folder = os.path.join(resume.path, step, role)
+            if not os.path.isdir(folder) or (role == "critic" and not _has_critic(run)):
+                continue
+            if (world := run.world()).size is None:
+                yield Unchecked(CHECKPOINT.id, run.span.path, world.origin)
+                return
+            for message, hint in fsdp_shards(folder, world.size):
+                shown = os.path.normpath(os.path.join(resume.written, step, role))
+                notes = run.world_size().notes
+                yield CHECKPOINT.at(
+                    resume.span, f"the checkpoint {shown} {message}", *notes, hint=hint
+                )
+                return
+
+
+def _has_critic(run: Run) -> bool:
+    return any(role.name == "critic" for role in run.roles()[0])
