@@ -305,7 +305,8 @@ def invoke(
     One of several results is unknown, and so they are all lost, unless it is not `used`.
     """
     # A function that walks an unknown value calls itself in every branch, at every depth.
-    may_be_endless = run.uncertain and run.callers.count(run.site) > (0 if run.trusting else 1)
+    again = run.uncertain and run.site in run.callers
+    may_be_endless = again and (run.trusting or Unknown in map(type, args))
     if may_be_endless or len(run.callers) >= limits.PYTHON_CALL_DEPTH:
         run.skip(function.name)
         return run.unknown(function, *args, *keywords.values())

@@ -14,6 +14,8 @@ TransformerConfig:
     hierarchical_context_parallel_sizes: null, recompute_granularity: null, recompute_method: null,
     recompute_num_layers: null, recompute_modules: null, deterministic_mode: false,
     fine_grained_activation_offloading: false, cpu_offloading: false, cuda_graph_impl: none,
+    cuda_graph_modules: full, enable_cuda_graph: false, external_cuda_graph: false,
+    inference_cuda_graph_scope: null,
     cuda_graph_scope: null, tp_comm_overlap: false, overlap_moe_expert_parallel_comm: false,
     delay_wgrad_compute: false, restore_modelopt_state: false, fp8: null, fp4: null,
     moe_hybridep_pad_uneven_dispatch_inputs: false, moe_hybridep_pad_variable_tokens: false}

@@ -78,7 +78,19 @@ def _precision(run: Run, function: Function, args: list[Any], keywords: dict[str
     return invoke(run, function, args, keywords)
 
 
-HOOKS = {"get_mixed_precision_config": _precision}
+def _copy_precision(run: Run, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
+    """It copies each field that the config has. Copying the others too keeps all of them known."""
+    if [type(each) for each in args] != [Object, Object] or id(args[0].attrs) in run.lost:
+        return invoke(run, function, args, keywords)
+    for name, value in args[0].attrs.items():
+        run.write(args[1].attrs, name, value)
+    return args[1]
+
+
+HOOKS: dict[str, Any] = {
+    "get_mixed_precision_config": _precision,
+    "update_config_with_precision_overrides": _copy_precision,
+}
 
 
 def known_names(run: Run) -> dict[str, Any]:
@@ -96,5 +108,6 @@ def known_names(run: Run) -> dict[str, Any]:
         "get_rank_safe": giving(0),
         **dict.fromkeys(("print_rank_0", "warn_rank_0"), NOTHING),
         **dict.fromkeys(("str_to_callable", "str_to_dtype"), OPAQUE),
+        "validate_declarative_mapping": NOTHING,  # It only looks at types, and at every depth.
         "file_exists": giving(True),
     }

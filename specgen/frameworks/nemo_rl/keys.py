@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from specgen.core.registry import define
 from specgen.core.wording import nearest
 from specgen.frameworks.checks import Found
@@ -13,36 +15,55 @@ _SPACES = bytes(each if chr(each).isalnum() or chr(each) == "_" else 32 for each
 MISSPELT_KEY = define(
     "nemo-rl-key",
     "warning",
-    """A recipe adds a key that is nearly one of its parents', so the parent's value stays.
+    """A recipe has a misspelt key, so the value of its parent or the default stays.
 
 NeMo-RL accepts any key in a recipe:
 
     defaults: ../grpo_math_1B.yaml
     policy: {dtensor_cfg: {tensor_paralel_size: 2}}
 
-Correct the key. One that NeMo-RL's source names is not reported.""",
+Correct the key. It is reported if it is nearly a key of a parent, or of NeMo-RL's config classes,
+and NeMo-RL's source does not name it.""",
     subject="NeMo-RL",
 )
+_FREE = re.compile(r"^env\.|_kwargs\.|_overrides\.|env_vars\.")
+"""Matches the keys that go to another program."""
 
 
 def misspelt_keys(run: Run) -> Found:
-    added = set(run.added)
+    added, inherited = set(run.added), dict[str, list[str]]()
+    for key in run.written.keys() - added:
+        section, _, name = key.rpartition(".")
+        inherited.setdefault(section, []).append(name)
     for key in run.added:
         section, _, name = key.rpartition(".")
         value = run.written.get(key)
-        if section in added or not (value and value.span) or name.isupper():
+        if not (value and value.span) or name.isupper() or name in _source_names(run.context)[0]:
             continue
-        inherited = (each.rpartition(".") for each in run.written if each not in added)
-        others = [leaf for above, _, leaf in inherited if above == section]
-        meant = nearest(name, (each for each in others if abs(len(each) - len(name)) < 2), 0.85)
-        if meant and name.encode() not in _words(run.context):
-            message = f"no parent has the key {key}, so it may have no effect"
+        others = (each for each in inherited.get(section, ()) if abs(len(each) - len(name)) < 2)
+        meant = nearest(name, others, 0.85) or (not _FREE.search(key) and _declared(run, name))
+        if meant and not any(name in each.text for each in run.written.values()):  # `${name}`
+            message = f"NeMo-RL does not seem to read the key {key}, so it has no effect"
             yield MISSPELT_KEY.at(value.span, message, hint=f"did you mean {meant}?", facts=[key])
 
 
+def _declared(run: Run, name: str) -> str | None:
+    """Return the key of NeMo-RL's config classes that is one typo away from `name`."""
+    by_part = _source_names(run.context)[1]
+    return next(filter(None, map(by_part.get, _parts(name))), None)
+
+
+def _parts(name: str) -> list[str]:
+    """Two names share one of these if a letter was dropped, added, changed or swapped."""
+    return [name, *(name[:at] + name[at + 1 :] for at in range(len(name)))]
+
+
 @per_context
-def _words(context: Context) -> set[bytes]:
-    """Return the names that NeMo-RL's source uses as keys or attributes."""
+def _source_names(context: Context) -> tuple[set[str], dict[str, str]]:
+    """Return all words of NeMo-RL's source, and the fields that it declares by their parts."""
     located = context.source("nemo_rl", "models/policy/lm_policy.py")
-    texts = python_files(located.root / "nemo_rl") if located else ()
-    return {word for _, text in texts for word in text.translate(_SPACES).split()}
+    files = python_files(located.root / "nemo_rl") if located else ()
+    text = b"\n".join(text for _, text in files)
+    fields = set(re.findall(r"\n    ([a-z_]{6,60}): ", text.decode("latin-1")))
+    words = set(text.translate(_SPACES).decode("latin-1").split())
+    return words, {part: name for name in sorted(fields) for part in _parts(name)}

@@ -65,7 +65,7 @@ def compose(project: Project, path: str, added: list[str] | None = None) -> Valu
                     raise Unknown(f"the parent {parent.text} was not found (see checkout_paths)")
                 raise SpecgenError(f"{found} does not exist", parent.span, rule=RECIPE.id)
             values = _merged(values, load(found, (*children, path)))
-        if parents and not children and added is not None:
+        if not children and added is not None:
             added.extend(key for key in own if key not in values)
         return _merged(values, own) if parents else own
 
