@@ -197,8 +197,7 @@ def _of_class(run: Run, cls: Class, name: str) -> Any:
 
 def _bind(run: Run, found: Any, instance: Any, cls: Any) -> Any:
     if type(found) is Unknown and instance is not MISSING:
-        run.unknown(instance)  # It may be a method, which can change the instance.
-        return found if run.trusting and found.name else UNKNOWN
+        return run.unknown(instance)  # It may be a method, which can change the instance.
     if type(found) is Function:
         return Bound(found, (instance,))
     if type(found) is not Descriptor:
@@ -428,4 +427,6 @@ def is_subclass(kind: Any, wanted: Any) -> bool | None:
 def is_instance(value: Any, wanted: Any) -> bool | None:
     if wanted is type and type(value) in (type, Class, Alias):
         return type(value) is not Alias
+    if type(value) is Builtin and type(wanted) is type and wanted in DATA:
+        return False
     return is_subclass(type_of(value), wanted)

@@ -46,6 +46,8 @@ _IN_PLACE: dict[tuple[type, type], str] = {
     (set, ast.BitOr): "update",
     (dict, ast.BitOr): "update",
 }
+_UNCHECKING = Builtin(lambda run, /, *args, **keywords: run.unknown())
+"""Stands in a trusting run for a generator that asserts nothing, such as a context manager."""
 
 
 class Scope(NamedTuple):
@@ -343,7 +345,7 @@ def _not_followed(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, si
 
     def code(frame: Frame) -> None:
         value = frame.run.unknown(make(frame))
-        assign(frame, node.name, Unknown(node.name) if frame.run.trusting and not checks else value)
+        assign(frame, node.name, _UNCHECKING if frame.run.trusting and not checks else value)
 
     return code
 

@@ -203,6 +203,8 @@ def _culprit(
 
     ranked = sorted(involved, key=lambda name: (name not in refusal.read, unlikely(name)))
     cures = (name for name in ranked[:trials] if not _is_refused(args, stage, name))
+    if stage == "later" and not refusal.read:  # Many settings lead there, and few are to blame.
+        return next(cures, None)
     return next(cures, ranked[0]) if len(ranked) > 1 else next(iter(ranked), None)
 
 
@@ -220,7 +222,7 @@ def _diagnostic(args: Arguments, refusal: Refusal, stage: Stage, *, search: bool
         _culprit(args, refusal, stage, settings, _SUSPECTS if search else 0),
         args.launch.world,
     )
-    others = [name for name in settings if name != culprit][:6]
+    others = [name for name in settings if name != culprit][: 6 if culprit else 0]
     notes = [Note(written[name][:80], settings[name].span) for name in others]
     if WORLD_SIZE in refusal.read and world.size:
         notes.append(Note(f"{world.size} GPUs = {world.origin}", world.span))

@@ -80,7 +80,8 @@ class Later:
     def _confirmed(self, refusal: Refusal) -> Refusal | None:
         """A stand-in can cause an accident, so one counts only if an argument explains it."""
         if refusal.stated or refusal.message.startswith("AssertionError"):
-            return self.causes.of(refusal)
+            found = self.causes.of(refusal)
+            return found._replace(around=found.around[:1])  # Nearly every flag leads to the model.
         names = [*re.findall(r"no argument '(\w+)'", refusal.message), *refusal.read]
         for words, explains in _ACCIDENTS.items():
             for name in names if re.search(words, refusal.message) else ():
@@ -103,6 +104,7 @@ class Later:
             "build_module": self._layer,
             **dict.fromkeys(("MLP", "build_tokenizer"), self._once),
             "disable_grad_sync": skipped(lambda _: None),
+            "Float16Module": _wrapper,
             "import_module": self._spec,
             "divide": _at_caller,
             "load_checkpoint": self._checkpoint,
@@ -211,6 +213,16 @@ class Later:
 
 def _plain_instance(run: Run, cls: Class, args: list[Any], named: Any) -> Object:
     return Object(cls, dict(named))
+
+
+def _wrapper(run: Run, cls: Class, args: list[Any], named: Any) -> Any:
+    """Some hand their model to PyTorch's `add_module`, though its config is asked of them later."""
+    made = instantiate(run, cls, args, named)
+    for each in args if type(made) is Object else ():
+        if type(each) is Object and "config" in each.attrs:
+            run.write(made.attrs, "config", made.attrs.get("config", each.attrs["config"]))
+            run.write(made.attrs, "module", each)
+    return made
 
 
 def _shape(value: Any) -> Any:

@@ -79,6 +79,7 @@ HARMLESS_LATER = r"""
         | _print_num_params | correct_amax_history_if_needed | to_empty_if_meta_device
         | _init_gtp_remat_context | nvtx_decorator | FusedLayerNorm
         | resolve_gtp_remat_group | _set_expert_parameter_attributes | HuggingFaceTokenizer
+        | gpt2_tokenization | bert_tokenization
         | convert_split_vector_to_split_matrix | get_timers | dummy_train_step
     )\b
 """
