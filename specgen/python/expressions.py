@@ -22,19 +22,19 @@ from specgen.python.operators import (
     subscript,
     truth,
 )
-from specgen.python.state import RETURN, Frame, Run, assign, class_attribute, holder
+from specgen.python.skips import is_own_code
+from specgen.python.state import RETURN, Frame, assign, holder
+from specgen.python.syntax import only_reads
 from specgen.python.text import concatenated, formatted
 from specgen.python.values import (
     MISSING,
     NOTHING,
     SCALARS,
     UNKNOWN,
-    Bound,
     Class,
     Field,
     Function,
     GaveUp,
-    ModuleName,
     Object,
     Super,
     Unknown,
@@ -47,7 +47,6 @@ _UNARY: dict[type, Callable[[Any], Any]] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
-_DATA_METHODS = frozenset([*dir(str), *dir(list), *dir(dict)])
 _SMALL = 2**64
 _ORDERED = frozenset([int, float, str])
 
@@ -305,7 +304,7 @@ def _call(node: ast.Call) -> Code:
     def code(frame: Frame) -> Any:
         run = frame.run
         site, function = run.site, first(frame)
-        if function is NOTHING and not method and _only_reads(node):
+        if function is NOTHING and not method and only_reads(node):
             return None
         direct = method and type(function) in DATA and hasattr(function, method)
         owner = function
@@ -314,7 +313,7 @@ def _call(node: ast.Call) -> Code:
         args, keywords = positional(frame), named(frame) if named else {}
         run.site = site
         spread = args is None or type(keywords) is Unknown
-        if (spread or type(function) is Unknown) and _is_own(run, function, owner, method):
+        if (spread or type(function) is Unknown) and is_own_code(run, function, owner, method):
             run.skip(method or getattr(node.func, "id", "a function"))
             run.hand_over(owner.instance if type(owner) is Super else owner)
         if args is None or spread:
@@ -326,43 +325,11 @@ def _call(node: ast.Call) -> Code:
     return code
 
 
-def _is_own(run: Run, function: Any, owner: Any, method: str) -> bool:
-    """Whether a call may run code of the source. A method of an unknown value goes by its name."""
-    while type(function) is Bound:
-        function = function.function
-    if type(function) is not Unknown:
-        return type(function) in (Function, Class, Object)
-    options = [each for each in function.maybe or (function,) if each not in (None, MISSING)]
-    if all(type(each) is Unknown and each.name for each in options):
-        return False
-    if type(owner) is Object and method in owner.attrs:
-        return True
-    owner = owner.instance if type(owner) is Super else owner
-    if type(owner) is Object and type(owner.cls) is Class and owner.cls.open:
-        return class_attribute(run, owner.cls, method) is not MISSING
-    if not method or type(owner) is ModuleName:
-        return True
-    if type(owner) is Unknown and (run.trusting or method in _DATA_METHODS):
-        return False
-    return method in run.modules.methods
-
-
 def _keywords(nodes: list[ast.keyword]) -> Code:
     codes = [(each.arg, expression(each.value)) for each in nodes]
     if all(each.arg for each in nodes):
         return lambda frame: {name: code(frame) for name, code in codes}
     return _mapping([(_constant(ast.Constant(k)) if k else None, code) for k, code in codes])
-
-
-@lru_cache(maxsize=4096)
-def _only_reads(node: ast.Call) -> bool:
-    """Whether its arguments change nothing, so that they need not be worked out to be printed."""
-    inside = (each for each in ast.walk(node) if each is not node)
-    return not any(
-        type(each) is ast.NamedExpr
-        or (type(each) is ast.Call and getattr(each.func, "attr", "") != "format")
-        for each in inside
-    )
 
 
 def _super(node: ast.Call) -> Code:

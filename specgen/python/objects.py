@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import ast
-from functools import lru_cache, partial
+from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
 from specgen.core import limits
 from specgen.python.methods import call_method
 from specgen.python.operators import equal
+from specgen.python.parameters import bind_parameters
+from specgen.python.skips import skip_callbacks
 from specgen.python.state import NEXT, Frame, Run, class_attribute
 from specgen.python.values import (
     MISSING,
@@ -265,23 +266,10 @@ def call(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> 
         run.unknown()
         return function  # What it returns is harmless to call too.
     if not run.trusting:
-        _skip_callbacks(run, args, keywords)
+        skip_callbacks(run, args, keywords)
     else:  # A namespace is handed over to be changed more often than an instance is.
         run.hand_over(*(each for each in args if type(each) is Object and each.cls is None))
     return run.unknown(function, *args, *keywords.values())
-
-
-def _skip_callbacks(run: Run, args: list[Any], keywords: dict[str, Any]) -> None:
-    """Code that is not read may call the functions that it is given."""
-    for each in (*args, *keywords.values()):
-        each = each.function if type(each) is Bound else each
-        if type(each) is Function and _may_refuse(each.node):
-            run.skip(each.name)
-
-
-@lru_cache(maxsize=1024)
-def _may_refuse(node: ast.AST) -> bool:
-    return any(type(each) in (ast.Assert, ast.Raise, ast.Call) for each in ast.walk(node))
 
 
 def _builtin(run: Run, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
@@ -292,7 +280,7 @@ def _builtin(run: Run, function: Any, args: list[Any], keywords: dict[str, Any])
             raise
         result = run.unknown(*args, *keywords.values())  # It takes no such arguments here.
     if result is UNKNOWN and function in run.modules.with_callbacks:
-        _skip_callbacks(run, args, keywords)
+        skip_callbacks(run, args, keywords)
     return result
 
 
@@ -310,7 +298,7 @@ def invoke(
         run.skip(function.name)
         return run.unknown(function, *args, *keywords.values())
     outer = function.outer
-    frame = Frame(run, outer.module, _parameters(function, args, keywords), outer)
+    frame = Frame(run, outer.module, bind_parameters(function, args, keywords), outer)
     if outer.position is not None and not outer.inline:
         frame.outer = None
     frame.function = function
@@ -324,41 +312,6 @@ def invoke(
         return None
     results = [*frame.results, None] if ending & NEXT else frame.results
     return results[0] if len(results) == 1 else run.join(results)
-
-
-def surely_given(keywords: dict[str, Any]) -> list[str]:
-    return [name for name, value in keywords.items() if not may_be_missing(value)]
-
-
-def _parameters(function: Function, args: list[Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    names = function.names
-    given = dict(zip(names, args))  # noqa: B905 (`strict` makes it much slower)
-    if function.plain and len(args) <= len(names):
-        if len(args) == len(names) and not keywords:
-            return given
-        values = {**function.defaults, **given, **keywords}
-        if values.keys() == set(names) and given.keys().isdisjoint(keywords):
-            return values
-    spec = function.node.args
-    names = [*names, *(each.arg for each in spec.kwonlyargs)]
-    extra = {key: value for key, value in keywords.items() if key not in names}
-    problem = ""
-    if len(args) > len(function.names) and not spec.vararg:
-        problem = "too many positional arguments"
-    elif not spec.kwarg and (unexpected := surely_given(extra)):
-        problem = f"an unexpected keyword argument {unexpected[0]!r}"
-    elif twice := given.keys() & surely_given(keywords):
-        problem = f"multiple values for argument {min(twice)!r}"
-    values = function.defaults | given | {key: keywords[key] for key in keywords if key in names}
-    if missing := [name for name in names if name not in values]:
-        problem = problem or f"no argument {missing[0]!r}"
-    if problem:
-        raise raised(TypeError, f"{function.name}() got {problem}")
-    if spec.vararg:
-        values[spec.vararg.arg] = tuple(args[len(function.names) :])
-    if spec.kwarg:
-        values[spec.kwarg.arg] = extra
-    return values
 
 
 def instantiate(run: Run, cls: Class, args: list[Any], keywords: dict[str, Any]) -> Any:

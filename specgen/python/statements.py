@@ -26,6 +26,13 @@ from specgen.python.state import (
     class_attribute,
     holder,
 )
+from specgen.python.syntax import (
+    has_yield,
+    is_docstring,
+    is_plain_generator,
+    only_raises,
+    qualifier,
+)
 from specgen.python.values import (
     MISSING,
     SCALARS,
@@ -69,7 +76,7 @@ def block(nodes: Sequence[ast.stmt] | ast.FunctionDef, scope: Scope) -> Code:
             body = (
                 parse_body(nodes, scope.lines, scope.path) if isinstance(nodes, ast.AST) else nodes
             )
-            compiled.extend([_statement(each, scope) for each in body if not _is_docstring(each)])
+            compiled.extend([_statement(each, scope) for each in body if not is_docstring(each)])
         run.steps -= len(compiled) + 1
         if run.steps < 0:
             run.spend(0)
@@ -87,10 +94,6 @@ def block(nodes: Sequence[ast.stmt] | ast.FunctionDef, scope: Scope) -> Code:
         return None
 
     return code
-
-
-def _is_docstring(node: ast.stmt) -> bool:
-    return type(node) is ast.Expr and type(node.value) is ast.Constant
 
 
 def _statement(node: ast.stmt, scope: Scope) -> tuple[Site, Code]:
@@ -287,16 +290,9 @@ def _try(node: ast.Try, scope: Scope, site: Site) -> Code:
     ]
     body, orelse = block(node.body, scope), block(node.orelse, scope)
     code = try_except(body, handlers, orelse)
-    if all(map(_only_raises, node.handlers)):
+    if all(map(only_raises, node.handlers)):
         code = passing_on(body, orelse, code)
     return try_finally(code, block(node.finalbody, scope)) if node.finalbody else code
-
-
-def _only_raises(handler: ast.ExceptHandler) -> bool:
-    exits = (
-        each for each in ast.walk(handler) if type(each) in (ast.Return, ast.Continue, ast.Break)
-    )
-    return type(handler.body[-1]) is ast.Raise and not any(exits)
 
 
 def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
@@ -317,25 +313,13 @@ def _function(node: ast.FunctionDef, scope: Scope, site: Site) -> Code:
     lines = scope.lines[node.lineno - 1 : node.end_lineno]
     body = block(node, scope._replace(function=node.name, guards=()))
     mentions = (line for line in lines if "yield" in line)
-    if any("yield" in line.partition("#")[0] for line in mentions) and any(map(_yields, node.body)):
-        if not _is_plain_generator(node):
+    if any("yield" in line.partition("#")[0] for line in mentions) and any(
+        map(has_yield, node.body)
+    ):
+        if not is_plain_generator(node):
             return _not_followed(node, scope, site)
         body = generator(body)
     return _decorated(node, function(node, body))
-
-
-def _is_plain_generator(node: ast.FunctionDef) -> bool:
-    """Whether it surely ends, and takes nothing from its consumer."""
-    inside = list(ast.walk(node))
-    yields = sum(type(each) in (ast.Yield, ast.YieldFrom) for each in inside)
-    alone = sum(type(each) is ast.Expr and type(each.value) is ast.Yield for each in inside)
-    others = (each for each in inside if type(each) in (ast.While, ast.Try, ast.With))
-    return yields == alone and not node.decorator_list and not any(others)
-
-
-def _yields(node: ast.AST) -> bool:
-    inside = () if type(node) is ast.FunctionDef else ast.iter_child_nodes(node)
-    return isinstance(node, ast.Yield | ast.YieldFrom) or any(map(_yields, inside))
 
 
 def _not_followed(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, site: Site) -> Code:
@@ -359,7 +343,7 @@ def _class(node: ast.ClassDef, scope: Scope, site: Site) -> Code:
         for each in node.body
         if type(each) is ast.AnnAssign and type(each.target) is ast.Name
     }
-    qualifiers = {name: _qualifier(each) for name, each in annotations.items()}
+    qualifiers = {name: qualifier(each) for name, each in annotations.items()}
 
     def make(frame: Frame) -> Any:
         inner = Frame(frame.run, frame.module, {}, frame)
@@ -389,11 +373,6 @@ def _announce(run: Run, cls: Class, options: dict[str, Any]) -> None:
         skipped = len(run.skipped)
         call(run, hook.function if type(hook) is Descriptor else hook, [cls], options)
         cls.opaque |= type(hook) is Unknown or len(run.skipped) > skipped
-
-
-def _qualifier(annotation: ast.expr) -> str:
-    head = annotation.value if type(annotation) is ast.Subscript else annotation
-    return str(getattr(head, "id", "") or getattr(head, "attr", ""))
 
 
 def _import(node: ast.Import | ast.ImportFrom, scope: Scope, site: Site) -> Code:

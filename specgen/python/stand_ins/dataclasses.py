@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from specgen.python.objects import attribute, call, surely_given
+from specgen.python.objects import attribute, call
+from specgen.python.parameters import surely_given
 from specgen.python.state import Run, class_attribute
 from specgen.python.values import MISSING, Bound, Builtin, Class, Field, Object, Symbol, raised
 
