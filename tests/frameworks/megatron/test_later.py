@@ -4,6 +4,7 @@ import pytest
 
 from tests.frameworks.megatron.toy_megatron import LAYERS, NEW_CHECKS, SOURCE, TRAINING
 from tests.projects import CONFIG, FILES, project
+from tests.support import commit_all, git
 
 HEADS = CONFIG, "heads: 8", "heads: 4"
 
@@ -100,3 +101,13 @@ def test_what_is_not_followed_is_listed(validate, edit, reason):
 def test_a_model_that_cannot_be_read_does_not_hide_what_comes_after_it(validate):
     edits = in_model("print($)"), before_training("assert args.train_iters > 5")
     assert [each["stage"] for each in validate(*edits)[0]] == ["later"]
+
+
+def test_the_hook_and_the_cache_see_an_edit_of_the_model(specgen, tmp_path):
+    root = project(tmp_path, files=FILES | SOURCE)
+    commit_all(root)
+    assert specgen(root, "validate").status == 0
+    for line, status in (("assert False", 1), ("assert True", 0), ("assert False", 1)):
+        (root / LAYERS).write_text(SOURCE[LAYERS].replace("# new model", line))
+        git(root, "add", "-A")
+        assert specgen(root, "validate", "--hook").status == status
