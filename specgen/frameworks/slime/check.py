@@ -19,7 +19,12 @@ from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.forks import check_as_pinned
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.layout import describe
-from specgen.frameworks.megatron.translate import DISTRIBUTED_OPTIMIZER, NO_TRAINING, savings
+from specgen.frameworks.megatron.translate import (
+    DISTRIBUTED_OPTIMIZER,
+    NO_TRAINING,
+    from_flags,
+    savings,
+)
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.needs import Demand, Floors
 from specgen.frameworks.program.rules import TRAINER_ARGUMENT
@@ -122,6 +127,7 @@ def _as_slime_sets(run: Run, release: int) -> MegatronLaunch:
         mode="pretraining",
         layout_only=True,
         model_unknown="the script does not state it",
+        configs=() if any(others.values()) else from_flags(config, "-"),
         state_savings=tuple(saved) if run.trains and run.on_megatron else None,
     )
 

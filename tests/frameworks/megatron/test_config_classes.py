@@ -80,3 +80,12 @@ def test_verls_overrides_reach_the_class(refusals, dtype, count):
 def test_ms_swifts_flags_reach_the_class(refusals, more, count):
     script = f"NPROC_PER_NODE=8 megatron sft --recompute_granularity full {more}\n"
     assert len(refusals("run.sh", script)) == count
+
+
+@pytest.mark.parametrize(("more", "count"), [("", 1), ("--recompute-method uniform", 0)])
+def test_slimes_flags_reach_the_class(refusals, more, count):
+    script = (
+        "python3 train.py --actor-num-nodes 1 --actor-num-gpus-per-node 8 --colocate "
+        f"--rollout-batch-size 8 --recompute-granularity full {more}\n"
+    )
+    assert len(refusals("run.sh", script)) == count

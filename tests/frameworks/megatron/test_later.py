@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.frameworks.megatron.toy_megatron import LAYERS, NEW_CHECKS, SOURCE, TRAINING
+from tests.frameworks.megatron.toy_megatron import ARGUMENTS, LAYERS, NEW_CHECKS, SOURCE, TRAINING
 from tests.projects import CONFIG, FILES, project
 from tests.support import commit_all, git
 
@@ -111,3 +111,17 @@ def test_the_hook_and_the_cache_see_an_edit_of_the_model(specgen, tmp_path):
         (root / LAYERS).write_text(SOURCE[LAYERS].replace("# new model", line))
         git(root, "add", "-A")
         assert specgen(root, "validate", "--hook").status == status
+
+
+@pytest.mark.parametrize(
+    ("edit", "errors"),
+    [
+        ((ARGUMENTS, NEW_CHECKS, "    os.environ.setdefault('MODE', '0')\n"), 0),
+        ((ARGUMENTS, NEW_CHECKS, "    plugin.fill(os.environ)\n"), 0),
+        (("pretrain_gpt.py", "def add_own", "os.environ['MODE'] = '0'\ndef add_own"), 0),
+        ((ARGUMENTS, NEW_CHECKS, "    os.environ['MODE'] = '1'\n"), 1),
+    ],
+)
+def test_a_variable_that_start_up_sets_stays_set(validate, edit, errors):
+    check = before_training("import os", "assert os.getenv('MODE', '1') == '0'")
+    assert len(validate(edit, check)[0]) == errors

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from specgen.core import limits
-from specgen.frameworks.megatron.source.causes import Causes
 from specgen.frameworks.megatron.source.groups import ProcessGroups
-from specgen.frameworks.megatron.source.verdict import Question, Verdict
+from specgen.frameworks.megatron.source.startup import StartUp
+from specgen.frameworks.megatron.source.verdict import Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import call, instantiate, invoke
 from specgen.python.origins import directly_read
@@ -19,6 +19,7 @@ from specgen.python.stand_ins import skipped
 from specgen.python.stand_ins.torch import machine
 from specgen.python.state import Run
 from specgen.python.values import (
+    PERHAPS_MISSING,
     SCALARS,
     UNKNOWN,
     Bound,
@@ -41,6 +42,7 @@ _ENDS = (
     "recv_forward",
     "combined_forward_backward_step",
 )
+_VARIABLE = re.compile(r"""environ(?:\[|\.setdefault\()\s*["'](\w+)""")
 _ACCIDENTS: dict[str, Callable[[Any], bool]] = {
     "^TypeError: .*('NoneType'|no argument)": lambda value: value is None,
     "^ZeroDivisionError": lambda value: type(value) is int and value == 0,
@@ -53,12 +55,11 @@ _PLACE_OF_LAYER = ("layer_number", "name", "vp_stage", "pp_layer_offset")
 
 
 class Later:
-    def __init__(
-        self, reader: Reader, question: Question, causes: Causes, validated: Mapping[str, Any]
-    ) -> None:
-        """`validated` holds the arguments as `validate_args` left them, in another reader."""
-        self.reader, self.question, self.validated = reader, question, validated
-        self.causes, self.args = causes, Object()
+    def __init__(self, reader: Reader, start_up: StartUp) -> None:
+        """`start_up` has run to its end, in another reader."""
+        self.reader, self.question = reader, (question := start_up.question)
+        self.validated, self.environment = start_up.validated, start_up.environment
+        self.causes, self.args = start_up.causes, Object()
         self.groups = ProcessGroups(self.args)
         self.built: dict[Any, tuple[Any, Any]] = {}
         self.gaps: list[str] = []
@@ -92,8 +93,6 @@ class Later:
         return None
 
     def follow(self) -> Outcome:
-        question = self.question
-        env = {name: UNKNOWN if text is None else text for name, text in question.env.items()}
         hooks: dict[str, Callable[..., Any]] = {
             **dict.fromkeys(("parse_args", "validate_args"), self._arguments),
             "get_args": skipped(lambda _: self.args),
@@ -112,7 +111,10 @@ class Later:
             **dict.fromkeys(("pretrain", "train_step"), self._last_call),
             **dict.fromkeys(_ENDS, self._end),
         }
-        around = machine(env, open_env=question.open_env, world=question.world)
+        # Statements at the top of the script are not followed, and may set variables.
+        own = _VARIABLE.findall(self.reader.files.text(self.question.entry))
+        env = type(self.environment)(self.environment | dict.fromkeys(own, PERHAPS_MISSING))
+        around = machine({}, open_env=True, world=self.question.world) | {"os.environ": env}
         return self.reader.follow(self._start, hooks=hooks, externals=around)
 
     def _start(self, run: Run) -> None:

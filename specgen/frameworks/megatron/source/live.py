@@ -126,7 +126,7 @@ class Live:
             start_up = StartUp(self._reader, entry, question, self._calls)
             start_up.verdict()
         self._later_reader.files.digests.update(self._reader.files.digests)
-        return Later(self._later_reader, question, start_up.causes, start_up.validated).verdict()
+        return Later(self._later_reader, start_up).verdict()
 
     def config_class(self, name: str, given: Mapping[str, str]) -> list[Any]:
         """The refusals of a config class, and why it was not followed in full."""

@@ -26,6 +26,7 @@ from specgen.python.values import (
     Function,
     GaveUp,
     Object,
+    Partial,
     Raised,
     Unknown,
 )
@@ -48,6 +49,8 @@ class StartUp:
         self.bad_value: BadValue | None = None
         self.validated: dict[str, Any] = {}
         """The arguments as `validate_args` left them."""
+        self.environment: dict[str, Any] = {}
+        """The variables at the end of start-up, which sets some itself."""
         self.gaps: list[str] = []
         self.unset: list[str] = []
         self.causes = Causes(entry.parser, question)
@@ -110,6 +113,7 @@ class StartUp:
             self._stage(run, self._groups)
         if self.entry.builds_config:
             self._stage(run, self._config)
+        self.environment = Partial() if id(env := run.externals["os.environ"]) in run.lost else env
 
     def _call(self, run: Run, module: str, name: str, *args: Any) -> None:
         if type(function := self.reader.find(run, module, name)) is not Function:
