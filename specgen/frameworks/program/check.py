@@ -167,6 +167,8 @@ class ProgramCheck:
         words = self._flag_words(mistake.flag) if mistake.flag else []
         word = next((each for each in words[1:] if chars(each) == mistake.value), None)
         span = place(word or words[0]) if words else self._command.span
+        if words:  # tyro takes either spelling.
+            message = message.replace(mistake.flag, chars(words[0]).partition("=")[0], 1)
         message = f"{self._name} {message}".replace(HOLE, "...")
         return rule.at(
             span, message, *notes, hint=mistake.hint, facts=[mistake.flag, mistake.value]

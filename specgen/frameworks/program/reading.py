@@ -61,6 +61,16 @@ def _exit(run: Run, status: Any = None) -> None:
     raise raised(SystemExit, status)
 
 
+def _import_module(run: Run, name: Any) -> Any:
+    """A program that picks a module of its own by name often tries several."""
+    files = run.modules.files
+    if type(name) is not str or not files.module_path(name.partition(".")[0]):
+        return run.unknown()
+    if not files.has_module(name) and run.catching:
+        raise raised(ModuleNotFoundError, name)
+    return run.modules.named(run, name)
+
+
 _RECORD = ("torch.distributed.elastic.multiprocessing.errors", "torch.distributed.elastic")
 _KNOWN: dict[str, Any] = {
     **{name: each for name, each in torch.NAMES.items() if type(each) is not Builtin},
@@ -69,6 +79,7 @@ _KNOWN: dict[str, Any] = {
     **dict.fromkeys(("sys.exit", "exit", "quit"), Builtin(_exit)),
     **dict.fromkeys(("pprint.pprint", "rich.print", "rich.pretty.pprint"), NOTHING),
     **dict.fromkeys(("pprint.pformat", "json.dump", "yaml.dump", "yaml.safe_dump"), OPAQUE),
+    "importlib.import_module": Builtin(_import_module),
     **parsers.NAMES,
     **transformers.NAMES,
     **tyro.NAMES,

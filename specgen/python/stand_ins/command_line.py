@@ -91,7 +91,7 @@ class ProgramParser(Parser):
         self.unsure: set[str] = set()
         """The attributes of options that may or may not have been added."""
         self.free_prefixes: tuple[str, ...] = ()
-        """Any flag that starts like this may exist."""
+        """Any word that starts like this may exist."""
         self.commands: dict[str, ProgramParser] = {}
         self.holders: list[dict[str, Any]] = []
         """Unknown code that gets one of these can add options."""
@@ -157,6 +157,8 @@ def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> T
     """Parse the words as `parse_known_args` does. One that is no text stands for any words."""
     whole, mistakes = parser.is_whole(run), list[Mistake]()
     known, written, is_open = _spelt_out(parser, words, whole, mistakes)
+    texts = (each.replace("_", "-") for each in words if type(each) is str)
+    is_free = any(each.startswith(parser.free_prefixes) for each in texts)
     placed = whole and not is_open
     given, left = _split(parser, known, written, placed, [] if is_open else mistakes)
     complete = not is_open and (whole or not left)
@@ -164,6 +166,7 @@ def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> T
     values = parsed(run, parser, {}, complete=complete)
     unknown = _unknown(parser, left) if whole else _misspelt(parser, left)
     doubt = "" if whole or not left else parser.missing
+    doubt = doubt or (parser.missing if is_free else "")
     doubt = doubt or ("some of its arguments are unknown" if is_open else "")
     argv.flags |= dict.fromkeys(values.keys() - argv.flags.keys(), "")
     for flag, own in given:
@@ -207,7 +210,7 @@ def _spelt_out(
             not wanted and HOLE in name and text[0] in ("-", HOLE) and "/" not in name
         ):
             is_open = dropping = True
-        elif is_flag and parser.free_prefixes and name.startswith(parser.free_prefixes):
+        elif name.replace("_", "-").startswith(parser.free_prefixes):
             dropping = True
         elif is_flag:
             flag, dropping = _in_full(parser, name, mistakes) if whole else name, False

@@ -17,9 +17,19 @@ from specgen.python.stand_ins.transformers import (
     literal_choices,
 )
 from specgen.python.state import Run
-from specgen.python.values import UNKNOWN, Alias, Builtin, Class, Function, Object, Unknown
+from specgen.python.values import UNKNOWN, Alias, Builtin, Class, Function, Object, Symbol, Unknown
 
-_HARMLESS = {"prog", "description", "use_underscores", "console_outputs", "add_help"}
+_HARMLESS = {"prog", "description", "use_underscores", "console_outputs", "add_help", "registry"}
+_ANNOTATED, _SUPPRESS = Symbol("typing.Annotated"), Symbol("tyro.conf.Suppress")
+_SUBCOMMAND = Symbol("tyro.conf.subcommand")
+_TYPES = (
+    "pathlib.Path",
+    *(
+        f"{top}.{name}"
+        for top in ("typing", "collections.abc")
+        for name in ("Callable", "Sequence")
+    ),
+)
 _UNREAD = "specgen cannot tell all the flags that tyro makes"
 _Builder = Callable[[dict[str, Any]], Any]
 """Makes a value of the parsed attributes."""
@@ -55,32 +65,40 @@ def _members(run: Run, target: Any, default: Any) -> list[tuple[str, Any, Any]] 
 
 
 def _add_all(run: Run, parser: ProgramParser, target: Any, default: Any, prefix: str) -> _Builder:
-    if type(default) is Object and type(target) is Class:
+    if type(default) is Object and type(target) is not Function:
         target = default.cls  # tyro takes the fields of the default, which may be a subclass.
     if (members := _members(run, target, default)) is None or prefix.count(".") > 8:
-        parser.whole = False
+        parser.whole &= bool(prefix)
+        parser.free_prefixes += ("--" + prefix.replace("_", "-"),)
         return lambda values: UNKNOWN
     builders = {name: _add(run, parser, prefix + name, kind, own) for name, kind, own in members}
     return lambda values: call(run, target, [], {k: make(values) for k, make in builders.items()})
 
 
 def _add(run: Run, parser: ProgramParser, name: str, kind: Any, default: Any) -> _Builder:
+    if type(kind) is Alias and any(each is _SUPPRESS for each in (kind.origin, *kind.args)):
+        return lambda values: UNKNOWN if default is NO_DEFAULT else default
     if type(kind) is Class and kind.members is None:
         return _add_all(run, parser, kind, default, name + ".")
     flag = "--" + name.replace("_", "-")
     given = {"required": True} if default is NO_DEFAULT else {"default": default}
-    if kind is bool and default is not NO_DEFAULT:
+    choices = literal_choices(run, kind)
+    # tyro widens a type to that of the default, as in `limit: float = None`.
+    fits = default is NO_DEFAULT or (default in choices if choices else type(default) is kind)
+    fits |= kind is float and type(default) is int
+    if fits and kind is bool and default is not NO_DEFAULT:
         above, dot, last = flag[2:].rpartition(".")
         parser.add(run, flag, dest=name, action="store_true", default=default)
         parser.add(run, f"--{above}{dot}no-{last}", dest=name, action="store_false")
-    elif choices := literal_choices(run, kind):
+    elif fits and choices:
         parser.add(run, flag, dest=name, **given | choosing(choices))
-    elif kind in (int, float, str):
+    elif fits and kind in (int, float, str):
         parser.add(run, flag, dest=name, type=kind, **given)
     else:
-        parser.whole &= _is_leaf(kind)
-        parser.add(run, flag, dest=name, type=UNKNOWN, nargs="*", default=UNKNOWN)
-        parser.free_prefixes += (flag + ".",)  # A default can give a mapping flags of its own.
+        parser.whole &= _keeps_its_name(kind)
+        above, dot, last = flag[2:].rpartition(".")
+        parser.add(run, flag, f"--{above}{dot}no-{last}", dest=name, type=UNKNOWN, nargs="*")
+        parser.free_prefixes += (flag + ".", flag[2:] + ":")  # Its own flags, and subcommands.
         return lambda values: default if _is_default(run, name, default) else UNKNOWN
     return lambda values: values[name]
 
@@ -90,14 +108,16 @@ def _is_default(run: Run, name: str, default: Any) -> bool:
     return default is None and not argv.flags.get(name) and not argv.doubt
 
 
-def _is_leaf(kind: Any) -> bool:
-    """Whether it surely makes no subcommands, and keeps its name."""
-    if type(kind) is Alias:
-        is_union = kind.origin in (UNION, UNION_TYPE)
-        return type(kind.origin) is type or (is_union and all(map(_is_leaf, kind.args)))
+def _keeps_its_name(kind: Any) -> bool:
+    """Whether the type surely has no marker that renames flags or makes them positional."""
+    if type(kind) is Alias and kind.origin is _ANNOTATED:
+        plain = (each is _SUBCOMMAND or type(each) is str for each in kind.args[1:])
+        return all(plain) and _keeps_its_name(kind.args[0])
+    if type(kind) is Alias and kind.origin in (UNION, UNION_TYPE):
+        return all(map(_keeps_its_name, kind.args))
     if type(kind) is Unknown:
-        return kind.name.startswith(("pathlib.", "typing.Any"))
-    return kind.members is not None if type(kind) is Class else type(kind) is type
+        return kind.name.startswith(("typing.", "torch."))
+    return type(kind) is not str
 
 
 def _hyphenated(word: Any) -> Any:
@@ -107,13 +127,17 @@ def _hyphenated(word: Any) -> Any:
     return name.replace("_", "-") + equals + value
 
 
+def _subcommand(run: Run, /, *args: Any, **options: Any) -> Any:
+    return _SUBCOMMAND if options.keys() <= {"name", "description"} else run.unknown()
+
+
 def _cli(run: Run, f: Any, *, args: Any = None, default: Any = NO_DEFAULT, **others: Any) -> Any:
     words = items(run, run.externals.get("sys.argv", UNKNOWN) if args is None else args)
     if words is None or ARGV not in run.externals or others.keys() - _HARMLESS:
         parsers.note_unread(run, _UNREAD)
         return run.unknown(f, default)
     parser = ProgramParser(run)
-    parser.abbreviates = False
+    parser.abbreviates, parser.missing = False, _UNREAD
     build = _add_all(run, parser, f, NO_DEFAULT if default is None else default, "")
     if not parser.whole:  # It may have subcommands, whose flags may share a name with these.
         parsers.note_unread(run, _UNREAD)
@@ -124,4 +148,10 @@ def _cli(run: Run, f: Any, *, args: Any = None, default: Any = NO_DEFAULT, **oth
     return build(taken.values)
 
 
-NAMES: dict[str, Any] = {"tyro.cli": Builtin(_cli)}
+NAMES: dict[str, Any] = {
+    **{name: Symbol(name) for name in _TYPES},
+    **dict.fromkeys(("typing.Annotated", "typing_extensions.Annotated"), _ANNOTATED),
+    "tyro.cli": Builtin(_cli),
+    "tyro.conf.Suppress": _SUPPRESS,
+    "tyro.conf.subcommand": Builtin(_subcommand),
+}

@@ -70,6 +70,7 @@ HF = """
 """
 TYRO = """
     from dataclasses import dataclass, field
+    from typing import Annotated
     import tyro
 
     @dataclass
@@ -80,6 +81,8 @@ TYRO = """
     @dataclass
     class Options:
         steps: int
+        limit: float = None
+        shape: Optimizer | Annotated[None, tyro.conf.subcommand("off")] = None
         optimizer: Optimizer = field(default_factory=Optimizer)
 
     options = tyro.cli(Options)
@@ -180,6 +183,7 @@ def test_training_arguments_come_from_their_source_or_else_only_slips_are_report
     [
         ("--steps 1 --optimizer.learning_rate 0.5 --optimizer.no-fused", ""),
         ("--steps 1 --optimizer.learning 0.5", "has no flag --optimizer.learning"),
+        ("--steps 1 --limit None shape:optimizer --shape.learning-rate 1", ""),
         ("--steps 1.5", "refuses '1.5'"),
         ("--optimizer.fused", "needs --steps"),
         ("--steps 1 --optimizer.learning-rate 2", "the rate is too high"),
