@@ -17,7 +17,7 @@ _STATES = {
     "lost": Styled("only in tests that do not run", "red"),
     "uncompared": Styled("run, but not compared", "yellow"),
     "nowhere": Styled("in no test", "dim"),
-    "release": Styled("only in release tests", "cyan"),
+    "release": Styled("run only by release tests", "cyan"),
     "compared": Styled("compared", "green"),
 }
 _SCOPES = ("Scope", "Jobs", "GPU-hours", "Compare nothing", "May fail", "Add nothing")
@@ -97,6 +97,13 @@ def _by_group(rows: Mapping[str, FlagUse], noun: str) -> list[Block]:
     return [section for _, section in sorted(sections, key=lambda pair: pair[0])]
 
 
+def _weak_flags(audit: Audit) -> Section:
+    names = [name for state in STATES[:2] for name in by_state(audit.flags, state)]
+    rows = [_row(name, audit.flags[name].tally) for name in names]
+    title = f"Flags whose tests do not run or compare nothing ({len(rows):,})"
+    return Section(title, [Table(("Flag", "Is", *_COUNTS), rows, _COUNTS)] if rows else [])
+
+
 def _flags(audit: Audit) -> Section:
     return Section(f"Flags, by group ({len(audit.flags):,})", _by_group(audit.flags, "Flag"))
 
@@ -172,6 +179,7 @@ def _old_goldens(audit: Audit) -> Section:
 TOPICS: dict[str, Callable[[Audit], Section]] = {
     "compares-nothing": _uncompared,
     "may-fail": _may_fail,
+    "weak-flags": _weak_flags,
     "redundant": _redundant,
     "disabled": _disabled,
     "run-nowhere": _idle,

@@ -1,8 +1,9 @@
 """`specgen audit`.
 
-Text is one screen, and `--show` prints the details of a topic. Markdown and HTML have all details,
-or those that you name. With selection options, a scope also selects its disabled form, and the
-configs that no recipe names are left out. GPU-hours come from the time limits.
+Text is one screen, and `--show` prints the details of a topic. Unless you name topics, HTML has
+all of them, and Markdown all but `flags` and `choices`. With selection options, a scope also
+selects its disabled form, and the configs that no recipe names are left out. GPU-hours come from
+the time limits.
 
 - A job compares nothing if it starts a trainer and neither a golden nor a check judges its results.
 - The flags, their groups and their choices are read from the parsers of the jobs' Megatron entry
@@ -100,7 +101,8 @@ def _report(found: Audit, show: Sequence[str], output_format: str) -> str:
     if output_format == "text":
         blocks = asked or [*overview(found), *contents(found)]
         return as_text([*blocks, *gaps, title], painter(sys.stdout))
-    every = (topic(found)._replace(folded=True) for topic in TOPICS.values())
+    too_long = ("flags", "choices") if output_format == "markdown" else ()
+    every = (TOPICS[name](found)._replace(folded=True) for name in TOPICS if name not in too_long)
     blocks = [*overview(found), *gaps, *(asked or [each for each in every if each.blocks])]
     if output_format == "html":
         return as_html("What the suite tests", title.text, blocks)

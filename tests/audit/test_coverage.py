@@ -91,7 +91,7 @@ def test_text_is_an_overview_and_the_other_formats_have_the_details(specgen, roo
     project(root, (RECIPE, (root / RECIPE).read_text().replace("hangs", "<b>")), files={})
     for name in ("html", "markdown"):
         page = specgen(root, "audit", "--format", name).stdout
-        assert ("&lt;b&gt;" in page, "<b>" in page, "--never" in page) == (True, False, True)
+        assert ("&lt;b&gt;" in page, "<b>" in page, "--orphaned" in page) == (True, False, True)
 
 
 def test_a_selection_includes_its_disabled_form_and_no_config_without_a_job(specgen, root):

@@ -22,6 +22,7 @@ GITLAB_LAUNCHER = "tests/test_utils/python_scripts/launch_jet_workload.py"
 NO_TEST_TYPE = (UP_CONFIG, "TEST_TYPE: regular\n", "")
 ON_GITHUB = [(UP_RECIPE, "mr, nightly", "mr-github")]
 FITS_ONE_NODE = (UP_CONFIG, "size: 4", "size: 2")
+HF_HOME = (UP_CONFIG, "ENV_VARS:", "ENV_VARS:\n  HF_HOME: $DATA/hf")
 GITHUB_WORKFLOW = (".github/workflows/cicd-main.yml", "run: generate --platform dgx_h100")
 CHECKOUT = {
     UP_RECIPE: FILES[RECIPE].replace(
@@ -263,6 +264,12 @@ IN_A_CHECKOUT = [
             (UP_CONFIG, "${TENSOR", "${DATA}/${TENSOR"),
         ],
         [(UP_RECIPE, "driver.sh", "driver.sh DATA=null TENSORBOARD_PATH=null")],
+    ),
+    (
+        "null-path",
+        "warning",
+        [(UP_RECIPE, "driver.sh", "driver.sh DATA=null"), HF_HOME],
+        [(UP_RECIPE, "driver.sh", "driver.sh DATA=/data"), HF_HOME],
     ),
     ("github-one-node", "error", ON_GITHUB, [*ON_GITHUB, FITS_ONE_NODE]),
     (

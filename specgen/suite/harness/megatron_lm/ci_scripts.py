@@ -84,8 +84,9 @@ class CiScripts:
                     )
 
     def _check_paths(self, job: Job, config: ModelConfig, name: str) -> Iterator[Diagnostic]:
-        for block in config.blocks:
-            for flag, setting in self._harness.arguments(job, config, block).items():
+        blocks = (self._harness.arguments(job, config, block) for block in config.blocks)
+        for settings in (config.env, *blocks):
+            for flag, setting in settings.items():
                 if re.search(rf"(?<![\w/}}])\$\{{?{name}\}}?/", " ".join(setting.words)):
                     message = f"{flag} gets a path below `null`: the recipe sets {name}=null"
                     note = Note("the recipe's script", job.origin("script"))
