@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from specgen.edit import rows
-from specgen.edit.outline import Outline, walk
+from specgen.edit.outline import Outline
 from specgen.files.yaml import Extent
 from specgen.recipes.job import Job
 from specgen.suite.suite import Suite
@@ -37,12 +37,10 @@ def _of_entry(outline: Outline, entry: Extent, job: Job) -> Iterator[str]:
     end = outline.line_end(entry.end)
     if inner:  # Comments above the first row are about that row.
         end = outline.line_end(next(k.end for k, _ in entry.pairs() if k.text == "products"))
-    scalars = [each for each in walk(entry) if each.kind == "scalar"]
-    for match in re.compile(r"(?<!\S)#+ *(.*)\n").finditer(text, start, end):
-        if any(each.start <= match.start() < each.end for each in scalars):
-            continue
+    for match in outline.comments(start, end):
+        said = match[0].lstrip("#").strip()
         if reason := rows.REASON.fullmatch(match[0]):
             if any(scope.split()[0] in str(job.scope) for scope in reason["scopes"].split(", ")):
                 yield reason["reason"]
-        elif not _NO_REMARK.match(match[1]):
-            yield match[1].strip()
+        elif not _NO_REMARK.match(said):
+            yield said

@@ -1,7 +1,8 @@
 """`specgen enable`.
 
 `--scope mr` and `--scope mr-broken` both select a job whose scope is `mr-broken`. The comment that
-`disable` wrote is removed, and the rows that it split are joined again. Other comments stay.
+`disable` wrote is removed, and the rows that it split are joined again, unless they are inside
+`[...]`. Other comments stay.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ from specgen.cli.edits import dry_run_option, finish
 from specgen.cli.options import Choice, assignments, format_option, open_suite, say
 from specgen.core.diagnostics import Diagnostic
 from specgen.edit.draft import Draft
-from specgen.edit.new import Copy, copy_test
+from specgen.edit.new import Copy, copy_test, files_to_add
 from specgen.golden.compare.needs import compares_nothing, reads_golden
 from specgen.output.terminal import finding, painter
 from specgen.recipes.job import Job
@@ -60,7 +60,7 @@ def _change_options(function: Callable[..., int]) -> Callable[..., int]:
     multiple=True,
     metavar="FLAG=VALUE",
     callback=assignments,
-    help="Set this under MODEL_ARGS in the new config.",
+    help="Set this under MODEL_ARGS in the new config. The value null removes it.",
 )
 @dry_run_option
 @format_option("text", "json")
@@ -93,11 +93,16 @@ def command(
     _show(found, after, written=not dry_run)
     for note in dict.fromkeys(filter(None, (_note(after, job) for job in jobs))):
         say(note)
+    for path in files_to_add(after, jobs, name):
+        say(f"warning: the copy's script needs {path}, which was not copied; add it yourself")
     return int(bool(report.errors))
 
 
 def _words(values: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(word.strip() for each in values for word in each.split(",")))
+    words = list(dict.fromkeys(word.strip() for each in values for word in each.split(",")))
+    if not all(words):
+        raise click.UsageError("a scope, platform or environment cannot be empty")
+    return words
 
 
 def _show(found: Sequence[Diagnostic], suite: Suite, *, written: bool) -> None:

@@ -66,9 +66,7 @@ class Draft:
         for path in self.paths:
             old, new = (decode(each.get(path, b""), path) for each in (self._read, self._new))
             name = f"a/{path}" if path in self._read else os.devnull
-            yield from unified_diff(
-                old.splitlines(), new.splitlines(), name, f"b/{path}", lineterm=""
-            )
+            yield from unified_diff(_lines(old), _lines(new), name, f"b/{path}", lineterm="")
 
     def write(self) -> None:
         """Write new files first, so that no recipe names a config that is not there."""
@@ -79,6 +77,10 @@ class Draft:
                 raise SpecgenError(f"{path} changed during the edit, so nothing was written")
         for path in sorted(self.paths, key=self._read.__contains__):
             write_file(root / path, self._new[path], follow_link=True)
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _encoded(text: str, like: bytes) -> bytes:
@@ -101,18 +103,27 @@ def expect_jobs(expected: Iterable[tuple[str, Job]], jobs: Iterable[Job]) -> Non
     wanted, found = (Counter(text for text, _ in side) for side in sides)
     if wrong := [job for side in sides for text, job in side if wanted[text] != found[text]]:
         message = f"the edit would also change {listing(dict.fromkeys(j.id for j in wrong), 3)}"
-        raise SpecgenError(message, Span(wrong[0].recipe), hint=_BY_HAND, rule="unsafe-edit")
+        # Only a job from before the edit has its place in the file on disk.
+        span = next((job.span for _, job in sides[0] if job is wrong[0]), Span(wrong[0].recipe))
+        raise SpecgenError(message, span, hint=_BY_HAND, rule="unsafe-edit")
 
 
-def plain_id(job: Job) -> str:
+def _plain_id(job: Job) -> str:
     """Without the number that a repeated job gets."""
     return job.id.partition("+")[0]
 
 
+def job_key(job: Job) -> str:
+    """What identifies a job while its entry is split. Two with one id may differ in cadence."""
+    return " ".join((_plain_id(job), *job.spec["cadence"]))
+
+
 def refuse_repeats(jobs: Iterable[Job], suite: Suite) -> None:
     """Raise if one of the edited `jobs` is in the suite twice."""
-    counts = Counter(map(plain_id, suite.jobs))
+    counts = Counter(
+        (_plain_id(job), when) for job in suite.jobs for when in {*job.spec["cadence"]}
+    )
     for job in jobs:
-        if counts[plain_id(job)] > 1:
-            message = f"after the edit, the job {plain_id(job)} would be there twice"
+        if any(counts[_plain_id(job), when] > 1 for when in job.spec["cadence"]):
+            message = f"after the edit, the job {_plain_id(job)} would be there twice"
             raise SpecgenError(message, Span(job.recipe), hint=_BY_HAND, rule="unsafe-edit")

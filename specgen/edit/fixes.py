@@ -59,7 +59,7 @@ def _repeats(outline: Outline, at: int) -> Iterator[Splice]:
     *_, mapping, repeated = outline.around(at)
     pairs = [(key, value) for key, value in mapping.pairs() if key.text == repeated.text]
     same = len({outline.text[value.start : value.end] for _, value in pairs}) == 1
-    for key, _ in pairs[1:] if same else pairs[:-1]:
+    for key, _ in pairs[1:] if same and not mapping.flow else pairs[:-1]:
         yield outline.delete_key(mapping, key)
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing, suggestion
 from specgen.edit import rows
-from specgen.edit.draft import Draft, definition, expect_jobs, plain_id, refuse_repeats
+from specgen.edit.draft import Draft, definition, expect_jobs, job_key, refuse_repeats
 from specgen.edit.outline import Outline, Splice, walk
 from specgen.edit.placed import placed_jobs
 from specgen.files.yaml import Extent, dump_scalar
@@ -32,7 +33,7 @@ def copy_test(draft: Draft, suite: Suite, copy: Copy) -> tuple[Suite, list[Job]]
     """Return the suite as it becomes, and the new jobs."""
     jobs = _originals(suite, copy)
     for path in dict.fromkeys(job.recipe for job in jobs):
-        own = {plain_id(job) for job in jobs if job.recipe == path}
+        own = {job_key(job) for job in jobs if job.recipe == path}
         draft.put(_copy_entries(draft, draft.open(path), copy, own))
     for config in dict.fromkeys(suite.files(job).config for job in jobs):
         _copy_config(draft, suite, config, copy)
@@ -44,8 +45,18 @@ def copy_test(draft: Draft, suite: Suite, copy: Copy) -> tuple[Suite, list[Job]]
     goldens = {after.files(job).golden for job in others} - {None}
     if shared := next((job for job in added if after.files(job).golden in goldens), None):
         message = f"the copy would share the golden {after.files(shared).golden}"
-        raise SpecgenError(message, Span(shared.recipe), hint="put {test_case} in its path")
+        hint = "put {test_case} in its path"
+        raise SpecgenError(message, Span(shared.recipe), hint=hint, rule="unsafe-edit")
     return after, added
+
+
+def files_to_add(suite: Suite, jobs: Sequence[Job], name: str) -> list[str]:
+    """The files that the new jobs' scripts name after the test case, and that do not exist."""
+    named = set()
+    for job in jobs:
+        with suppress(SpecgenError):  # `validate` reports its config.
+            named.update(map(suite.project.relative, suite.start(job).files))
+    return sorted(path for path in named if name in path and not suite.project.exists(path))
 
 
 def _originals(suite: Suite, copy: Copy) -> list[Job]:
@@ -70,7 +81,7 @@ def _originals(suite: Suite, copy: Copy) -> list[Job]:
 
 
 def _copy_entries(draft: Draft, outline: Outline, copy: Copy, ids: set[str]) -> Outline:
-    meant = [each for each in placed_jobs(draft, outline) if plain_id(each.job) in ids]
+    meant = [each for each in placed_jobs(draft, outline) if job_key(each.job) in ids]
     names = {outline.offset(each.job.origin("test_case")) for each in meant}
     splices = []
     for at in sorted(names):
@@ -99,27 +110,33 @@ def _copied(outline: Outline, entry: Extent, unused: Sequence[Extent], name: str
     names = entry.get("test_case")
     assert names is not None
     value = dump_scalar(name) if names.kind == "scalar" else f"[{dump_scalar(name)}]"
-    scalars = [each for each in walk(entry) if each.kind == "scalar"]
     dropped = {at for row in unused for at in range(*outline.delete_item(row)[:2])}
-    for comment in re.compile(r"(?m)^ *#.*\n| +#.*").finditer(outline.text, start, end):
-        mark = comment.start() + comment[0].index("#")
-        if not any(each.start <= mark < each.end for each in scalars):
-            dropped.update(range(*comment.span()))
+    for comment in outline.comments(start, end):
+        line = outline.line_start(comment.start())
+        code = outline.text[line : comment.start()].rstrip()
+        dropped.update(range(line + len(code), comment.end() - 1 if code else comment.end()))
     first, last, new = outline.set_key(entry, "test_case", value)
     head, tail = (
         "".join(outline.text[at] for at in part if at not in dropped)
         for part in (range(start, first), range(last, end))
     )
-    return Splice(end, end, (", " if outline.parent(entry).flow else "") + head + new + tail)
+    if outline.parent(entry).flow:
+        return Splice(end, end, f", {head}{new}{tail}")
+    # Comments that are indented below the original are still a part of it.
+    inner = re.compile(rf"(?: *\n)*{outline.indent(start)} +#.*\n")
+    while remark := inner.match(outline.text, end):
+        end = remark.end()
+    return Splice(end, end, head + new + tail)
 
 
 def _without_repeats(draft: Draft, outline: Outline, name: str) -> Outline:
     """Rows that differed only in their scope are equal once they have the same one."""
     while True:
         placed = [each for each in placed_jobs(draft, outline) if each.job.test_case == name]
+        firsts = {job_key(each.job): each for each in reversed(placed)}
         for entry in rows.entries(outline.root):
             own = [each for each in placed if each.uses(entry)]
-            repeated = own and all(plain_id(each.job) != each.job.id for each in own)
+            repeated = own and all(firsts[job_key(each.job)] is not each for each in own)
             if repeated and len(outline.parent(entry).children) > 1:
                 outline = outline.spliced(outline.delete_item(entry))
                 break
@@ -143,5 +160,17 @@ def _copy_config(draft: Draft, suite: Suite, path: str | None, copy: Copy) -> No
         block = outline.root.get("MODEL_ARGS")
         if block is None or block.kind != "mapping":
             raise outline.refusal(0, "the config has no `MODEL_ARGS` to change")
-        outline = outline.spliced(outline.set_key(block, dump_scalar(flag), dump_scalar(value)))
+        outline = outline.spliced(*_argument_edits(outline, block, flag, value))
     draft.put(outline, target)
+
+
+def _argument_edits(outline: Outline, block: Extent, flag: str, value: str) -> list[Splice]:
+    """As in a recipe's `args`, null removes a flag. Its dashes may be left out."""
+    keys = [key for key, _ in block.pairs()]
+    if not flag.startswith("-") and keys and all(key.text.startswith("--") for key in keys):
+        flag = f"--{flag}"
+    if value != "null":
+        return [outline.set_key(block, dump_scalar(flag), dump_scalar(value))]
+    if block.get(flag) is None:
+        raise SpecgenError(f"{outline.path} has no {flag} to remove")
+    return [outline.delete_key(block, key) for key in keys if key.text == flag]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.files.yaml import Extent, extents
+from specgen.files.yaml import Extent, extents, line_starts
+
+_MARK, _REST_OF_LINE = re.compile(r"(?<!\S)#"), re.compile(r".*\n")
 
 
 class Splice(NamedTuple):
@@ -21,7 +24,7 @@ class Outline:
     def __init__(self, path: str, text: str) -> None:
         self.path, self.text = path, text
         self.root = extents(text)
-        self._lines = [0, *(at + 1 for at, each in enumerate(text) if each == "\n")]
+        self._lines = line_starts(text)
 
     def offset(self, span: Span) -> int:
         return self._lines[span.line - 1] + span.column - 1
@@ -83,20 +86,33 @@ class Outline:
         indent = " " * (first.start - self.line_start(first.start))
         return Splice(self.line_end(end), self.line_end(end), f"{indent}{key}: {value}\n")
 
+    def comments(self, start: int, end: int) -> list[re.Match[str]]:
+        """The comments that begin between two places, each from its `#` to the end of its line."""
+        scalars = [each for each in walk(self.root) if each.kind == "scalar" and each.end > start]
+        found: list[re.Match[str]] = []
+        for mark in _MARK.finditer(self.text, start, end):
+            at = mark.start()
+            quoted = any(each.start <= at < each.end for each in scalars)
+            if not quoted and not (found and at < found[-1].end()):
+                found += filter(None, [_REST_OF_LINE.match(self.text, at)])
+        return found
+
     def delete_key(self, mapping: Extent, key: Extent) -> Splice:
-        """Delete a key and its value. A comment behind them stays."""
+        """Delete a key and its value. The comments in and behind them stay."""
         index = mapping.children.index(key)
         value, following = mapping.children[index + 1], mapping.children[index + 2 :]
         self.refuse_anchors(walk(value))
+        line, indent = self.line_start(key.start), " " * (key.start - self.line_start(key.start))
         if mapping.flow and not following:
-            return Splice(mapping.children[index - 1].end, value.end)
-        rest = self.text[value.end : self.line_end(value.end)]
-        if mapping.flow or self.text[self.line_start(key.start) : key.start].strip():
-            gap = self.text[value.end : following[0].start]
-            return Splice(key.start, following[0].start, gap.lstrip(", ") if "#" in gap else "")
-        if "#" in rest:
-            return Splice(key.start, value.end + rest.index("#"))
-        return Splice(self.line_start(key.start), self.line_end(value.end))
+            start, end = mapping.children[index - 1].end if index else key.start, value.end
+            return Splice(
+                start, end, "".join(f" {c[0]}{indent}" for c in self.comments(start, end))
+            )
+        if mapping.flow or (following and self.text[line : key.start].strip()):
+            start, end = key.start, following[0].start
+            return Splice(start, end, "".join(c[0] + indent for c in self.comments(start, end)))
+        end = self.line_end(value.end)
+        return Splice(line, end, "".join(indent + c[0] for c in self.comments(line, end)))
 
     def delete_item(self, item: Extent) -> Splice:
         """Delete an item of a list that has others too."""

@@ -8,12 +8,15 @@ from itertools import pairwise
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.edit import rows
-from specgen.edit.draft import Draft, definition, expect_jobs, plain_id, refuse_repeats
-from specgen.edit.outline import Outline, Splice
+from specgen.edit.draft import Draft, definition, expect_jobs, job_key, refuse_repeats
+from specgen.edit.outline import Outline, Splice, walk
 from specgen.edit.placed import Placed, placed_jobs
+from specgen.files.nodes import Scalar
 from specgen.files.yaml import Extent
 from specgen.project.settings import Scopes
+from specgen.recipes.ids import job_id
 from specgen.recipes.job import Job
+from specgen.recipes.recipe import default_cadence
 from specgen.recipes.selection import Selection, select
 from specgen.suite.suite import Suite
 
@@ -40,22 +43,32 @@ def _enabled_form(scope: str, scopes: Scopes) -> str | None:
 def disabled_jobs(suite: Suite, selection: Selection) -> list[Job]:
     """The disabled jobs that match, by their scope and id as they are or as they would be."""
     scopes = suite.project.settings.scopes
-    jobs = {job.id: job for job in suite.select({}, include_disabled=True) if job.disabled}
-    enabled = {}
-    for job in jobs.values():
-        if job.scope and (scope := _enabled_form(job.scope, scopes)):
-            twin = job._replace(
-                id=job.id.replace(job.scope, scope), spec={**job.spec, "scope": scope}
-            )
-            enabled[id(twin)] = twin, job
-    twins = [twin for twin, _ in enabled.values()]
+    jobs = [job for job in suite.select({}, include_disabled=True) if job.disabled]
+    forms = [(form, job) for job in jobs for form in _both_forms(job, scopes)]
+    owners = {id(form): job for form, job in forms}
     found = select(
-        [*jobs.values(), *twins], {**selection, "flag": ()}, scopes, include_disabled=True
+        [form for form, _ in forms],
+        selection,
+        scopes,
+        lambda form: suite.flags(owners[id(form)]),
+        include_disabled=True,
     )
-    wanted = {enabled[id(job)][1].id if id(job) in enabled else job.id for job in found}
-    named = [job for job in jobs.values() if job.id in wanted]
-    by_flag = {"flag": selection.get("flag", ())}
-    return select(named, by_flag, scopes, suite.flags, include_disabled=True)
+    return list({(job := owners[id(form)]).id: job for form in found}.values())
+
+
+def _both_forms(job: Job, scopes: Scopes) -> list[Job]:
+    """The job as it is and as it would be. Both get the cadence that it would run in."""
+    scope = _enabled_form(job.scope or "", scopes)
+    if not (job.scope and scope):
+        return [job]
+    spec = dict(job.spec)
+    if "cadence" not in job.sources:
+        spec["cadence"] = default_cadence(scope)
+    id = job.id.replace(job.scope, scope)
+    if job.id == job_id(job.sources, job.variant, [], job.name):  # It may end in a checksum.
+        id = job_id({**job.sources, "scope": Scalar(scope, True, "")}, job.variant, [], job.name)
+    twin = job._replace(id=id, spec={**spec, "scope": scope})
+    return [job._replace(spec=spec), twin]
 
 
 def disable(draft: Draft, suite: Suite, jobs: Sequence[Job], reason: str) -> list[Job]:
@@ -64,7 +77,8 @@ def disable(draft: Draft, suite: Suite, jobs: Sequence[Job], reason: str) -> lis
         hint = 'add `scopes: {disabled: ["*-broken"]}` to specgen.yaml'
         raise SpecgenError("the project does not say how a disabled scope is written", hint=hint)
     if job := next((job for job in jobs if job.scope is None), None):
-        raise SpecgenError(f"{job.id} has no scope, so it cannot be disabled", job.span)
+        message = f"{job.id} has no scope, so it cannot be disabled"
+        raise SpecgenError(message, job.span, rule="unsafe-edit")
     scopes = {job.id: str(job.scope).join(forms[0]) for job in jobs}
     return _rescope(draft, suite, scopes, " ".join(reason.split()))
 
@@ -75,7 +89,8 @@ def enable(draft: Draft, suite: Suite, jobs: Sequence[Job]) -> list[Job]:
     for job in jobs:
         if (scope := _enabled_form(job.scope or "", suite.project.settings.scopes)) is None:
             message = f"`{job.scope}` does not say which scope {job.id} had"
-            raise SpecgenError(message, job.origin("scope"), hint="write the scope here by hand")
+            hint = "write the scope here by hand"
+            raise SpecgenError(message, job.origin("scope"), hint=hint, rule="unsafe-edit")
         scopes[job.id] = scope
     return _rescope(draft, suite, scopes, None)
 
@@ -85,7 +100,7 @@ def _rescope(
 ) -> list[Job]:
     jobs = [job for job in suite.jobs if job.id in scopes]
     for path in dict.fromkeys(job.recipe for job in jobs):
-        own = {plain_id(job): scopes[job.id] for job in jobs if job.recipe == path}
+        own = {job_key(job): scopes[job.id] for job in jobs if job.recipe == path}
         dropped = {each.job.id for each in suite.dropped}
         outline = _Rescoping(draft, own, dropped, reason).edit(draft.open(path))
         draft.put(outline if reason else rows.rejoined(outline))
@@ -107,7 +122,7 @@ class _Rescoping:
         self._draft, self._scopes, self._dropped, self._reason = draft, scopes, dropped, reason
 
     def _is_meant(self, each: Placed) -> bool:
-        return plain_id(each.job) in self._scopes
+        return job_key(each.job) in self._scopes
 
     def edit(self, outline: Outline) -> Outline:
         """Split entries until no scope is shared with a job that is not meant, then rewrite."""
@@ -156,7 +171,7 @@ class _Rescoping:
     def _splices(self, outline: Outline, groups: Mapping[int, list[Placed]]) -> Iterator[Splice]:
         lines: dict[int, list[str]] = {}
         for at, ((job, row, _), *_) in groups.items():
-            old, new = str(job.scope), self._scopes[plain_id(job)]
+            old, new = str(job.scope), self._scopes[job_key(job)]
             *outer, value = outline.around(at)
             owner = row if at == row.start else [e for e in outer if e.kind == "mapping"][-1]
             line = outline.line_start((value if owner is outline.root.get("spec") else owner).start)
@@ -171,8 +186,9 @@ class _Rescoping:
                 yield outline.delete_key(owner, key)
             else:
                 labels += [old] if self._reason else [new, new + _INHERITED]
-                written = outline.text[value.start : value.end]
-                yield Splice(value.start, value.end, new.join(written.rsplit(old, 1)))
+                for each in (value, *_excluded_scopes(owner, old)):
+                    written = outline.text[each.start : each.end]
+                    yield Splice(each.start, each.end, new.join(written.rsplit(old, 1)))
         for line, scopes in lines.items():
             yield self._comment(outline, line, list(dict.fromkeys(scopes)))
 
@@ -186,6 +202,13 @@ class _Rescoping:
             if left := [each for each in match["scopes"].split(", ") if each not in scopes]:
                 kept.append(match[0].replace(match["scopes"], ", ".join(left), 1))
         return Splice(start, line, "".join(kept))
+
+
+def _excluded_scopes(entry: Extent, scope: str) -> Iterator[Extent]:
+    """Where the entry's `exclude` rows name the scope. Left as they are, they stop matching."""
+    for rules in filter(None, (each.get("exclude") for each in (entry, *rows.entries(entry)))):
+        for named in filter(None, (rule.get("scope") for rule in walk(rules))):
+            yield from (each for each in walk(named) if each.text == scope)
 
 
 def _inherits(outline: Outline, row: Extent, scope: str) -> bool:

@@ -101,11 +101,16 @@ class Extent(NamedTuple):
         return {name.text: value for name, value in self.pairs()}.get(key)
 
 
+def line_starts(text: str) -> list[int]:
+    """The offset of each line, as YAML counts lines."""
+    return [0, *(match.end() for match in re.finditer("[\n\x85\u2028\u2029]", text))]
+
+
 def extents(text: str) -> Extent:
     """For editing a text that `parse_yaml` has accepted. Aliases are not followed."""
     stack: list[tuple[Any, list[Extent]]] = [(None, [])]
     parser = _PARSER(text)
-    lines = [0, *(match.end() for match in re.finditer("[\n\x85\u2028\u2029]", text)), len(text)]
+    lines = [*line_starts(text), len(text)]
 
     def at(mark: Any) -> int:
         return int(lines[mark.line] + mark.column)

@@ -63,6 +63,10 @@ def expand_recipe(
         raise
 
 
+def default_cadence(scope: str) -> list[str]:
+    return _CADENCE_BY_SCOPE.get(scope, _DEFAULT_CADENCE)
+
+
 def is_build_name(path: str) -> bool:
     return path.rpartition("/")[2].startswith("_build")
 
@@ -150,7 +154,7 @@ class JobMaker:
         spec["n_repeat"] = spec.get("n_repeat") or 1
         scope = str(spec.get("scope"))
         if spec.get("cadence") is None:
-            spec["cadence"] = _CADENCE_BY_SCOPE.get(scope, _DEFAULT_CADENCE)
+            spec["cadence"] = default_cadence(scope)
         if scope not in self._disabled:
             self._disabled[scope] = self.scopes.is_disabled(scope)
         args = self.fill_in(spec, sources, point)

@@ -85,7 +85,7 @@ def test_new_validates_the_copy(specgen, example):
     [
         ("\n  --a: 1\n  --b: 2\n  --a: 1\n", "\n  --a: 1\n  --b: 2\n"),
         ("\n  --a: 1 # old\n  --a: 2\n  --a: 3\n", "\n  # old\n  --a: 3\n"),
-        (" {--a: 1, --b: 2, --a: 3, --b: 2}\n", " {--b: 2, --a: 3}\n"),
+        (" {--a: 1, --b: 2, --a: 3, --b: 2}\n", " {--a: 3, --b: 2}\n"),
     ],
 )
 def test_fix_keeps_the_value_in_effect(specgen, root, before, after):
@@ -126,3 +126,41 @@ def test_the_schema_knows_the_flags_and_their_choices(specgen, example):
 
 def test_without_megatron_the_schema_takes_any_argument(specgen, root):
     jsonschema.validate({"MODEL_ARGS": {"--anything": 1}}, specgen(root, "schema").json)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("\n  --a: # a\n    # b\n    - '#1' # c\n  --a: 3", "\n  # a\n  # b\n  # c\n  --a: 3"),
+        (" {--a: 1, --a: 1, --a: 1}", " {--a: 1}"),
+        (" {--a: 1, # one\n  --a: 1}", " {# one\n             --a: 1}"),
+    ],
+)  # fmt: skip
+def test_fix_keeps_the_comments_inside_a_deleted_value(specgen, root, before, after):
+    (root / CONFIG).write_text(f"FRAMEWORK: other\nMODEL_ARGS:{before}\n")
+    specgen(root, "validate", "--fix")
+    assert (root / CONFIG).read_text() == f"FRAMEWORK: other\nMODEL_ARGS:{after}\n"
+
+
+def test_the_copy_has_every_cadence_and_stands_below_the_originals_comments(specgen, root):
+    rows = "".join(f"      - {{scope: [mr], cadence: [{each}]}}\n" for each in ("pr", "nightly"))
+    entry = f"  - test_case: [a]\n    products:\n{rows}"
+    text = ENTRY.partition("  - ")[0] + entry + "      # - {scope: [weekly]}\n"
+    (root / RECIPE).write_text(text + "  # About the next one.\n")
+    assert specgen(root, "new", "c", "--from", "a").status == 0
+    expected = text + entry.replace("[a]", "[c]") + "  # About the next one.\n"
+    assert (root / RECIPE).read_text() == expected
+
+
+def test_an_argument_needs_no_dashes_and_null_removes_one(specgen, root):
+    specgen(root, "new", "c", "--from", "a", "--arg", "seed=1", "--arg", "lr=null")
+    copied = (root / CONFIG.replace("/a/", "/c/")).read_text()
+    assert copied == ARGS.replace("--lr: 0.1  # tuned", "# tuned\n  --seed: 1")
+    assert specgen(root, "new", "d", "--from", "a", "--arg", "lrr=null").status == 2
+    assert specgen(root, "new", "d", "--from", "a", "--scope", "mr,").status == 2
+
+
+def test_new_names_a_script_that_the_copy_lacks(specgen, root):
+    recipe = ENTRY.replace("echo '#'", "bash {test_case}.sh").replace("[a, b]", "[a]")
+    write_tree(root, {RECIPE: recipe, "a.sh": "true"})
+    assert "needs copy.sh" in specgen(root, "new", "copy", "--from", "a").stderr

@@ -59,7 +59,7 @@ def test_a_dry_run_prints_a_diff_and_writes_nothing(specgen, tmp_path):
         ("- {test_case: [b], scope: &s [mr]}\n- {test_case: [a], scope: *s}", "disable", "anchor"),
         ("- {test_case: [a]}", "disable", "has no scope"),
         (
-            "- {test_case: [a], scope: [mr], n: [1, 2], exclude: [{scope: mr, n: 1}]}",
+            "- {test_case: a, n: [1, 2], exclude: [{scope: mr, n: 1}], products: [{scope: mr}]}",
             "disable",
             "would also change",
         ),
@@ -134,3 +134,33 @@ def test_disable_changes_just_the_meant_jobs_and_enable_restores_the_bytes(specg
     for job in meant:
         assert specgen(root, "enable", "--job", job).status == 0
     assert (root / RECIPE).read_bytes() == original
+
+
+@pytest.mark.parametrize(
+    ("rows", "selection"),
+    [
+        (
+            "  - {test_case: [a, b], scope: [mr], exclude: [{test_case: b, scope: mr}]}\n",
+            "--scope=mr",
+        ),
+        ("  # One\u2028  # two\n  - {test_case: [a, b], scope: [mr]}\n", "--test-case=a"),
+        (
+            "  - {test_case: a, scope: mr, cadence: pr}\n"
+            "  - {test_case: a, scope: mr, cadence: nightly}\n",
+            "--cadence=nightly",
+        ),
+        ("  - {test_case: [a/b], scope: [mr]}\n", "--job"),
+    ],
+    ids=["exclude", "line separator", "two cadences", "id with a checksum"],
+)
+def test_one_job_of_an_odd_row_is_disabled_and_enabled(specgen, tmp_path, rows, selection):
+    root = suite(tmp_path, rows)
+    words = [selection, *jobs(specgen, root)] if selection == "--job" else [selection]
+    assert len(specgen(root, "disable", *words, "--reason", "slow").stdout.split()) == 1
+    assert specgen(root, "enable", *words).status == 0
+    assert (root / RECIPE).read_text() == HEAD + rows
+
+
+def test_enable_selects_by_the_cadence_that_a_job_gets_back(specgen, tmp_path):
+    root = suite(tmp_path, "  - {test_case: a, scope: [mr-broken, nightly-broken]}\n")
+    assert specgen(root, "enable", "--cadence", "pr").stdout == "m.a.mr\n"
