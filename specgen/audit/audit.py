@@ -86,7 +86,7 @@ def audit(suite: Suite, jobs: Sequence[Job]) -> Audit:
         uncompared=uncompared,
         may_fail={job.id: why for job in readable if (why := _may_fail(suite, job))},
         flags=flags,
-        flags_from=flags_from,
+        flags_from=flags_from if whole else f"{flags_from}; only the selected jobs count",
         redundant=redundant_jobs(suite, readable, {job.id for job in readable} - set(uncompared)),
         disabled=disabled,
         idle=sorted(_idle(suite, jobs, lost, list(filter(usage.is_orphan_config, unused)))),
@@ -139,7 +139,7 @@ def _flags(suite: Suite, users: Sequence[tuple[Use, Passed]]) -> tuple[dict[str,
     else:
         basis = f"the flags are those of Megatron {release_name(release)}, as no source was read"
     if trainer.flags and None in launches:
-        basis += "; those of other trainers are not counted"
+        basis += ", and of no other trainer"
     return flag_coverage(users, trainer), basis
 
 

@@ -15,6 +15,8 @@ JOB_USES: tuple[Use, ...] = ("compared", "uncompared", "disabled")
 STATES = ("lost", "uncompared", "nowhere", "release", "compared")
 """In the order in which they need attention. A lost flag is only in tests that do not run."""
 _OTHER_GROUP = "other"
+_MOST_CHOICES = 25
+"""Nobody tests each value of a longer list, such as all signals."""
 
 
 class Tally(Counter[Use]):
@@ -35,7 +37,8 @@ def flag_coverage(users: Sequence[tuple[Use, Passed]], trainer: TrainerFlags) ->
     """Count each flag under its first spelling. Without a trainer's, count those in use."""
     found: dict[str, FlagUse] = {}
     for spelling, flag in trainer.flags.items():
-        choices = (each for each in flag.choices or () if each not in (None, flag.default))
+        listed = flag.choices if flag.choices and len(flag.choices) <= _MOST_CHOICES else ()
+        choices = (each for each in listed if each not in (None, flag.default))
         group = trainer.groups.get(spelling) or _OTHER_GROUP
         found.setdefault(flag.name, FlagUse(group, Tally(), {str(c): Tally() for c in choices}))
     for name in () if found else sorted({name for _, passed in users for name in passed}):

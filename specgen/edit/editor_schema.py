@@ -17,7 +17,7 @@ from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.flags import Flag
 from specgen.frameworks.megatron.installed import chosen_release, megatron_source
 from specgen.suite.suite import Suite
-from specgen.suite.trainer_flags import job_launches, readable_program, trainer_flags
+from specgen.suite.trainer_flags import ENUM, job_launches, readable_program, trainer_flags
 
 _FROM_VARIABLE = {"type": "string", "pattern": r"\$"}
 _MODEL_ARGS = "#/definitions/training/properties/MODEL_ARGS"
@@ -57,13 +57,16 @@ def _property(name: str, flag: Flag | None, helps: dict[str, str]) -> dict[str, 
     if flag is None:
         return {}
     field = name.removeprefix("--").replace("-", "_")
-    words = [helps.get(name) or helps.get(field) or ""]
+    text = helps.get(name) or helps.get(field)
+    words = [f"{text.rstrip('.')}." if text else ""]
     if not flag.takes_value:
         words.append("A switch: write `true`.")
     elif flag.default is not None:
         words.append(f"Default: {flag.default}.")
     described: dict[str, Any] = {"description": " ".join(filter(None, words))}
-    if flag.choices and flag.nargs is None:
+    if flag.type == ENUM:
+        described["examples"] = flag.choices
+    elif flag.choices and flag.nargs is None:
         choices = [each for each in flag.choices if each is not None]
         quoted = [str(each) for each in choices if not isinstance(each, str)]
         described["anyOf"] = [{"enum": choices + quoted}, _FROM_VARIABLE]

@@ -52,7 +52,7 @@ def copy_test(draft: Draft, suite: Suite, copy: Copy) -> tuple[Suite, list[Job]]
 
 def files_to_add(suite: Suite, jobs: Sequence[Job], name: str) -> list[str]:
     """The files that the new jobs' scripts name after the test case, and that do not exist."""
-    named = set()
+    named: set[str] = set()
     for job in jobs:
         with suppress(SpecgenError):  # `validate` reports its config.
             named.update(map(suite.project.relative, suite.start(job).files))

@@ -17,6 +17,9 @@ from specgen.suite.suite import Suite
 if TYPE_CHECKING:
     from specgen.frameworks.megatron.source.source import Program, Source
 
+ENUM = "enum"
+"""The type of a flag whose choices are the names of an enum. Its parser may take more words."""
+
 
 class TrainerFlags(NamedTuple):
     """Both tables are by spelling, in the parser's order."""
@@ -51,7 +54,10 @@ def trainer_flags(
             if flag := program.flag(name) if program else find_flag(name, release):
                 found.flags[name] = flag
         if program:
-            found.groups.update(program.groups)
+            for name, (group, members, default) in program.listing.items():
+                found.groups[name] = group
+                if members and (flag := found.flags.get(name)) and not flag.choices:
+                    found.flags[name] = flag._replace(type=ENUM, choices=members, default=default)
         else:
             found = found._replace(from_source=False)
     return found

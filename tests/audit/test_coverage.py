@@ -195,3 +195,9 @@ def test_a_test_that_megatrons_parser_drops_does_not_count_as_running(specgen, t
     assert [(each["name"], "parser drops" in each["reason"]) for each in idle] == [("gpt/b", True)]
     switched_off = ("specgen.yaml", "rules: {dropped-test-case: 'off'}")
     assert diff("[small, b]", switched_off) == [["b"], [], []]
+
+
+def test_the_choices_of_an_enum_are_counted_and_offered_to_editors(specgen, root):
+    choices = specgen(root, "audit", "--format", "json").json["choices"]["--backend"]
+    block = specgen(root, "schema").json["definitions"]["training"]["properties"]["MODEL_ARGS"]
+    assert list(choices) == block["properties"]["--backend"]["examples"] == ["flash", "fused"]

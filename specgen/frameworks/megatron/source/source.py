@@ -20,6 +20,7 @@ from specgen.python.files import Files
 
 if TYPE_CHECKING:
     from specgen.frameworks.megatron.source.live import Live
+    from specgen.frameworks.megatron.source.stored import Listed
 
 _LATER = "later verdicts"
 
@@ -124,12 +125,12 @@ class Program:
         return self._base.rows | own if self._base else own
 
     @property
-    def groups(self) -> dict[str, str]:
-        """For each spelling, the title under which the help lists it."""
-        from specgen.frameworks.megatron.source.stored import group_titles
+    def listing(self) -> dict[str, Listed]:
+        """For each spelling, how the help lists it."""
+        from specgen.frameworks.megatron.source.stored import listed
 
-        own = group_titles(self._stored(self.path))
-        return self._base.groups | own if self._base else own
+        own = listed(self._stored(self.path))
+        return self._base.listing | own if self._base else own
 
     def _stored(self, path: str) -> Any:
         return self.source.answer(f"parser {path}", None, lambda live: live.parser(path))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from specgen.frameworks.megatron.source.entry import Entry
 from specgen.python.objects import call
@@ -85,10 +85,25 @@ def stored(reader: Reader, run: Run, entry: Entry) -> list[Any]:
     return [options, own, sorted(parser.builders), rest]
 
 
-def group_titles(data: list[Any]) -> dict[str, str]:
-    """For each spelling in what `stored` returned, the title of its group."""
-    place = 1 + Option._fields.index("group")
-    return {spelling: option[place] for spelling, (option, _) in data[0].items()}
+class Listed(NamedTuple):
+    """What the help says of an option, beyond what a `Flag` holds."""
+
+    group: str
+    members: list[str]
+    """The names of its choices, where those are members of an enum."""
+    default: str | None
+    """The name of the member that is its default."""
+
+
+def listed(data: list[Any]) -> dict[str, Listed]:
+    """Read that for each spelling in what `stored` returned."""
+    found = {}
+    for spelling, ((_, *fields), conversions) in data[0].items():
+        option = Option(*fields)
+        is_member = type(option.default) is list and option.default[0] == "member"
+        default = option.default[-1] if is_member else None
+        found[spelling] = Listed(option.group, list(conversions), default)
+    return found
 
 
 class _Options(dict[str, Option]):
