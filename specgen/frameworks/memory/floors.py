@@ -92,6 +92,11 @@ def fsdp_floor(shape: Shape, model: str, ranks: Size, width: int, trained: str) 
     return Floor(shape, ranks, parts[:1], f"the gradients, the state of {trained}, {left_out}")
 
 
+def without_output_layer(shape: Shape) -> Shape:
+    """Return the shape of a critic or a reward model, which gives one number for a token."""
+    return shape.overridden({"tie_word_embeddings": Setting(("true",), Span(""))})
+
+
 def has_experts(shape: Shape) -> bool:
     return bool(shape.fields.keys() & EXPERTS)
 
@@ -117,7 +122,8 @@ def _parameters(
     """Count the parameters that the model certainly has, as Megatron would build it on one GPU."""
     span = Span("")
     shape = Shape({name: Setting(words, span, why) for name, words, why in fields}, "", model_type)
-    launch = role_launch(span, World(1, "one GPU"), shape, {}, [])
+    norm = {"--normalization": Setting(("RMSNorm",), span)}  # Megatron's default has a bias too.
+    launch = role_launch(span, World(1, "one GPU"), shape, norm, [])
     found = estimate(Arguments(launch, own_release(context).release))
     if found.savings:
         raise Unknown(f"the count of parameters leaves out {listing(found.savings, 3)}")

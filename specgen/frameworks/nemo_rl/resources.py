@@ -38,6 +38,7 @@ def _generation(run: Run) -> Floor:
     if (experts := axis(run, _VLLM, "expert")) > 1:  # It spans several replicas.
         ranks = max(ranks, product(experts, axis(run, _VLLM, "pipeline")))
     options = config.starting(GENERATION + "vllm_kwargs", GENERATION + "quant_cfg")
+    options += config.starting("policy.hf_config_overrides.quant")
     model, share = config.get("policy.model_name").text, _VLLM + ".gpu_memory_utilization"
     return engine_floor(config, run.shape("policy"), model, ranks, share, options)
 
@@ -47,6 +48,7 @@ def _policy(run: Run) -> Floor:
     others = {
         "another backend": run.backend("policy") != "dtensor",
         "another head": config.has("rm"),
+        "quantisation": any("quantization_config" in key for key in config.starting("policy.")),
         NO_TRAINING: any(
             key.endswith(".max_num_steps") and config.get(key).text == "0" for key in config.values
         ),

@@ -42,6 +42,8 @@ def rollout_floor(run: Run, context: Context) -> Floor:
     config = run.config
     if config.unread:
         raise Unknown(config.unread)
+    if config.is_set(flag := "--custom-config-path"):
+        raise Unknown(f"{flag} may change any setting")
     shape = context.models.find(run.model, True, run.script)
     options = (
         flag

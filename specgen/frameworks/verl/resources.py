@@ -9,7 +9,6 @@ from functools import partial
 
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.core.sizes import Size, Unknown, product
-from specgen.core.values import Setting
 from specgen.core.wording import listing
 from specgen.frameworks.allocation import ENGINE_PLACEMENT, check_borders
 from specgen.frameworks.checkpoints import CHECKPOINT, fsdp_shards, tracked_step
@@ -17,12 +16,15 @@ from specgen.frameworks.checks import Found, attempt
 from specgen.frameworks.framework import Launch
 from specgen.frameworks.inputs import input_at
 from specgen.frameworks.megatron.translate import NO_TRAINING, savings
-from specgen.frameworks.memory.floors import engine_floor, fsdp_floor, has_experts
+from specgen.frameworks.memory.floors import (
+    engine_floor,
+    fsdp_floor,
+    has_experts,
+    without_output_layer,
+)
 from specgen.frameworks.needs import Demand, Floor, Floors
 from specgen.frameworks.verl.launch import Run, Server, Trainer
 from specgen.shell.bash.words import after, chars, known
-
-_OWN_WORKERS = "a recipe or a fork may have workers of its own"
 
 
 def demand(run: Run) -> Demand:
@@ -55,8 +57,12 @@ def floors(run: Run) -> Floors:
 
 
 def _require_own_code(run: Run) -> None:
-    if run.kind == "recipe" or run.is_fork or run.added or run.plugged_in:
-        raise Unknown(_OWN_WORKERS)
+    if run.kind == "recipe" or run.is_fork:
+        raise Unknown("a recipe or a fork may have workers of its own")
+    if run.added or run.plugged_in:
+        raise Unknown("the bound leaves out the settings in another config file")
+    if any("override_config.quant" in key for key in run.config.values):
+        raise Unknown("the model's weights may be quantised")
     if run.config.unread:
         raise Unknown(run.config.unread)
 
@@ -67,6 +73,8 @@ def _engine(run: Run, role: Server) -> Floor:
     if (name := config.text(prefix + "name")) not in ("vllm", "sglang"):
         raise Unknown("specgen knows only how vLLM and SGLang hold their weights")
     shape = run.shape(role.model_path)
+    if role.name == "reward model":
+        shape = without_output_layer(shape)
     sizes = [config.size(f"{prefix}{axis}_model_parallel_size") for axis in ("tensor", "pipeline")]
     ranks = product(sizes[0], *(size for size in sizes[1:] if size > 1))
     if has_experts(shape) or config.on(prefix + "disaggregation.enabled"):
@@ -108,8 +116,8 @@ def _fsdp(run: Run, role: Trainer) -> Floor:
     named = (stated("optimizer") | stated("optimizer_impl")) - {"adam", "adamw", "torch.optim"}
     trained = "lora" if saved else min(named, default="adam")
     shape, ranks = run.shape(role.model + "path"), run.world_size()
-    if role.name == "critic":  # It has no output layer.
-        shape = shape.overridden({"tie_word_embeddings": Setting(("true",), run.span)})
+    if role.name == "critic":
+        shape = without_output_layer(shape)
     for key in _ending(keys, ".fsdp_size"):
         ranks = min(ranks, size) if (size := config.size(key, least=-1)) > 0 else ranks
     width = 4 if stated("model_dtype") <= {"fp32", "float32"} else 2

@@ -37,8 +37,8 @@ def too_large(root, script, card=80):
         (verl(MODEL), None),
         (verl(TWO), "optimizer state of the actor need 244.1 GiB"),
         (verl(f"{TWO}{FSDP}param_offload=True {FSDP}optimizer_offload=True"), "244.1 GiB"),
-        (verl(f"{TWO}{FSDP}model_dtype=bf16"), "122.1 GiB"),
-        (verl(f"{MODEL}{FSDP}fsdp_size=4"), "122.1 GiB"),
+        (verl(f"{TWO}{FSDP}model_dtype=bf16"), "122.0 GiB"),
+        (verl(f"{MODEL}{FSDP}fsdp_size=4"), "122.0 GiB"),
         (verl(f"{TWO}{ACTOR}strategy=fsdp2 {FSDP}offload_policy=True"), None),
         (verl(f"{TWO}actor_rollout_ref.model.lora_rank=32"), None),
         (verl(f"{TWO}{ACTOR}optim.optimizer=AdamW8bit"), None),
@@ -65,7 +65,7 @@ def test_what_certainly_does_not_fit(tmp_path, script, words):
     ("overrides", "words"),
     [
         ("", None),
-        ("cluster.gpus_per_node=4", "policy need 122.1 GiB"),
+        ("cluster.gpus_per_node=4", "policy need 122.0 GiB"),
         ("cluster.gpus_per_node=4 policy.dtensor_cfg.cpu_offload=true", None),
         ("cluster.gpus_per_node=4 +policy.dtensor_cfg.lora_cfg.enabled=true", None),
         (f"{VLLM}tensor_parallel_size=1", "generation need 61.0 GiB"),
@@ -76,6 +76,12 @@ def test_nemo_rl(tmp_path, overrides, words):
     script = f"uv run examples/run_grpo.py --config grpo.yaml {overrides}"
     found = too_large(write_tree(tmp_path, {"grpo.yaml": NEMO}), script)
     assert [words in each for each in found] == ([True] if words else []), found
+
+
+def test_the_count_stays_below_the_published_number_of_parameters(tmp_path):
+    [found] = diagnostics(tmp_path, verl(ENGINE), gpu_memory=80)
+    count = int(found.related[0].message.split()[3].replace(",", ""))
+    assert 32_762_123_264 - count == 64 * 2 * 128  # the norms of queries and keys are left out
 
 
 def test_a_quantised_checkpoint_is_not_checked(tmp_path):
