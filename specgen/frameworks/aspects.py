@@ -64,10 +64,11 @@ _RULES = {
         *("swift-generation-batch", "slime-batch", "slime-engines"),
         *("allocation", "engine-placement"),
     ),
+    Aspect.MEMORY: ("out-of-memory", "memory-estimate"),
     Aspect.INPUT_FILES: ("checkpoint", "data-files"),
 }
 _BY_RULE = {rule: aspect for aspect, rules in _RULES.items() for rule in rules}
-_BY_SUBJECT = {"Megatron layouts": Aspect.LAYOUT, "Memory": Aspect.MEMORY}
+_BY_SUBJECT = {"Megatron layouts": Aspect.LAYOUT}
 
 
 def aspects_of(rule: str) -> list[Aspect]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Unchecked
-from specgen.frameworks.aspects import ALL_RULES, Examined
+from specgen.frameworks.aspects import ALL_RULES, Aspect, Examined
+from specgen.frameworks.cards import LARGEST
 from specgen.frameworks.devices import check_devices
 from specgen.frameworks.framework import Launch
 from specgen.frameworks.inputs import look_for_inputs
+from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.program.launch import check_own_parser
 from specgen.shell.commands.command import NO_FRAMEWORK, Command
 from specgen.shell.commands.world_size import NO_LAUNCHER
@@ -20,15 +22,28 @@ def memory_findings(launch: Launch) -> Iterator[Finding]:
     This is not part of `Launch.check`, as `drop_invalid` must give the same jobs on every card.
     """
     for role in launch.megatron_roles():
-        from specgen.frameworks.memory.rules import check_memory
-
-        found = check_memory(role, launch.card, launch.context, launch.coverage)
+        found = _role_memory(launch, role)
         width = role.args.get("--hidden-size") if role.state_savings == () else None
         yield from launch.context.models.credited(found, width.span) if width else found
     if floors := launch.floors():
         from specgen.frameworks.memory.floors import check_floors
 
         yield from check_floors(launch, floors)
+
+
+def _role_memory(launch: Launch, role: MegatronLaunch) -> Sequence[Finding]:
+    """Compare a role with its card, or else only its state with the largest card."""
+    if role.mode == "inference":
+        launch.coverage.skip(Aspect.MEMORY, "specgen estimates memory only for training")
+        return ()
+    from specgen.frameworks.memory.remembered import check_or_recall
+
+    found = check_or_recall(role, launch.card or LARGEST, launch.context)
+    if launch.card or any(isinstance(each, Diagnostic) for each in found):
+        launch.coverage.claim(Aspect.MEMORY)
+        return found
+    launch.coverage.skip(Aspect.MEMORY, "the size of the card is not known (give --gpu-memory)")
+    return ()
 
 
 def _findings(launch: Launch) -> Sequence[Finding]:

@@ -8,7 +8,6 @@ from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.registry import define
 from specgen.core.sizes import Unknown
 from specgen.core.wording import listing
-from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.cards import LARGEST, Card, Fit, gib
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import MBS, TP, Arguments
@@ -61,27 +60,9 @@ MEMORY_ESTIMATE = define(
 _NOT_THE_LAYOUT = ("global-batch", "eval-batch", "interleaved-microbatches", "seq-max-position")
 
 
-def check_memory(
-    launch: MegatronLaunch, card: Card | None, context: Context, coverage: Coverage
-) -> Iterator[Finding]:
-    """Compare the launch with its card, or else only its state with the largest card."""
-    if launch.mode == "inference":
-        coverage.skip(Aspect.MEMORY, "specgen estimates memory only for training")
-        return
-    args = Arguments(launch, chosen_release(context).release)
-    found = _against_card(args, card or LARGEST, context)
-    if card:
-        coverage.claim(Aspect.MEMORY)
-        yield from found
-    elif errors := [each for each in found if isinstance(each, Diagnostic)]:
-        coverage.claim(Aspect.MEMORY)
-        yield from errors
-    else:
-        coverage.skip(Aspect.MEMORY, "the size of the card is not known (give --gpu-memory)")
-
-
-def _against_card(args: Arguments, card: Card, context: Context) -> Iterator[Finding]:
-    path = args.launch.span.path
+def check_memory(launch: MegatronLaunch, card: Card, context: Context) -> Iterator[Finding]:
+    """Compare a training launch with its card. With LARGEST, only its state is compared."""
+    args, path = Arguments(launch, chosen_release(context).release), launch.span.path
     try:
         found = estimate(args, context.caller.vocab)
         if found.savings:

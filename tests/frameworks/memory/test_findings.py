@@ -6,7 +6,7 @@ import pytest
 
 from specgen.frameworks.cards import GIB, named_card
 from tests.projects import CONFIG, RECIPE, project
-from tests.support import write_tree
+from tests.support import spawn, write_tree
 
 BIG = (
     "torchrun --nproc_per_node 8 pretrain_gpt.py --num-layers 32 --hidden-size 4096 --swiglu "
@@ -268,3 +268,15 @@ def test_a_reference_model_holds_only_its_weights(run):
     [launch] = run("layout", line, "--format", "json").json["launches"]
     actor, reference = (role["memory"]["stages"][0] for role in launch["roles"][:2])
     assert (reference["state"], reference["optimizer"]) == (actor["weights"], 0)
+
+
+def test_a_later_process_recalls_only_the_same_launch(tmp_path):
+    def validate(flags, card):
+        write_tree(tmp_path, {"run.sh": BIG + flags})
+        return spawn(tmp_path, "validate", "run.sh", "-v", "--gpu-memory", card).stdout
+
+    first = validate("--freeze-all-layers", 80)
+    assert "frozen layers" in first
+    assert validate("--freeze-all-layers", 80) == first
+    assert "memory" not in validate("", 200)
+    assert "error[out-of-memory]" in validate("", 80)
