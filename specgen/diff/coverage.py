@@ -86,7 +86,7 @@ def new_flags(suite: Suite, commit: str) -> list[Untested]:
 
     The old parser is read in a copy of that commit's Python files. Raises if it cannot be read.
     """
-    from specgen.frameworks.megatron.source.source import Source
+    from specgen.frameworks.megatron.source.source import MegatronSource
 
     root, context = suite.project.root, Context(suite.project)
     code = (root / path for path in git.changed_files(root, commit) if path.endswith(".py"))
@@ -103,7 +103,7 @@ def new_flags(suite: Suite, commit: str) -> list[Untested]:
                 Path(scratch, file.path).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, file.path).write_bytes(content)
         package, project = (Path(scratch, each.relative_to(top)) for each in (source.root, root))
-        before = trainer_flags(launches, Source(package, project, release), release)
+        before = trainer_flags(launches, MegatronSource(package, project, release), release)
     if not (now.from_source and before.from_source):
         raise SpecgenError("the trainer's parser cannot be read, so new flags are not known")
     run = _Tested(suite, suite.jobs).run

@@ -15,7 +15,7 @@ from specgen.shell.commands.command import Command
 from specgen.suite.suite import Suite
 
 if TYPE_CHECKING:
-    from specgen.frameworks.megatron.source.source import Program, Source
+    from specgen.frameworks.megatron.source.source import MegatronSource, Program
 
 ENUM = "enum"
 """The type of a flag whose choices are the names of an enum. Its parser may take more words."""
@@ -38,13 +38,15 @@ def job_launches(suite: Suite, context: Context) -> Iterator[tuple[Command, Mega
                 yield command, read(command, context).megatron
 
 
-def readable_program(source: Source | None, launch: MegatronLaunch | None) -> Program | None:
+def readable_program(
+    source: MegatronSource | None, launch: MegatronLaunch | None
+) -> Program | None:
     program = source.program(launch) if source and launch else None
     return None if program and program.problem else program
 
 
 def trainer_flags(
-    launches: Iterable[MegatronLaunch | None], source: Source | None, release: int
+    launches: Iterable[MegatronLaunch | None], source: MegatronSource | None, release: int
 ) -> TrainerFlags:
     """Where a parser cannot be read from the source, the release's flags take its place."""
     found = TrainerFlags({}, {}, from_source=True)

@@ -15,7 +15,7 @@ from specgen.frameworks.megatron.config_classes import check_configs
 from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
 from specgen.frameworks.megatron.installed import chosen_release, megatron_source, own_release
 from specgen.frameworks.megatron.renames import dropped_flags, with_new_names
-from specgen.frameworks.megatron.rule_dsl import Check
+from specgen.frameworks.megatron.rule_dsl import RuleCheck
 from specgen.frameworks.megatron.rules.parsing import unknown_flag_hint
 from specgen.frameworks.megatron.source.findings import against_source, unread_source
 from specgen.frameworks.megatron_launch import MegatronLaunch
@@ -128,7 +128,7 @@ def first_layout_error(launch: MegatronLaunch, context: Context) -> Diagnostic |
 
 
 def _root_causes(
-    args: Arguments, found: list[Failure], checks: Sequence[Check], context: Context
+    args: Arguments, found: list[Failure], checks: Sequence[RuleCheck], context: Context
 ) -> list[Diagnostic]:
     """Report a failure, then drop those that would go away with its repair or share its place.
 
@@ -139,7 +139,7 @@ def _root_causes(
     project = context.project
     diagnostics: list[Diagnostic] = []
     by_place: dict[Span, int] = {}
-    by_check: dict[Check, int] = {}
+    by_check: dict[RuleCheck, int] = {}
     for failure in sorted(found, key=lambda failure: not failure.is_error):
         level = _weight(_diagnostic(args, failure, None, None), project, ignores=False)
         if by_check.get(failure.check, _IGNORED) >= level:
@@ -166,12 +166,12 @@ def _explained(
     args: Arguments,
     failure: Failure,
     found: list[Failure],
-    checks: Sequence[Check],
+    checks: Sequence[RuleCheck],
     context: Context,
-) -> tuple[Diagnostic, set[Check]]:
+) -> tuple[Diagnostic, set[RuleCheck]]:
     """The finding with its repairs, and the checks that the nearest of them would fix."""
     culprit, hint = None, failure.problem.hint
-    fixed: set[Check] = set()
+    fixed: set[RuleCheck] = set()
     if failure.check.family.layout:
         from specgen.frameworks.megatron.repair import best_change, repairs
         from specgen.frameworks.memory.rules import known_fit

@@ -11,7 +11,7 @@ from specgen.core.diagnostics import SpecgenError, Stage
 from specgen.core.sizes import Size, Unknown
 from specgen.files.text import read_text
 from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments
-from specgen.frameworks.megatron.rule_dsl import FAMILIES, Check, Problem
+from specgen.frameworks.megatron.rule_dsl import FAMILIES, Problem, RuleCheck
 from specgen.frameworks.megatron.sizes import Sizes
 
 _POLICY_RULES = ("ep-divides-dp",)
@@ -32,7 +32,7 @@ _NOT_FOR_OTHER_FRAMEWORKS = frozenset(
 
 
 class Failure(NamedTuple):
-    check: Check
+    check: RuleCheck
     problem: Problem
 
     @property
@@ -66,7 +66,7 @@ class Failure(NamedTuple):
         return list(dict.fromkeys(flag for group in groups for flag in group))
 
 
-def checks_for(args: Arguments, severities: Mapping[str, str]) -> tuple[Check, ...]:
+def checks_for(args: Arguments, severities: Mapping[str, str]) -> tuple[RuleCheck, ...]:
     off = frozenset(rule for rule, level in severities.items() if level == "off")
     forced = frozenset(rule for rule in _POLICY_RULES if rule in severities)
     checks = _checks(args.release, bool(args.launch.layout_only), off, forced)
@@ -79,7 +79,7 @@ def checks_for(args: Arguments, severities: Mapping[str, str]) -> tuple[Check, .
 @cache
 def _checks(
     release: int, layout_only: bool, off: frozenset[str], forced: frozenset[str]
-) -> tuple[Check, ...]:
+) -> tuple[RuleCheck, ...]:
     return tuple(
         check
         for id, family in FAMILIES.items()
@@ -94,7 +94,7 @@ def _checks(
 
 def failures(
     args: Arguments,
-    checks: Iterable[Check],
+    checks: Iterable[RuleCheck],
     unknown: dict[str, str] | None = None,
     blocked: list[str] | None = None,
 ) -> Iterator[Failure]:
@@ -120,7 +120,7 @@ def failures(
                 unknown.setdefault(check.family.id, str(why))
 
 
-def _is_reached(check: Check, sizes: Sizes) -> bool:
+def _is_reached(check: RuleCheck, sizes: Sizes) -> bool:
     """Whether the launch runs the code that fails, and the source at hand still has that code."""
     if check.scope and not check.scope(sizes):
         return False
@@ -133,7 +133,7 @@ def _is_reached(check: Check, sizes: Sizes) -> bool:
         return False
 
 
-def _may_be_reached(check: Check, sizes: Sizes) -> bool:
+def _may_be_reached(check: RuleCheck, sizes: Sizes) -> bool:
     try:
         return not check.scope or check.scope(sizes)
     except (Unknown, AlreadyReported):

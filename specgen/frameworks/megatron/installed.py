@@ -12,7 +12,7 @@ from specgen.frameworks.megatron.releases import ChosenRelease, project_release
 from specgen.frameworks.megatron.source import ARGUMENTS
 
 if TYPE_CHECKING:
-    from specgen.frameworks.megatron.source.source import Source
+    from specgen.frameworks.megatron.source.source import MegatronSource
 
 
 def _located(context: Context) -> Located | None:
@@ -34,24 +34,24 @@ def own_release(context: Context) -> ChosenRelease:
 
 
 @per_context
-def megatron_source(context: Context) -> Source | None:
+def megatron_source(context: Context) -> MegatronSource | None:
     """Return the source to read. One that the user did not name must be of the chosen release."""
     located, chosen = _located(context), chosen_release(context)
     if located is None or not (located.stated or chosen.is_of(located.root)):
         return None
-    from specgen.frameworks.megatron.source.source import Source
+    from specgen.frameworks.megatron.source.source import MegatronSource
 
-    return Source(located.root, context.project.root, chosen.release)
+    return MegatronSource(located.root, context.project.root, chosen.release)
 
 
 @per_context
-def core_source(context: Context) -> Source | None:
+def core_source(context: Context) -> MegatronSource | None:
     """Return the same, or else a Megatron Core that comes without the training code."""
     if _located(context):
         return megatron_source(context)
     located = context.source("megatron", "core/transformer/transformer_config.py")
     if located is None or (context.release and not located.stated):
         return None
-    from specgen.frameworks.megatron.source.source import Source
+    from specgen.frameworks.megatron.source.source import MegatronSource
 
-    return Source(located.root, context.project.root, chosen_release(context).release)
+    return MegatronSource(located.root, context.project.root, chosen_release(context).release)

@@ -24,7 +24,7 @@ from specgen.frameworks.megatron.arguments import (
 )
 from specgen.frameworks.megatron.evaluate import Failure, failures
 from specgen.frameworks.megatron.flags import find_flag
-from specgen.frameworks.megatron.rule_dsl import Check
+from specgen.frameworks.megatron.rule_dsl import RuleCheck
 from specgen.frameworks.megatron.search import (
     GRID,
     Adjustment,
@@ -42,7 +42,7 @@ _TUNABLE = (*GRID, LAYERS_PER_CHUNK, CHUNKS, GBS, MBS, FIRST, LAST)
 def repairs(
     args: Arguments,
     failure: Failure,
-    checks: Sequence[Check],
+    checks: Sequence[RuleCheck],
     fit: Callable[[Arguments], Fit] = lambda _: Fit.UNDER,
 ) -> list[Adjustment]:
     """The nearest repair for each setting in the failure; pairs of changes if no one will do.
@@ -59,7 +59,7 @@ def repairs(
     world_can_help = all(WORLD in each.flags for each in to_fix)
 
     @cache
-    def others() -> list[tuple[Arguments, list[Check]]]:
+    def others() -> list[tuple[Arguments, list[RuleCheck]]]:
         """Each with the checks that hold in it."""
         each = (Arguments(launch, args.release, args.program) for launch in args.launch.others())
         return [(other, holding(other, checks)) for other in each]
@@ -85,7 +85,7 @@ def repairs(
     return nearest(Fit.TIGHT) or (nearest(Fit.OVER) if Fit.OVER in seen else [])
 
 
-def _breaks(repair: Adjustment, args: Arguments, other: Arguments, held: list[Check]) -> bool:
+def _breaks(repair: Adjustment, args: Arguments, other: Arguments, held: list[RuleCheck]) -> bool:
     """Tell whether the repair breaks another job.
 
     A change reaches `other` where both read the same line, or would read the same new one.
@@ -100,7 +100,9 @@ def _breaks(repair: Adjustment, args: Arguments, other: Arguments, held: list[Ch
     return bool(shared) and any(each.is_error for each in failures(other.changed(shared), held))
 
 
-def best_change(args: Arguments, failure: Failure, checks: Sequence[Check]) -> Adjustment | None:
+def best_change(
+    args: Arguments, failure: Failure, checks: Sequence[RuleCheck]
+) -> Adjustment | None:
     """The one change that fixes this failure and leaves the fewest others."""
     best, fewest = None, 0
     for options in _single_changes(args, failure):

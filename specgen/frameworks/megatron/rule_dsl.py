@@ -66,7 +66,7 @@ Function = Callable[[Sizes], Problems]
 Scope = Callable[[Sizes], bool]
 
 
-class Check(NamedTuple):
+class RuleCheck(NamedTuple):
     family: Family
     run: Function
     text: str
@@ -104,7 +104,7 @@ class Family:
         self.id, self.summary, self.layout = id, summary, layout
         self.fails, self.passes = fails, passes
         self._when: tuple[bool, Scope | None, str] = late, None, ""
-        self.checks: list[Check] = []
+        self.checks: list[RuleCheck] = []
         subject = "Megatron layouts" if layout else "Megatron flags"
         self.rule: Rule = define(id, severity, self._doc, subject=subject, one_per_place=layout)
         FAMILIES[id] = self
@@ -119,7 +119,7 @@ class Family:
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
             self.checks.append(
-                Check(self, function, function.__doc__ or "", since, until, given, *self._when)
+                RuleCheck(self, function, function.__doc__ or "", since, until, given, *self._when)
             )
             return function
 
@@ -153,7 +153,7 @@ class Family:
 
         trigger = conditions[0].partition("=")[0] if when.startswith("--") else None
         self.checks.append(
-            Check(self, run, f"{when}\0{verb}\0{then}", since, until, trigger, *self._when)
+            RuleCheck(self, run, f"{when}\0{verb}\0{then}", since, until, trigger, *self._when)
         )
         return self
 

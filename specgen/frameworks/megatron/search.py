@@ -10,7 +10,7 @@ from specgen.core import limits
 from specgen.core.wording import plural
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, FIRST, LAST, PP, TP, Arguments
 from specgen.frameworks.megatron.evaluate import failures
-from specgen.frameworks.megatron.rule_dsl import Check
+from specgen.frameworks.megatron.rule_dsl import RuleCheck
 from specgen.frameworks.megatron.sizes import SHORT_NAMES
 
 GRID = (TP, PP, CP, EP, ETP)
@@ -47,7 +47,7 @@ def with_world(args: Arguments, world: int) -> Adjustment:
     return Adjustment({}, world, (words,))
 
 
-def holding(args: Arguments, checks: Sequence[Check]) -> list[Check]:
+def holding(args: Arguments, checks: Sequence[RuleCheck]) -> list[RuleCheck]:
     """Return the checks that pass now, which no change may break."""
     failing = {each.check for each in failures(args, checks)}
     return [check for check in checks if check not in failing]

@@ -11,7 +11,7 @@ from specgen.core.sizes import Unknown
 from specgen.frameworks.cards import Card, Fit, gib
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, MBS, PP, TP, Arguments
 from specgen.frameworks.megatron.evaluate import failures
-from specgen.frameworks.megatron.rule_dsl import Check
+from specgen.frameworks.megatron.rule_dsl import RuleCheck
 from specgen.frameworks.megatron.search import (
     Adjustment,
     dense_grids,
@@ -43,7 +43,7 @@ _FULL = Adjustment(
 
 
 def fitting_changes(
-    args: Arguments, now: Estimate, card: Card, vocabulary: int | None, checks: Sequence[Check]
+    args: Arguments, now: Estimate, card: Card, vocabulary: int | None, checks: Sequence[RuleCheck]
 ) -> list[str]:
     """The nearest of each kind, in words. None breaks a rule that holds now."""
     search = _MemorySearch(args, now, card, vocabulary, checks)
@@ -83,7 +83,7 @@ class _MemorySearch:
         now: Estimate,
         card: Card,
         vocabulary: int | None,
-        checks: Sequence[Check],
+        checks: Sequence[RuleCheck],
     ) -> None:
         self.args, self.now, self.card, self.vocabulary = args, now, card, vocabulary
         self.holding = holding(args, checks)

@@ -17,7 +17,7 @@ from specgen.frameworks.needs import Demand, Floors
 from specgen.frameworks.nemo_rl import driver, resources, rules
 from specgen.frameworks.nemo_rl.claim import MARKERS, claim, is_example
 from specgen.frameworks.nemo_rl.keys import MISSPELT_KEY, misspelt_keys
-from specgen.frameworks.nemo_rl.launch import Run
+from specgen.frameworks.nemo_rl.launch import NemoRun
 from specgen.frameworks.nemo_rl.roles import all_roles, megatron_launch
 from specgen.frameworks.nemo_rl.source import own_checks
 from specgen.frameworks.scripts import read_script, script_files
@@ -28,19 +28,19 @@ from specgen.shell.commands.heuristics import Trainers
 class NemoLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
-        self.run = (command.is_file and self._as_driven()) or Run(command, context)
+        self.run = (command.is_file and self._as_driven()) or NemoRun(command, context)
         has = self.run.config.has
         unknown = bool(self.run.config.unread)
         self._trains = unknown or has("policy.megatron_cfg") or has("policy.dtensor_cfg")
 
-    def _as_driven(self) -> Run | None:
+    def _as_driven(self) -> NemoRun | None:
         """A recipe's driver may override its sizes, and nothing else starts such a recipe."""
         project, path = self.context.project, driver.driver_of(self.command.entry)
         if not path or not project.exists(path) or not driver.overrides_sizes(project, path):
             return None
         trainers = Trainers(claim, [MARKERS])
         commands = read_script(script_files(project, path), self.context.caller, trainers).commands
-        runs = (Run(each, self.context) for each in commands)
+        runs = (NemoRun(each, self.context) for each in commands)
         return next((run for run in runs if run.path == self.command.entry), None)
 
     def check(self) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from specgen.core.sizes import Size
 from specgen.core.wording import plural
 from specgen.frameworks.checks import Found, attempt, report
 from specgen.frameworks.config.rules import OVERRIDE, check_keys
-from specgen.frameworks.nemo_rl.launch import NODES, PER_NODE, Run
+from specgen.frameworks.nemo_rl.launch import NODES, PER_NODE, NemoRun
 from specgen.project.project import Project
 from specgen.shell.bash.words import Source
 
@@ -52,7 +52,7 @@ def resizing_script(project: Project, recipe: str) -> str | None:
     return next((path for path in beside if f"{NODES}=" in project.read_text(path)), None)
 
 
-def check(run: Run, strict: bool) -> Iterator[Finding]:
+def check(run: NemoRun, strict: bool) -> Iterator[Finding]:
     """Check a driver's overrides and allocation.
 
     `strict` means that the entry hands all its arguments but --config to Hydra.
@@ -66,7 +66,7 @@ def check(run: Run, strict: bool) -> Iterator[Finding]:
     yield from attempt(ALLOCATION, run.span, _allocation(run))
 
 
-def _allocation(run: Run) -> Found:
+def _allocation(run: NemoRun) -> Found:
     if run.script is None:
         return
     source = Source(run.script.files.read(run.script.files.script))

@@ -9,7 +9,7 @@ from specgen.core.wording import nearest
 from specgen.frameworks.checks import Found
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.locate import python_files
-from specgen.frameworks.nemo_rl.launch import Run
+from specgen.frameworks.nemo_rl.launch import NemoRun
 
 _SPACES = bytes(each if chr(each).isalnum() or chr(each) == "_" else 32 for each in range(256))
 MISSPELT_KEY = define(
@@ -30,7 +30,7 @@ _FREE = re.compile(r"^env\.|_kwargs\.|_overrides\.|env_vars\.")
 """Matches the keys that go to another program."""
 
 
-def misspelt_keys(run: Run) -> Found:
+def misspelt_keys(run: NemoRun) -> Found:
     added, inherited = set(run.added), dict[str, list[str]]()
     for key in run.written.keys() - added:
         section, _, name = key.rpartition(".")
@@ -47,7 +47,7 @@ def misspelt_keys(run: Run) -> Found:
             yield MISSPELT_KEY.at(value.span, message, hint=f"did you mean {meant}?", facts=[key])
 
 
-def _declared(run: Run, name: str) -> str | None:
+def _declared(run: NemoRun, name: str) -> str | None:
     """Return the key of NeMo-RL's config classes that is one typo away from `name`."""
     by_part = _source_names(run.context)[1]
     return next(filter(None, map(by_part.get, _parts(name))), None)

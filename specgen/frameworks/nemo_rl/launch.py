@@ -40,7 +40,7 @@ class Pools(NamedTuple):
     """What other roles take from the cluster. Each prints as "1 node for generation" does."""
 
 
-class Run:
+class NemoRun:
     def __init__(self, command: Command, context: Context) -> None:
         self.span, self.script, self.context = command.span, command.script, context
         self._words = command.line

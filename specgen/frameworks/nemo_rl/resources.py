@@ -9,26 +9,26 @@ from specgen.core.wording import listing
 from specgen.frameworks.megatron.translate import NO_TRAINING, savings
 from specgen.frameworks.memory.floors import engine_floor, fsdp_floor
 from specgen.frameworks.needs import Demand, Floor, Floors
-from specgen.frameworks.nemo_rl.launch import GENERATION, NODES, PER_NODE, Run
+from specgen.frameworks.nemo_rl.launch import GENERATION, NODES, PER_NODE, NemoRun
 from specgen.frameworks.nemo_rl.roles import axis
 
 _DTENSOR, _VLLM = "policy.dtensor_cfg.", GENERATION + "vllm_cfg"
 
 
-def demand(run: Run) -> Demand:
+def demand(run: NemoRun) -> Demand:
     """All roles share out the one cluster."""
     nodes, per_node = run.config.size(NODES), run.config.size(PER_NODE)
     return Demand(product(nodes, per_node), per_node)
 
 
-def floors(run: Run) -> Floors:
+def floors(run: NemoRun) -> Floors:
     found: Floors = {}
     if run.config.has(_DTENSOR + "enabled") and run.config.may_be_on(_DTENSOR + "enabled"):
         found["policy"] = partial(_policy, run)
     return found | ({"generation": partial(_generation, run)} if run.generates else {})
 
 
-def _generation(run: Run) -> Floor:
+def _generation(run: NemoRun) -> Floor:
     config = run.config
     if config.text(GENERATION + "backend") != "vllm":
         raise Unknown("specgen knows only how NeMo-RL's vLLM holds its weights")
@@ -43,7 +43,7 @@ def _generation(run: Run) -> Floor:
     return engine_floor(config, run.shape("policy"), model, ranks, share, options)
 
 
-def _policy(run: Run) -> Floor:
+def _policy(run: NemoRun) -> Floor:
     config = run.config
     others = {
         "another backend": run.backend("policy") != "dtensor",

@@ -14,7 +14,7 @@ from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import FIRST, LAST
 from specgen.frameworks.megatron.layout import describe
 from specgen.frameworks.megatron_launch import ConfigFields, MegatronLaunch
-from specgen.frameworks.nemo_rl.launch import GENERATION, Run
+from specgen.frameworks.nemo_rl.launch import GENERATION, NemoRun
 
 _METHODS = ("grpo", "ppo", "sft", "dpo", "distillation")
 _COPIED = (
@@ -26,7 +26,7 @@ _COPIED = (
 _OPTIMIZER = ("optimizer", "use_precision_aware_optimizer", "optimizer_cpu_offload")
 
 
-def megatron_launch(run: Run, role: str) -> MegatronLaunch:
+def megatron_launch(run: NemoRun, role: str) -> MegatronLaunch:
     config, own = run.config, f"{role}.megatron_cfg."
     # NeMo-RL passes on two of the fields that place layers. The others are model_overrides.
     keys = {
@@ -55,7 +55,7 @@ def megatron_launch(run: Run, role: str) -> MegatronLaunch:
     return launch._replace(label=label, configs=tuple(_configs(run, role)))
 
 
-def _configs(run: Run, role: str) -> Iterator[ConfigFields]:
+def _configs(run: NemoRun, role: str) -> Iterator[ConfigFields]:
     config, own = run.config, f"{role}.megatron_cfg."
     fields = translate.passed_on(config, own, _COPIED)
     yield ConfigFields("TransformerConfig", fields)
@@ -72,12 +72,12 @@ def _configs(run: Run, role: str) -> Iterator[ConfigFields]:
             yield ConfigFields("TransformerConfig", fields, "the generation model")
 
 
-def axis(run: Run, section: str, name: str) -> Size:
+def axis(run: NemoRun, section: str, name: str) -> Size:
     """A size that DTensor's and the engines' sections name alike, such as `tensor`."""
     return run.config.optional_size(f"{section}.{name}_parallel_size") or Size(1)
 
 
-def data_parallel(run: Run, role: str) -> Size | None:
+def data_parallel(run: NemoRun, role: str) -> Size | None:
     """Return DP, or None where the grid does not fit, which another rule reports."""
     if run.backend(role) == "megatron":
         section, names = f"{role}.megatron_cfg", ["tensor_model", "pipeline_model", "context"]
@@ -87,16 +87,16 @@ def data_parallel(run: Run, role: str) -> Size | None:
     return None if gpus % grid else Size(gpus // grid, (*gpus.notes, *grid.notes))
 
 
-def generation_gpus(run: Run) -> Size:
+def generation_gpus(run: NemoRun) -> Size:
     return run.pools.generation or run.gpus()
 
 
-def all_roles(run: Run, release: int) -> list[Role]:
+def all_roles(run: NemoRun, release: int) -> list[Role]:
     roles = [_trainer(run, role, release) for role in run.trainers()]
     return [*roles, _generation(run)] if run.generates else roles
 
 
-def _trainer(run: Run, role: str, release: int) -> Role:
+def _trainer(run: NemoRun, role: str, release: int) -> Role:
     try:
         backend = run.backend(role)
     except Unknown:
@@ -119,7 +119,7 @@ def _trainer(run: Run, role: str, release: int) -> Role:
     return layout._replace(details=(*layout.details, row))
 
 
-def _generation(run: Run) -> Role:
+def _generation(run: NemoRun) -> Role:
     engine, world = (
         run.config.get(GENERATION + "backend").text,
         if_known(partial(generation_gpus, run)),

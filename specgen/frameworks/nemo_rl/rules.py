@@ -12,7 +12,14 @@ from specgen.frameworks.checks import Found, attempt, divisors, gpus_of, report
 from specgen.frameworks.megatron.rules.batch import GLOBAL_BATCH
 from specgen.frameworks.megatron.rules.dimensions import HEADS_TP
 from specgen.frameworks.megatron.rules.ranks import WORLD_SIZE
-from specgen.frameworks.nemo_rl.launch import GENERATION, NODES, PER_NODE, RESOURCES, Run, Unsized
+from specgen.frameworks.nemo_rl.launch import (
+    GENERATION,
+    NODES,
+    PER_NODE,
+    RESOURCES,
+    NemoRun,
+    Unsized,
+)
 from specgen.frameworks.nemo_rl.roles import axis, data_parallel, generation_gpus
 from specgen.frameworks.rules import batch_divides, divides
 
@@ -105,7 +112,7 @@ is a warning where `max_new_tokens` leaves room for a prompt.""",
 _VLLM = GENERATION + "vllm_cfg"
 
 
-def check(run: Run) -> Iterator[Finding]:
+def check(run: NemoRun) -> Iterator[Finding]:
     span = run.span
     yield from attempt(CLUSTER, span, _cluster(run))
     yield from attempt(CLUSTER, span, _segments(run))
@@ -124,7 +131,7 @@ def check(run: Run) -> Iterator[Finding]:
         yield from attempt(LENGTH, span, _length(run))
 
 
-def _cluster(run: Run) -> Found:
+def _cluster(run: NemoRun) -> Found:
     config = run.config
     try:
         nodes, per_node, generation, taken = run.pools
@@ -144,14 +151,14 @@ def _cluster(run: Run) -> Found:
             yield report(CLUSTER, run.span, message, own or taken[-1], whole)
 
 
-def _segments(run: Run) -> Found:
+def _segments(run: NemoRun) -> Found:
     if (segment := run.config.optional_size("cluster.segment_size")) and run.world.size:
         nodes = Size(run.pools.nodes, gpus_of(run.world).notes)
         of = f"the {plural(nodes, 'node')} left for training"
         yield from divides(CLUSTER, run.span, segment, f"segment size {segment}", nodes, of)
 
 
-def _backend(run: Run, role: str) -> Found:
+def _backend(run: NemoRun, role: str) -> Found:
     config, backend = run.config, run.backend(role)
     switches = [f"{role}.{name}_cfg.enabled" for name in ("megatron", "dtensor")]
     if backend == "both":
@@ -163,7 +170,7 @@ def _backend(run: Run, role: str) -> Found:
         yield report(BACKEND, run.span, message, *map(config.note, switches[::-1]))
 
 
-def _batching(run: Run, role: str) -> Found:
+def _batching(run: NemoRun, role: str) -> Found:
     config, backend = run.config, run.backend(role)
     packing, dynamic = f"{role}.sequence_packing.enabled", f"{role}.dynamic_batching.enabled"
     if config.on(packing) and config.on(dynamic):
@@ -175,7 +182,7 @@ def _batching(run: Run, role: str) -> Found:
         yield report(BACKEND, run.span, message, cp, config.note(packing))
 
 
-def _dtensor_grid(run: Run, role: str) -> Found:
+def _dtensor_grid(run: NemoRun, role: str) -> Found:
     if run.backend(role) != "dtensor":
         return
     tp, cp = (axis(run, f"{role}.dtensor_cfg", name) for name in ("tensor", "context"))
@@ -190,7 +197,7 @@ def _dtensor_grid(run: Run, role: str) -> Found:
         )
 
 
-def _dtensor_heads(run: Run, role: str) -> Found:
+def _dtensor_heads(run: NemoRun, role: str) -> Found:
     section = f"{role}.dtensor_cfg"
     if run.backend(role) != "dtensor" or (tp := axis(run, section, "tensor")) == 1:
         return
@@ -205,7 +212,7 @@ def _dtensor_heads(run: Run, role: str) -> Found:
         yield from divides(HEADS_TP.rule, run.span, tp, named, count, f"{count} {what} heads")
 
 
-def _dtensor_context(run: Run, role: str) -> Found:
+def _dtensor_context(run: NemoRun, role: str) -> Found:
     config, section = run.config, f"{role}.dtensor_cfg"
     if run.backend(role) != "dtensor" or (cp := axis(run, section, "context")) == 1:
         return
@@ -221,7 +228,7 @@ def _dtensor_context(run: Run, role: str) -> Found:
         yield report(BACKEND, run.span, message, config.note(key), cp, tp)
 
 
-def _padding_parts(run: Run, role: str) -> list[Size]:
+def _padding_parts(run: NemoRun, role: str) -> list[Size]:
     """Return the factors of the length that a sequence is split into."""
     config, backend = run.config, run.backend(role)
     section, packed = f"{role}.{backend}_cfg", config.on(f"{role}.sequence_packing.enabled")
@@ -241,7 +248,7 @@ def _padding_parts(run: Run, role: str) -> list[Size]:
     return parts
 
 
-def _padding(run: Run, role: str) -> Found:
+def _padding(run: NemoRun, role: str) -> Found:
     if not (parts := _padding_parts(run, role)):
         return
     config = run.config
@@ -255,7 +262,7 @@ def _padding(run: Run, role: str) -> Found:
         yield report(PADDING, run.span, message, *facts, hint=f"set it to {least}")
 
 
-def _batch(run: Run) -> Found:
+def _batch(run: NemoRun) -> Found:
     config, key = run.config, "policy.train_global_batch_size"
     if run.backend("policy") in ("both", "none") or not (dp := data_parallel(run, "policy")):
         return
@@ -266,7 +273,7 @@ def _batch(run: Run) -> Found:
     yield from batch_divides(GLOBAL_BATCH.rule, run.span, batch, "global batch", unit, how)
 
 
-def _rollout_batch(run: Run) -> Found:
+def _rollout_batch(run: NemoRun) -> Found:
     config = run.config
     method = next(filter(config.has, ("grpo", "ppo", "distillation")), None)
     if method is None or config.has("async_rl"):
@@ -281,7 +288,7 @@ def _rollout_batch(run: Run) -> Found:
         yield report(ROLLOUT_BATCH, run.span, message, batch, prompts, each)
 
 
-def _vllm_options(run: Run) -> Found:
+def _vllm_options(run: NemoRun) -> Found:
     tp, pp, ep = (axis(run, _VLLM, name) for name in ("tensor", "pipeline", "expert"))
     if ep > 1 and ep % tp:
         yield report(VLLM, run.span, f"vLLM's EP {ep} is not a multiple of its TP {tp}", ep, tp)
@@ -289,20 +296,20 @@ def _vllm_options(run: Run) -> Found:
         yield report(VLLM, run.span, f"vLLM's PP {pp} needs async_engine", pp, run.config.note(key))
 
 
-def _vllm_grid(run: Run) -> Found:
+def _vllm_grid(run: NemoRun) -> Found:
     tp, pp = axis(run, _VLLM, "tensor"), axis(run, _VLLM, "pipeline")
     if (engine := product(tp, pp)) > 1:
         gpus, named = generation_gpus(run), f"vLLM's TP {tp} x PP {pp} = {engine}"
         yield from divides(VLLM, run.span, engine, named, gpus, plural(gpus, "GPU"))
 
 
-def _vllm_heads(run: Run) -> Found:
+def _vllm_heads(run: NemoRun) -> Found:
     if (tp := axis(run, _VLLM, "tensor")) > 1:
         heads = run.shape("policy").size("num_attention_heads")
         yield from divides(VLLM, run.span, tp, f"vLLM's TP {tp}", heads, f"{heads} attention heads")
 
 
-def _length(run: Run) -> Found:
+def _length(run: NemoRun) -> Found:
     """Asynchronous rollouts, which NeMo-Gym uses too, do not assert on the length."""
     config, key = run.config, "policy.max_total_sequence_length"
     if config.on(_VLLM + ".async_engine") or config.has("env.nemo_gym"):

@@ -14,7 +14,7 @@ from specgen.frameworks.answers import Answers, reader_version
 from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.checks import if_known
 from specgen.frameworks.framework import Context, per_context
-from specgen.frameworks.nemo_rl.launch import GENERATION, Run
+from specgen.frameworks.nemo_rl.launch import GENERATION, NemoRun
 from specgen.frameworks.nemo_rl.roles import generation_gpus
 from specgen.frameworks.source import own_first, refusal_findings
 from specgen.python.files import Files
@@ -60,7 +60,7 @@ def nemo_source(context: Context) -> NemoSource | None:
     return NemoSource(Files(context.project.root, search=["" if folder == "." else folder]))
 
 
-def own_checks(run: Run, coverage: Coverage, earlier: Sequence[Finding]) -> list[Finding]:
+def own_checks(run: NemoRun, coverage: Coverage, earlier: Sequence[Finding]) -> list[Finding]:
     """Return what NeMo-RL refuses, and that none of the `earlier` errors explains."""
     found: list[Finding] = []
     if run.config.unread or not (source := nemo_source(run.context)):
@@ -82,7 +82,7 @@ def own_checks(run: Run, coverage: Coverage, earlier: Sequence[Finding]) -> list
     return found
 
 
-def _questions(run: Run) -> Iterator[tuple[str, tuple[Any, ...]]]:
+def _questions(run: NemoRun) -> Iterator[tuple[str, tuple[Any, ...]]]:
     """Yield each part of the set-up, with the section of the config that it gets."""
     config = run.config
     texts = {key: None if (v := config.get(key)).unknown else v.text for key in config.values}
@@ -109,7 +109,7 @@ def _questions(run: Run) -> Iterator[tuple[str, tuple[Any, ...]]]:
         )
 
 
-def _stated(run: Run, section: str, names: set[str], name: str) -> list[Note]:
+def _stated(run: NemoRun, section: str, names: set[str], name: str) -> list[Note]:
     """Return where the keys that end in `name` are set. Of several, those whose parent is read."""
     config = run.config
     keys = [key for key in config.starting(section) if key.endswith(f".{name}")]

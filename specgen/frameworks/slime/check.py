@@ -30,7 +30,7 @@ from specgen.frameworks.needs import Demand, Floors
 from specgen.frameworks.program.rules import TRAINER_ARGUMENT
 from specgen.frameworks.slime import resources, rules, shape
 from specgen.frameworks.slime.claim import only_converts
-from specgen.frameworks.slime.launch import Run
+from specgen.frameworks.slime.launch import SlimeRun
 from specgen.shell.commands.command import Command
 
 _PINNED_RELEASE = 16
@@ -44,7 +44,7 @@ class SlimeLaunch(Launch):
 
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
-        self.run = Run(command, context)
+        self.run = SlimeRun(command, context)
         self.megatron = _as_slime_sets(self.run, chosen_release(context).release)
 
     def check(self) -> Iterator[Finding]:
@@ -91,7 +91,7 @@ class Conversion(Launch):
 
     def check(self) -> Iterator[Finding]:
         self.coverage.claim(Aspect.MODEL)
-        found = shape.check(Run(self.command, self.context), self.context)
+        found = shape.check(SlimeRun(self.command, self.context), self.context)
         for each in self.context.models.credited(found):
             yield each._replace(severity="warning") if isinstance(each, Diagnostic) else each
 
@@ -103,7 +103,7 @@ def read_launch(command: Command, context: Context) -> Launch:
     return (Conversion if only_converts(command) else SlimeLaunch)(command, context)
 
 
-def _as_slime_sets(run: Run, release: int) -> MegatronLaunch:
+def _as_slime_sets(run: SlimeRun, release: int) -> MegatronLaunch:
     """The flags, with what slime sets before Megatron checks them."""
     config, on = run.config, Setting((), run.span)
     args = {DISTRIBUTED_OPTIMIZER: on, **run.flags.args}
@@ -132,7 +132,7 @@ def _as_slime_sets(run: Run, release: int) -> MegatronLaunch:
     )
 
 
-def _rollout(run: Run) -> Role:
+def _rollout(run: SlimeRun) -> Role:
     try:
         engine, pp, dp, ep = run.engine(), run.sglang("pp"), run.sglang("dp"), run.sglang("ep")
     except Unknown:

@@ -13,14 +13,14 @@ from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.megatron.checkout import defined_flags
 from specgen.frameworks.megatron.flags import known_releases, releases_with, spellings
 from specgen.frameworks.program.rules import IGNORED_FLAG
-from specgen.frameworks.slime.launch import Run
+from specgen.frameworks.slime.launch import SlimeRun
 from specgen.python.stand_ins.argparse import Parser
 
 _OF_SGLANG = ("--sglang-", "--router-")
 
 
 def check_flags(
-    run: Run, context: Context, root: Path, parser: Parser, coverage: Coverage
+    run: SlimeRun, context: Context, root: Path, parser: Parser, coverage: Coverage
 ) -> Iterator[Finding]:
     """slime runs on a patched Megatron, so a flag of any release or patch may exist."""
     coverage.claim(Aspect.FLAGS)

@@ -25,7 +25,7 @@ _ENGINES_ELSEWHERE = ("--sglang-config", "--rollout-external", "--rollout-extern
 _AXES = {"pp": "pipeline", "dp": "data", "ep": "expert"}
 
 
-class Run:
+class SlimeRun:
     def __init__(self, command: Command, context: Context) -> None:
         self.span, self.script = command.span, command.script
         self.flags = megatron_launch(command, context)

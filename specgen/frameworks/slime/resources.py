@@ -9,13 +9,13 @@ from specgen.frameworks.checks import Found, gpus_of
 from specgen.frameworks.framework import Context
 from specgen.frameworks.memory.floors import engine_floor
 from specgen.frameworks.needs import Demand, Floor
-from specgen.frameworks.slime.launch import Run
+from specgen.frameworks.slime.launch import SlimeRun
 
 _NODE = "--num-gpus-per-node"
 _SHARE = "--sglang-mem-fraction-static"
 
 
-def demand(run: Run) -> Demand:
+def demand(run: SlimeRun) -> Demand:
     """slime asks Ray for single GPUs, so no number of them must be on one node."""
     if not run.has_engines:
         return Demand(gpus_of(run.world))
@@ -29,7 +29,7 @@ def demand(run: Run) -> Demand:
     return Demand(Size(total, notes), None, run.config.get("--advantage-estimator").text != "ppo")
 
 
-def check_placement(run: Run) -> Found:
+def check_placement(run: SlimeRun) -> Found:
     config = run.config
     if not run.has_engines:
         return
@@ -38,7 +38,7 @@ def check_placement(run: Run) -> Found:
     yield from check_borders(run.span, run.engine(), run.rollout_gpus(), node, before)
 
 
-def rollout_floor(run: Run, context: Context) -> Floor:
+def rollout_floor(run: SlimeRun, context: Context) -> Floor:
     config = run.config
     if config.unread:
         raise Unknown(config.unread)

@@ -10,7 +10,7 @@ from specgen.core.sizes import Unknown
 from specgen.frameworks.checks import Found, attempt, divisors, report
 from specgen.frameworks.rules import divides
 from specgen.frameworks.slime.claim import ACTOR
-from specgen.frameworks.slime.launch import Run
+from specgen.frameworks.slime.launch import SlimeRun
 
 BATCH = define(
     "slime-batch",
@@ -44,14 +44,14 @@ _GLOBAL = "--global-batch-size"
 _OWN_SAMPLES = ("--rollout-function-path", "--custom-generate-function-path")
 
 
-def check(run: Run) -> Iterator[Finding]:
+def check(run: SlimeRun) -> Iterator[Finding]:
     for each in (_steps, _token_cap, _over_sampling, *([_one_step] if run.trains else [])):
         yield from attempt(BATCH, run.span, each(run))
     for each in (_engines, _engine_split, _node_size) if run.has_engines else ():
         yield from attempt(ENGINES, run.span, each(run))
 
 
-def _steps(run: Run) -> Found:
+def _steps(run: SlimeRun) -> Found:
     config = run.config
     if config.is_set(flag := "--num-steps-per-rollout") and config.is_set(_GLOBAL):
         steps, batch, samples = config.size(flag), config.size(_GLOBAL), run.samples()
@@ -61,7 +61,7 @@ def _steps(run: Run) -> Found:
             yield report(BATCH, run.span, message, batch, samples, steps, hint=hint)
 
 
-def _one_step(run: Run) -> Found:
+def _one_step(run: SlimeRun) -> Found:
     config = run.config
     if not config.is_set(_GLOBAL) or config.is_set("--num-steps-per-rollout"):
         return
@@ -79,13 +79,13 @@ def _one_step(run: Run) -> Found:
     yield report(BATCH, run.span, message, batch, samples, hint=f"use at most {samples}")
 
 
-def _token_cap(run: Run) -> Found:
+def _token_cap(run: SlimeRun) -> Found:
     config, flag = run.config, "--use-dynamic-batch-size"
     if config.is_set(flag) and not config.given("--max-tokens-per-gpu"):
         yield report(BATCH, run.span, f"{flag} needs --max-tokens-per-gpu", config.note(flag))
 
 
-def _over_sampling(run: Run) -> Found:
+def _over_sampling(run: SlimeRun) -> Found:
     if run.config.is_set(flag := "--over-sampling-batch-size"):
         sampled, kept = run.config.size(flag), run.config.size("--rollout-batch-size")
         if sampled < kept:
@@ -93,7 +93,7 @@ def _over_sampling(run: Run) -> Found:
             yield report(BATCH, run.span, message, sampled, kept)
 
 
-def _engines(run: Run) -> Found:
+def _engines(run: SlimeRun) -> Found:
     if (engine := run.engine()) > 1 and (gpus := run.rollout_gpus()) % engine:
         few = gpus < engine
         fault = "cannot hold an engine" if few else f"leave {gpus % engine} idle with engines"
@@ -108,7 +108,7 @@ def _engines(run: Run) -> Found:
         )
 
 
-def _engine_split(run: Run) -> Found:
+def _engine_split(run: SlimeRun) -> Found:
     if (pp := run.sglang("pp")) > 1:
         engine, named = run.engine(), f"SGLang's PP {pp}"
         yield from divides(ENGINES, run.span, pp, named, engine, f"an engine's {engine} GPUs")
@@ -116,7 +116,7 @@ def _engine_split(run: Run) -> Found:
         yield report(ENGINES, run.span, f"SGLang's DP {dp} needs --sglang-enable-dp-attention", dp)
 
 
-def _node_size(run: Run) -> Found:
+def _node_size(run: SlimeRun) -> Found:
     config, (size, _, _, per_node) = run.config, run.world
     small = size and per_node and per_node < min(size, 8) and config.is_set(ACTOR[1])
     if small and config.is_set("--colocate") and not config.given("--num-gpus-per-node"):

@@ -9,7 +9,7 @@ from specgen.core.registry import define
 from specgen.frameworks.checks import Found, attempt, report
 from specgen.frameworks.framework import Context
 from specgen.frameworks.model_shape import EXPERTS, Shape
-from specgen.frameworks.slime.launch import Run
+from specgen.frameworks.slime.launch import SlimeRun
 
 SHAPE = define(
     "slime-model-shape",
@@ -39,7 +39,7 @@ _FLAGS = {
 _UNTIE = "--untie-embeddings-and-output-weights"
 
 
-def check(run: Run, context: Context) -> Iterator[Finding]:
+def check(run: SlimeRun, context: Context) -> Iterator[Finding]:
     if run.model:
         shape = context.models.find(run.model, True, run.script)
         if shape.missing:
@@ -49,7 +49,7 @@ def check(run: Run, context: Context) -> Iterator[Finding]:
         yield from attempt(SHAPE, run.span, _tied(run, shape))
 
 
-def _number(run: Run, shape: Shape, name: str) -> Found:
+def _number(run: SlimeRun, shape: Shape, name: str) -> Found:
     flag, stated = _FLAGS[name], shape.fields[name]
     if name == "intermediate_size" and shape.fields.keys() & EXPERTS:
         return  # It counts only if some layer is dense.
@@ -66,7 +66,7 @@ def _number(run: Run, shape: Shape, name: str) -> Found:
         yield _report(run, shape, message, *notes)
 
 
-def _tied(run: Run, shape: Shape) -> Found:
+def _tied(run: SlimeRun, shape: Shape) -> Found:
     stated = shape.fields.get("tie_word_embeddings")
     if (
         stated
@@ -81,7 +81,7 @@ def _tied(run: Run, shape: Shape) -> Found:
         yield _report(run, shape, message, *([run.config.note(_UNTIE)] if tied else []), note)
 
 
-def _report(run: Run, shape: Shape, message: str, *notes: Note) -> Diagnostic:
+def _report(run: SlimeRun, shape: Shape, message: str, *notes: Note) -> Diagnostic:
     """Report at the flag or the command, since the config.json is not what should change."""
     found = report(SHAPE, run.span, message, *notes, severity="warning" if shape.table else None)
     return found._replace(span=(notes[0].span if notes[1:] else None) or run.span)

@@ -13,7 +13,7 @@ from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.megatron.flags import releases_with
 from specgen.frameworks.program.rules import TRAINER_ARGUMENT
 from specgen.frameworks.slime.flags import check_flags
-from specgen.frameworks.slime.launch import Run
+from specgen.frameworks.slime.launch import SlimeRun
 from specgen.frameworks.source import refusal_findings
 from specgen.python import state
 from specgen.python.files import Files
@@ -30,7 +30,7 @@ _ENTRIES = ("train.py", "train_async.py")
 
 
 def check_source(
-    run: Run, context: Context, root: Path, coverage: Coverage, earlier: Sequence[Finding]
+    run: SlimeRun, context: Context, root: Path, coverage: Coverage, earlier: Sequence[Finding]
 ) -> Iterator[Finding]:
     """`root` holds the `slime` package."""
     if (run.flags.entry or "").rpartition("/")[2] not in _ENTRIES:

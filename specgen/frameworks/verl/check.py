@@ -16,7 +16,7 @@ from specgen.frameworks.needs import Demand, Floors
 from specgen.frameworks.verl import checkout, resources
 from specgen.frameworks.verl.config import BAD_VALUE
 from specgen.frameworks.verl.defaults import ROLLOUT
-from specgen.frameworks.verl.launch import Run
+from specgen.frameworks.verl.launch import VerlRun
 from specgen.frameworks.verl.layout import role_layouts
 from specgen.frameworks.verl.rules import batch, grid, hydra, pools, rollout
 from specgen.frameworks.verl.to_megatron import role_launch
@@ -41,7 +41,7 @@ _NOT_ABOUT_LAYOUT = (
 )
 
 
-def _training_launches(run: Run) -> list[MegatronLaunch]:
+def _training_launches(run: VerlRun) -> list[MegatronLaunch]:
     """Each active Megatron role, but for those that only repeat an earlier one."""
     distinct: dict[object, MegatronLaunch] = {}
     for role in run.roles()[0] if run.engine == "megatron" else ():
@@ -54,7 +54,7 @@ def _training_launches(run: Run) -> list[MegatronLaunch]:
 class VerlLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
-        self.run = Run(command, context)
+        self.run = VerlRun(command, context)
 
     def check(self) -> Iterator[Finding]:
         return self.context.models.credited(_check_run(self))
@@ -82,7 +82,7 @@ class VerlLaunch(Launch):
 def _check_run(launch: VerlLaunch) -> Iterator[Finding]:
     run, command, context, coverage = launch.run, launch.command, launch.context, launch.coverage
     # A fork has trainers of its own, which may not use its defaults as verl would.
-    trained = Run(command, context, forks=False) if run.is_fork else run
+    trained = VerlRun(command, context, forks=False) if run.is_fork else run
     found = list(_findings(run, trained, context, coverage))
     if run.older:
         reason = f"the rule is that of verl 0.10, and {run.older}"
@@ -97,7 +97,9 @@ def _check_run(launch: VerlLaunch) -> Iterator[Finding]:
         yield from check_source(run, context, coverage, found)
 
 
-def _findings(run: Run, trained: Run, context: Context, coverage: Coverage) -> Iterator[Finding]:
+def _findings(
+    run: VerlRun, trained: VerlRun, context: Context, coverage: Coverage
+) -> Iterator[Finding]:
     """`trained` is the launch as the rules about verl's own trainer may see it."""
     trainers, _, uncertain = run.roles()
     coverage.claim(Aspect.FLAGS, Aspect.LAYOUT, Aspect.MODEL)

@@ -12,23 +12,23 @@ REWARD = "reward.reward_model."
 TEACHERS = "distillation.teacher_models."
 
 
-class Entry(NamedTuple):
+class VerlEntry(NamedTuple):
     kind: str
     """`ppo`, `one-step-off`, `fully-async`, `recipe`, `generation`, `sft` or `sft-ray`."""
     config: str
 
 
 ENTRIES = {
-    "verl.trainer.main_ppo": Entry("ppo", "ppo_trainer"),
-    "verl.experimental.one_step_off_policy.main_ppo": Entry(
+    "verl.trainer.main_ppo": VerlEntry("ppo", "ppo_trainer"),
+    "verl.experimental.one_step_off_policy.main_ppo": VerlEntry(
         "one-step-off", "one_step_off_ppo_trainer"
     ),
-    "verl.experimental.fully_async_policy.fully_async_main": Entry(
+    "verl.experimental.fully_async_policy.fully_async_main": VerlEntry(
         "fully-async", "fully_async_ppo_trainer"
     ),
-    "verl.trainer.main_generation_server": Entry("generation", "ppo_trainer"),
-    "verl.trainer.sft_trainer": Entry("sft", "sft_trainer_engine"),
-    "verl.trainer.sft_trainer_ray": Entry("sft-ray", "sft_trainer_engine"),
+    "verl.trainer.main_generation_server": VerlEntry("generation", "ppo_trainer"),
+    "verl.trainer.sft_trainer": VerlEntry("sft", "sft_trainer_engine"),
+    "verl.trainer.sft_trainer_ray": VerlEntry("sft-ray", "sft_trainer_engine"),
 }
 
 _OWN_POOL = {

@@ -26,7 +26,7 @@ from specgen.frameworks.verl.defaults import (
     ROLLOUT,
     SECTIONS,
     TEACHERS,
-    Entry,
+    VerlEntry,
     default_values,
 )
 from specgen.frameworks.verl.models import RoleModels
@@ -83,7 +83,7 @@ def section_engine(key: str) -> str | None:
     return None
 
 
-class Run:
+class VerlRun:
     def __init__(self, command: Command, context: Context, *, forks: bool = True) -> None:
         """Without `forks`, a fork's own config is not read."""
         module, words = command.entry, list(command.words)
@@ -91,7 +91,7 @@ class Run:
             words = without_misspelled(command.words, chars(script.files.read(script.files.script)))
         self.span, self._fallback = command.span, context.caller.world
         self._ranks = command.world if command.world.size else self._fallback or command.world
-        entry = ENTRIES.get(module, Entry("recipe", ""))
+        entry = ENTRIES.get(module, VerlEntry("recipe", ""))
         self.kind, self.supervised = entry.kind, entry.kind.startswith("sft")
         self.only_hydra = command.strict
         """No other parser reads the command line, so an option that Hydra lacks is refused."""
@@ -196,7 +196,7 @@ class Run:
         return table | composed | own
 
     def _config_file(
-        self, context: Context, module: str, entry: Entry, declared: checkout.Declared
+        self, context: Context, module: str, entry: VerlEntry, declared: checkout.Declared
     ) -> tuple[str, str, checkout.Layer | None]:
         """Its folder, its name, and its values if it builds on one of verl's configs."""
         named, path = (self.line.options.get(f"--config-{word}", ()) for word in ("name", "path"))

@@ -10,19 +10,19 @@ from specgen.core.wording import plural
 from specgen.frameworks.checks import if_known
 from specgen.frameworks.framework import Role
 from specgen.frameworks.megatron.layout import describe
-from specgen.frameworks.verl.launch import AXES, Run, Server, Trainer
+from specgen.frameworks.verl.launch import AXES, Server, Trainer, VerlRun
 from specgen.frameworks.verl.rules.batch import scoring_prefix, sequences
 from specgen.frameworks.verl.to_megatron import role_launch
 
 Row = tuple[str, str]
 
 
-def role_layouts(run: Run, release: int) -> tuple[Role, ...]:
+def role_layouts(run: VerlRun, release: int) -> tuple[Role, ...]:
     trainers, servers, _ = run.roles()
     return (*(_trainer(run, r, release) for r in trainers), *(_server(run, r) for r in servers))
 
 
-def _trainer(run: Run, role: Trainer, release: int) -> Role:
+def _trainer(run: VerlRun, role: Trainer, release: int) -> Role:
     if run.engine == "megatron":
         mode = "inference" if role.name == "reference" else "pretraining"
         layout = describe(role_launch(run, role)._replace(mode=mode), release, role.name)
@@ -39,7 +39,7 @@ def _trainer(run: Run, role: Trainer, release: int) -> Role:
     return layout._replace(details=(*layout.details, *_batches(run, role, layout.dp)))
 
 
-def _batches(run: Run, role: Trainer, dp: int | None) -> Iterator[Row]:
+def _batches(run: VerlRun, role: Trainer, dp: int | None) -> Iterator[Row]:
     if run.supervised:
         total = if_known(partial(run.config.size, "data.train_batch_size"))
         yield "train batch", _shared(total, dp)
@@ -61,7 +61,7 @@ def _batches(run: Run, role: Trainer, dp: int | None) -> Iterator[Row]:
         yield "log-prob micro-batch", _micro(run, switch, tokens, size, batch, dp)
 
 
-def _prompts(run: Run, key: str) -> str:
+def _prompts(run: VerlRun, key: str) -> str:
     prompts, total = if_known(partial(run.config.size, key)), if_known(partial(sequences, run, key))
     return f"{plural(prompts, 'prompt')} x {total // prompts} = " if prompts and total else ""
 
@@ -73,7 +73,9 @@ def _shared(total: int | None, dp: int | None) -> str:
     return plural(total, "sequence") + share
 
 
-def _micro(run: Run, switch: str, tokens: str, size: str, total: int | None, dp: int | None) -> str:
+def _micro(
+    run: VerlRun, switch: str, tokens: str, size: str, total: int | None, dp: int | None
+) -> str:
     try:
         if run.config.on(switch):
             return f"dynamic, up to {plural(run.config.size(tokens), 'token')} per rank"
@@ -86,7 +88,7 @@ def _micro(run: Run, switch: str, tokens: str, size: str, total: int | None, dp:
     return f"{plural(micro, 'sequence')} per rank{count}"
 
 
-def _server(run: Run, role: Server) -> Role:
+def _server(run: VerlRun, role: Server) -> Role:
     def pool() -> Size:
         own = run.own_pool(role)
         return run.gpus(own, least=0) if own else run.world_size()

@@ -23,11 +23,11 @@ from specgen.frameworks.memory.floors import (
     without_output_layer,
 )
 from specgen.frameworks.needs import Demand, Floor, Floors
-from specgen.frameworks.verl.launch import Run, Server, Trainer
+from specgen.frameworks.verl.launch import Server, Trainer, VerlRun
 from specgen.shell.bash.words import after, chars, known
 
 
-def demand(run: Run) -> Demand:
+def demand(run: VerlRun) -> Demand:
     _, servers, uncertain = run.roles()
     pools = dict.fromkeys(run.own_pool(role) or "trainer." for role in servers)
     sizes = [run.world_size(), *(run.gpus(pool, least=0) for pool in pools if pool != "trainer.")]
@@ -35,12 +35,12 @@ def demand(run: Run) -> Demand:
     return Demand(gpus, run.world().per_node, not uncertain and run.kind != "recipe")
 
 
-def check_placement(run: Run) -> Iterator[Finding]:
+def check_placement(run: VerlRun) -> Iterator[Finding]:
     for role in run.roles()[1] if run.kind == "ppo" else ():
         yield from attempt(ENGINE_PLACEMENT, run.span, _borders(run, role))
 
 
-def _borders(run: Run, role: Server) -> Found:
+def _borders(run: VerlRun, role: Server) -> Found:
     """A replica that is larger than a node, or has a pool of its own, has other rules."""
     if not run.own_pool(role) and (replica := run.replica(role)) > 1:
         node = run.config.size("trainer.n_gpus_per_node")
@@ -48,7 +48,7 @@ def _borders(run: Run, role: Server) -> Found:
             yield from check_borders(run.span, replica, run.world_size(), node)
 
 
-def floors(run: Run) -> Floors:
+def floors(run: VerlRun) -> Floors:
     trainers, servers, _ = run.roles()
     # The reference's weights stay on the CPU between its forward passes.
     sharded = [role for role in trainers if run.engine == "dp" and role.name != "reference"]
@@ -56,7 +56,7 @@ def floors(run: Run) -> Floors:
     return found | {role.name: partial(_engine, run, role) for role in servers}
 
 
-def _require_own_code(run: Run) -> None:
+def _require_own_code(run: VerlRun) -> None:
     if run.kind == "recipe" or run.is_fork:
         raise Unknown("a recipe or a fork may have workers of its own")
     if run.added or run.plugged_in:
@@ -67,7 +67,7 @@ def _require_own_code(run: Run) -> None:
         raise Unknown(run.config.unread)
 
 
-def _engine(run: Run, role: Server) -> Floor:
+def _engine(run: VerlRun, role: Server) -> Floor:
     config, prefix = run.config, role.prefix
     _require_own_code(run)
     if (name := config.text(prefix + "name")) not in ("vllm", "sglang"):
@@ -88,7 +88,7 @@ def _engine(run: Run, role: Server) -> Floor:
     return engine_floor(config, shape, config.get(role.model_path).text, ranks, share, options)
 
 
-def _fsdp(run: Run, role: Trainer) -> Floor:
+def _fsdp(run: VerlRun, role: Trainer) -> Floor:
     """`param_offload` and `optimizer_offload` save nothing here: a step loads everything back."""
     config = run.config
     _require_own_code(run)
@@ -128,7 +128,7 @@ def _ending(keys: list[str], *endings: str) -> list[str]:
     return [key for key in keys if key.endswith(endings)]
 
 
-def check_resume(launch: Launch, run: Run) -> Iterator[Finding]:
+def check_resume(launch: Launch, run: VerlRun) -> Iterator[Finding]:
     """Check the FSDP checkpoint that verl would resume from, if it is on this machine."""
     config = run.config
     mode = config.get("trainer.resume_mode")
@@ -162,5 +162,5 @@ def check_resume(launch: Launch, run: Run) -> Iterator[Finding]:
                 return
 
 
-def _has_critic(run: Run) -> bool:
+def _has_critic(run: VerlRun) -> bool:
     return any(role.name == "critic" for role in run.roles()[0])

@@ -18,7 +18,7 @@ from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.source import refusal_findings
 from specgen.frameworks.verl import checkout
-from specgen.frameworks.verl.launch import Run, section_engine
+from specgen.frameworks.verl.launch import VerlRun, section_engine
 from specgen.python import state
 from specgen.python.files import Files
 from specgen.python.objects import attribute, call
@@ -43,7 +43,7 @@ class _NoSuchField(Exception):
 
 
 def check_source(
-    run: Run, context: Context, coverage: Coverage, earlier: Sequence[Finding]
+    run: VerlRun, context: Context, coverage: Coverage, earlier: Sequence[Finding]
 ) -> Iterator[Finding]:
     refused = {f.span for f in earlier if isinstance(f, Diagnostic) and f.rule == OVERRIDE.id}
     overrides = [each for each in run.overrides if each.span not in refused]
@@ -74,7 +74,7 @@ def check_source(
 
 
 def _refusal(
-    stage: Callable[..., None], reader: Reader, run: Run, tree: Config, python: state.Run
+    stage: Callable[..., None], reader: Reader, run: VerlRun, tree: Config, python: state.Run
 ) -> Refusal | None:
     try:
         stage(reader, run, config_node(tree), python)
@@ -105,7 +105,7 @@ def _reader(context: Context) -> Reader:
     return reader
 
 
-def _validate(reader: Reader, run: Run, config: Any, python: state.Run) -> None:
+def _validate(reader: Reader, run: VerlRun, config: Any, python: state.Run) -> None:
     reference = _truth(lambda: run.has_reference() and (UNKNOWN if run.uses_lora() else True))
     roles = {"use_reference_policy": reference, "use_critic": _truth(lambda: bool(run.critic()))}
     module = reader.files.module_path(_CONFIG)
@@ -117,7 +117,7 @@ def _validate(reader: Reader, run: Run, config: Any, python: state.Run) -> None:
         call(python, attribute(python, trainer, "_validate_config"), [instance], {})
 
 
-def _start_workers(path: str, reader: Reader, run: Run, config: Any, python: state.Run) -> None:
+def _start_workers(path: str, reader: Reader, run: VerlRun, config: Any, python: state.Run) -> None:
     """Build the rollout's config and the training engine, as each worker does."""
     text = reader.files.text(path)
 

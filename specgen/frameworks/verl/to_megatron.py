@@ -8,7 +8,7 @@ from specgen.core.values import Setting
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import CHUNKS
 from specgen.frameworks.megatron_launch import ConfigFields, MegatronLaunch
-from specgen.frameworks.verl.launch import Run, Trainer
+from specgen.frameworks.verl.launch import Trainer, VerlRun
 
 _TRANSFORMER = "override_transformer_config."
 _RESHAPES = re.compile(
@@ -17,7 +17,7 @@ _RESHAPES = re.compile(
 )
 
 
-def role_launch(run: Run, role: Trainer) -> MegatronLaunch:
+def role_launch(run: VerlRun, role: Trainer) -> MegatronLaunch:
     config = run.config
     keys = {flag: _overridden(run, role, name) for name, flag in translate.PLACEMENT.items()}
     keys[CHUNKS] = role.section + "virtual_pipeline_model_parallel_size"
@@ -38,7 +38,7 @@ def role_launch(run: Run, role: Trainer) -> MegatronLaunch:
     return launch._replace(label=f"the {role.name}", configs=_configs(run, role))
 
 
-def _configs(run: Run, role: Trainer) -> tuple[ConfigFields, ...]:
+def _configs(run: VerlRun, role: Trainer) -> tuple[ConfigFields, ...]:
     if role.name == "reference" or run.config.unread or run.plugged_in:
         return ()
     prefixes = {
@@ -51,7 +51,7 @@ def _configs(run: Run, role: Trainer) -> tuple[ConfigFields, ...]:
     )
 
 
-def _overridden(run: Run, role: Trainer, name: str) -> str:
+def _overridden(run: VerlRun, role: Trainer, name: str) -> str:
     """Return the key that overrides a field of Megatron's config.
 
     The reference takes the actor's whole override_transformer_config.
@@ -62,7 +62,7 @@ def _overridden(run: Run, role: Trainer, name: str) -> str:
     return key
 
 
-def _savings(run: Run, role: Trainer) -> list[str]:
+def _savings(run: VerlRun, role: Trainer) -> list[str]:
     config, optimizer = run.config, role.prefix + "optim."
     if role.name == "reference":
         return ["a forward-only role"]

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _LATER = "later verdicts"
 
 
-class Source:
+class MegatronSource:
     def __init__(self, root: Path, project_root: Path, release: int) -> None:
         self.root, self._project_root, self._release = root, project_root, release
         self._files = Files(root, whole=[ARGUMENTS])
@@ -88,7 +88,9 @@ class Source:
 class Program:
     """The source as one entry script starts it."""
 
-    def __init__(self, source: Source, path: str, release: int, base: Program | None) -> None:
+    def __init__(
+        self, source: MegatronSource, path: str, release: int, base: Program | None
+    ) -> None:
         """`base` is Megatron without a script. Only what a script adds to it is stored."""
         self.source, self.path, self._release, self._base = source, path, release, base
         self.reshaped: set[str] = set()

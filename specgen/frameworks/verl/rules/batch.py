@@ -11,7 +11,7 @@ from specgen.core.sizes import Size, product
 from specgen.frameworks.checks import Found, each_role, multiples_near, report
 from specgen.frameworks.rules import batch_divides, divides
 from specgen.frameworks.verl.defaults import ACTOR, REF, ROLLOUT
-from specgen.frameworks.verl.launch import Run, Trainer
+from specgen.frameworks.verl.launch import Trainer, VerlRun
 
 TRAIN_BATCH = define(
     "verl-train-batch",
@@ -68,7 +68,7 @@ Raise `ppo_max_token_len_per_gpu`, or the context-parallel or Ulysses size that 
 )
 
 
-def check(run: Run, roles: list[Trainer]) -> Iterator[Finding]:
+def check(run: VerlRun, roles: list[Trainer]) -> Iterator[Finding]:
     if run.supervised:
         yield from each_role(
             run, roles, (TRAIN_BATCH, _supervised), (TOKEN_LIMIT, _supervised_tokens)
@@ -83,7 +83,7 @@ def check(run: Run, roles: list[Trainer]) -> Iterator[Finding]:
     yield from each_role(run, roles, (TOKEN_LIMIT, _tokens))
 
 
-def sequences(run: Run, key: str) -> Size:
+def sequences(run: VerlRun, key: str) -> Size:
     return product(run.config.size(key), run.config.size(ROLLOUT + "n"))
 
 
@@ -95,19 +95,19 @@ def scoring_prefix(role: Trainer) -> str:
     return REF if role.name == "reference" else ROLLOUT
 
 
-def longest_sequence(run: Run) -> Size:
+def longest_sequence(run: VerlRun) -> Size:
     prompt, response = (
         run.config.size(f"data.max_{part}_length") for part in ("prompt", "response")
     )
     return Size(prompt + response, response.notes + prompt.notes)
 
 
-def _validates(run: Run) -> bool:
+def _validates(run: VerlRun) -> bool:
     """Whether verl's early check of the train batch applies."""
     return not run.streams() and not run.config.on(ACTOR + "use_dynamic_bsz")
 
 
-def _shared_out(run: Run, role: Trainer) -> Found:
+def _shared_out(run: VerlRun, role: Trainer) -> Found:
     if not _validates(run):
         return
     batch, samples = run.config.size("data.train_batch_size"), run.config.size(ROLLOUT + "n")
@@ -124,7 +124,7 @@ def _shared_out(run: Run, role: Trainer) -> Found:
     yield from batch_divides(TRAIN_BATCH, run.span, batch, "", unit, named, samples)
 
 
-def _holds_mini_batches(run: Run, role: Trainer) -> Found:
+def _holds_mini_batches(run: VerlRun, role: Trainer) -> Found:
     if run.streams() or run.separate_async():
         return
     batch = run.config.size("data.train_batch_size")
@@ -149,18 +149,18 @@ def _holds_mini_batches(run: Run, role: Trainer) -> Found:
             yield report(TRAIN_BATCH, run.span, message, batch, mini, hint=hint)
 
 
-def _pads(run: Run) -> bool:
+def _pads(run: VerlRun) -> bool:
     return run.kind == "ppo" and run.config.on("trainer.use_v1")
 
 
-def _mini(run: Run, role: Trainer) -> Found:
+def _mini(run: VerlRun, role: Trainer) -> Found:
     mini = run.config.size(role.prefix + "ppo_mini_batch_size")
     samples, named = run.config.size(ROLLOUT + "n"), f"the {role.name}'s mini-batch of"
     if dp := run.data_parallel(role):
         yield from batch_divides(MINI_BATCH, run.span, mini, named, dp, f"DP {dp}", samples)
 
 
-def _modes_agree(run: Run, role: Trainer) -> Found:
+def _modes_agree(run: VerlRun, role: Trainer) -> Found:
     keys = ROLLOUT + "log_prob_use_dynamic_bsz", ACTOR + "use_dynamic_bsz"
     if run.config.on(keys[0]) != run.config.on(keys[1]):
         message = "rollout.log_prob_use_dynamic_bsz must equal actor.use_dynamic_bsz"
@@ -173,7 +173,7 @@ def _modes_agree(run: Run, role: Trainer) -> Found:
         )
 
 
-def _required(run: Run, older: str, switch: str) -> Found:
+def _required(run: VerlRun, older: str, switch: str) -> Found:
     config, key = run.config, older + "_per_gpu"
     if config.on(switch):
         return
@@ -192,11 +192,11 @@ def _required(run: Run, older: str, switch: str) -> Found:
         )
 
 
-def _update_key(run: Run, role: Trainer) -> Found:
+def _update_key(run: VerlRun, role: Trainer) -> Found:
     return _required(run, role.prefix + "ppo_micro_batch_size", role.prefix + "use_dynamic_bsz")
 
 
-def _log_prob_key(run: Run, role: Trainer) -> Found:
+def _log_prob_key(run: VerlRun, role: Trainer) -> Found:
     older = scoring_prefix(role) + "log_prob_micro_batch_size"
     yield from _required(run, older, ACTOR + "use_dynamic_bsz")
     if role.name == "reference":
@@ -206,7 +206,7 @@ def _log_prob_key(run: Run, role: Trainer) -> Found:
         yield from _required(run, REF + "log_prob_micro_batch_size", ACTOR + "use_dynamic_bsz")
 
 
-def _update_split(run: Run, role: Trainer) -> Found:
+def _update_split(run: VerlRun, role: Trainer) -> Found:
     if run.config.on(role.prefix + "use_dynamic_bsz"):
         return
     micro = run.config.optional_size(role.prefix + "ppo_micro_batch_size_per_gpu")
@@ -236,7 +236,7 @@ def _update_split(run: Run, role: Trainer) -> Found:
                 yield report(MICRO_BATCH, run.span, message, micro, total, dp, stages, group)
 
 
-def _log_prob_split(run: Run, role: Trainer) -> Found:
+def _log_prob_split(run: VerlRun, role: Trainer) -> Found:
     config, prefix = run.config, scoring_prefix(role)
     if config.on(prefix + "log_prob_use_dynamic_bsz") or run.streams() or run.separate_async():
         return
@@ -254,13 +254,13 @@ def _log_prob_split(run: Run, role: Trainer) -> Found:
         yield from _rank_share(run, micro, "the log-prob micro-batch", "batch", total, dp)
 
 
-def _rank_share(run: Run, micro: Size, named: str, batch: str, total: Size, dp: Size) -> Found:
+def _rank_share(run: VerlRun, micro: Size, named: str, batch: str, total: Size, dp: Size) -> Found:
     share = Size(total // dp, total.notes + dp.notes)
     of = f"the {batch} of {total} sequences / DP {dp} = {share} per rank"
     return divides(MICRO_BATCH, run.span, micro, f"{named} {micro}", share, of)
 
 
-def _below(run: Run, role: Trainer, key: str, longest: Size, named: str) -> Found:
+def _below(run: VerlRun, role: Trainer, key: str, longest: Size, named: str) -> Found:
     key = run.config.known(key).key
     limit, ranks = run.config.size(key), run.axis(role, "cp")
     if limit * ranks < longest:
@@ -270,7 +270,7 @@ def _below(run: Run, role: Trainer, key: str, longest: Size, named: str) -> Foun
         yield report(TOKEN_LIMIT, run.span, message, limit, longest, hint=hint)
 
 
-def _tokens(run: Run, role: Trainer) -> Found:
+def _tokens(run: VerlRun, role: Trainer) -> Found:
     keys = []
     if role.name != "reference" and run.config.on(role.prefix + "use_dynamic_bsz"):
         keys.append(role.prefix + "ppo_max_token_len_per_gpu")
@@ -280,7 +280,7 @@ def _tokens(run: Run, role: Trainer) -> Found:
         yield from _below(run, role, key, longest_sequence(run), "prompt + response =")
 
 
-def _supervised(run: Run, role: Trainer) -> Found:
+def _supervised(run: VerlRun, role: Trainer) -> Found:
     batch, dp = run.config.size("data.train_batch_size"), run.data_parallel(role)
     if dp and batch % dp:
         used = batch // dp * dp
@@ -297,7 +297,7 @@ def _supervised(run: Run, role: Trainer) -> Found:
         )
 
 
-def _supervised_tokens(run: Run, role: Trainer) -> Found:
+def _supervised_tokens(run: VerlRun, role: Trainer) -> Found:
     if run.config.on("data.use_dynamic_bsz"):
         yield from _below(
             run,

@@ -12,7 +12,7 @@ from specgen.core.wording import plural
 from specgen.frameworks.checks import Found, each_role, report
 from specgen.frameworks.config.config import BadSize
 from specgen.frameworks.rules import divides, heads_split
-from specgen.frameworks.verl.launch import AXES, Run, Trainer
+from specgen.frameworks.verl.launch import AXES, Trainer, VerlRun
 
 VIRTUAL = define(
     "verl-virtual-pipeline",
@@ -92,7 +92,7 @@ Choose a size that divides the head count. The rule needs the model's config.jso
 )
 
 
-def check(run: Run, roles: list[Trainer]) -> Iterator[Finding]:
+def check(run: VerlRun, roles: list[Trainer]) -> Iterator[Finding]:
     yield from _values(run, roles)
     if run.engine == "megatron":
         yield from each_role(run, roles, (VIRTUAL, _virtual), (DYNAMIC, _dynamic), (HEADS, _linear))
@@ -102,13 +102,13 @@ def check(run: Run, roles: list[Trainer]) -> Iterator[Finding]:
         yield from each_role(run, roles, (FSDP, _ulysses), (FSDP, _shards), (HEADS, _heads))
 
 
-def _bridge(run: Run, role: Trainer) -> Found:
+def _bridge(run: VerlRun, role: Trainer) -> Found:
     if run.config.is_set(key := role.section + "use_mbridge") and not run.config.on(key):
         message = "verl's Megatron engine needs use_mbridge=True"
         yield report(BRIDGE, run.span, message, run.config.note(key), hint="remove the setting")
 
 
-def _values(run: Run, roles: list[Trainer]) -> Found:
+def _values(run: VerlRun, roles: list[Trainer]) -> Found:
     """Sizes that reach Megatron's rules only as "unknown"."""
     keys = () if run.kind == "sft" else ("trainer.nnodes", "trainer.n_gpus_per_node")
     reads = [partial(run.config.size, key) for key in keys]
@@ -121,14 +121,14 @@ def _values(run: Run, roles: list[Trainer]) -> Found:
             continue
 
 
-def _virtual(run: Run, role: Trainer) -> Found:
+def _virtual(run: VerlRun, role: Trainer) -> Found:
     stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
     if stages and (pp := run.axis(role, "pp")) == 1:
         message = f"the virtual pipeline size is {stages}, but PP is 1"
         yield report(VIRTUAL, run.span, message, stages, pp, hint="set it to null")
 
 
-def _dynamic(run: Run, role: Trainer) -> Found:
+def _dynamic(run: VerlRun, role: Trainer) -> Found:
     config, switch = run.config, role.section + "dynamic_context_parallel"
     if not config.on(switch):
         return
@@ -149,7 +149,7 @@ def _dynamic(run: Run, role: Trainer) -> Found:
         yield report(DYNAMIC, run.span, message, config.note(switch), grid, world)
 
 
-def _mismatch(run: Run, role: Trainer) -> Found:
+def _mismatch(run: VerlRun, role: Trainer) -> Found:
     pairs = [(name.upper(), run.axis(role, name), run.axis(run.main(), name)) for name in AXES]
     differing = [(name, own, actor) for name, own, actor in pairs if own != actor]
     if run.axis(role, "ep") == run.axis(run.main(), "ep") == 1:
@@ -162,7 +162,7 @@ def _mismatch(run: Run, role: Trainer) -> Found:
         )
 
 
-def _linear(run: Run, role: Trainer) -> Found:
+def _linear(run: VerlRun, role: Trainer) -> Found:
     if (ranks := product(run.axis(role, "tp"), run.axis(role, "cp"))) == 1:
         return
     for name in ("linear_num_key_heads", "linear_num_value_heads"):
@@ -172,7 +172,7 @@ def _linear(run: Run, role: Trainer) -> Found:
             yield report(HEADS, run.span, message, ranks, heads)
 
 
-def _ulysses(run: Run, role: Trainer) -> Found:
+def _ulysses(run: VerlRun, role: Trainer) -> Found:
     if (size := run.axis(role, "cp")) == 1:
         return
     padding = role.model + "use_remove_padding"
@@ -184,14 +184,14 @@ def _ulysses(run: Run, role: Trainer) -> Found:
     yield from divides(FSDP, run.span, size, f"Ulysses size {size}", world, plural(world, "GPU"))
 
 
-def _shards(run: Run, role: Trainer) -> Found:
+def _shards(run: VerlRun, role: Trainer) -> Found:
     if not run.engine or (size := run.config.size(role.section + "fsdp_size", least=-(10**9))) < 2:
         return
     if size < (world := run.world_size()):
         yield from divides(FSDP, run.span, size, f"fsdp_size {size}", world, plural(world, "GPU"))
 
 
-def _heads(run: Run, role: Trainer) -> Found:
+def _heads(run: VerlRun, role: Trainer) -> Found:
     if run.engine == "dp" and (size := run.axis(role, "cp")) > 1:
         shape = run.shape(role.model + "path")
         yield from heads_split(HEADS, run.span, shape, size, f"Ulysses size {size}")

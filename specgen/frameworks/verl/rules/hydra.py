@@ -12,7 +12,7 @@ from specgen.frameworks.checks import Found
 from specgen.frameworks.config.overrides import Override
 from specgen.frameworks.config.rules import OVERRIDE, Keys, check_options
 from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
-from specgen.frameworks.verl.launch import Run, section_engine
+from specgen.frameworks.verl.launch import VerlRun, section_engine
 
 ENGINE_FIELD = define(
     "verl-engine-field",
@@ -32,7 +32,7 @@ _MEGATRON_KEY = re.compile(r"(?:actor_rollout_ref\.(?:actor|ref)|critic)\.megatr
 _KNOWN = (*SECTIONS, "automodel")
 
 
-def check(run: Run) -> Iterator[Finding]:
+def check(run: VerlRun) -> Iterator[Finding]:
     yield from check_options(run.line, run.span, only_hydra=run.only_hydra)
     if run.composed and run.composed.errors:
         yield from list(_selection(run)) or run.composed.errors
@@ -60,7 +60,7 @@ def _hint(override: Override) -> str | None:
     return "add it with +" if override.key.endswith(".moe_tensor_parallel_size") else None
 
 
-def _keys_unknown(run: Run) -> str:
+def _keys_unknown(run: VerlRun) -> str:
     """Why some keys cannot be looked up."""
     if run.plugged_in:
         return "a search path or an @ override brings in config that specgen does not read"
@@ -73,7 +73,7 @@ def _keys_unknown(run: Run) -> str:
     return ""
 
 
-def _selection(run: Run) -> Found:
+def _selection(run: VerlRun) -> Found:
     engines = _KNOWN if run.supervised else run.own_engines or tuple(SECTIONS)
     chosen = [override for override in run.line.overrides if override.key == run.group]
     is_group = not run.supervised and (run.own_engines or run.all_keys is None)
@@ -111,7 +111,7 @@ def _selection(run: Run) -> Found:
         yield OVERRIDE.at(first.span, message, hint=hint)
 
 
-def _field(run: Run, override: Override) -> list[Diagnostic]:
+def _field(run: VerlRun, override: Override) -> list[Diagnostic]:
     supervised = run.supervised and run.engine == "megatron"
     found = (
         re.match(r"engine\.(\w+)", override.key)

@@ -9,7 +9,7 @@ from specgen.core.registry import define
 from specgen.core.sizes import product
 from specgen.frameworks.checks import Found, attempt, report
 from specgen.frameworks.verl.defaults import ACTOR, REWARD, ROLLOUT
-from specgen.frameworks.verl.launch import Run
+from specgen.frameworks.verl.launch import VerlRun
 
 POOL = define(
     "verl-resource-pool",
@@ -40,7 +40,7 @@ Add what the message names, here `actor_rollout_ref.hybrid_engine=False`.""",
 )
 
 
-def check(run: Run) -> Iterator[Finding]:
+def check(run: VerlRun) -> Iterator[Finding]:
     if not run.supervised:
         for rule, found in (
             (POOL, _reward),
@@ -51,7 +51,7 @@ def check(run: Run) -> Iterator[Finding]:
             yield from attempt(rule, run.span, found(run))
 
 
-def _reward(run: Run) -> Found:
+def _reward(run: VerlRun) -> Found:
     for role in run.reward_model():
         own = run.own_pool(role)
         pool, replica = run.gpus(own, least=0) if own else run.world_size(), run.replica(role)
@@ -65,7 +65,7 @@ def _reward(run: Run) -> Found:
             yield report(POOL, run.span, message, *facts)
 
 
-def _teachers(run: Run) -> Found:
+def _teachers(run: VerlRun) -> Found:
     if not (teachers := run.teachers()):
         return
     pool = run.gpus("distillation.", least=0)
@@ -101,7 +101,7 @@ def _teachers(run: Run) -> Found:
             )
 
 
-def _separate(run: Run) -> Found:
+def _separate(run: VerlRun) -> Found:
     if not run.separate_async():
         return
     config, mode = run.config, run.config.note("trainer.v1.trainer_mode")
@@ -132,7 +132,7 @@ def _separate(run: Run) -> Found:
         yield report(ASYNC, run.span, message, batch, steps, mini, mode)
 
 
-def _detached(run: Run) -> Found:
+def _detached(run: VerlRun) -> Found:
     if run.kind not in ("one-step-off", "fully-async"):
         return
     config = run.config

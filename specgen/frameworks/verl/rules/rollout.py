@@ -12,7 +12,7 @@ from specgen.frameworks.checks import Found, divisors, each_role, report
 from specgen.frameworks.model_shape import EXPERTS
 from specgen.frameworks.rules import heads_split
 from specgen.frameworks.verl.defaults import ROLLOUT
-from specgen.frameworks.verl.launch import Run, Server
+from specgen.frameworks.verl.launch import Server, VerlRun
 from specgen.frameworks.verl.rules.batch import longest_sequence
 
 WORLD = define(
@@ -86,24 +86,24 @@ config.json.""",
 _ENGINES = ("vllm", "sglang", "trtllm")
 
 
-def check(run: Run, roles: list[Server]) -> Iterator[Finding]:
+def check(run: VerlRun, roles: list[Server]) -> Iterator[Finding]:
     yield from check_sizes(run, roles)
     yield from each_role(run, [each for each in roles if each.prefix == ROLLOUT], (ENGINE, _named))
     yield from each_role(run, roles, (EXPERT, _experts), (ENGINE, _supported), (CONTEXT, _window))
 
 
-def check_sizes(run: Run, roles: list[Server]) -> Iterator[Finding]:
+def check_sizes(run: VerlRun, roles: list[Server]) -> Iterator[Finding]:
     """The rules that also hold in a fork with engines of its own."""
     rollouts = [each for each in roles if each.prefix == ROLLOUT]
     yield from each_role(run, rollouts, (WORLD, _colocated), (WORLD, _own_pool))
     yield from each_role(run, roles, (WORLD, _nodes), (SHAPE, _heads), (SHAPE, _widths))
 
 
-def _size(run: Run, role: Server, axis: str) -> Size:
+def _size(run: VerlRun, role: Server, axis: str) -> Size:
     return run.config.size(f"{role.prefix}{axis}_parallel_size")
 
 
-def _per_node(run: Run, role: Server) -> Size | None:
+def _per_node(run: VerlRun, role: Server) -> Size | None:
     if pool := run.own_pool(role):
         return run.config.optional_size(pool + "n_gpus_per_node", least=0)
     world = run.world()
@@ -112,7 +112,7 @@ def _per_node(run: Run, role: Server) -> Size | None:
     return Size(world.per_node or 0, run.world_size().notes)
 
 
-def _colocated(run: Run, role: Server) -> Found:
+def _colocated(run: VerlRun, role: Server) -> Found:
     if run.own_pool(role) not in (None, ROLLOUT) or (replica := run.replica(role)) == 1:
         return
     if (world := run.world_size()) % replica:
@@ -126,7 +126,7 @@ def _colocated(run: Run, role: Server) -> Found:
         yield report(WORLD, run.span, message, replica, world, hint=hint)
 
 
-def _own_pool(run: Run, role: Server) -> Found:
+def _own_pool(run: VerlRun, role: Server) -> Found:
     if (prefix := run.own_pool(role)) is None or (pool := run.gpus(prefix, least=0)) == 0:
         return
     replica = run.replica(role)
@@ -138,7 +138,7 @@ def _own_pool(run: Run, role: Server) -> Found:
         yield report(WORLD, run.span, message, replica, pool, severity="warning")
 
 
-def _nodes(run: Run, role: Server) -> Found:
+def _nodes(run: VerlRun, role: Server) -> Found:
     replica = run.replica(role)
     if replica == 1 or not (node := _per_node(run, role)) or not node:
         return
@@ -158,11 +158,11 @@ def _nodes(run: Run, role: Server) -> Found:
         yield report(WORLD, run.span, message, replica, node)
 
 
-def _engine(run: Run, role: Server) -> str | None:
+def _engine(run: VerlRun, role: Server) -> str | None:
     return run.config.text(role.prefix + "name")
 
 
-def _named(run: Run, role: Server) -> Found:
+def _named(run: VerlRun, role: Server) -> Found:
     if not _engine(run, role):
         message = f"{role.prefix}name is not set, and has no default"
         yield ENGINE.at(run.span, message, hint=f"choose from {', '.join(_ENGINES)}")
@@ -176,7 +176,7 @@ def _named(run: Run, role: Server) -> Found:
         )
 
 
-def _experts(run: Run, role: Server) -> Found:
+def _experts(run: VerlRun, role: Server) -> Found:
     ep, moe = (
         run.config.optional_size(f"{role.prefix}{axis}_parallel_size") or Size(1)
         for axis in ("expert", "moe_tensor")
@@ -197,7 +197,7 @@ def _experts(run: Run, role: Server) -> Found:
         yield report(EXPERT, run.span, message, ep, tp, dp, hint=f"set it to {width}, or to 1")
 
 
-def _supported(run: Run, role: Server) -> Found:
+def _supported(run: VerlRun, role: Server) -> Found:
     pp = _size(run, role, "pipeline_model")
     if pp > 1 and (engine := _engine(run, role)) in _ENGINES:
         yield report(
@@ -217,7 +217,7 @@ def _supported(run: Run, role: Server) -> Found:
             )
 
 
-def _engine_tp(run: Run, role: Server, attention: bool) -> Size:
+def _engine_tp(run: VerlRun, role: Server, attention: bool) -> Size:
     """Return the TP that the engine splits the model by.
 
     SGLang is given TP x DP as its TP, and divides it again only under DP attention.
@@ -230,13 +230,13 @@ def _engine_tp(run: Run, role: Server, attention: bool) -> Size:
     return product(tp, dp)
 
 
-def _heads(run: Run, role: Server) -> Found:
+def _heads(run: VerlRun, role: Server) -> Found:
     if (tp := _engine_tp(run, role, attention=True)) > 1:
         shape = run.shape(role.model_path)
         yield from heads_split(SHAPE, run.span, shape, tp, f"{role.name} TP {tp}")
 
 
-def _widths(run: Run, role: Server) -> Found:
+def _widths(run: VerlRun, role: Server) -> Found:
     tp = _engine_tp(run, role, attention=False)
     ep = run.config.optional_size(role.prefix + "expert_parallel_size") or Size(1)
     if tp == ep == 1:
@@ -270,7 +270,7 @@ def _widths(run: Run, role: Server) -> Found:
         )
 
 
-def _window(run: Run, role: Server) -> Found:
+def _window(run: VerlRun, role: Server) -> Found:
     stated = run.config.optional_size(role.prefix + "max_model_len")
     if not stated and role.prefix != ROLLOUT:
         return
