@@ -16,7 +16,7 @@ from specgen.frameworks.megatron_bridge.follow import RecipeFollower, Trial, has
 from specgen.frameworks.megatron_bridge.reading import RecipeReading
 from specgen.frameworks.megatron_bridge.stand_ins import HOOKS
 from specgen.frameworks.program.rules import TRAINER_ARGUMENT
-from specgen.python.objects import invoke, set_attribute
+from specgen.python.objects import call, invoke, set_attribute
 from specgen.python.operators import items
 from specgen.python.reader import Stop
 from specgen.python.stand_ins import skipped
@@ -63,6 +63,7 @@ class RunnerTrial(Trial):
     def read(self) -> RecipeReading:
         hooks = HOOKS | {
             "benchmark_recipe_names": self._benchmarks,
+            "load_recipe": self._load,
             "find_library_recipe": self._library_recipe,
             "_recipe_kwargs_for_signature": _recipe_keywords,
             "process_config_with_overrides": self._override,
@@ -83,7 +84,7 @@ class RunnerTrial(Trial):
             )
         if argv.mistakes or left:
             reading = reading._replace(outcome=reading.outcome._replace(refusals=[]))
-        return reading._replace(found=self._found)
+        return reading._replace(found=self._found, unlisted=[])  # The recipe reports those.
 
     def _place(self, start: str) -> Span:
         words = (each for each in self._command.line[::-1] if chars(each).startswith(start))
@@ -93,6 +94,17 @@ class RunnerTrial(Trial):
         files = self.reader.files
         path = files.module_path(f"{_BENCHMARKS}.{args[0]}") if args else None
         return frozenset(re.findall(r"\w+_config\b", files.text(path))) if path else UNKNOWN
+
+    def _load(self, run: Run, function: Function, args: list[Any], keywords: Any) -> Any:
+        """A runner without benchmarks looks in the package itself, and has only one function."""
+        if type(function.outer.module.final(run, "find_library_recipe")) is Function:
+            return invoke(run, function, args, keywords)
+        given = dict(zip(function.names, args, strict=False)) | keywords
+        recipe = self._library_recipe(run, function, args, keywords)
+        if any(given.get(name) for name in given.keys() - {"recipe_name", "peft_scheme"}):
+            raise GaveUp("the recipe gets arguments that specgen does not follow")
+        taken = {"peft_scheme"}.intersection(recipe.names) if given.get("peft_scheme") else ()
+        return call(run, recipe, [], {name: given[name] for name in taken})
 
     def _library_recipe(self, run: Run, function: Any, args: list[Any], keywords: Any) -> Any:
         """It looks in the package, and then in each family's `h100`, which it lists on disk."""
