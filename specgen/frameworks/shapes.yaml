@@ -199,6 +199,21 @@ models:
       tie_word_embeddings: false, max_position_embeddings: 262144, num_experts: 512,
       num_experts_per_tok: 10, moe_intermediate_size: 1024, shared_expert_intermediate_size: 1024,
       linear_num_key_heads: 16, linear_num_value_heads: 64}
+  meta-llama/Meta-Llama-3-8B:
+    source: Megatron-Bridge
+    also: [Meta-Llama-3-8B-Instruct]
+    config: {model_type: llama, num_hidden_layers: 32, hidden_size: 4096, num_attention_heads: 32,
+      num_key_value_heads: 8, intermediate_size: 14336, tie_word_embeddings: false}
+  meta-llama/Meta-Llama-3-70B:
+    source: Megatron-Bridge
+    also: [Meta-Llama-3-70B-Instruct]
+    config: {model_type: llama, num_hidden_layers: 80, hidden_size: 8192, num_attention_heads: 64,
+      num_key_value_heads: 8, intermediate_size: 28672, tie_word_embeddings: false}
+  meta-llama/Llama-3.1-405B:
+    source: Megatron-Bridge
+    also: [Llama-3.1-405B-Instruct, Meta-Llama-3.1-405B, Meta-Llama-3.1-405B-Instruct]
+    config: {model_type: llama, num_hidden_layers: 126, hidden_size: 16384, num_attention_heads: 128,
+      num_key_value_heads: 8, intermediate_size: 53248, tie_word_embeddings: false}
   meta-llama/Llama-3.1-8B:
     source: aiconfigurator
     also: [Llama-3.1-8B-Instruct, Meta-Llama-3.1-8B, Meta-Llama-3.1-8B-Instruct]

@@ -90,14 +90,16 @@ def read_layouts(target: str | None, flags: Mapping[str, int], context: Context)
     """
     path = target if target and os.path.exists(context.project.root / target) else None
     recipe = ""
-    if target and not path and (path := _file_of_recipe(target, context.project)):
-        recipe = target
+    if target and not path:
+        path, recipe = _find_recipe(target, context.project)
     if path and is_script(context.project, path):
         if flags:
             raise SpecgenError(
                 "size options do not apply to a script", hint="use --env, or arguments after --"
             )
         return _of_script(path, recipe, context)
+    if path and path.endswith(".py"):
+        raise SpecgenError("this file has no recipe of Megatron-Bridge", Span(path))
     given = {flag: Setting((str(value),), COMMAND_LINE) for flag, value in flags.items()}
     if target:
         suite = Suite(context.project, context=context)
@@ -198,13 +200,16 @@ def _of_jobs(
     return [command for _, command in distinct.values()]
 
 
-def _file_of_recipe(name: str, project: Project) -> str | None:
-    """Return the Python file that has a recipe of this name."""
+def _find_recipe(name: str, project: Project) -> tuple[str | None, str]:
+    """Return the Python file of a recipe, and the recipe's own name, as `name` may be an alias."""
     if name.isidentifier() and any(".py" in each for each in project.settings.scripts):
-        for path in (each for each in project_scripts(project) if each.endswith(".py")):
-            if any(each.recipe == name for each in claim_file(path, project.read_text(path))):
-                return path
-    return None
+        texts = {p: project.read_text(p) for p in project_scripts(project) if p.endswith(".py")}
+        aliased = re.findall(rf"(\w+) as {name}\b", "".join(texts.values()))
+        for own in (name, *aliased):
+            for path, text in texts.items():
+                if own in text and any(each.recipe == own for each in claim_file(path, text)):
+                    return path, own
+    return None, ""
 
 
 def _of_script(path: str, recipe: str, context: Context) -> Layouts:

@@ -132,7 +132,8 @@ class BridgeLaunch(Launch):
     def _stated(self, name: str) -> Iterator[Note]:
         """Yield where fields of this name were set, the last first."""
         for key, value in reversed(self.config.values.items()):
-            if value.span and key.rpartition(".")[2] == name and not value.unknown:
+            is_section = "." not in key and value.text[:1].isupper()
+            if value.span and key.rpartition(".")[2] == name and not (value.unknown or is_section):
                 yield Note(f"{key} = {value.text}"[:100], value.span)
 
     def megatron_roles(self) -> list[MegatronLaunch]:

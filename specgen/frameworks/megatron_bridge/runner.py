@@ -137,14 +137,16 @@ class RunnerTrial(Trial):
         for text in texts:
             if type(text) is Unknown:  # The runner made it from a flag whose value is not known.
                 text = text.text.partition("=")[0].replace("?", HOLE) + "=" + HOLE
-            flag = self._argv.flags.get(text.partition("=")[0].rpartition(".")[2], "")
-            line = parse_command_line([written.get(text) or known(text, self._place(flag))], True)
+            at = self._place(self._argv.flags.get(text.partition("=")[0].rpartition(".")[2], ""))
+            line = parse_command_line([written.get(text) or known(text, at)], True)
             if line.open or not (line.overrides or line.malformed):
                 raise GaveUp("some of its overrides are not known")
             self._found += (
                 OVERRIDE.at(n.span or self._command.span, n.message) for n in line.malformed
             )
             for override in line.overrides:
+                if text not in written:
+                    override = override._replace(span=at, value=override.value._replace(span=at))
                 self._apply(run, args[0], override)
         return args[0]
 

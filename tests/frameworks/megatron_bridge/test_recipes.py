@@ -125,6 +125,12 @@ def test_layout_takes_a_recipes_name(check, specgen, tmp_path):
     [role] = launch["roles"]
     assert (result.status, role["world"], role["tp"], role["dp"]) == (0, 8, 2, 4)
     assert role["memory"]["fit"] == "under"
+    alias = f"from megatron.bridge.recipes.small import {NAME} as short_config\n"
+    write_tree(tmp_path, {RECIPES.replace("small", "aliases"): alias})
+    assert specgen(tmp_path, "layout", "short_config", "--format", "json").json["launches"] == [
+        launch
+    ]
+    assert "no recipe" in specgen(tmp_path, "layout", COMMON).stderr
 
 
 def test_the_hook_checks_the_recipes_that_use_an_edited_file(check, specgen, tmp_path):

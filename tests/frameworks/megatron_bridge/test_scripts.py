@@ -64,3 +64,8 @@ def test_nodes_that_the_user_is_told_to_give_are_unknown(check):
 
 def test_words_that_may_override_anything_prevent_an_error(check):
     assert check("-tp 8 $(cat more)") == []
+
+
+def test_a_value_from_a_flag_points_at_that_flag(check):
+    [found] = check("train.manual_gc=false -tp 8")
+    assert found["column"] == len("  train.manual_gc=false ") + 1
