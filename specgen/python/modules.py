@@ -224,7 +224,8 @@ class Module:
                     return {name: self.imported(run, node, alias)}
             assert isinstance(node, ast.ImportFrom)
             source = self.modules.module(self._absolute(node))
-            return {name: source.final(run, name) if source else MISSING}
+            known = self.modules.known.get(f"{node.module}.{name}", MISSING)
+            return {name: source.final(run, name) if source else known}
         frame = Frame(run, self, {})
         frame.position = first
         if not isinstance(statements[0], ast.Assign | ast.FunctionDef | ast.ClassDef):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import partial, reduce
 
 from specgen.python.files import MAIN, parse
 from specgen.python.modules import Module, Modules
+from specgen.python.objects import attribute
 from specgen.python.state import Frame, Run
 from specgen.python.statements import Scope, block
 from specgen.python.values import UNKNOWN
@@ -14,6 +16,7 @@ from specgen.python.values import UNKNOWN
 _Import = ast.Import | ast.ImportFrom
 _READS_ARGUMENTS = re.compile(r"(?m)^\w.*(?:\bparse_(?:known_)?args\(|\bsys\.argv\b)")
 """Matches a module that reads or changes the command line as it is imported."""
+_ADDS_TO = re.compile(r"(?m)^(\w[\w.]*?)(?:\[.*\] *=|\.(?:add|append|extend|insert|update)\()")
 
 
 class _GlobalsInFrame(ast.NodeTransformer):
@@ -47,12 +50,22 @@ class EntryScript:
         module.values |= dict.fromkeys(self._rebound, UNKNOWN) | {"__name__": self._runs_as}
         frame = Frame(run, module, module.values)
         for statement, code in zip(self._statements, self._code, strict=True):
-            if not isinstance(statement, _Import):
+            if not isinstance(statement, _Import) or getattr(statement, "module", "") == "sys":
                 code(frame)
             elif self._runs_as == MAIN:
                 for name, path in self._imported(statement):
-                    if _READS_ARGUMENTS.search(self._modules.files.text(path)):
-                        EntryScript(self._modules, name, path, runs_as=name).follow(run)
+                    self._load(run, name, path)
+
+    def _load(self, run: Run, name: str, path: str) -> None:
+        """Follow what importing a module does to the command line, and to other modules' tables."""
+        text = self._modules.files.text(path)
+        if _READS_ARGUMENTS.search(text):
+            EntryScript(self._modules, name, path, runs_as=name).follow(run)
+        for changed in sorted(set(_ADDS_TO.findall(text))):
+            first, *attributes = changed.split(".")
+            if first not in ("os", "sys"):
+                table = self._modules.member(run, name, first)
+                run.lose(reduce(partial(attribute, run), attributes, table))
 
     @property
     def paths(self) -> list[str]:

@@ -88,6 +88,12 @@ def _document(context: Context, path: str) -> tuple[Document, dict[str, Value]] 
     if isinstance(document.root, ListNode):
         return document, {"": Value("[]", "", document.root.span)}
     values = dict(flattened(document.root, "")) if isinstance(document.root, MapNode) else {}
+    lines = document.text.split("\n")
+    for key, value in values.items():  # A number in quotes is text.
+        if value.span and lines[value.span.line - 1][value.span.column - 1 :][:1] in ("'", '"'):
+            values[key] = (
+                value._replace(text=f"'{value.text}'") if value.text[:1].isdigit() else value
+            )
     return document, {key: value for key, value in values.items() if key != "defaults"}
 
 

@@ -44,41 +44,58 @@ def config_node(config: Config, on_missing: Callable[[Run, str], None] | None = 
 
     `on_missing` hears of each key that the trainer reads, and that is absent or `???`.
     """
-    children: dict[str, dict[str, None]] = {}
-    for key in config.values:  # `+a.b.c=1` adds the mappings above `c` too.
-        while key and key not in (siblings := children.setdefault(key.rpartition(".")[0], {})):
-            siblings[key] = None
-            key = key.rpartition(".")[0]
-    places: dict[int, str] = {}
+    return _Nodes(config, on_missing).node("")
 
-    def absent(run: Run, node: Object, name: str) -> Any:
-        if name.startswith(("_", "merge_with")) or hasattr(dict, name):
+
+class _Nodes:
+    def __init__(self, config: Config, on_missing: Callable[[Run, str], None] | None) -> None:
+        self._config, self._on_missing = config, on_missing
+        self._children: dict[str, dict[str, None]] = {}
+        for key in config.values:  # `+a.b.c=1` adds the mappings above `c` too.
+            while key and key not in (own := self._children.setdefault(key.rpartition(".")[0], {})):
+                own[key] = None
+                key = key.rpartition(".")[0]
+        self._keys: dict[int, str] = {}
+        self._interpolated: list[tuple[dict[str, Any], str]] = []
+        methods = {"__getattr__": Builtin(self._absent), "__setattr__": Builtin(self._store)}
+        self._class = Class("DictConfig", [DICT_CONFIG], methods)
+        self._class.opaque = True
+
+    def node(self, key: str) -> Any:
+        written = self._config.values.get(key)
+        if written and (written.text != "{}" or written.unknown):
+            value, quoted = self._config.get(key), written.text.startswith(("'", '"'))
+            return UNKNOWN if value.unknown else scalar(value.text, quoted)
+        made = Object(self._class)
+        self._keys[id(made)] = key
+        for child in self._children.get(key, ()):
+            name, own = child.rpartition(".")[2], self._config.values.get(child)
+            if own and own.text == "???" and self._on_missing:
+                made.attrs["get"] = OPAQUE  # Releases differ on what it gives for such a key.
+                continue
+            made.attrs[name] = self.node(child)
+            if own and "${" in own.text:
+                self._interpolated.append((made.attrs, name))
+        return made
+
+    def _absent(self, run: Run, node: Object, name: str) -> Any:
+        if (
+            name.startswith(("_", "merge_with"))
+            or hasattr(dict, name)
+            or id(node) not in self._keys
+        ):
             return run.unknown(node)
-        key = f"{places.get(id(node), '?')}.{name}".lstrip(".")
-        if on_missing and id(node) in places:
-            on_missing(run, key)
-        if key in config.values:
+        key = f"{self._keys[id(node)]}.{name}".lstrip(".")
+        if self._on_missing:
+            self._on_missing(run, key)
+        if key in self._config.values:
             return run.unknown()
         raise raised(AttributeError, name)
 
-    kind = Class("DictConfig", [DICT_CONFIG], {"__getattr__": Builtin(absent)})
-    kind.opaque = True
-
-    def node(key: str) -> Any:
-        written = config.values.get(key)
-        if written and (written.text != "{}" or written.unknown):
-            value, quoted = config.get(key), written.text.startswith(("'", '"'))
-            return UNKNOWN if value.unknown else scalar(value.text, quoted)
-        inside = [each for each in children.get(key, ()) if not (on_missing and is_blank(each))]
-        made = Object(kind, {each.rpartition(".")[2]: node(each) for each in inside})
-        made.attrs |= {} if len(inside) == len(children.get(key, ())) else {"get": OPAQUE}
-        places[id(made)] = key
-        return made
-
-    def is_blank(key: str) -> bool:
-        return key in config.values and config.values[key].text == "???"
-
-    return node("")
+    def _store(self, run: Run, node: Object, name: str, value: Any) -> None:
+        for attrs, other in self._interpolated:  # Any of them may refer to this key.
+            run.write(attrs, other, UNKNOWN)
+        run.write(node.attrs, name, value)
 
 
 def is_node(value: Any) -> bool:
@@ -88,6 +105,8 @@ def is_node(value: Any) -> bool:
 @lru_cache(maxsize=1_024)
 def scalar(text: str, quoted: bool) -> Any:
     if text.startswith(("[", "{")) or "(" in text or text.lower() in _YAML_SWITCHES:
+        return UNKNOWN
+    if re.fullmatch(r"[-+]?0\d+", text):  # YAML reads it as octal, and Hydra's grammar as text.
         return UNKNOWN
     if quoted:  # A second shell may take the quotes off.
         return UNKNOWN if _FLOAT.fullmatch(text) or text.lower() in _WORDS else text

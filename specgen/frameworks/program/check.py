@@ -84,11 +84,15 @@ class ProgramCheck:
             argv.doubt = "the script has a blank to fill in"
         if argv.doubt or not (argv.closed or found or argv.left == {}):
             reason = f"no parser that specgen knows was reached in {self._name}"
+            if outcome.gave_up not in ("", _OUT_OF_STEPS):
+                reason = f"{self._name} could not be followed to its parser: {outcome.gave_up}"
             coverage.skip(Aspect.FLAGS, f"{self._name}: {argv.doubt}" if argv.doubt else reason)
         else:
             coverage.claim(Aspect.FLAGS)
         if not any(isinstance(each, Diagnostic) and each.severity == "error" for each in found):
             found += self._refusals(outcome, hydra, world, coverage)
+        else:
+            coverage.skip(Aspect.START_UP, "the trainer stops at its arguments")
         return found
 
     def _is_at_blank(self, finding: Finding) -> bool:

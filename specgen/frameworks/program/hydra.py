@@ -113,7 +113,8 @@ class HydraLaunch:
         self.findings += refused
         self.overrides, tree = composed.overrides, Config({}, "", composed.values)
         for override in composed.overrides:
-            tree.apply(override)
+            removed = override.value._replace(unknown="it is deleted")
+            tree.apply(override._replace(value=removed) if override.prefix == "~" else override)
         return tree
 
 

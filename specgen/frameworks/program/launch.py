@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
+from contextlib import suppress
 
-from specgen.core.diagnostics import Finding, Unchecked
+from specgen.core.diagnostics import Finding, SpecgenError, Unchecked
 from specgen.frameworks.aspects import ALL_RULES, Aspect
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.program.entry import EntryFile, find_entry
@@ -33,9 +33,11 @@ def check_own_parser(launch: Launch) -> list[Finding]:
     if command.strict or not (command.entry and command.python):
         return []
     entry = find_entry(command, context)
-    if isinstance(entry, str) or re.search("(?i)megatron", context.project.read_text(entry.path)):
-        return []
-    return _check(launch, entry)
+    with suppress(SpecgenError):
+        if isinstance(entry, str) or "megatron" in context.project.read_text(entry.path).lower():
+            return []
+        return _check(launch, entry)
+    return []
 
 
 def _check(launch: Launch, entry: EntryFile) -> list[Finding]:

@@ -13,7 +13,7 @@ from specgen.python.files import Files
 from specgen.python.reader import Reader
 from specgen.python.stand_ins import OPAQUE, UNCHANGED, parsers, torch, transformers, tyro
 from specgen.python.state import Run
-from specgen.python.values import NOTHING, Builtin, raised
+from specgen.python.values import NOTHING, Builtin, GaveUp, raised
 
 StandIns = tuple[tuple[str, Any], ...]
 """Values for names of a program's own, as `Reader` takes them."""
@@ -71,6 +71,10 @@ def _import_module(run: Run, name: Any) -> Any:
     return run.modules.named(run, name)
 
 
+def _give_up(run: Run, /, *args: Any) -> None:
+    raise GaveUp("it uses exec or globals, which can change any of its variables")
+
+
 _RECORD = ("torch.distributed.elastic.multiprocessing.errors", "torch.distributed.elastic")
 _KNOWN: dict[str, Any] = {
     **{name: each for name, each in torch.NAMES.items() if type(each) is not Builtin},
@@ -80,6 +84,7 @@ _KNOWN: dict[str, Any] = {
     **dict.fromkeys(("pprint.pprint", "rich.print", "rich.pretty.pprint"), NOTHING),
     **dict.fromkeys(("pprint.pformat", "json.dump", "yaml.dump", "yaml.safe_dump"), OPAQUE),
     "importlib.import_module": Builtin(_import_module),
+    **dict.fromkeys(("exec", "globals"), Builtin(_give_up)),
     **parsers.NAMES,
     **transformers.NAMES,
     **tyro.NAMES,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from specgen.core import limits
 from specgen.core.wording import nearest, suggestion
+from specgen.python.operators import items
 from specgen.python.reader import Stop
 from specgen.python.stand_ins.argparse import BadValue, Option, Parser, parsed
 from specgen.python.state import Run
@@ -92,6 +93,8 @@ class ProgramParser(Parser):
         """The attributes of options that may or may not have been added."""
         self.free_prefixes: tuple[str, ...] = ()
         """Any word that starts like this may exist."""
+        self.tables: dict[str, Any] = {}
+        """By attribute, the choices that the program can still add to."""
         self.commands: dict[str, ProgramParser] = {}
         self.holders: list[dict[str, Any]] = []
         """Unknown code that gets one of these can add options."""
@@ -111,6 +114,8 @@ class ProgramParser(Parser):
         )
         self._add(run, None, *spellings, **given | ({"dest": spellings[0]} if positional else {}))
         option = self.options[spellings[0]]
+        if type(given.get("choices")) in (list, dict, set):
+            self.tables[option.dest] = given["choices"]
         if repeated or run.uncertain > self._uncertain or not _is_plain(option):
             self.unsure.add(option.dest)
             self.whole &= not positional and bool(option.dest)
@@ -282,6 +287,8 @@ def _value(
         return UNKNOWN
     if option.nargs == "?" and not own:
         return option.const
+    if option.dest in parser.tables:
+        option = option._replace(choices=items(run, parser.tables[option.dest]))
     single = Parser()  # So that only this option's value is worked out.
     appends = option.action in ("append", "extend")
     single.options[flag] = option._replace(action="store") if appends else option

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ast
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -94,6 +95,16 @@ def _holder(cls: Class, parser: ProgramParser) -> Object:
     return holder
 
 
+def _add_argument(run: Run, parser: ProgramParser, /, *spellings: Any, **given: Any) -> Any:
+    """A program that keeps the result may change the option through it."""
+    parser.add(run, *spellings, **given)
+    is_kept = run.site and type(run.site.node) in (ast.Assign, ast.AnnAssign)
+    if is_kept and spellings and (option := parser.options.get(spellings[0])):
+        parser.unsure.add(option.dest)
+        parser.required.pop(option.dest, None)
+    return UNKNOWN
+
+
 def _group(run: Run, parser: ProgramParser, /, *args: Any, **keywords: Any) -> Object:
     return _holder(ARGUMENT_PARSER, parser)
 
@@ -174,7 +185,7 @@ def _deepspeed_arguments(run: Run, instance: Any) -> Any:
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
-    "add_argument": lambda run, parser, /, *args, **given: parser.add(run, *args, **given),
+    "add_argument": _add_argument,
     "set_defaults": lambda run, parser, /, **given: parser.set_defaults(run, **given),
     "add_argument_group": _group,
     "add_mutually_exclusive_group": _group,

@@ -211,6 +211,16 @@ def test_hydra_composes_the_programs_own_config(tmp_path, words, says):
     assert_says(said(tmp_path, words), says)
 
 
+def test_a_hydra_config_holds_the_values_that_omegaconf_gives(tmp_path):
+    start = textwrap.dedent(HYDRA["fit.py"]).partition("    print")[0]
+    body = "    assert config.text == '5' and config.get('gone', 3) == 3 and config.one\n"
+    body += "    config.one = 2\n    assert config.same == 2\nmain()"
+    config = "one: 1\nsame: ${one}\ntext: '5'\ngone: 1"
+    write_tree(tmp_path, {"fit.py": start + body, "conf/base.yaml": config})
+    assert said(tmp_path, "one=1 ~gone") == []
+    assert_says(said(tmp_path, "one=0 ~gone"), "refuses this")
+
+
 def test_a_config_that_python_registers_is_no_missing_file(tmp_path):
     write_tree(tmp_path, HYDRA | {"schemas.py": "ConfigStore.instance().store('lion', {})"})
     assert said(tmp_path, "name=a optimizer=lion") == []
@@ -230,6 +240,14 @@ def test_a_config_that_python_registers_is_no_missing_file(tmp_path):
         "sys.argv = sys.argv[:3]; parser.parse_args()",
         "del sys.argv[3:]; parser.parse_args()",
         "parser.parse_args([])",
+        "from sys import argv\ndel argv[3:]; parser.parse_args()",
+        "added = parser.add_argument('--other', choices=['1']); "
+        "added.choices = None; parser.parse_args()",
+        "names = ['1']; parser.add_argument('--other', choices=names)\n"
+        "names += '3'; parser.parse_args()",
+        "import plugin, table\nparser.add_argument('--other', choices=table.NAMES)\n"
+        "parser.parse_args()",
+        "args, rest = parser.parse_known_args(); exec(rest[0]); assert args.steps == 1",
         "try: parser.parse_args()\nexcept SystemExit: pass",
         "args, rest = parser.parse_known_args(); elsewhere.start(rest)",
         "args, _ = parser.parse_known_args(); elsewhere.start(sys.argv)",
@@ -238,7 +256,8 @@ def test_a_config_that_python_registers_is_no_missing_file(tmp_path):
     ],
 )
 def test_nothing_is_reported_that_rests_on_unread_code(tmp_path, rest):
-    write_tree(tmp_path, {"fit.py": textwrap.dedent(START) + rest})
+    others = {"table.py": "NAMES = ['1']", "plugin.py": "import table\ntable.NAMES.append('3')"}
+    write_tree(tmp_path, {"fit.py": textwrap.dedent(START) + rest, **others})
     assert said(tmp_path, "--steps 2 --other 3") == []
 
 
