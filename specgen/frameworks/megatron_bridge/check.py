@@ -27,34 +27,37 @@ from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.source import own_first, refusal_findings
 from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import Command
+from specgen.shell.rules.unused_options import UNUSED
 
 if TYPE_CHECKING:
     from specgen.frameworks.megatron_bridge.follow import RecipeFollower
 
 NAME = "Megatron-Bridge"
+_WITHOUT_CORE = f"{NAME}'s own checks were followed, but not those of Megatron Core's configs"
 
 
 def _read_recipe(command: Command, context: Context, source: BridgeSource) -> RecipeReading:
     """All recipes of a file are read, and kept, together."""
     path, given = command.entry, context.caller.world
 
-    def work(follower: RecipeFollower) -> tuple[dict[str, Any], str]:
+    def work(follower: RecipeFollower) -> tuple[Any, list[str]]:
         found = recipes(path, context.project.read_text(path))
         sizes = {each.recipe: (given or each.world).size for each in found}
-        return {name: follower.recipe(path, name, n).as_json() for name, n in sizes.items()}, path
+        return {name: follower.recipe(path, name, n).as_json() for name, n in sizes.items()}, [path]
 
     answer = source.answer((path, given and given.size), work)
     return RecipeReading.from_json(answer[command.recipe])
 
 
 def _read_script(command: Command, source: BridgeSource) -> RecipeReading:
-    def work(follower: RecipeFollower) -> tuple[Any, str]:
+    def work(follower: RecipeFollower) -> tuple[Any, list[str]]:
         from specgen.frameworks.megatron_bridge.runner import RunnerTrial
 
-        return RunnerTrial(follower, command).read().as_json(), ""
+        trial = RunnerTrial(follower, command)
+        return trial.read().as_json(), trial.paths()
 
     question = command.span, command.line, command.env, command.world.size, command.forwards
-    return RecipeReading.from_json(source.answer(question, work))
+    return RecipeReading.from_json(source.answer(question, work, by_name=True))
 
 
 def _read(command: Command, context: Context) -> RecipeReading | None:
@@ -107,6 +110,9 @@ class BridgeLaunch(Launch):
         if reading is None:
             yield Unchecked(ALL_RULES, span.path, f"{NAME}'s source was not found (give --source)")
             return
+        if self.command.recipe and self.command.line:
+            reason = "arguments after -- do not apply to a recipe; check a script that starts it"
+            yield Unchecked(UNUSED.id, span.path, reason)
         yield from reading.found
         if not self.megatron_roles() and not reading.outcome.refusals:
             reason = reading.outcome.gap or "specgen did not get as far as its model's config"
@@ -120,7 +126,8 @@ class BridgeLaunch(Launch):
             yield from rules.unknown_fields(self.config, reading.unlisted, source.names)
             self.coverage.sources.add(f"{source.files.search[0]}/megatron/bridge/")
         yield from self.context.models.credited(found)
-        self.coverage.claim(Aspect.START_UP, Aspect.FLAGS)
+        self.coverage.claim(Aspect.FLAGS)
+        self.coverage.skip(Aspect.START_UP, _WITHOUT_CORE)
         refusals = [own_first(r, self._stated, [span.path]) for r in reading.outcome.refusals]
         outcome = reading.outcome._replace(refusals=refusals)
         for each in refusal_findings(outcome, NAME, span, self._stated, (), found):

@@ -52,6 +52,7 @@ class RunnerTrial(Trial):
                 forwards = True  # A variable for further arguments, which nothing sets.
             else:
                 words.append(UNKNOWN if text[:1] == HOLE and not is_value else text)
+        self._name = ""
         self._argv = Argv(forwards=forwards)
         for name, value in command.env:
             self.externals["os.environ"].setdefault(
@@ -86,6 +87,12 @@ class RunnerTrial(Trial):
             reading = reading._replace(outcome=reading.outcome._replace(refusals=[]))
         return reading._replace(found=self._found, unlisted=[])  # The recipe reports those.
 
+    def paths(self) -> list[str]:
+        """Return the files that define the recipe, or export it under its name."""
+        files, name = self.reader.files, self._name
+        read = (path for path, digest in files.digests.items() if digest and "recipes/" in path)
+        return [path for path in read if name and name in files.text(path)]
+
     def _place(self, start: str) -> Span:
         words = (each for each in self._command.line[::-1] if chars(each).startswith(start))
         return place(word) if start and (word := next(words, None)) else self._command.span
@@ -97,6 +104,7 @@ class RunnerTrial(Trial):
 
     def _load(self, run: Run, function: Function, args: list[Any], keywords: Any) -> Any:
         """A runner without benchmarks looks in the package itself, and has only one function."""
+        self._name = args[0] if args and _is_text(args[0]) else ""
         if type(function.outer.module.final(run, "find_library_recipe")) is Function:
             return invoke(run, function, args, keywords)
         given = dict(zip(function.names, args, strict=False)) | keywords

@@ -18,6 +18,7 @@ from specgen.python.files import Files, Unreadable
 if TYPE_CHECKING:
     from specgen.frameworks.megatron_bridge.follow import RecipeFollower
 
+Work = Callable[["RecipeFollower"], tuple[Any, list[str]]]
 _CONFIG = "training/config.py"
 _IMPORT = re.compile(r"\bfrom +(\.*)([\w.]*) +import +(\([^)]*\)|.*)|\bimport +([\w.]+)")
 
@@ -40,42 +41,43 @@ class BridgeSource:
 
         return RecipeFollower(self.files, self.names)
 
-    def answer(self, question: object, work: Callable[[RecipeFollower], tuple[Any, str]]) -> Any:
-        """Return the JSON that `work` gives, which also names the file of the recipe.
+    def answer(self, question: object, work: Work, *, by_name: bool = False) -> Any:
+        """Return the JSON that `work` gives, beside the files of the recipe that it read.
 
-        Without such a file, the answer depends on all files that were read.
+        A recipe that is looked up `by_name` may turn up in any file, so its answer lasts only
+        while none changes. The hook is still told only of the recipe's own files.
         """
         name = f"bridge {self._version} {question!r}"
         with reads.recording():  # Files that were read for other recipes do not count.
             if name not in self._answers:
-                self._answers[name] = self._recalled(name) or self._worked_out(name, work)
-        digests, answer = self._answers[name]
+                self._answers[name] = self._recalled(name) or self._worked_out(name, work, by_name)
+        digests, _, answer = self._answers[name]
         for path in digests if reads.is_recording() else ():
             reads.note(self.files.root / path, "source of a recipe")
         return answer
 
     def _recalled(self, name: str) -> list[Any] | None:
         for record in cache.records(name)[-1:]:
-            if all(self.files.digest(path) == was for path, was in record[0].items()):
+            if all(self.files.digest(p) == was for p, was in (record[0] | record[1]).items()):
                 return list(record)
         return None
 
-    def _worked_out(
-        self, name: str, work: Callable[[RecipeFollower], tuple[Any, str]]
-    ) -> list[Any]:
-        answer, recipe = work(self._follower)
-        shared = {path: was for path, was in self.files.digests.items() if "recipes/" not in path}
-        record = [shared | self._imported(recipe) if recipe else dict(self.files.digests), answer]
+    def _worked_out(self, name: str, work: Work, by_name: bool) -> list[Any]:
+        answer, paths = work(self._follower)
+        read = self.files.digests
+        own = {path: was for path, was in read.items() if "recipes/" not in path}
+        own |= self._imported(paths)
+        others = {path: was for path, was in read.items() if by_name and path not in own}
         cache.clear(name)
-        cache.add_record(name, record)
+        cache.add_record(name, record := [own, others, answer])
         return record
 
-    def _imported(self, recipe: str) -> dict[str, str]:
-        """Return the digests of a recipe's file, and of the recipes' files that it imports.
+    def _imported(self, paths: list[str]) -> dict[str, str]:
+        """Return the digests of these files, and of the recipes' files that they import.
 
         The reader follows each module once for all recipes, so it cannot tell who needs which.
         """
-        files, pending = Files(self.files.root, search=self.files.search), [recipe]
+        files, pending = Files(self.files.root, search=self.files.search), list(paths)
         for path in pending:
             try:
                 text = files.text(path)
