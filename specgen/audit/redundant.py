@@ -35,7 +35,7 @@ def redundant_jobs(suite: Suite, jobs: Sequence[Job], compared: Collection[str])
 
 
 def _in_scope(suite: Suite, jobs: list[Job], compared: Collection[str]) -> Iterator[Redundant]:
-    """A set of jobs is a number with one bit for each, as there are millions of pairs."""
+    """A set of jobs or traits is a number with a bit for each, as there are millions of pairs."""
     traits = [set(_traits(suite, job, job.id in compared)) for job in jobs]
     every = {flag for job in jobs for flag in suite.flags(job)}
     for job, own in zip(jobs, traits, strict=True):
@@ -52,8 +52,10 @@ def _in_scope(suite: Suite, jobs: list[Job], compared: Collection[str]) -> Itera
             staying = others
             gone.append(index)
     kept = [index for index in range(len(jobs)) if staying >> index & 1]
+    bits = {trait: 1 << place for place, trait in enumerate(holders)}
+    numbers = [sum(bits[trait] for trait in own) for own in traits]
     for index in gone:
-        closest = min(kept, key=lambda at: len(traits[index] ^ traits[at]))
+        closest = min(kept, key=lambda at: (numbers[index] ^ numbers[at]).bit_count())
         yield Redundant(jobs[index], gpu_hours(suite, jobs[index]), jobs[closest])
 
 
