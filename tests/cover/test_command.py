@@ -236,7 +236,7 @@ def test_where_a_job_runs_is_not_thinned(specgen, jobs, tmp_path):
     specgen(root, "cover")
     places = [(job["spec"]["scope"], job["spec"]["platforms"]) for job in jobs(root).values()]
     assert places == [("mr", "a")] * 4 + [("nightly", "a")] * 4 + [("nightly", "b")] * 4
-    assert found(specgen(root, "validate", "--format", "json")) == []
+    assert found(specgen(root, "validate", "--format", "json")) == [("warning", "unused-axis")] * 3
 
 
 def test_odd_values_survive_the_record(specgen, jobs, tmp_path):
