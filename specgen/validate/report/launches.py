@@ -16,6 +16,8 @@ _REMEDIES = {
     "what is installed": "only a run can decide that",
     "which specgen does not know": "if it is Python, give --source DIR",
     "a value that is not known": "give the values with --env",
+    "was not read": "if its source is missing, give --source DIR",
+    "were not read": "if its source is missing, give --source DIR",
     "not at hand": "give --source DIR",
 }
 """By words of a reason that does not say itself what would help."""
