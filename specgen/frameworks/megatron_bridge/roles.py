@@ -7,7 +7,7 @@ import re
 from specgen.core.diagnostics import Span
 from specgen.core.values import Setting, World
 from specgen.frameworks.config.config import Config
-from specgen.frameworks.framework import Context
+from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.megatron import translate
 from specgen.frameworks.megatron.arguments import ACCOUNTING, CHUNKS, FIRST, GBS, LAST, LAYOUT, MBS
 from specgen.frameworks.megatron_launch import MegatronLaunch
@@ -138,7 +138,7 @@ def _shape(config: Config, launch: Span, context: Context) -> Shape:
     model = config.get(_MODEL)
     shape = Shape({}, "the recipe neither names a Hugging Face model nor states this size")
     if model.span and not model.unknown and model.text != "null":
-        shape = context.models.find(known(model.text, model.span), True, None)
+        shape = _model_shape(context, model.text, model.span, launch.path)
     stated = {
         name: config.setting(key, launch, least=0)
         for field, name in _SHAPE.items()
@@ -147,3 +147,9 @@ def _shape(config: Config, launch: Span, context: Context) -> Shape:
     if shape.missing and "num_experts" not in stated:  # Or a stated width would mean no experts.
         stated["num_experts"] = Setting((), launch, shape.missing)
     return shape.overridden(stated)
+
+
+@per_context
+def _model_shape(context: Context, name: str, span: Span, path: str) -> Shape:
+    """Look once for each file of recipes, so that the hook learns what that file depends on."""
+    return context.models.find(known(name, span), True, None)
