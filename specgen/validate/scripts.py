@@ -15,6 +15,7 @@ from specgen.frameworks.launches import check_launches
 from specgen.frameworks.program.launch import own_program
 from specgen.frameworks.registry import claim, claim_file, known_trainers, read
 from specgen.frameworks.scripts import ScriptReading, read_script, script_files
+from specgen.frameworks.source import SOURCE_ASSERTION
 from specgen.shell.bash.sources import Files
 from specgen.shell.bash.words import HOLE, chars
 from specgen.shell.commands.command import Command, FromScript
@@ -88,6 +89,8 @@ def _with_fallbacks(
         if sizes and (each.rule, each.span) not in errors_without(*sizes):
             each = _noted(each, sizes, ", which a cluster normally sets")
             each = each._replace(severity="warning")
+        elif each.rule == SOURCE_ASSERTION.id:
+            pass  # Any unknown value may stop the reading of the source, so that proves nothing.
         elif own and (each.rule, each.span) not in errors_without(*own):
             each = _noted(each, own, "")
         yield each
