@@ -25,6 +25,23 @@ class LazyGroup(click.Group):
         command: click.Command = import_module(f"{self._package}.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_section(ctx, formatter, "Commands", self._names)
+
+    def format_section(
+        self, ctx: click.Context, formatter: click.HelpFormatter, title: str, names: Sequence[str]
+    ) -> None:
+        """List commands with their whole first sentence, which click would cut off."""
+        width = max(map(len, self._names))
+        with formatter.section(title):
+            formatter.write_dl(
+                [
+                    (name.ljust(width), command.get_short_help_str(limit=200))
+                    for name in names
+                    if (command := self.get_command(ctx, name))
+                ]
+            )
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:

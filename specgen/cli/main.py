@@ -18,27 +18,14 @@ from specgen.core.diagnostics import InvalidInput, SpecgenError
 from specgen.core.wording import printable
 
 # Each is the `command` of the module of that name, imported only when it is used.
-COMMANDS = (
-    "init",
-    "new",
-    "disable",
-    "enable",
-    "schema",
-    "expand",
-    "cover",
-    "validate",
-    "explain",
-    "layout",
-    "render",
-    "plan",
-    "diff",
-    "audit",
-    "ci",
-    "run",
-    "triage",
-    "golden",
-    "ab",
-)
+TASKS = {
+    "Every day": ("expand", "validate", "golden"),
+    "Write tests": ("init", "new", "disable", "enable", "cover", "schema"),
+    "Understand a suite": ("explain", "layout", "diff", "audit"),
+    "Run jobs": ("plan", "run", "render", "ci"),
+    "Judge results": ("triage", "ab"),
+}
+COMMANDS = tuple(name for names in TASKS.values() for name in names)
 
 
 class _ClosedPipe(Exception):
@@ -61,6 +48,10 @@ class _Commands(LazyGroup):
     def invoke(self, ctx: click.Context) -> object:
         with _closed_pipe():
             return super().invoke(ctx)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for task, names in TASKS.items():
+            self.format_section(ctx, formatter, task, names)
 
 
 @click.group(

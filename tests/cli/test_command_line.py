@@ -127,3 +127,11 @@ def test_a_misspelled_setting_stops_every_command(specgen, tmp_path):
 
 def test_the_example_suite_is_clean(specgen):
     assert specgen(REPOSITORY, "validate", "--strict").status == 0
+
+
+def test_the_help_groups_the_commands_and_cuts_no_line(specgen, tmp_path):
+    daily = specgen(tmp_path, "--help").stdout.partition("Every day:\n")[2]
+    assert daily.split()[0] == "expand" and "Write tests:" in daily
+    assert (
+        "..." not in daily + specgen(tmp_path, "golden", "--help").stdout.partition("Commands")[2]
+    )
