@@ -22,6 +22,7 @@ from specgen.python.objects import (
     type_of,
 )
 from specgen.python.operators import PLAIN, bounded, grade, is_whole, items, native, truth
+from specgen.python.skips import may_refuse
 from specgen.python.state import Frame, Run, parts
 from specgen.python.text import formatted
 from specgen.python.values import (
@@ -136,12 +137,16 @@ def _next(run: Run, iterator: Any, default: Any = MISSING) -> Any:
 
 
 def _map(run: Run, function: Any, iterable: Any) -> Any:
-    """Followed only for a conversion such as `int`, since it may never be called."""
-    if type(function) is not type or (values := items(run, iterable)) is None:
+    """Followed only for a conversion or a lambda without calls, as it may never be called."""
+    is_plain = (
+        type(function) is Function and function.name == "<lambda>" and not may_refuse(function.node)
+    )
+    if not (type(function) is type or is_plain) or (values := items(run, iterable)) is None:
         return run.unknown(function, iterable)
     try:
         return View([call(run, function, [each], {}) for each in values])
-    except Raised:
+    except Raised as error:
+        run.undecided.append(error)
         return run.unknown()
 
 

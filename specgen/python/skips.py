@@ -46,10 +46,10 @@ def skip_callbacks(run: Run, args: list[Any], keywords: dict[str, Any]) -> None:
     """Code that is not read may call the functions that it is given."""
     for each in (*args, *keywords.values()):
         each = each.function if type(each) is Bound else each
-        if type(each) is Function and _may_refuse(each.node):
+        if type(each) is Function and may_refuse(each.node):
             run.skip(each.name)
 
 
 @lru_cache(maxsize=1024)
-def _may_refuse(node: ast.AST) -> bool:
+def may_refuse(node: ast.AST) -> bool:
     return any(type(each) in (ast.Assert, ast.Raise, ast.Call) for each in ast.walk(node))

@@ -89,6 +89,9 @@ def test_a_change_to_a_modules_value_lasts_for_one_launch(validate):
         (("pretrain_gpt.py", "    pretrain()\n", ""), "does not get to a training step"),
         ((LAYERS, "class Model(", "@torch.jit.script\nclass Model("), "does not follow Model"),
         (before_training("first, second = [args.train_iters]"), "expected 2 values"),
+        (before_training("assert args.train_iters > torch.rand(1)"), "not known decides"),
+        (before_training("exit(1)"), "the program exits at"),
+        (before_training("torch.hooked(pretrain)()", "assert not args.train_iters"), "may stop at"),
         (before_training("while True: pass"), "more than 200,000 steps"),
     ],
 )

@@ -57,22 +57,24 @@ _PLACE_OF_LAYER = ("layer_number", "name", "vp_stage", "pp_layer_offset")
 class Later:
     def __init__(self, reader: Reader, start_up: StartUp) -> None:
         """`start_up` has run to its end, in another reader."""
-        self.reader, self.question = reader, (question := start_up.question)
+        self.reader, self.question = reader, start_up.question
         self.validated, self.environment = start_up.validated, start_up.environment
         self.causes, self.args = start_up.causes, Object()
         self.groups = ProcessGroups(self.args)
         self.built: dict[Any, tuple[Any, Any]] = {}
         self.gaps: list[str] = []
+        self.skips_in_model = 0
         self.ended = False
         """Whether the script got to a forward pass, or to the end of `pretrain`."""
-        self.unknown = {flag for flag, words in question.flags.items() if words is None}
 
     def verdict(self) -> Verdict:
         outcome = self.follow()
-        refusals = [found for each in outcome.refusals if (found := self._confirmed(each))]
+        # Code that was skipped outside the model's layers may have changed the arguments.
+        sure = outcome.refusals if len(outcome.skipped) == self.skips_in_model else []
+        refusals = [found for each in sure if (found := self._confirmed(each))]
         gap = next(iter(self.gaps), outcome.gap)
         for each in outcome.refusals:
-            gap = "" if refusals else f"specgen stops at {each.place}: {each.message[:200]}"
+            gap = "" if refusals else f"it may stop at {each.place}: {each.message[:200]}"
         if not (gap or refusals or self.ended):
             gap = f"{self.question.entry} does not get to a training step"
         undecided = [self.causes.of(each) for each in outcome.undecided]
@@ -122,17 +124,18 @@ class Later:
         try:
             self.reader.main(run, self.question.entry)
         except Raised as error:
-            if error.error.cls is not SystemExit:
-                # The calls on the way say which argument each parameter comes from.
-                run.trail.update(dict.fromkeys(filter(None, error.callers[-3:])))
-                raise
-            self.ended = True
+            if error.error.cls is SystemExit and error.site:
+                place = f"{error.site.path}:{error.site.node.lineno}"
+                raise GaveUp(f"the program exits at {place}") from None
+            # The calls on the way say which argument each parameter comes from.
+            run.trail.update(dict.fromkeys(filter(None, error.callers[-3:])))
+            raise
         finally:
             # Hundreds of others are about tensors and files, and tracing them takes long.
-            run.undecided = [each for each in run.undecided if self._reads_unknown(each.site)]
+            run.undecided = [each for each in run.undecided if self._reads_flag(each.site)]
 
-    def _reads_unknown(self, site: Site | None) -> bool:
-        return bool(site and not self.unknown.isdisjoint(self.causes.among(directly_read(site))))
+    def _reads_flag(self, site: Site | None) -> bool:
+        return bool(site and self.causes.among(directly_read(site)))
 
     def _arguments(self, run: Run, *_: Any) -> Object:
         for name, value in self.validated.items():
@@ -154,6 +157,7 @@ class Later:
         return value if kind in SCALARS or kind in (Symbol, Member) else UNKNOWN
 
     def _first_and_last_stage(self, run: Run, function: Function, args: Any, named: Any) -> Any:
+        others = len(run.skipped) - self.skips_in_model
         try:
             if self.groups.move_to_last_stage():
                 invoke(run, function, args, named)
@@ -162,6 +166,8 @@ class Later:
         except (GaveUp, Unreadable) as reason:
             self.gaps.append(str(reason))
             return run.unknown()
+        finally:
+            self.skips_in_model = len(run.skipped) - others
 
     def _layer(self, run: Run, function: Function, args: list[Any], named: Any) -> Any:
         """Build one layer of each kind, as the others differ only in their number."""
