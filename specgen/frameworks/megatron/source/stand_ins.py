@@ -18,7 +18,7 @@ from specgen.python.values import (
 
 _PRINTING = ("print_rank_0", "warn_rank_0", "log_single_rank", "warn_single_rank", "_print_args")
 _VERSION_PROBES = (
-    *("is_te_min_version", "is_torch_min_version", "is_flashinfer_min_version"),
+    *("is_te_min_version", "is_flashinfer_min_version"),
     *("get_te_version", "get_torch_version"),
 )
 
@@ -38,7 +38,13 @@ def _first_rank_group(run: Run, world_size: Any, parallel_size: Any, mask: Any) 
     return [ranks]
 
 
+def _has_torch(run: Run, version: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Every release that specgen knows needs PyTorch 2."""
+    return True if type(version) is str and version.startswith("1.") else run.unknown()
+
+
 KNOWN: dict[str, Any] = {
+    "is_torch_min_version": Builtin(_has_torch),
     **argparse.NAMES,
     **torch.NAMES,
     **dict.fromkeys(_PRINTING, NOTHING),
