@@ -24,7 +24,9 @@ class Judge:
         self.suite, self.project = suite, suite.project
         self._document = suite.recipes[recipe].document
         self._maker = JobMaker(self._document, self.project.settings.scopes, overrides)
-        self._contexts = {hints: Context(self.project, hints=hints) for hints in (False, True)}
+        self._contexts = {
+            hints: Context(self.project, hints=hints).portable() for hints in (False, True)
+        }
         self._found: dict[object, list[Finding]] = {}
 
     def job(self, sweep: Sweep, combination: Labels) -> Job:

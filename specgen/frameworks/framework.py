@@ -75,6 +75,17 @@ class Context:
         """The folders in which packages are looked for, in turn."""
         return source_folders(self.project, self.caller.sources)
 
+    def portable(self) -> Context:
+        """Return one without --source and virtual environments, for choosing a recipe's jobs.
+
+        Jobs must be the same on every machine.
+        """
+        other = Context(
+            self.project, self.caller._replace(sources=()), self.release, hints=self.hints
+        )
+        other.folders = [each for each in other.folders if not each.installed]
+        return self if other.folders == self.folders else other
+
     @cached_property
     def models(self) -> Models:
         from specgen.frameworks.hf_config import Models

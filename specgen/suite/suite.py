@@ -115,7 +115,7 @@ class Suite:
         from specgen.frameworks.framework import Context
         from specgen.frameworks.registry import read
 
-        context = context or Context(self.project)
+        context = (context or Context(self.project)).portable()
         for job in self.jobs:
             if is_on(job.spec.get("drop_invalid")) and job.id not in self.faults:
                 try:

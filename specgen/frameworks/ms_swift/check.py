@@ -21,6 +21,7 @@ from specgen.frameworks.model_shape import FIELDS
 from specgen.frameworks.ms_swift import rules
 from specgen.frameworks.ms_swift.arguments import read_arguments
 from specgen.frameworks.ms_swift.source import SwiftTask, check_source
+from specgen.frameworks.program.rules import TRAINER_ARGUMENT
 from specgen.shell.bash.words import chars, flag_value, known
 from specgen.shell.commands.command import Command
 
@@ -87,11 +88,6 @@ class SwiftLaunch(Launch):
         places = {span for each in errors for span in (each.span, *(n.span for n in each.related))}
         yield from (f for f in own if not (isinstance(f, Diagnostic) and f.span in places))
 
-    def layout_error(self) -> Diagnostic | None:
-        """Its source may not be on every machine, and `drop_invalid` must give the same jobs."""
-        found = (f for f in self._by_rules() if isinstance(f, Diagnostic) and f.severity == "error")
-        return next((each for each in found if self.is_about_layout(each.rule)), None)
-
     def _by_rules(self) -> Iterator[Finding]:
         config = self.config
         if config.unread and not any(map(config.is_set, _KEYS.values())):
@@ -116,7 +112,7 @@ class SwiftLaunch(Launch):
         return self._world
 
     def is_about_layout(self, rule: str) -> bool:
-        return rule != rules.OPTIONS.id
+        return rule not in (rules.OPTIONS.id, TRAINER_ARGUMENT.id)
 
 
 def read_launch(command: Command, context: Context) -> Launch:

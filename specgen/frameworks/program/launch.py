@@ -71,5 +71,5 @@ class ProgramLaunch(Launch):
         return []
 
     def is_about_layout(self, rule: str) -> bool:
-        """Its source may not be on every machine, and `drop_invalid` must give the same jobs."""
+        """specgen cannot tell which of its refusals other sizes would lift."""
         return False

@@ -2,6 +2,8 @@
 
 import pytest
 
+from specgen.frameworks.framework import Caller, Context
+from specgen.project.project import open_project
 from tests.shell.helpers import ROLLOUT, diagnostics, rules, verl
 from tests.support import write_tree
 
@@ -113,3 +115,10 @@ def test_ms_swift_gets_its_flags_from_its_source(tmp_path, command):
     assert rules(tmp_path, f"{command} sft --rate 1e-5") == ["trainer-argument"]
     [found] = diagnostics(tmp_path, f"{command} sft sft.yaml")
     assert str(found.span) == "sft.yaml:2:5"
+
+
+def test_jobs_are_chosen_without_what_only_this_machine_has(tmp_path):
+    write_tree(tmp_path, package(f".venv/{SITE}") | {"wheel/other/__init__.py": ""})
+    context = Context(open_project(tmp_path), Caller(sources=(tmp_path / "wheel",)))
+    for name in ("fitlib", "other"):
+        assert context.source(name) and not context.portable().source(name)
