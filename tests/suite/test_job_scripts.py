@@ -83,7 +83,7 @@ def test_a_config_joins_the_command_that_gets_it(specgen, tmp_path, script, erro
     ("script", "rule"),
     [
         (f"if true; then torchrun pretrain_gpt.py {TP} 3", "script-not-followed"),
-        ("python other.py --tp-size {gpus}", "unknown-trainer"),
+        ("python /opt/other.py --tp-size {gpus}", "unknown-trainer"),
     ],
 )
 def test_what_cannot_be_read_is_listed(specgen, tmp_path, script, rule):
@@ -103,7 +103,7 @@ def test_arguments_that_no_framework_knows_are_not_taken_for_megatrons(specgen, 
     config = (CONFIG, "ENV_VARS: {SKIP_PYTEST: 1}\nMODEL_ARGS: {--epochs: 2}\n")
     report = validated(specgen, project(tmp_path, (RECIPE, "pretrain_gpt", "own"), config)).json
     assert report["diagnostics"] == []
-    assert [each["rule"] for each in report["unchecked"]] == ["megatron-rules"]
+    assert [each["rule"] for each in report["unchecked"]] == ["megatron-rules", "missing-entry"]
 
 
 def test_a_cpu_job_gets_a_core_for_each_rank(specgen, tmp_path):
