@@ -15,11 +15,11 @@ from specgen.frameworks.config.config import BadSize
 Found = Iterator[Diagnostic]
 
 
-class Placed(Protocol):
+class HasSpan(Protocol):
     span: Span
 
 
-Subject = TypeVar("Subject", bound=Placed)
+Subject = TypeVar("Subject", bound=HasSpan)
 Part = TypeVar("Part")
 
 

@@ -12,7 +12,7 @@ from specgen.frameworks.aspects import ALL_RULES, Aspect, Coverage
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.config_classes import check_configs
-from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
+from specgen.frameworks.megatron.evaluate import RuleFailure, checks_for, failures
 from specgen.frameworks.megatron.installed import chosen_release, megatron_source, own_release
 from specgen.frameworks.megatron.renames import dropped_flags, with_new_names
 from specgen.frameworks.megatron.rule_dsl import RuleCheck
@@ -128,7 +128,7 @@ def first_layout_error(launch: MegatronLaunch, context: Context) -> Diagnostic |
 
 
 def _root_causes(
-    args: Arguments, found: list[Failure], checks: Sequence[RuleCheck], context: Context
+    args: Arguments, found: list[RuleFailure], checks: Sequence[RuleCheck], context: Context
 ) -> list[Diagnostic]:
     """Report a failure, then drop those that would go away with its repair or share its place.
 
@@ -164,8 +164,8 @@ def _weight(diagnostic: Diagnostic, project: Project, *, ignores: bool = True) -
 
 def _explained(
     args: Arguments,
-    failure: Failure,
-    found: list[Failure],
+    failure: RuleFailure,
+    found: list[RuleFailure],
     checks: Sequence[RuleCheck],
     context: Context,
 ) -> tuple[Diagnostic, set[RuleCheck]]:
@@ -189,7 +189,7 @@ def _explained(
     return _diagnostic(args, failure, culprit, hint and hint.removeprefix("or ")), fixed
 
 
-def _unknown_flag(args: Arguments, failure: Failure) -> Diagnostic:
+def _unknown_flag(args: Arguments, failure: RuleFailure) -> Diagnostic:
     """A flag that the source has dropped is one cause, however many files pass it."""
     flag, dropped = failure.flags[0], dropped_flags(args)
     if flag not in dropped:
@@ -205,7 +205,7 @@ def _setting(args: Arguments, name: str) -> Setting | None:
     return args.settings.get(name) or args.unknown_flags.get(name) or args.launch.env.get(name)
 
 
-def _place(args: Arguments, failure: Failure, culprit: str | None) -> Span:
+def _place(args: Arguments, failure: RuleFailure, culprit: str | None) -> Span:
     """The setting whose change repairs it, else the first named. A size of 1 is seldom at fault."""
     written = {name: setting for name in failure.flags if (setting := _setting(args, name))}
     if culprit in written and isinstance(failure.problem.causes[0], Size):
@@ -216,7 +216,7 @@ def _place(args: Arguments, failure: Failure, culprit: str | None) -> Span:
 
 
 def _diagnostic(
-    args: Arguments, failure: Failure, culprit: str | None, hint: str | None
+    args: Arguments, failure: RuleFailure, culprit: str | None, hint: str | None
 ) -> Diagnostic:
     problem = failure.problem
     span = _place(args, failure, culprit)

@@ -31,7 +31,7 @@ _NOT_FOR_OTHER_FRAMEWORKS = frozenset(
 )
 
 
-class Failure(NamedTuple):
+class RuleFailure(NamedTuple):
     check: RuleCheck
     problem: Problem
 
@@ -53,7 +53,7 @@ class Failure(NamedTuple):
             return None
         return "later" if self.is_late else "start-up"
 
-    def in_guessed_release(self) -> Failure:
+    def in_guessed_release(self) -> RuleFailure:
         if not (reason := self.problem.in_older_releases):
             return self
         hint = f"{reason}; set `megatron` in specgen.yaml"
@@ -97,7 +97,7 @@ def failures(
     checks: Iterable[RuleCheck],
     unknown: dict[str, str] | None = None,
     blocked: list[str] | None = None,
-) -> Iterator[Failure]:
+) -> Iterator[RuleFailure]:
     """Run the checks.
 
     `unknown` collects, by rule, why it could not be decided. `blocked` collects the rules that need
@@ -111,7 +111,7 @@ def failures(
         try:
             for problem in check.run(sizes):
                 if _is_reached(check, sizes):
-                    yield Failure(check, problem)
+                    yield RuleFailure(check, problem)
         except AlreadyReported:
             if blocked is not None:
                 blocked.append(check.family.id)

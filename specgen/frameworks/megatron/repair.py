@@ -22,7 +22,7 @@ from specgen.frameworks.megatron.arguments import (
     AlreadyReported,
     Arguments,
 )
-from specgen.frameworks.megatron.evaluate import Failure, failures
+from specgen.frameworks.megatron.evaluate import RuleFailure, failures
 from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.rule_dsl import RuleCheck
 from specgen.frameworks.megatron.search import (
@@ -41,7 +41,7 @@ _TUNABLE = (*GRID, LAYERS_PER_CHUNK, CHUNKS, GBS, MBS, FIRST, LAST)
 
 def repairs(
     args: Arguments,
-    failure: Failure,
+    failure: RuleFailure,
     checks: Sequence[RuleCheck],
     fit: Callable[[Arguments], Fit] = lambda _: Fit.UNDER,
 ) -> list[Adjustment]:
@@ -101,7 +101,7 @@ def _breaks(repair: Adjustment, args: Arguments, other: Arguments, held: list[Ru
 
 
 def best_change(
-    args: Arguments, failure: Failure, checks: Sequence[RuleCheck]
+    args: Arguments, failure: RuleFailure, checks: Sequence[RuleCheck]
 ) -> Adjustment | None:
     """The one change that fixes this failure and leaves the fewest others."""
     best, fewest = None, 0
@@ -118,7 +118,7 @@ def best_change(
     return best
 
 
-def _single_changes(args: Arguments, failure: Failure) -> Iterator[list[Adjustment]]:
+def _single_changes(args: Arguments, failure: RuleFailure) -> Iterator[list[Adjustment]]:
     """For each setting, its candidate values, nearest first."""
     sizes, flags = Sizes(args), failure.flags
     for flag in flags:
@@ -167,7 +167,7 @@ def _stage_sizes(sizes: Sizes) -> list[Adjustment]:
     )
 
 
-def _pairs(args: Arguments, failure: Failure) -> Iterator[Adjustment]:
+def _pairs(args: Arguments, failure: RuleFailure) -> Iterator[Adjustment]:
     sizes = Sizes(args)
     if not set(GRID) & set(failure.flags):
         return

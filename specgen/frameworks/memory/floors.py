@@ -31,7 +31,7 @@ _ENGINE_SAVINGS = re.compile(
 )
 
 
-class Bound(NamedTuple):
+class MemoryBound(NamedTuple):
     floor: Floor
     parameters: int
 
@@ -107,12 +107,12 @@ def _is_quantised(shape: Shape, model: str) -> bool:
     return usual or bool(named) or "quantization_config" in shape.fields
 
 
-def _bound(floor: Floor, context: Context) -> Bound:
+def _bound(floor: Floor, context: Context) -> MemoryBound:
     shape = floor.shape
     if shape.missing:
         raise Unknown(shape.missing)
     fields = tuple((name, each.words, each.unknown) for name, each in shape.fields.items())
-    return Bound(floor, _parameters(context, shape.model_type, fields))
+    return MemoryBound(floor, _parameters(context, shape.model_type, fields))
 
 
 @per_context
@@ -150,7 +150,7 @@ def check_floors(launch: Launch, floors: Floors) -> Iterator[Finding]:
             coverage.skip(Aspect.MEMORY, "the size of the card is not known (give --gpu-memory)")
 
 
-def _too_large(role: str, bound: Bound, card: Card, launch: Launch) -> Diagnostic:
+def _too_large(role: str, bound: MemoryBound, card: Card, launch: Launch) -> Diagnostic:
     floor = bound.floor
     width = " + ".join(str(size) for _, size in floor.parts)
     width = f"({width})" if len(floor.parts) > 1 else width

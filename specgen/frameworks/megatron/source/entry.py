@@ -19,7 +19,7 @@ _UNUSUAL = {"use_checkpoint_args": False, "yaml_cfg": None}
 """These are dealt with for each launch, so the script is followed as if they were off."""
 
 
-class EntryScript(NamedTuple):
+class MegatronEntry(NamedTuple):
     parser: Parser
     followed: bool = False
     """Whether the script is known to call `validate_args`, and with what."""
@@ -69,7 +69,7 @@ class _Watch:
         self.from_checkpoint = True
 
 
-def read_entry(reader: Reader, base: Parser, path: str) -> EntryScript:
+def read_entry(reader: Reader, base: Parser, path: str) -> MegatronEntry:
     watch = _Watch()
     names = ("parse_args", "validate_args", "load_args_from_checkpoint")
     reader.follow(
@@ -88,10 +88,10 @@ def read_entry(reader: Reader, base: Parser, path: str) -> EntryScript:
 
     added = reader.follow(add_options)
     if watch.defaults is None:
-        return EntryScript(parser)
+        return MegatronEntry(parser)
     text = reader.files.text(path)
     known = bool(options) and not any(type(each) is Unknown for each in options)
-    return EntryScript(
+    return MegatronEntry(
         parser,
         followed=True,
         closed=known and added.finished and parser.whole and watch.lenient is False,

@@ -11,7 +11,7 @@ from specgen.core.values import Setting
 from specgen.core.wording import listing, suggestion
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
-from specgen.frameworks.megatron.evaluate import Failure, checks_for, failures
+from specgen.frameworks.megatron.evaluate import RuleFailure, checks_for, failures
 from specgen.frameworks.megatron.flags import Flag
 from specgen.frameworks.megatron.rules.environment import gpu_generation
 from specgen.frameworks.megatron.rules.parsing import BAD_VALUE, is_partial
@@ -69,7 +69,7 @@ def _is_trusted(args: Arguments) -> bool:
     return bool(args.program and args.program.is_trusted(args.launch) and not is_partial(args))
 
 
-def _explains(args: Arguments, failure: Failure, refusal: Refusal) -> bool:
+def _explains(args: Arguments, failure: RuleFailure, refusal: Refusal) -> bool:
     """Whether the two are about the same settings."""
     own = {flag for flag in failure.flags if _setting(args, flag)}
     read = set(refusal.read) - {WORLD_SIZE}
@@ -80,8 +80,8 @@ def _explains(args: Arguments, failure: Failure, refusal: Refusal) -> bool:
 
 
 def against_source(
-    args: Arguments, found: list[Failure], context: Context
-) -> tuple[list[Failure], list[Finding]]:
+    args: Arguments, found: list[RuleFailure], context: Context
+) -> tuple[list[RuleFailure], list[Finding]]:
     """Those of the built-in rules' failures that the source enforces, and what it adds to them."""
     verdict = ask(args)
     enforced = [each for each in found if _is_enforced(args, each, verdict)]
@@ -91,7 +91,7 @@ def against_source(
     return enforced, added
 
 
-def _is_enforced(args: Arguments, failure: Failure, verdict: Verdict) -> bool:
+def _is_enforced(args: Arguments, failure: RuleFailure, verdict: Verdict) -> bool:
     """A built-in rule about start-up stands unless the source is known to accept the launch."""
     if failure.is_late or not failure.is_error or not verdict.complete:
         return True
@@ -111,7 +111,7 @@ def accepts_change(before: Arguments, after: Arguments) -> bool:
     return all(each.place in old and changed.isdisjoint(each.read) for each in refusals)
 
 
-def _is_new(args: Arguments, refusal: Refusal, found: list[Failure], context: Context) -> bool:
+def _is_new(args: Arguments, refusal: Refusal, found: list[RuleFailure], context: Context) -> bool:
     """Whether no built-in rule reports it."""
     if "off" in context.project.settings.severities.values():
         # What the project has switched off does not come back under another name.
@@ -124,7 +124,7 @@ def _is_new(args: Arguments, refusal: Refusal, found: list[Failure], context: Co
 
 
 def _added(
-    args: Arguments, verdict: Verdict, found: list[Failure], context: Context
+    args: Arguments, verdict: Verdict, found: list[RuleFailure], context: Context
 ) -> Iterator[Finding]:
     path = args.launch.span.path
     if verdict.bad_value:
@@ -149,7 +149,9 @@ def _added(
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(places, 3)}")
 
 
-def _after_start_up(args: Arguments, found: list[Failure], context: Context) -> Iterator[Finding]:
+def _after_start_up(
+    args: Arguments, found: list[RuleFailure], context: Context
+) -> Iterator[Finding]:
     """Only the first refusal can be found there, so it waits until other errors are fixed."""
     assert args.program is not None
     launch = args.launch

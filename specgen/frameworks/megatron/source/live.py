@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from specgen.frameworks.megatron.source.entry import EntryScript, read_entry
+from specgen.frameworks.megatron.source.entry import MegatronEntry, read_entry
 from specgen.frameworks.megatron.source.later import Later
 from specgen.frameworks.megatron.source.stand_ins import HARMLESS_LATER, KNOWN, KNOWN_LATER
 from specgen.frameworks.megatron.source.startup import MODULE, StartUp
@@ -32,8 +32,8 @@ class Live:
         )
         self._latest: StartUp | None = None
         self._calls: dict[str, Outcome] = {}
-        self._read: dict[str, EntryScript] = {}
-        self._restored: dict[str, EntryScript] = {}
+        self._read: dict[str, MegatronEntry] = {}
+        self._restored: dict[str, MegatronEntry] = {}
         self._literals: dict[str, list[str]] = {}
         self._on_any_gpu: dict[str, Verdict] = {}
 
@@ -51,10 +51,10 @@ class Live:
         stopped = (f"{each.path}:{each.line}: {each.message}" for each in outcome.refusals)
         return parser, outcome.gave_up or next(stopped, "its parser cannot be followed")
 
-    def _entry(self, path: str) -> EntryScript:
+    def _entry(self, path: str) -> MegatronEntry:
         if path not in self._read:
             base = self._base[0]
-            self._read[path] = read_entry(self._reader, base, path) if path else EntryScript(base)
+            self._read[path] = read_entry(self._reader, base, path) if path else MegatronEntry(base)
         return self._read[path]
 
     def _added(self, path: str) -> Parser:
@@ -98,7 +98,7 @@ class Live:
         entry = self._entry(path)._replace(parser=self._added(path))
         return self._reader.follow(lambda run: stored(self._reader, run, entry)).value
 
-    def _restore(self, path: str, parser: Callable[[str], Any]) -> EntryScript:
+    def _restore(self, path: str, parser: Callable[[str], Any]) -> MegatronEntry:
         if path not in self._restored:
             base, data = self._restore("", parser).parser if path else Parser(), parser(path)
             self._restored[path] = self._reader.follow(

@@ -7,7 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 from specgen.frameworks.megatron.source.causes import Causes
-from specgen.frameworks.megatron.source.entry import EntryScript
+from specgen.frameworks.megatron.source.entry import MegatronEntry
 from specgen.frameworks.megatron.source.verdict import Question, Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import invoke
@@ -41,7 +41,7 @@ class _StageDone(Exception):
 
 class StartUp:
     def __init__(
-        self, reader: Reader, entry: EntryScript, question: Question, calls: dict[str, Outcome]
+        self, reader: Reader, entry: MegatronEntry, question: Question, calls: dict[str, Outcome]
     ) -> None:
         """`calls` keeps what `_passes_anywhere` has followed, as many launches share a layout."""
         self.reader, self.entry, self.question, self.calls = reader, entry, question, calls

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from specgen.frameworks.megatron.source.entry import EntryScript
+from specgen.frameworks.megatron.source.entry import MegatronEntry
 from specgen.python.objects import call
 from specgen.python.reader import Reader
 from specgen.python.stand_ins.argparse import NAMES, Option, Parser
@@ -71,7 +71,7 @@ class _Codec:
         return found
 
 
-def stored(reader: Reader, run: Run, entry: EntryScript) -> list[Any]:
+def stored(reader: Reader, run: Run, entry: MegatronEntry) -> list[Any]:
     codec, parser = _Codec(reader, run), entry.parser
     options = {
         spelling: [codec.encode(list(option)), codec.conversions(option)]
@@ -110,7 +110,7 @@ class _Options(dict[str, Option]):
     """Each is restored when a launch first gives it."""
 
     def __init__(
-        self, codec: _Codec, rows: dict[str, Any], base: Parser, whole: Callable[[], EntryScript]
+        self, codec: _Codec, rows: dict[str, Any], base: Parser, whole: Callable[[], MegatronEntry]
     ) -> None:
         self._codec, self._rows, self._base, self._whole = codec, rows, base, whole
 
@@ -132,8 +132,8 @@ class _Options(dict[str, Option]):
 
 
 def restored(
-    reader: Reader, run: Run, data: list[Any], base: Parser, whole: Callable[[], EntryScript]
-) -> EntryScript:
+    reader: Reader, run: Run, data: list[Any], base: Parser, whole: Callable[[], MegatronEntry]
+) -> MegatronEntry:
     """`data` holds what is added to `base`. `whole` reads the parser from the source after all,
     for a value that needs its code."""
     codec, parser = _Codec(reader, run), Parser()
@@ -145,4 +145,4 @@ def restored(
         for each in (own, rest["defaults"])
     )
     parser.defaults = base.defaults | own
-    return EntryScript(**rest | {"parser": parser, "defaults": given})
+    return MegatronEntry(**rest | {"parser": parser, "defaults": given})
