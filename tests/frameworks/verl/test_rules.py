@@ -5,7 +5,7 @@ import json
 import pytest
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.core.registry import REGISTRY
+from specgen.validate.rules.catalogue import all_rules
 from tests.shell.helpers import ACTOR, GRID, ROLLOUT, diagnostics, layouts, rules, unchecked, verl
 from tests.support import write_tree
 
@@ -175,7 +175,7 @@ def test_rule(tmp_path, rule, common, fails, passes):
 
 
 def test_every_rule_has_cases_and_an_example():
-    own = [rule for rule in REGISTRY.values() if rule.subject in ("verl", "Launch scripts")]
+    own = [rule for rule in all_rules().values() if rule.subject in ("verl", "Launch scripts")]
     elsewhere = {"broken-continuation", "hard-coded-path", "script-not-followed", "unused-option"}
     elsewhere |= {"unknown-trainer", "visible-devices", "missing-source", "launch-not-checked"}
     elsewhere |= {"script-encoding", "unbound-variable", "allocation", "engine-placement"}
