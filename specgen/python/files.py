@@ -7,6 +7,7 @@ import posixpath
 import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -111,6 +112,7 @@ class Files:
         return index, statements
 
 
+@lru_cache(maxsize=256)  # Two readers of one source ask for the same statements.
 def parse(text: str, path: str) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings():
@@ -150,13 +152,13 @@ def parse_lines(lines: Sequence[str], first: int, last: int, path: str) -> list[
 def _is_clean(statements: Sequence[ast.AST]) -> bool:
     """Whether each placeholder is the whole body of a function, as the pattern can be misled."""
     for each in statements:
-        if _is_placeholder(each):
+        if type(each) is ast.Expr and _is_placeholder(each):
             return False
-        if type(each) is ast.FunctionDef and _is_placeholder(each.body[0]):
-            continue
-        inside = ast.iter_child_nodes(each)
-        if not _is_clean([part for part in inside if not isinstance(part, ast.expr)]):
-            return False
+        body = getattr(each, "body", None) or getattr(each, "cases", None)
+        if body and not (type(each) is ast.FunctionDef and _is_placeholder(body[0])):
+            others = (getattr(each, name, ()) for name in ("handlers", "orelse", "finalbody"))
+            if not all(map(_is_clean, (body, *others))):
+                return False
     return True
 
 

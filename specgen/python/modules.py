@@ -17,6 +17,7 @@ from specgen.python.statements import Scope, block
 from specgen.python.values import (
     MISSING,
     PERHAPS_MISSING,
+    SCALARS,
     UNKNOWN,
     Class,
     Field,
@@ -24,6 +25,7 @@ from specgen.python.values import (
     ModuleName,
     Object,
     Raised,
+    Symbol,
     Unknown,
 )
 
@@ -32,6 +34,7 @@ _CHANGED = re.compile(
     r"|\.(add|append|clear|discard|extend|insert|pop|remove|setdefault|update)\()"
 )
 _ASSIGNED = re.compile(r"(\.\w+)+ *=(?!=)")
+_FIXED = SCALARS | {Unknown, Symbol}
 _END = 10**9
 
 
@@ -91,7 +94,7 @@ class Modules:
 
     def share(self, run: Run, value: Any) -> None:
         """An instance may have been changed by code that was not read, so it is lost."""
-        if id(value) in self.shared or type(value) in (str, int, float, bool):
+        if id(value) in self.shared or type(value) in _FIXED:
             return
         if type(value) is Object and not self.trusting:
             run.lose(value)
@@ -101,7 +104,7 @@ class Modules:
             inside = (value.attrs, *(getattr(value, "fields", None) or {}).values())
         elif type(value) is Function:
             inside = value.defaults.values()
-        for each in list(inside):
+        for each in [each for each in inside if type(each) not in _FIXED]:
             self.share(run, each)
 
 

@@ -124,6 +124,7 @@ class Live:
         if start_up is None or start_up.question._replace(generation=None) != question:
             entry = self._restore(question.entry, parser)
             start_up = StartUp(self._reader, entry, question, self._calls)
+            start_up.only_validates = True
             start_up.verdict()
         self._later_reader.files.digests.update(self._reader.files.digests)
         return Later(self._later_reader, start_up).verdict()

@@ -50,7 +50,9 @@ class StartUp:
         self.validated: dict[str, Any] = {}
         """The arguments as `validate_args` left them."""
         self.environment: dict[str, Any] = {}
-        """The variables at the end of start-up, which sets some itself."""
+        """The variables then, as it sets some itself."""
+        self.only_validates = False
+        """Whether to stop there, as the verdict on start-up is known already."""
         self.gaps: list[str] = []
         self.unset: list[str] = []
         self.causes = Causes(entry.parser, question)
@@ -105,6 +107,10 @@ class StartUp:
         self.validated = {
             k: UNKNOWN if id(v) in run.lost else v for k, v in self.args.attrs.items()
         }
+        env = run.externals["os.environ"]
+        self.environment = Partial() if id(env) in run.lost else type(env)(env)
+        if self.only_validates:
+            return
         if self.entry.closed:
             self.unset = [f"{name} at {at.path}:{at.node.lineno}" for name, at in run.unset.items()]
         self._stage(run, self._microbatches)
@@ -113,7 +119,6 @@ class StartUp:
             self._stage(run, self._groups)
         if self.entry.builds_config:
             self._stage(run, self._config)
-        self.environment = Partial() if id(env := run.externals["os.environ"]) in run.lost else env
 
     def _call(self, run: Run, module: str, name: str, *args: Any) -> None:
         if type(function := self.reader.find(run, module, name)) is not Function:
