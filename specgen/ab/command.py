@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from specgen.ab.metrics import Output
+from specgen.ab.metrics import BenchmarkOutput
 from specgen.core.wording import duration
 from specgen.files.secrets import Secrets
 from specgen.results.folder import OUTPUT_FOLDER
@@ -20,7 +20,7 @@ from specgen.run.task import exit_outcome
 
 _QUOTED_CHARACTERS = 200
 
-Run = Callable[[Path], Output]
+Run = Callable[[Path], BenchmarkOutput]
 """Runs something once, with its logs in the given folder. Raises RunFailed."""
 
 
@@ -33,14 +33,14 @@ class RunFailed(Exception):
         super().__init__(f"{how}: {cut}" if cut else how)
 
 
-class Command(NamedTuple):
+class BenchmarkCommand(NamedTuple):
     text: str
     cwd: Path
     side: str
     timeout: float
     env: Mapping[str, str] = {}
 
-    def run(self, folder: Path) -> Output:
+    def run(self, folder: Path) -> BenchmarkOutput:
         stdout, stderr = folder / "stdout.log", folder / "stderr.log"
         results = folder.absolute() / OUTPUT_FOLDER
         results.mkdir(parents=True)
@@ -59,7 +59,9 @@ class Command(NamedTuple):
             raise RunFailed(f"ran past the timeout of {duration(self.timeout)}")
         if ending.exit_code:
             raise RunFailed(exit_outcome(ending.exit_code, None).reason, stderr, stdout)
-        return Output((stdout, stderr), cache(lambda: _results(results, stdout)), ending.seconds)
+        return BenchmarkOutput(
+            (stdout, stderr), cache(lambda: _results(results, stdout)), ending.seconds
+        )
 
 
 def _results(folder: Path, stdout: Path) -> Values:

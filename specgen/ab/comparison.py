@@ -39,7 +39,7 @@ class Judged(NamedTuple):
     """Whether it would be a pass if lower were known to be better."""
 
 
-class Comparison(NamedTuple):
+class AbComparison(NamedTuple):
     verdict: Verdict | Literal["skipped", "error"]
     reason: str
     metrics: list[Judged]
@@ -56,7 +56,7 @@ class _Series(NamedTuple):
     head_alone: int
 
 
-def compare(samples: Samples) -> Comparison:
+def compare(samples: Samples) -> AbComparison:
     series = {name: _series(samples, name) for name in judged_names(samples)}
     together = sum(bool(each.pairs) for each in series.values())
     throughputs = set(samples.throughputs)
@@ -65,23 +65,23 @@ def compare(samples: Samples) -> Comparison:
         criterion = samples.policy.criterion(name, samples.of_jobs, name in throughputs)
         metrics.append(_judge(name, criterion, values, together, samples))
     if samples.head_failure:
-        return Comparison("error", samples.head_failure, metrics, samples)
+        return AbComparison("error", samples.head_failure, metrics, samples)
     if samples.base_failure and all(each.decision.verdict != "regression" for each in metrics):
-        return Comparison("skipped", samples.base_failure, metrics, samples)
+        return AbComparison("skipped", samples.base_failure, metrics, samples)
     for verdict, state in ("regression", "regressed"), ("inconclusive", "undecided"):
         if names := [each.name for each in metrics if each.decision.verdict == verdict]:
             reason = f"{len(names)} of {plural(len(metrics), 'metric')} {state}"
             reason += f": {listing(names, 5)}"
             reason += f"; {samples.base_failure}" if samples.base_failure else ""
-            return Comparison(verdict, reason, metrics, samples)  # type: ignore[arg-type]
+            return AbComparison(verdict, reason, metrics, samples)  # type: ignore[arg-type]
     if not metrics:
-        return Comparison("inconclusive", "there is no metric to judge", metrics, samples)
+        return AbComparison("inconclusive", "there is no metric to judge", metrics, samples)
     if warning := head_warning(samples):
-        return Comparison("inconclusive", warning, metrics, samples)
-    return Comparison("pass", f"{plural(len(metrics), 'metric')} within limits", metrics, samples)
+        return AbComparison("inconclusive", warning, metrics, samples)
+    return AbComparison("pass", f"{plural(len(metrics), 'metric')} within limits", metrics, samples)
 
 
-def untested(comparison: Comparison) -> str | None:
+def untested(comparison: AbComparison) -> str | None:
     """Why the comparison shows nothing about head, however noisy or quiet the machine is."""
     samples = comparison.samples
     if samples.base_failure:
@@ -185,7 +185,7 @@ def _median(values: list[float]) -> float | None:
     return 2 * median(value / 2 for value in values) if values else None
 
 
-def notes(comparison: Comparison) -> Iterator[str]:
+def notes(comparison: AbComparison) -> Iterator[str]:
     """What was not judged, and signs that a pattern is misspelled or missing."""
     samples = comparison.samples
     policy, names = samples.policy, reported_names(samples)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import copysign, expm1, inf, log, log1p
 from typing import Literal, NamedTuple
 
-from specgen.ab.hodges_lehmann import Shift, paired, unpaired
+from specgen.ab.hodges_lehmann import ShiftEstimate, paired, unpaired
 
 Verdict = Literal["pass", "regression", "inconclusive"]
 
@@ -76,8 +76,8 @@ def decide(
 
 
 def _look(
-    shifts: Sequence[Shift], threshold: float, level: float, metrics: int
-) -> tuple[Verdict, Sequence[Shift]]:
+    shifts: Sequence[ShiftEstimate], threshold: float, level: float, metrics: int
+) -> tuple[Verdict, Sequence[ShiftEstimate]]:
     """The verdict, and the estimates that support it."""
     limit, floor = log1p(threshold), log1p(threshold / 3)
     if worse := [

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from specgen.ab.base_code import Checkouts
-from specgen.ab.command import Command, Run, RunFailed
-from specgen.ab.metrics import Reader
+from specgen.ab.command import BenchmarkCommand, Run, RunFailed
+from specgen.ab.metrics import MetricsReader
 from specgen.ab.policy import Policy
 from specgen.ab.rounds import LOGS_FOLDER, Bench, Pair, failed, run_rounds
 from specgen.ab.samples import SAMPLES_FILE, Samples, write_samples
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _NO_BASE = "there is no base: HEAD is no merge commit, and neither --base nor --base-ref is given"
 
 
-class Request(NamedTuple):
+class AbRequest(NamedTuple):
     """The options of `specgen ab` that say what to run and how to read it."""
 
     base: str | None
@@ -49,7 +49,7 @@ class Request(NamedTuple):
     out: Path | None
 
 
-class Sides(NamedTuple):
+class BaseAndHead(NamedTuple):
     """What to compare. `head` is a command or a selection of jobs, started in `folder`."""
 
     folder: Path
@@ -62,7 +62,7 @@ class Sides(NamedTuple):
 
 
 def measure(
-    root: Path, head: str | Jobs, request: Request, policy: Policy, say: Callable[[str], None]
+    root: Path, head: str | Jobs, request: AbRequest, policy: Policy, say: Callable[[str], None]
 ) -> tuple[Samples, Path]:
     """The samples, and the folder in which they are saved. `say` takes a line of progress."""
     folder, usual = (Path.cwd(), "json") if isinstance(head, str) else (head.root, "results")
@@ -70,10 +70,10 @@ def measure(
         say("note: `launcher` must mount $PWD, or base and head run the same code")
     patterns = tuple(map(compile_pattern, request.patterns))
     source = "regex" if patterns else request.source or usual
-    reader = Reader(source, patterns, every_result=bool(policy.only))
+    reader = MetricsReader(source, patterns, every_result=bool(policy.only))
     commit = _base_commit(folder, request)
     builds = request.build, request.base_build
-    sides = Sides(folder, head, request.base, commit, *builds, request.timeout)
+    sides = BaseAndHead(folder, head, request.base, commit, *builds, request.timeout)
     out = request.out or Path(os.path.relpath(_fresh_folder(root)))
     with locked(out):
         if not has_mark(out / SAMPLES_FILE, b'\n  "head": '):
@@ -84,7 +84,7 @@ def measure(
         return _build_and_run(bench, sides, empty), out
 
 
-def _base_commit(folder: Path, request: Request) -> str | None:
+def _base_commit(folder: Path, request: AbRequest) -> str | None:
     """The commit to check out, if any. Two commands need none."""
     if request.base_ref is not None:
         return git.resolve(folder, request.base_ref)
@@ -100,7 +100,7 @@ def _fresh_folder(root: Path) -> Path:
     return folder
 
 
-def _build_and_run(bench: Bench, sides: Sides, samples: Samples) -> Samples:
+def _build_and_run(bench: Bench, sides: BaseAndHead, samples: Samples) -> Samples:
     """`samples` is empty, and brings the policy and the round limit."""
     samples = _described(sides, samples)
     write_samples(bench.out, samples)
@@ -120,7 +120,7 @@ def _build_and_run(bench: Bench, sides: Sides, samples: Samples) -> Samples:
         return run_rounds(bench, [Pair(job, bases.get(job), run) for job, run in heads], samples)
 
 
-def _described(sides: Sides, samples: Samples) -> Samples:
+def _described(sides: BaseAndHead, samples: Samples) -> Samples:
     of_jobs = not isinstance(sides.head, str)
     head = sides.head if isinstance(sides.head, str) else plural(len(sides.head.head), "job")
     base = f"{sides.base or head} at {sides.commit[:12]}" if sides.commit else sides.base
@@ -128,13 +128,13 @@ def _described(sides: Sides, samples: Samples) -> Samples:
     return samples._replace(base=base and masked(base), head=masked(head), of_jobs=of_jobs)
 
 
-def _heads(sides: Sides) -> dict[str | None, Run]:
+def _heads(sides: BaseAndHead) -> dict[str | None, Run]:
     if isinstance(sides.head, str):
-        return {None: Command(sides.head, sides.folder, "head", sides.timeout).run}
+        return {None: BenchmarkCommand(sides.head, sides.folder, "head", sides.timeout).run}
     return dict(sides.head.head.items())
 
 
-def _bases(bench: Bench, sides: Sides, stack: ExitStack) -> dict[str | None, Run]:
+def _bases(bench: Bench, sides: BaseAndHead, stack: ExitStack) -> dict[str | None, Run]:
     if sides.commit is None and sides.base is None:
         raise RunFailed(_NO_BASE)
     folder = _check_out(sides.folder, sides.commit, stack) if sides.commit else sides.folder
@@ -145,7 +145,7 @@ def _bases(bench: Bench, sides: Sides, stack: ExitStack) -> dict[str | None, Run
     except RunFailed as failure:
         raise RunFailed(f"base failed to build: {failure}") from None
     if isinstance(sides.head, str):
-        command = Command(sides.base or sides.head, folder, "base", sides.timeout)
+        command = BenchmarkCommand(sides.base or sides.head, folder, "base", sides.timeout)
         return {None: (_on_own_code(command, sides) if sides.commit else command).run}
     try:
         runs = sides.head.base(folder, Checkouts(git.top(sides.folder), git.top(folder)))
@@ -156,7 +156,7 @@ def _bases(bench: Bench, sides: Sides, stack: ExitStack) -> dict[str | None, Run
     return dict(runs.items())
 
 
-def _on_own_code(command: Command, sides: Sides) -> Command:
+def _on_own_code(command: BenchmarkCommand, sides: BaseAndHead) -> BenchmarkCommand:
     """A command that is given for the base alone means the paths that it names."""
     checkouts = Checkouts(git.top(sides.folder), git.top(command.cwd))
     if sides.base is None:
@@ -179,4 +179,4 @@ def _check_out(folder: Path, commit: str, stack: ExitStack) -> Path:
 def _build(bench: Bench, text: str | None, folder: Path, side: str, timeout: float) -> None:
     if text:
         bench.say(f"building {side}")
-        Command(text, folder, side, timeout).run(bench.out / LOGS_FOLDER / f"build-{side}")
+        BenchmarkCommand(text, folder, side, timeout).run(bench.out / LOGS_FOLDER / f"build-{side}")

@@ -6,7 +6,7 @@ from math import isfinite
 from typing import NamedTuple
 
 from specgen.ab.command import RunFailed
-from specgen.ab.metrics import Output
+from specgen.ab.metrics import BenchmarkOutput
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
 from specgen.results.evidence import stops_short
@@ -29,7 +29,7 @@ class _Outline(NamedTuple):
     """The step from which it is nan to its end."""
 
 
-class Curves(NamedTuple):
+class RoundCurves(NamedTuple):
     """What a run logged step by step, whichever source its metrics come from."""
 
     by_name: dict[str, _Outline]
@@ -44,13 +44,13 @@ class Curves(NamedTuple):
         return [name for name, each in self.by_name.items() if each.nan_from is not None]
 
 
-def read_curves(output: Output) -> Curves:
+def read_curves(output: BenchmarkOutput) -> RoundCurves:
     """Results that cannot be read are no fault here: the metrics may come from elsewhere."""
     crashes = tuple(filter(None, map(hidden_crash, output.logs)))
     try:
         run = output.results()
     except SpecgenError:
-        return Curves({}, crashes)
+        return RoundCurves({}, crashes)
     outlines = {
         name: outline
         for name in run.metrics
@@ -58,7 +58,7 @@ def read_curves(output: Output) -> Curves:
         if (outline := _outline(name, run.series(name), run.length(output.last_step)))
     }
     faults = [run.fault(name, output.last_step) for name in run.metrics]
-    return Curves(outlines, tuple(filter(None, [*faults, *crashes])))
+    return RoundCurves(outlines, tuple(filter(None, [*faults, *crashes])))
 
 
 def _outline(name: str, stored: Series, last_step: int | None) -> _Outline | None:
@@ -76,7 +76,7 @@ def _outline(name: str, stored: Series, last_step: int | None) -> _Outline | Non
     )
 
 
-def require_last_step(curves: Curves, last_step: int) -> None:
+def require_last_step(curves: RoundCurves, last_step: int) -> None:
     """A script can hide its trainer's death, and the steps before it may be quick."""
     outlines = curves.by_name.values()
     if outlines and all(each.stops_short for each in outlines):
@@ -87,7 +87,7 @@ def require_last_step(curves: Curves, last_step: int) -> None:
             raise RunFailed(fault.reason)
 
 
-def require_finite_loss(curves: Curves, reported: Metrics) -> None:
+def require_finite_loss(curves: RoundCurves, reported: Metrics) -> None:
     """A loss that is never a number, beside one that is, is merely not in use."""
     for fault in curves.faults:
         if fault.kind == "nan":
@@ -103,7 +103,7 @@ def require_finite_loss(curves: Curves, reported: Metrics) -> None:
         raise RunFailed(f"its {single[0]} is not a finite number")
 
 
-def sign_of_failure(base: Curves, head: Curves) -> str | None:
+def sign_of_failure(base: RoundCurves, head: RoundCurves) -> str | None:
     """How head's run looks worse than base's, where that may also be a change made on purpose."""
     if base.steps > 1 and head.steps < _SAME_LENGTH * base.steps:
         return f"logged {head.steps:,} of the {base.steps:,} steps that base did"

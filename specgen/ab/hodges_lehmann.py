@@ -10,7 +10,7 @@ from math import inf
 from typing import NamedTuple
 
 
-class Shift(NamedTuple):
+class ShiftEstimate(NamedTuple):
     """Sorted candidates for the shift, and the null distribution of how many lie below it."""
 
     candidates: Sequence[float]
@@ -31,21 +31,21 @@ class Shift(NamedTuple):
         return self.candidates[-rank] if rank else inf
 
 
-def paired(differences: Sequence[float]) -> Shift:
+def paired(differences: Sequence[float]) -> ShiftEstimate:
     """Inverts Wilcoxon's signed-rank test: the candidates are all means of two differences."""
     halves = sorted(difference / 2 for difference in differences)
     means = [one + other for index, one in enumerate(halves) for other in halves[index:]]
     means.sort()
-    return Shift(means, signed_rank_cdf(len(halves)))
+    return ShiftEstimate(means, signed_rank_cdf(len(halves)))
 
 
-def unpaired(base: Sequence[float], head: Sequence[float]) -> Shift:
+def unpaired(base: Sequence[float], head: Sequence[float]) -> ShiftEstimate:
     """Inverts the rank-sum test: the candidates are all of head less all of base."""
     # Ascending stretches make the sort a merge.
     falling = sorted(base, reverse=True)
     differences = [one - other for one in sorted(head) for other in falling]
     differences.sort()
-    return Shift(differences, rank_sum_cdf(len(base), len(head)))
+    return ShiftEstimate(differences, rank_sum_cdf(len(base), len(head)))
 
 
 @cache

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from specgen.ab.base_code import Checkouts
 from specgen.ab.command import Run, RunFailed
-from specgen.ab.metrics import Output
+from specgen.ab.metrics import BenchmarkOutput
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.write import write_file
 from specgen.golden.compare.jobs import job_output, run_length
@@ -25,7 +25,7 @@ from specgen.run.containers import runs_on_host
 from specgen.run.executors.local import LocalExecutor
 from specgen.run.executors.machine import Gpus, core_count
 from specgen.run.process import POLL_SECONDS, deferred_signals
-from specgen.run.task import Outcome, Task, make_task
+from specgen.run.task import AttemptOutcome, Task, make_task
 from specgen.suite.suite import Suite
 
 _SAFE_PATH = re.compile(r"[\w/.@+-]+")
@@ -112,7 +112,7 @@ def _in_own_checkout(script: str, suite: Suite) -> str:
     return moved
 
 
-def _run(executor: LocalExecutor, suite: Suite, task: Task) -> Output:
+def _run(executor: LocalExecutor, suite: Suite, task: Task) -> BenchmarkOutput:
     task.output.mkdir(parents=True)
     if home := task.env.get("HOME"):
         Path(home).mkdir()
@@ -123,10 +123,10 @@ def _run(executor: LocalExecutor, suite: Suite, task: Task) -> Output:
         raise RunFailed(outcome.reason, task.log)
     results = job_output(suite, task.job, task.output)._replace(shown="$OUTPUT_PATH")
     last_step = None if task.lightweight else run_length(suite, task.job)
-    return Output((task.log,), cache(results.read), outcome.seconds or 0.0, last_step)
+    return BenchmarkOutput((task.log,), cache(results.read), outcome.seconds or 0.0, last_step)
 
 
-def _await(executor: LocalExecutor, task: Task) -> Outcome:
+def _await(executor: LocalExecutor, task: Task) -> AttemptOutcome:
     with deferred_signals() as received:
         executor.start(task, {})
         while not (ended := executor.poll()):

@@ -15,11 +15,11 @@ from specgen.results.names import BY_SAMPLES, is_performance, is_throughput
 from specgen.results.readers import READERS
 from specgen.results.readers.benchmark_json import figures
 from specgen.results.readers.patterns import Patterns, named_numbers
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Metrics, Series, Values, Word, finite, is_number
 
 
-class Output(NamedTuple):
+class BenchmarkOutput(NamedTuple):
     """What a run left. A job has one log, and a command two: stdout, then stderr."""
 
     logs: tuple[Path, ...]
@@ -29,7 +29,7 @@ class Output(NamedTuple):
     """The step at which a job's config ends the run."""
 
 
-class Reader(NamedTuple):
+class MetricsReader(NamedTuple):
     """`source` is json, csv, ucx, results, time or regex."""
 
     source: str
@@ -37,14 +37,14 @@ class Reader(NamedTuple):
     every_result: bool = False
     """Whether "results" keeps losses and the like, and not just times, rates and memory."""
 
-    def read(self, output: Output) -> Metrics:
+    def read(self, output: BenchmarkOutput) -> Metrics:
         """The values need not be finite, and may be Words. Raises for output of another form."""
         metrics = self._read(output)
         if sum(not isinstance(value, Word) for value in metrics.values()) > limits.AB_METRICS:
             raise SpecgenError(f"there are more than the limit of {limits.AB_METRICS:,} metrics")
         return metrics
 
-    def _read(self, output: Output) -> Metrics:
+    def _read(self, output: BenchmarkOutput) -> Metrics:
         if self.source == "time":
             return {"time": output.seconds}
         if self.source == "results":
@@ -53,7 +53,7 @@ class Reader(NamedTuple):
         if self.source == "regex":
             return _read_groups(output.logs, self.patterns)
         stdout = output.logs[0]
-        run = READERS[self.source].read(Source(stdout, stdout.name))
+        run = READERS[self.source].read(ResultsSource(stdout, stdout.name))
         return read_values(run) if run else {}
 
     @property
@@ -73,7 +73,7 @@ def _read_groups(logs: tuple[Path, ...], patterns: Patterns) -> Metrics:
     """A pattern may span lines here, so each log is searched whole."""
     found: dict[str, list[float]] = {}
     for log in logs:
-        text = Source(log, str(log)).output(limits.DATA_BYTES)
+        text = ResultsSource(log, str(log)).output(limits.DATA_BYTES)
         for match in (match for pattern in patterns for match in pattern.finditer(text)):
             for name, value in named_numbers(match):
                 found.setdefault(name, []).append(value)

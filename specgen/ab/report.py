@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 from typing import Any
 
-from specgen.ab.comparison import Comparison, Judged, head_warning, notes
+from specgen.ab.comparison import AbComparison, Judged, head_warning, notes
 from specgen.core.wording import listing, plural, printable
 from specgen.output.blocks import (
     Block,
@@ -34,7 +34,7 @@ _STOPS = {
 _ANNOTATIONS = 10  # GitHub shows no more of one level for a step.
 
 
-def comparison_document(comparison: Comparison, samples_path: str) -> dict[str, Any]:
+def comparison_document(comparison: AbComparison, samples_path: str) -> dict[str, Any]:
     samples = comparison.samples
     return {
         "verdict": comparison.verdict,
@@ -64,12 +64,12 @@ def _record(metric: Judged) -> dict[str, Any]:
     }
 
 
-def comparison_text(comparison: Comparison, paint: Paint) -> str:
+def comparison_text(comparison: AbComparison, paint: Paint) -> str:
     closing = Paragraph(f"{comparison.verdict}: {_reason(comparison)}", _colour(comparison.verdict))
     return without_ci_commands(as_text([*_table(comparison), closing], paint))
 
 
-def comparison_markdown(comparison: Comparison) -> str:
+def comparison_markdown(comparison: AbComparison) -> str:
     sides = {"Base": comparison.samples.base, "Head": comparison.samples.head}
     about = [f"Note: {note}" for note in notes(comparison)]
     about += [f"{side}: {text[:300]}" for side, text in sides.items() if text]
@@ -77,7 +77,7 @@ def comparison_markdown(comparison: Comparison) -> str:
     return without_ci_commands(as_markdown([Section(f"Performance: {comparison.verdict}", blocks)]))
 
 
-def _table(comparison: Comparison) -> list[Table]:
+def _table(comparison: AbComparison) -> list[Table]:
     """Without a comparison there are just values. A column that says nothing is left out."""
     decided = any(each.decision.verdict != "inconclusive" for each in comparison.metrics)
     compared = decided or comparison.verdict not in ("skipped", "error")
@@ -123,7 +123,7 @@ def _colour(verdict: str) -> str:
     return _COLOURS.get(verdict, "yellow")
 
 
-def _reason(comparison: Comparison) -> str:
+def _reason(comparison: AbComparison) -> str:
     samples = comparison.samples
     stop = _STOPS.get(samples.stopped) if comparison.verdict == "inconclusive" else None
     if stop is None:
@@ -136,7 +136,7 @@ def without_ci_commands(text: str) -> str:
     return re.sub(r"(?m)#(?=#(?i:vso)?\[)|^[^\S\n]*:(?=:)", r"\g<0> ", text)
 
 
-def ci_lines(comparison: Comparison, env: Mapping[str, str], *, blocking: bool) -> list[str]:
+def ci_lines(comparison: AbComparison, env: Mapping[str, str], *, blocking: bool) -> list[str]:
     """The lines that make GitHub Actions or Azure Pipelines show the result, if in either."""
     findings = [
         (level, without_ci_commands(printable(text)))
@@ -152,7 +152,7 @@ def ci_lines(comparison: Comparison, env: Mapping[str, str], *, blocking: bool) 
     return []
 
 
-def _findings(comparison: Comparison, blocking: bool) -> Iterator[tuple[str, str]]:
+def _findings(comparison: AbComparison, blocking: bool) -> Iterator[tuple[str, str]]:
     if comparison.verdict == "error":
         yield "error", comparison.reason
     elif comparison.verdict == "skipped" and comparison.samples.base is not None:

@@ -11,14 +11,14 @@ from specgen.ab.command import Run, RunFailed
 from specgen.ab.comparison import compare, reported_names
 from specgen.ab.decision import LOOKS
 from specgen.ab.health import (
-    Curves,
+    RoundCurves,
     only_zeros,
     read_curves,
     require_finite_loss,
     require_last_step,
     sign_of_failure,
 )
-from specgen.ab.metrics import Reader
+from specgen.ab.metrics import MetricsReader
 from specgen.ab.policy import own_name
 from specgen.ab.samples import Round, Samples, Stop, write_samples
 from specgen.ab.worktree import delete
@@ -43,7 +43,7 @@ class Pair(NamedTuple):
 class Bench(NamedTuple):
     """How to measure. `say` takes a line of progress."""
 
-    reader: Reader
+    reader: MetricsReader
     out: Path
     warmup: int
     seconds: float | None
@@ -54,7 +54,7 @@ class _Reading(NamedTuple):
     metrics: Metrics
     not_finite: list[str]
     not_numbers: list[str]
-    curves: Curves
+    curves: RoundCurves
 
 
 def run_rounds(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> Samples:
@@ -195,7 +195,7 @@ def failed(samples: Samples, side: str, reason: str) -> Samples:
     return samples._replace(base_failure=samples.base_failure or reason, stopped="failure")
 
 
-def _read(reader: Reader, run: Run, folder: Path) -> _Reading:
+def _read(reader: MetricsReader, run: Run, folder: Path) -> _Reading:
     output = run(folder)
     try:
         read = reader.read(output)

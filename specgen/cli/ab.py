@@ -126,7 +126,7 @@ import click
 from click.core import ParameterSource
 
 from specgen.ab import report
-from specgen.ab.comparison import Comparison, compare, notes, untested
+from specgen.ab.comparison import AbComparison, compare, notes, untested
 from specgen.ab.decision import DEFAULT_ROUNDS
 from specgen.ab.policy import Policy, read_options
 from specgen.ab.samples import SAMPLES_FILE, Samples, read_samples
@@ -152,7 +152,7 @@ if TYPE_CHECKING:
 _JUDGING = ("samples", "only", "thresholds", "higher", "lower", "blocking", "output_format")
 _SECONDS = click.IntRange(1, limits.COUNT)
 
-FORMATS: dict[str, Callable[[Comparison, Path], None]] = {
+FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
     "text": lambda result, _: print(report.comparison_text(result, painter(sys.stdout))),
     "json": lambda result, path: print_json(report.comparison_document(result, str(path))),
     "markdown": lambda result, _: print(report.comparison_markdown(result)),
@@ -269,7 +269,7 @@ def command(choice: Choice, **options: Any) -> int:
       specgen ab --test-case tiny_lm --base-ref HEAD~1 --out perf
       specgen ab --samples perf --threshold 10% --format markdown
     """
-    from specgen.ab.experiment import Request, measure
+    from specgen.ab.experiment import AbRequest, measure
 
     _check_usage(choice, options)
     project = current_project()
@@ -282,7 +282,7 @@ def command(choice: Choice, **options: Any) -> int:
     head = options["head"] or _jobs(choice, options)
     if head is None:
         return 1
-    request = Request(*(options[name] for name in Request._fields))
+    request = AbRequest(*(options[name] for name in AbRequest._fields))
     samples, out = measure(project.root, head, request, policy, say)
     return _report(samples, out / SAMPLES_FILE, options)
 

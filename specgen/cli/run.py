@@ -141,7 +141,7 @@ from specgen.recipes.job import Job
 from specgen.render.script import ScriptOptions
 from specgen.results.folder import REPORT_FILE, JobStatus
 from specgen.run.dry_run import Intent, intent_document, intent_text, mixed_platforms, skipped_ids
-from specgen.run.engine import Policy
+from specgen.run.engine import RunPolicy
 from specgen.run.executors import EXECUTORS
 from specgen.run.jobs import Ended, Prepared, RunOptions, prepare, run_jobs
 from specgen.run.preflight import preflight
@@ -270,7 +270,7 @@ def _run_options(
     if gpus is not None and not EXECUTORS[executor].uses_this_machine:
         raise click.UsageError("--gpus is for --executor local: on Slurm each job asks for its own")
     mode: Mode = "rerun-failed" if rerun_failed else "fresh" if fresh else "resume"
-    return RunOptions(out, executor, gpus, mode, Policy(retries, fail_fast), script, follow)
+    return RunOptions(out, executor, gpus, mode, RunPolicy(retries, fail_fast), script, follow)
 
 
 def _valid(suite: Suite, jobs: Sequence[Job]) -> bool:

@@ -54,7 +54,7 @@ from specgen.output.blocks import Paragraph, as_text
 from specgen.output.html import as_html
 from specgen.output.markdown import as_markdown
 from specgen.output.terminal import painter
-from specgen.triage.advice import Request
+from specgen.triage.advice import AdviceRequest
 from specgen.triage.groups import triage
 from specgen.triage.report import headline, triage_blocks, triage_document
 
@@ -93,7 +93,9 @@ def command(results: tuple[Path, ...], choice: Choice, verbose: bool, output_for
         for value in values
         for word in ("--" + key.replace("_", "-"), value)
     ]
-    found = triage(Request(suite, selected_jobs(suite, choice), results, filters, choice.overrides))
+    found = triage(
+        AdviceRequest(suite, selected_jobs(suite, choice), results, filters, choice.overrides)
+    )
     blocks = triage_blocks(found, None if verbose else _JOBS_NAMED.get(output_format))
     total = Paragraph(headline(found), "bold")
     if output_format == "json":

@@ -7,7 +7,7 @@ from math import prod
 from specgen.core.diagnostics import Note
 
 
-class Unknown(Exception):
+class UnknownSize(Exception):
     """A rule needs a value that cannot be known. The message says why."""
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import InvalidInput, SpecgenError, Unchecked
-from specgen.cover.judge import Judge
+from specgen.cover.judge import CombinationJudge
 from specgen.cover.numbering import Numbered
 from specgen.cover.search import Covering, cover
 from specgen.cover.solver import Values
@@ -17,7 +17,7 @@ from specgen.files.write import replace_own
 from specgen.files.yaml import parse_yaml
 from specgen.recipes.job import Job
 from specgen.recipes.recipe import refuse_shared_ids
-from specgen.recipes.record import Cover, Entry, Record, record_path, record_text
+from specgen.recipes.record import Cover, Record, RecordedRow, record_path, record_text
 from specgen.recipes.sweeps import Sweep
 from specgen.suite.suite import Suite
 
@@ -39,13 +39,15 @@ class Chosen(NamedTuple):
         return prod(self.numbered.matrix.sizes)
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> RecordedRow:
         sweep = self.numbered.sweep
         axes = {name: list(values) for name, values in sweep.axes.items()}
-        return Entry(sweep.where, axes, [*map(self.numbered.labels, self.covering.combinations)])
+        return RecordedRow(
+            sweep.where, axes, [*map(self.numbered.labels, self.covering.combinations)]
+        )
 
 
-class Outcome(NamedTuple):
+class CoverOutcome(NamedTuple):
     recipe: str
     cover: Cover
     sweeps: list[Chosen]
@@ -61,7 +63,7 @@ class Outcome(NamedTuple):
         return moved or bool(self.cover.stale)
 
 
-def choose_all(suite: Suite, overrides: Mapping[str, str], *, named: bool) -> list[Outcome]:
+def choose_all(suite: Suite, overrides: Mapping[str, str], *, named: bool) -> list[CoverOutcome]:
     """`named` says that the user gave the recipes, so each must have `cover`."""
     if unusable := [
         d for path, each in suite.broken.items() if path not in suite.covers for d in each
@@ -73,8 +75,8 @@ def choose_all(suite: Suite, overrides: Mapping[str, str], *, named: bool) -> li
     return [choose(suite, path, overrides) for path in suite.covers]
 
 
-def choose(suite: Suite, recipe: str, overrides: Mapping[str, str]) -> Outcome:
-    state, judge = suite.covers[recipe], Judge(suite, recipe, overrides)
+def choose(suite: Suite, recipe: str, overrides: Mapping[str, str]) -> CoverOutcome:
+    state, judge = suite.covers[recipe], CombinationJudge(suite, recipe, overrides)
     earlier = _earlier(state.sweeps, state.record.entries if state.record else [])
     done: dict[int, Chosen] = {}
     # Those on record come first, so that a new place can take the combinations of an old one.
@@ -86,11 +88,11 @@ def choose(suite: Suite, recipe: str, overrides: Mapping[str, str]) -> Outcome:
         done[index] = _choose_one(judge, numbered, earlier.get(index), offer)
     sweeps = [done[index] for index in sorted(done)]
     refuse_shared_ids([job for each in sweeps for job in each.jobs], suite.recipes[recipe].document)
-    return Outcome(recipe, state, sweeps)
+    return CoverOutcome(recipe, state, sweeps)
 
 
 def _choose_one(
-    judge: Judge, numbered: Numbered, entry: Entry | None, offer: Sequence[Values]
+    judge: CombinationJudge, numbered: Numbered, entry: RecordedRow | None, offer: Sequence[Values]
 ) -> Chosen:
     old = sorted(set(numbered.still_there(entry)) - {()}) if entry else []
     covering = cover(numbered.matrix, old, offer)
@@ -107,9 +109,9 @@ def _choose_one(
     return Chosen(numbered, covering, jobs, kept, removed, hours, unchecked)
 
 
-def _earlier(sweeps: Sequence[Sweep], entries: Sequence[Entry]) -> dict[int, Entry]:
+def _earlier(sweeps: Sequence[Sweep], entries: Sequence[RecordedRow]) -> dict[int, RecordedRow]:
     """By index, the entry that each sweep was before the recipe's edit, if there is one."""
-    found: dict[int, Entry] = {}
+    found: dict[int, RecordedRow] = {}
     left = list(entries)
     pairs = [(i, e) for i, sweep in enumerate(sweeps) for e in entries if e.where == sweep.where]
     for index, entry in sorted(pairs, key=lambda p: _likeness(sweeps[p[0]], p[1]), reverse=True):
@@ -129,7 +131,7 @@ def _earlier(sweeps: Sequence[Sweep], entries: Sequence[Entry]) -> dict[int, Ent
     return found
 
 
-def _likeness(sweep: Sweep, entry: Entry) -> tuple[bool, bool, int, int]:
+def _likeness(sweep: Sweep, entry: RecordedRow) -> tuple[bool, bool, int, int]:
     shared = sum(
         v in sweep.axes.get(name, ()) for name, values in entry.axes.items() for v in values
     )
@@ -142,7 +144,7 @@ def _likeness(sweep: Sweep, entry: Entry) -> tuple[bool, bool, int, int]:
     )
 
 
-def write_record(suite: Suite, outcome: Outcome) -> None:
+def write_record(suite: Suite, outcome: CoverOutcome) -> None:
     record = Record(outcome.cover.kind, [each.entry for each in outcome.sweeps])
     path = record_path(outcome.recipe)
     text = record_text(outcome.recipe, record)
@@ -155,6 +157,6 @@ def write_record(suite: Suite, outcome: Outcome) -> None:
     replace_own(suite.project.root / path, text, mark="\ncover: ")
 
 
-def _too_large(outcome: Outcome) -> SpecgenError:
+def _too_large(outcome: CoverOutcome) -> SpecgenError:
     message = "the record would be past the limits of a YAML file, and could not be read again"
     return SpecgenError(message, outcome.cover.span, hint="split the recipe", rule="over-limit")

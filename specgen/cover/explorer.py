@@ -17,9 +17,9 @@ from math import prod
 
 from specgen.core import limits
 from specgen.cover.missing import all_pairs
-from specgen.cover.solver import Ban, Proof, Refusal, Solver, Values, bits
+from specgen.cover.solver import Ban, Proof, RefusedValues, Solver, Values, bits
 
-Judge = Callable[[Values], Sequence[Refusal]]
+Judge = Callable[[Values], Sequence[RefusedValues]]
 EXCLUDE = "exclude"
 """Stands in the place of a rule for what the recipe leaves out. The solver knows these at once."""
 _NUMBER = re.compile(r"\d[\d.,]*")
@@ -30,23 +30,23 @@ _CHALLENGES = 16
 """For one value. A pair gets a quarter as many, and a triple one."""
 
 
-def _kind(refusal: Refusal) -> Refusal:
-    return Refusal(refusal.rule, _NUMBER.sub("0", refusal.message))
+def _kind(refusal: RefusedValues) -> RefusedValues:
+    return RefusedValues(refusal.rule, _NUMBER.sub("0", refusal.message))
 
 
 class Explorer:
     def __init__(self, solver: Solver, judge: Judge, budget: int) -> None:
         """`budget` is the number of combinations that are judged before the search cuts back."""
         self.solver, self._judge, self._budget = solver, judge, budget
-        self.answers: dict[Values, Sequence[Refusal]] = {}
+        self.answers: dict[Values, Sequence[RefusedValues]] = {}
         self._excluded = list(solver.bans)
         self._valid: list[Values] = []
-        self._scopes: dict[Refusal, set[int]] = {}
+        self._scopes: dict[RefusedValues, set[int]] = {}
         self._guesses: dict[Ban, Values] = {}
         """Each ban that was learned, with the combination that it was learned from."""
         self._confirmed: set[Ban] = set()
-        self._confirmations: Counter[Refusal] = Counter()
-        self._hides: dict[Refusal, set[Refusal]] = {}
+        self._confirmations: Counter[RefusedValues] = Counter()
+        self._hides: dict[RefusedValues, set[RefusedValues]] = {}
         """For each kind, the kinds whose probes have kept away from its bans."""
         self._exact = prod(map(len, solver.axes)) <= limits.COVER_EXACT
 
@@ -125,7 +125,7 @@ class Explorer:
         places = list(zip(self.solver.axes, combination, strict=True))
         return [tuple(a[(value - a[0] + n) % len(a)] for a, value in places) for n in turns]
 
-    def _ask(self, combination: Values) -> Sequence[Refusal]:
+    def _ask(self, combination: Values) -> Sequence[RefusedValues]:
         if combination not in self.answers:
             mask = bits(combination)
             excluded = [ban.refusal for ban in self._excluded if ban.matches(mask)]
@@ -135,7 +135,7 @@ class Explorer:
                 self._confirmed -= {ban for ban in self._confirmed if ban.matches(mask)}
         return self.answers[combination]
 
-    def _learn(self, combination: Values, refusal: Refusal) -> None:
+    def _learn(self, combination: Values, refusal: RefusedValues) -> None:
         kind = _kind(refusal)
         if refusal.rule == EXCLUDE:
             return
@@ -144,7 +144,7 @@ class Explorer:
             self._test(combination, refusal, self._turned(combination, (1, -1)))
         self._ban(combination, refusal)
 
-    def _ban(self, combination: Values, refusal: Refusal) -> None:
+    def _ban(self, combination: Values, refusal: RefusedValues) -> None:
         ban = Ban({axis: [combination[axis]] for axis in self._scopes[_kind(refusal)]}, refusal)
         if not any(each.mask == ban.mask and each.refusal == refusal for each in self._guesses):
             self._guesses[ban] = combination
@@ -152,7 +152,7 @@ class Explorer:
             if ban.size == len(combination):
                 self._confirmed.add(ban)
 
-    def _test(self, refused: Values, refusal: Refusal, probes: Sequence[Values]) -> bool:
+    def _test(self, refused: Values, refusal: RefusedValues, probes: Sequence[Values]) -> bool:
         """Widen the scope until the error stays near each of `probes`. True if it grew."""
         scope = self._scopes[_kind(refusal)]
         before = len(scope)
@@ -174,7 +174,7 @@ class Explorer:
     def _valid_twin(self, refused: Values, scope: set[int]) -> Values | None:
         return next((v for v in self._valid if all(v[a] == refused[a] for a in scope)), None)
 
-    def _probe(self, refused: Values, refusal: Refusal, wanted: Values) -> Values | None:
+    def _probe(self, refused: Values, refusal: RefusedValues, wanted: Values) -> Values | None:
         """A combination that agrees on the scope and lacks the error, if one is near `wanted`.
 
         One error can hide another, so a probe that meets a further error is made again, and then
@@ -196,12 +196,14 @@ class Explorer:
             ignored = {ban for ban in self._guesses if ban.matches(mask)}
         return probe
 
-    def _may_hide(self, probe: Values, refused: Values, refusal: Refusal) -> list[Refusal]:
+    def _may_hide(
+        self, probe: Values, refused: Values, refusal: RefusedValues
+    ) -> list[RefusedValues]:
         """The new errors of a probe, behind which `refusal` may still be there."""
         kind, known = _kind(refusal), self.answers[refused]
         return [each for each in self._ask(probe) if _kind(each) != kind and each not in known]
 
-    def _culprit(self, refused: Values, lifted: Values, refusal: Refusal) -> int:
+    def _culprit(self, refused: Values, lifted: Values, refusal: RefusedValues) -> int:
         """By bisection, an axis whose change takes the error away."""
         while len(axes := [a for a, value in enumerate(refused) if value != lifted[a]]) > 1:
             for _ in range(_RETRIES):

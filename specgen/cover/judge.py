@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from specgen.core.diagnostics import Diagnostic, Finding, InvalidInput
-from specgen.cover.solver import Refusal
+from specgen.cover.solver import RefusedValues
 from specgen.frameworks.framework import Context
 from specgen.frameworks.launches import check_launches
 from specgen.frameworks.registry import read
@@ -17,7 +17,7 @@ from specgen.recipes.sweeps import Labels, Sweep
 from specgen.suite.suite import Suite
 
 
-class Judge:
+class CombinationJudge:
     """It goes by the project's own settings, as the record is the same for everybody."""
 
     def __init__(self, suite: Suite, recipe: str, overrides: Mapping[str, str]) -> None:
@@ -51,10 +51,10 @@ class Judge:
             self._found[key] = [*check_launches([read(c, context) for c in started.commands])]
         return [*started.findings, *self._found[key]]
 
-    def refusals(self, job: Job) -> list[Refusal]:
+    def refusals(self, job: Job) -> list[RefusedValues]:
         severities = self.project.settings.severities
         return [
-            Refusal(each.rule, each.message)
+            RefusedValues(each.rule, each.message)
             for each in self.findings(job)
             if isinstance(each, Diagnostic)
             and severities.get(each.rule, each.severity) == "error"

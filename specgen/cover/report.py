@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from specgen.core.wording import plural, printable
-from specgen.cover.choose import Chosen, Outcome
+from specgen.cover.choose import Chosen, CoverOutcome
 from specgen.cover.search import Impossible
 from specgen.cover.solver import Values
 from specgen.output.terminal import Paint, table
@@ -17,7 +17,7 @@ _NOUNS = {1: "value", 2: "pair", 3: "triple"}
 _MOST_ROWS = 40
 
 
-def cover_document(outcomes: Sequence[Outcome], *, wrote: bool) -> dict[str, Any]:
+def cover_document(outcomes: Sequence[CoverOutcome], *, wrote: bool) -> dict[str, Any]:
     recipes = [
         {
             "recipe": each.recipe,
@@ -62,7 +62,7 @@ def _texts(labels: Labels) -> dict[str, str]:
     return {name: unquoted(value) for name, value in labels.items()}
 
 
-def cover_text(outcomes: Sequence[Outcome], paint: Paint, *, wrote: bool) -> str:
+def cover_text(outcomes: Sequence[CoverOutcome], paint: Paint, *, wrote: bool) -> str:
     blocks = []
     for outcome in outcomes:
         shown: dict[tuple[str, ...], list[str]] = {}
@@ -76,7 +76,7 @@ def cover_text(outcomes: Sequence[Outcome], paint: Paint, *, wrote: bool) -> str
     return "\n\n".join(blocks)
 
 
-def _verdict(outcome: Outcome, wrote: bool) -> str:
+def _verdict(outcome: CoverOutcome, wrote: bool) -> str:
     path = record_path(outcome.recipe)
     if not outcome.complete:
         return f"{path} is not written: a row has no valid job; correct it, or `exclude` it"

@@ -12,10 +12,10 @@ from specgen.cover.explorer import Explorer, Judge
 from specgen.cover.greedy import Filled, fill
 from specgen.cover.missing import tuples_with
 from specgen.cover.shrink import shrink
-from specgen.cover.solver import Ban, Proof, Refusal, Solver, Values
+from specgen.cover.solver import Ban, Proof, RefusedValues, Solver, Values
 
 
-class Matrix(NamedTuple):
+class SearchSpace(NamedTuple):
     sizes: Sequence[int]
     strength: int
     """2 for pairs and 3 for triples, or the number of axes if that is less."""
@@ -32,7 +32,7 @@ class Matrix(NamedTuple):
 class Impossible(NamedTuple):
     values: Values
     """A tuple, or a part that makes all the tuples with it impossible."""
-    refusals: list[Refusal]
+    refusals: list[RefusedValues]
     """An example for each rule that it takes to show it."""
     tuples: list[Values]
     """Those that hold `values`, and no earlier entry's."""
@@ -45,7 +45,7 @@ class Covering(NamedTuple):
     """The tuples that the search gave up on."""
 
 
-def quick_check(matrix: Matrix, rows: Sequence[Values]) -> Filled:
+def quick_check(matrix: SearchSpace, rows: Sequence[Values]) -> Filled:
     """The rows that are valid, then further ones for the tuples that they miss.
 
     Its bans are not confirmed, so it can overlook a tuple. Each that it does find is possible.
@@ -59,7 +59,7 @@ def first_missing(row: Values, rows: Sequence[Values], strength: int) -> Values:
     return next(t for t in combinations(row, strength) if not any(s.issuperset(t) for s in sets))
 
 
-def cover(matrix: Matrix, kept: Sequence[Values], offer: Sequence[Values] = ()) -> Covering:
+def cover(matrix: SearchSpace, kept: Sequence[Values], offer: Sequence[Values] = ()) -> Covering:
     """The valid ones of `kept` stay, and may lack some axes. `offer` is taken if it is complete.
 
     Neither `quick_check` nor a second call adds anything to the result.
@@ -76,7 +76,7 @@ def cover(matrix: Matrix, kept: Sequence[Values], offer: Sequence[Values] = ()) 
         kept = rows
 
 
-def _cover_once(matrix: Matrix, kept: Sequence[Values]) -> Covering:
+def _cover_once(matrix: SearchSpace, kept: Sequence[Values]) -> Covering:
     explorer = matrix.explorer(limits.COVER_CHECKS)
     filled = _confirmed(explorer, matrix.strength, kept)
     rows, stay = filled.combinations, list[Values]()
@@ -137,7 +137,7 @@ def _fewest_rules(solver: Solver, rules: Sequence[str], values: Values, proof: P
     return proof
 
 
-def _examples(proof: Proof) -> list[Refusal]:
+def _examples(proof: Proof) -> list[RefusedValues]:
     """The rule with the most bans first, each with the error of its earliest values."""
     bans = sorted(proof.bans, key=lambda ban: ban.mask)
     rules = Counter(ban.refusal.rule for ban in bans).most_common()

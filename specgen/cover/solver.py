@@ -21,7 +21,7 @@ def bits(values: Iterable[int]) -> int:
     return sum(1 << value for value in values)
 
 
-class Refusal(NamedTuple):
+class RefusedValues(NamedTuple):
     rule: str
     message: str
 
@@ -29,7 +29,7 @@ class Refusal(NamedTuple):
 class Ban:
     """Refuses each combination that has one of the given values on each of the given axes."""
 
-    def __init__(self, parts: Mapping[int, Sequence[int]], refusal: Refusal) -> None:
+    def __init__(self, parts: Mapping[int, Sequence[int]], refusal: RefusedValues) -> None:
         self.parts, self.refusal = parts, refusal
         self.mask, self.size = sum(map(bits, parts.values())), len(parts)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
 from specgen.diff.coverage import Untested, lost_flags, new_flags
-from specgen.diff.fields import Change, Comparer
+from specgen.diff.fields import FieldChange, JobComparer
 from specgen.diff.pairing import Pair, pair_jobs
 from specgen.diff.renames import moved_jobs
 from specgen.diff.revision import past_suite
@@ -23,12 +23,12 @@ from specgen.suite.inventory import lost_jobs
 from specgen.suite.suite import Suite
 
 
-class Entry(NamedTuple):
+class JobDifference(NamedTuple):
     """A job that differs."""
 
     old: Job | None
     new: Job | None
-    changes: list[Change]
+    changes: list[FieldChange]
     stops: str | None
     """Why it no longer runs where it did."""
     starts: str | None
@@ -62,7 +62,7 @@ class ScopeHours(NamedTuple):
 
 class Difference(NamedTuple):
     commit: str
-    entries: list[Entry]
+    entries: list[JobDifference]
     hours: list[ScopeHours]
     unchecked: Mapping[str, str]
     """Path to the reason why it could not be compared."""
@@ -102,12 +102,12 @@ def _compare(past: Suite, present: Suite, commit: str, filters: Selection) -> Di
         if (old and old.id in chosen_old) or (new and new.id in chosen_new)
         if old or (new and new.recipe not in past.broken)
     ]
-    comparer = Comparer(past, present)
+    comparer = JobComparer(past, present)
     dropped = {each.job.id: each.reason.message for each in present.dropped}
     lost, entries = (lost_jobs(past), lost_jobs(present)), []
     for old, new in pairs:
         changes = comparer.changes(old, new) if old and new else []
-        entry = Entry(old, new, changes, _stops((old, new), dropped), _starts((old, new)))
+        entry = JobDifference(old, new, changes, _stops((old, new), dropped), _starts((old, new)))
         entry = _as_the_parser_runs(entry, *lost)
         if changes or entry.stops or entry.starts or entry.never_runs or entry.kind != "changed":
             entries.append(entry)
@@ -125,7 +125,9 @@ def _compare(past: Suite, present: Suite, commit: str, filters: Selection) -> Di
     return Difference(commit, entries, hours, unchecked | comparer.unchecked, len(pairs), stale)
 
 
-def _stale(past: Suite, present: Suite, commit: str, entries: list[Entry]) -> list[StaleGolden]:
+def _stale(
+    past: Suite, present: Suite, commit: str, entries: list[JobDifference]
+) -> list[StaleGolden]:
     edited = [
         (old, new)
         for old, new, changes, *_ in entries
@@ -172,7 +174,9 @@ def _starts(pair: Pair) -> str | None:
     return gained and f"now in the cadence {gained}"
 
 
-def _as_the_parser_runs(entry: Entry, before: Mapping[str, str], now: Mapping[str, str]) -> Entry:
+def _as_the_parser_runs(
+    entry: JobDifference, before: Mapping[str, str], now: Mapping[str, str]
+) -> JobDifference:
     """Correct the entry by the jobs that the harness's own parser loses in each revision."""
     old, new = (job if job and not job.disabled else None for job in (entry.old, entry.new))
     if new and new.id in now:

@@ -14,7 +14,7 @@ from specgen.recipes.recipe import SCRIPTS
 from specgen.suite.suite import Suite
 
 
-class Change(NamedTuple):
+class FieldChange(NamedTuple):
     """None stands for absent. For a script, `old` and `new` are the lines removed and added."""
 
     section: str
@@ -24,25 +24,25 @@ class Change(NamedTuple):
     new: Any
 
 
-class Comparer:
+class JobComparer:
     """Many jobs share one edit and DeepDiff is slow, so it sees each distinct edit once."""
 
     def __init__(self, past: Suite, present: Suite) -> None:
         self.past, self.present = past, present
         self.unchecked: dict[str, str] = {}
         """Path to the reason why it could not be compared."""
-        self._edits: dict[str, list[Change]] = {}
-        self._scripts: dict[tuple[str, str, str], Change] = {}
-        self._arguments: dict[tuple[str, str, str], list[Change]] = {}
+        self._edits: dict[str, list[FieldChange]] = {}
+        self._scripts: dict[tuple[str, str, str], FieldChange] = {}
+        self._arguments: dict[tuple[str, str, str], list[FieldChange]] = {}
 
-    def changes(self, old: Job, new: Job) -> list[Change]:
+    def changes(self, old: Job, new: Job) -> list[FieldChange]:
         from_config = self._config_changes(old, new)
         specs = [dict(old.spec), dict(new.spec)]
         if any(change.section == "arguments" for change in from_config):
             specs = [{key: spec[key] for key in spec if key != "args"} for spec in specs]
         return [*self._deep("spec", *specs), *self._script_changes(old, new), *from_config]
 
-    def _script_changes(self, old: Job, new: Job) -> Iterator[Change]:
+    def _script_changes(self, old: Job, new: Job) -> Iterator[FieldChange]:
         """A script that differs only through its placeholders is reported by their values."""
         for key in SCRIPTS:
             before, after = template(old, key) or "", template(new, key) or ""
@@ -51,7 +51,7 @@ class Comparer:
                     self._scripts[key, before, after] = _line_change(key, before, after)
                 yield self._scripts[key, before, after]
 
-    def _config_changes(self, old: Job, new: Job) -> list[Change]:
+    def _config_changes(self, old: Job, new: Job) -> list[FieldChange]:
         before, after = config_or_error(self.past, old), config_or_error(self.present, new)
         files = self._deep("file", _files(self.past, old, before), _files(self.present, new, after))
         for config, when in ((before, "at the old revision"), (after, "in the work tree")):
@@ -71,7 +71,7 @@ class Comparer:
             ]
         return files + self._arguments[key]
 
-    def _deep(self, section: str, old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
+    def _deep(self, section: str, old: dict[str, Any], new: dict[str, Any]) -> list[FieldChange]:
         keys = differing(old, new)
         if not keys:
             return []
@@ -84,7 +84,7 @@ class Comparer:
         return self._edits[edit]
 
 
-def _deep_changes(section: str, old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
+def _deep_changes(section: str, old: dict[str, Any], new: dict[str, Any]) -> list[FieldChange]:
     """A nested key is dotted. An item of a list goes by the list's key."""
     from deepdiff import DeepDiff
     from deepdiff.helper import notpresent
@@ -96,14 +96,14 @@ def _deep_changes(section: str, old: dict[str, Any], new: dict[str, Any]) -> lis
     for level in (level for levels in found.values() for level in levels):
         key = ".".join(step for step in level.path(output_format="list") if isinstance(step, str))
         before, after = (None if value is notpresent else value for value in (level.t1, level.t2))
-        changes.append(Change(section, key, before, after))
+        changes.append(FieldChange(section, key, before, after))
     return sorted(changes, key=lambda change: change.key)
 
 
-def _line_change(key: str, old: str, new: str) -> Change:
+def _line_change(key: str, old: str, new: str) -> FieldChange:
     lines = list(unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=0))[2:]
     removed, added = ([line[1:] for line in lines if line[0] == sign] for sign in "-+")
-    return Change("script", key, removed, added)
+    return FieldChange("script", key, removed, added)
 
 
 def _files(suite: Suite, job: Job, config: ModelConfig | SpecgenError | None) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from collections import Counter
 from typing import Any
 
 from specgen.core.wording import listing, plural, printable
-from specgen.diff.difference import Difference, Entry
-from specgen.diff.fields import Change
+from specgen.diff.difference import Difference, JobDifference
+from specgen.diff.fields import FieldChange
 from specgen.output.blocks import (
     Block,
     Paragraph,
@@ -53,7 +53,7 @@ def difference_document(difference: Difference) -> dict[str, Any]:
     }
 
 
-def _record(entry: Entry) -> dict[str, Any]:
+def _record(entry: JobDifference) -> dict[str, Any]:
     job = entry.job
     record = {key: getattr(job, key) for key in ("id", "name", "recipe", "scope", "disabled")}
     if entry.old and entry.new:
@@ -120,7 +120,7 @@ def _edits(difference: Difference) -> list[Block]:
     return [Section(f"Changed ({len(changed):,})", blocks, "yellow")] if edits else []
 
 
-def _lines(change: Change) -> list[str]:
+def _lines(change: FieldChange) -> list[str]:
     section, key, old, new = change
     if section == "script":
         return [f"~ {key}:", *(f"-   {line}" for line in old), *(f"+   {line}" for line in new)]

@@ -13,7 +13,7 @@ from specgen.recipes.job import Job
 from specgen.recipes.matrix import expand_matrix
 
 
-class Placed(NamedTuple):
+class PlacedJob(NamedTuple):
     job: Job
     row: Extent
     """Its innermost entry."""
@@ -24,7 +24,7 @@ class Placed(NamedTuple):
         return any(part.start <= at < part.end for at in self.places)
 
 
-def placed_jobs(draft: Draft, outline: Outline) -> list[Placed]:
+def placed_jobs(draft: Draft, outline: Outline) -> list[PlacedJob]:
     """Put the outline in the draft, and expand it."""
     root = parse_yaml(outline.text, outline.path).root
     assert isinstance(root, MapNode)
@@ -40,5 +40,5 @@ def placed_jobs(draft: Draft, outline: Outline) -> list[Placed]:
             at = outline.offset(span)
             rows[span] = [each for each in outline.around(at) if each.kind == "mapping"][-1]
         spans = [span, *(node.span for choice in point.choices for node in choice.values())]
-        placed.append(Placed(job, rows[span], list(map(outline.offset, spans))))
+        placed.append(PlacedJob(job, rows[span], list(map(outline.offset, spans))))
     return placed

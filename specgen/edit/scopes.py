@@ -10,7 +10,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.edit import rows
 from specgen.edit.draft import Draft, definition, expect_jobs, job_key, refuse_repeats
 from specgen.edit.outline import Outline, Splice, walk
-from specgen.edit.placed import Placed, placed_jobs
+from specgen.edit.placed import PlacedJob, placed_jobs
 from specgen.files.nodes import Scalar
 from specgen.files.yaml import Extent
 from specgen.project.settings import Scopes
@@ -121,7 +121,7 @@ class _Rescoping:
     ) -> None:
         self._draft, self._scopes, self._dropped, self._reason = draft, scopes, dropped, reason
 
-    def _is_meant(self, each: Placed) -> bool:
+    def _is_meant(self, each: PlacedJob) -> bool:
         return job_key(each.job) in self._scopes
 
     def edit(self, outline: Outline) -> Outline:
@@ -135,13 +135,13 @@ class _Rescoping:
             outline = self._split(outline, groups[at], at)
         return outline.spliced(*self._splices(outline, groups))
 
-    def _groups(self, outline: Outline) -> dict[int, list[Placed]]:
+    def _groups(self, outline: Outline) -> dict[int, list[PlacedJob]]:
         """The jobs by the place of their scope, or of their row if that must get its own."""
-        by_scope: dict[int, list[Placed]] = {}
+        by_scope: dict[int, list[PlacedJob]] = {}
         for each in placed_jobs(self._draft, outline):
             if "scope" in each.job.sources and each.job.id not in self._dropped:
                 by_scope.setdefault(outline.offset(each.job.origin("scope")), []).append(each)
-        groups: dict[int, list[Placed]] = {}
+        groups: dict[int, list[PlacedJob]] = {}
         spec = outline.root.get("spec")
         for at, group in by_scope.items():
             # A disabled scope in `spec` would also disable the rows that are added later.
@@ -151,7 +151,7 @@ class _Rescoping:
                 groups.setdefault(each.row.start if inherited else at, []).append(each)
         return {at: group for at, group in groups.items() if any(map(self._is_meant, group))}
 
-    def _split(self, outline: Outline, group: Sequence[Placed], at: int) -> Outline:
+    def _split(self, outline: Outline, group: Sequence[PlacedJob], at: int) -> Outline:
         """Prefer a cut between values that differ in whether their jobs are meant."""
         cuts = []
         for entry in rows.entries(outline.root):
@@ -168,7 +168,7 @@ class _Rescoping:
         _, entry, key, index = min(cuts, key=lambda cut: cut[0])
         return rows.split(outline, entry, key, index, marked=True)
 
-    def _splices(self, outline: Outline, groups: Mapping[int, list[Placed]]) -> Iterator[Splice]:
+    def _splices(self, outline: Outline, groups: Mapping[int, list[PlacedJob]]) -> Iterator[Splice]:
         lines: dict[int, list[str]] = {}
         for at, ((job, row, _), *_) in groups.items():
             old, new = str(job.scope), self._scopes[job_key(job)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.registry import define
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.core.wording import plural
 from specgen.frameworks.checks import report
 from specgen.frameworks.framework import Launch
@@ -80,7 +80,7 @@ def check_allocation(launches: Sequence[Launch], remarks: Remarks) -> list[Findi
         path = launch.command.span.path
         try:
             demand = launch.demand()
-        except Unknown as why:
+        except UnknownSize as why:
             found[str(why)] = Unchecked(ALLOCATION.id, path, str(why))
             continue
         # torchrun's ranks are not Ray's.

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Severity, Span, Unchecked
 from specgen.core.registry import Rule
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.core.values import World
 from specgen.core.wording import listing, plural
 from specgen.frameworks.config.config import BadSize
@@ -27,7 +27,7 @@ def attempt(rule: Rule, launch: Span, found: Found) -> Iterator[Finding]:
     """Run one check. A value that it needs and cannot have leaves it unchecked."""
     try:
         yield from found
-    except Unknown as unknown:
+    except UnknownSize as unknown:
         bad = unknown.diagnostics(launch) if isinstance(unknown, BadSize) else []
         yield from bad
         if not bad:
@@ -45,14 +45,14 @@ def each_role(
 
 def gpus_of(world: World) -> Size:
     if world.size is None:
-        raise Unknown(world.origin)
+        raise UnknownSize(world.origin)
     return Size(world.size, (Note(f"{plural(world.size, 'GPU')} = {world.origin}", world.span),))
 
 
 def if_known(read: Callable[[], int | None]) -> int | None:
     try:
         size = read()
-    except Unknown:
+    except UnknownSize:
         return None
     return None if size is None else int(size)
 

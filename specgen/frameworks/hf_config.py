@@ -18,7 +18,7 @@ from specgen.files.text import read_text
 from specgen.files.yaml import read_yaml
 from specgen.frameworks.model_shape import EXPERTS, FIELDS, OTHER_FIELDS, Shape
 from specgen.project.project import Project
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.words import HOLE, Source, Text, chars, known, place
 from specgen.shell.commands.command import FromScript
 
@@ -47,7 +47,9 @@ class Models:
         if path := self._mapped(name):
             return self._read(path)
         project = self._project
-        files = script.files if script else Files(project.root, "specgen.yaml", project.relative)
+        files = (
+            script.files if script else ShellFiles(project.root, "specgen.yaml", project.relative)
+        )
         on_disk = files.locate((*model, *known("/config.json", model[-1].span)))
         if name.startswith("~/") and os.path.isfile(
             home := os.path.expanduser(name) + "/config.json"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import Span
 from specgen.frameworks.aspects import Aspect
 from specgen.frameworks.framework import Launch
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.words import HOLE, Source, Text, chars, known, place
 
 _READS = re.compile(
@@ -37,7 +37,7 @@ def input_at(launch: Launch, text: Text) -> Input | None:
     """Resolve a path as the launch would. Returns None if a part of it is unknown."""
     command, project = launch.command, launch.context.project
     script = command.script
-    files = script.files if script else Files(project.root, "specgen.yaml", project.relative)
+    files = script.files if script else ShellFiles(project.root, "specgen.yaml", project.relative)
     paths = files.candidates(text, dict(command.env).get("PWD")) if text else []
     if not paths or "\0" in paths[0]:
         return None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Note
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.core.values import Setting
 
 EXPERTS = ("num_experts", "num_local_experts", "n_routed_experts")
@@ -54,14 +54,14 @@ class Shape(NamedTuple):
         for name in names:
             if (setting := self.fields.get(name)) is not None:
                 if setting.unknown:
-                    raise Unknown(f"{name} is unknown: {setting.unknown}")
+                    raise UnknownSize(f"{name} is unknown: {setting.unknown}")
                 note = Note(f"{name} is {setting.words[0]}", setting.span)
                 return Size(int(setting.words[0]), (note,))
         if self.missing:
-            raise Unknown(self.missing)
+            raise UnknownSize(self.missing)
         return None
 
     def size(self, *names: str) -> Size:
         if (size := self.optional(*names)) is None:
-            raise Unknown(self.lacks(names[0]))
+            raise UnknownSize(self.lacks(names[0]))
         return size

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Note
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.model_shape import Shape
@@ -24,7 +24,7 @@ class Demand(NamedTuple):
 
 def demand_of(world: World) -> Demand:
     if world.size is None:
-        raise Unknown(world.origin)
+        raise UnknownSize(world.origin)
     note = Note(f"{plural(world.size, 'GPU')} = {world.origin}", world.span)
     return Demand(Size(world.size, (note,)), world.per_node)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.frameworks.framework import Caller
 from specgen.project.project import Project
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.state import Remarks
 from specgen.shell.commands.command import Command, FromScript
 from specgen.shell.commands.heuristics import Trainers
@@ -26,11 +26,11 @@ class ScriptReading(NamedTuple):
     remarks: Remarks
 
 
-def script_files(project: Project, path: str) -> Files:
-    return Files(project.root, path, project.relative, project.settings.checkout_paths)
+def script_files(project: Project, path: str) -> ShellFiles:
+    return ShellFiles(project.root, path, project.relative, project.settings.checkout_paths)
 
 
-def read_script(files: Files, caller: Caller, trainers: Trainers) -> ScriptReading:
+def read_script(files: ShellFiles, caller: Caller, trainers: Trainers) -> ScriptReading:
     """Find the launches of a script. `trainers` picks the commands that are wanted."""
     script = read_commands(files, trainers, caller.env, caller.arguments)
     path, breaks = files.shown(files.script), list(script.remarks.breaks.values())

@@ -13,7 +13,7 @@ from specgen.python.expressions import expression
 from specgen.python.files import MAIN, STAR, Files, first_line, parse_lines
 from specgen.python.stand_ins import standard
 from specgen.python.state import Frame, Run, parts
-from specgen.python.statements import Scope, block
+from specgen.python.statements import CompileScope, block
 from specgen.python.values import (
     MISSING,
     PERHAPS_MISSING,
@@ -113,7 +113,7 @@ class Module:
         self.modules, self.name, self.path = modules, name, path
         self._index, self._statements = modules.files.index(path)
         self._text = modules.files.text(path)
-        self._scope = Scope(path, self._text.split("\n"))
+        self._scope = CompileScope(path, self._text.split("\n"))
         self.values: dict[str, Any] = {}
         """The names that its functions have looked up."""
         self._bound: dict[tuple[int, str], Any] = {}

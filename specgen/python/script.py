@@ -10,7 +10,7 @@ from specgen.python.files import MAIN, parse
 from specgen.python.modules import Module, Modules
 from specgen.python.objects import attribute
 from specgen.python.state import Frame, Run
-from specgen.python.statements import Scope, block
+from specgen.python.statements import CompileScope, block
 from specgen.python.values import UNKNOWN
 
 _Import = ast.Import | ast.ImportFrom
@@ -30,7 +30,7 @@ class _GlobalsInFrame(ast.NodeTransformer):
         return ast.copy_location(ast.Nonlocal(node.names), node)
 
 
-class EntryScript:
+class FollowedScript:
     """Unlike a module's, its statements are followed in each run, so they can build a parser.
 
     Its imports are still followed only when a name is needed.
@@ -42,7 +42,7 @@ class EntryScript:
         self._statements = parse(text, path)
         if "global " in text:
             self._statements = [rebinding.visit(each) for each in self._statements]
-        self._rebound, scope = rebinding.names, Scope(path, text.split("\n"))
+        self._rebound, scope = rebinding.names, CompileScope(path, text.split("\n"))
         self._code = [block([each], scope) for each in self._statements]
 
     def follow(self, run: Run) -> None:
@@ -60,7 +60,7 @@ class EntryScript:
         """Follow what importing a module does to the command line, and to other modules' tables."""
         text = self._modules.files.text(path)
         if _READS_ARGUMENTS.search(text):
-            EntryScript(self._modules, name, path, runs_as=name).follow(run)
+            FollowedScript(self._modules, name, path, runs_as=name).follow(run)
         for changed in sorted(set(_ADDS_TO.findall(text))):
             first, *attributes = changed.split(".")
             if first not in ("os", "sys"):

@@ -57,7 +57,7 @@ _UNCHECKING = Builtin(lambda run, /, *args, **keywords: run.unknown())
 """Stands in a trusting run for a generator that asserts nothing, such as a context manager."""
 
 
-class Scope(NamedTuple):
+class CompileScope(NamedTuple):
     """Where a block stands."""
 
     path: str
@@ -66,7 +66,7 @@ class Scope(NamedTuple):
     guards: tuple[ast.expr, ...] = ()
 
 
-def block(nodes: Sequence[ast.stmt] | ast.FunctionDef, scope: Scope) -> Code:
+def block(nodes: Sequence[ast.stmt] | ast.FunctionDef, scope: CompileScope) -> Code:
     """Most blocks are never entered, so each is compiled on first use."""
     compiled: list[tuple[Site, Code]] = []
 
@@ -96,7 +96,7 @@ def block(nodes: Sequence[ast.stmt] | ast.FunctionDef, scope: Scope) -> Code:
     return code
 
 
-def _statement(node: ast.stmt, scope: Scope) -> tuple[Site, Code]:
+def _statement(node: ast.stmt, scope: CompileScope) -> tuple[Site, Code]:
     if (build := _BUILDERS.get(type(node))) is None:
         kind = type(node).__name__
         raise GaveUp(f"{scope.path}:{node.lineno} has a statement of the kind {kind}")
@@ -104,7 +104,7 @@ def _statement(node: ast.stmt, scope: Scope) -> tuple[Site, Code]:
     return site, build(node, scope, site)
 
 
-def _expression(node: ast.Expr, scope: Scope, site: Site) -> Code:
+def _expression(node: ast.Expr, scope: CompileScope, site: Site) -> Code:
     if type(node.value) is ast.Yield:
         return yielding(expression(node.value.value or ast.Constant(None)))
     value = expression(node.value)
@@ -115,7 +115,7 @@ def _expression(node: ast.Expr, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _assign(node: ast.Assign | ast.AnnAssign, scope: Scope, site: Site) -> Code:
+def _assign(node: ast.Assign | ast.AnnAssign, scope: CompileScope, site: Site) -> Code:
     if node.value is None:
         return lambda frame: None
     source = expression(node.value)
@@ -140,7 +140,7 @@ def _update(run: Run, kind: type[ast.AST], old: Any, value: Any) -> Any:
     return binary(run, kind, old, value)
 
 
-def _augmented(node: ast.AugAssign, scope: Scope, site: Site) -> Code:
+def _augmented(node: ast.AugAssign, scope: CompileScope, site: Site) -> Code:
     source, kind, place = expression(node.value), type(node.op), node.target
     base = expression(place if isinstance(place, ast.Name) else place.value)
     index = expression(place.slice) if isinstance(place, ast.Subscript) else None
@@ -160,13 +160,13 @@ def _augmented(node: ast.AugAssign, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _delete(node: ast.Delete, scope: Scope, site: Site) -> Code:
+def _delete(node: ast.Delete, scope: CompileScope, site: Site) -> Code:
     put = target(ast.Tuple(node.targets))
     return lambda frame: put(frame, MISSING)
 
 
-def _if(node: ast.If, scope: Scope, site: Site) -> Code:
-    test, inner = expression(node.test), Scope(*scope[:3], (node.test, *scope.guards))
+def _if(node: ast.If, scope: CompileScope, site: Site) -> Code:
+    test, inner = expression(node.test), CompileScope(*scope[:3], (node.test, *scope.guards))
     yes, no = block(node.body, inner), block(node.orelse, inner) if node.orelse else None
 
     def code(frame: Frame) -> Any:
@@ -181,7 +181,7 @@ def _if(node: ast.If, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _assert(node: ast.Assert, scope: Scope, site: Site) -> Code:
+def _assert(node: ast.Assert, scope: CompileScope, site: Site) -> Code:
     test, message = expression(node.test), node.msg and lazily(node.msg)
 
     def code(frame: Frame) -> None:
@@ -197,7 +197,7 @@ def _assert(node: ast.Assert, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _raise(node: ast.Raise, scope: Scope, site: Site) -> Code:
+def _raise(node: ast.Raise, scope: CompileScope, site: Site) -> Code:
     source = lazily(node.exc) if node.exc else None
 
     def code(frame: Frame) -> None:
@@ -211,7 +211,7 @@ def _raise(node: ast.Raise, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _return(node: ast.Return, scope: Scope, site: Site) -> Code:
+def _return(node: ast.Return, scope: CompileScope, site: Site) -> Code:
     source = node.value and expression(node.value)
 
     def code(frame: Frame) -> int:
@@ -222,7 +222,7 @@ def _return(node: ast.Return, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _for(node: ast.For, scope: Scope, site: Site) -> Code:
+def _for(node: ast.For, scope: CompileScope, site: Site) -> Code:
     source, put, copy = expression(node.iter), target(node.target), copy_loop(node)
     body, orelse = block(node.body, scope), block(node.orelse, scope)
 
@@ -234,12 +234,12 @@ def _for(node: ast.For, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _while(node: ast.While, scope: Scope, site: Site) -> Code:
+def _while(node: ast.While, scope: CompileScope, site: Site) -> Code:
     test, body, orelse = expression(node.test), block(node.body, scope), block(node.orelse, scope)
     return lambda frame: loop(frame, lambda: truth(frame.run, test(frame)), body, orelse)
 
 
-def _with(node: ast.With, scope: Scope, site: Site) -> Code:
+def _with(node: ast.With, scope: CompileScope, site: Site) -> Code:
     """A context manager can swallow any exception, so nothing inside is certain.
 
     That is not so for a stand-in, which does nothing, or in a trusting run.
@@ -265,7 +265,7 @@ def _with(node: ast.With, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _match(node: ast.Match, scope: Scope, site: Site) -> Code:
+def _match(node: ast.Match, scope: CompileScope, site: Site) -> Code:
     """Any of the cases may be taken."""
     subject, bodies = expression(node.subject), [block(each.body, scope) for each in node.cases]
     inside = [each for case in node.cases for each in ast.walk(case.pattern)]
@@ -283,7 +283,7 @@ def _match(node: ast.Match, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _try(node: ast.Try, scope: Scope, site: Site) -> Code:
+def _try(node: ast.Try, scope: CompileScope, site: Site) -> Code:
     handlers = [
         Handler(expression(each.type) if each.type else None, each.name, block(each.body, scope))
         for each in node.handlers
@@ -309,7 +309,7 @@ def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
     return code
 
 
-def _function(node: ast.FunctionDef, scope: Scope, site: Site) -> Code:
+def _function(node: ast.FunctionDef, scope: CompileScope, site: Site) -> Code:
     lines = scope.lines[node.lineno - 1 : node.end_lineno]
     body = block(node, scope._replace(function=node.name, guards=()))
     mentions = (line for line in lines if "yield" in line)
@@ -322,7 +322,9 @@ def _function(node: ast.FunctionDef, scope: Scope, site: Site) -> Code:
     return _decorated(node, function(node, body))
 
 
-def _not_followed(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, site: Site) -> Code:
+def _not_followed(
+    node: ast.FunctionDef | ast.AsyncFunctionDef, scope: CompileScope, site: Site
+) -> Code:
     """A generator or a coroutine. Unless it is a method, it can change what it sees around it."""
     make = function(node, lambda frame: None)  # type: ignore[arg-type]
     checks = any(type(each) in (ast.Assert, ast.Raise) for each in ast.walk(node))
@@ -334,7 +336,7 @@ def _not_followed(node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, si
     return code
 
 
-def _class(node: ast.ClassDef, scope: Scope, site: Site) -> Code:
+def _class(node: ast.ClassDef, scope: CompileScope, site: Site) -> Code:
     bases, body = [expression(each) for each in node.bases], block(node.body, scope)
     options = {each.arg or "metaclass": expression(each.value) for each in node.keywords}
     methods = [each.name for each in node.body if type(each) is ast.FunctionDef]
@@ -375,7 +377,7 @@ def _announce(run: Run, cls: Class, options: dict[str, Any]) -> None:
         cls.opaque |= type(hook) is Unknown or len(run.skipped) > skipped
 
 
-def _import(node: ast.Import | ast.ImportFrom, scope: Scope, site: Site) -> Code:
+def _import(node: ast.Import | ast.ImportFrom, scope: CompileScope, site: Site) -> Code:
     def code(frame: Frame) -> None:
         frame.run.guesses += not frame.run.trusting  # Any import may fail, for want of a package.
         for alias in node.names:
@@ -385,7 +387,7 @@ def _import(node: ast.Import | ast.ImportFrom, scope: Scope, site: Site) -> Code
     return code
 
 
-def _declare(node: ast.Global | ast.Nonlocal, scope: Scope, site: Site) -> Code:
+def _declare(node: ast.Global | ast.Nonlocal, scope: CompileScope, site: Site) -> Code:
     def code(frame: Frame) -> None:
         outer = frame.outer if type(node) is ast.Nonlocal else None
         frame.declared = (frame.declared or {}) | {name: holder(outer, name) for name in node.names}
@@ -393,11 +395,11 @@ def _declare(node: ast.Global | ast.Nonlocal, scope: Scope, site: Site) -> Code:
     return code
 
 
-def _ends(ending: int | None) -> Callable[[Any, Scope, Site], Code]:
+def _ends(ending: int | None) -> Callable[[Any, CompileScope, Site], Code]:
     return lambda node, scope, site: lambda frame: ending
 
 
-_BUILDERS: dict[type[ast.AST], Callable[[Any, Scope, Site], Code]] = {
+_BUILDERS: dict[type[ast.AST], Callable[[Any, CompileScope, Site], Code]] = {
     ast.Expr: _expression, ast.Assign: _assign, ast.AnnAssign: _assign, ast.AugAssign: _augmented,
     ast.Delete: _delete, ast.If: _if, ast.Assert: _assert, ast.Raise: _raise, ast.Return: _return,
     ast.For: _for, ast.While: _while, ast.With: _with, ast.Match: _match, ast.Try: _try,

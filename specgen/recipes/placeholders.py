@@ -16,7 +16,7 @@ from specgen.core.wording import nearest
 from specgen.files.nodes import Scalar
 
 
-class Field(NamedTuple):
+class Placeholder(NamedTuple):
     name: str
     written: str
     after_dollar: bool
@@ -37,9 +37,9 @@ class PlaceholderError(Exception):
 
 
 @lru_cache(maxsize=8192)
-def fields(template: str) -> tuple[Field, ...]:
+def fields(template: str) -> tuple[Placeholder, ...]:
     """The placeholders of a template, in order."""
-    found: list[Field] = []
+    found: list[Placeholder] = []
     offset = 0
     try:
         for literal, name, spec, conversion in Formatter().parse(template):
@@ -48,7 +48,7 @@ def fields(template: str) -> tuple[Field, ...]:
                 continue
             written = "{" + name + (f"!{conversion}" if conversion else "")
             written += f":{spec}" if spec or template.startswith(":", offset + len(written)) else ""
-            found.append(Field(name, written + "}", literal.endswith("$"), offset))
+            found.append(Placeholder(name, written + "}", literal.endswith("$"), offset))
             offset += len(written) + 1
     except ValueError:
         lone = re.compile("[{}]").search(template, offset)
@@ -106,7 +106,7 @@ def _is_simple(template: str) -> bool:
     return len(found) <= 16 and all(field.written[1:-1].isidentifier() for field in found)
 
 
-def _fault(field: Field, values: Mapping[str, Any]) -> PlaceholderError | None:
+def _fault(field: Placeholder, values: Mapping[str, Any]) -> PlaceholderError | None:
     name, written = field.name, field.written
     plain = name and not name.isdecimal() and "." not in name and "[" not in name
     if plain and name in values:
@@ -127,7 +127,7 @@ def _fault(field: Field, values: Mapping[str, Any]) -> PlaceholderError | None:
     return PlaceholderError("unknown-placeholder", message, hint, written, field.offset)
 
 
-def _format_fault(field: Field, values: Mapping[str, Any]) -> PlaceholderError | None:
+def _format_fault(field: Placeholder, values: Mapping[str, Any]) -> PlaceholderError | None:
     spec = field.written[len(field.name) + 1 : -1]
     rule, hint = "unknown-placeholder", None
     if any(len(n) > 9 or int(n) > limits.PLACEHOLDER_WIDTH for n in re.findall(r"\d+", spec)):

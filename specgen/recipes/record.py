@@ -20,7 +20,7 @@ ReadRecord = Callable[[str], Document | None]
 """Reads the file at a path. None if there is no such file."""
 
 
-class Entry(NamedTuple):
+class RecordedRow(NamedTuple):
     """What was chosen for one sweep."""
 
     where: Labels
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 
 class Record(NamedTuple):
     cover: str | None
-    entries: list[Entry]
+    entries: list[RecordedRow]
 
 
 def record_path(recipe: str) -> str:
@@ -78,7 +78,7 @@ def _parse(node: Node) -> Record:
     root = _mapping(node)
     if root.text("version") != "1":
         raise SpecgenError("this is not version 1 of the record of `specgen cover`", root.span)
-    entries: list[Entry] = []
+    entries: list[RecordedRow] = []
     for row in map(_mapping, _items(root, "rows")):
         written = _mapping(row.get("axes") or row).values
         axes = {name: [*map(label, elements(values))] for name, values in written.items()}
@@ -86,7 +86,7 @@ def _parse(node: Node) -> Record:
         count = row.get("count")
         deleted = count.data - len(jobs) if count and type(count.data) is int else 0
         places = map(_labels, _items(row, "where"))
-        entries += (Entry(where, axes, [*jobs.values()], deleted) for where in places)
+        entries += (RecordedRow(where, axes, [*jobs.values()], deleted) for where in places)
     return Record(root.text("cover"), entries)
 
 

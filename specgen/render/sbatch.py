@@ -28,7 +28,7 @@ _ACCELERATORS = re.compile(
 """An option that asks for a job's devices, or says that the cluster schedules none."""
 
 
-class Site:
+class SlurmSite:
     """The `slurm` settings as they hold for one job."""
 
     def __init__(self, suite: Suite, job: Job) -> None:
@@ -60,13 +60,13 @@ class Site:
 
 def is_contained(suite: Suite, job: Job) -> bool:
     """Whether Slurm would start the job in a container."""
-    site = Site(suite, job)
+    site = SlurmSite(suite, job)
     return bool(site.text(site.slurm.image) or launcher_words(suite, job))
 
 
 def sbatch_script(renderer: Renderer, job: Job) -> str:
     suite = renderer.suite
-    site, settings = Site(suite, job), read_run(suite.project.settings, job)
+    site, settings = SlurmSite(suite, job), read_run(suite.project.settings, job)
     script = renderer.bash(job).removesuffix("\n")
     launcher = [] if site.text(site.slurm.image) else launcher_words(suite, job)
     require_launched_on_checkout(renderer, job, launcher)
@@ -90,7 +90,7 @@ def sbatch_script(renderer: Renderer, job: Job) -> str:
     return renderer.render("job.sbatch.j2", renderer.variables(job) | variables)
 
 
-def _directives(suite: Suite, job: Job, site: Site) -> list[str]:
+def _directives(suite: Suite, job: Job, site: SlurmSite) -> list[str]:
     extra = site.options(site.slurm.directives)
     gpus, ranks = suite.gpus_per_node(job), suite.ranks_per_node(job)
     own = [
@@ -131,7 +131,7 @@ def _directive(option: str, span: Span) -> str:
     return name + joint[:1] + value
 
 
-def _container_options(renderer: Renderer, job: Job, site: Site) -> list[str]:
+def _container_options(renderer: Renderer, job: Job, site: SlurmSite) -> list[str]:
     image = site.text(site.slurm.image)
     if image is None:
         return []
@@ -151,7 +151,7 @@ def _container_options(renderer: Renderer, job: Job, site: Site) -> list[str]:
     return [*options, "--container-mounts=" + ",".join(mounts)]
 
 
-def _artifact_mounts(job: Job, site: Site) -> list[str]:
+def _artifact_mounts(job: Job, site: SlurmSite) -> list[str]:
     folder, span, mounts = site.text(site.slurm.artifacts), job.origin("artifacts"), []
     artifacts = job.spec.get("artifacts")
     for target, name in artifacts.items() if isinstance(artifacts, dict) else ():

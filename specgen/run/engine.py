@@ -16,20 +16,25 @@ from specgen.run.logs import first_found
 from specgen.run.process import deferred_signals
 from specgen.run.progress import Progress
 from specgen.run.state import Earlier, Ledger
-from specgen.run.task import Outcome, Task
+from specgen.run.task import AttemptOutcome, Task
 
 _TICK_SECONDS = 0.02
 _REVIEW_SECONDS = 1.0
 
 
-class Policy(NamedTuple):
+class RunPolicy(NamedTuple):
     retries: int = 0
     fail_fast: bool = False
 
 
 class Engine:
     def __init__(
-        self, executor: Executor, ledger: Ledger, judge: Judge, progress: Progress, policy: Policy
+        self,
+        executor: Executor,
+        ledger: Ledger,
+        judge: Judge,
+        progress: Progress,
+        policy: RunPolicy,
     ) -> None:
         self._executor, self._ledger, self._judge = executor, ledger, judge
         self._progress, self._policy = progress, policy
@@ -87,7 +92,7 @@ class Engine:
                 continue
             if obstacle := self._executor.obstacle(task):
                 self._ledger.clear(task, 1)
-                self._close(task, self._status(task, Outcome("skipped", obstacle)))
+                self._close(task, self._status(task, AttemptOutcome("skipped", obstacle)))
             else:
                 runnable.append(task)
         self._waiting = {task.job.id: task for task in self._executor.order(runnable)}
@@ -137,7 +142,7 @@ class Engine:
                 self._progress.started(task)
                 self._progress.update(self._executor.states())
 
-    def _end(self, task: Task, outcome: Outcome) -> None:
+    def _end(self, task: Task, outcome: AttemptOutcome) -> None:
         key = task.job.id
         del self._active[key]
         task.mask_secrets()
@@ -147,7 +152,7 @@ class Engine:
             if self._stopped_by is None:
                 self._waiting = {key: task} | self._waiting
                 return
-            outcome = Outcome("cancelled")
+            outcome = AttemptOutcome("cancelled")
         status = self._judge.verdict(task, self._status(task, outcome))
         if self._may_retry(task, status):
             listed = task.settings.retry_on
@@ -184,7 +189,7 @@ class Engine:
             and not (status.completed and self._judge.lacks_golden(task))
         )
 
-    def _status(self, task: Task, outcome: Outcome) -> JobStatus:
+    def _status(self, task: Task, outcome: AttemptOutcome) -> JobStatus:
         job = task.job
         assert outcome.status != "lost"
         unexplained = outcome.status == "cancelled" and not outcome.reason
@@ -221,5 +226,5 @@ class Engine:
         self._executor.cancel(at_once=at_once)
         self._mask_open_logs()
         for task in self._waiting.values():
-            self._close(task, self._status(task, Outcome("cancelled")))
+            self._close(task, self._status(task, AttemptOutcome("cancelled")))
         self._waiting = {}

@@ -19,7 +19,7 @@ from specgen.render.script import Renderer, ScriptOptions
 from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
 from specgen.run.containers import runs_on_host
 from specgen.run.dry_run import Intent, intent_text
-from specgen.run.engine import Engine, Policy
+from specgen.run.engine import Engine, RunPolicy
 from specgen.run.executors import EXECUTORS
 from specgen.run.executors.base import Executor
 from specgen.run.judge import Judge
@@ -35,7 +35,7 @@ class RunOptions(NamedTuple):
     executor: str
     gpus: int | None
     mode: Mode
-    policy: Policy
+    policy: RunPolicy
     script: ScriptOptions
     follow: bool
 

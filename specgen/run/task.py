@@ -67,7 +67,7 @@ class Task(NamedTuple):
         self.secrets.mask_files(sorted(written, reverse=True))
 
 
-class Outcome(NamedTuple):
+class AttemptOutcome(NamedTuple):
     """How one attempt ended, before any comparison. A "lost" one never ran, and starts again."""
 
     status: Status | Literal["lost"]
@@ -122,21 +122,21 @@ def _config_data(suite: Suite, job: Job) -> Any:
     return data
 
 
-def timeout_outcome(task: Task, seconds: float | None) -> Outcome:
+def timeout_outcome(task: Task, seconds: float | None) -> AttemptOutcome:
     reason = f"ran past its time limit of {duration(task.job.time_limit)}"
-    return Outcome("timeout", reason, seconds)
+    return AttemptOutcome("timeout", reason, seconds)
 
 
-def job_outcome(task: Task, code: int, seconds: float | None) -> Outcome:
+def job_outcome(task: Task, code: int, seconds: float | None) -> AttemptOutcome:
     if code == task.settings.skip_exit_code:
-        return Outcome("skipped", f"exit status {code}, the `skip_exit_code`", seconds, code)
+        return AttemptOutcome("skipped", f"exit status {code}, the `skip_exit_code`", seconds, code)
     return exit_outcome(code, seconds)
 
 
-def exit_outcome(code: int, seconds: float | None) -> Outcome:
+def exit_outcome(code: int, seconds: float | None) -> AttemptOutcome:
     if code == 0:
-        return Outcome("passed", "", seconds, 0)
-    return Outcome("failed", f"exit status {code}{_signal_name(code)}", seconds, code)
+        return AttemptOutcome("passed", "", seconds, 0)
+    return AttemptOutcome("failed", f"exit status {code}{_signal_name(code)}", seconds, code)
 
 
 def _signal_name(code: int) -> str:

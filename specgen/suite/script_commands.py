@@ -21,7 +21,7 @@ from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.placeholders import fill
 from specgen.recipes.recipe import BUILT_IN, Recipe
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.words import HOLE, Piece, Text, chars, place
 from specgen.shell.commands.command import Command, FromScript
 from specgen.shell.rules.unfollowed import UNFOLLOWED
@@ -108,7 +108,7 @@ class ScriptReader:
         return _Reading(commands, findings, list(worlds), files.named, list(programs))
 
 
-def _missing_scripts(files: Files) -> Iterator[str]:
+def _missing_scripts(files: ShellFiles) -> Iterator[str]:
     """The launch may be in a shell script that exists only where the job runs."""
     for path, role in files.named.items():
         if role == ENTRY and not path.endswith(".py") and not os.path.isfile(path):

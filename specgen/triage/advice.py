@@ -17,7 +17,7 @@ from specgen.golden.update.calibrate import calibrate_jobs, widest
 from specgen.golden.update.plan import Planner
 from specgen.recipes.job import Job
 from specgen.suite.suite import Suite
-from specgen.triage.failures import Failure
+from specgen.triage.failures import FailedJob
 
 _FLAG, _WORD = re.compile(r"--[\w-]+"), re.compile(r"[a-z]{4,}|[0-9]+")
 _JOBS_IN_A_COMMAND = 8
@@ -25,7 +25,7 @@ _WIDEST_TOLERANCE = 0.2
 """A test that needs more than this would pass almost any run."""
 
 
-class Request(NamedTuple):
+class AdviceRequest(NamedTuple):
     """What `triage` was asked about, which its commands repeat."""
 
     suite: Suite
@@ -48,7 +48,7 @@ class Advice(NamedTuple):
         return f"{self.text}: {self.command}" if self.command else self.text
 
 
-def advise(request: Request, failures: Sequence[Failure]) -> Advice:
+def advise(request: AdviceRequest, failures: Sequence[FailedJob]) -> Advice:
     first, kind = failures[0], failures[0].kind
     again = request.command("run", "--job", first.job.id)
     if kind in ("drift", "improvement", "no-golden"):
@@ -79,11 +79,11 @@ def advise(request: Request, failures: Sequence[Failure]) -> Advice:
     return Advice("see the whole comparison", request.command("golden compare", *words))
 
 
-def _naming(failures: Sequence[Failure]) -> tuple[str, str]:
+def _naming(failures: Sequence[FailedJob]) -> tuple[str, str]:
     return "--job", ",".join(each.job.id for each in failures)
 
 
-def _update(request: Request, failures: Sequence[Failure]) -> str:
+def _update(request: AdviceRequest, failures: Sequence[FailedJob]) -> str:
     """Return the command that refreshes these goldens and no others."""
     suite, results, jobs = request.suite, failures[0].results, [each.job for each in failures]
     planned = Planner(suite, only_failing=False, accept_shift=False).plan(jobs, results)
@@ -97,7 +97,7 @@ def _update(request: Request, failures: Sequence[Failure]) -> str:
     return request.command("golden update", "--results", results, *selection, *switches)
 
 
-def _for_flaky(request: Request, failures: Sequence[Failure]) -> Advice:
+def _for_flaky(request: AdviceRequest, failures: Sequence[FailedJob]) -> Advice:
     first = failures[0]
     if not first.report.cause and (names := {m.name for f in failures for m in f.metrics}):
         by_job, _ = calibrate_jobs(request.suite, [f.job for f in failures], request.results, ())
@@ -114,7 +114,7 @@ def _for_flaky(request: Request, failures: Sequence[Failure]) -> Advice:
     return Advice("fix the test, or until then", command)
 
 
-def failing_next(suite: Suite, failures: Sequence[Failure], seen: Sequence[Job]) -> list[Job]:
+def failing_next(suite: Suite, failures: Sequence[FailedJob], seen: Sequence[Job]) -> list[Job]:
     """Return the jobs of the same test cases whose goldens no job in `seen` was compared with."""
     cases = {(each.job.model, each.job.test_case) for each in failures}
     known = {(suite.files(job).golden, job.platform) for job in seen}
@@ -128,7 +128,7 @@ def failing_next(suite: Suite, failures: Sequence[Failure], seen: Sequence[Job])
     return found
 
 
-def explaining_findings(suite: Suite, failures: Sequence[Failure]) -> list[Diagnostic]:
+def explaining_findings(suite: Suite, failures: Sequence[FailedJob]) -> list[Diagnostic]:
     """Return what `validate` finds in the launches of these jobs that can cause their error."""
     from specgen.validate.engine import validate_jobs
 
@@ -136,7 +136,7 @@ def explaining_findings(suite: Suite, failures: Sequence[Failure]) -> list[Diagn
     return [each for each in report.diagnostics if _explains(each, failures[0])]
 
 
-def _explains(finding: Diagnostic, failure: Failure) -> bool:
+def _explains(finding: Diagnostic, failure: FailedJob) -> bool:
     """An error that stops the launch always fits. Any other must be about the same things."""
     subject = REGISTRY[finding.rule].subject if finding.rule in REGISTRY else ""
     if failure.kind == "out-of-memory" or subject == "Memory":

@@ -21,7 +21,7 @@ KINDS = (
 _RUNS_TO_BE_BROKEN = 3
 
 
-class Failure(NamedTuple):
+class FailedJob(NamedTuple):
     job: Job
     report: JobReport
     results: Path
@@ -38,11 +38,11 @@ class Failure(NamedTuple):
         return self.report.comparison.failures if self.report.comparison else []
 
 
-def failure(suite: Suite, job: Job, report: JobReport, results: Path) -> Failure | None:
+def failure(suite: Suite, job: Job, report: JobReport, results: Path) -> FailedJob | None:
     """None for a job that passed or compares nothing, unless its logs prove that it died."""
     if not (report.failed or report.cause):
         return None
-    return Failure(job, report, results, *_described(suite, job, report))
+    return FailedJob(job, report, results, *_described(suite, job, report))
 
 
 def _described(suite: Suite, job: Job, report: JobReport) -> tuple[str, str, str]:
@@ -83,7 +83,7 @@ def _of_metric(metric: MetricResult) -> tuple[str, str, str]:
     return "regression" if kind == "drift" else kind, f"{metric.label}: {reason}", key
 
 
-def over_runs(runs: Sequence[tuple[JobReport, Failure | None]]) -> Failure | None:
+def over_runs(runs: Sequence[tuple[JobReport, FailedJob | None]]) -> FailedJob | None:
     """Judge a job by its reports and failures in several results, the oldest first."""
     ran = [each for each in runs if not (each[1] and each[1].kind in ("missing", "cancelled"))]
     ran = [(report, failed) for report, failed in ran if failed or report.status == "passed"]

@@ -13,8 +13,8 @@ from specgen.golden.compare.selection import compare_selection
 from specgen.golden.compare.verdict import percent
 from specgen.golden.locate.results import Unused
 from specgen.recipes.job import Job
-from specgen.triage.advice import Advice, Request, advise, explaining_findings, failing_next
-from specgen.triage.failures import KINDS, Failure, failure, over_runs
+from specgen.triage.advice import Advice, AdviceRequest, advise, explaining_findings, failing_next
+from specgen.triage.failures import KINDS, FailedJob, failure, over_runs
 from specgen.triage.traits import shared_traits
 
 _MAY_SHARE_TRAITS = KINDS[: KINDS.index("no-golden")]
@@ -23,7 +23,7 @@ _MAY_SHARE_TRAITS = KINDS[: KINDS.index("no-golden")]
 class CauseGroup(NamedTuple):
     kind: str
     cause: str
-    failures: Sequence[Failure]
+    failures: Sequence[FailedJob]
     advice: Advice
     traits: Sequence[str]
     findings: Sequence[Diagnostic]
@@ -40,9 +40,9 @@ class Triage(NamedTuple):
     unused: list[Unused]
 
 
-def triage(request: Request) -> Triage:
+def triage(request: AdviceRequest) -> Triage:
     suite, unused = request.suite, []
-    runs: dict[str, list[tuple[JobReport, Failure | None]]] = {job.id: [] for job in request.jobs}
+    runs: dict[str, list[tuple[JobReport, FailedJob | None]]] = {job.id: [] for job in request.jobs}
     for results in request.results:
         reports, left = compare_selection(
             suite, request.jobs, results, "strict", only_with_results=False
@@ -53,7 +53,7 @@ def triage(request: Request) -> Triage:
             if report.status == "skipped" and report.ended and report.ended.status == "passed":
                 report = report._replace(status="passed")
             runs[job.id].append((report, failure(suite, job, report, results)))
-    by_cause: dict[tuple[str, str, object], list[Failure]] = {}
+    by_cause: dict[tuple[str, str, object], list[FailedJob]] = {}
     passed = []
     for job in request.jobs:
         if found := over_runs(runs[job.id]):
@@ -73,7 +73,10 @@ def triage(request: Request) -> Triage:
 
 
 def _group(
-    request: Request, failures: Sequence[Failure], passed: Sequence[Job], seen: Sequence[Job]
+    request: AdviceRequest,
+    failures: Sequence[FailedJob],
+    passed: Sequence[Job],
+    seen: Sequence[Job],
 ) -> CauseGroup:
     suite, kind, cause = request.suite, failures[0].kind, failures[0].cause
     if kind == "drift":

@@ -7,7 +7,7 @@ from typing import Any
 
 from specgen.core.wording import listing, plural
 from specgen.output.blocks import Block, Bullets, Paragraph, Section, Verbatim
-from specgen.triage.failures import KINDS, Failure
+from specgen.triage.failures import KINDS, FailedJob
 from specgen.triage.groups import CauseGroup, Triage
 
 
@@ -90,7 +90,7 @@ def _section(group: CauseGroup, most: int | None, *, several: bool) -> Section:
     return Section(f"{group.kind}, {plural(len(names), 'job')}: {group.cause}", blocks, style)
 
 
-def _named(failure: Failure, *, several: bool) -> str:
+def _named(failure: FailedJob, *, several: bool) -> str:
     notes = ["allowed to fail"] if failure.job.allow_failure else []
     if several and failure.kind not in ("missing", "cancelled", "infrastructure"):
         rate = f"failed in {failure.failed:,} of {plural(failure.runs, 'run')}"

@@ -16,7 +16,7 @@ from specgen.frameworks.program.launch import own_program
 from specgen.frameworks.registry import claim, claim_file, known_trainers, read
 from specgen.frameworks.scripts import ScriptReading, read_script, script_files
 from specgen.frameworks.source import SOURCE_ASSERTION
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.words import HOLE, chars
 from specgen.shell.commands.command import Command, FromScript
 from specgen.shell.rules.home_paths import check_paths
@@ -50,7 +50,7 @@ def check_script(
     return launches, [*findings, *found, *check_paths(path, text)]
 
 
-def _read(files: Files, context: Context, caller: Caller) -> ScriptReading:
+def _read(files: ShellFiles, context: Context, caller: Caller) -> ScriptReading:
     def take(command: Command) -> Command | None:
         if claimed := claim(command):
             return claimed

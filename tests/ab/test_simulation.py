@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import ab_simulation as simulation
 from specgen.ab.decision import decide
-from specgen.ab.metrics import Output, Reader
+from specgen.ab.metrics import BenchmarkOutput, MetricsReader
 from specgen.ab.rounds import Bench, Pair, run_rounds
 from specgen.ab.samples import Samples
 from specgen.results.values import Values
@@ -48,9 +48,9 @@ def test_the_real_loop_reaches_the_simulated_decision(tmp_path, seed):
     upcoming, slowdown = iter(times), 20 * (seed % 2)
 
     def side(factor):
-        return lambda folder: Output((), lambda: Values("none"), next(upcoming) * factor)
+        return lambda folder: BenchmarkOutput((), lambda: Values("none"), next(upcoming) * factor)
 
-    bench = Bench(Reader("time"), tmp_path, 0, None, print)
+    bench = Bench(MetricsReader("time"), tmp_path, 0, None, print)
     pair = Pair(None, side(1), side(1 + slowdown / 100))
     samples = run_rounds(bench, [pair], Samples("a", "b"))
     base, head = simulation.deal(times, slowdown)

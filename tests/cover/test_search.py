@@ -6,8 +6,8 @@ from itertools import combinations, product
 import pytest
 
 from specgen.core import limits
-from specgen.cover.search import Matrix, cover, quick_check
-from specgen.cover.solver import Ban, Refusal, Solver
+from specgen.cover.search import SearchSpace, cover, quick_check
+from specgen.cover.solver import Ban, RefusedValues, Solver
 
 
 @pytest.fixture(autouse=True)
@@ -19,10 +19,13 @@ def matrix(sizes, strength, errors, excluded=()):
     """`errors` is given each axis's index of its value."""
     axes = Solver(sizes).axes
     bans = [
-        Ban({axis: [axes[axis][value]] for axis, value in each.items()}, Refusal("exclude", ""))
+        Ban(
+            {axis: [axes[axis][value]] for axis, value in each.items()},
+            RefusedValues("exclude", ""),
+        )
         for each in excluded
     ]
-    return Matrix(sizes, strength, bans, lambda row: errors(indexes(sizes, row)))
+    return SearchSpace(sizes, strength, bans, lambda row: errors(indexes(sizes, row)))
 
 
 def indexes(sizes, values):
@@ -51,14 +54,14 @@ def random_rules(chance, count):
 
     def errors(row):
         found = [
-            Refusal("forbidden", "abcd"[index])
+            RefusedValues("forbidden", "abcd"[index])
             for index, each in enumerate(forbidden)
             if all(row[axis] == value for axis, value in each.items())
         ]
         if (total := sum(row[axis] for axis in summed)) > most:
-            found.append(Refusal("budget", f"{total} is over {most}"))
+            found.append(RefusedValues("budget", f"{total} is over {most}"))
         if row[wants] == 1 and not (row[first] == 1 and row[second] == 0):
-            found.append(Refusal("needs", "it needs two others"))
+            found.append(RefusedValues("needs", "it needs two others"))
         return found[:1] if only_first else found
 
     return errors
@@ -106,7 +109,7 @@ def test_sixty_axes_take_few_checks_and_an_impossible_pair_gets_its_rule():
 
     def errors(row):
         asked.append(row)
-        return [Refusal("grid", f"{row[7]} and {row[41]}")] if row[7] + row[41] > 3 else []
+        return [RefusedValues("grid", f"{row[7]} and {row[41]}")] if row[7] + row[41] > 3 else []
 
     found = cover(matrix([3] * 60, 2, errors), [])
     assert [(each.values, each.refusals[0].rule) for each in found.impossible] == [
@@ -120,7 +123,7 @@ def test_a_pair_that_cannot_be_decided_is_not_called_impossible(monkeypatch):
     monkeypatch.setattr(limits, "COVER_TRIES", 10)
 
     def errors(row):
-        return [Refusal("memory", f"it needs {row}")] if row[:2] == (1, 1) else []
+        return [RefusedValues("memory", f"it needs {row}")] if row[:2] == (1, 1) else []
 
     problem = matrix([2] * 14, 2, errors)
     found = cover(problem, [])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specgen.ab.metrics import Output, Reader, read_values
+from specgen.ab.metrics import BenchmarkOutput, MetricsReader, read_values
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.readers.patterns import compile_pattern
@@ -23,7 +23,9 @@ def read(tmp_path_factory):
 
     def call(source, text, *patterns):
         log.write_bytes(text if isinstance(text, bytes) else text.encode())
-        found = Reader(source, tuple(map(compile_pattern, patterns))).read(Output((log,), None, 0))
+        found = MetricsReader(source, tuple(map(compile_pattern, patterns))).read(
+            BenchmarkOutput((log,), None, 0)
+        )
         return {name: value for name, value in found.items() if is_number(value)}
 
     return call
@@ -196,8 +198,8 @@ def test_results_keep_performance_and_drop_the_first_step():
     steps = {"values": {"1": 90, "2": 2, "3": "nan", "4": 4}}
     names = ("iteration-time", "lm loss", "throughput", "perf/mfu/actor", "mem-allocated-bytes")
     curves = dict.fromkeys((*names, "throughput vs samples"), steps)
-    output = Output((), lambda: from_json(curves, "results"), 0)
-    reader = Reader("results")
+    output = BenchmarkOutput((), lambda: from_json(curves, "results"), 0)
+    reader = MetricsReader("results")
     assert reader.read(output) == {name: 3 for name in names if name != "lm loss"}
     assert reader._replace(every_result=True).read(output) == dict.fromkeys(names, 3)
     assert list(filter(reader.is_throughput, names)) == ["throughput", "perf/mfu/actor"]

@@ -5,7 +5,7 @@ from specgen.frameworks.framework import Caller, Context
 from specgen.layout.layouts import read_layouts
 from specgen.project.project import open_project
 from specgen.shell.bash.branches import read_script
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.words import HOLE, chars
 from specgen.validate.scripts import check_script
 
@@ -62,6 +62,6 @@ def stub_calls(root, script, env=None, arguments=()):
         if chars(call.words[0]) == "stub":
             shell.run.found.append(tuple(chars(w).replace(HOLE, "?") for w in call.words[1:]))
 
-    files = Files(root, "run.sh", open_project(root).relative)
+    files = ShellFiles(root, "run.sh", open_project(root).relative)
     reading = read_script(files, visit, lambda s: s.give(env or {}, arguments, Span("run.sh")))
     return {", ".join(b.labels): list(map(list, b.found)) for b in reading.branches if b.found}

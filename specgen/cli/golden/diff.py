@@ -23,10 +23,10 @@ from specgen.cli.options import (
 from specgen.files import git
 from specgen.golden.report.changes import changes_markdown, changes_record, changes_text
 from specgen.golden.report.changes_page import changes_page
-from specgen.golden.update.history import Change, changes
+from specgen.golden.update.history import GoldenChange, changes
 from specgen.suite.suite import Suite
 
-FORMATS: Formats[Sequence[Change]] = {
+FORMATS: Formats[Sequence[GoldenChange]] = {
     "text": painted(changes_text),
     "json": changes_record,
     "markdown": changes_markdown,

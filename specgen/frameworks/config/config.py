@@ -9,7 +9,7 @@ from types import MappingProxyType
 from specgen.core import limits
 from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import Rule
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.core.values import Setting
 from specgen.files.nodes import MapNode, Node, Scalar, is_null
 from specgen.frameworks.config.grammar import mapping_items
@@ -21,7 +21,7 @@ _HINTS = {"None": "Hydra spells it null", "": "is a shell variable empty, or mis
 _NUMBERS = re.compile(r"\s*(\d{1,12})\s*,\s*(\d{1,12})\s*")
 
 
-class BadSize(Unknown):
+class BadSize(UnknownSize):
     def __init__(self, value: Value, config: Config, expected: str) -> None:
         shown = value.text[:60] or "empty"
         super().__init__(f"{value.key} is {shown}, but {config.reader} needs {expected}")
@@ -149,7 +149,7 @@ class Config:
     def known(self, key: str) -> Value:
         value = self.get(key)
         if value.unknown:
-            raise Unknown(f"{key} is unknown: {value.unknown}")
+            raise UnknownSize(f"{key} is unknown: {value.unknown}")
         return value
 
     def text(self, key: str) -> str | None:
@@ -177,7 +177,7 @@ class Config:
             if int(value.text) >= least:
                 return Size(int(value.text), (self.note(key),))
         elif re.fullmatch(r"[\d.]{1,20}(?:e\d+)?|\w+\(.*\)", value.text) or value.span is None:
-            raise Unknown(f"{key} is {value.text[:60]}, which is not a plain whole number")
+            raise UnknownSize(f"{key} is {value.text[:60]}, which is not a plain whole number")
         raise BadSize(
             value, self, "a whole number" + (f" of at least {least}" if least >= 0 else "")
         )
@@ -190,7 +190,7 @@ class Config:
         value = self.get(key)
         try:
             return Setting((str(self.size(key, least)),), value.span or launch, "", value.key)
-        except Unknown as unknown:
+        except UnknownSize as unknown:
             return Setting((), value.span or launch, value.unknown or str(unknown), value.key)
 
     def model_sizes(self, prefix: str, launch: Span) -> dict[str, Setting]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.values import Setting
 from specgen.core.wording import listing, suggestion
 from specgen.frameworks.megatron.flags import Flag, find_flag
@@ -210,23 +210,23 @@ class Arguments:
     def __getitem__(self, name: str) -> Any:
         """The value in force: given, default, or None for a flag that the release lacks."""
         if name in self._always_unknown and find_flag(name, self.release):
-            raise Unknown(self._always_unknown[name])
+            raise UnknownSize(self._always_unknown[name])
         if name in self._reshaped:
-            raise Unknown(f"{name} takes another kind of value in this source")
+            raise UnknownSize(f"{name} takes another kind of value in this source")
         if name in self.values:
             return self.values[name]
         if name in self.refused:
             raise AlreadyReported
         if name in self.settings:
             setting = self.settings[name]
-            raise Unknown(f"{setting.spelling or name} is not known: {setting.unknown}")
+            raise UnknownSize(f"{setting.spelling or name} is not known: {setting.unknown}")
         flag = find_flag(name, self.release)
         if flag is None:
             return None
         if not self.complete and (
             reason := self._unknown_if_absent.get(name, self.launch.open_args)
         ):
-            raise Unknown(reason)
+            raise UnknownSize(reason)
         if self.program and (own := self.program.flag(name)):
             flag = flag if own.default is None or name in self.program.reshaped else own
         return flag.default if flag.takes_value else False
@@ -243,10 +243,10 @@ class Arguments:
         setting = self.launch.env.get(name)
         if setting is None:
             if self.launch.open_env:
-                raise Unknown(f"{name} is not known: {self.launch.open_env}")
+                raise UnknownSize(f"{name} is not known: {self.launch.open_env}")
             return None
         if setting.unknown:
-            raise Unknown(f"{name} is not known: {setting.unknown}")
+            raise UnknownSize(f"{name} is not known: {setting.unknown}")
         return " ".join(setting.words)
 
     def as_written(self) -> Arguments:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import specgen.frameworks.megatron.rules  # noqa: F401  (fills FAMILIES)
 from specgen.core.diagnostics import SpecgenError, Stage
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.files.text import read_text
 from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments
 from specgen.frameworks.megatron.rule_dsl import FAMILIES, Problem, RuleCheck
@@ -115,7 +115,7 @@ def failures(
         except AlreadyReported:
             if blocked is not None:
                 blocked.append(check.family.id)
-        except Unknown as why:
+        except UnknownSize as why:
             if unknown is not None and _may_be_reached(check, sizes):
                 unknown.setdefault(check.family.id, str(why))
 
@@ -136,5 +136,5 @@ def _is_reached(check: RuleCheck, sizes: Sizes) -> bool:
 def _may_be_reached(check: RuleCheck, sizes: Sizes) -> bool:
     try:
         return not check.scope or check.scope(sizes)
-    except (Unknown, AlreadyReported):
+    except (UnknownSize, AlreadyReported):
         return True

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.registry import define
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.checkpoints import (
     CHECKPOINT,
     TRACKER,
@@ -69,7 +69,7 @@ def check_input_files(launch: Launch) -> Iterator[Finding]:
                 for inner, (message, hint) in _checkpoint(load, flag, args, saved):
                     shown = os.path.normpath(os.path.join(load.written, inner))
                     yield CHECKPOINT.at(load.span, f"the checkpoint {shown} {message}", hint=hint)
-            except (Unknown, OSError) as why:
+            except (UnknownSize, OSError) as why:
                 yield Unchecked(CHECKPOINT.id, own.span.path, str(why))
             except AlreadyReported:
                 pass
@@ -119,7 +119,7 @@ def _checkpoint(
 ) -> Iterator[tuple[str, Fault]]:
     """Yield each fault with the folder under `load` that has it. The launch saves to `saved`."""
     if other := next((each for each in _CHOOSING if each in args.settings), None):
-        raise Unknown(f"{other} chooses the checkpoint")
+        raise UnknownSize(f"{other} chooses the checkpoint")
     names, step = names_in(load.path), tracked_step(load.path)
     if TRACKER not in names:
         falls_back = flag == "--load" and "--pretrained-checkpoint" in args.settings

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.values import Setting
 from specgen.frameworks.framework import Context, Role
 from specgen.frameworks.megatron.arguments import (
@@ -33,7 +33,7 @@ Value = TypeVar("Value")
 
 
 def _known(read: Callable[[], Value]) -> Value | None:
-    with suppress(Unknown, AlreadyReported):
+    with suppress(UnknownSize, AlreadyReported):
         return read()
     return None
 

@@ -9,7 +9,7 @@ from itertools import combinations, islice, product
 from math import lcm, log
 
 from specgen.core import limits
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.cards import Fit
 from specgen.frameworks.megatron.arguments import (
     CHUNKS,
@@ -129,7 +129,7 @@ def _single_changes(args: Arguments, failure: RuleFailure) -> Iterator[list[Adju
         yield _stage_sizes(sizes)
     if WORLD in flags and args.launch.world.size:
         unit = step = args.launch.world.per_node or 1
-        with suppress(Unknown, AlreadyReported):
+        with suppress(UnknownSize, AlreadyReported):
             step = lcm(unit, max(sizes.grid[0], 1))
         worlds = _nearest_first(
             args.launch.world.size, range(step, unit * limits.SUGGESTED_SIZE // 2 + 1, step)
@@ -145,7 +145,7 @@ def _candidates(sizes: Sizes, flag: str) -> list[list[int]]:
             below = (now or step) // step
             around = (range(below, max(below - 128, 0), -1), range(below + 1, below + 129))
             return [[count * step for count in counts if count * step != now] for counts in around]
-    except (Unknown, AlreadyReported):
+    except (UnknownSize, AlreadyReported):
         return []
     if now is None:
         return []

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 
 from specgen.core import limits
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.values import Setting
 from specgen.frameworks.model_shape import EXPERTS, Shape
 
@@ -86,7 +86,7 @@ def state_arguments(shape: Shape, layers: Setting | None) -> dict[str, Setting]:
             args["--moe-layer-freq"] = on._replace(
                 words=(json.dumps(pattern, separators=(",", ":")),)
             )
-    except Unknown as why:
+    except UnknownSize as why:
         args["--moe-layer-freq"] = on._replace(unknown=str(why))
     return args
 
@@ -98,10 +98,10 @@ def _expert_layers(shape: Shape, layers: Setting) -> list[int]:
     listed = shape.fields.get("mlp_only_layers")
     dense = json.loads(listed.words[0]) if listed else []
     if (shape.optional("moe_layer_freq") or 1) > 1 or not isinstance(dense, list):
-        raise Unknown("config.json places the experts in a way that specgen does not read")
+        raise UnknownSize("config.json places the experts in a way that specgen does not read")
     if not first and step == 1 and not dense:
         return []
     if layers.unknown or int(layers.words[0]) > limits.MEMORY_LAYERS:
-        raise Unknown("the number of layers is not known")
+        raise UnknownSize("the number of layers is not known")
     indices = range(int(layers.words[0]))
     return [int(i >= first and (i + 1) % step == 0 and i not in dense) for i in indices]

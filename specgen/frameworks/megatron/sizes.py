@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from specgen.core.diagnostics import Note
-from specgen.core.sizes import Size, Unknown, derived
+from specgen.core.sizes import Size, UnknownSize, derived
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
     CHUNKS,
@@ -73,7 +73,7 @@ class Sizes:
     def size(self, flag: str, label: str | None = None) -> Size:
         size = self.optional(flag, label)
         if size is None:
-            raise Unknown(f"{flag} is not given")
+            raise UnknownSize(f"{flag} is not given")
         return size
 
     def _either(self, flag: str, other: str, label: str) -> Size:
@@ -83,7 +83,7 @@ class Sizes:
     def world(self) -> Size:
         size, origin, span, _ = self.launch.world
         if not size:
-            raise Unknown(f"the world size is not known: {origin}")
+            raise UnknownSize(f"the world size is not known: {origin}")
         label = "{} GPU" if size == 1 else "{} GPUs"
         return Size(size, (Note(f"{label.format(size)} = {origin}", span),), label, (WORLD,))
 
@@ -179,7 +179,7 @@ class Sizes:
         batch = self.optional(GBS)
         if batch is None:
             if self.args.given("--step-batch-size-schedule"):
-                raise Unknown("--step-batch-size-schedule changes the batch during the run")
+                raise UnknownSize("--step-batch-size-schedule changes the batch during the run")
             return Size(
                 1,
                 (Note("without --global-batch-size there is 1 microbatch"),),
@@ -237,7 +237,7 @@ class Sizes:
     def stages(self) -> Size:
         """The pipeline stages that hold layers."""
         if self["--pipeline-model-parallel-split-rank"]:
-            raise Unknown(
+            raise UnknownSize(
                 "--pipeline-model-parallel-split-rank divides the stages between two models"
             )
         if self["--standalone-embedding-stage"] and self.pp > 1:

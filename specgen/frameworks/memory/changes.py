@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from specgen.core import limits
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.cards import Card, Fit, gib
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, MBS, PP, TP, Arguments
 from specgen.frameworks.megatron.evaluate import failures
@@ -96,7 +96,7 @@ class _MemorySearch:
         """The first that leaves room, or else the first that is tight."""
         tight = None
         for change in options:
-            with suppress(Unknown):
+            with suppress(UnknownSize):
                 found = estimate(change.apply(self.args), self.vocabulary)
                 fit = self.card.fit(found.state, found.peak)
                 if fit < (Fit.TIGHT if tight else Fit.OVER) and self.is_valid(change):

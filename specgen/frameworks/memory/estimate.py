@@ -8,7 +8,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from specgen.core import limits
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.wording import listing
 from specgen.frameworks.megatron.arguments import MBS, AlreadyReported, Arguments
 from specgen.frameworks.megatron.flags import find_flag, releases_with
@@ -121,10 +121,10 @@ def estimate(args: Arguments, vocabulary: int | None = None) -> Estimate:
     """
     try:
         return _Reader(args).estimate(vocabulary)
-    except Unknown as why:
-        raise Unknown(min(args.overridden, default=str(why))) from None
+    except UnknownSize as why:
+        raise UnknownSize(min(args.overridden, default=str(why))) from None
     except AlreadyReported:
-        raise Unknown("the layout is not valid") from None
+        raise UnknownSize("the layout is not valid") from None
 
 
 @cache
@@ -175,7 +175,7 @@ class _Reader:
         """A setting that changes only the peak, so the state can do without it."""
         try:
             return self.args[flag]
-        except (Unknown, AlreadyReported):
+        except (UnknownSize, AlreadyReported):
             self.peak_savings.append(f"{flag}, whose value is not known")
             return default
 
@@ -291,12 +291,12 @@ class _Reader:
             return 0, 1, 1, 1
         try:
             sequence, micro = int(m.sequence), positive(m, MBS)
-        except Unknown:
+        except UnknownSize:
             self.extras.append("activations, as the tokens in a micro-batch are not known")
             return 0, 1, 1, 1
         try:
             count = int(m.microbatches)
-        except (Unknown, AlreadyReported):
+        except (UnknownSize, AlreadyReported):
             count = grid.pp
             if grid.pp > 1:
                 self.assumed.append("as many microbatches as pipeline stages")

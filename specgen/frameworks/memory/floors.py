@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.core.values import Setting, World
 from specgen.core.wording import listing, plural
 from specgen.frameworks.aspects import Aspect
@@ -66,9 +66,9 @@ def engine_floor(
     engine gets besides. They are judged by their words, so that a later release's are caught too.
     """
     if saving := [key for key in options if _ENGINE_SAVINGS.search(key) and config.may_be_on(key)]:
-        raise Unknown(f"{listing(saving, 3)} may change what the engine holds")
+        raise UnknownSize(f"{listing(saving, 3)} may change what the engine holds")
     if _is_quantised(shape, model):
-        raise Unknown("the model's weights may be quantised")
+        raise UnknownSize("the model's weights may be quantised")
     floor = Floor(shape, ranks, (("weights", 2),), "its KV cache and activations")
     if share and re.fullmatch(r"0?\.\d*[1-9]\d*", text := config.text(share) or ""):
         return floor._replace(share=float(text), notes=(config.note(share),))
@@ -82,7 +82,7 @@ def fsdp_floor(shape: Shape, model: str, ranks: Size, width: int, trained: str) 
     have the parameters' type.
     """
     if _is_quantised(shape, model):
-        raise Unknown("the model's weights may be quantised")
+        raise UnknownSize("the model's weights may be quantised")
     parts = (("weights", width), ("gradients", width), ("optimizer state", 2 * width))
     left_out = "activations and gathered layers"
     if trained == "adam":
@@ -110,7 +110,7 @@ def _is_quantised(shape: Shape, model: str) -> bool:
 def _bound(floor: Floor, context: Context) -> MemoryBound:
     shape = floor.shape
     if shape.missing:
-        raise Unknown(shape.missing)
+        raise UnknownSize(shape.missing)
     fields = tuple((name, each.words, each.unknown) for name, each in shape.fields.items())
     return MemoryBound(floor, _parameters(context, shape.model_type, fields))
 
@@ -126,7 +126,7 @@ def _parameters(
     launch = role_launch(span, World(1, "one GPU"), shape, norm, [])
     found = estimate(Arguments(launch, own_release(context).release))
     if found.savings:
-        raise Unknown(f"the count of parameters leaves out {listing(found.savings, 3)}")
+        raise UnknownSize(f"the count of parameters leaves out {listing(found.savings, 3)}")
     return sum(found.stages[0].certain)
 
 
@@ -136,7 +136,7 @@ def check_floors(launch: Launch, floors: Floors) -> Iterator[Finding]:
     for role, find in floors.items():
         try:
             bound = _bound(find(), launch.context)
-        except Unknown as why:
+        except UnknownSize as why:
             found: Finding = Unchecked(OUT_OF_MEMORY.id, path, f"for the {role}, {why}")
         else:
             reason = f"the {role} has only a lower bound, without {bound.floor.left_out}"
@@ -179,7 +179,7 @@ def floor_rows(launch: Launch) -> dict[str, str]:
     for role, find in launch.floors().items():
         try:
             bound = _bound(find(), launch.context)
-        except Unknown as why:
+        except UnknownSize as why:
             rows[role] = f"not estimated: {why}"
             continue
         room = f"; {bound.room(launch.card)}" if launch.card else ""

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from specgen.core import limits
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.megatron.arguments import ACCOUNTING, AlreadyReported
 from specgen.frameworks.megatron.placement import stage_layers
 from specgen.frameworks.megatron.sizes import Sizes
@@ -43,9 +43,9 @@ def positive(m: Sizes, flag: str, default: int | None = None) -> int:
     """A size that no model can have at zero or below. `default` is for an absent flag."""
     value = m[flag]
     if value is None and (value := default) is None:
-        raise Unknown(m.launch.model_unknown or f"{flag} is not given")
+        raise UnknownSize(m.launch.model_unknown or f"{flag} is not given")
     if value < 1 and value != default:
-        raise Unknown(f"{flag} is {value}")
+        raise UnknownSize(f"{flag} is {value}")
     return int(value)
 
 
@@ -62,12 +62,12 @@ def has_encoder(m: Sizes) -> bool:
 def read_model(m: Sizes) -> tuple[Model, tuple[ModelChunk, ...]]:
     for flag in _OTHER_PIPELINES:
         if m[flag]:
-            raise Unknown(f"models with {flag} are not modelled")
+            raise UnknownSize(f"models with {flag} are not modelled")
     hidden, heads = positive(m, "--hidden-size"), positive(m, "--num-attention-heads")
     layers, mtp_layer, depths = _layers(m)
     kinds, bias = set("".join(layers) + mtp_layer), not m["--disable-bias-linear"]
     if stray := kinds - {ATTENTION, LATENT_ATTENTION, MAMBA, DELTA_NET, MLP, MOE}:
-        raise Unknown(f"layers of the kind {min(stray)!r} are not modelled")
+        raise UnknownSize(f"layers of the kind {min(stray)!r} are not modelled")
     ffn = positive(m, "--ffn-hidden-size", int(m.ffn))
     learned = m["--position-embedding-type"] == "learned_absolute" and not (
         m["--use-rotary-position-embeddings"] or m["--no-position-embedding"]
@@ -141,7 +141,7 @@ def _layers(m: Sizes) -> tuple[list[str], str, int]:
         positive(m, "--num-layers")
     count = int(m.layers)
     if count < 1 or count + depths > limits.MEMORY_LAYERS:
-        raise Unknown(f"memory is estimated for 1 to {limits.MEMORY_LAYERS:,} layers")
+        raise UnknownSize(f"memory is estimated for 1 to {limits.MEMORY_LAYERS:,} layers")
     if m.hybrid_flag:
         pattern = str(m[m.hybrid_flag]).replace(_SPARSE_ATTENTION, LATENT_ATTENTION)
         main, *mtp = pattern.replace("|", "").split("/")
@@ -163,7 +163,7 @@ def _layers(m: Sizes) -> tuple[list[str], str, int]:
     if has_encoder(m):
         decoder = positive(m, "--decoder-num-layers", 0)
         if m.pp > 1 or decoder > limits.MEMORY_LAYERS:
-            raise Unknown("this pipeline of an encoder and a decoder is not modelled")
+            raise UnknownSize("this pipeline of an encoder and a decoder is not modelled")
         layers += [attention + layers[-1]] * decoder  # cross attention has the same matrices
     return layers, layers[-1], depths
 
@@ -184,7 +184,7 @@ def _by_ratios(m: Sizes, count: int) -> list[str]:
         free = [index for index, layer in enumerate(layers) if layer == MAMBA]
         ratio = m[flag] or 0
         if not 0 <= ratio <= 1 or (wanted := round(count * ratio)) > len(free):
-            raise Unknown(f"{flag} is {ratio}")
+            raise UnknownSize(f"{flag} is {ratio}")
         gaps = wanted + 1 if kind == ATTENTION else wanted
         for number in range(1, wanted + 1):
             layers[free[int(number * (len(free) - wanted) / gaps + 0.5) + number - 1]] = kind
@@ -195,7 +195,7 @@ def _chunks(m: Sizes, layers: list[str], depths: int) -> tuple[ModelChunk, ...]:
     pp = int(m.pp)
     virtual = int(m.chunks or 1) if pp > 1 else 1
     if pp * virtual > limits.MEMORY_STAGES:
-        raise Unknown(f"memory is estimated for up to {limits.MEMORY_STAGES} virtual stages")
+        raise UnknownSize(f"memory is estimated for up to {limits.MEMORY_STAGES} virtual stages")
     mtp = [0] * (pp * virtual - 1) + [depths]
     if pp == 1:
         counts = [len(layers)]

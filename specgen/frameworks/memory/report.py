@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.wording import printable
 from specgen.frameworks.cards import Card, Fit, gib
 from specgen.frameworks.framework import Context, Role
@@ -54,7 +54,7 @@ def memory_of(role: Role, card: Card | None, context: Context) -> Memory | None:
     try:
         args = Arguments(role.megatron, chosen_release(context).release)
         return Memory(estimate(args, context.caller.vocab), card)
-    except Unknown as why:
+    except UnknownSize as why:
         return Memory(None, card, str(why))
 
 

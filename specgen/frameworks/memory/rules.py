@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.registry import define
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.wording import listing
 from specgen.frameworks.cards import LARGEST, Card, Fit, gib
 from specgen.frameworks.framework import Context
@@ -66,11 +66,11 @@ def check_memory(launch: MegatronLaunch, card: Card, context: Context) -> Iterat
     try:
         found = estimate(args, context.caller.vocab)
         if found.savings:
-            raise Unknown(f"the estimate leaves out {listing(found.savings, 3)}")
+            raise UnknownSize(f"the estimate leaves out {listing(found.savings, 3)}")
         fit = _fit(found, card)
         if fit >= Fit.OVER and not _is_valid(args, context):
-            raise Unknown("the layout is not valid")
-    except Unknown as why:
+            raise UnknownSize("the layout is not valid")
+    except UnknownSize as why:
         yield from (Unchecked(rule.id, path, str(why)) for rule in (OUT_OF_MEMORY, MEMORY_ESTIMATE))
         return
     if fit is Fit.OVER and found.peak_savings:
@@ -92,7 +92,7 @@ def known_fit(context: Context, args: Arguments) -> Fit:
     """Return what the rules would say. Without an estimate they say nothing."""
     try:
         found = estimate(args, context.caller.vocab)
-    except Unknown:
+    except UnknownSize:
         return Fit.UNDER
     fit = _fit(found, context.card(args.launch.platform) or LARGEST)
     return Fit.UNDER if found.savings or (fit is Fit.OVER and found.peak_savings) else fit

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding, Note, Span
 from specgen.core.registry import define
-from specgen.core.sizes import Size, Unknown, product
+from specgen.core.sizes import Size, UnknownSize, product
 from specgen.frameworks.checks import Found, attempt, multiples_near, report
 from specgen.frameworks.config.flags import FlagConfig
 from specgen.frameworks.framework import Role
@@ -74,7 +74,7 @@ def _generation_batch(config: FlagConfig, role: Role, span: Span) -> Found:
         fault, facts = f"is not a multiple of the global batch {step}", (step,)
         hint = f"use {multiples_near(batch, step)}"
     elif role.dp is None:
-        raise Unknown("the number of data-parallel ranks is not known")
+        raise UnknownSize("the number of data-parallel ranks is not known")
     elif batch % (unit := samples * role.dp * micro):
         fault = f"is not a multiple of {samples} samples x DP {role.dp} x micro batch {micro}"
         facts, hint = (samples, micro), f"it must be a multiple of {unit}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from specgen.core.diagnostics import Finding, Note, Span, Unchecked
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.values import World
 from specgen.frameworks.aspects import ALL_RULES, Aspect
 from specgen.frameworks.config.rules import OVERRIDE
@@ -64,7 +64,7 @@ class NemoLaunch(Launch):
         if missing := self.run.shape("policy").missing:
             self.coverage.skip(Aspect.MODEL, missing)
         for role in self.run.trainers():
-            with suppress(Unknown):  # The rule about the backend says so.
+            with suppress(UnknownSize):  # The rule about the backend says so.
                 if self.run.backend(role) == "megatron":
                     launch = megatron_launch(self.run, role)
                     yield from check_launch(launch, self.context, coverage=self.coverage)

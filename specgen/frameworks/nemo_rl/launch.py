@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from specgen.core.sizes import Size, Unknown, product
+from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.checks import gpus_of
@@ -25,7 +25,7 @@ _REWARD = "env.reward_model."
 _TEACHERS = "on_policy_distillation."
 
 
-class Unsized(Unknown):
+class Unsized(UnknownSize):
     """Generation is not colocated, and the recipe does not say what it takes."""
 
 
@@ -54,7 +54,7 @@ class NemoRun:
         """Why the recipe could not be read."""
         try:
             self.written = compose(context.project, self.path, self.added) if self.path else {}
-        except Unknown as why:
+        except UnknownSize as why:
             self.unread = str(why)
         # An override that cannot be read may replace any value.
         values = {} if self.line.open else self.written
@@ -84,7 +84,9 @@ class NemoRun:
         if any((project.root / name).is_dir() for name in ("nemo_rl", "nemo_reinforcer")):
             path = f"nemo_rl/{module}"
             if not any(words in project.read_text(each) for each in project.glob(path)):
-                raise Unknown(f"the rule fails, but NeMo-RL's own check was not found in {path}")
+                raise UnknownSize(
+                    f"the rule fails, but NeMo-RL's own check was not found in {path}"
+                )
 
     def trainers(self) -> list[str]:
         """The sections of the roles that run on the training GPUs."""
@@ -106,7 +108,7 @@ class NemoRun:
     def pools(self) -> Pools:
         config = self.config
         if config.unread:  # Other roles may take a part of the cluster.
-            raise Unknown(config.unread)
+            raise UnknownSize(config.unread)
         nodes, per_node = int(config.size(NODES)), int(config.size(PER_NODE))
         if not self.generates:
             return Pools(nodes, per_node, None, ())
@@ -143,7 +145,7 @@ class NemoRun:
         if ("reward_model" in names or not names) and config.on(_REWARD + "enabled"):
             return True
         if "reward_model" in names or config.on(_REWARD + "enabled"):
-            raise Unknown("releases differ on whether this recipe starts its reward model")
+            raise UnknownSize("releases differ on whether this recipe starts its reward model")
         return False
 
     def _teacher_nodes(self) -> Size:
@@ -163,7 +165,7 @@ class NemoRun:
     def world(self) -> World:
         try:
             nodes, per_node, _, taken = self.pools
-        except Unknown as unknown:
+        except UnknownSize as unknown:
             return self.context.caller.world or World(None, str(unknown))
         whole, each = self.config.size(NODES), self.config.size(PER_NODE)
         origin = ", less ".join([f"{plural(whole, 'node')} x {each}", *map(format, taken)])

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.registry import define
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.files import reads
 from specgen.files.nodes import MapNode, Scalar, elements
 from specgen.files.yaml import parse_yaml
@@ -62,7 +62,9 @@ def compose(project: Project, path: str, added: list[str] | None = None) -> Valu
                 raise SpecgenError(f"{found} is its own parent", parent.span, rule=RECIPE.id)
             if not project.exists(found):
                 if _may_be_elsewhere(project, parent.text, found):
-                    raise Unknown(f"the parent {parent.text} was not found (see checkout_paths)")
+                    raise UnknownSize(
+                        f"the parent {parent.text} was not found (see checkout_paths)"
+                    )
                 raise SpecgenError(f"{found} does not exist", parent.span, rule=RECIPE.id)
             values = _merged(values, load(found, (*children, path)))
         if not children and added is not None:

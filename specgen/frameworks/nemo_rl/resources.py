@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from specgen.core.sizes import Unknown, product
+from specgen.core.sizes import UnknownSize, product
 from specgen.core.wording import listing
 from specgen.frameworks.megatron.translate import NO_TRAINING, savings
 from specgen.frameworks.memory.floors import engine_floor, fsdp_floor
@@ -31,9 +31,9 @@ def floors(run: NemoRun) -> Floors:
 def _generation(run: NemoRun) -> Floor:
     config = run.config
     if config.text(GENERATION + "backend") != "vllm":
-        raise Unknown("specgen knows only how NeMo-RL's vLLM holds its weights")
+        raise UnknownSize("specgen knows only how NeMo-RL's vLLM holds its weights")
     if config.text(_VLLM + ".precision") not in ("bfloat16", "float16", "float32"):
-        raise Unknown("the engine's weights may be quantised")
+        raise UnknownSize("the engine's weights may be quantised")
     ranks = product(*(axis(run, _VLLM, name) for name in ("tensor", "pipeline")))
     if (experts := axis(run, _VLLM, "expert")) > 1:  # It spans several replicas.
         ranks = max(ranks, product(experts, axis(run, _VLLM, "pipeline")))
@@ -56,7 +56,7 @@ def _policy(run: NemoRun) -> Floor:
     keys = (key for key in config.starting(_DTENSOR) if not key.endswith("state_dict_adapter"))
     lora = config.may_be_on(_DTENSOR + "lora_cfg.enabled")
     if saved := [each for each in savings(config, keys, others) if each != "LoRA" or not lora]:
-        raise Unknown(f"the bound leaves out {listing(saved, 3)}")
+        raise UnknownSize(f"the bound leaves out {listing(saved, 3)}")
     optimizer = config.text("policy.optimizer.name") or "its optimizer"
     adam = optimizer in ("torch.optim.AdamW", "torch.optim.Adam")
     # The first worker always loads float32. Automodel may keep a model in 16 bits.

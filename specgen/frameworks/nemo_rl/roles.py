@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from specgen.core.sizes import Size, Unknown, product
+from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.values import Setting
 from specgen.core.wording import plural
 from specgen.frameworks.checks import if_known
@@ -99,7 +99,7 @@ def all_roles(run: NemoRun, release: int) -> list[Role]:
 def _trainer(run: NemoRun, role: str, release: int) -> Role:
     try:
         backend = run.backend(role)
-    except Unknown:
+    except UnknownSize:
         backend = "unknown"
     if backend == "megatron":
         mode = "inference" if role == "teacher" else "pretraining"

@@ -22,7 +22,7 @@ from specgen.frameworks.source import refusal_findings
 from specgen.python.files import parse
 from specgen.python.modules import Modules
 from specgen.python.outcome import Outcome
-from specgen.python.script import EntryScript
+from specgen.python.script import FollowedScript
 from specgen.python.stand_ins.command_line import ARGV, Argv, Mistake
 from specgen.python.stand_ins.torch import machine
 from specgen.python.state import Run
@@ -225,8 +225,8 @@ class ProgramCheck:
 
 
 @per_context
-def _script(context: Context, entry: EntryFile, modules: Modules) -> EntryScript:
-    return EntryScript(modules, entry.module, entry.path)
+def _script(context: Context, entry: EntryFile, modules: Modules) -> FollowedScript:
+    return FollowedScript(modules, entry.module, entry.path)
 
 
 def _uses(node: ast.AST, name: str) -> bool:

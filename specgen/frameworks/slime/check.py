@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.values import Setting, World
 from specgen.core.wording import plural
 from specgen.frameworks.allocation import ENGINE_PLACEMENT
@@ -112,7 +112,7 @@ def _as_slime_sets(run: SlimeRun, release: int) -> MegatronLaunch:
     if not run.flags.open_args:
         args.setdefault(MBS, Setting(("1",), run.span, "", "slime's default"))
     if steps := args.get("--num-steps-per-rollout"):
-        with suppress(Unknown):
+        with suppress(UnknownSize):
             words = (str(run.samples() // config.size("--num-steps-per-rollout") or 1),)
             args.setdefault(GBS, steps._replace(words=words, spelling="--num-steps-per-rollout"))
     # The length is a placeholder, so the peak of memory cannot be estimated from it.
@@ -135,10 +135,10 @@ def _as_slime_sets(run: SlimeRun, release: int) -> MegatronLaunch:
 def _rollout(run: SlimeRun) -> Role:
     try:
         engine, pp, dp, ep = run.engine(), run.sglang("pp"), run.sglang("dp"), run.sglang("ep")
-    except Unknown:
+    except UnknownSize:
         return Role("rollout", None, None, None, 1, None)
     world, replicas = None, ""
-    with suppress(Unknown):
+    with suppress(UnknownSize):
         world = int(run.rollout_gpus())
         replicas = f"{world // engine} of "
     where = "the training GPUs" if run.config.is_set("--colocate") else "a pool of its own"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specgen.core.sizes import Size, Unknown, product
+from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.values import Setting
 from specgen.frameworks.checks import gpus_of
 from specgen.frameworks.config.flags import FlagConfig
@@ -48,7 +48,7 @@ class SlimeRun:
     def engine(self) -> Size:
         """The GPUs of one SGLang engine."""
         if flag := next(filter(self.config.is_set, _ENGINES_ELSEWHERE), None):
-            raise Unknown(f"{flag} sets up the engines")
+            raise UnknownSize(f"{flag} sets up the engines")
         return self.config.size("--rollout-num-gpus-per-engine")
 
     def sglang(self, axis: str) -> Size:
@@ -60,7 +60,7 @@ class SlimeRun:
         if (stated := self.config.optional_size("--rollout-num-gpus", least=0)) is not None:
             return stated
         if not self.config.given("--colocate"):
-            raise Unknown("neither --rollout-num-gpus nor --colocate is given")
+            raise UnknownSize("neither --rollout-num-gpus nor --colocate is given")
         return gpus_of(self.world)
 
 

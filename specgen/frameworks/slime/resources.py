@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from specgen.core.diagnostics import Note
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.frameworks.allocation import check_borders
 from specgen.frameworks.checks import Found, gpus_of
 from specgen.frameworks.framework import Context
@@ -41,9 +41,9 @@ def check_placement(run: SlimeRun) -> Found:
 def rollout_floor(run: SlimeRun, context: Context) -> Floor:
     config = run.config
     if config.unread:
-        raise Unknown(config.unread)
+        raise UnknownSize(config.unread)
     if config.is_set(flag := "--custom-config-path"):
-        raise Unknown(f"{flag} may change any setting")
+        raise UnknownSize(f"{flag} may change any setting")
     shape = context.models.find(run.model, True, run.script)
     options = (
         flag

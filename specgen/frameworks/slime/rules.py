@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.checks import Found, attempt, divisors, report
 from specgen.frameworks.rules import divides
 from specgen.frameworks.slime.claim import ACTOR
@@ -72,7 +72,7 @@ def _one_step(run: SlimeRun) -> Found:
     if config.given(*_OWN_SAMPLES, "--load-debug-rollout-data"):
         # slime plans its learning rate for the stated samples, and refuses a plan of no steps.
         if not rollouts or rollouts * samples >= batch or config.given("--lr-decay-iters"):
-            raise Unknown("the script's own function may give more samples than it states")
+            raise UnknownSize("the script's own function may give more samples than it states")
     elif rollouts == 0:
         return
     message = f"a rollout's {samples} samples do not fill one global batch of {batch}"

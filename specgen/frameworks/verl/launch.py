@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Note
-from specgen.core.sizes import Size, Unknown, product
+from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.checks import gpus_of
@@ -243,7 +243,7 @@ class VerlRun:
             return self._ranks
         try:
             nodes, per_node = (self.config.size(key) for key in keys)
-        except Unknown as unknown:
+        except UnknownSize as unknown:
             return self._fallback or World(None, str(unknown))
         defaults = [key for key in keys if self.config.get(key).span is None]
         if self._fallback and len(defaults) == 2:
@@ -325,7 +325,7 @@ class VerlRun:
                         trainers.append(role)
                     else:
                         servers.append(role)
-            except Unknown as unknown:
+            except UnknownSize as unknown:
                 uncertain.append(
                     f"there may be a {find.__name__.replace('_', ' ').rstrip('s')}: {unknown}"
                 )
@@ -334,7 +334,7 @@ class VerlRun:
     def axis(self, role: Trainer, name: str) -> Size:
         """`tp`, `pp`, `cp`, `ep` or `etp`. Ulysses sequence parallelism counts as `cp`."""
         if self.engine not in _AXIS_KEYS:
-            raise Unknown(f"the training engine is {self.engine or 'unknown'}")
+            raise UnknownSize(f"the training engine is {self.engine or 'unknown'}")
         if name == "etp":
             key = role.section + "expert_tensor_parallel_size"
             key = role.section + "etp" if self.engine == "external" else key

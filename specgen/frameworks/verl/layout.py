@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from specgen.core.sizes import Size, Unknown
+from specgen.core.sizes import Size, UnknownSize
 from specgen.core.wording import plural
 from specgen.frameworks.checks import if_known
 from specgen.frameworks.framework import Role
@@ -80,7 +80,7 @@ def _micro(
         if run.config.on(switch):
             return f"dynamic, up to {plural(run.config.size(tokens), 'token')} per rank"
         micro = run.config.optional_size(size)
-    except Unknown:
+    except UnknownSize:
         return "unknown"
     if micro is None:
         return "not set"

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from specgen.core.diagnostics import Finding, Unchecked
-from specgen.core.sizes import Size, Unknown, product
+from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.wording import listing
 from specgen.frameworks.allocation import ENGINE_PLACEMENT, check_borders
 from specgen.frameworks.checkpoints import CHECKPOINT, fsdp_shards, tracked_step
@@ -58,20 +58,20 @@ def floors(run: VerlRun) -> Floors:
 
 def _require_own_code(run: VerlRun) -> None:
     if run.kind == "recipe" or run.is_fork:
-        raise Unknown("a recipe or a fork may have workers of its own")
+        raise UnknownSize("a recipe or a fork may have workers of its own")
     if run.added or run.plugged_in:
-        raise Unknown("the bound leaves out the settings in another config file")
+        raise UnknownSize("the bound leaves out the settings in another config file")
     if any("override_config.quant" in key for key in run.config.values):
-        raise Unknown("the model's weights may be quantised")
+        raise UnknownSize("the model's weights may be quantised")
     if run.config.unread:
-        raise Unknown(run.config.unread)
+        raise UnknownSize(run.config.unread)
 
 
 def _engine(run: VerlRun, role: Server) -> Floor:
     config, prefix = run.config, role.prefix
     _require_own_code(run)
     if (name := config.text(prefix + "name")) not in ("vllm", "sglang"):
-        raise Unknown("specgen knows only how vLLM and SGLang hold their weights")
+        raise UnknownSize("specgen knows only how vLLM and SGLang hold their weights")
     shape = run.shape(role.model_path)
     if role.name == "reward model":
         shape = without_output_layer(shape)
@@ -82,7 +82,7 @@ def _engine(run: VerlRun, role: Server) -> Floor:
     options = config.starting(f"{prefix}engine_kwargs.{name}", prefix + "quantization")
     options += (key for key in config.values if key.endswith(("qat.enable", "external_lib")))
     if any(config.may_be_on(key) for key in options if key.endswith(("enable", "_lib", name))):
-        raise Unknown("quantisation or the project's own code may change the weights")
+        raise UnknownSize("quantisation or the project's own code may change the weights")
     # With vLLM up to 0.6, older releases took the share from what the weights left free.
     share = None if run.older else prefix + "gpu_memory_utilization"
     return engine_floor(config, shape, config.get(role.model_path).text, ranks, share, options)
@@ -112,7 +112,7 @@ def _fsdp(run: VerlRun, role: Trainer) -> Floor:
     loaded_back = _ending(keys, "param_offload", "optimizer_offload")
     saved = savings(config, (key for key in keys if key not in loaded_back), others)
     if unmodelled := [each for each in saved if each != "LoRA"]:
-        raise Unknown(f"the bound leaves out {listing(unmodelled, 3)}")
+        raise UnknownSize(f"the bound leaves out {listing(unmodelled, 3)}")
     named = (stated("optimizer") | stated("optimizer_impl")) - {"adam", "adamw", "torch.optim"}
     trained = "lora" if saved else min(named, default="adam")
     shape, ranks = run.shape(role.model + "path"), run.world_size()

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.config.config import Config
 from specgen.frameworks.config.nodes import DICT_CONFIG, config_node, is_node
@@ -143,7 +143,7 @@ def _start_workers(path: str, reader: Reader, run: VerlRun, config: Any, python:
 
 
 def _truth(read: Callable[[], Any]) -> Any:
-    with suppress(Unknown):
+    with suppress(UnknownSize):
         return read()
     return UNKNOWN
 

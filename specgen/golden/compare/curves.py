@@ -11,9 +11,9 @@ from specgen.golden.compare.tolerance import HOW_TO_SET, MEMORY, RECORDED, Toler
 from specgen.golden.compare.verdict import (
     SHIFTS,
     Checks,
+    ComparedPoint,
     Curve,
     MetricResult,
-    Point,
     Sides,
     failure,
     judge,
@@ -206,9 +206,9 @@ def _ranked(value: float | None) -> float:
 
 def _stepwise(
     name: str, golden: Series, run: Series, tolerance: Tolerance, sides: Sides
-) -> tuple[MetricResult, list[Point]]:
+) -> tuple[MetricResult, list[ComparedPoint]]:
     differing = [
-        Point(f"step {step:,}", step, golden[step], run.get(step))
+        ComparedPoint(f"step {step:,}", step, golden[step], run.get(step))
         for step in sorted(golden)
         if golden[step] != run.get(step) and _ranked(golden[step]) != _ranked(run.get(step))
     ]
@@ -222,7 +222,7 @@ def _stepwise(
     return result, outside
 
 
-def _no_noise(name: str, point: Point, end: int, tolerance: Tolerance) -> str | None:
+def _no_noise(name: str, point: ComparedPoint, end: int, tolerance: Tolerance) -> str | None:
     """Why an outlier is not forgiven. Nothing shows that a loss which ends astray comes back."""
     if point.step == end and LOSS.search(name):
         return "the last step of a loss is never an outlier"
@@ -271,7 +271,7 @@ def _reduced(
     else:
         actual = reduce_values((_ranked(run.get(step)) for step in steps), tolerance)
     where = f"the {noun} of steps {min(steps):,} to {max(steps):,}"
-    differing = [Point(where, None, expected, actual)] if expected != actual else []
+    differing = [ComparedPoint(where, None, expected, actual)] if expected != actual else []
     result = judge(name, tolerance, sides, 1, differing, noun)[0]
     return result, (min(steps), max(steps), expected, actual)
 

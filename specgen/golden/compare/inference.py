@@ -9,7 +9,14 @@ from typing import Any
 from specgen.core.wording import listing, plural, suggestion
 from specgen.golden.compare.curves import reduce_values
 from specgen.golden.compare.tolerance import INFERENCE, Tolerance
-from specgen.golden.compare.verdict import Checks, MetricResult, Point, Sides, failure, judge
+from specgen.golden.compare.verdict import (
+    Checks,
+    ComparedPoint,
+    MetricResult,
+    Sides,
+    failure,
+    judge,
+)
 from specgen.results.values import REQUEST_FIELDS, Values, number
 
 Request = Mapping[str, Any]
@@ -100,7 +107,7 @@ def _figure(
     if not math.isfinite(actual):
         return failure(name, "nan", f"{sides.actual} needs {needs}")
     noun = "median" if isinstance(golden.data[name], list) else "value"
-    differing = [Point(f"the {noun}", None, expected, actual)] if expected != actual else []
+    differing = [ComparedPoint(f"the {noun}", None, expected, actual)] if expected != actual else []
     return judge(name, tolerance, sides, 1, differing, noun)[0]
 
 
@@ -140,7 +147,7 @@ def _logprobs(
             return fault
         count += len(expected)
         differing += [
-            Point(f"request {key}, token {index:,}", None, want, got)
+            ComparedPoint(f"request {key}, token {index:,}", None, want, got)
             for index, (want, got) in enumerate(
                 zip(map(number, expected), map(number, actual), strict=True)
             )

@@ -9,7 +9,7 @@ from typing import Any
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing, suggestion
 from specgen.golden.compare.tolerance import Tolerance
-from specgen.golden.compare.verdict import Checks, MetricResult, Point, failure, judge
+from specgen.golden.compare.verdict import Checks, ComparedPoint, MetricResult, failure, judge
 from specgen.results.values import Values, has_batches, number
 
 Batches = Mapping[str, Mapping[str, Any]]
@@ -74,7 +74,7 @@ def _metric(
         return failure(name, "uncomparable", reason)
     if not shared:
         return MetricResult(name, "skipped", reason)
-    points = [Point(b, None, number(golden[b][name]), number(run[b][name])) for b in shared]
+    points = [ComparedPoint(b, None, number(golden[b][name]), number(run[b][name])) for b in shared]
     for point in points:
         if not point.expected or (strict and not math.isfinite(point.expected)):
             return failure(name, "uncomparable", "the baseline is 0 or not a number", point)

@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 from specgen.core.wording import plural
 from specgen.golden.compare.tolerance import Tolerance
-from specgen.golden.compare.verdict import MetricResult, Point, Sides, failure, figure
+from specgen.golden.compare.verdict import ComparedPoint, MetricResult, Sides, failure, figure
 from specgen.results.evidence import stops_short
 from specgen.results.values import Series, Word, finite
 
@@ -108,5 +108,5 @@ def _stopped(reached: int, expected: Series, last_step: int | None, sides: Sides
     return reason
 
 
-def _point(step: int, golden: Series, run: Series) -> Point:
-    return Point(f"step {step:,}", step, golden.get(step), run.get(step))
+def _point(step: int, golden: Series, run: Series) -> ComparedPoint:
+    return ComparedPoint(f"step {step:,}", step, golden.get(step), run.get(step))

@@ -49,7 +49,7 @@ class Checks(NamedTuple):
     sides: Sides = Sides()
 
 
-class Point(NamedTuple):
+class ComparedPoint(NamedTuple):
     """One compared pair. A value that is absent is None."""
 
     where: str
@@ -110,8 +110,8 @@ class MetricResult(NamedTuple):
     reason: str
     kind: Kind | None = None
     tolerance: str = ""
-    first: Point | None = None
-    worst: Point | None = None
+    first: ComparedPoint | None = None
+    worst: ComparedPoint | None = None
     advisory: bool = False
     """The failure is shown, and does not fail the comparison."""
     resumed: bool = False
@@ -180,7 +180,7 @@ def conclude(metrics: Iterable[MetricResult], notes: Iterable[str] = ()) -> Comp
     return Comparison("pass", reason, results, tuple(notes))
 
 
-def failure(name: str, kind: Kind, reason: str, first: Point | None = None) -> MetricResult:
+def failure(name: str, kind: Kind, reason: str, first: ComparedPoint | None = None) -> MetricResult:
     prefix = {"incomplete": "incomplete run: ", "uncomparable": CANNOT_COMPARE}.get(kind, "")
     return MetricResult(name, "fail", prefix + reason, kind, first=first, worst=first)
 
@@ -190,9 +190,9 @@ def judge(
     tolerance: Tolerance,
     sides: Sides,
     count: int,
-    differing: Sequence[Point],
+    differing: Sequence[ComparedPoint],
     noun: str = "step",
-) -> tuple[MetricResult, list[Point]]:
+) -> tuple[MetricResult, list[ComparedPoint]]:
     """The verdict on `count` pairs, of which `differing` are not equal, and the pairs at fault."""
     outside = [point for point in differing if not _accepted(tolerance, point)]
     budget = tolerance.budget(count)
@@ -209,13 +209,15 @@ def judge(
     return MetricResult(name, "fail", reason, kind, band, first, worst, advisory), at_fault
 
 
-def _accepted(tolerance: Tolerance, point: Point) -> bool:
+def _accepted(tolerance: Tolerance, point: ComparedPoint) -> bool:
     if point.expected is None or point.actual is None:
         return False
     return tolerance.accepts(point.expected, point.actual)
 
 
-def _agreement(tolerance: Tolerance, count: int, noun: str, worst: Point | None, out: int) -> str:
+def _agreement(
+    tolerance: Tolerance, count: int, noun: str, worst: ComparedPoint | None, out: int
+) -> str:
     if worst is None:
         return f"equal at {plural(count, noun)}" if count > 1 else f"the {noun} is equal"
     if out:
@@ -232,10 +234,10 @@ def _disagreement(
     sides: Sides,
     count: int,
     noun: str,
-    differing: Sequence[Point],
-    outside: Sequence[Point],
+    differing: Sequence[ComparedPoint],
+    outside: Sequence[ComparedPoint],
 ) -> tuple[Kind, str]:
-    def share(points: Sequence[Point]) -> str:
+    def share(points: Sequence[ComparedPoint]) -> str:
         return f"at {len(points):,} of {plural(count, noun)}" if count > 1 else f"in the {noun}"
 
     band = f"the tolerance of {tolerance.band()}"
@@ -256,7 +258,7 @@ def _disagreement(
     return "regression", f"regression: outside {band} {share(outside)}{allowed}"
 
 
-def _in_last_digits(point: Point) -> bool:
+def _in_last_digits(point: ComparedPoint) -> bool:
     if point.error is None or point.expected is None:
         return False
     size = abs(point.expected)
@@ -264,7 +266,7 @@ def _in_last_digits(point: Point) -> bool:
     return abs(point.error) <= max(size * _LAST_DIGITS, _LAST_DECIMAL if size >= 0.001 else 0)
 
 
-def _is_better(name: str, point: Point) -> bool:
+def _is_better(name: str, point: ComparedPoint) -> bool:
     """Only speed and memory have a better side: a loss that falls unexpectedly is a fault."""
     if point.error is None or not point.actual or point.actual < 0:
         return False

@@ -27,7 +27,7 @@ from specgen.results.folder import (
     selected_ids,
 )
 from specgen.results.readers.ending import hidden_crash
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.suite.suite import Suite
 
 CRASHED = "the job crashed in its last repeat"
@@ -162,7 +162,7 @@ def _may_lose_ranks(config: ModelConfig, flags: Collection[str]) -> bool:
 
 
 def _ends_in_a_ranks_failure(log: Path) -> bool:
-    tail = Source(log, log.name).output(LOG_TAIL_BYTES, only_the_end=True)
+    tail = ResultsSource(log, log.name).output(LOG_TAIL_BYTES, only_the_end=True)
     return "ChildFailedError" in tail and hidden_crash(log) is not None
 
 

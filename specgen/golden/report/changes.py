@@ -8,7 +8,7 @@ from typing import Any
 
 from specgen.core.wording import listing, plural
 from specgen.golden.report import summary
-from specgen.golden.update.history import Change
+from specgen.golden.update.history import GoldenChange
 from specgen.golden.update.log import Revision
 from specgen.golden.update.shift import COLUMNS, Shift
 from specgen.output.blocks import (
@@ -24,7 +24,7 @@ from specgen.output.markdown import as_markdown
 from specgen.output.terminal import Paint
 
 
-def headline(found: Sequence[Change]) -> str:
+def headline(found: Sequence[GoldenChange]) -> str:
     if not found:
         return "no golden differs"
     counts = Counter(change.label for change in found)
@@ -38,11 +38,11 @@ def headline(found: Sequence[Change]) -> str:
     return "; ".join([f"{plural(len(found), 'golden')}: {states}", *counted])
 
 
-def both_versions(found: Sequence[Change]) -> list[tuple[str, Sequence[Shift]]]:
+def both_versions(found: Sequence[GoldenChange]) -> list[tuple[str, Sequence[Shift]]]:
     return [(change.path, change.shifts) for change in found if change.state == "changed"]
 
 
-def file_remarks(change: Change) -> list[str]:
+def file_remarks(change: GoldenChange) -> list[str]:
     remarks = {
         f"was {change.old_path}": change.old_path,
         "no job reads it": not change.jobs,
@@ -51,12 +51,12 @@ def file_remarks(change: Change) -> list[str]:
     return [words for words, holds in remarks.items() if holds]
 
 
-def _title(change: Change) -> str:
+def _title(change: GoldenChange) -> str:
     remarks = file_remarks(change)
     return f"{change.path} ({'; '.join(remarks)})" if remarks else change.path
 
 
-def changes_text(found: Sequence[Change], paint: Paint, *, verbose: bool = False) -> str:
+def changes_text(found: Sequence[GoldenChange], paint: Paint, *, verbose: bool = False) -> str:
     several = len(found) > 1
     blocks = summary.summary_blocks(both_versions(found), verbose=verbose) if several else []
     if verbose or len(found) <= summary.FILES_IN_FULL:
@@ -66,7 +66,7 @@ def changes_text(found: Sequence[Change], paint: Paint, *, verbose: bool = False
     return summary.framed(headline(found), blocks, paint, opens=several)
 
 
-def changes_markdown(found: Sequence[Change]) -> str:
+def changes_markdown(found: Sequence[GoldenChange]) -> str:
     blocks: list[Block] = [Paragraph(headline(found), "bold")]
     if len(found) > 1:
         blocks += summary.summary_blocks(both_versions(found))
@@ -82,28 +82,28 @@ def changes_markdown(found: Sequence[Change]) -> str:
     return as_markdown([*blocks, *files])
 
 
-def _file(change: Change) -> Section:
+def _file(change: GoldenChange) -> Section:
     return Section(f"{change.label} {_title(change)}", _details(change))
 
 
-def _details(change: Change) -> list[Block]:
+def _details(change: GoldenChange) -> list[Block]:
     warnings = [Paragraph(f"warning: {each}", "yellow") for each in change.warnings]
     return [*warnings, *summary.shift_blocks(change.shifts)]
 
 
-def _needing_a_look(found: Sequence[Change]) -> list[Bullets]:
+def _needing_a_look(found: Sequence[GoldenChange]) -> list[Bullets]:
     warned = ((f"warning: {each}", change.path) for change in found for each in change.warnings)
     notable = [("beyond tolerance:", _with_metrics(change)) for change in found if change.beyond]
     notable += [(f"{each.label}:", _title(each)) for each in found if each.label != "changed"]
     return grouped_bullets(warned, "yellow") + grouped_bullets(notable, "bold", summary.PATHS_SHOWN)
 
 
-def _with_metrics(change: Change) -> str:
+def _with_metrics(change: GoldenChange) -> str:
     beyond = (shift.metric for shift in change.shifts if shift.state == "beyond tolerance")
     return f"{change.path} ({listing(beyond, 4)})"
 
 
-def changes_record(found: Sequence[Change]) -> dict[str, Any]:
+def changes_record(found: Sequence[GoldenChange]) -> dict[str, Any]:
     return {"files": [change.record() for change in found]}
 
 

@@ -8,8 +8,8 @@ from specgen.core.wording import listing
 from specgen.golden.compare.verdict import percent
 from specgen.golden.report import summary
 from specgen.golden.report.changes import both_versions, file_remarks, headline
-from specgen.golden.report.page import Entry, Figure, Page, Tone, render_page
-from specgen.golden.update.history import Change
+from specgen.golden.report.page import Figure, Page, PageEntry, Tone, render_page
+from specgen.golden.update.history import GoldenChange
 from specgen.golden.update.shift import Shift
 
 _GROUPS: Sequence[tuple[str, Tone]] = (
@@ -21,8 +21,8 @@ _GROUPS: Sequence[tuple[str, Tone]] = (
 )
 
 
-def changes_page(found: Sequence[Change]) -> str:
-    entries: list[list[Entry]] = [[] for _ in _GROUPS]
+def changes_page(found: Sequence[GoldenChange]) -> str:
+    entries: list[list[PageEntry]] = [[] for _ in _GROUPS]
     for change in sorted(found, key=_size, reverse=True):
         fits = (change.warnings, change.beyond, change.label != "changed", not change.same_values)
         group = next((index for index, holds in enumerate(fits) if holds), len(fits))
@@ -38,11 +38,11 @@ def changes_page(found: Sequence[Change]) -> str:
     return render_page(page)
 
 
-def _size(change: Change) -> float:
+def _size(change: GoldenChange) -> float:
     return max((shift.size for shift in change.shifts if shift.compared), default=0)
 
 
-def _entry(change: Change, tone: Tone) -> Entry:
+def _entry(change: GoldenChange, tone: Tone) -> PageEntry:
     moved = [shift for shift in change.shifts if shift.state != "unchanged"]
     moved.sort(key=lambda shift: shift.state != "beyond tolerance")
     same = [shift.metric for shift in change.shifts if shift.state == "unchanged"]
@@ -51,7 +51,7 @@ def _entry(change: Change, tone: Tone) -> Entry:
     figures = [_figure(shift)._replace(curve=change.curves.get(shift.metric)) for shift in moved]
     text = "; ".join([*change.warnings, *file_remarks(change)])
     tag = "warning" if change.warnings else "beyond" if change.beyond else change.label
-    return Entry(change.path, tone, tag, text, about, notes, figures)
+    return PageEntry(change.path, tone, tag, text, about, notes, figures)
 
 
 def _figure(shift: Shift) -> Figure:

@@ -9,7 +9,7 @@ from typing import Any
 
 from specgen.core.wording import plural, printable
 from specgen.golden.compare.jobs import JobReport
-from specgen.golden.compare.verdict import KINDS, Comparison, MetricResult, Point
+from specgen.golden.compare.verdict import KINDS, ComparedPoint, Comparison, MetricResult
 from specgen.output.blocks import (
     Block,
     Paragraph,
@@ -128,7 +128,7 @@ def _metric_record(metric: MetricResult) -> dict[str, Any]:
     }
 
 
-def _point_record(point: Point | None) -> dict[str, Any] | None:
+def _point_record(point: ComparedPoint | None) -> dict[str, Any] | None:
     if point is None:
         return None
     numbers = {

@@ -8,7 +8,7 @@ from specgen.core.wording import duration
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.verdict import SHIFTS, MetricResult, percent
 from specgen.golden.report.comparison import failures_first, label, summary
-from specgen.golden.report.page import Entry, Figure, Page, Tone, render_page
+from specgen.golden.report.page import Figure, Page, PageEntry, Tone, render_page
 
 _TONES: Mapping[str, Tone] = {"pass": "pass", "fail": "fail", "skipped": "warn"}
 
@@ -25,10 +25,10 @@ def html_page(jobs: Sequence[JobReport], title: str = "Golden values") -> str:
     return render_page(Page(title, summary(jobs), groups, ("golden", "actual"), caption))
 
 
-def _entry(job: JobReport, tone: Tone) -> Entry:
+def _entry(job: JobReport, tone: Tone) -> PageEntry:
     seconds = None if job.seconds is None else duration(job.seconds)
     about = list(filter(None, (job.name, seconds, job.golden)))
-    entry = Entry(job.id, tone, label(job), job.reason, about, log=job.log)
+    entry = PageEntry(job.id, tone, label(job), job.reason, about, log=job.log)
     if job.comparison is None:
         return entry
     metrics = sorted(job.comparison.metrics, key=lambda metric: not metric.blocks)

@@ -33,7 +33,7 @@ class Figure(NamedTuple):
     curve: Curve | None = None
 
 
-class Entry(NamedTuple):
+class PageEntry(NamedTuple):
     """One job or golden."""
 
     name: str
@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 class Page(NamedTuple):
     title: str
     headline: str
-    groups: Sequence[tuple[str, Sequence[Entry]]]
+    groups: Sequence[tuple[str, Sequence[PageEntry]]]
     """Each under its heading."""
     sides: tuple[str, str]
     """What the key calls the two curves."""

@@ -26,7 +26,7 @@ from specgen.suite.suite import Suite
 State = Literal["added", "removed", "changed"]
 
 
-class Change(NamedTuple):
+class GoldenChange(NamedTuple):
     path: str
     state: State
     shifts: Sequence[Shift] = ()
@@ -91,7 +91,7 @@ def jobs_by_golden(suite: Suite) -> dict[str, list[Job]]:
     return found
 
 
-def changes(suite: Suite, commit: str, *, with_curves: bool = False) -> list[Change]:
+def changes(suite: Suite, commit: str, *, with_curves: bool = False) -> list[GoldenChange]:
     """The working tree against `commit`, with what most needs a look first."""
     project, readers = suite.project, jobs_by_golden(suite)
     touched = {*git.changed_files(project.root, commit), *git.untracked_files(project.root)}
@@ -152,17 +152,17 @@ def _old_paths(
     return pair_goldens(sorted(new.intersection(goldens)), gone.intersection(goldens), moves)
 
 
-def _change(readers: Readers, path: str, blob: bytes | None, with_curves: bool) -> Change:
+def _change(readers: Readers, path: str, blob: bytes | None, with_curves: bool) -> GoldenChange:
     suite, job, config = readers.suite, readers.job, readers.config
     project, ids = suite.project, [job.id for job in readers.jobs]
     if not project.exists(path):
         needed = job and config and reads_golden(suite, job)
-        return Change(path, "removed", [], ids, ["a job still reads it"] if needed else [])
+        return GoldenChange(path, "removed", [], ids, ["a job still reads it"] if needed else [])
     old, warnings = parse_version(blob, path, "old")
     last_step = suite.last_step(job) if job and config else None
     faults = check_golden(project, path, config, last_step, suite.harness)
     warnings += [fault.message for fault in faults]
-    change = Change(path, "added" if blob is None else "changed", [], ids, warnings)
+    change = GoldenChange(path, "added" if blob is None else "changed", [], ids, warnings)
     try:
         new = read_golden(project.root / path, path)
     except SpecgenError:

@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing, nearest
 from specgen.files import git
-from specgen.golden.update.history import Change, Readers, State, jobs_by_golden, parse_version
+from specgen.golden.update.history import (
+    GoldenChange,
+    Readers,
+    State,
+    jobs_by_golden,
+    parse_version,
+)
 from specgen.golden.update.renames import movable_suffixes, pair_goldens
 from specgen.golden.update.shift import lost_warnings, shifts
 from specgen.suite.suite import Suite
@@ -17,7 +23,7 @@ from specgen.suite.suite import Suite
 
 class Revision(NamedTuple):
     commit: git.Commit
-    change: Change
+    change: GoldenChange
 
     def record(self) -> dict[str, Any]:
         commit, change = self.commit, self.change.record()
@@ -88,9 +94,11 @@ def _old_path(suite: Suite, commit: git.Commit, path: str) -> str | None:
     return pair_goldens(new, gone, git.renames(root, commits, *patterns)).get(path)
 
 
-def _change(readers: Readers, commit: git.Commit, edit: git.Edit, old_path: str | None) -> Change:
+def _change(
+    readers: Readers, commit: git.Commit, edit: git.Edit, old_path: str | None
+) -> GoldenChange:
     if edit.new is None:
-        return Change(edit.path, "removed")
+        return GoldenChange(edit.path, "removed")
     root, existed = readers.suite.project.root, bool(edit.old or old_path)
     before = git.show(root, commit.parent, old_path or edit.path) if existed else None
     old, warnings = parse_version(before, edit.path, "old")
@@ -98,4 +106,4 @@ def _change(readers: Readers, commit: git.Commit, edit: git.Edit, old_path: str 
     moved = shifts(old, new, readers.checks(new)) if new else []
     state: State = "changed" if existed else "added"
     warnings += faults + lost_warnings(moved)
-    return Change(edit.path, state, moved, warnings=warnings, old_path=old_path)
+    return GoldenChange(edit.path, state, moved, warnings=warnings, old_path=old_path)

@@ -44,7 +44,7 @@ Action = Literal["create", "update", "unchanged", "passing", "refused"]
 _LENGTH_UNKNOWN = "the config states no length, so check that the run reached its last step"
 
 
-class Refusal(SpecgenError):
+class RefusedGolden(SpecgenError):
     """A run that must not become a golden."""
 
 
@@ -129,11 +129,13 @@ class Planner:
         try:
             run = output.read()
         except NoResults as error:
-            raise Refusal(f"no results: {explain(error)}") from None
+            raise RefusedGolden(f"no results: {explain(error)}") from None
         old, why_new = self._old(path)
         checks = job_checks(suite, job, old or run)
         if run.kind != (kind := kind_of(checks.mode)):
-            raise Refusal(f"{run.path} holds {DESCRIPTIONS[run.kind]}, not {DESCRIPTIONS[kind]}")
+            raise RefusedGolden(
+                f"{run.path} holds {DESCRIPTIONS[run.kind]}, not {DESCRIPTIONS[kind]}"
+            )
         checks = checks._replace(last_step=run.length(checks.last_step))
         _require_no_fault(run, old, checks)
         _require_checks(run, suite.config(job), checks)
@@ -144,7 +146,7 @@ class Planner:
         if not data:
             logged = f"{listing(checks.tolerances)}, only {listing(run.metrics, 6)}"
             hint = "list the ones to compare under METRICS in the model config"
-            raise Refusal(f"the run logged none of {logged}", hint=hint)
+            raise RefusedGolden(f"the run logged none of {logged}", hint=hint)
         new = from_json(data, path, dump_golden(data, old.text if old else ""))
         _require_fit(old, new, checks)
         _require_whole(run, old, checks)
@@ -173,7 +175,7 @@ class Planner:
         stored = (found.output / name for name in stored_names(os.path.basename(path)))
         compared = self.suite.harness.comparer and any(map(Path.is_file, stored))
         if found.invalid or not (compared and found.status and found.status.status == "failed"):
-            raise Refusal(found.fault)
+            raise RefusedGolden(found.fault)
 
     def _old(self, path: str) -> tuple[Values | None, str]:
         """The present golden, or else why one that exists is of no use."""
@@ -185,7 +187,7 @@ class Planner:
             if isinstance(error, NoResults) or self.accept_shift:
                 return None, f"replaces a golden that cannot be read: {error.message}"
             message = f"{explain(error)}; pass --accept-shift to replace it unseen"
-            raise Refusal(message) from None
+            raise RefusedGolden(message) from None
 
     def _record(self, job: Job, run: Values, old: Values | None, checks: Checks) -> dict[str, Any]:
         if run.kind == "inference":
@@ -254,7 +256,7 @@ def _resume_warning(new: Values, run: Values, output: Output, checks: Checks, fo
     if found.status is None and any(result.name == "resume" for result in second.metrics):
         return "the resumed run is not among the results, so it was not checked"
     if second.kind in ("incomplete", "nan"):
-        raise Refusal(second.reason)
+        raise RefusedGolden(second.reason)
     return f"the test will still fail: {second.reason}"
 
 
@@ -299,7 +301,7 @@ def _require_no_fault(run: Values, old: Values | None, checks: Checks) -> None:
     kept = [n for n in run.metrics if n in checks.tolerances or (old and n in old.metrics)]
     for name in (*kept, None):
         if fault := run.fault(name, checks.last_step):
-            raise Refusal(f"{name}: {fault.reason}" if name else fault.reason)
+            raise RefusedGolden(f"{name}: {fault.reason}" if name else fault.reason)
 
 
 def _require_whole(run: Values, old: Values | None, checks: Checks) -> None:
@@ -308,34 +310,34 @@ def _require_whole(run: Values, old: Values | None, checks: Checks) -> None:
         if name in run.metrics and not (old and name in old.metrics):
             warmup = tolerance.warmup if tolerance else 0
             if fault := flaw(run, name, checks.last_step, warmup=warmup):
-                raise Refusal(f"{name}: {fault.reason}")
+                raise RefusedGolden(f"{name}: {fault.reason}")
 
 
 def _require_checks(run: Values, config: ModelConfig | None, checks: Checks) -> None:
     judged = with_checks(None, run, declared_checks(config), checks.last_step)
     if judged.verdict == "fail":
-        raise Refusal(f"the run fails its METRIC_CHECKS: {judged.reason}")
+        raise RefusedGolden(f"the run fails its METRIC_CHECKS: {judged.reason}")
 
 
 def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:
     """No option overrides these refusals."""
     itself = compare(new, new, checks._replace(sides=Sides(expected="the run")))
     if itself.verdict == "fail":
-        raise Refusal(itself.reason.replace(CANNOT_COMPARE, ""))
+        raise RefusedGolden(itself.reason.replace(CANNOT_COMPARE, ""))
     if new.kind == "curves":
         for kind, fault in _curve_losses(old, new, checks):
             unsure = kind == "incomplete" and checks.last_step is None
             hint = "if it is meant to be shorter, delete the golden first"
-            raise Refusal(fault, hint=hint if unsure else None)
+            raise RefusedGolden(fault, hint=hint if unsure else None)
         _require_own_length(old, new, checks)
         return
     for result in compare(old, new, checks).metrics if old else ():
         if result.kind == "incomplete":
-            raise Refusal(f"{result.name}: {result.reason}")
+            raise RefusedGolden(f"{result.name}: {result.reason}")
     try:
         json.dumps(new.data, allow_nan=False)
     except ValueError:
-        raise Refusal("the run holds nan or infinity") from None
+        raise RefusedGolden("the run holds nan or infinity") from None
 
 
 def _require_own_length(old: Values | None, new: Values, checks: Checks) -> None:
@@ -347,7 +349,7 @@ def _require_own_length(old: Values | None, new: Values, checks: Checks) -> None
             if end > max([checks.last_step or 0, *before]):
                 steps = f"step {end:,}, and the config ends at step {checks.last_step:,}"
                 hint = "the results seem to come from another version of the config"
-                raise Refusal(f"{name}: the run goes on to {steps}", hint=hint)
+                raise RefusedGolden(f"{name}: the run goes on to {steps}", hint=hint)
 
 
 def _curve_losses(old: Values | None, new: Values, checks: Checks) -> Iterator[tuple[Kind, str]]:

@@ -12,7 +12,7 @@ from specgen.golden.compare.curves import aligned, drawn
 from specgen.golden.compare.inference import summary_value
 from specgen.golden.compare.perf import batches
 from specgen.golden.compare.tolerance import INFERENCE, Tolerance
-from specgen.golden.compare.verdict import Checks, Curve, Point, percent
+from specgen.golden.compare.verdict import Checks, ComparedPoint, Curve, percent
 from specgen.results.values import REQUEST_FIELDS, Values, finite, has_batches, number
 
 State = Literal[
@@ -39,7 +39,7 @@ class Shift(NamedTuple):
     lost: int = 0
     mean: float | None = None
     """The signed mean of (new - old) / |old| over the shared values that are not 0."""
-    worst: Point | None = None
+    worst: ComparedPoint | None = None
     size: float = 0.0
     """The mean of |new - old| / |old|, in which rises and falls do not cancel out."""
     placeholders: int = 0
@@ -166,7 +166,7 @@ def _shift(name: str, old: Readings, new: Readings) -> Shift:
     shared = [key for key in old if key in new]
     changed = [key for key in shared if old[key] != new[key]]
     points = [
-        Point(f"step {key:,}" if isinstance(key, int) else key, None, old[key], new[key])
+        ComparedPoint(f"step {key:,}" if isinstance(key, int) else key, None, old[key], new[key])
         for key in changed
         if isinstance(old[key], float) and isinstance(new[key], float)
     ]

@@ -25,7 +25,7 @@ from specgen.results.readers import (
 )
 from specgen.results.readers.ending import death
 from specgen.results.readers.patterns import Patterns, read_curves
-from specgen.results.readers.source import TABLE_SUFFIXES, Source
+from specgen.results.readers.source import TABLE_SUFFIXES, ResultsSource
 from specgen.results.values import NoResults, Values
 
 _LOG_SUFFIXES = (".log", ".out", ".txt")
@@ -36,40 +36,40 @@ _FORMS = (
 )
 
 
-class Reader(NamedTuple):
-    accepts: Callable[[Source], bool]
+class ResultsReader(NamedTuple):
+    accepts: Callable[[ResultsSource], bool]
     """A quick look at the file's name and head."""
-    read: Callable[[Source], Values | None]
+    read: Callable[[ResultsSource], Values | None]
     """None if the file turns out to have another format."""
 
 
-def _is_log(source: Source) -> bool:
+def _is_log(source: ResultsSource) -> bool:
     return not source.is_table
 
 
-def _as_data(accepts: Callable[[Source], bool]) -> Callable[[Source], bool]:
+def _as_data(accepts: Callable[[ResultsSource], bool]) -> Callable[[ResultsSource], bool]:
     """A file with a log's name may be data too, if it is no larger than data may be."""
     return lambda source: source.size <= limits.DATA_BYTES and accepts(source)
 
 
-def _by_name_only(source: Source) -> bool:
+def _by_name_only(source: ResultsSource) -> bool:
     return False
 
 
 READERS = {
-    "tensorboard": Reader(tensorboard.accepts, tensorboard.read),
-    "megatron": Reader(_is_log, megatron_log.read),
-    "verl": Reader(_is_log, verl_log.read),
-    "slime": Reader(_is_log, dict_logs.read_slime),
-    "ms-swift": Reader(_is_log, dict_logs.read_swift),
-    "json-lines": Reader(_as_data(step_table.is_json_lines), step_table.read_json_lines),
-    "json-document": Reader(_as_data(json_document.accepts), json_document.read),
-    "step-table": Reader(_as_data(lambda source: True), step_table.read_csv),
-    "megatron-as-table": Reader(lambda source: source.is_table, megatron_log.read),
+    "tensorboard": ResultsReader(tensorboard.accepts, tensorboard.read),
+    "megatron": ResultsReader(_is_log, megatron_log.read),
+    "verl": ResultsReader(_is_log, verl_log.read),
+    "slime": ResultsReader(_is_log, dict_logs.read_slime),
+    "ms-swift": ResultsReader(_is_log, dict_logs.read_swift),
+    "json-lines": ResultsReader(_as_data(step_table.is_json_lines), step_table.read_json_lines),
+    "json-document": ResultsReader(_as_data(json_document.accepts), json_document.read),
+    "step-table": ResultsReader(_as_data(lambda source: True), step_table.read_csv),
+    "megatron-as-table": ResultsReader(lambda source: source.is_table, megatron_log.read),
     # A benchmark's figures have no steps, and nothing tells its output from any other text.
-    "json": Reader(_by_name_only, benchmark_json.read),
-    "csv": Reader(_by_name_only, benchmark_table.read),
-    "ucx": Reader(_by_name_only, ucx_perftest.read),
+    "json": ResultsReader(_by_name_only, benchmark_json.read),
+    "csv": ResultsReader(_by_name_only, benchmark_table.read),
+    "ucx": ResultsReader(_by_name_only, ucx_perftest.read),
 }
 """Tried in this order. `ab --read` asks for the last three by name."""
 
@@ -81,7 +81,7 @@ def read_run(path: Path, shown: str, patterns: Patterns = ()) -> Values:
     """
     if path.is_dir():
         return _read_folder(path, shown, patterns)
-    source = Source(path, shown)
+    source = ResultsSource(path, shown)
     if patterns:
         return _with_ending(read_curves(source, patterns), source)
     for reader in READERS.values():
@@ -96,7 +96,7 @@ def read_run(path: Path, shown: str, patterns: Patterns = ()) -> Values:
     raise NoResults("the file holds no results", Span(shown), hint=_FORMS)
 
 
-def _with_ending(run: Values, source: Source) -> Values:
+def _with_ending(run: Values, source: ResultsSource) -> Values:
     if run.last_line and not source.is_table and (fault := death(source, run.last_line)):
         run.faults += (fault,)
     return run

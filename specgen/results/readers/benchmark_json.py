@@ -11,11 +11,11 @@ from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.json import parse_json
 from specgen.results.readers.numbers import parse_number, split_unit, with_unit
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Values, Word, is_number
 
 
-def read(source: Source) -> Values:
+def read(source: ResultsSource) -> Values:
     """The object on the last line, or the indented one that ends there."""
     # Only the last line matters, so the log before it may have any size.
     text = source.output(limits.BENCHMARK_JSON_BYTES, only_the_end=True).rstrip()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.readers import numbers
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Metrics, Values, Word
 
 _NO_RESULT = ("failed", "fail", "error", "timeout", "skipped", "skip", "oom", "crashed")
@@ -27,7 +27,7 @@ class _Row(NamedTuple):
     has_number: bool
 
 
-def read(source: Source) -> Values:
+def read(source: ResultsSource) -> Values:
     return Values(source.shown, "perf", _read_table(source.output(limits.TEXT_BYTES)))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from specgen.results.readers import step_table
 from specgen.results.readers.curves import Curves
 from specgen.results.readers.numbers import PRINTED
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Values
 
 _ITEM = re.compile(rf"[{{ ]'([^']+)': (?:{PRINTED}|'([^']*)'|)")
@@ -19,7 +19,7 @@ _SLIME_COUNTERS = ("train/step", "rollout/step", "eval/step")
 _SWIFT_STEP = re.compile(r"'(?:global_step/max_steps|iteration)': '[0-9]+/[0-9]+'")
 
 
-def read_slime(source: Source) -> Values | None:
+def read_slime(source: ResultsSource) -> Values | None:
     """`train/` metrics count optimizer steps, and the others count rollouts."""
     curves, cut = Curves(source.shown), 0
     for line, text in source.log_lines(": {'"):
@@ -40,9 +40,9 @@ def read_slime(source: Source) -> Values | None:
     return run
 
 
-def read_swift(source: Source) -> Values | None:
+def read_swift(source: ResultsSource) -> Values | None:
     """The console shows the same rows as logging.jsonl."""
-    remarks = step_table.Remarks()
+    remarks = step_table.TableRemarks()
 
     def rows() -> Iterator[step_table.Row]:
         for line, text in source.log_lines("max_steps': '", "'iteration': '"):

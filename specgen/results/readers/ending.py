@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from specgen.core import limits
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import RunFault
 
 _TRACEBACK = "Traceback (most recent call last)"
@@ -32,7 +32,7 @@ _LINES_AFTER_LAST_FRAME = 6
 """Its source line, the marks under that, the error, and a script's last words."""
 
 
-def death(source: Source, last_step_line: int) -> RunFault | None:
+def death(source: ResultsSource, last_step_line: int) -> RunFault | None:
     """What the log shows to have gone wrong after its last step, and not to have been survived."""
     reason, ended, survived, survived_at = "", False, False, -9
     for line, text in source.log_lines(*_CRASHES, *_SURVIVED, *_CHAINED, *_STARTS, *_ENDS):
@@ -61,7 +61,7 @@ def hidden_crash(log: Path) -> RunFault | None:
     """
     if not log.is_file():
         return None
-    text = Source(log, log.name).output(limits.LOG_TAIL_BYTES, only_the_end=True)
+    text = ResultsSource(log, log.name).output(limits.LOG_TAIL_BYTES, only_the_end=True)
     before, found, after = text.rpartition(_TRACEBACK)
     lines = [line for line in after.split("\n") if line.strip()]
     # torchrun closes its report of a failed rank with a rule.

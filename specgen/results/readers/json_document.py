@@ -8,18 +8,18 @@ from typing import Any
 
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.results.readers import step_table
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Series, Values, from_json, in_order, number, parse_stored
 
 _START = re.compile(r'\s*(\{|\[\s*\{|"\{|\Z)')
 _STEP = re.compile("[0-9]{1,15}")
 
 
-def accepts(source: Source) -> bool:
+def accepts(source: ResultsSource) -> bool:
     return source.suffix == ".json" or bool(_START.match(source.head))
 
 
-def read(source: Source) -> Values:
+def read(source: ResultsSource) -> Values:
     text, shown = source.text(), source.shown
     data = parse_stored(text, shown)
     step = data.get(step_table.step_column(data) or "") if isinstance(data, dict) else None

@@ -9,7 +9,7 @@ from specgen.core.wording import plural
 from specgen.results.names import LOSS, SKIPPED_STEPS
 from specgen.results.readers.curves import Curves, early_end
 from specgen.results.readers.numbers import first_of_pair
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import RunFault, Values
 
 _MARKERS = ("iteration ", "[exiting program", "[after training is done")
@@ -34,7 +34,7 @@ _OWN_CLOCK = ("iteration-time", "throughput")
 """Each rank measures these for itself, so ranks may differ in them."""
 
 
-def read(source: Source) -> Values | None:
+def read(source: ResultsSource) -> Values | None:
     """Curves under their TensorBoard names."""
     curves, ranks = Curves(source.shown), _Ranks()
     losses = _Losses(curves)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.results.readers.curves import Curves, perhaps_cut_off
 from specgen.results.readers.numbers import parse_number
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.readers.step_table import whole_step
 from specgen.results.values import NoResults, Values
 
@@ -38,7 +38,7 @@ def named_numbers(match: re.Match[str]) -> Iterator[tuple[str, float]]:
         yield (f"{label}.{group}".removesuffix(".value") if label else group), value
 
 
-def read_curves(source: Source, patterns: Patterns) -> Values:
+def read_curves(source: ResultsSource, patterns: Patterns) -> Values:
     """A group called `step` sets the step from its match on. Without one, matches are counted."""
     curves, counts = Curves(source.shown), Counter[str]()
     counted = not any("step" in pattern.groupindex for pattern in patterns)

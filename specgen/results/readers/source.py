@@ -27,7 +27,7 @@ def _plain(text: str) -> str:
     return strip_ansi(text).replace("\xa0", " ")
 
 
-class Source:
+class ResultsSource:
     def __init__(self, path: Path, shown: str) -> None:
         self.path, self.shown, self.suffix = path, shown, path.suffix.lower()
         self.is_table = self.suffix in TABLE_SUFFIXES

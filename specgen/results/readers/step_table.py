@@ -16,7 +16,7 @@ from specgen.core.wording import listing
 from specgen.files.json import parse_bulk_json
 from specgen.results.readers import numbers
 from specgen.results.readers.curves import Curves, early_end, perhaps_cut_off
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Values
 
 STEP_NAMES = ("step", "global_step", "_step", "steps", "iteration", "iter", "global_step/max_steps")
@@ -34,7 +34,7 @@ Row = tuple[int, Mapping[str, Any]]
 """A line number, and the cells by column."""
 
 
-class Remarks:
+class TableRemarks:
     """What is learned about the file while its rows are read."""
 
     def __init__(self) -> None:
@@ -48,15 +48,15 @@ def step_column(names: Iterable[str]) -> str | None:
     return next((folded[name] for name in STEP_NAMES if name in folded), None)
 
 
-def is_json_lines(source: Source) -> bool:
+def is_json_lines(source: ResultsSource) -> bool:
     first, _, rest = source.head.strip().partition("\n")
     one_a_line = first.rstrip().endswith("}") and rest.lstrip().startswith("{")
     named = source.suffix in (".jsonl", ".ndjson") and bool(rest)
     return first.startswith("{") and (one_a_line or named)
 
 
-def read_json_lines(source: Source) -> Values:
-    remarks = Remarks()
+def read_json_lines(source: ResultsSource) -> Values:
+    remarks = TableRemarks()
 
     def rows() -> Iterator[Row]:
         for line, text in enumerate(source.table_lines(), 1):
@@ -72,7 +72,7 @@ def read_json_lines(source: Source) -> Values:
     return from_objects(rows(), source.shown, remarks)
 
 
-def from_objects(rows: Iterable[Row], shown: str, remarks: Remarks | None = None) -> Values:
+def from_objects(rows: Iterable[Row], shown: str, remarks: TableRemarks | None = None) -> Values:
     def flat() -> Iterator[Row]:
         for line, row in rows:
             if not isinstance(row, dict):
@@ -84,7 +84,7 @@ def from_objects(rows: Iterable[Row], shown: str, remarks: Remarks | None = None
             null = math.nan if row.keys() == {"step", "data"} else None
             yield line, {name: null if cell is None else cell for name, cell in _flatten(row)}
 
-    return from_rows(flat(), shown, remarks or Remarks())
+    return from_rows(flat(), shown, remarks or TableRemarks())
 
 
 def _flatten(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -96,19 +96,21 @@ def _flatten(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterat
             yield from _flatten(value, inner, depth + 1)
 
 
-def read_csv(source: Source) -> Values | None:
+def read_csv(source: ResultsSource) -> Values | None:
     """None if no line near the top is a header with a step column."""
     for index, line in enumerate(source.head.split("\n")[: limits.HEADER_LINES]):
         for delimiter in numbers.DELIMITERS:
             cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
             if len(cells) > 1 and step_column(cells):
-                remarks = Remarks()
+                remarks = TableRemarks()
                 rows = _csv_rows(source, delimiter, index, remarks)
                 return from_rows(rows, source.shown, remarks)
     return None
 
 
-def _csv_rows(source: Source, delimiter: str, skipped: int, remarks: Remarks) -> Iterator[Row]:
+def _csv_rows(
+    source: ResultsSource, delimiter: str, skipped: int, remarks: TableRemarks
+) -> Iterator[Row]:
     lines, shown = islice(source.table_lines(), skipped, None), source.shown
     reader, values = numbers.split_rows(lines, delimiter, strict=True), numbers.TableNumbers()
     try:
@@ -149,7 +151,7 @@ def _csv_rows(source: Source, delimiter: str, skipped: int, remarks: Remarks) ->
     values.refuse_unclear(shown)
 
 
-def from_rows(rows: Iterable[Row], shown: str, remarks: Remarks) -> Values:
+def from_rows(rows: Iterable[Row], shown: str, remarks: TableRemarks) -> Values:
     """A column without any number is left out. In any other, text is an error."""
     curves, progress = Curves(shown), _Progress()
     first_text: dict[str, tuple[int, str]] = {}

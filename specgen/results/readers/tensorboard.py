@@ -18,7 +18,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import plural
 from specgen.files.text import refuse_archive, refuse_pointer
 from specgen.results.readers.curves import Curves, cut_off, dead_restart
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Series, Values
 
 _HEADER = struct.Struct("<QI")
@@ -98,13 +98,13 @@ def is_event_file(name: str) -> bool:
     return "tfevents" in name and not name.endswith(_SIDE_FILES)
 
 
-def accepts(source: Source) -> bool:
+def accepts(source: ResultsSource) -> bool:
     """A file that was renamed still starts with the version of its format."""
     path = source.path
     return is_event_file(path.name) or (path.is_file() and b"\x0dbrain.Event:" in source.start)
 
 
-def read(source: Source) -> Values:
+def read(source: ResultsSource) -> Values:
     return merge(read_event_files([source.path], source.shown), source.shown)
 
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 
 from specgen.core import limits
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Metrics, Values
 
 _BANNER = re.compile(r"\| (Test|Message size): +([^|]*)\|")
@@ -18,7 +18,7 @@ _OVERALL = {8: (3, 5), 4: (1, 2)}
 _BANDWIDTH_TEST = re.compile(r"(?<![a-z])(bw|bandwidth)(?![a-z])")
 
 
-def read(source: Source) -> Values:
+def read(source: ResultsSource) -> Values:
     return Values(source.shown, "perf", read_perftest(source.output(limits.TEXT_BYTES)))
 
 

@@ -6,7 +6,7 @@ import re
 
 from specgen.results.readers.curves import Curves, early_end, perhaps_cut_off
 from specgen.results.readers.numbers import PRINTED
-from specgen.results.readers.source import Source
+from specgen.results.readers.source import ResultsSource
 from specgen.results.values import RunFault, Values
 
 _FACTS = (
@@ -24,7 +24,7 @@ _EPOCH_BAR = re.compile(r"Epoch [0-9]+/([0-9]{1,9}): +[0-9]+%\|[^|]*\| *[0-9]+/(
 _DYNAMIC_SAMPLING = "train/num_gen_batches"
 
 
-def read(source: Source) -> Values | None:
+def read(source: ResultsSource) -> Values | None:
     curves, reached, furthest, cut = Curves(source.shown), 0, 0, 0
     facts: dict[str, int] = {}
     endings: set[str] = set()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 from specgen.recipes.job import Job
 from specgen.render.script import Renderer
-from specgen.run.task import Outcome, Task
+from specgen.run.task import AttemptOutcome, Task
 from specgen.suite.suite import Suite
 
 Tell = Callable[[str], None]
@@ -54,7 +54,7 @@ class Executor(Protocol):
     def adopt(self, task: Task, record: Mapping[str, Any], *, wanted: bool) -> bool:
         """Deal with what an earlier run left going. True if `poll` will report its end."""
 
-    def poll(self) -> list[tuple[Task, Outcome]]:
+    def poll(self) -> list[tuple[Task, AttemptOutcome]]:
         """The attempts that ended since the last call."""
 
     def states(self) -> Mapping[str, str]:

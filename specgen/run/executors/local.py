@@ -21,7 +21,7 @@ from specgen.run.executors.base import Tell
 from specgen.run.executors.machine import Gpus, core_count, find_gpus, free_port
 from specgen.run.executors.ports import PortRanges
 from specgen.run.process import Ending, Process, end_marked, new_mark
-from specgen.run.task import NOT_RUN, Outcome, Task, job_outcome, timeout_outcome
+from specgen.run.task import NOT_RUN, AttemptOutcome, Task, job_outcome, timeout_outcome
 from specgen.suite.suite import Suite
 
 
@@ -133,7 +133,7 @@ class LocalExecutor:
             end_marked(mark)
         return False
 
-    def poll(self) -> list[tuple[Task, Outcome]]:
+    def poll(self) -> list[tuple[Task, AttemptOutcome]]:
         ended = []
         for task, process, devices, _ in list(self._started.values()):
             if ending := process.poll():
@@ -145,15 +145,15 @@ class LocalExecutor:
                 ended.append((task, self._outcome(task, ending)))
         return ended
 
-    def _outcome(self, task: Task, ending: Ending) -> Outcome:
+    def _outcome(self, task: Task, ending: Ending) -> AttemptOutcome:
         seconds, code = round(ending.seconds, 3), ending.exit_code
         if ending.timed_out:
             return timeout_outcome(task, seconds)
         if task.job.id in self._cancelled:
-            return Outcome("cancelled", "", seconds)
+            return AttemptOutcome("cancelled", "", seconds)
         if task.launcher and code == 0:
             if not (exits := task.recorded_exits()):
-                return Outcome("failed", NOT_RUN, seconds, 0)
+                return AttemptOutcome("failed", NOT_RUN, seconds, 0)
             code = exits[0][0]
         return job_outcome(task, code, seconds)
 

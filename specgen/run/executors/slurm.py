@@ -27,7 +27,7 @@ from specgen.run.executors.slurm_states import (
     not_started,
     waiting_text,
 )
-from specgen.run.task import Outcome, Task
+from specgen.run.task import AttemptOutcome, Task
 from specgen.suite.suite import Suite
 
 PATIENCE_SECONDS = 600
@@ -49,9 +49,9 @@ class _Submitted:
     """Where to look for it. Several only while sbatch's answer is lost."""
     number: str | None = None
     state: str = "submitted"
-    verdict: Outcome | None = None
+    verdict: AttemptOutcome | None = None
     """Set once specgen wants the job gone, to what it will report then."""
-    if_absent: Outcome | None = None
+    if_absent: AttemptOutcome | None = None
     """What to report if it never reached Slurm, in place of another submission."""
     missing: bool = False
     """The last poll did not find it. One poll alone can catch Slurm half-way."""
@@ -71,7 +71,7 @@ class SlurmExecutor:
         self._root, self._tell = root, tell
         self._max_queued, self._max_pending = max_queued, max_pending
         self._jobs: dict[str, _Submitted] = {}
-        self._ended: list[tuple[Task, Outcome]] = []
+        self._ended: list[tuple[Task, AttemptOutcome]] = []
         self._last_change = self._next_poll = self._hold_until = time.monotonic()
         self._silent_since: float | None = None
         self._failing_since: float | None = None
@@ -125,9 +125,9 @@ class SlurmExecutor:
         self._jobs[task.job.id] = job
         self._poll_soon()
 
-    def _refusal(self, task: Task, error: Refused) -> Outcome:
+    def _refusal(self, task: Task, error: Refused) -> AttemptOutcome:
         if _TRY_AGAIN.search(error.message) and self._hold_back():
-            return Outcome("lost")
+            return AttemptOutcome("lost")
         return not_started(task, error.message)
 
     def _hold_back(self) -> bool:
@@ -149,11 +149,11 @@ class SlurmExecutor:
         job = _Submitted(task, name, clusters, str(number) if number else None)
         self._ports.restore(task, record)
         job.state = f"{'reattached to' if wanted else 'replacing'} Slurm job {number or job.name}"
-        job.verdict = None if wanted else Outcome("lost")
+        job.verdict = None if wanted else AttemptOutcome("lost")
         self._jobs[task.job.id] = job
         return True
 
-    def poll(self) -> list[tuple[Task, Outcome]]:
+    def poll(self) -> list[tuple[Task, AttemptOutcome]]:
         if self._jobs and time.monotonic() >= self._next_poll:
             try:
                 self._look()
@@ -188,7 +188,7 @@ class SlurmExecutor:
             slurm_client.cancel(numbers, cluster)
             self._last_change = time.monotonic()
 
-    def _judge(self, job: _Submitted, entry: QueueEntry | None) -> Outcome | None:
+    def _judge(self, job: _Submitted, entry: QueueEntry | None) -> AttemptOutcome | None:
         was_missing, job.missing = job.missing, entry is None
         if entry is None:
             if not was_missing:
@@ -241,7 +241,7 @@ class SlurmExecutor:
         if not self._cancelling:
             self._cancelling = True
             for job in self._jobs.values():
-                job.verdict = job.verdict or Outcome("cancelled")
+                job.verdict = job.verdict or AttemptOutcome("cancelled")
             self._last_change = self._next_poll = time.monotonic()
         elif at_once:
             raise KeyboardInterrupt

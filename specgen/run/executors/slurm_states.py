@@ -8,7 +8,7 @@ from specgen.core.wording import duration
 from specgen.plan.runners import shape
 from specgen.run.executors.slurm_client import QueueEntry
 from specgen.run.logs import last_bytes
-from specgen.run.task import NOT_RUN, Outcome, Task, job_outcome, timeout_outcome
+from specgen.run.task import NOT_RUN, AttemptOutcome, Task, job_outcome, timeout_outcome
 
 _BROKEN = ("NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "DEADLINE", "SPECIAL_EXIT")
 ENDED = frozenset(["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", *_BROKEN])
@@ -32,34 +32,34 @@ def waiting_text(entry: QueueEntry) -> str:
     return text + lasting if _LASTING.search(entry.reason) else text
 
 
-def not_started(task: Task, why: str) -> Outcome:
+def not_started(task: Task, why: str) -> AttemptOutcome:
     """A failure, not a skip: Slurm gives one reason for a job too large and a wrong setting."""
     asked = f"{shape(task.job.nodes, task.pick.gpus)} for {duration(task.job.time_limit)}"
-    return Outcome("failed", f"Slurm did not start it ({asked}): {why}")
+    return AttemptOutcome("failed", f"Slurm did not start it ({asked}): {why}")
 
 
-def from_state(task: Task, entry: QueueEntry) -> Outcome:
+def from_state(task: Task, entry: QueueEntry) -> AttemptOutcome:
     """The state decides: a job that was cancelled, or lost its node, can have exit code 0."""
     exits = task.recorded_exits()
     seconds = max((seconds for _, seconds in exits), default=entry.seconds)
     if entry.state == "TIMEOUT":
         return timeout_outcome(task, entry.seconds)
     if entry.state == "CANCELLED":
-        return Outcome("cancelled", f"Slurm job {entry.number} was cancelled", entry.seconds)
+        return AttemptOutcome("cancelled", f"Slurm job {entry.number} was cancelled", entry.seconds)
     if entry.state in _BROKEN:
         reason = f"Slurm job {entry.number} ended as {entry.state}"
-        return Outcome("failed", reason, seconds, entry.exit_code)
+        return AttemptOutcome("failed", reason, seconds, entry.exit_code)
     if not task.log.exists():
         reason = f"Slurm job {entry.number} wrote no log: the nodes must share the results folder"
-        return Outcome("failed", reason, seconds, entry.exit_code)
+        return AttemptOutcome("failed", reason, seconds, entry.exit_code)
     if entry.state == "COMPLETED" and task.launcher and not exits:
-        return Outcome("failed", NOT_RUN, seconds, 0)
+        return AttemptOutcome("failed", NOT_RUN, seconds, 0)
     if entry.state == "COMPLETED":
         return job_outcome(task, _first_failure(task, exits), seconds)
     return job_outcome(task, _first_failure(task, exits) or entry.exit_code or 1, seconds)
 
 
-def from_files(task: Task, number: str | None) -> Outcome:
+def from_files(task: Task, number: str | None) -> AttemptOutcome:
     """For a job that the controller has forgotten, as it does minutes after the end."""
     exits = task.recorded_exits()
     if causes := b"".join(_STOPPED.findall(last_bytes(task.log))):
@@ -69,13 +69,13 @@ def from_files(task: Task, number: str | None) -> Outcome:
         if not 0 < _first_failure(task, exits) <= 128:
             if cause := re.search(rb"DUE TO (TASK FAILURE|NODE FAILURE|PREEMPTION)", causes):
                 reason = f"Slurm job {number} ended due to {cause[1].decode().lower()}"
-                return Outcome("failed", reason, None, _first_failure(task, exits) or None)
-            return Outcome("cancelled", f"Slurm job {number} was cancelled")
+                return AttemptOutcome("failed", reason, None, _first_failure(task, exits) or None)
+            return AttemptOutcome("cancelled", f"Slurm job {number} was cancelled")
     if _first_failure(task, exits) or len(exits) == task.job.nodes:
         return job_outcome(task, _first_failure(task, exits), max(seconds for _, seconds in exits))
     if not task.log.exists():
-        return Outcome("lost") if number is None else Outcome("cancelled", _FORGOTTEN)
-    return Outcome("failed", _FORGOTTEN)
+        return AttemptOutcome("lost") if number is None else AttemptOutcome("cancelled", _FORGOTTEN)
+    return AttemptOutcome("failed", _FORGOTTEN)
 
 
 def _first_failure(task: Task, exits: list[tuple[int, int]]) -> int:

@@ -10,7 +10,7 @@ from specgen.core.diagnostics import Note, Span, SpecgenError
 from specgen.shell.bash.budget import too_deep
 from specgen.shell.bash.flow import Jump, Rejoined
 from specgen.shell.bash.interpreter import Shell, Visitor
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.state import Pass, Remarks, Scope
 
 
@@ -32,7 +32,7 @@ class Reading(NamedTuple):
 
 
 def read_script(
-    files: Files, visit: Visitor, prepare: Callable[[Scope], None], search: int = limits.STEPS
+    files: ShellFiles, visit: Visitor, prepare: Callable[[Scope], None], search: int = limits.STEPS
 ) -> Reading:
     """What the script starts when its caller sets only what `prepare` sets.
 
@@ -54,7 +54,7 @@ def read_script(
 
 
 def _explore(
-    files: Files,
+    files: ShellFiles,
     visit: Visitor,
     prepare: Callable[[Scope], None],
     supplied: frozenset[str],

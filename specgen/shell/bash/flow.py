@@ -174,7 +174,7 @@ class Flow(ABC):
             return self.simple(node)
         if isinstance(node, syntax.If):
             return self._if(node)
-        if isinstance(node, syntax.Case):
+        if isinstance(node, syntax.CaseCommand):
             return self._case(node)
         if isinstance(node, syntax.Test):
             return Condition(self.expander, node.words, node.span, extended=True).status()
@@ -182,16 +182,16 @@ class Flow(ABC):
             expression = self.expander.text(node.parts, node.span)
             value = self.expander.number(expression, testing=True)
             return Undecided(object()) if why_unknown(value) else chars(value) != "0"
-        if isinstance(node, syntax.Group) and not node.subshell:
+        if isinstance(node, syntax.CommandGroup) and not node.subshell:
             return self.block(node.body)
-        if isinstance(node, syntax.Group):
+        if isinstance(node, syntax.CommandGroup):
             with self.subshell():
                 self.block(node.body)
             return self.status
         if isinstance(node, syntax.Redirected):
             with self.redirected(node.redirects, node.span):
                 return self.command(node.command)
-        if isinstance(node, syntax.Function):
+        if isinstance(node, syntax.FunctionDefinition):
             self.functions[node.name] = node.body
         elif isinstance(node, syntax.For):
             self._for(node)
@@ -209,7 +209,7 @@ class Flow(ABC):
                 return self.block(body)
         return self.block(node.otherwise)
 
-    def _case(self, node: syntax.Case) -> Status:
+    def _case(self, node: syntax.CaseCommand) -> Status:
         subject = self.expander.tested(self.expander.text(node.subject, node.span))
         name = node.source.strip('"${}')
         status: Status = True

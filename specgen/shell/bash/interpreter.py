@@ -14,7 +14,7 @@ from specgen.shell.bash.continuation import ARGUMENT, Break
 from specgen.shell.bash.flow import UNKNOWN_OUTPUT, Flow, Jump
 from specgen.shell.bash.parser import DECLARATIONS
 from specgen.shell.bash.scanner import BashSyntaxError
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.state import WORKING_FOLDER, Pass, Scope, Status, Undecided, Variable
 from specgen.shell.bash.syntax import Assignment
 from specgen.shell.bash.words import HOLE, Text, chars, hole, joined, known, why_unknown
@@ -46,7 +46,7 @@ Visitor = Callable[["Shell", Invocation], None]
 class Shell(Flow):
     """One bash process. `visit` hears of every command that is not bash's own."""
 
-    def __init__(self, run: Pass, files: Files, visit: Visitor, script: str) -> None:
+    def __init__(self, run: Pass, files: ShellFiles, visit: Visitor, script: str) -> None:
         super().__init__(Scope(run, {}, []))
         self.files, self._visit = files, visit
         self.ancestors: tuple[str, ...] = (script,)

@@ -42,10 +42,10 @@ DECLARATIONS = ("declare", "export", "local", "readonly", "typeset")
 
 
 def parse(text: Text, budget: Budget) -> Block:
-    return Parser(text, budget).script()
+    return ShellParser(text, budget).script()
 
 
-class Parser(Scanner):
+class ShellParser(Scanner):
     def __init__(self, text: Text, budget: Budget, depth: int = 0) -> None:
         super().__init__(text, budget, depth)
         self._documents: list[tuple[str, bool, list[Parts]]] = []
@@ -110,7 +110,7 @@ class Parser(Scanner):
         self.at = found.end() if found else len(self.chars)
         if name == delimiter:
             try:
-                return Parser(text, self.budget, self.depth).parts("", quoted=True, quotes="")
+                return ShellParser(text, self.budget, self.depth).parts("", quoted=True, quotes="")
             except BashSyntaxError:
                 pass  # bash too would find this only when the command runs
         return (Literal(text, True),)
@@ -155,11 +155,11 @@ class Parser(Scanner):
         if arithmetic := self.arithmetic("(("):
             return arithmetic
         if self.take("("):
-            return syntax.Group(self.substitution(start).body, subshell=True)
+            return syntax.CommandGroup(self.substitution(start).body, subshell=True)
         if keyword in _CLOSERS:
             raise self._unexpected()
         if self._accept("{"):
-            return syntax.Group(self._until("}"), subshell=False)
+            return syntax.CommandGroup(self._until("}"), subshell=False)
         if self._accept("if"):
             return self._if()
         if self._accept("case"):
@@ -175,7 +175,7 @@ class Parser(Scanner):
         if function := self.match(named):
             self._newlines()
             self.descend()
-            definition = syntax.Function(function[1], self._command())
+            definition = syntax.FunctionDefinition(function[1], self._command())
             self.depth -= 1
             return definition
         return None
@@ -193,7 +193,7 @@ class Parser(Scanner):
         self._expect("fi")
         return syntax.If(tuple(arms), otherwise)
 
-    def _case(self) -> syntax.Case:
+    def _case(self) -> syntax.CaseCommand:
         start, subject = self.at, self._word()
         source = self.chars[start : self.at].strip()
         self._newlines()
@@ -210,7 +210,7 @@ class Parser(Scanner):
             body, ending = self.block(), self.match(_CASE_END)
             arms.append(syntax.CaseArm(tuple(patterns), body, ending[0] if ending else ";;"))
             self._newlines()
-        return syntax.Case(subject, source, tuple(arms), self.source.span(start))
+        return syntax.CaseCommand(subject, source, tuple(arms), self.source.span(start))
 
     def _for(self) -> Command:
         self._next()
@@ -218,7 +218,7 @@ class Parser(Scanner):
         if self.take("(("):
             first, condition, step = (self._clause(end) for end in (";", ";", "))"))
             loop = syntax.While(condition, False, self._loop_body(), step, span)
-            return syntax.Group((*first, _alone(loop, "", span)), subshell=False)
+            return syntax.CommandGroup((*first, _alone(loop, "", span)), subshell=False)
         name = syntax.bare(self._word()) or ""
         self._newlines()
         words: list[Parts] = [(syntax.Quoted((syntax.Parameter("@", span),), span),)]
@@ -286,7 +286,7 @@ class Parser(Scanner):
     def _next_line(self, last_word_end: int) -> syntax.NextLine | None:
         if self._documents or not (found := continuation.NEXT_WORD.match(self.chars, self.at)):
             return None
-        word = Parser(self.source.cut(*found.span("word")), self.budget, self.depth).parts("")
+        word = ShellParser(self.source.cut(*found.span("word")), self.budget, self.depth).parts("")
         cause, offset = continuation.cause(self.chars, last_word_end, self.at)
         span = self.source.span
         return syntax.NextLine(word, span(found.start("line")), cause, span(offset))

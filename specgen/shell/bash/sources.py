@@ -26,7 +26,7 @@ def _decoded(data: bytes, shown: str) -> str:
         return decode(data.decode(errors="replace").encode(), shown)
 
 
-class Files:
+class ShellFiles:
     def __init__(
         self, root: Path, script: str, shown: Callable[[str], str], aliases: Sequence[str] = ()
     ) -> None:

@@ -104,7 +104,7 @@ class Chain(NamedTuple):
 Block = tuple[Chain, ...]
 
 
-class Group(NamedTuple):
+class CommandGroup(NamedTuple):
     body: Block
     subshell: bool
 
@@ -120,7 +120,7 @@ class CaseArm(NamedTuple):
     ending: str
 
 
-class Case(NamedTuple):
+class CaseCommand(NamedTuple):
     subject: Parts
     source: str
     arms: tuple[CaseArm, ...]
@@ -144,7 +144,7 @@ class While(NamedTuple):
     span: Span
 
 
-class Function(NamedTuple):
+class FunctionDefinition(NamedTuple):
     name: str
     body: Command
 
@@ -155,7 +155,18 @@ class Redirected(NamedTuple):
     span: Span
 
 
-Command = Simple | Test | Arithmetic | Group | If | Case | For | While | Function | Redirected
+Command = (
+    Simple
+    | Test
+    | Arithmetic
+    | CommandGroup
+    | If
+    | CaseCommand
+    | For
+    | While
+    | FunctionDefinition
+    | Redirected
+)
 
 
 def bare(word: Parts) -> str | None:

@@ -10,7 +10,7 @@ from specgen.core.values import Setting, World
 from specgen.shell.bash.words import Text, hole, known
 
 if TYPE_CHECKING:
-    from specgen.shell.bash.sources import Files
+    from specgen.shell.bash.sources import ShellFiles
 
 NO_FRAMEWORK = "other"
 """The FRAMEWORK of a config, or of a command, that no framework's rules apply to."""
@@ -52,7 +52,7 @@ class FromConfig(NamedTuple):
 class FromScript(NamedTuple):
     """The shell text that a command was found in."""
 
-    files: Files
+    files: ShellFiles
     complete: bool
     """All of it was followed, sourced files included."""
 

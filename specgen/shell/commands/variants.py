@@ -10,7 +10,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.shell.bash.branches import Branch, read_script
 from specgen.shell.bash.interpreter import Invocation
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.state import Remarks, Scope, Variable
 from specgen.shell.bash.words import BLANK_TO_FILL, chars
 from specgen.shell.commands import world_size
@@ -32,7 +32,7 @@ class Script(NamedTuple):
 
 
 def read_commands(
-    files: Files, trainers: Trainers, env: Mapping[str, str], arguments: Sequence[str]
+    files: ShellFiles, trainers: Trainers, env: Mapping[str, str], arguments: Sequence[str]
 ) -> Script:
     text = files.read(files.script)
     allocation = world_size.header(text)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import define
 from specgen.shell.bash.continuation import ESCAPED_BLANK, Break
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.words import Text, chars, place
 from specgen.shell.commands.command import Command
 
@@ -43,7 +43,7 @@ def report_break(found: Break) -> Diagnostic:
 
 
 def without_strays(
-    command: Command, files: Files, breaks: Sequence[Break]
+    command: Command, files: ShellFiles, breaks: Sequence[Break]
 ) -> tuple[Command, list[Diagnostic]]:
     """Take out the arguments that are what is left of a backslash that continues nothing."""
     broken = {found.span for found in breaks}
@@ -62,7 +62,7 @@ def without_strays(
     return command._replace(line=tuple(words)), found
 
 
-def _stray(word: Text, files: Files) -> Span | None:
+def _stray(word: Text, files: ShellFiles) -> Span | None:
     """The place of the backslash, if `word` is nothing but one or the blank that it escapes."""
     written, span = chars(word), place(word)
     if written == "\\" and files.line(span)[span.column - 1 :].strip() == "\\":
@@ -72,7 +72,7 @@ def _stray(word: Text, files: Files) -> Span | None:
     return None
 
 
-def _report_stray(span: Span, written: str, files: Files) -> Diagnostic:
+def _report_stray(span: Span, written: str, files: ShellFiles) -> Diagnostic:
     if files.line(span).endswith("\\") and written == "\\":
         cause, hint = "the backslash is quoted", "remove it, as quoted text may span lines"
     else:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from specgen.core.diagnostics import Diagnostic, Span
 from specgen.core.registry import define
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 from specgen.shell.bash.words import chars
 
 MISSING_SOURCE = define(
@@ -25,7 +25,7 @@ the project at another place, as inside an image, list that under `checkout_path
 )
 
 
-def missing_sources(files: Files, missing: Mapping[Span, str]) -> Iterator[Diagnostic]:
+def missing_sources(files: ShellFiles, missing: Mapping[Span, str]) -> Iterator[Diagnostic]:
     """`missing` has the path that each `source` did not find."""
     for span, path in missing.items():
         folder, name = os.path.split(path)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from specgen.core.diagnostics import Diagnostic, Span
 from specgen.core.registry import define
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 
 SCRIPT_ENCODING = define(
     "script-encoding",
@@ -29,7 +29,7 @@ _CODE_LINE = re.compile(rb"(?m)^(?:#!.*|[^#\n]*)\r$")
 _CONTINUED = re.compile(rb"(?m)^[^#\n]*\\\r$")
 
 
-def badly_saved(files: Files) -> Iterator[Diagnostic]:
+def badly_saved(files: ShellFiles) -> Iterator[Diagnostic]:
     """Check each shell file that was read. specgen itself reads them as if they were clean."""
     configs = {files.shown(path) for path, role in files.named.items() if "config" in role}
     for path, data in files.contents.items():

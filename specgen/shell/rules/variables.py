@@ -10,7 +10,7 @@ from pathlib import Path
 from specgen.core.diagnostics import Diagnostic, Span
 from specgen.core.registry import define
 from specgen.core.wording import nearest
-from specgen.shell.bash.sources import Files
+from specgen.shell.bash.sources import ShellFiles
 
 UNBOUND = define(
     "unbound-variable",
@@ -43,7 +43,7 @@ _MOST = 20  # Each costs a search of the script.
 
 
 def unbound_variables(
-    files: Files, unbound: Mapping[str, tuple[Span, bool]]
+    files: ShellFiles, unbound: Mapping[str, tuple[Span, bool]]
 ) -> Iterator[Diagnostic]:
     """Report what `Remarks.unbound` holds, unless something says that the caller sets it."""
     names = [name for name in unbound if not _is_supplied(name)][:_MOST]
@@ -90,7 +90,7 @@ def _is_expected(name: str, text: str, own_line: str, certain: bool) -> bool:
     return False
 
 
-def _callers(files: Files) -> str:
+def _callers(files: ShellFiles) -> str:
     """Return the text of the project's other files that name the script."""
     from specgen.files import git
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding, Note, SpecgenError, Unchecked
 from specgen.core.wording import plural
-from specgen.cover.judge import Judge
+from specgen.cover.judge import CombinationJudge
 from specgen.cover.numbering import Numbered
 from specgen.cover.search import first_missing, quick_check
 from specgen.recipes.record import STALE_COVER, Cover
@@ -16,7 +16,7 @@ from specgen.suite.suite import Suite
 
 def check_cover(suite: Suite, recipe: str) -> Iterator[Finding]:
     """Check a record that fits its recipe. One that does not has made the recipe broken."""
-    cover, judge = suite.covers[recipe], Judge(suite, recipe, {})
+    cover, judge = suite.covers[recipe], CombinationJudge(suite, recipe, {})
     for sweep, jobs in zip(cover.sweeps, cover.chosen, strict=True):
         try:
             yield from _check_sweep(cover, judge, Numbered(cover, sweep, judge), list(jobs))
@@ -26,7 +26,7 @@ def check_cover(suite: Suite, recipe: str) -> Iterator[Finding]:
 
 
 def _check_sweep(
-    cover: Cover, judge: Judge, numbered: Numbered, jobs: list[Labels]
+    cover: Cover, judge: CombinationJudge, numbered: Numbered, jobs: list[Labels]
 ) -> Iterator[Finding]:
     sweep, matrix = numbered.sweep, numbered.matrix
     recorded = [numbered.numbers(job) for job in jobs]

@@ -19,7 +19,7 @@ from specgen.suite.harness.base import Started
 from specgen.suite.suite import Suite
 
 if TYPE_CHECKING:
-    from specgen.shell.bash.sources import Files
+    from specgen.shell.bash.sources import ShellFiles
 
 MISSING_ENTRY = define(
     "missing-entry",
@@ -62,7 +62,7 @@ def _is_guarded(path: str, script: str) -> bool:
     return bool(re.search(guard, script))
 
 
-def absent_scripts(files: Files) -> Iterator[Diagnostic]:
+def absent_scripts(files: ShellFiles) -> Iterator[Diagnostic]:
     """Report the files that a launch script starts, and that should be in the project."""
     for span, candidates in files.absent.items():
         script = files.contents.get(span.path, b"").decode(errors="replace")

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specgen.core.diagnostics import Span
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.values import Setting, World
 from specgen.frameworks.megatron.arguments import ACCOUNTING, Arguments
 from specgen.frameworks.megatron_launch import MegatronLaunch
@@ -277,7 +277,7 @@ def test_any_value_gives_an_estimate_or_a_reason(kind, values, switches, release
     line = " ".join([SMALL + kind, *switches, *(f"{flag} {n}" for flag, n in values.items())])
     try:
         found = count(line, world, None, release)
-    except Unknown as why:
+    except UnknownSize as why:
         assert str(why)
     else:
         assert all(0 <= stage.state <= stage.peak for stage in found.stages)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.megatron.arguments import CP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.rules.scopes import has_dense_mlp, layer_pattern
@@ -114,7 +114,7 @@ def _seq_sp(m: Sizes) -> Problems:
     Megatron fails on this only at the first step."""
     if m.trains and m.sequence_parallel and m.sequence // m.cp % m.tp:
         if m.launch.entry and (not m.entry_name.startswith("pretrain_") or "vlm" in m.entry_name):
-            raise Unknown(f"{m.entry_name} may pad the sequence")
+            raise UnknownSize(f"{m.entry_name} may pad the sequence")
         share = f"{m.sequence} / {m.cp}" if m.cp > 1 else f"{m.sequence}"
         yield problem(
             f"sequence parallelism needs {m.tp} to divide {share}", m.tp, m.sequence, m.cp

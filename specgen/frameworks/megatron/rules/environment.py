@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.megatron.arguments import TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.rules.scopes import pretrains, trains_gpt
@@ -32,7 +32,7 @@ def _is_blackwell(m: Sizes) -> bool:
     if re.search(_BEFORE_BLACKWELL, platform or m.launch.span.path, re.IGNORECASE):
         return False
     if platform or m.launch.open_env:
-        raise Unknown("it depends on whether the GPUs are Blackwell")
+        raise UnknownSize("it depends on whether the GPUs are Blackwell")
     return False
 
 
@@ -103,7 +103,9 @@ def _old_determinism(m: Sizes) -> Problems:
         yield problem(message, "NCCL_ALGO", _MODE)
     elif m["--transformer-impl"] == "transformer_engine" and m.args.env(_NVTE) != "0":
         if m["--use-legacy-models"] or m["--spec"]:
-            raise Unknown("it depends on whether this model uses Transformer Engine's attention")
+            raise UnknownSize(
+                "it depends on whether this model uses Transformer Engine's attention"
+            )
         yield problem(f"{_MODE} needs {_NVTE}=0, but {_state(m, _NVTE)}", _NVTE, _MODE, late=True)
 
 

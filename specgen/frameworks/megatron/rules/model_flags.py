@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.wording import suggestion
 from specgen.frameworks.megatron.arguments import CP, EP, PP, TP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
@@ -156,7 +156,7 @@ def _cp_needs_te(m: Sizes) -> Problems:
     """CP > 1 excludes `--transformer-impl local`."""
     if m.cp > 1 and m["--transformer-impl"] == "local":
         if m["--spec"] or m["--use-legacy-models"]:
-            raise Unknown("the model's own spec chooses its attention")
+            raise UnknownSize("the model's own spec chooses its attention")
         yield problem(f"{m.cp} excludes --transformer-impl local", "--transformer-impl", m.cp)
 
 

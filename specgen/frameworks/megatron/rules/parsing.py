@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from specgen.core.diagnostics import Severity
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.wording import listing, nearest
 from specgen.frameworks.megatron.arguments import MBS, TP, Arguments
 from specgen.frameworks.megatron.flags import release_range, releases_with, spellings
@@ -137,9 +137,9 @@ def _required(m: Sizes) -> Problems:
     if not absent:
         return
     if m.launch.entry and m.entry_name not in _STOCK_ENTRIES:
-        raise Unknown(f"{m.entry_name} may supply {listing(absent)}")
+        raise UnknownSize(f"{m.entry_name} may supply {listing(absent)}")
     if not m.launch.entry and (m.launch.mode != "pretraining" or len(absent) > 3):
-        raise Unknown(f"the entry script is not known, and may supply {listing(absent)}")
+        raise UnknownSize(f"the entry script is not known, and may supply {listing(absent)}")
     yield problem(f"{listing(absent)} must be given")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.core.wording import plural
 from specgen.frameworks.megatron.arguments import (
     ACCOUNTING,
@@ -158,7 +158,7 @@ def _layers_pp(m: Sizes) -> Problems:
         message = f"{stages} does not divide {layers}: 0.9 silently trains only {layers - left}"
         yield problem(message, stages, layers, severity="warning")
     elif m.release == 10 and m["--num-layers"] is None:
-        raise Unknown("0.10 leaves the split of encoder layers to the entry script")
+        raise UnknownSize("0.10 leaves the split of encoder layers to the entry script")
     else:
         yield problem(f"{stages} does not divide {layers}", stages, layers, late=m.release <= 10)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specgen.core.sizes import Unknown
+from specgen.core.sizes import UnknownSize
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.rules.parsing import is_partial
 from specgen.frameworks.megatron.sizes import Sizes
@@ -17,7 +17,7 @@ def pretrains(m: Sizes) -> bool:
     if not m.launch.entry:
         return not is_partial(m.args)
     if m.entry_name.startswith("pretrain_") and not is_pretraining(m.launch.entry):
-        raise Unknown(f"{m.entry_name} may set it itself")
+        raise UnknownSize(f"{m.entry_name} may set it itself")
     return is_pretraining(m.launch.entry)
 
 

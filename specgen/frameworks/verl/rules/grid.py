@@ -7,7 +7,7 @@ from functools import partial
 
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
-from specgen.core.sizes import Unknown, product
+from specgen.core.sizes import UnknownSize, product
 from specgen.core.wording import plural
 from specgen.frameworks.checks import Found, each_role, report
 from specgen.frameworks.config.config import BadSize
@@ -117,7 +117,7 @@ def _values(run: VerlRun, roles: list[Trainer]) -> Found:
             read()
         except BadSize as bad:
             yield from bad.diagnostics(run.span)
-        except Unknown:
+        except UnknownSize:
             continue
 
 
