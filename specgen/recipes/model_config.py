@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from specgen.core.diagnostics import InvalidInput
 from specgen.core.values import Setting
@@ -181,7 +181,9 @@ def last_step(args: Mapping[str, Setting], *, to_the_end: bool = False) -> int |
     `to_the_end` ignores --exit-interval, which Megatron-LM's launcher overwrites with
     --train-iters in every pretraining test but a release.
     """
-    named = {_plain_flag(flag): " ".join(setting.words) for flag, setting in args.items()}
+    named = {
+        name: " ".join(each.words) for flag, each in args.items() if (name := _about_length(flag))
+    }
     if (steps := _steps_from_samples(named)) is not None:
         named["train_iters"] = str(steps)
     lengths = [name for name in named if _LENGTH.fullmatch(name)]
@@ -195,6 +197,17 @@ def last_step(args: Mapping[str, Setting], *, to_the_end: bool = False) -> int |
     if not stated or not all(re.fullmatch("[0-9]{1,15}", word) for word in stated):
         return None
     return min(map(int, stated))
+
+
+@lru_cache(maxsize=4096)
+def _about_length(flag: str) -> str | None:
+    """Return the plain name of a flag that may bear on the length. Most do not."""
+    name = _plain_flag(flag)
+    return (
+        name
+        if re.search("step|iter|rollout|update|epochs|exit_|samples|batch_size", name)
+        else None
+    )
 
 
 def _steps_from_samples(named: Mapping[str, str]) -> int | None:

@@ -1,4 +1,4 @@
-"""A golden that was sound is checked again when anything that decides that has changed."""
+"""A golden is checked again when anything that decides that has changed."""
 
 import pytest
 
@@ -20,3 +20,9 @@ def test_a_change_is_seen(specgen, tmp_path, edit):
     project(tmp_path, edit)
     for _ in range(2):
         assert found(specgen(tmp_path, "validate", "--format=json")) == [("error", "bad-golden")]
+
+
+def test_a_remembered_finding_reads_as_a_fresh_one(specgen, tmp_path):
+    root = project(tmp_path, (GOLDEN, "10.0}", '"nan"}'))
+    fresh, remembered = (specgen(root, "validate", "--format=json").json for _ in range(2))
+    assert fresh["diagnostics"][0]["related"] and remembered == fresh

@@ -5,8 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 
 from specgen.core.diagnostics import Finding, SpecgenError, Unchecked
+from specgen.files import reads
 from specgen.frameworks.aspects import ALL_RULES, Aspect
-from specgen.frameworks.framework import Context, Launch, Role
+from specgen.frameworks.framework import Context, Launch, Role, per_context
 from specgen.frameworks.program.entry import EntryFile, find_entry
 from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import NO_FRAMEWORK, Command
@@ -32,12 +33,23 @@ def check_own_parser(launch: Launch) -> list[Finding]:
     command, context = launch.command, launch.context
     if command.strict or not (command.entry and command.python):
         return []
+    if not command.script and command.entry in _name_megatron(context):
+        return []
     entry = find_entry(command, context)
     with suppress(SpecgenError):
-        if isinstance(entry, str) or "megatron" in context.project.read_text(entry.path).lower():
+        if isinstance(entry, str):
             return []
-        return _check(launch, entry)
+        if "megatron" not in context.project.read_text(entry.path).lower():
+            return _check(launch, entry)
+        if not (command.script or reads.is_recording()):
+            _name_megatron(context).add(command.entry)
     return []
+
+
+@per_context
+def _name_megatron(context: Context) -> set[str]:
+    """Return the jobs' entries that were found to name Megatron. Hundreds of jobs share one."""
+    return set()
 
 
 def _check(launch: Launch, entry: EntryFile) -> list[Finding]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from specgen.shell.bash.interpreter import Invocation
 from specgen.shell.bash.words import HOLE, chars
 from specgen.shell.commands.command import Command, Markers
 from specgen.shell.commands.wrappers import SCRIPT_ENDINGS, program_name, starts_others
+
+if TYPE_CHECKING:
+    from specgen.shell.bash.interpreter import Invocation
 
 _LAUNCHER = re.compile(r"\b(?:torchrun|python[\d.]*|uv run|srun|mpirun|deepspeed|accelerate)\b")
 _DISTRIBUTED = re.compile(

@@ -11,7 +11,6 @@ from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
 from specgen.core.registry import define
 from specgen.core.wording import nearest, suggestion
 from specgen.files.nodes import MapNode, Node, Scalar, elements
-from specgen.golden.compare.bounds import declared_checks
 from specgen.golden.compare.tolerance import (
     HOW_TO_SET,
     INFERENCE,
@@ -22,7 +21,6 @@ from specgen.golden.compare.tolerance import (
     meant_metric,
     stated_entries,
 )
-from specgen.golden.locate.outputs import log_patterns
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.values import read_golden
@@ -82,16 +80,27 @@ def check_metrics(
     project: Project, config: ModelConfig, comparer: Comparer | None
 ) -> list[Diagnostic]:
     try:
-        checks = declared_checks(config)
-        log_patterns(config)
+        has_checks = _read_checks(config)
         config.checked("METRIC_TOLERANCES")
     except InvalidInput as error:
         # The check of the whole file reports the others, but takes these for harmless.
         return [each for each in error.diagnostics() if each.rule == "unknown-key"]
     except SpecgenError as error:
         return [each._replace(rule="invalid-shape") for each in error.diagnostics()]
-    listed = _listed_metrics(project, config, comparer, has_checks=bool(checks))
+    listed = _listed_metrics(project, config, comparer, has_checks=has_checks)
     return [*listed, *_misspelled_tolerances(config)]
+
+
+def _read_checks(config: ModelConfig) -> bool:
+    """Say whether it has checks, and raise if they or its log patterns are invalid."""
+    if config.root.values.keys().isdisjoint(("METRIC_CHECKS", "METRIC_PATTERNS")):
+        return False  # Most have neither, and the readers take long to import.
+    from specgen.golden.compare.bounds import declared_checks
+    from specgen.golden.locate.outputs import log_patterns
+
+    checks = declared_checks(config)
+    log_patterns(config)
+    return bool(checks)
 
 
 def _misspelled_tolerances(config: ModelConfig) -> Iterator[Diagnostic]:
