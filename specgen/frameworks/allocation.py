@@ -29,7 +29,8 @@ With too few, the job stops or waits for ever. All roles count, such as the roll
 
 Take the sizes from one place, as in `trainer.nnodes=$SLURM_NNODES`. It is a warning, because
 sbatch's command line overrides `#SBATCH`, and more nodes can join a Ray cluster. Idle GPUs are
-reported only if the script starts nothing else that could use them.""",
+reported only if the script starts nothing else that could use them. Under `ray start`, at least
+half of them must be idle.""",
     subject="Launch scripts",
 )
 ENGINE_PLACEMENT = define(
@@ -138,6 +139,8 @@ def _compared(demand: Demand, supply: Supply, alone: bool, launch: Span) -> Find
             return Unchecked(ALLOCATION.id, launch.path, reason)
         message = f"{takes}, but {name} gives {total}"
     elif gpus < total and alone and demand.certain:
+        if name == "ray start" and gpus > total // 2:
+            return None  # It reserves nothing, and often just counts the machine's GPUs.
         message = f"{takes}, and leaves {total - gpus} of the {total} from {name} idle"
     else:
         return None

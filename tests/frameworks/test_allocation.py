@@ -43,6 +43,7 @@ def slime(actor, rollout, engine=2, more=""):
         ("#SBATCH -N 2 --exclusive\n" + GPT.format(2, 4), None),
         (RAY.format(4) + sized(1, 8), "8 GPUs on a node, but ray start gives 4"),
         (RAY.format(8) + slime(4, 4), None),
+        (RAY.format(8) + slime(2, 4), None),
         (RAY.format(4) + slime(4, 4), "takes 8 GPUs, but ray start gives 4"),
         (RAY.format(4) + slime(4, 4, more="--colocate"), None),
         (RAY.format(8) + slime(4, 4, more="--colocate"), "leaves 4 of the 8"),
