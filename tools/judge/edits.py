@@ -43,9 +43,9 @@ def command_line(case: Case) -> list[str]:
     """The words that Megatron-LM's own harness makes of a config."""
     words = []
     for flag, value in case["args"].items():
-        if re.fullmatch(r"\[[^]]+\]", value):
-            value = value[1:-1].replace(",", " ")
-        words += [flag] if value == "true" else [flag, *re.sub("[\\\\'\"]", "", value).split()]
+        text = re.sub(r"""[\\'"]""", "", value)
+        values = text[1:-1].split() if re.fullmatch(r"\[[^]]+\]", text) else [text]
+        words += [flag] if value in ("true", "") else [flag, *values]
     return words
 
 

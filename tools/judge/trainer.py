@@ -62,7 +62,7 @@ _REFUSALS = re.compile(
 )
 _ABOUT_THE_MACHINE = re.compile(
     r"Blank|ImportError|ModuleNotFound|install|not available|\bHAVE_|version|>= ?\d+\.\d|[Mm]eta\b"
-    "|invalid combination|Transformer Engine wrapper"
+    "|invalid combination|Transformer Engine wrapper|not detected in pytorch"
 )
 
 
@@ -97,10 +97,11 @@ class Samples(torch.utils.data.Dataset):
 
 
 def _tokenizer(build: Any) -> Any:
-    """Only the null tokenizer needs no files."""
+    """The null tokenizer, which needs no files, takes the place of one that names its files."""
 
     def build_tokenizer(args: Any, **options: Any) -> Any:
-        if args.tokenizer_type == "NullTokenizer":
+        has_files = args.tokenizer_model or args.tokenizer_type.startswith(("GPT2", "Bert"))
+        if args.tokenizer_type == "NullTokenizer" or not has_files:
             return build(args, **options)
         other = argparse.Namespace(**vars(args))
         other.tokenizer_type, other.vocab_size = "NullTokenizer", 50256

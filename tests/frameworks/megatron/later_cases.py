@@ -1,10 +1,11 @@
 """What the real Megatron refuses after start-up, and the nearest launch that it trains.
 
 Each row has the rule, the first and last release, the refused words, and what repairs them. They
-are added to the rules' base example, and were run through tools/judge in both releases.
+are added to the rules' base example. tools/judge confirmed each refusal in both releases.
 """
 
 TP = "--tensor-model-parallel-size 2 --sequence-parallel"
+PP = "--pipeline-model-parallel-size 2"
 MOE, BIAS = "--num-experts 8", "without:--disable-bias-linear"
 LOCAL = "--transformer-impl local --normalization RMSNorm"
 ROPE, MLA = "--position-embedding-type rope", "--multi-latent-attention --no-rope-fusion"
@@ -75,6 +76,7 @@ LATER = [
     ("value-range", 9, 20, "--kv-channels 0", "--kv-channels 2"),
     ("value-range", 9, 20, "--group-query-attention --num-query-groups 0", "--num-query-groups 1"),
     ("value-range", 9, 20, "--hidden-dropout 2", "--hidden-dropout 1"),
+    ("decoder-seq-length", 14, 20, f"{PP} --decoder-seq-length 512", "--decoder-seq-length 1024"),
     ("mtp-recompute", 14, 20, f"--mtp-num-layers 1 {ROPE} {FULL} 2", f"{FULL} 1"),
     ("moe-activation", 15, 20, f"{MOE} {BIAS}", "--no-bias-gelu-fusion"),
     ("moe-activation", 15, 20, f"{MOE} {BIAS} --swiglu", "--no-bias-swiglu-fusion"),

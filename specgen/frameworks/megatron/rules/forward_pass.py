@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specgen.frameworks.megatron.arguments import MBS
+from specgen.frameworks.megatron.arguments import MBS, PP
 from specgen.frameworks.megatron.rule_dsl import Family, Problems, problem
 from specgen.frameworks.megatron.rules.model_flags import ACTIVATIONS, ROUTER
 from specgen.frameworks.megatron.rules.scopes import (
@@ -190,6 +190,22 @@ def _window_layers(m: Sizes) -> Problems:
         yield problem(f"{flag} has {len(value)} entries for {m.layers}", flag, m.layers)
     elif value == 0:
         yield problem(f"{flag} must be at least 1, not 0", flag)
+
+
+_DECODER = "--decoder-seq-length"
+STAGE_SHAPES = Family(
+    "decoder-seq-length",
+    "The pipeline stages of a GPT would exchange tensors of the wrong length.",
+    fails=f"{PP} 2 {_DECODER} 512",
+    passes=f"{PP} 2 {_DECODER} 1024",
+).later(trains_gpt, "core/pipeline_parallel/schedules.py: effective_seq_length = decoder_seq_")
+
+
+@STAGE_SHAPES.check(since=14, given=_DECODER)
+def _stage_shapes(m: Sizes) -> Problems:
+    """In a pipeline without virtual stages, `--decoder-seq-length` equals the sequence length."""
+    if (length := m.optional(_DECODER)) and length != m.sequence and m.pp > 1 and not m.interleaved:
+        yield problem(f"with {m.pp}, {length} must equal {m.sequence}", length, m.sequence, m.pp)
 
 
 _FULL = "--recompute-granularity full --recompute-method uniform --recompute-num-layers"
