@@ -205,10 +205,11 @@ class Later:
         return tuple(values) if hasattr(target, "elts") else values[0]
 
     def _data(self, run: Run, function: Function, args: list[Any], named: Any) -> Any:
-        """The ranks agree through a tensor that there is data to train on."""
-        iterators = invoke(run, function, args, named)
+        """Follow it for one virtual stage. The ranks agree through a tensor that there is data."""
+        if run.uncertain or function not in self.built:
+            self.built[function] = None, invoke(run, function, args, named)
         run.write(self.args.attrs, "do_train", True)
-        return iterators
+        return self.built[function][1]
 
     def _last_call(self, run: Run, function: Function, args: list[Any], named: Any) -> None:
         invoke(run, function, args, named)

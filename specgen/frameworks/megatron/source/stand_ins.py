@@ -109,6 +109,6 @@ KNOWN_LATER: dict[str, Any] = {
     "get_pg_size": torch.of_group("_size", 1),
     "get_pg_rank": torch.of_group("_rank", 0),
     "_get_extra_te_kwargs": Builtin(lambda run, config: {}),
-    "has_modelopt_state": giving(False),
+    **dict.fromkeys(("has_modelopt_state", "has_config_logger_enabled"), giving(False)),
     "get_rerun_state_machine": Builtin(_reruns),
 }
