@@ -1,4 +1,4 @@
-"""Remembers the launches without a memory finding.
+"""Remembers the launches without a memory finding, and the hints of the others.
 
 Counting them all again makes a warm `validate` in Megatron-LM about a tenth slower.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from specgen.core.diagnostics import Finding, Unchecked
+from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.files import cache
 from specgen.frameworks.cards import Card
 from specgen.frameworks.framework import Context, per_context
@@ -17,15 +17,16 @@ from specgen.frameworks.megatron_launch import MegatronLaunch
 
 def check_or_recall(launch: MegatronLaunch, card: Card, context: Context) -> list[Finding]:
     memo, key = _memo(context), _key(launch, card, context)
-    if key in memo.known:
-        return [Unchecked(rule, launch.span.path, reason) for rule, reason in memo.known[key]]
+    if isinstance(known := memo.known.get(key, ""), list):
+        return [Unchecked(rule, launch.span.path, reason) for rule, reason in known]
     from specgen.frameworks.memory.rules import check_memory
 
-    found = list(check_memory(launch, card, context))
+    found = list(check_memory(launch, card, context, known))
     unchecked = [[each.rule, each.reason] for each in found if isinstance(each, Unchecked)]
     # A search without hints tries thousands of launches that no job will have.
-    if len(unchecked) == len(found) and context.hints:
-        memo.add(key, unchecked)
+    if context.hints and not known:
+        hints = [each.hint or "" for each in found if isinstance(each, Diagnostic)]
+        memo.add(key, hints[0] if hints else unchecked)
     return found
 
 

@@ -60,8 +60,13 @@ MEMORY_ESTIMATE = define(
 _NOT_THE_LAYOUT = ("global-batch", "eval-batch", "interleaved-microbatches", "seq-max-position")
 
 
-def check_memory(launch: MegatronLaunch, card: Card, context: Context) -> Iterator[Finding]:
-    """Compare a training launch with its card. With LARGEST, only its state is compared."""
+def check_memory(
+    launch: MegatronLaunch, card: Card, context: Context, hint: str = ""
+) -> Iterator[Finding]:
+    """Compare a training launch with its card. With LARGEST, only its state is compared.
+
+    A `hint` from an earlier run saves the search for changes that fit.
+    """
     args, path = Arguments(launch, chosen_release(context).release), launch.span.path
     try:
         found = estimate(args, context.caller.vocab)
@@ -78,7 +83,9 @@ def check_memory(launch: MegatronLaunch, card: Card, context: Context) -> Iterat
         yield Unchecked(MEMORY_ESTIMATE.id, path, reason)
     elif fit >= Fit.OVER:
         finding = (_out_of_memory if fit is Fit.CANNOT else _over)(args, found, card)
-        yield finding._replace(hint=_hint(args, found, card, context)) if context.hints else finding
+        if context.hints:
+            finding = finding._replace(hint=hint or _hint(args, found, card, context))
+        yield finding
     elif not found.work.step.sequence:
         yield Unchecked(MEMORY_ESTIMATE.id, path, "the tokens in a micro-batch are not known")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.files import reads
-from specgen.frameworks.framework import Context
+from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.locate import fits_pin
 from specgen.shell.bash.state import WORKING_FOLDER
 from specgen.shell.bash.words import HOLE, Text, chars, known
@@ -55,11 +55,16 @@ def find_entry(command: Command, context: Context) -> EntryFile | str:
     path, top = found[0]
     if path.endswith("__main__.py") and not name.endswith((".py", "__main__")):
         module += ".__main__"
-    # A project's packages are installed, or the script adds a folder above it to sys.path.
+    return EntryFile(project.relative(path), module, _search(context, top, *own))
+
+
+@per_context
+def _search(context: Context, top: str, *own: str) -> tuple[str, ...]:
+    """A project's packages are installed, or the script adds a folder above it to sys.path."""
+    project = context.project
     above = [each for each in _upwards(top, project.root) if not _is_package(each)]
     folders = (project.relative(each) for each in (top, *own, *above))
-    search = dict.fromkeys("" if each == "." else each for each in folders)
-    return EntryFile(project.relative(path), module, tuple(search))
+    return tuple(dict.fromkeys("" if each == "." else each for each in folders))
 
 
 def _working_folders(command: Command, context: Context) -> list[str]:
@@ -74,9 +79,13 @@ def _working_folders(command: Command, context: Context) -> list[str]:
 
 
 def _upwards(folder: str, root: Path) -> list[str]:
-    return [
-        str(each) for each in (Path(folder), *Path(folder).parents) if each.is_relative_to(root)
-    ]
+    """Return the folder and those above it, as far as they are in `root`."""
+    top, found = str(root), [os.path.normpath(folder)]
+    if not os.path.join(found[0], "").startswith(os.path.join(top, "")):
+        return []
+    while len(found[-1]) > len(top):
+        found.append(os.path.dirname(found[-1]))
+    return found
 
 
 def _path(command: Command, word: Text, start: str) -> str | None:

@@ -60,12 +60,17 @@ class Expander:
             if written and "~" not in written and "{" not in written:
                 self._run.budget.spend()
                 return [part.text]
+        elif not any(type(part) is Literal and not part.quoted for part in word):
+            return self._split(word)
         variants = globs.expand_braces(word, self._run.budget)
         words = (tilde.in_word(variant, self.scope.magic_equals) for variant in variants)
         return [field for word in words for field in self._split(word)]
 
     def text(self, parts: Parts, span: Span) -> Text:
         """Without splitting, as on the right of an assignment."""
+        if len(parts) == 1 and type(part := parts[0]) is Literal and "~" not in chars(part.text):
+            self._run.budget.spend()
+            return part.text or known("", span)
         pieces: list[Piece] = []
         for chunk in self._chunks(tilde.in_value(parts), False):
             pieces += known(" ", span) + chunk.text if chunk.starts_word else chunk.text
@@ -80,8 +85,9 @@ class Expander:
 
     def tested(self, text: Text) -> Text:
         """`text` as a condition sees it: what the caller did not supply is empty."""
-        self._run.tested += [piece.absent for piece in text if piece.absent]
-        text = tuple(Piece("", p.span) if p.absent and p.unknown else p for p in text)
+        if absent := [piece.absent for piece in text if piece.absent]:
+            self._run.tested += absent
+            text = tuple(Piece("", p.span) if p.absent and p.unknown else p for p in text)
         return known(self._run.equal[text], place(text)) if text in self._run.equal else text
 
     def number(self, expression: Text, testing: bool = False, depth: int = 0) -> Text:
@@ -173,6 +179,10 @@ class Expander:
                 if not part.parts:
                     yield Chunk(known("", part.span), True)
             elif isinstance(part, Parameter):
+                if value := self._plain_value(part):
+                    self._run.budget.spend(len(value), len(chars(value)))
+                    yield Chunk(value, quoted, not quoted)
+                    continue
                 for chunk in self._parameter(part, quoted):
                     self._run.budget.spend(len(chunk.text), len(chars(chunk.text)))
                     yield chunk
@@ -181,6 +191,11 @@ class Expander:
                 yield Chunk((value[0]._replace(span=part.span),), quoted, not quoted)
             else:
                 yield Chunk(self._substitute(part), quoted, not quoted)
+
+    def _plain_value(self, node: Parameter) -> Text | None:
+        """A short cut for most parameters: `$NAME`, where the script has set it."""
+        is_plain = not (node.operator or node.prefix) and node.subscript is None
+        return self.lookup(node) if is_plain and node.name in self.scope.variables else None
 
     def lookup(self, node: Parameter, key: int | str = 0) -> Text | None:
         """One value. None if it is unset, or is the caller's to set."""

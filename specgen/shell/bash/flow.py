@@ -48,23 +48,22 @@ class Flow(ABC):
         """A block is `tested` if it is the condition of an `if` or a loop."""
         if not block:
             return True
-        with self.nested(block[0].span):
+        self.descend(block[0].span)
+        try:
             for chain in block:
                 decided = len(self.run.answers)
                 self.status = self._chain(chain, tested)
                 if len(self.run.answers) > decided and chain is not block[-1]:
                     self._rejoin(chain)
+        finally:
+            self.run.depth -= 1
         return self.status
 
-    @contextmanager
-    def nested(self, span: Span) -> Iterator[None]:
+    def descend(self, span: Span) -> None:
+        """Count one more level of nesting. The caller takes it off again."""
         if self.run.depth >= limits.NESTING:
             raise too_deep(span)
         self.run.depth += 1
-        try:
-            yield
-        finally:
-            self.run.depth -= 1
 
     def _rejoin(self, chain: syntax.Chain) -> None:
         """Keep conditions that change nothing from multiplying the branches."""

@@ -205,12 +205,14 @@ class Shell(Flow):
             return jump.status
 
     def _call(self, body: syntax.Command, arguments: list[Text], span: Span) -> Status:
+        self.descend(span)
         outer, self._shadowed = self._shadowed, {}
         shadowed = self._shadowed
         try:
-            with self.nested(span), self._arguments(arguments):
+            with self._arguments(arguments):
                 return self._returning(lambda: self.command(body))
         finally:
+            self.run.depth -= 1
             self._restore(shadowed)
             self._shadowed = outer
 

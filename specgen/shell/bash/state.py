@@ -25,6 +25,9 @@ class Variable(NamedTuple):
     """It comes from outside the script, so it takes the place of whatever reads it."""
 
 
+UNSET = Variable({})
+
+
 class Undecided(NamedTuple):
     """An exit status that cannot be known. Equal keys get the same answer within one pass."""
 
@@ -134,15 +137,13 @@ class Scope:
         return variable.items.get(0) if variable else None
 
     def assign(self, name: str, value: Text, key: int | str = 0) -> None:
-        old = self.variables.get(name, Variable({}))
-        self.run.budget.spend(len(old.items) // 50)
-        exported = old.exported or self.export_all
-        self.variables[name] = old._replace(
-            items={**old.items, key: value}, exported=exported, given=False
-        )
+        items, exported, associative, integer, _ = self.variables.get(name, UNSET)
+        self.run.budget.spend(len(items) // 50)
+        exported = exported or self.export_all
+        self.variables[name] = Variable({**items, key: value}, exported, associative, integer)
 
     def forget(self, name: str, reason: str, span: Span) -> None:
-        old = self.variables.get(name, Variable({}))
+        old = self.variables.get(name, UNSET)
         self.variables[name] = Variable({0: hole(reason, span)}, old.exported)
 
     def give(self, env: Mapping[str, str], arguments: Sequence[str], span: Span) -> None:

@@ -27,7 +27,7 @@ def in_word(parts: Parts, any_name: bool = False) -> Parts:
 
 def in_value(parts: Parts) -> Parts:
     """At the start and after each colon, as on the right of an assignment."""
-    return _expanded(parts, _IN_VALUE)
+    return _expanded(parts, _IN_VALUE) if any(map(_has_tilde, parts)) else parts
 
 
 def _has_tilde(part: Part) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from specgen.core.diagnostics import Span
 from specgen.shell.bash import syntax
 from specgen.shell.bash.expansion import Expander, separator_pattern
-from specgen.shell.bash.state import Status, Undecided, Variable
+from specgen.shell.bash.state import UNSET, Status, Undecided, Variable
 from specgen.shell.bash.syntax import Assignment, Parts
 from specgen.shell.bash.words import (
     BLANK_TO_FILL,
@@ -36,15 +36,15 @@ def assign(expander: Expander, node: Assignment) -> None:
     if len(run.labels) > decided and not why_unknown(value):
         run.labels[decided:] = [f"{node.name}={chars(value)}"]
     # A single word in quotes, such as "<pad>", can be a real value.
-    if BLANK_TO_FILL.fullmatch(chars(value)) and " " in chars(value):
-        value = hole(f"{chars(value)} is yet to be filled in", node.span)
-    elif not chars(value) and node.name + "=" in run.supplied:
+    if " " in (written := chars(value)) and BLANK_TO_FILL.fullmatch(written):
+        value = hole(f"{written} is yet to be filled in", node.span)
+    elif not written and node.name + "=" in run.supplied:
         value = hole(f"{node.name} is yet to be filled in", node.span)
     key = 0 if node.subscript is None else expander.key(node.name, node.subscript, node.span)
     if key is None:
         scope.forget(node.name, f"an unknown item of {node.name} is assigned", node.span)
         return
-    variable = scope.variables.get(node.name, Variable({}))
+    variable = scope.variables.get(node.name, UNSET)
     old = variable.items.get(key, ()) if node.append else ()
     if variable.integer:
         value = expander.number((*old, *known("+", node.span), *value) if old else value)
@@ -58,7 +58,7 @@ def _assign_array(
     expander: Expander, node: Assignment, elements: tuple[Parts | Assignment, ...]
 ) -> None:
     scope = expander.scope
-    old = scope.variables.get(node.name, Variable({}))
+    old = scope.variables.get(node.name, UNSET)
     items = dict(old.items) if node.append else {}
     scope.run.budget.spend(len(items) // 10)
     index = expander.length(node.name) if node.append else 0
@@ -95,9 +95,9 @@ def declare(
         if local and shadowed is not None and target not in shadowed:
             shadowed[target] = scope.variables.get(target)
             if isinstance(word, str):
-                scope.variables[target] = Variable({})
+                scope.variables[target] = UNSET
         if "A" in options or "i" in options:
-            old = scope.variables.get(target, Variable({}))
+            old = scope.variables.get(target, UNSET)
             scope.variables[target] = old._replace(
                 associative="A" in options, integer="i" in options
             )
@@ -139,7 +139,7 @@ def _unset(expander: Expander, words: list[Text], stdin: Text | None, span: Span
     variables = expander.scope.variables
     for word in map(chars, words):
         if word.isidentifier():
-            variables[word] = Variable({})
+            variables[word] = UNSET
         elif (item := re.fullmatch(r"(\w+)\[(.+)\]", word)) and (old := variables.get(item[1])):
             key = expander.key(item[1], (syntax.Literal(known(item[2], span), False),), span)
             variables[item[1]] = old._replace(
