@@ -142,3 +142,19 @@ def test_the_hook_checks_the_recipes_that_use_an_edited_file(check, specgen, tmp
     result = specgen(tmp_path, "validate", "--hook")
     assert result.status == 1
     assert f"in {NAME}" in result.stdout
+
+
+def test_a_walk_through_an_unknown_value_does_not_hide_later_checks(check):
+    walk = """
+        def plain(value):
+            if isinstance(value, dict):
+                return {key: plain(each) for key, each in value.items()}
+            if isinstance(value, list):
+                return [plain(each) for each in value]
+            return plain(value.inner) if value.is_wrapped else value
+    """
+    files = {COMMON: CHECKOUT[COMMON] + walk.replace("\n", "\n        import elsewhere\n", 1)}
+    header = "from megatron.bridge.recipes.common import elsewhere, plain\n"
+    settings = "peft = plain(elsewhere.OPTIONS) and None", "peft = None", "dataset.packed = True"
+    report = check(header, recipe(NAME, *settings), files=files)
+    assert [rule for _, rule, _ in found(report)] == ["source-assertion"]
