@@ -123,6 +123,10 @@ PYTHON_STEPS_TO_PARSER = 50_000
 """Steps through a project's own trainer to find its parser. One that comes later is not read."""
 PYTHON_STEPS_AFTER_PARSING = 5_000
 """Steps through a project's own trainer once it has its arguments. Later checks are not reached."""
+PYTHON_STEPS_IN_TRAINING = 100
+"""The same from its loop over the batches on."""
+PYTHON_STEPS_OF_ALL_TRAINERS = 4_000_000
+"""Steps through own trainers for all launches, on each core. The rest are listed as not checked."""
 HYDRA_FILES = 1_000
 """Files that one Hydra config is composed of. A larger one is not checked."""
 PYTHON_ITEMS = 100_000

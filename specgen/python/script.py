@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import partial, reduce
+from functools import cached_property
 
 from specgen.python.files import MAIN, parse
 from specgen.python.modules import Module, Modules
-from specgen.python.objects import attribute
 from specgen.python.state import Frame, Run
 from specgen.python.statements import CompileScope, block
 from specgen.python.values import UNKNOWN
@@ -16,7 +15,6 @@ from specgen.python.values import UNKNOWN
 _Import = ast.Import | ast.ImportFrom
 _READS_ARGUMENTS = re.compile(r"(?m)^\w.*(?:\bparse_(?:known_)?args\(|\bsys\.argv\b)")
 """Matches a module that reads or changes the command line as it is imported."""
-_ADDS_TO = re.compile(r"(?m)^(\w[\w.]*?)(?:\[.*\] *=|\.(?:add|append|extend|insert|update)\()")
 
 
 class _GlobalsInFrame(ast.NodeTransformer):
@@ -44,6 +42,7 @@ class FollowedScript:
             self._statements = [rebinding.visit(each) for each in self._statements]
         self._rebound, scope = rebinding.names, CompileScope(path, text.split("\n"))
         self._code = [block([each], scope) for each in self._statements]
+        self._readers: dict[_Import, list[FollowedScript]] = {}
 
     def follow(self, run: Run) -> None:
         module = Module(self._modules, self._name, self._path)
@@ -53,21 +52,25 @@ class FollowedScript:
             if not isinstance(statement, _Import) or getattr(statement, "module", "") == "sys":
                 code(frame)
             elif self._runs_as == MAIN:
-                for name, path in self._imported(statement):
-                    self._load(run, name, path)
+                for script in self._argument_readers(statement):
+                    script.follow(run)
 
-    def _load(self, run: Run, name: str, path: str) -> None:
-        """Follow what importing a module does to the command line, and to other modules' tables."""
-        text = self._modules.files.text(path)
-        if _READS_ARGUMENTS.search(text):
-            FollowedScript(self._modules, name, path, runs_as=name).follow(run)
-        for changed in sorted(set(_ADDS_TO.findall(text))):
-            first, *attributes = changed.split(".")
-            if first not in ("os", "sys"):
-                table = self._modules.member(run, name, first)
-                run.lose(reduce(partial(attribute, run), attributes, table))
+    def _argument_readers(self, node: _Import) -> list[FollowedScript]:
+        """Return the modules of an import that read or change the command line as they load."""
+        if node not in self._readers:
+            self._readers[node] = [
+                FollowedScript(self._modules, name, path, runs_as=name)
+                for name, path in self._imported(node)
+                if _READS_ARGUMENTS.search(self._modules.files.text(path))
+            ]
+        return self._readers[node]
 
     @property
+    def followed(self) -> list[str]:
+        """The files that `follow` has gone through, statement by statement."""
+        return [self._path, *(each._path for found in self._readers.values() for each in found)]
+
+    @cached_property
     def paths(self) -> list[str]:
         """Its own file, and those that it imports at the top."""
         imports = (each for each in self._statements if isinstance(each, _Import))

@@ -75,6 +75,10 @@ class Run:
         self.borrowed: list[tuple[dict[Any, Any], Any, Any]] | None = None
         """What this run has overwritten in the modules' values. None if it may not do that."""
         self.steps = self._limit = limits.PYTHON_STEPS
+        self.forgone = 0
+        """The steps that `shorten` took away."""
+        self.ends_at_training = False
+        """Whether to follow little more once a training loop is surely reached."""
         self.uncertain = self.catching = self.watching = 0
         self.guesses = 0
         """Counts the operations that might have raised, for all that is known."""
@@ -105,6 +109,11 @@ class Run:
 
     def allow(self, steps: int) -> None:
         self.steps = self._limit = steps
+
+    def shorten(self, steps: int) -> None:
+        """Allow at most this many further steps."""
+        self.forgone += max(0, self.steps - steps)
+        self.steps = min(self.steps, steps)
 
     def spend(self, steps: int) -> None:
         self.steps -= steps

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from specgen.core import limits
 from specgen.python.classes import EMPTY_BASE, make_class
 from specgen.python.expressions import Code, expression, function, lazily
 from specgen.python.files import parse_body
@@ -225,10 +226,14 @@ def _return(node: ast.Return, scope: CompileScope, site: Site) -> Code:
 def _for(node: ast.For, scope: CompileScope, site: Site) -> Code:
     source, put, copy = expression(node.iter), target(node.target), copy_loop(node)
     body, orelse = block(node.body, scope), block(node.orelse, scope)
+    trains = any(".backward(" in line for line in scope.lines[node.lineno : node.end_lineno])
 
     def code(frame: Frame) -> int | None:
-        frame.run.trail[site] = None
+        run = frame.run
+        run.trail[site] = None
         values = source(frame)
+        if trains and run.ends_at_training and type(values) is Unknown and not run.uncertain:
+            run.shorten(limits.PYTHON_STEPS_IN_TRAINING)  # Nothing in such a loop is certain.
         return None if copy and copy(frame, values) else for_each(frame, values, put, body, orelse)
 
     return code

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +14,13 @@ from specgen.frameworks.answers import reader_version
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.megatron_bridge.fields import FieldNames
 from specgen.python.files import Files, Unreadable
+from specgen.python.imports import imports
 
 if TYPE_CHECKING:
     from specgen.frameworks.megatron_bridge.follow import RecipeFollower
 
 Work = Callable[["RecipeFollower"], tuple[Any, list[str]]]
 _CONFIG = "training/config.py"
-_IMPORT = re.compile(r"\bfrom +(\.*)([\w.]*) +import +(\([^)]*\)|.*)|\bimport +([\w.]+)")
 
 
 class BridgeSource:
@@ -34,6 +34,7 @@ class BridgeSource:
         code = reader_version(here)
         self._version = f"{code} {(here / 'core.yaml').stat().st_mtime_ns} {root} {search} {core}"
         self._answers: dict[str, list[Any]] = {}
+        self._imports: dict[str, dict[str, str]] = {}
 
     @cached_property
     def _follower(self) -> RecipeFollower:
@@ -77,20 +78,24 @@ class BridgeSource:
 
         The reader follows each module once for all recipes, so it cannot tell who needs which.
         """
-        files, pending = Files(self.files.root, search=self.files.search), list(paths)
+        digests = {path: self.files.digest(path) for path in paths}
+        pending = list(paths)
         for path in pending:
-            try:
-                text = files.text(path)
-            except Unreadable:
-                continue
-            for dots, package, names, whole in _IMPORT.findall(text):
-                above = files.module_name(path).split(".")[: -len(dots)] if dots else []
-                module = ".".join(filter(None, [*above, package or whole]))
-                if "recipes" in module:
-                    own = files.module_path(module)
-                    inner = re.findall(r"\w+", names) if not own or "__init__" in own else []
-                    found = {own, *(files.module_path(f"{module}.{each}") for each in inner)}
-                    pending += (each for each in found if each and each not in pending)
+            if path not in self._imports:
+                self._imports[path] = self._looked_for(path)
+            new = {key: was for key, was in self._imports[path].items() if key not in digests}
+            digests |= new
+            pending += (key for key, was in new.items() if was)
+        return digests
+
+    def _looked_for(self, path: str) -> dict[str, str]:
+        """Return the digest of each place where the file's imports of recipes are looked for."""
+        files = Files(self.files.root, search=self.files.search)
+        with suppress(Unreadable):
+            for module, names, _ in imports(files, path):
+                if "recipes" in module and "__init__" in (files.module_path(module) or "__init__"):
+                    for name in names:
+                        files.module_path(f"{module}.{name}")
         return files.digests
 
 

@@ -16,7 +16,7 @@ from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.program.entry import EntryFile
 from specgen.frameworks.program.hydra import HYDRA, HydraLaunch
-from specgen.frameworks.program.reading import StandIns, program_reader
+from specgen.frameworks.program.reading import StandIns, loaded_reader, program_reader
 from specgen.frameworks.program.rules import IGNORED_FLAG, TRAINER_ARGUMENT
 from specgen.frameworks.source import refusal_findings
 from specgen.python.files import parse
@@ -57,14 +57,35 @@ class ProgramCheck:
         self._command, self._context, self._entry = command, context, entry
         self._name = os.path.basename(command.entry).replace(HOLE, "...")
         self._words = _given_words(command.words)
-        more = command.forwards or len(self._words) < len(command.words)
-        self._argv = Argv(forwards=more, only_flags=only_flags)
+        self._only_flags, self._known = only_flags, known
         self.reads_more = False
         """Whether the verdict rests on more than Python files and the command."""
-        self._own_files: list[str] = []
+        self.steps = 0
+        """How many the reader took."""
+        self._script: FollowedScript | None = None
         self._reader = program_reader(context, entry.search, known)
+        self._changes_arguments = False
 
     def findings(self, coverage: Coverage, world: World) -> list[Finding]:
+        """A mistake must also hold after all that the program's imports may change.
+
+        Finding that out takes a search of many files, so it is done only for a mistake.
+        """
+        found = self._attempt(own := Coverage(), world)
+        if self._script and any(isinstance(each, Diagnostic) for each in found):
+            followed = tuple(self._script.followed)
+            if loaded := loaded_reader(self._context, self._entry, self._known, followed):
+                self._reader, self._changes_arguments = loaded
+                found = self._attempt(own := Coverage(), world)
+        coverage.claim(*own.claimed)
+        coverage.sources |= own.sources
+        for aspect, why in own.skipped.items():
+            coverage.skip(aspect, why)
+        return found
+
+    def _attempt(self, coverage: Coverage, world: World) -> list[Finding]:
+        more = self._command.forwards or len(self._words) < len(self._command.words)
+        self._argv = Argv(forwards=more, only_flags=self._only_flags)
         texts = [self._entry.path, *_texts(self._words, remote=self._command.remote)]
         if self._command.config and self._command.config.open_args:
             texts.append(UNKNOWN)
@@ -104,13 +125,16 @@ class ProgramCheck:
     def _follow(self, run: Run) -> None:
         run.steps = limits.PYTHON_STEPS_TO_PARSER
         try:
-            script = _script(self._context, self._entry, run.modules)
-            self._own_files = script.paths
-            script.follow(run)
+            self._script = _script(self._context, self._entry, run.modules)
+            if self._changes_arguments:
+                run.lose(run.externals["sys.argv"])
+            self._script.follow(run)
         except Raised as stop:
             status = [*stop.error.attrs.get("args", ()), None][0]
             if stop.error.cls is not SystemExit or not _may_be_success(status):
                 raise
+        finally:
+            self.steps += limits.PYTHON_STEPS_TO_PARSER - run.steps - run.forgone
 
     def _mistakes(self) -> Iterator[Finding]:
         argv = self._argv
@@ -151,7 +175,7 @@ class ProgramCheck:
         if not is_main or not all(map(self._drops_rest, argv.lenient)):
             argv.doubt = f"it may read {flags[0].flag} in another way" if flags else ""
             return
-        texts = [*map(self._reader.files.text, self._own_files)]
+        texts = [*map(self._reader.files.text, self._script.paths if self._script else ())]
         for each in flags:
             named = re.compile(rf"[\"']{re.escape(each.flag)}[\"'=]|\bsys\.argv\b")
             if any(map(named.search, texts)):

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 from specgen.frameworks.config.nodes import NAMES as OMEGACONF
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.locate import fits_pin
+from specgen.frameworks.program.entry import EntryFile
 from specgen.frameworks.program.hydra import NAMES as HYDRA
 from specgen.python.files import Files
+from specgen.python.imports import load_effects
+from specgen.python.objects import attribute
 from specgen.python.reader import Reader
 from specgen.python.stand_ins import OPAQUE, UNCHANGED, parsers, torch, transformers, tyro
 from specgen.python.state import Run
@@ -97,3 +101,25 @@ _KNOWN: dict[str, Any] = {
 def program_reader(context: Context, search: tuple[str, ...], known: StandIns) -> Reader:
     """Programs that import from the same folders share what was read."""
     return Reader(_ProgramFiles(context, search), _KNOWN | dict(known))
+
+
+@per_context
+def loaded_reader(
+    context: Context, entry: EntryFile, known: StandIns, followed: tuple[str, ...]
+) -> tuple[Reader, bool] | None:
+    """Return a reader that knows nothing of the tables that the entry's imports may change, and
+    whether they may change the command line. None if they change neither."""
+    files = program_reader(context, entry.search, known).files
+    tables, changes_arguments = load_effects(files, entry.path, followed)
+    if not (tables or changes_arguments):
+        return None
+    reader = Reader(files, _KNOWN | dict(known))
+    for module, name in tables:
+        reader.follow(partial(_lose_table, module, name))
+    return reader, changes_arguments
+
+
+def _lose_table(module: str, name: str, run: Run) -> None:
+    first, *attributes = name.split(".")
+    run.lose(reduce(partial(attribute, run), attributes, run.modules.member(run, module, first)))
+    run.modules.lost.update(run.lost)

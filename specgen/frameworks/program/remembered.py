@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from specgen.core import limits
 from specgen.core.diagnostics import Finding
 from specgen.core.values import World
 from specgen.frameworks.answers import Answers, reader_version
@@ -15,6 +17,17 @@ from specgen.frameworks.program.entry import EntryFile
 from specgen.frameworks.program.reading import StandIns, program_reader
 from specgen.shell.bash.words import chars, is_absent
 from specgen.shell.commands.command import Command
+
+_OVER_LIMIT = "the limit of steps for all trainers was reached; check this file on its own"
+
+
+@dataclass
+class _Allowance:
+    steps: int
+
+
+class _UsedUp(Exception):
+    """The allowance is spent. This is no answer, so it must not be remembered."""
 
 
 def check_program(
@@ -33,8 +46,11 @@ def check_program(
     fresh: list[Coverage] = []
 
     def follow() -> dict[str, Any]:
+        if (allowance := _allowance(context)).steps <= 0:
+            raise _UsedUp
         fresh.append(own := Coverage())
         found.extend(check.findings(own, world))
+        allowance.steps -= check.steps
         return {
             "again": bool(found) or check.reads_more,
             "claimed": sorted(each.value for each in own.claimed),
@@ -46,14 +62,25 @@ def check_program(
     env = [(name, chars(value)) for name, value in command.env]
     is_open = command.config and command.config.open_args
     question = (entry, command.entry, words, env, world.size, command.forwards, command.remote)
-    answer = _answers(context, entry.search, known).get((*question, is_open, only_flags), follow)
-    if answer["again"] and not fresh:
-        answer = follow()
+    answers = _answers(context, entry.search, known)
+    try:
+        answer = answers.get((*question, is_open, only_flags), follow)
+        if answer["again"] and not fresh:
+            answer = follow()
+    except _UsedUp:
+        for each in (Aspect.FLAGS, Aspect.START_UP):
+            coverage.skip(each, _OVER_LIMIT)
+        return []
     coverage.claim(*map(Aspect, answer["claimed"]))
     coverage.sources.update(answer["sources"])
     for aspect, why in answer["skipped"]:
         coverage.skip(Aspect(aspect), why)
     return found
+
+
+@per_context
+def _allowance(context: Context) -> _Allowance:
+    return _Allowance(limits.PYTHON_STEPS_OF_ALL_TRAINERS)
 
 
 @per_context

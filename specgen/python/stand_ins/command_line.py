@@ -77,7 +77,8 @@ class Argv:
 
     def wind_down(self, run: Run) -> None:
         """Training comes next, so only its start is followed."""
-        run.steps = min(run.steps, limits.PYTHON_STEPS_AFTER_PARSING)
+        run.shorten(limits.PYTHON_STEPS_AFTER_PARSING)
+        run.ends_at_training = True
 
 
 class ProgramParser(Parser):
