@@ -59,7 +59,8 @@ class BridgeSource:
 
     def _recalled(self, name: str) -> list[Any] | None:
         for record in cache.records(name)[-1:]:
-            if all(self.files.digest(p) == was for p, was in (record[0] | record[1]).items()):
+            digests = record[0] | record[1]
+            if list(map(self.files.digest, digests)) == list(digests.values()):
                 return list(record)
         return None
 

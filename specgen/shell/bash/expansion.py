@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from specgen.core import limits
 from specgen.core.diagnostics import Span
 from specgen.shell.bash import globs, tilde
 from specgen.shell.bash.arithmetic import Evaluator, Invalid
@@ -37,6 +38,7 @@ from specgen.shell.bash.words import (
 _DEFAULTING = ("-", ":-", "=", ":=", "+", ":+", "?", ":?")
 _SET_BY_BASH = ("$", "!", "?", "-", "RANDOM", "SECONDS", "UID", "EUID", "HOSTNAME", "OSTYPE")
 _BLANKS = " \t\n"
+_PLAIN_STEPS = 100  # A longer word must spend its steps as it grows.
 
 
 class Chunk(NamedTuple):
@@ -60,6 +62,8 @@ class Expander:
             if written and "~" not in written and "{" not in written:
                 self._run.budget.spend()
                 return [part.text]
+        elif len(word) == 1 and type(part := word[0]) is Quoted and (text := self._plain(part)):
+            return [text]
         elif not any(type(part) is Literal and not part.quoted for part in word):
             return self._split(word)
         variants = globs.expand_braces(word, self._run.budget)
@@ -68,9 +72,12 @@ class Expander:
 
     def text(self, parts: Parts, span: Span) -> Text:
         """Without splitting, as on the right of an assignment."""
-        if len(parts) == 1 and type(part := parts[0]) is Literal and "~" not in chars(part.text):
+        only = parts[0] if len(parts) == 1 else None
+        if type(only) is Literal and "~" not in chars(only.text):
             self._run.budget.spend()
-            return part.text or known("", span)
+            return only.text or known("", span)
+        if type(only) is Quoted and (text := self._plain(only)):
+            return text
         pieces: list[Piece] = []
         for chunk in self._chunks(tilde.in_value(parts), False):
             pieces += known(" ", span) + chunk.text if chunk.starts_word else chunk.text
@@ -179,10 +186,6 @@ class Expander:
                 if not part.parts:
                     yield Chunk(known("", part.span), True)
             elif isinstance(part, Parameter):
-                if value := self._plain_value(part):
-                    self._run.budget.spend(len(value), len(chars(value)))
-                    yield Chunk(value, quoted, not quoted)
-                    continue
                 for chunk in self._parameter(part, quoted):
                     self._run.budget.spend(len(chunk.text), len(chars(chunk.text)))
                     yield chunk
@@ -192,10 +195,29 @@ class Expander:
             else:
                 yield Chunk(self._substitute(part), quoted, not quoted)
 
-    def _plain_value(self, node: Parameter) -> Text | None:
-        """A short cut for most parameters: `$NAME`, where the script has set it."""
-        is_plain = not (node.operator or node.prefix) and node.subscript is None
-        return self.lookup(node) if is_plain and node.name in self.scope.variables else None
+    def _plain(self, node: Quoted) -> Text:
+        """A short cut for most quotes, which hold only text and variables that have a value.
+
+        Returns nothing for any other.
+        """
+        text: Text = ()
+        steps = 1 + len(node.parts)
+        for part in node.parts:
+            if type(part) is Literal:
+                text += part.text
+            elif type(part) is Parameter and self._is_plain(part) and (value := self.lookup(part)):
+                text += value
+                steps += len(value) + len(chars(value)) // limits.CHARACTERS_PER_STEP
+            else:
+                return ()
+            if steps > _PLAIN_STEPS:
+                return ()
+        self._run.budget.spend(steps if text else 0)
+        return text
+
+    def _is_plain(self, node: Parameter) -> bool:
+        is_bare = not (node.operator or node.prefix) and node.subscript is None
+        return is_bare and node.name in self.scope.variables
 
     def lookup(self, node: Parameter, key: int | str = 0) -> Text | None:
         """One value. None if it is unset, or is the caller's to set."""

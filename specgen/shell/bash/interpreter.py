@@ -90,8 +90,10 @@ class Shell(Flow):
         if name in DECLARATIONS:
             variables.declare(self.expander, name or "", node.words[1:], self._shadowed)
             return True
-        parsed = (word for word in node.words if not isinstance(word, Assignment))
-        words = [field for word in parsed for field in self.expander.words(word)]
+        words: list[Text] = []
+        for word in node.words:
+            if not isinstance(word, Assignment):
+                words += self.expander.words(word)
         if not words:
             self.status = True
             for assignment in node.assignments:
@@ -164,6 +166,8 @@ class Shell(Flow):
 
     def _program(self, words: list[Text], span: Span) -> Status:
         name = chars(words[0])
+        if name == "echo" and self.stdout is None:
+            return True
         printed = (
             self.scope.scalar("PWD") if name == "pwd" else coreutils.output(words, self.stdin, span)
         )

@@ -122,7 +122,7 @@ def _declared(
             yield Assignment(name, None, False, value, None, text[0].span) if equals else name
 
 
-def assigned_in(node: object) -> Iterator[str]:
+def assigned_in(node: tuple[object, ...]) -> Iterator[str]:
     """The variables that a piece of syntax may assign."""
     if isinstance(node, (Assignment, syntax.For)):
         yield node.name
@@ -130,8 +130,8 @@ def assigned_in(node: object) -> Iterator[str]:
         source = "".join(chars(p.text) for p in node.parts if isinstance(p, syntax.Literal))
         yield from re.findall(r"\b(\w+) *(?:[-+*/%]?=(?!=)|\+\+|--)", source)
         yield from re.findall(r"(?:\+\+|--)(\w+)", source)
-    if isinstance(node, tuple) and not isinstance(node, syntax.Literal):
-        for child in node:
+    for child in node:
+        if child and isinstance(child, tuple) and type(child) not in (syntax.Literal, Span):
             yield from assigned_in(child)
 
 
