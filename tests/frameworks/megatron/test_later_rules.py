@@ -84,6 +84,8 @@ def test_a_hybrid_model_has_its_own_script_and_its_own_layers(script):
     assert (hybrid("M-M-", groups), hybrid("M-M*", groups)) == ([], ["heads-query-groups"])
     assert (hybrid("M-ME"), hybrid("M-ME", "--num-experts 4")) == (["moe-layers"], [])
     assert hybrid("M-M-", "--num-experts 4") == ["moe-layers"]
+    stages = "--pipeline-model-parallel-size 2 --decoder-seq-length 8"
+    assert hybrid("M-|M-", stages) == ["decoder-seq-length"]
 
 
 def test_a_source_without_the_quoted_code_overrules_the_rule(validate, tmp_path):

@@ -195,10 +195,13 @@ def _window_layers(m: Sizes) -> Problems:
 _DECODER = "--decoder-seq-length"
 STAGE_SHAPES = Family(
     "decoder-seq-length",
-    "The pipeline stages of a GPT would exchange tensors of the wrong length.",
+    "The pipeline stages of a GPT or hybrid model would exchange tensors of the wrong length.",
     fails=f"{PP} 2 {_DECODER} 512",
     passes=f"{PP} 2 {_DECODER} 1024",
-).later(trains_gpt, "core/pipeline_parallel/schedules.py: effective_seq_length = decoder_seq_")
+).later(
+    lambda m: pretrains(m) if layer_pattern(m) else trains_gpt(m),
+    "core/pipeline_parallel/schedules.py: effective_seq_length = decoder_seq_",
+)
 
 
 @STAGE_SHAPES.check(since=14, given=_DECODER)
