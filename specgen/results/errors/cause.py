@@ -25,6 +25,9 @@ _ADVICE = re.compile(
 )
 _UNCERTAIN = (Weight.CAUGHT, Weight.REMARK, Weight.DOUBTFUL)
 _LONGEST, _CALLS_SHOWN = 300, 3
+_SCANNED: dict[object, list[LoggedError]] = {}
+"""By the versions of a job's logs. Both its verdict and its report ask for their errors."""
+_MOST_KEPT = 100
 
 
 class Cause(NamedTuple):
@@ -126,6 +129,19 @@ def _ends_a_job(error: LoggedError) -> bool:
 
 def _weighed(logs: Sequence[Path]) -> list[LoggedError]:
     """Return the errors of all logs, each weighed by what the other logs show."""
+    stamps = []
+    for log in logs:
+        with suppress(OSError):
+            status = log.stat()
+            stamps.append((log, status.st_ino, status.st_mtime_ns, status.st_size))
+    if (errors := _SCANNED.get(key := tuple(stamps))) is None:
+        errors = _scanned(logs)
+        if len(errors) <= _MOST_KEPT:
+            _SCANNED[key] = errors
+    return errors
+
+
+def _scanned(logs: Sequence[Path]) -> list[LoggedError]:
     errors: list[LoggedError] = []
     with_steps = set()
     for log in logs:
