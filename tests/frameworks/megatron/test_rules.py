@@ -108,6 +108,13 @@ def test_training_rules_do_not_apply_to_inference(check):
     assert found(check(f"--num-experts 8 {TP} 2", extra=inference)) == []
 
 
+@pytest.mark.parametrize(("release", "stage"), [("0.14", "start-up"), ("0.15", "later")])
+def test_expert_and_tensor_parallelism_fail_at_the_stage_of_their_release(check, release, stage):
+    words = f"--num-experts 8 {TP} 2 --expert-model-parallel-size 2"
+    diagnostic = only(check(words, "--megatron", release))
+    assert (diagnostic["rule"], diagnostic["stage"]) == ("moe-tp-needs-sp", stage)
+
+
 def test_blackwell_needs_no_connection_limit(check):
     words = f"CUDA_DEVICE_MAX_CONNECTIONS=32 {TP} 2"
     assert found(check(words, folder="for_gb200")) == []

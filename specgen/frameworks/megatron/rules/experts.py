@@ -45,10 +45,10 @@ NEEDS_SP = Family(
 @NEEDS_SP.check()
 def _needs_sp(m: Sizes) -> Problems:
     """Training experts with TP > 1 needs `--sequence-parallel`, or fails at the first step. Up to
-    0.15, EP > 1 with TP > 1 needs it for inference too."""
+    0.14, EP > 1 with TP > 1 needs it for inference too."""
     if m.tp == 1 or m["--sequence-parallel"]:
         return
-    if m.release <= 15 and m.ep > 1:
+    if m.release <= 14 and m.ep > 1:
         yield problem(f"{m.tp} with {m.ep} needs --sequence-parallel", m.tp, m.ep)
     elif m.trains and m.experts and has_expert_layer(m):
         yield problem(
