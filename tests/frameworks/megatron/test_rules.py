@@ -65,8 +65,8 @@ def test_one_wrong_value_is_one_finding_at_that_value(check, tmp_path, wrong):
         (f"{TP} 3", "start-up"),
         ("--train-iters 1e4", "start-up"),
         (f"MEGATRON=0.9 {PP} 2 {EP} 8 {MOE}", "start-up"),
-        (f"MEGATRON=0.15 --num-experts 8 {TP} 2 {EP} 2", "start-up"),
-        (f"MEGATRON=0.16 --num-experts 8 {TP} 2 {EP} 2", "later"),
+        (f"MEGATRON=0.14 --num-experts 8 {TP} 2 {EP} 2", "start-up"),
+        (f"MEGATRON=0.15 --num-experts 8 {TP} 2 {EP} 2", "later"),
         ("--lr-warmup-iters 100", "later"),
         (f"MEGATRON=0.9 --num-layers 30 {PP} 4", None),
     ],
@@ -106,13 +106,6 @@ def test_training_rules_do_not_apply_to_inference(check):
     inference = "MODE: inference\nTEST_TYPE: frozen-start\nMETRICS: [logprobs]\n"
     assert found(check(f"--num-experts 8 {TP} 2")) == [("error", "moe-tp-needs-sp")]
     assert found(check(f"--num-experts 8 {TP} 2", extra=inference)) == []
-
-
-@pytest.mark.parametrize(("release", "stage"), [("0.14", "start-up"), ("0.15", "later")])
-def test_expert_and_tensor_parallelism_fail_at_the_stage_of_their_release(check, release, stage):
-    words = f"--num-experts 8 {TP} 2 --expert-model-parallel-size 2"
-    diagnostic = only(check(words, "--megatron", release))
-    assert (diagnostic["rule"], diagnostic["stage"]) == ("moe-tp-needs-sp", stage)
 
 
 def test_blackwell_needs_no_connection_limit(check):
