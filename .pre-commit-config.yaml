@@ -13,5 +13,5 @@ repos:
         name: make docs
         entry: make --silent docs
         language: system
-        files: ^(specgen|schemas|tools|docs/reference)/
+        files: ^(specgen|schemas|tools|docs/reference|docs/commands)/
         pass_filenames: false

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from tests.support import REPOSITORY, commit_all, program, write_tree
-from tools.write_references import FOLDER, pages
+from tools.write_references import DOCS, pages
 
 PAGES = [
     *(REPOSITORY / each for each in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")),
@@ -69,10 +69,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_readme_lists_every_page():
-    assert [name(page) for page in PAGES[1:] if f"({name(page)})" not in PAGES[0].read_text()] == []
+def test_the_readme_lists_every_page_but_those_of_the_commands():
+    listed = [name(page) for page in PAGES[1:] if page.parent.name != "commands"]
+    assert [each for each in listed if f"({each})" not in PAGES[0].read_text()] == []
 
 
-def test_the_references_are_current():
-    stale = [file for file, text in pages().items() if (FOLDER / file).read_text() != text]
+def test_each_command_has_a_page_and_the_generated_parts_are_current():
+    generated = pages()
+    assert {*DOCS.glob("commands/*"), *DOCS.glob("reference/*")} == set(generated)
+    stale = [name(page) for page, text in generated.items() if page.read_text() != text]
     assert stale == [], "run `make docs`"

@@ -1,38 +1,4 @@
-"""`specgen audit`.
-
-Text is one screen, and `--show` prints the details of a topic. Unless you name topics, HTML has
-all of them, and Markdown all but `flags` and `choices`. With selection options, a scope also
-selects its disabled form, and the configs that no recipe names are left out. GPU-hours come from
-the time limits.
-
-- A job compares nothing if it starts a trainer and neither a golden nor a check judges its results.
-- The flags, their groups and their choices are read from the parsers of the jobs' Megatron entry
-  scripts. In a suite of another trainer, only the flags that its tests pass are listed.
-- A job adds nothing if other jobs of its scope have each of its values, and each pair of them. Its
-  flags, the flags that it leaves out, and its variables, platform, size, cadences and metrics are
-  such values. The listed jobs could all be removed together without losing a pair.
-- A disabled job is listed with the comment on its row and the commit that disabled it. That needs
-  the git history, and goes back no further than the test case's present name.
-- Identical configs are not listed if each runs with another program, platform or size.
-- A golden is older than its image if it has not changed since the last commit that changed the
-  job's `image_file`. That key of specgen.yaml names a Dockerfile, or a file that holds the image's
-  tag. Such a golden may still be right, but nothing in git shows that. Only JSON names more than
-  ten for each platform.
-
-### JSON of audit
-
-- `compares_nothing` and `allowed_to_fail` have `id` and `reason`.
-- `flags` counts, for each flag, the jobs that are `compared`, `uncompared` and `disabled`.
-  `choices` does so for each choice of a flag but its default. `flag_groups` has the groups.
-- `flag_states` calls each flag `compared`, `uncompared`, `release` (in a release config, which no
-  recipe names), `lost` (only in disabled jobs and other configs without a job) or `nowhere`.
-- `flags_from` says where the list of flags comes from.
-- `redundant` has `id`, `gpu_hours` and `closest`.
-- `disabled` has `id`, `scope`, `recipe`, `line`, `since`, `commit`, `subject` and `comment`.
-- `run_nowhere` has `name`, `path` and `reason`. `identical` has lists of paths.
-- `older_than_image` has `platform`, `golden`, `jobs`, `image_file`, `since` and `commit`.
-- `unchecked` has a sentence for each thing that could not be found out.
-"""
+"""`specgen audit`."""
 
 from __future__ import annotations
 

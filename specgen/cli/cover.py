@@ -1,18 +1,4 @@
-"""`specgen cover`.
-
-### How cover chooses
-
-- The axes that say where a job runs keep all their combinations. They are the model, test case,
-  scope, environment, platform and tag.
-- A job is valid if it is not excluded, and its launch has no error under the project's settings. An
-  error in the baseline still counts.
-- In a large row, an error that stays the same while other axes vary is taken not to depend on them.
-  [The limits](limits.md#covering-matrices) say how much is tried.
-- A job's golden has its combination before `.json`, unless the recipe gives `golden`.
-- If a row has no valid job, nothing is written and the exit code is 1.
-
-`validate` searches less than `cover --check`, so it can miss a pair that has become possible.
-"""
+"""`specgen cover`."""
 
 from __future__ import annotations
 

@@ -1,12 +1,4 @@
-"""`specgen disable`.
-
-A job is disabled by its scope. The first pattern with a `*` under `scopes.disabled` gives the form,
-so in Megatron-LM `mr` becomes `mr-broken`. The reason becomes a comment above the row. If only some
-of a row's jobs are meant, the row is split.
-
-The JSON of `disable`, `enable` and `new` has `jobs` (the ids after the edit), `files`, `diff` and
-`written`.
-"""
+"""`specgen disable`."""
 
 from __future__ import annotations
 

@@ -1,9 +1,4 @@
-"""`specgen enable`.
-
-`--scope mr` and `--scope mr-broken` both select a job whose scope is `mr-broken`. The comment that
-`disable` wrote is removed, and the rows that it split are joined again, unless they are inside
-`[...]`. Other comments stay.
-"""
+"""`specgen enable`."""
 
 from __future__ import annotations
 

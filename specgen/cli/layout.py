@@ -1,23 +1,4 @@
-"""`specgen layout`.
-
-### What layout computes
-
-- The pipeline bubble assumes the 1F1B schedule, and stages that take equally long. It is b /
-  (microbatches + b), where b = (PP - 1) / virtual stages.
-- `--suggest` varies TP, PP, CP, EP and ETP, and keeps everything else. Layouts that cannot fit come
-  last. If it stops at [its limit](limits.md#frameworks), it says so.
-- A platform's name can give the size of its card, as `a100_40gb` does.
-- In the state, an unknown vocabulary or number of GPUs takes its most favourable value.
-
-### JSON of layout
-
-Each role has its sizes. Its `details` are the further rows as `label` and `text`, which are worded
-for people. Its `memory` is null if there is no estimate. Otherwise `memory.stages` holds each
-stage's `state`, `peak` and parts, in bytes. `state` is a lower bound, so it counts only the weights
-where `judged` is false. `fit` is `under`, `tight`, `over` or `cannot`, and null without a card.
-
-With `--suggest`, the JSON has all layouts, and `complete` is false if the search hit its limit.
-"""
+"""`specgen layout`."""
 
 from __future__ import annotations
 

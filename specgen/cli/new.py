@@ -1,12 +1,4 @@
-"""`specgen new`.
-
-It copies the model config, and each recipe entry that names the test case. Disabled rows are left
-out, unless there are no others. If some of the jobs have the scope or platform that you ask for,
-only their rows are copied. Goldens are never copied: run the new test, then `golden update`.
-
-The new jobs are validated. If they have an error, the files are still written, so that you can
-correct them, and the exit code is 1.
-"""
+"""`specgen new`."""
 
 from __future__ import annotations
 

@@ -1,41 +1,4 @@
-"""`specgen plan`.
-
-### How jobs are picked and packed
-
-- `--changed-since REV` compares the working tree with the merge base of REV and HEAD. A rename
-  counts under both names. An untracked file, such as a log, never picks every job. A file outside
-  the project has a path such as `../src/model.py`.
-- A job of a disabled scope, or of a scope in `scopes.on_request`, is picked only if an option or a
-  group's `select` names it.
-- In Megatron-LM, a file such as `CODEOWNERS` picks only the jobs that name it.
-- A job takes the GPUs that it really starts, and a job of several nodes takes whole nodes.
-- A runner with `platforms` takes only jobs of those platforms, and jobs that name none. Without
-  `runners` and `--gpus`, the runner has the smallest size that can hold each job.
-- The longest jobs come first. Whenever GPUs are free, the first waiting job that fits starts.
-  specgen also tries the widest jobs first, and keeps that order if it ends sooner. Jobs without
-  GPUs start at once.
-- With `--shard`, `--max-gpu-hours` applies to the share. The saving counts only the selected jobs
-  that no label and no change needs. A share reports none.
-- The first of the `tiers` that matches `--event` and the labels limits what a change can pick. A
-  label still picks its whole group. `--label` alone means `--event pull_request`. A preset's tiers
-  do not apply with `--scope` or `--job`, nor in a checkout that lacks their jobs.
-
-An empty plan exits 0. The exit code is 1 if a job cannot fit, or if the plan is over
-`--max-gpu-hours`. It is also 1 if the selection options alone match no job, or if nothing is
-picked and a label is very close to a known one. Both are usually typos.
-
-### JSON of plan
-
-- `runners` has the `name`, `platform`, `nodes`, `gpus` and `seconds` of each runner that is used.
-  They work side by side. `runner` is the name if the plan uses exactly one of the project's
-  `runners`, and otherwise null.
-- `jobs` has `id`, `name`, `reason`, `platform`, `nodes`, `gpus`, `runner`, `devices`, `start` and
-  `end`. Times are in seconds. Devices are numbered through all nodes of their runner.
-- `unplaced` has the jobs that cannot fit, each with its `problem`.
-- `seconds` and `gpu_hours` are the plan's length and cost. `all_gpu_hours` is the cost of all
-  selected jobs, and `saving` is the fraction that the plan saves.
-- With `--why`, each of `jobs` has `id`, `name`, `picked` and `reasons`.
-"""
+"""`specgen plan`."""
 
 from __future__ import annotations
 

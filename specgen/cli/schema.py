@@ -1,9 +1,4 @@
-"""`specgen schema`.
-
-The schema of model configs lists the flags of the project's Megatron entry scripts, with their
-choices and help, and refuses other flags. Without Megatron's source, it has the flags of the
-project's release and no help. Print it again after the flags change.
-"""
+"""`specgen schema`."""
 
 from __future__ import annotations
 

@@ -1,37 +1,4 @@
-"""`specgen triage`.
-
-### Kinds of group
-
-| Kind | Meaning |
-|---|---|
-| `crash` | An error or a signal ended the job. |
-| `out-of-memory` | A GPU or a node ran out of memory. |
-| `timeout` | The job reached its time limit, or a collective waited in vain. |
-| `infrastructure` | A node, a GPU, a disk, a port or the network failed. |
-| `drift`, `regression`, `improvement`, `out-of-bounds` | A metric moved, as in `golden compare`. |
-| `nan`, `incomplete`, `uncomparable` | The values are not sound, as in `golden compare`. |
-| `no-golden` | The job ran, and its golden does not exist. |
-| `flaky` | The job passed in some of the results and failed in others. |
-| `cancelled`, `missing` | The job was stopped, or has no results and no log. |
-
-### How the first error is chosen
-
-The logs are the files `*.log`, `*.out` and `*.err` under a job's folder or artifact, of the last
-attempt and repeat. An error after which the job logged further steps is passed over. Of the
-others, an exception that ended a process comes first. Then come a fatal signal, a traceback that
-the program printed itself, a collective's timeout, a lost connection and the launcher's summary.
-Python's errors are found anywhere in a log, and other forms in its last 64 KiB. A job that
-compares nothing, or whose values pass, is listed only if its status or logs prove that it died.
-
-With several results, a job that both passed and failed is flaky. It counts as broken instead if
-it has not passed since its first failure, and either the code changed or it failed three times.
-
-### JSON of triage
-
-Each of `groups` has `kind`, `cause`, `jobs` and `next`. It also has `command`, the traits in
-`common`, the `findings` of `validate`, the jobs in `failing_next`, and `details` for each job,
-with its `error` and the counts `failed` and `runs`.
-"""
+"""`specgen triage`."""
 
 from __future__ import annotations
 

@@ -1,10 +1,4 @@
-"""`specgen golden calibrate`.
-
-The spread is the widest range of the runs at any step. For a metric that is compared by its median,
-it is the range of the medians. The proposed `rtol` is twice the spread, rounded up to a leading
-digit of 1, 2 or 5. Steps that reach 0 give an `atol` in the same way. With several jobs, the widest
-spread counts. Runs that are nan, end early or come from different code are refused.
-"""
+"""`specgen golden calibrate`."""
 
 from __future__ import annotations
 

@@ -1,8 +1,4 @@
-"""`specgen golden diff`.
-
-A rename is recognised by the test case's model config, or else by the golden's content. Here and in
-`golden log`, a change is judged by today's tolerances.
-"""
+"""`specgen golden diff`."""
 
 from __future__ import annotations
 

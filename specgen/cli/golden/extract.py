@@ -1,31 +1,4 @@
-"""`specgen golden extract`.
-
-### How results are read
-
-- **A golden** follows `schemas/golden-values.schema.json`. In the old form, where the values are a
-  list, they are matched by position.
-- **TensorBoard events** are a file or a folder. A last record that is cut off is left out, and a
-  bad checksum is an error.
-- **Megatron's log** is read under TensorBoard's names and units. It has no memory figures, and its
-  values are averages over `--log-interval`. A loss matches any golden value that prints the same in
-  7 digits. From Core 0.16, the second line may be the mean of two steps.
-- **Logs of verl, slime and ms-swift** may have Ray's prefix. slime's `train/` metrics count
-  optimizer steps, and its other metrics count rollouts.
-- **JSON** is NeMo-RL's `{metric: {step: value}}` or Megatron-Bridge's `{step: {metric: value}}`.
-- **CSV and JSON Lines** need a `step`, `global_step` or `iteration` column. They have one column
-  for each metric, or the columns `metric` and `value`. Nested keys are joined with `/`.
-
-A loss that Megatron leaves out of its line is nan, and so is `null`, except between the values of a
-metric that is seldom logged. Of `latest/mean`, the first number counts. A note names any other
-field that is not one number.
-
-`--out` replaces only a golden, and only with a run that has its metrics and is as long.
-
-After a restart the later value of a step counts, whereas Megatron-LM's extractor keeps the earlier
-one. A metric with several values for each step is left out, with a note. The losses, `num-zeros`,
-memory and `iteration-time` are rounded to 5 decimals, as in Megatron-LM. A log or table within [the
-limits](limits.md#results) is read in 1 GB of memory.
-"""
+"""`specgen golden extract`."""
 
 from __future__ import annotations
 

@@ -1,14 +1,4 @@
-"""`specgen golden prune`.
-
-A file is kept, with the reason, in these cases:
-
-- It is outside the project, or git could not restore it.
-- It does not look like a golden.
-- A link or a job's script names it.
-- It may look unused only because of a typo in a recipe.
-
-While a recipe is broken or repeats a key, the command refuses to work.
-"""
+"""`specgen golden prune`."""
 
 from __future__ import annotations
 

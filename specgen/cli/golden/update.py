@@ -1,39 +1,4 @@
-"""`specgen golden update`.
-
-### What update writes and refuses
-
-A golden is rewritten with the same layout and the same sampled steps. A new golden holds the
-config's metrics, and in Megatron-LM all metrics that its CI records. A job that failed only its
-comparison can be used. A run is refused in these cases:
-
-- It differs beyond the tolerance, and `--accept-shift` is not given. Where the match must be exact,
-  one outlier is enough.
-- It is incomplete, has a new nan or lacks a metric. To drop a metric, delete the golden first.
-- CI stored values for steps after the last step of the config.
-- Its result [does not count](#which-results-count), or its resumed run died.
-- It disagrees with another job that has the same golden, also through a link. Pick one with
-  `--job`.
-- The golden was edited while `update` waited for your answer.
-- The golden is outside the project, and `golden` in specgen.yaml does not name that folder.
-
-A change is (new - old) / |old| at each step that both sides have. The summary has a row for each
-metric, compared or not. It counts the files by their `AVERAGE`, and names the worst file.
-
-### CI artifacts
-
-`--results` finds these layouts at any depth, within [the limits](limits.md#results):
-
-- `specgen run` writes `JOB_ID/output/`.
-- Megatron-LM on GitHub has a folder or zip `logs-TEST_CASE-RUN_ID...`, which holds
-  `golden_values_*.json`, named like the job's golden.
-- Megatron-LM on GitLab has `iteration=N/RESTART/assets/basic/JOB_NAME/`, which holds that file or
-  `generations_*.json`.
-
-The latest attempt counts. One without results is passed over only if it may be that of another
-platform. Attempts within one GitHub run have no order. If they disagree, delete all but one. A job
-fails if torchrun's logs show a crash in its last repeat, unless it is a release test or is meant to
-fail. An unreadable zip makes the exit code 1.
-"""
+"""`specgen golden update`."""
 
 from __future__ import annotations
 
