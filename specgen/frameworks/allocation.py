@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.registry import define
 from specgen.core.sizes import Size, UnknownSize
 from specgen.core.wording import plural
-from specgen.frameworks.checks import report
+from specgen.frameworks.checks import Violations, violation
 from specgen.frameworks.framework import Launch
 from specgen.frameworks.needs import Demand
 from specgen.shell.bash.state import Remarks
@@ -144,7 +144,7 @@ def _compared(demand: Demand, supply: Supply, alone: bool, launch: Span) -> Find
         message = f"{takes}, and leaves {total - gpus} of the {total} from {name} idle"
     else:
         return None
-    return report(ALLOCATION, launch, message, gpus, *notes)
+    return violation(message, gpus, *notes).diagnostic(ALLOCATION, launch)
 
 
 def _by_nodes(demand: Demand, supply: Supply, alone: bool, launch: Span) -> Diagnostic | None:
@@ -155,13 +155,11 @@ def _by_nodes(demand: Demand, supply: Supply, alone: bool, launch: Span) -> Diag
     # Several small pools may share one node.
     if idle or (needed > supply.nodes and demand.per_node >= _USUAL_NODE):
         message = f"the launch takes {plural(needed, 'node')}, but #SBATCH gives {supply.nodes}"
-        return report(ALLOCATION, launch, message, demand.gpus, *supply.notes)
+        return violation(message, demand.gpus, *supply.notes).diagnostic(ALLOCATION, launch)
     return None
 
 
-def check_borders(
-    launch: Span, engine: Size, gpus: Size, node: Size, before: Size | None = None
-) -> Iterator[Diagnostic]:
+def check_borders(engine: Size, gpus: Size, node: Size, before: Size | None = None) -> Violations:
     """Check engines that fill `gpus` GPUs in turn, after the trainer has taken `before`."""
     start, used = (before or 0) % node, gpus - gpus % engine
     if start + used <= node:
@@ -172,8 +170,8 @@ def check_borders(
             "so one gets the wrong host"
         )
         hint = "let the trainer fill whole nodes, or state the size of a node"
-        yield report(ENGINE_PLACEMENT, launch, message, gpus, before, engine, node, hint=hint)
+        yield violation(message, gpus, before, engine, node, hint=hint)
     elif node % engine and engine % node:
         message = f"engines of {engine} GPUs do not fit the borders of nodes of {node}"
         hint = f"choose a divisor or a multiple of {node}"
-        yield report(ENGINE_PLACEMENT, launch, message, engine, node, gpus, hint=hint)
+        yield violation(message, engine, node, gpus, hint=hint)

@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Severity, Span, Unchecked
 from specgen.core.registry import Rule
 from specgen.core.sizes import Size, UnknownSize
-from specgen.core.values import World
-from specgen.core.wording import listing, plural
+from specgen.core.wording import listing
 from specgen.frameworks.config.config import BadSize
 
-Found = Iterator[Diagnostic]
+
+class Violation(NamedTuple):
+    """What a check has found. `attempt` adds the check's rule and the launch's place."""
+
+    message: str
+    span: Span | None
+    notes: tuple[Note, ...]
+    hint: str | None
+    severity: Severity | None
+
+    def diagnostic(self, rule: Rule, launch: Span) -> Diagnostic:
+        span = self.span or launch
+        return rule.at(span, self.message, *self.notes, hint=self.hint, severity=self.severity)
+
+
+Violations = Iterator[Violation]
 
 
 class HasSpan(Protocol):
@@ -23,10 +37,10 @@ Subject = TypeVar("Subject", bound=HasSpan)
 Part = TypeVar("Part")
 
 
-def attempt(rule: Rule, launch: Span, found: Found) -> Iterator[Finding]:
+def attempt(rule: Rule, launch: Span, found: Violations) -> Iterator[Finding]:
     """Run one check. A value that it needs and cannot have leaves it unchecked."""
     try:
-        yield from found
+        yield from (each.diagnostic(rule, launch) for each in found)
     except UnknownSize as unknown:
         bad = unknown.diagnostics(launch) if isinstance(unknown, BadSize) else []
         yield from bad
@@ -35,18 +49,12 @@ def attempt(rule: Rule, launch: Span, found: Found) -> Iterator[Finding]:
 
 
 def each_role(
-    run: Subject, roles: Sequence[Part], *rules: tuple[Rule, Callable[[Subject, Part], Found]]
+    run: Subject, roles: Sequence[Part], *rules: tuple[Rule, Callable[[Subject, Part], Violations]]
 ) -> Iterator[Finding]:
     """Run each check on each role of a launch."""
     for role in roles:
         for rule, check in rules:
             yield from attempt(rule, run.span, check(run, role))
-
-
-def gpus_of(world: World) -> Size:
-    if world.size is None:
-        raise UnknownSize(world.origin)
-    return Size(world.size, (Note(f"{plural(world.size, 'GPU')} = {world.origin}", world.span),))
 
 
 def if_known(read: Callable[[], int | None]) -> int | None:
@@ -57,19 +65,14 @@ def if_known(read: Callable[[], int | None]) -> int | None:
     return None if size is None else int(size)
 
 
-def report(
-    rule: Rule,
-    launch: Span,
-    message: str,
-    *facts: Size | Note,
-    hint: str | None = None,
-    severity: Severity | None = None,
-) -> Diagnostic:
-    """A finding at the first of `facts` that a file states."""
+def violation(
+    message: str, *facts: Size | Note, hint: str | None = None, severity: Severity | None = None
+) -> Violation:
+    """Return a violation that points at the first of `facts` that a file states."""
     groups = ((fact,) if isinstance(fact, Note) else fact.notes for fact in facts)
     notes = tuple(dict.fromkeys(note for group in groups for note in group))
-    span = next((note.span for note in notes if note.span), launch)
-    return rule.at(span, message, *notes, hint=hint, severity=severity)
+    span = next((note.span for note in notes if note.span), None)
+    return Violation(message, span, notes, hint, severity)
 
 
 def divisors(number: int) -> str:

@@ -13,7 +13,7 @@ from specgen.frameworks.aspects import Coverage
 from specgen.frameworks.cards import Card, find_card
 from specgen.frameworks.locate import Located, locate_source, source_folders
 from specgen.frameworks.megatron_launch import MegatronLaunch
-from specgen.frameworks.needs import Demand, Floors, demand_of
+from specgen.frameworks.needs import Demand, Floors, gpus_of
 from specgen.project.project import Project
 from specgen.shell.commands.command import Command, Markers
 
@@ -173,7 +173,7 @@ class Launch(ABC):
 
     def demand(self) -> Demand:
         """Count the GPUs of all roles together. Raises Unknown."""
-        return demand_of(self.world)
+        return Demand(gpus_of(self.world), self.world.per_node)
 
     def floors(self) -> Floors:
         """Give the lower bounds on the memory of the roles that Megatron does not run."""

@@ -22,11 +22,10 @@ class Demand(NamedTuple):
     """False if parts that were not counted may take more."""
 
 
-def demand_of(world: World) -> Demand:
+def gpus_of(world: World) -> Size:
     if world.size is None:
         raise UnknownSize(world.origin)
-    note = Note(f"{plural(world.size, 'GPU')} = {world.origin}", world.span)
-    return Demand(Size(world.size, (note,)), world.per_node)
+    return Size(world.size, (Note(f"{plural(world.size, 'GPU')} = {world.origin}", world.span),))
 
 
 class Floor(NamedTuple):

@@ -121,7 +121,7 @@ class BridgeLaunch(Launch):
         found: list[Finding] = []
         for launch in self.megatron_roles():
             found += check_launch(launch, self.context, coverage=self.coverage)
-            found += attempt(STAGE_COUNT.rule, span, rules.virtual_stages(self.config, span))
+            found += attempt(STAGE_COUNT.rule, span, rules.virtual_stages(self.config))
         if source := bridge_source(self.context):
             yield from rules.unknown_fields(self.config, reading.unlisted, source.names)
             self.coverage.sources.add(f"{source.files.search[0]}/megatron/bridge/")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from specgen.core.diagnostics import Span
+from collections.abc import Iterator
+
+from specgen.core.diagnostics import Diagnostic
 from specgen.core.registry import define
-from specgen.frameworks.checks import Found, report
+from specgen.frameworks.checks import Violations, violation
 from specgen.frameworks.config.config import Config
 from specgen.frameworks.megatron.patterns import PatternError, pipeline_stages
-from specgen.frameworks.megatron.rules.pipeline import STAGE_COUNT
 from specgen.frameworks.megatron_bridge.fields import FieldNames
 
 UNKNOWN_FIELD = define(
@@ -25,7 +26,7 @@ Megatron's configs have it. Without Megatron's source, only names near a known o
 )
 
 
-def unknown_fields(config: Config, keys: list[str], names: FieldNames) -> Found:
+def unknown_fields(config: Config, keys: list[str], names: FieldNames) -> Iterator[Diagnostic]:
     for key in keys:
         name, span = key.rpartition(".")[2], config.get(key).span
         if span and names.is_unknown(name):
@@ -36,7 +37,7 @@ def unknown_fields(config: Config, keys: list[str], names: FieldNames) -> Found:
             )
 
 
-def virtual_stages(config: Config, launch: Span) -> Found:
+def virtual_stages(config: Config) -> Violations:
     """Megatron's flags cannot give both a layout and virtual stages, but a recipe can."""
     layout, chunks = (
         "model.pipeline_model_parallel_layout",
@@ -54,4 +55,4 @@ def virtual_stages(config: Config, launch: Span) -> Found:
             f"the layout has {stages} stages, but PP {pp} x {stated} virtual stages = {pp * stated}"
         )
         hint = f"set the virtual stages to {stages // pp}, or change the layout"
-        yield report(STAGE_COUNT.rule, launch, message, stated, pp, config.note(layout), hint=hint)
+        yield violation(message, stated, pp, config.note(layout), hint=hint)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding, Note, Span
 from specgen.core.registry import define
 from specgen.core.sizes import Size, UnknownSize, product
-from specgen.frameworks.checks import Found, attempt, multiples_near, report
+from specgen.frameworks.checks import Violations, attempt, multiples_near, violation
 from specgen.frameworks.config.flags import FlagConfig
 from specgen.frameworks.framework import Role
 
@@ -41,27 +41,27 @@ _PP = "--pipeline_model_parallel_size"
 
 
 def check(config: FlagConfig, role: Role, span: Span) -> Iterator[Finding]:
-    yield from attempt(OPTIONS, span, _options(config, span))
+    yield from attempt(OPTIONS, span, _options(config))
     if config.get("--rlhf_type").text == "grpo":
-        yield from attempt(GENERATION_BATCH, span, _generation_batch(config, role, span))
+        yield from attempt(GENERATION_BATCH, span, _generation_batch(config, role))
 
 
-def _options(config: FlagConfig, span: Span) -> Found:
+def _options(config: FlagConfig) -> Violations:
     for flag in ("--decoder_first_pipeline_num_layers", "--decoder_last_pipeline_num_layers"):
         if config.is_set(flag) and config.on(flag) and (pp := config.size(_PP)) == 1:
-            yield report(OPTIONS, span, f"{flag} needs PP above 1", config.note(flag), pp)
+            yield violation(f"{flag} needs PP above 1", config.note(flag), pp)
     flag = "--freeze_parameters_ratio"
     share = config.get(flag).text
     if share.lstrip("0").startswith(".") and share.strip("0.") and (pp := config.size(_PP)) > 1:
-        yield report(OPTIONS, span, f"{flag} {share} excludes PP {pp}", config.note(flag), pp)
+        yield violation(f"{flag} {share} excludes PP {pp}", config.note(flag), pp)
     if config.is_set(flag := "--tp_comm_overlap") and config.on(flag):
         tp = config.size("--tensor_model_parallel_size")
         if tp == 1 or not config.on("--sequence_parallel"):
             message = f"{flag} needs --sequence_parallel, and TP above 1"
-            yield report(OPTIONS, span, message, config.note(flag), tp)
+            yield violation(message, config.note(flag), tp)
 
 
-def _generation_batch(config: FlagConfig, role: Role, span: Span) -> Found:
+def _generation_batch(config: FlagConfig, role: Role) -> Violations:
     step = config.size("--global_batch_size")
     steps = config.optional_size("--steps_per_generation")
     expected = product(step, steps) if steps else step
@@ -81,4 +81,4 @@ def _generation_batch(config: FlagConfig, role: Role, span: Span) -> Found:
     else:
         return
     message = f"the generation batch {batch} {fault}"
-    yield report(GENERATION_BATCH, span, message, batch, *facts, hint=hint)
+    yield violation(message, batch, *facts, hint=hint)

@@ -11,7 +11,7 @@ from specgen.core.diagnostics import Finding, Note, Unchecked
 from specgen.core.registry import define
 from specgen.core.sizes import Size
 from specgen.core.wording import plural
-from specgen.frameworks.checks import Found, attempt, report
+from specgen.frameworks.checks import Violations, attempt, violation
 from specgen.frameworks.config.rules import OVERRIDE, check_keys
 from specgen.frameworks.nemo_rl.launch import NODES, PER_NODE, NemoRun
 from specgen.project.project import Project
@@ -66,7 +66,7 @@ def check(run: NemoRun, strict: bool) -> Iterator[Finding]:
     yield from attempt(ALLOCATION, run.span, _allocation(run))
 
 
-def _allocation(run: NemoRun) -> Found:
+def _allocation(run: NemoRun) -> Violations:
     if run.script is None:
         return
     source = Source(run.script.files.read(run.script.files.script))
@@ -84,9 +84,9 @@ def _allocation(run: NemoRun) -> Found:
                 f"the driver allocates {plural(nodes, 'node')}, but the recipe uses {cluster + gym}"
             )
             severity = "error" if nodes < cluster else ALLOCATION.severity
-            yield report(ALLOCATION, run.span, message, nodes, cluster, gym, severity=severity)
+            yield violation(message, nodes, cluster, gym, severity=severity)
     if (gpus := stated.get("GPUS_PER_NODE")) and gpus < (used := run.config.size(PER_NODE)):
         message = (
             f"the driver allocates {plural(gpus, 'GPU')} on a node, but the recipe uses {used}"
         )
-        yield report(ALLOCATION, run.span, message, gpus, used, severity="error")
+        yield violation(message, gpus, used, severity="error")

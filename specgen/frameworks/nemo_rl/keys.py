@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
+from specgen.core.diagnostics import Diagnostic
 from specgen.core.registry import define
 from specgen.core.wording import nearest
-from specgen.frameworks.checks import Found
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.locate import python_files
 from specgen.frameworks.nemo_rl.launch import NemoRun
@@ -30,7 +31,7 @@ _FREE = re.compile(r"^env\.|_kwargs\.|_overrides\.|env_vars\.")
 """Matches the keys that go to another program."""
 
 
-def misspelt_keys(run: NemoRun) -> Found:
+def misspelt_keys(run: NemoRun) -> Iterator[Diagnostic]:
     added, inherited = set(run.added), dict[str, list[str]]()
     for key in run.written.keys() - added:
         section, _, name = key.rpartition(".")

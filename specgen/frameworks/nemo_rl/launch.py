@@ -10,10 +10,10 @@ from typing import NamedTuple
 from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.values import World
 from specgen.core.wording import plural
-from specgen.frameworks.checks import gpus_of
 from specgen.frameworks.config.overrides import parse_command_line
 from specgen.frameworks.framework import Context
 from specgen.frameworks.model_shape import Shape
+from specgen.frameworks.needs import gpus_of
 from specgen.frameworks.nemo_rl.recipe import ROLE, NemoConfig, Values, compose
 from specgen.shell.bash.words import HOLE, Text, after, chars, flag_value, known
 from specgen.shell.commands.command import Command

@@ -8,10 +8,11 @@ from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Size, product
 from specgen.core.wording import plural
-from specgen.frameworks.checks import Found, attempt, divisors, gpus_of, report
+from specgen.frameworks.checks import Violations, attempt, divisors, each_role, violation
 from specgen.frameworks.megatron.rules.batch import GLOBAL_BATCH
 from specgen.frameworks.megatron.rules.dimensions import HEADS_TP
 from specgen.frameworks.megatron.rules.ranks import WORLD_SIZE
+from specgen.frameworks.needs import gpus_of
 from specgen.frameworks.nemo_rl.launch import (
     GENERATION,
     NODES,
@@ -113,16 +114,12 @@ _VLLM = GENERATION + "vllm_cfg"
 
 
 def check(run: NemoRun) -> Iterator[Finding]:
-    span = run.span
+    span, roles = run.span, run.trainers()
     yield from attempt(CLUSTER, span, _cluster(run))
     yield from attempt(CLUSTER, span, _segments(run))
-    for role in run.trainers():
-        yield from attempt(BACKEND, span, _backend(run, role))
-        yield from attempt(BACKEND, span, _batching(run, role))
-        yield from attempt(WORLD_SIZE.rule, span, _dtensor_grid(run, role))
-        yield from attempt(HEADS_TP.rule, span, _dtensor_heads(run, role))
-        yield from attempt(BACKEND, span, _dtensor_context(run, role))
-        yield from attempt(PADDING, span, _padding(run, role))
+    yield from each_role(run, roles, (BACKEND, _backend), (BACKEND, _batching), (PADDING, _padding))
+    yield from each_role(run, roles, (WORLD_SIZE.rule, _dtensor_grid), (BACKEND, _dtensor_context))
+    yield from each_role(run, roles, (HEADS_TP.rule, _dtensor_heads))
     yield from attempt(GLOBAL_BATCH.rule, span, _batch(run))
     yield from attempt(ROLLOUT_BATCH, span, _rollout_batch(run))
     if run.generates and run.config.get(GENERATION + "backend").text == "vllm":
@@ -131,58 +128,58 @@ def check(run: NemoRun) -> Iterator[Finding]:
         yield from attempt(LENGTH, span, _length(run))
 
 
-def _cluster(run: NemoRun) -> Found:
+def _cluster(run: NemoRun) -> Violations:
     config = run.config
     try:
         nodes, per_node, generation, taken = run.pools
     except Unsized as unsized:
         if config.has("async_rl"):  # That trainer has a default.
             raise
-        yield report(CLUSTER, run.span, str(unsized), config.note(GENERATION + "colocated.enabled"))
+        yield violation(str(unsized), config.note(GENERATION + "colocated.enabled"))
         return
     if min(nodes, per_node) < 1:
         message = f"no GPU is left for training: {run.world.origin}"
-        yield report(CLUSTER, run.span, message, *taken[::-1], *map(config.size, (NODES, PER_NODE)))
+        yield violation(message, *taken[::-1], *map(config.size, (NODES, PER_NODE)))
     elif generation and per_node == (whole := config.size(PER_NODE)):
         own = config.optional_size(RESOURCES + "gpus_per_node")
         if own != whole:
             run.confirm("algorithms/grpo.py", "explicitly set and equal to")
             message = f"generation takes whole nodes, so its gpus_per_node must be {whole}"
-            yield report(CLUSTER, run.span, message, own or taken[-1], whole)
+            yield violation(message, own or taken[-1], whole)
 
 
-def _segments(run: NemoRun) -> Found:
+def _segments(run: NemoRun) -> Violations:
     if (segment := run.config.optional_size("cluster.segment_size")) and run.world.size:
         nodes = Size(run.pools.nodes, gpus_of(run.world).notes)
         of = f"the {plural(nodes, 'node')} left for training"
-        yield from divides(CLUSTER, run.span, segment, f"segment size {segment}", nodes, of)
+        yield from divides(segment, f"segment size {segment}", nodes, of)
 
 
-def _backend(run: NemoRun, role: str) -> Found:
+def _backend(run: NemoRun, role: str) -> Violations:
     config, backend = run.config, run.backend(role)
     switches = [f"{role}.{name}_cfg.enabled" for name in ("megatron", "dtensor")]
     if backend == "both":
         message = f"the {role} enables both Megatron and DTensor"
-        yield report(BACKEND, run.span, message, *map(config.note, switches))
+        yield violation(message, *map(config.note, switches))
     elif backend == "none":
         run.confirm("models/policy/lm_policy.py", "Please either set")
         message = f"the {role} enables neither Megatron nor DTensor"
-        yield report(BACKEND, run.span, message, *map(config.note, switches[::-1]))
+        yield violation(message, *map(config.note, switches[::-1]))
 
 
-def _batching(run: NemoRun, role: str) -> Found:
+def _batching(run: NemoRun, role: str) -> Violations:
     config, backend = run.config, run.backend(role)
     packing, dynamic = f"{role}.sequence_packing.enabled", f"{role}.dynamic_batching.enabled"
     if config.on(packing) and config.on(dynamic):
         message = f"the {role} enables both sequence packing and dynamic batching"
-        yield report(BACKEND, run.span, message, config.note(dynamic), config.note(packing))
+        yield violation(message, config.note(dynamic), config.note(packing))
     cp = axis(run, f"{role}.megatron_cfg", "context") if backend == "megatron" else Size(1)
     if cp > 1 and not config.on(packing):
         message = f"CP {cp} needs {packing} on Megatron"
-        yield report(BACKEND, run.span, message, cp, config.note(packing))
+        yield violation(message, cp, config.note(packing))
 
 
-def _dtensor_grid(run: NemoRun, role: str) -> Found:
+def _dtensor_grid(run: NemoRun, role: str) -> Violations:
     if run.backend(role) != "dtensor":
         return
     tp, cp = (axis(run, f"{role}.dtensor_cfg", name) for name in ("tensor", "context"))
@@ -192,12 +189,10 @@ def _dtensor_grid(run: NemoRun, role: str) -> Found:
             f"TP {tp} x CP {cp} = {tp * cp}"
         )
         facts = (*sorted((tp, cp), reverse=True), gpus)
-        yield report(
-            WORLD_SIZE.rule, run.span, message, *facts, hint=f"TP x CP can be {divisors(gpus)}"
-        )
+        yield violation(message, *facts, hint=f"TP x CP can be {divisors(gpus)}")
 
 
-def _dtensor_heads(run: NemoRun, role: str) -> Found:
+def _dtensor_heads(run: NemoRun, role: str) -> Violations:
     section = f"{role}.dtensor_cfg"
     if run.backend(role) != "dtensor" or (tp := axis(run, section, "tensor")) == 1:
         return
@@ -209,23 +204,23 @@ def _dtensor_heads(run: NemoRun, role: str) -> Found:
     if not whole:
         count, what = (heads, "attention") if heads % tp else (groups, "key-value")
         named = f"the {role}'s TP {tp}"
-        yield from divides(HEADS_TP.rule, run.span, tp, named, count, f"{count} {what} heads")
+        yield from divides(tp, named, count, f"{count} {what} heads")
 
 
-def _dtensor_context(run: NemoRun, role: str) -> Found:
+def _dtensor_context(run: NemoRun, role: str) -> Violations:
     config, section = run.config, f"{role}.dtensor_cfg"
     if run.backend(role) != "dtensor" or (cp := axis(run, section, "context")) == 1:
         return
     if config.on(packing := f"{role}.sequence_packing.enabled"):
         message = f"DTensor cannot use CP {cp} together with sequence packing"
-        yield report(BACKEND, run.span, message, config.note(packing), cp)
+        yield violation(message, config.note(packing), cp)
     if (
         config.on(key := section + ".sequence_parallel")
         and (tp := axis(run, section, "tensor")) > 1
     ):
         run.confirm("models/**/*.py", "together with sequence parallel")
         message = f"DTensor cannot use CP {cp} together with sequence parallelism over TP {tp}"
-        yield report(BACKEND, run.span, message, config.note(key), cp, tp)
+        yield violation(message, config.note(key), cp, tp)
 
 
 def _padding_parts(run: NemoRun, role: str) -> list[Size]:
@@ -248,7 +243,7 @@ def _padding_parts(run: NemoRun, role: str) -> list[Size]:
     return parts
 
 
-def _padding(run: NemoRun, role: str) -> Found:
+def _padding(run: NemoRun, role: str) -> Violations:
     if not (parts := _padding_parts(run, role)):
         return
     config = run.config
@@ -259,10 +254,10 @@ def _padding(run: NemoRun, role: str) -> Found:
         message = f"{key} is {stated}, not a multiple of {' x '.join(map(format, parts))} = {least}"
         # Where it follows another key, that key is not the one to change.
         facts = (stated, least) if config.get(key).key == key else (least, stated)
-        yield report(PADDING, run.span, message, *facts, hint=f"set it to {least}")
+        yield violation(message, *facts, hint=f"set it to {least}")
 
 
-def _batch(run: NemoRun) -> Found:
+def _batch(run: NemoRun) -> Violations:
     config, key = run.config, "policy.train_global_batch_size"
     if run.backend("policy") in ("both", "none") or not (dp := data_parallel(run, "policy")):
         return
@@ -270,10 +265,10 @@ def _batch(run: NemoRun) -> Found:
     if not any(config.on(f"policy.{n}.enabled") for n in ("sequence_packing", "dynamic_batching")):
         micro = config.size("policy.train_micro_batch_size")
         unit, how = product(micro, dp), f"micro batch {micro} x {how} = {micro * dp}"
-    yield from batch_divides(GLOBAL_BATCH.rule, run.span, batch, "global batch", unit, how)
+    yield from batch_divides(batch, "global batch", unit, how)
 
 
-def _rollout_batch(run: NemoRun) -> Found:
+def _rollout_batch(run: NemoRun) -> Violations:
     config = run.config
     method = next(filter(config.has, ("grpo", "ppo", "distillation")), None)
     if method is None or config.has("async_rl"):
@@ -285,31 +280,31 @@ def _rollout_batch(run: NemoRun) -> Found:
             f"{prompts} prompts x {each} generations = {prompts * each} samples "
             f"do not divide into global batches of {batch}"
         )
-        yield report(ROLLOUT_BATCH, run.span, message, batch, prompts, each)
+        yield violation(message, batch, prompts, each)
 
 
-def _vllm_options(run: NemoRun) -> Found:
+def _vllm_options(run: NemoRun) -> Violations:
     tp, pp, ep = (axis(run, _VLLM, name) for name in ("tensor", "pipeline", "expert"))
     if ep > 1 and ep % tp:
-        yield report(VLLM, run.span, f"vLLM's EP {ep} is not a multiple of its TP {tp}", ep, tp)
+        yield violation(f"vLLM's EP {ep} is not a multiple of its TP {tp}", ep, tp)
     if pp > 1 and not run.config.on(key := _VLLM + ".async_engine"):
-        yield report(VLLM, run.span, f"vLLM's PP {pp} needs async_engine", pp, run.config.note(key))
+        yield violation(f"vLLM's PP {pp} needs async_engine", pp, run.config.note(key))
 
 
-def _vllm_grid(run: NemoRun) -> Found:
+def _vllm_grid(run: NemoRun) -> Violations:
     tp, pp = axis(run, _VLLM, "tensor"), axis(run, _VLLM, "pipeline")
     if (engine := product(tp, pp)) > 1:
         gpus, named = generation_gpus(run), f"vLLM's TP {tp} x PP {pp} = {engine}"
-        yield from divides(VLLM, run.span, engine, named, gpus, plural(gpus, "GPU"))
+        yield from divides(engine, named, gpus, plural(gpus, "GPU"))
 
 
-def _vllm_heads(run: NemoRun) -> Found:
+def _vllm_heads(run: NemoRun) -> Violations:
     if (tp := axis(run, _VLLM, "tensor")) > 1:
         heads = run.shape("policy").size("num_attention_heads")
-        yield from divides(VLLM, run.span, tp, f"vLLM's TP {tp}", heads, f"{heads} attention heads")
+        yield from divides(tp, f"vLLM's TP {tp}", heads, f"{heads} attention heads")
 
 
-def _length(run: NemoRun) -> Found:
+def _length(run: NemoRun) -> Violations:
     """Asynchronous rollouts, which NeMo-Gym uses too, do not assert on the length."""
     config, key = run.config, "policy.max_total_sequence_length"
     if config.on(_VLLM + ".async_engine") or config.has("env.nemo_gym"):
@@ -319,4 +314,4 @@ def _length(run: NemoRun) -> Found:
         new = config.size(GENERATION + "max_new_tokens")
         message = f"vLLM's max_model_len {engine} is above the policy's total length {total}"
         hint, severity = f"set it to {total}", LENGTH.severity if new >= total else "warning"
-        yield report(LENGTH, run.span, message, engine, total, new, hint=hint, severity=severity)
+        yield violation(message, engine, total, new, hint=hint, severity=severity)

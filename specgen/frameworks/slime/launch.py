@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.values import Setting
-from specgen.frameworks.checks import gpus_of
 from specgen.frameworks.config.flags import FlagConfig
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.command_line import megatron_launch
+from specgen.frameworks.needs import gpus_of
 from specgen.frameworks.slime.claim import ACTOR
 from specgen.shell.bash.words import flag_value, known
 from specgen.shell.commands.command import Command

@@ -5,10 +5,10 @@ from __future__ import annotations
 from specgen.core.diagnostics import Note
 from specgen.core.sizes import Size, UnknownSize
 from specgen.frameworks.allocation import check_borders
-from specgen.frameworks.checks import Found, gpus_of
+from specgen.frameworks.checks import Violations
 from specgen.frameworks.framework import Context
 from specgen.frameworks.memory.floors import engine_floor
-from specgen.frameworks.needs import Demand, Floor
+from specgen.frameworks.needs import Demand, Floor, gpus_of
 from specgen.frameworks.slime.launch import SlimeRun
 
 _NODE = "--num-gpus-per-node"
@@ -29,13 +29,13 @@ def demand(run: SlimeRun) -> Demand:
     return Demand(Size(total, notes), None, run.config.get("--advantage-estimator").text != "ppo")
 
 
-def check_placement(run: SlimeRun) -> Found:
+def check_placement(run: SlimeRun) -> Violations:
     config = run.config
     if not run.has_engines:
         return
     node = config.optional_size(_NODE) or Size(8, (Note(f"{_NODE} is not set, and defaults to 8"),))
     before = gpus_of(run.world) if run.trains and not config.given("--colocate") else None
-    yield from check_borders(run.span, run.engine(), run.rollout_gpus(), node, before)
+    yield from check_borders(run.engine(), run.rollout_gpus(), node, before)
 
 
 def rollout_floor(run: SlimeRun, context: Context) -> Floor:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import UnknownSize
-from specgen.frameworks.checks import Found, attempt, divisors, report
+from specgen.frameworks.checks import Violations, attempt, divisors, violation
 from specgen.frameworks.rules import divides
 from specgen.frameworks.slime.claim import ACTOR
 from specgen.frameworks.slime.launch import SlimeRun
@@ -51,17 +51,17 @@ def check(run: SlimeRun) -> Iterator[Finding]:
         yield from attempt(ENGINES, run.span, each(run))
 
 
-def _steps(run: SlimeRun) -> Found:
+def _steps(run: SlimeRun) -> Violations:
     config = run.config
     if config.is_set(flag := "--num-steps-per-rollout") and config.is_set(_GLOBAL):
         steps, batch, samples = config.size(flag), config.size(_GLOBAL), run.samples()
         if batch != samples // steps:
             message = f"the global batch {batch} is not {samples} samples / {steps} steps"
             hint = f"use {samples // steps}, or leave {_GLOBAL} out"
-            yield report(BATCH, run.span, message, batch, samples, steps, hint=hint)
+            yield violation(message, batch, samples, steps, hint=hint)
 
 
-def _one_step(run: SlimeRun) -> Found:
+def _one_step(run: SlimeRun) -> Violations:
     config = run.config
     if not config.is_set(_GLOBAL) or config.is_set("--num-steps-per-rollout"):
         return
@@ -76,30 +76,28 @@ def _one_step(run: SlimeRun) -> Found:
     elif rollouts == 0:
         return
     message = f"a rollout's {samples} samples do not fill one global batch of {batch}"
-    yield report(BATCH, run.span, message, batch, samples, hint=f"use at most {samples}")
+    yield violation(message, batch, samples, hint=f"use at most {samples}")
 
 
-def _token_cap(run: SlimeRun) -> Found:
+def _token_cap(run: SlimeRun) -> Violations:
     config, flag = run.config, "--use-dynamic-batch-size"
     if config.is_set(flag) and not config.given("--max-tokens-per-gpu"):
-        yield report(BATCH, run.span, f"{flag} needs --max-tokens-per-gpu", config.note(flag))
+        yield violation(f"{flag} needs --max-tokens-per-gpu", config.note(flag))
 
 
-def _over_sampling(run: SlimeRun) -> Found:
+def _over_sampling(run: SlimeRun) -> Violations:
     if run.config.is_set(flag := "--over-sampling-batch-size"):
         sampled, kept = run.config.size(flag), run.config.size("--rollout-batch-size")
         if sampled < kept:
             message = f"{flag} {sampled} is below the rollout batch {kept}"
-            yield report(BATCH, run.span, message, sampled, kept)
+            yield violation(message, sampled, kept)
 
 
-def _engines(run: SlimeRun) -> Found:
+def _engines(run: SlimeRun) -> Violations:
     if (engine := run.engine()) > 1 and (gpus := run.rollout_gpus()) % engine:
         few = gpus < engine
         fault = "cannot hold an engine" if few else f"leave {gpus % engine} idle with engines"
-        yield report(
-            ENGINES,
-            run.span,
+        yield violation(
             f"{gpus} rollout GPUs {fault} of {engine}",
             engine,
             gpus,
@@ -108,20 +106,18 @@ def _engines(run: SlimeRun) -> Found:
         )
 
 
-def _engine_split(run: SlimeRun) -> Found:
+def _engine_split(run: SlimeRun) -> Violations:
     if (pp := run.sglang("pp")) > 1:
         engine, named = run.engine(), f"SGLang's PP {pp}"
-        yield from divides(ENGINES, run.span, pp, named, engine, f"an engine's {engine} GPUs")
+        yield from divides(pp, named, engine, f"an engine's {engine} GPUs")
     if (dp := run.sglang("dp")) > 1 and not run.config.given("--sglang-enable-dp-attention"):
-        yield report(ENGINES, run.span, f"SGLang's DP {dp} needs --sglang-enable-dp-attention", dp)
+        yield violation(f"SGLang's DP {dp} needs --sglang-enable-dp-attention", dp)
 
 
-def _node_size(run: SlimeRun) -> Found:
+def _node_size(run: SlimeRun) -> Violations:
     config, (size, _, _, per_node) = run.config, run.world
     small = size and per_node and per_node < min(size, 8) and config.is_set(ACTOR[1])
     if small and config.is_set("--colocate") and not config.given("--num-gpus-per-node"):
         message = f"slime places its engines as if a node had 8 GPUs, not {per_node}"
         hint = f"add --num-gpus-per-node {per_node}"
-        yield report(
-            ENGINES, run.span, message, config.note(ACTOR[1]), hint=hint, severity="warning"
-        )
+        yield violation(message, config.note(ACTOR[1]), hint=hint, severity="warning")

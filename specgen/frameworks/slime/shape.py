@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from specgen.core.diagnostics import Diagnostic, Finding, Note, Unchecked
+from specgen.core.diagnostics import Finding, Note, Unchecked
 from specgen.core.registry import define
-from specgen.frameworks.checks import Found, attempt, report
+from specgen.frameworks.checks import Violation, Violations, attempt, violation
 from specgen.frameworks.framework import Context
 from specgen.frameworks.model_shape import EXPERTS, Shape
 from specgen.frameworks.slime.launch import SlimeRun
@@ -49,7 +49,7 @@ def check(run: SlimeRun, context: Context) -> Iterator[Finding]:
         yield from attempt(SHAPE, run.span, _tied(run, shape))
 
 
-def _number(run: SlimeRun, shape: Shape, name: str) -> Found:
+def _number(run: SlimeRun, shape: Shape, name: str) -> Violations:
     flag, stated = _FLAGS[name], shape.fields[name]
     if name == "intermediate_size" and shape.fields.keys() & EXPERTS:
         return  # It counts only if some layer is dense.
@@ -63,10 +63,10 @@ def _number(run: SlimeRun, shape: Shape, name: str) -> Found:
         wanted = stated.words[0].removesuffix(".0")
         message = f"{flag} is {given}, but the checkpoint's {name} is {wanted}"
         notes = run.config.note(flag), Note(f"{name} is {wanted}", stated.span)
-        yield _report(run, shape, message, *notes)
+        yield _mismatch(shape, message, *notes)
 
 
-def _tied(run: SlimeRun, shape: Shape) -> Found:
+def _tied(run: SlimeRun, shape: Shape) -> Violations:
     stated = shape.fields.get("tie_word_embeddings")
     if (
         stated
@@ -78,10 +78,10 @@ def _tied(run: SlimeRun, shape: Shape) -> Found:
             message = f"{_UNTIE} is given, but the checkpoint ties them"
         else:
             message = f"the checkpoint has an output layer of its own, so it needs {_UNTIE}"
-        yield _report(run, shape, message, *([run.config.note(_UNTIE)] if tied else []), note)
+        yield _mismatch(shape, message, *([run.config.note(_UNTIE)] if tied else []), note)
 
 
-def _report(run: SlimeRun, shape: Shape, message: str, *notes: Note) -> Diagnostic:
-    """Report at the flag or the command, since the config.json is not what should change."""
-    found = report(SHAPE, run.span, message, *notes, severity="warning" if shape.table else None)
-    return found._replace(span=(notes[0].span if notes[1:] else None) or run.span)
+def _mismatch(shape: Shape, message: str, *notes: Note) -> Violation:
+    """Point at the flag or the command, since the config.json is not what should change."""
+    found = violation(message, *notes, severity="warning" if shape.table else None)
+    return found._replace(span=notes[0].span if notes[1:] else None)

@@ -10,10 +10,10 @@ from specgen.core.diagnostics import Note
 from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.values import World
 from specgen.core.wording import plural
-from specgen.frameworks.checks import gpus_of
 from specgen.frameworks.config.compose import Composed, compose, registers_configs
 from specgen.frameworks.config.overrides import Override, Value, parse_command_line
 from specgen.frameworks.framework import Context
+from specgen.frameworks.needs import gpus_of
 from specgen.frameworks.verl import checkout
 from specgen.frameworks.verl.config import VerlConfig
 from specgen.frameworks.verl.defaults import (

@@ -12,7 +12,7 @@ from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.wording import listing
 from specgen.frameworks.allocation import ENGINE_PLACEMENT, check_borders
 from specgen.frameworks.checkpoints import CHECKPOINT, fsdp_shards, tracked_step
-from specgen.frameworks.checks import Found, attempt
+from specgen.frameworks.checks import Violations, attempt
 from specgen.frameworks.framework import Launch
 from specgen.frameworks.inputs import input_at
 from specgen.frameworks.megatron.translate import NO_TRAINING, savings
@@ -40,12 +40,12 @@ def check_placement(run: VerlRun) -> Iterator[Finding]:
         yield from attempt(ENGINE_PLACEMENT, run.span, _borders(run, role))
 
 
-def _borders(run: VerlRun, role: Server) -> Found:
+def _borders(run: VerlRun, role: Server) -> Violations:
     """A replica that is larger than a node, or has a pool of its own, has other rules."""
     if not run.own_pool(role) and (replica := run.replica(role)) > 1:
         node = run.config.size("trainer.n_gpus_per_node")
         if replica < node:
-            yield from check_borders(run.span, replica, run.world_size(), node)
+            yield from check_borders(replica, run.world_size(), node)
 
 
 def floors(run: VerlRun) -> Floors:

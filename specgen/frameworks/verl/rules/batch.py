@@ -8,7 +8,7 @@ from math import lcm
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Size, product
-from specgen.frameworks.checks import Found, each_role, multiples_near, report
+from specgen.frameworks.checks import Violations, each_role, multiples_near, violation
 from specgen.frameworks.rules import batch_divides, divides
 from specgen.frameworks.verl.defaults import ACTOR, REF, ROLLOUT
 from specgen.frameworks.verl.launch import Trainer, VerlRun
@@ -107,7 +107,7 @@ def _validates(run: VerlRun) -> bool:
     return not run.streams() and not run.config.on(ACTOR + "use_dynamic_bsz")
 
 
-def _shared_out(run: VerlRun, role: Trainer) -> Found:
+def _shared_out(run: VerlRun, role: Trainer) -> Violations:
     if not _validates(run):
         return
     batch, samples = run.config.size("data.train_batch_size"), run.config.size(ROLLOUT + "n")
@@ -121,82 +121,67 @@ def _shared_out(run: VerlRun, role: Trainer) -> Found:
     else:
         unit = run.world_size()
         named = f"the {unit} training GPUs"
-    yield from batch_divides(TRAIN_BATCH, run.span, batch, "", unit, named, samples)
+    yield from batch_divides(batch, "", unit, named, samples)
 
 
-def _holds_mini_batches(run: VerlRun, role: Trainer) -> Found:
+def _holds_mini_batches(run: VerlRun, role: Trainer) -> Violations:
     if run.streams() or run.separate_async():
         return
     batch = run.config.size("data.train_batch_size")
     mini = run.config.size(role.prefix + "ppo_mini_batch_size")
     if batch < mini and not run.config.on(role.prefix + "use_dynamic_bsz"):
         message = f"the train batch {batch} is smaller than the mini-batch {mini}"
-        yield report(TRAIN_BATCH, run.span, message, mini, batch)
+        yield violation(message, mini, batch)
     elif batch % mini:
         message = f"the train batch {batch} is not a multiple of the mini-batch {mini}"
         hint = f"a train batch of {multiples_near(batch, mini)} fits"
         if _pads(run):
-            yield report(
-                TRAIN_BATCH,
-                run.span,
-                f"{message}, so verl pads it",
-                batch,
-                mini,
-                hint=hint,
-                severity="warning",
+            yield violation(
+                f"{message}, so verl pads it", batch, mini, hint=hint, severity="warning"
             )
         else:
-            yield report(TRAIN_BATCH, run.span, message, batch, mini, hint=hint)
+            yield violation(message, batch, mini, hint=hint)
 
 
 def _pads(run: VerlRun) -> bool:
     return run.kind == "ppo" and run.config.on("trainer.use_v1")
 
 
-def _mini(run: VerlRun, role: Trainer) -> Found:
+def _mini(run: VerlRun, role: Trainer) -> Violations:
     mini = run.config.size(role.prefix + "ppo_mini_batch_size")
     samples, named = run.config.size(ROLLOUT + "n"), f"the {role.name}'s mini-batch of"
     if dp := run.data_parallel(role):
-        yield from batch_divides(MINI_BATCH, run.span, mini, named, dp, f"DP {dp}", samples)
+        yield from batch_divides(mini, named, dp, f"DP {dp}", samples)
 
 
-def _modes_agree(run: VerlRun, role: Trainer) -> Found:
+def _modes_agree(run: VerlRun, role: Trainer) -> Violations:
     keys = ROLLOUT + "log_prob_use_dynamic_bsz", ACTOR + "use_dynamic_bsz"
     if run.config.on(keys[0]) != run.config.on(keys[1]):
         message = "rollout.log_prob_use_dynamic_bsz must equal actor.use_dynamic_bsz"
-        yield report(
-            MICRO_BATCH,
-            run.span,
-            message,
-            *map(run.config.note, keys),
-            hint="remove it, and it follows the actor",
+        yield violation(
+            message, *map(run.config.note, keys), hint="remove it, and it follows the actor"
         )
 
 
-def _required(run: VerlRun, older: str, switch: str) -> Found:
+def _required(run: VerlRun, older: str, switch: str) -> Violations:
     config, key = run.config, older + "_per_gpu"
     if config.on(switch):
         return
     if config.text(key) is None:
         message = f"{key} must be set, as dynamic batching is off"
-        yield report(MICRO_BATCH, run.span, message, config.note(key), config.note(switch))
+        yield violation(message, config.note(key), config.note(switch))
     elif config.text(older) is not None:
         message = f"{older} is set as well as {key.rpartition('.')[2]}"
-        yield report(
-            MICRO_BATCH,
-            run.span,
-            message,
-            config.note(older),
-            config.note(key),
-            hint="keep only the _per_gpu key",
+        yield violation(
+            message, config.note(older), config.note(key), hint="keep only the _per_gpu key"
         )
 
 
-def _update_key(run: VerlRun, role: Trainer) -> Found:
+def _update_key(run: VerlRun, role: Trainer) -> Violations:
     return _required(run, role.prefix + "ppo_micro_batch_size", role.prefix + "use_dynamic_bsz")
 
 
-def _log_prob_key(run: VerlRun, role: Trainer) -> Found:
+def _log_prob_key(run: VerlRun, role: Trainer) -> Violations:
     older = scoring_prefix(role) + "log_prob_micro_batch_size"
     yield from _required(run, older, ACTOR + "use_dynamic_bsz")
     if role.name == "reference":
@@ -206,7 +191,7 @@ def _log_prob_key(run: VerlRun, role: Trainer) -> Found:
         yield from _required(run, REF + "log_prob_micro_batch_size", ACTOR + "use_dynamic_bsz")
 
 
-def _update_split(run: VerlRun, role: Trainer) -> Found:
+def _update_split(run: VerlRun, role: Trainer) -> Violations:
     if run.config.on(role.prefix + "use_dynamic_bsz"):
         return
     micro = run.config.optional_size(role.prefix + "ppo_micro_batch_size_per_gpu")
@@ -233,10 +218,10 @@ def _update_split(run: VerlRun, role: Trainer) -> Found:
                     f"a virtual pipeline needs a multiple of {group} micro-batches, and "
                     f"{total} sequences / DP {dp} / micro-batch {micro} = {count}"
                 )
-                yield report(MICRO_BATCH, run.span, message, micro, total, dp, stages, group)
+                yield violation(message, micro, total, dp, stages, group)
 
 
-def _log_prob_split(run: VerlRun, role: Trainer) -> Found:
+def _log_prob_split(run: VerlRun, role: Trainer) -> Violations:
     config, prefix = run.config, scoring_prefix(role)
     if config.on(prefix + "log_prob_use_dynamic_bsz") or run.streams() or run.separate_async():
         return
@@ -254,23 +239,25 @@ def _log_prob_split(run: VerlRun, role: Trainer) -> Found:
         yield from _rank_share(run, micro, "the log-prob micro-batch", "batch", total, dp)
 
 
-def _rank_share(run: VerlRun, micro: Size, named: str, batch: str, total: Size, dp: Size) -> Found:
+def _rank_share(
+    run: VerlRun, micro: Size, named: str, batch: str, total: Size, dp: Size
+) -> Violations:
     share = Size(total // dp, total.notes + dp.notes)
     of = f"the {batch} of {total} sequences / DP {dp} = {share} per rank"
-    return divides(MICRO_BATCH, run.span, micro, f"{named} {micro}", share, of)
+    return divides(micro, f"{named} {micro}", share, of)
 
 
-def _below(run: VerlRun, role: Trainer, key: str, longest: Size, named: str) -> Found:
+def _below(run: VerlRun, role: Trainer, key: str, longest: Size, named: str) -> Violations:
     key = run.config.known(key).key
     limit, ranks = run.config.size(key), run.axis(role, "cp")
     if limit * ranks < longest:
         cap = f"{limit} x {ranks} ranks = {limit * ranks}" if ranks > 1 else limit
         message = f"the limit of {cap} tokens per micro-batch is below {named} {longest}"
         hint = f"set {key} to at least {-(-longest // ranks)}"
-        yield report(TOKEN_LIMIT, run.span, message, limit, longest, hint=hint)
+        yield violation(message, limit, longest, hint=hint)
 
 
-def _tokens(run: VerlRun, role: Trainer) -> Found:
+def _tokens(run: VerlRun, role: Trainer) -> Violations:
     keys = []
     if role.name != "reference" and run.config.on(role.prefix + "use_dynamic_bsz"):
         keys.append(role.prefix + "ppo_max_token_len_per_gpu")
@@ -280,24 +267,16 @@ def _tokens(run: VerlRun, role: Trainer) -> Found:
         yield from _below(run, role, key, longest_sequence(run), "prompt + response =")
 
 
-def _supervised(run: VerlRun, role: Trainer) -> Found:
+def _supervised(run: VerlRun, role: Trainer) -> Violations:
     batch, dp = run.config.size("data.train_batch_size"), run.data_parallel(role)
     if dp and batch % dp:
         used = batch // dp * dp
         message = f"the train batch {batch} is not a multiple of DP {dp}, so verl trains on {used}"
         hint = f"a train batch of {multiples_near(batch, dp)} fits"
-        yield report(
-            TRAIN_BATCH,
-            run.span,
-            message,
-            batch,
-            dp,
-            hint=hint,
-            severity="warning" if used else "error",
-        )
+        yield violation(message, batch, dp, hint=hint, severity="warning" if used else "error")
 
 
-def _supervised_tokens(run: VerlRun, role: Trainer) -> Found:
+def _supervised_tokens(run: VerlRun, role: Trainer) -> Violations:
     if run.config.on("data.use_dynamic_bsz"):
         yield from _below(
             run,

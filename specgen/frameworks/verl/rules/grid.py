@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from specgen.core.diagnostics import Finding
+from specgen.core.diagnostics import Diagnostic, Finding
 from specgen.core.registry import define
 from specgen.core.sizes import UnknownSize, product
 from specgen.core.wording import plural
-from specgen.frameworks.checks import Found, each_role, report
+from specgen.frameworks.checks import Violations, each_role, violation
 from specgen.frameworks.config.config import BadSize
 from specgen.frameworks.rules import divides, heads_split
 from specgen.frameworks.verl.launch import AXES, Trainer, VerlRun
@@ -102,13 +102,13 @@ def check(run: VerlRun, roles: list[Trainer]) -> Iterator[Finding]:
         yield from each_role(run, roles, (FSDP, _ulysses), (FSDP, _shards), (HEADS, _heads))
 
 
-def _bridge(run: VerlRun, role: Trainer) -> Found:
+def _bridge(run: VerlRun, role: Trainer) -> Violations:
     if run.config.is_set(key := role.section + "use_mbridge") and not run.config.on(key):
         message = "verl's Megatron engine needs use_mbridge=True"
-        yield report(BRIDGE, run.span, message, run.config.note(key), hint="remove the setting")
+        yield violation(message, run.config.note(key), hint="remove the setting")
 
 
-def _values(run: VerlRun, roles: list[Trainer]) -> Found:
+def _values(run: VerlRun, roles: list[Trainer]) -> Iterator[Diagnostic]:
     """Sizes that reach Megatron's rules only as "unknown"."""
     keys = () if run.kind == "sft" else ("trainer.nnodes", "trainer.n_gpus_per_node")
     reads = [partial(run.config.size, key) for key in keys]
@@ -121,35 +121,35 @@ def _values(run: VerlRun, roles: list[Trainer]) -> Found:
             continue
 
 
-def _virtual(run: VerlRun, role: Trainer) -> Found:
+def _virtual(run: VerlRun, role: Trainer) -> Violations:
     stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
     if stages and (pp := run.axis(role, "pp")) == 1:
         message = f"the virtual pipeline size is {stages}, but PP is 1"
-        yield report(VIRTUAL, run.span, message, stages, pp, hint="set it to null")
+        yield violation(message, stages, pp, hint="set it to null")
 
 
-def _dynamic(run: VerlRun, role: Trainer) -> Found:
+def _dynamic(run: VerlRun, role: Trainer) -> Violations:
     config, switch = run.config, role.section + "dynamic_context_parallel"
     if not config.on(switch):
         return
     length = config.optional_size(key := role.section + "max_seqlen_per_dp_cp_rank", least=-(10**9))
     if length is None or length < 1:
         message = "dynamic context parallelism needs a positive max_seqlen_per_dp_cp_rank"
-        yield report(DYNAMIC, run.span, message, config.note(key), config.note(switch))
+        yield violation(message, config.note(key), config.note(switch))
     stages = config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
     if stages and stages > 1:
         message = "dynamic context parallelism does not work with a virtual pipeline"
-        yield report(DYNAMIC, run.span, message, stages, config.note(switch))
+        yield violation(message, stages, config.note(switch))
     world, grid = run.world_size(), product(run.axis(role, "tp"), run.axis(role, "pp"))
     if world % grid == 0 and (ranks := world // grid) % 2:
         message = (
             f"dynamic context parallelism needs GPUs / (TP x PP) to be "
             f"even, and {world} / {grid} = {ranks}"
         )
-        yield report(DYNAMIC, run.span, message, config.note(switch), grid, world)
+        yield violation(message, config.note(switch), grid, world)
 
 
-def _mismatch(run: VerlRun, role: Trainer) -> Found:
+def _mismatch(run: VerlRun, role: Trainer) -> Violations:
     pairs = [(name.upper(), run.axis(role, name), run.axis(run.main(), name)) for name in AXES]
     differing = [(name, own, actor) for name, own, actor in pairs if own != actor]
     if run.axis(role, "ep") == run.axis(run.main(), "ep") == 1:
@@ -157,41 +157,39 @@ def _mismatch(run: VerlRun, role: Trainer) -> Found:
     if differing:
         sizes = ", ".join(f"{name} {own} against {actor}" for name, own, actor in differing)
         message = f"the {role.name} shares the actor's process groups, but has {sizes}"
-        yield report(
-            MISMATCH, run.span, message, *(size for pair in differing for size in pair[1:])
-        )
+        yield violation(message, *(size for pair in differing for size in pair[1:]))
 
 
-def _linear(run: VerlRun, role: Trainer) -> Found:
+def _linear(run: VerlRun, role: Trainer) -> Violations:
     if (ranks := product(run.axis(role, "tp"), run.axis(role, "cp"))) == 1:
         return
     for name in ("linear_num_key_heads", "linear_num_value_heads"):
         heads = run.shape(role.model + "path").optional(name)
         if heads and heads % ranks:
             message = f"{name} {heads} is not a multiple of TP x CP = {ranks}"
-            yield report(HEADS, run.span, message, ranks, heads)
+            yield violation(message, ranks, heads)
 
 
-def _ulysses(run: VerlRun, role: Trainer) -> Found:
+def _ulysses(run: VerlRun, role: Trainer) -> Violations:
     if (size := run.axis(role, "cp")) == 1:
         return
     padding = role.model + "use_remove_padding"
     own_actor = run.engine == "dp" and role.name == "actor" and not run.is_fork
     if own_actor and not run.config.on(padding):
         message = "Ulysses sequence parallelism needs use_remove_padding"
-        yield report(FSDP, run.span, message, run.config.note(padding), size)
+        yield violation(message, run.config.note(padding), size)
     world = run.world_size()
-    yield from divides(FSDP, run.span, size, f"Ulysses size {size}", world, plural(world, "GPU"))
+    yield from divides(size, f"Ulysses size {size}", world, plural(world, "GPU"))
 
 
-def _shards(run: VerlRun, role: Trainer) -> Found:
+def _shards(run: VerlRun, role: Trainer) -> Violations:
     if not run.engine or (size := run.config.size(role.section + "fsdp_size", least=-(10**9))) < 2:
         return
     if size < (world := run.world_size()):
-        yield from divides(FSDP, run.span, size, f"fsdp_size {size}", world, plural(world, "GPU"))
+        yield from divides(size, f"fsdp_size {size}", world, plural(world, "GPU"))
 
 
-def _heads(run: VerlRun, role: Trainer) -> Found:
+def _heads(run: VerlRun, role: Trainer) -> Violations:
     if run.engine == "dp" and (size := run.axis(role, "cp")) > 1:
         shape = run.shape(role.model + "path")
-        yield from heads_split(HEADS, run.span, shape, size, f"Ulysses size {size}")
+        yield from heads_split(shape, size, f"Ulysses size {size}")

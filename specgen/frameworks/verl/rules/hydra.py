@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.registry import define
 from specgen.core.wording import nearest, suggestion
-from specgen.frameworks.checks import Found
 from specgen.frameworks.config.overrides import Override
 from specgen.frameworks.config.rules import OVERRIDE, Keys, check_options
 from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
@@ -73,7 +72,7 @@ def _keys_unknown(run: VerlRun) -> str:
     return ""
 
 
-def _selection(run: VerlRun) -> Found:
+def _selection(run: VerlRun) -> Iterator[Diagnostic]:
     engines = _KNOWN if run.supervised else run.own_engines or tuple(SECTIONS)
     chosen = [override for override in run.line.overrides if override.key == run.group]
     is_group = not run.supervised and (run.own_engines or run.all_keys is None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import product
-from specgen.frameworks.checks import Found, attempt, report
+from specgen.frameworks.checks import Violations, attempt, violation
 from specgen.frameworks.verl.defaults import ACTOR, REWARD, ROLLOUT
 from specgen.frameworks.verl.launch import VerlRun
 
@@ -51,7 +51,7 @@ def check(run: VerlRun) -> Iterator[Finding]:
             yield from attempt(rule, run.span, found(run))
 
 
-def _reward(run: VerlRun) -> Found:
+def _reward(run: VerlRun) -> Violations:
     for role in run.reward_model():
         own = run.own_pool(role)
         pool, replica = run.gpus(own, least=0) if own else run.world_size(), run.replica(role)
@@ -62,27 +62,23 @@ def _reward(run: VerlRun) -> Found:
                 if pool
                 else (pool, run.config.note(REWARD + "enable_resource_pool"))
             )
-            yield report(POOL, run.span, message, *facts)
+            yield violation(message, *facts)
 
 
-def _teachers(run: VerlRun) -> Found:
+def _teachers(run: VerlRun) -> Violations:
     if not (teachers := run.teachers()):
         return
     pool = run.gpus("distillation.", least=0)
     if not pool:
-        yield report(
-            POOL,
-            run.span,
-            "the teachers' pool has no GPUs",
-            pool,
-            run.config.note("distillation.enabled"),
+        yield violation(
+            "the teachers' pool has no GPUs", pool, run.config.note("distillation.enabled")
         )
     elif teachers[0].name == "teacher":
         if pool % (replica := run.replica(teachers[0])):
             message = (
                 f"a teacher replica takes {replica} GPUs, which does not divide its pool of {pool}"
             )
-            yield report(POOL, run.span, message, replica, pool)
+            yield violation(message, replica, pool)
     else:
         counts = (
             run.config.size(role.prefix.removesuffix("inference.") + "num_replicas", least=0)
@@ -92,36 +88,25 @@ def _teachers(run: VerlRun) -> Found:
             product(count, run.replica(role)) for count, role in zip(counts, teachers, strict=True)
         ]
         if (total := sum(need for need in needs)) != pool:
-            yield report(
-                POOL,
-                run.span,
-                f"the teachers take {total} GPUs, but their pool has {pool}",
-                pool,
-                *needs,
+            yield violation(
+                f"the teachers take {total} GPUs, but their pool has {pool}", pool, *needs
             )
 
 
-def _separate(run: VerlRun) -> Found:
+def _separate(run: VerlRun) -> Violations:
     if not run.separate_async():
         return
     config, mode = run.config, run.config.note("trainer.v1.trainer_mode")
     if not (pool := run.gpus(ROLLOUT, least=0)):
-        yield report(
-            ASYNC,
-            run.span,
-            "separate_async needs GPUs for the rollout",
-            mode,
-            pool,
-            hint=f"set {ROLLOUT}nnodes",
+        yield violation(
+            "separate_async needs GPUs for the rollout", mode, pool, hint=f"set {ROLLOUT}nnodes"
         )
     if config.text(key := ROLLOUT + "checkpoint_engine.backend") == "naive":
         message = "separate_async cannot send weights with the naive checkpoint engine"
-        yield report(ASYNC, run.span, message, config.note(key), mode, hint=f"set {key}=nccl")
+        yield violation(message, config.note(key), mode, hint=f"set {key}=nccl")
     if run.reward_model() and not config.on(key := REWARD + "enable_resource_pool"):
         message = "separate_async needs a pool of its own for the reward model"
-        yield report(
-            ASYNC, run.span, message, config.note(REWARD + "enable"), mode, hint=f"set {key}=True"
-        )
+        yield violation(message, config.note(REWARD + "enable"), mode, hint=f"set {key}=True")
     batch, mini = config.size("data.train_batch_size"), config.size(ACTOR + "ppo_mini_batch_size")
     steps = config.size("trainer.v1.separate_async.parameter_sync_step")
     if batch != steps * mini:
@@ -129,22 +114,17 @@ def _separate(run: VerlRun) -> Found:
             f"separate_async needs a train batch of {steps} sync steps x mini-batch "
             f"{mini} = {steps * mini}, not {batch}"
         )
-        yield report(ASYNC, run.span, message, batch, steps, mini, mode)
+        yield violation(message, batch, steps, mini, mode)
 
 
-def _detached(run: VerlRun) -> Found:
+def _detached(run: VerlRun) -> Violations:
     if run.kind not in ("one-step-off", "fully-async"):
         return
     config = run.config
     if config.on(key := "actor_rollout_ref.hybrid_engine"):
         message = f"the {run.kind} trainer needs hybrid_engine off"
-        yield report(ASYNC, run.span, message, config.note(key), hint=f"set {key}=False")
+        yield violation(message, config.note(key), hint=f"set {key}=False")
     if run.kind == "fully-async":
         for key, wanted in ("data.train_batch_size", 0), ("data.gen_batch_size", 1):
             if (size := config.size(key, least=0)) != wanted:
-                yield report(
-                    ASYNC,
-                    run.span,
-                    f"the fully-async trainer needs {key}={wanted}, not {size}",
-                    size,
-                )
+                yield violation(f"the fully-async trainer needs {key}={wanted}, not {size}", size)

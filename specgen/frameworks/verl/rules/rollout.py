@@ -8,7 +8,7 @@ from specgen.core.diagnostics import Finding
 from specgen.core.registry import define
 from specgen.core.sizes import Size, product
 from specgen.core.wording import plural
-from specgen.frameworks.checks import Found, divisors, each_role, report
+from specgen.frameworks.checks import Violations, divisors, each_role, violation
 from specgen.frameworks.model_shape import EXPERTS
 from specgen.frameworks.rules import heads_split
 from specgen.frameworks.verl.defaults import ROLLOUT
@@ -96,7 +96,8 @@ def check_sizes(run: VerlRun, roles: list[Server]) -> Iterator[Finding]:
     """The rules that also hold in a fork with engines of its own."""
     rollouts = [each for each in roles if each.prefix == ROLLOUT]
     yield from each_role(run, rollouts, (WORLD, _colocated), (WORLD, _own_pool))
-    yield from each_role(run, roles, (WORLD, _nodes), (SHAPE, _heads), (SHAPE, _widths))
+    yield from each_role(run, roles, (WORLD, _nodes), (ENGINE, _one_node))
+    yield from each_role(run, roles, (SHAPE, _heads), (SHAPE, _widths))
 
 
 def _size(run: VerlRun, role: Server, axis: str) -> Size:
@@ -112,7 +113,7 @@ def _per_node(run: VerlRun, role: Server) -> Size | None:
     return Size(world.per_node or 0, run.world_size().notes)
 
 
-def _colocated(run: VerlRun, role: Server) -> Found:
+def _colocated(run: VerlRun, role: Server) -> Violations:
     if run.own_pool(role) not in (None, ROLLOUT) or (replica := run.replica(role)) == 1:
         return
     if (world := run.world_size()) % replica:
@@ -123,60 +124,66 @@ def _colocated(run: VerlRun, role: Server) -> Found:
         hint = f"TP x DP of the rollout can be {divisors(world)}"
         if not run.config.is_set(key := ROLLOUT + "tensor_model_parallel_size"):
             message, hint = f"{message}: rollout TP defaults to 2", f"set {key}=1"
-        yield report(WORLD, run.span, message, replica, world, hint=hint)
+        yield violation(message, replica, world, hint=hint)
 
 
-def _own_pool(run: VerlRun, role: Server) -> Found:
+def _own_pool(run: VerlRun, role: Server) -> Violations:
     if (prefix := run.own_pool(role)) is None or (pool := run.gpus(prefix, least=0)) == 0:
         return
     replica = run.replica(role)
     if pool < replica:
         message = f"a rollout replica takes {replica} GPUs, but its pool has {pool}"
-        yield report(WORLD, run.span, message, replica, pool)
+        yield violation(message, replica, pool)
     elif idle := pool % replica:
         message = f"replicas of {replica} GPUs leave {idle} of the rollout's {pool} idle"
-        yield report(WORLD, run.span, message, replica, pool, severity="warning")
+        yield violation(message, replica, pool, severity="warning")
 
 
-def _nodes(run: VerlRun, role: Server) -> Found:
+def _beyond_node(run: VerlRun, role: Server) -> tuple[Size, Size] | None:
+    """Return the GPUs of a replica and of a node, if the replica is larger."""
     replica = run.replica(role)
-    if replica == 1 or not (node := _per_node(run, role)) or not node:
-        return
-    tp = _size(run, role, "tensor_model")
-    if replica <= node:
-        return
-    if not run.own_pool(role) and run.world_size() % replica:
-        return
-    if run.config.on(role.prefix + "disaggregation.enabled"):
+    if replica == 1 or not (node := _per_node(run, role)) or replica <= node:
+        return None
+    return None if not run.own_pool(role) and run.world_size() % replica else (replica, node)
+
+
+def _one_node(run: VerlRun, role: Server) -> Violations:
+    if run.config.on(role.prefix + "disaggregation.enabled") and (sizes := _beyond_node(run, role)):
+        replica, node = sizes
         message = f"a prefill/decode replica takes {replica} GPUs, and must fit one node of {node}"
-        yield report(ENGINE, run.span, message, replica, node)
-    elif replica % node:
+        yield violation(message, replica, node)
+
+
+def _nodes(run: VerlRun, role: Server) -> Violations:
+    sizes = _beyond_node(run, role)
+    if not sizes or run.config.on(role.prefix + "disaggregation.enabled"):
+        return
+    (replica, node), tp = sizes, _size(run, role, "tensor_model")
+    if replica % node:
         message = f"a {role.name} replica of {replica} GPUs does not fill whole nodes of {node}"
-        yield report(WORLD, run.span, message, replica, node)
+        yield violation(message, replica, node)
     elif _size(run, role, "data") > 1 and node % tp and _engine(run, role) == "vllm":
         message = f"with DP above 1, vLLM needs TP {tp} to divide the {node} GPUs of a node"
-        yield report(WORLD, run.span, message, replica, node)
+        yield violation(message, replica, node)
 
 
 def _engine(run: VerlRun, role: Server) -> str | None:
     return run.config.text(role.prefix + "name")
 
 
-def _named(run: VerlRun, role: Server) -> Found:
+def _named(run: VerlRun, role: Server) -> Violations:
     if not _engine(run, role):
         message = f"{role.prefix}name is not set, and has no default"
-        yield ENGINE.at(run.span, message, hint=f"choose from {', '.join(_ENGINES)}")
+        yield violation(message, hint=f"choose from {', '.join(_ENGINES)}")
     if run.config.text(key := role.prefix + "mode") == "sync":
-        yield report(
-            ENGINE,
-            run.span,
+        yield violation(
             "the rollout mode sync has been removed",
             run.config.note(key),
             hint="remove the setting",
         )
 
 
-def _experts(run: VerlRun, role: Server) -> Found:
+def _experts(run: VerlRun, role: Server) -> Violations:
     ep, moe = (
         run.config.optional_size(f"{role.prefix}{axis}_parallel_size") or Size(1)
         for axis in ("expert", "moe_tensor")
@@ -187,33 +194,27 @@ def _experts(run: VerlRun, role: Server) -> Found:
     if (engine := _engine(run, role)) == "trtllm":
         if min(ep, moe) > 1 and ep * moe != tp:
             message = f"MoE TP {moe} x EP {ep} = {ep * moe} must equal TP {tp}"
-            yield report(EXPERT, run.span, message, ep, moe, tp)
+            yield violation(message, ep, moe, tp)
         return
     if moe > 1:
-        yield report(EXPERT, run.span, f"moe_tensor_parallel_size needs trtllm, not {engine}", moe)
+        yield violation(f"moe_tensor_parallel_size needs trtllm, not {engine}", moe)
     dp = _size(run, role, "data")
     if ep not in (1, width := tp * dp):
         message = f"{role.name} EP {ep} must equal its TP {tp} x DP {dp} = {width}"
-        yield report(EXPERT, run.span, message, ep, tp, dp, hint=f"set it to {width}, or to 1")
+        yield violation(message, ep, tp, dp, hint=f"set it to {width}, or to 1")
 
 
-def _supported(run: VerlRun, role: Server) -> Found:
+def _supported(run: VerlRun, role: Server) -> Violations:
     pp = _size(run, role, "pipeline_model")
     if pp > 1 and (engine := _engine(run, role)) in _ENGINES:
-        yield report(
-            ENGINE, run.span, f"verl runs {engine} without pipeline parallelism, but PP is {pp}", pp
-        )
+        yield violation(f"verl runs {engine} without pipeline parallelism, but PP is {pp}", pp)
     if run.config.on(key := role.prefix + "disaggregation.enabled"):
         if (engine := _engine(run, role)) not in ("vllm", "sglang"):
             message = f"a prefill/decode split needs vllm or sglang, not {engine}"
-            yield report(ENGINE, run.span, message, run.config.note(key))
+            yield violation(message, run.config.note(key))
         if (dp := _size(run, role, "data")) > 1:
-            yield report(
-                ENGINE,
-                run.span,
-                f"a prefill/decode split needs DP 1, not {dp}",
-                dp,
-                run.config.note(key),
+            yield violation(
+                f"a prefill/decode split needs DP 1, not {dp}", dp, run.config.note(key)
             )
 
 
@@ -230,13 +231,13 @@ def _engine_tp(run: VerlRun, role: Server, attention: bool) -> Size:
     return product(tp, dp)
 
 
-def _heads(run: VerlRun, role: Server) -> Found:
+def _heads(run: VerlRun, role: Server) -> Violations:
     if (tp := _engine_tp(run, role, attention=True)) > 1:
         shape = run.shape(role.model_path)
-        yield from heads_split(SHAPE, run.span, shape, tp, f"{role.name} TP {tp}")
+        yield from heads_split(shape, tp, f"{role.name} TP {tp}")
 
 
-def _widths(run: VerlRun, role: Server) -> Found:
+def _widths(run: VerlRun, role: Server) -> Violations:
     tp = _engine_tp(run, role, attention=False)
     ep = run.config.optional_size(role.prefix + "expert_parallel_size") or Size(1)
     if tp == ep == 1:
@@ -248,36 +249,27 @@ def _widths(run: VerlRun, role: Server) -> Found:
         width = own or shape.optional("intermediate_size")
         if width and width % tp:
             message = f"the feed-forward width {width} cannot be split over {role.name} TP {tp}"
-            yield report(SHAPE, run.span, message, tp, width)
+            yield violation(message, tp, width)
     elif not experts:
         message = f"{role.name} EP is {ep}, but the model has no experts"
-        yield report(
-            SHAPE,
-            run.span,
-            message,
-            ep,
-            severity="error" if _engine(run, role) == "vllm" else "warning",
+        yield violation(
+            message, ep, severity="error" if _engine(run, role) == "vllm" else "warning"
         )
     elif experts % ep:
         message = f"{experts} experts cannot be split evenly over {role.name} EP {ep}"
-        yield report(
-            SHAPE,
-            run.span,
-            message,
-            ep,
-            experts,
-            severity="error" if _engine(run, role) == "sglang" else "warning",
+        yield violation(
+            message, ep, experts, severity="error" if _engine(run, role) == "sglang" else "warning"
         )
 
 
-def _window(run: VerlRun, role: Server) -> Found:
+def _window(run: VerlRun, role: Server) -> Violations:
     stated = run.config.optional_size(role.prefix + "max_model_len")
     if not stated and role.prefix != ROLLOUT:
         return
     window = run.shape(role.model_path).size("max_position_embeddings")
     if stated and stated > window:
         message = f"max_model_len {stated} exceeds the model's context window of {window}"
-        yield report(CONTEXT, run.span, message, stated, window)
+        yield violation(message, stated, window)
     elif role.prefix == ROLLOUT and (longest := longest_sequence(run)) > window:
         message = f"prompt + response = {longest} exceeds the model's context window of {window}"
-        yield report(CONTEXT, run.span, message, longest, window, severity="warning")
+        yield violation(message, longest, window, severity="warning")
