@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from specgen.python.methods import call_method, pairs
+from specgen.python.methods import call_method
 from specgen.python.objects import DATA, attribute, call
 from specgen.python.operators import (
     BINARY,
@@ -16,16 +16,15 @@ from specgen.python.operators import (
     binary,
     bounded,
     compare,
-    is_key,
-    items,
     native,
     subscript,
     truth,
 )
 from specgen.python.skips import is_own_code
-from specgen.python.state import RETURN, Frame, assign, holder
+from specgen.python.state import RETURN, Code, Frame, assign, holder
 from specgen.python.syntax import only_reads
 from specgen.python.text import concatenated, formatted
+from specgen.python.unpacking import mapping, sequence
 from specgen.python.values import (
     MISSING,
     NOTHING,
@@ -38,10 +37,8 @@ from specgen.python.values import (
     Object,
     Super,
     Unknown,
-    may_be_missing,
 )
 
-Code = Callable[[Frame], Any]
 _UNARY: dict[type, Callable[[Any], Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
@@ -216,35 +213,9 @@ def _conditional(node: ast.IfExp) -> Code:
 
 
 def _sequence(nodes: Sequence[ast.expr]) -> Callable[[Frame], list[Any] | None]:
-    """The values, with each `*` spread out. None if their number is unknown."""
     starred = [type(each) is ast.Starred for each in nodes]
     codes = [expression(each.value if type(each) is ast.Starred else each) for each in nodes]
-    if not any(starred):
-        return _each(codes)
-
-    def spread(frame: Frame) -> list[Any] | None:
-        groups = [
-            items(frame.run, each(frame)) if star else [each(frame)]
-            for each, star in zip(codes, starred, strict=True)
-        ]
-        if any(group is None for group in groups):
-            frame.run.unknown(groups)
-            return None
-        return [value for group in groups for value in group or ()]
-
-    return spread
-
-
-def _each(codes: list[Code]) -> Callable[[Frame], list[Any]]:
-    """Most calls have one or two arguments, and a comprehension costs as much as one more."""
-    match codes:
-        case []:
-            return lambda frame: []
-        case [first]:
-            return lambda frame: [first(frame)]
-        case [first, second]:
-            return lambda frame: [first(frame), second(frame)]
-    return lambda frame: [each(frame) for each in codes]
+    return sequence(codes, starred)
 
 
 def _display(node: ast.List | ast.Tuple | ast.Set) -> Code:
@@ -264,33 +235,9 @@ def _display(node: ast.List | ast.Tuple | ast.Set) -> Code:
     return code
 
 
-def _mapping(entries: Sequence[tuple[Code | None, Code]]) -> Callable[[Frame], Any]:
-    def code(frame: Frame) -> Any:
-        result: dict[Any, Any] = {}
-        run, whole = frame.run, True
-        for key_code, value_code in entries:
-            key, value = key_code and key_code(frame), value_code(frame)
-            if key_code is None and type(value) is dict and id(value) not in run.lost:
-                run.spend(len(value) // 8)
-                for name in result.keys() & value.keys():
-                    if may_be_missing(value[name]):
-                        run.lose(result[name])
-                result.update(value)
-            elif key_code is None and (more := pairs(run, value)) is not None:
-                result.update(more)
-            elif key_code is not None and is_key(run, key):
-                result[key] = value
-            else:
-                run.unknown(value)
-                whole = False
-        return result if whole else run.unknown(result)
-
-    return code
-
-
 def _dictionary(node: ast.Dict) -> Code:
     entries = zip(node.keys, node.values, strict=True)
-    return _mapping([(expression(k) if k else None, expression(v)) for k, v in entries])
+    return mapping([(expression(k) if k else None, expression(v)) for k, v in entries])
 
 
 def _call(node: ast.Call) -> Code:
@@ -329,7 +276,7 @@ def _keywords(nodes: list[ast.keyword]) -> Code:
     codes = [(each.arg, expression(each.value)) for each in nodes]
     if all(each.arg for each in nodes):
         return lambda frame: {name: code(frame) for name, code in codes}
-    return _mapping([(_constant(ast.Constant(k)) if k else None, code) for k, code in codes])
+    return mapping([(_constant(ast.Constant(k)) if k else None, code) for k, code in codes])
 
 
 def _super(node: ast.Call) -> Code:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from specgen.python.expressions import Code
 from specgen.python.loops import endings
 from specgen.python.objects import is_instance
-from specgen.python.state import NEXT, Frame, assign
+from specgen.python.state import NEXT, Code, Frame, assign
 from specgen.python.values import UNKNOWN, Raised
 
 

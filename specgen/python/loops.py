@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from specgen.core import limits
-from specgen.python.expressions import Code, expression
+from specgen.python.expressions import expression
 from specgen.python.methods import pairs
 from specgen.python.objects import set_attribute
 from specgen.python.operators import bounded, items, native, store, truth
-from specgen.python.state import BREAK, NEXT, RETURN, Frame, assign
+from specgen.python.state import BREAK, NEXT, RETURN, Code, Frame, assign
 from specgen.python.values import MISSING, UNKNOWN, Field, Object, Raised, Unknown, View, raised
 
 _COPY_LOOP = re.compile(

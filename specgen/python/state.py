@@ -68,6 +68,10 @@ class Frame:
         """Whether the call is over, and whether a function that it defined can still see it."""
 
 
+Code = Callable[[Frame], Any]
+"""A compiled expression or statement."""
+
+
 class Run:
     def __init__(self, modules: Modules, hooks: Mapping[str, Callable[..., Any]]) -> None:
         self.modules, self.hooks = modules, hooks

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from specgen.core import limits
-from specgen.python.classes import EMPTY_BASE, make_class
-from specgen.python.expressions import Code, expression, function, lazily
+from specgen.python.definitions import define_class, define_function, define_unfollowed
+from specgen.python.expressions import expression, lazily
 from specgen.python.files import parse_body
 from specgen.python.handlers import Handler, passing_on, try_except, try_finally
-from specgen.python.loops import copy_loop, endings, for_each, generator, loop, target, yielding
+from specgen.python.loops import copy_loop, endings, for_each, loop, target, yielding
 from specgen.python.methods import call_method
 from specgen.python.objects import attribute, call, set_attribute
 from specgen.python.operators import binary, skip_operator, store, subscript, truth
@@ -21,18 +21,15 @@ from specgen.python.state import (
     CONTINUE,
     NEXT,
     RETURN,
+    Code,
     Frame,
     Run,
     assign,
-    class_attribute,
     holder,
 )
 from specgen.python.syntax import (
-    has_yield,
     is_docstring,
-    is_plain_generator,
     only_raises,
-    qualifier,
 )
 from specgen.python.values import (
     MISSING,
@@ -40,7 +37,6 @@ from specgen.python.values import (
     UNKNOWN,
     Builtin,
     Class,
-    Descriptor,
     GaveUp,
     Object,
     Raised,
@@ -54,8 +50,6 @@ _IN_PLACE: dict[tuple[type, type], str] = {
     (set, ast.BitOr): "update",
     (dict, ast.BitOr): "update",
 }
-_UNCHECKING = Builtin(lambda run, /, *args, **keywords: run.unknown())
-"""Stands in a trusting run for a generator that asserts nothing, such as a context manager."""
 
 
 class CompileScope(NamedTuple):
@@ -300,86 +294,17 @@ def _try(node: ast.Try, scope: CompileScope, site: Site) -> Code:
     return try_finally(code, block(node.finalbody, scope)) if node.finalbody else code
 
 
-def _decorated(node: ast.FunctionDef | ast.ClassDef, make: Code) -> Code:
-    decorators = [expression(each) for each in node.decorator_list]
-
-    def code(frame: Frame) -> None:
-        wrappers = [each(frame) for each in decorators]
-        value = make(frame)
-        for wrapper in reversed(wrappers):
-            if not (type(wrapper) is Unknown and frame.run.modules.is_harmless(wrapper.name)):
-                value = call(frame.run, wrapper, [value], {})
-        assign(frame, node.name, value)
-
-    return code
-
-
 def _function(node: ast.FunctionDef, scope: CompileScope, site: Site) -> Code:
-    lines = scope.lines[node.lineno - 1 : node.end_lineno]
     body = block(node, scope._replace(function=node.name, guards=()))
-    mentions = (line for line in lines if "yield" in line)
-    if any("yield" in line.partition("#")[0] for line in mentions) and any(
-        map(has_yield, node.body)
-    ):
-        if not is_plain_generator(node):
-            return _not_followed(node, scope, site)
-        body = generator(body)
-    return _decorated(node, function(node, body))
+    return define_function(node, body, scope.lines[node.lineno - 1 : node.end_lineno])
 
 
-def _not_followed(
-    node: ast.FunctionDef | ast.AsyncFunctionDef, scope: CompileScope, site: Site
-) -> Code:
-    """A generator or a coroutine. Unless it is a method, it can change what it sees around it."""
-    make = function(node, lambda frame: None)  # type: ignore[arg-type]
-    checks = any(type(each) in (ast.Assert, ast.Raise) for each in ast.walk(node))
-
-    def code(frame: Frame) -> None:
-        value = frame.run.unknown(make(frame))
-        assign(frame, node.name, _UNCHECKING if frame.run.trusting and not checks else value)
-
-    return code
+def _coroutine(node: ast.AsyncFunctionDef, scope: CompileScope, site: Site) -> Code:
+    return define_unfollowed(node)
 
 
 def _class(node: ast.ClassDef, scope: CompileScope, site: Site) -> Code:
-    bases, body = [expression(each) for each in node.bases], block(node.body, scope)
-    options = {each.arg or "metaclass": expression(each.value) for each in node.keywords}
-    methods = [each.name for each in node.body if type(each) is ast.FunctionDef]
-    annotations = {
-        each.target.id: each.annotation
-        for each in node.body
-        if type(each) is ast.AnnAssign and type(each.target) is ast.Name
-    }
-    qualifiers = {name: qualifier(each) for name, each in annotations.items()}
-
-    def make(frame: Frame) -> Any:
-        inner = Frame(frame.run, frame.module, {}, frame)
-        inner.in_class, inner.position = True, frame.position
-        body(inner)
-        parents = [each(frame) for each in bases]
-        cls = make_class(node.name, parents, inner.vars, trusting=frame.run.trusting)
-        cls.module = frame.module.name
-        frame.run.modules.methods.update(methods)
-        given = {name: each(frame) for name, each in options.items()}
-        cls.opaque |= given.pop("metaclass", EMPTY_BASE) is not EMPTY_BASE
-        cls.opaque |= not {"InitVar", "KW_ONLY"}.isdisjoint(qualifiers.values())
-        cls.annotations = {
-            name: partial(frame.module.annotation, each)
-            for name, each in annotations.items()
-            if qualifiers[name] != "ClassVar"
-        }
-        _announce(frame.run, cls, given)
-        return cls
-
-    return _decorated(node, make)
-
-
-def _announce(run: Run, cls: Class, options: dict[str, Any]) -> None:
-    """Follow a base's `__init_subclass__`. If it does anything unknown, so may the class."""
-    if (hook := class_attribute(run, cls, "__init_subclass__", cls)) is not MISSING:
-        skipped = len(run.skipped)
-        call(run, hook.function if type(hook) is Descriptor else hook, [cls], options)
-        cls.opaque |= type(hook) is Unknown or len(run.skipped) > skipped
+    return define_class(node, block(node.body, scope))
 
 
 def _import(node: ast.Import | ast.ImportFrom, scope: CompileScope, site: Site) -> Code:
@@ -408,7 +333,7 @@ _BUILDERS: dict[type[ast.AST], Callable[[Any, CompileScope, Site], Code]] = {
     ast.Expr: _expression, ast.Assign: _assign, ast.AnnAssign: _assign, ast.AugAssign: _augmented,
     ast.Delete: _delete, ast.If: _if, ast.Assert: _assert, ast.Raise: _raise, ast.Return: _return,
     ast.For: _for, ast.While: _while, ast.With: _with, ast.Match: _match, ast.Try: _try,
-    ast.FunctionDef: _function, ast.AsyncFunctionDef: _not_followed, ast.ClassDef: _class,
+    ast.FunctionDef: _function, ast.AsyncFunctionDef: _coroutine, ast.ClassDef: _class,
     ast.Import: _import, ast.ImportFrom: _import, ast.Global: _declare, ast.Nonlocal: _declare,
     ast.Pass: _ends(None), ast.Break: _ends(BREAK), ast.Continue: _ends(CONTINUE),
 }  # fmt: skip

@@ -5,12 +5,12 @@ from __future__ import annotations
 import glob
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span
 from specgen.shell.bash import globs, tilde
 from specgen.shell.bash.arithmetic import Evaluator, Invalid
+from specgen.shell.bash.splitting import Chunk, separators_of, split_words
 from specgen.shell.bash.state import Scope, Undecided
 from specgen.shell.bash.syntax import (
     Arithmetic,
@@ -24,7 +24,6 @@ from specgen.shell.bash.syntax import (
 from specgen.shell.bash.words import (
     HOLE,
     Piece,
-    Source,
     Text,
     chars,
     hole,
@@ -37,16 +36,7 @@ from specgen.shell.bash.words import (
 
 _DEFAULTING = ("-", ":-", "=", ":=", "+", ":+", "?", ":?")
 _SET_BY_BASH = ("$", "!", "?", "-", "RANDOM", "SECONDS", "UID", "EUID", "HOSTNAME", "OSTYPE")
-_BLANKS = " \t\n"
 _PLAIN_STEPS = 100  # A longer word must spend its steps as it grows.
-
-
-class Chunk(NamedTuple):
-    text: Text
-    quoted: bool
-    splits: bool = False
-    starts_word: bool = False
-    """It is a later item of `"$@"` or of an array."""
 
 
 class Expander:
@@ -146,35 +136,7 @@ class Expander:
         )
 
     def _split(self, parts: Parts) -> list[Text]:
-        fields: list[list[Piece]] = [[]]
-        for chunk in self._chunks(parts, False):
-            if chunk.starts_word and fields[-1]:
-                fields.append([])
-            if chunk.splits:
-                self._split_into(fields, chunk.text)
-            else:
-                fields[-1] += chunk.text
-        return [tuple(field) for field in fields if field]
-
-    def _separators(self) -> str:
-        value = self.scope.scalar("IFS")
-        return _BLANKS if value is None or why_unknown(value) or is_absent(value) else chars(value)
-
-    def _split_into(self, fields: list[list[Piece]], text: Text) -> None:
-        separators, value = self._separators(), chars(text)
-        if not any(separator in value for separator in separators):
-            fields[-1] += [piece for piece in text if piece.text]
-            return
-        source, start = Source(text), 0
-        for gap in separator_pattern(separators).finditer(value):
-            self._run.budget.spend()
-            if gap.start() > start or (gap[0].strip(_BLANKS) and not fields[-1]):
-                fields[-1] += source.cut(start, gap.start())
-            if fields[-1]:
-                fields.append([])
-            start = gap.end()
-        if start < len(value):
-            fields[-1] += source.cut(start)
+        return split_words(self._chunks(parts, False), self.scope)
 
     def _chunks(self, parts: Parts, quoted: bool) -> Iterator[Chunk]:
         for part in parts:
@@ -308,7 +270,7 @@ class Expander:
         elif node.operator:
             values = [self._edit(node, value) for value in values]
         if whole == "*" and quoted:
-            values = [joined(values or [], self._separators()[:1], node.span)]
+            values = [joined(values or [], separators_of(self.scope)[:1], node.span)]
         for index, value in enumerate(values or []):
             yield Chunk(value, quoted, not quoted, starts_word=index > 0)
 
@@ -391,15 +353,6 @@ class Expander:
         if HOLE in edited:
             return hole(f"specgen cannot follow this expansion of ${node.name}", node.span)
         return known(edited, place(value))
-
-
-def separator_pattern(separators: str) -> re.Pattern[str]:
-    """Matches one gap between fields, for a non-empty IFS."""
-    blank = "".join(char for char in separators if char in _BLANKS)
-    other = re.escape("".join(char for char in separators if char not in _BLANKS))
-    if blank and other:
-        return re.compile(f"[{blank}]*[{other}][{blank}]*|[{blank}]+")
-    return re.compile(f"[{other}]" if other else f"[{blank}]+")
 
 
 def _moved(text: Text, span: Span) -> Text:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 
 from specgen.core.diagnostics import Span
 from specgen.shell.bash import syntax
-from specgen.shell.bash.expansion import Expander, separator_pattern
+from specgen.shell.bash.expansion import Expander
+from specgen.shell.bash.splitting import separator_pattern
 from specgen.shell.bash.state import UNSET, Status, Undecided, Variable
 from specgen.shell.bash.syntax import Assignment, Parts
 from specgen.shell.bash.words import (
