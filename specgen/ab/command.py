@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from specgen.results.folder import OUTPUT_FOLDER
 from specgen.results.readers import read_run
 from specgen.results.values import NoResults, Values
 from specgen.run.logs import tail
-from specgen.run.process import run_process
+from specgen.run.process import MaskedLog, run_process
 from specgen.run.task import exit_outcome
 
 _QUOTED_CHARACTERS = 200
@@ -45,22 +46,26 @@ class BenchmarkCommand(NamedTuple):
         results = folder.absolute() / OUTPUT_FOLDER
         results.mkdir(parents=True)
         own = {"PWD": str(self.cwd), "OUTPUT_PATH": str(results), "SPECGEN_AB_SIDE": self.side}
-        with Secrets().masking(stdout, stderr), stdout.open("wb") as out, stderr.open("wb") as err:
+        secrets = Secrets()
+        with closing(MaskedLog(stdout, secrets)) as out, closing(MaskedLog(stderr, secrets)) as err:
             ending = run_process(
                 # Without pipefail, `benchmark | tee log` would outlive a dead benchmark.
                 ["bash", "-o", "pipefail", "-c", "--", self.text],
                 cwd=self.cwd,
                 env={**os.environ, **self.env, **own},
-                stdout=out,
-                stderr=err,
+                stdout=out.pipe,
+                stderr=err.pipe,
                 time_limit=self.timeout,
             )
+        secrets.mask_files([stdout, stderr])
         if ending.timed_out:
             raise RunFailed(f"ran past the timeout of {duration(self.timeout)}")
         if ending.exit_code:
             raise RunFailed(exit_outcome(ending.exit_code, None).reason, stderr, stdout)
         return BenchmarkOutput(
-            (stdout, stderr), cache(lambda: _results(results, stdout)), ending.seconds
+            (stdout, stderr),
+            cache(lambda: _results(results, stdout).of_ended_writer()),
+            ending.seconds,
         )
 
 

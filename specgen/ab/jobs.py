@@ -13,14 +13,13 @@ from specgen.ab.base_code import Checkouts
 from specgen.ab.command import Run, RunFailed
 from specgen.ab.metrics import BenchmarkOutput
 from specgen.core.diagnostics import SpecgenError
-from specgen.files.write import write_file
 from specgen.golden.compare.jobs import job_output, run_length
 from specgen.plan.picking import estimate
 from specgen.project.project import open_project
 from specgen.recipes.job import Job
 from specgen.render.container import launcher_words
 from specgen.render.script import Renderer, ScriptOptions
-from specgen.results.folder import RUNNING_FILE, SCRIPT_FILE
+from specgen.results.folder import RUNNING_FILE
 from specgen.run.containers import runs_on_host
 from specgen.run.executors.local import LocalExecutor
 from specgen.run.executors.machine import Gpus, core_count
@@ -116,7 +115,6 @@ def _run(executor: LocalExecutor, suite: Suite, task: Task) -> BenchmarkOutput:
     task.output.mkdir(parents=True)
     if home := task.env.get("HOME"):
         Path(home).mkdir()
-    write_file(task.folder / SCRIPT_FILE, task.script, executable=True)
     outcome = _await(executor, task)
     (task.folder / RUNNING_FILE).unlink(missing_ok=True)
     if outcome.status != "passed":

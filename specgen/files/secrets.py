@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -58,34 +58,50 @@ class Secrets:
             data = data.replace(value, b"*" * len(value))
         return data
 
-    def mask_files(self, paths: Iterable[Path]) -> None:
-        """Also masks a value that the file itself assigns, as in `+ export HF_TOKEN=...`."""
+    def scrubbed(self, data: bytes) -> bytes:
+        """Also masks a value that `data` itself assigns, as in `+ export HF_TOKEN=...`."""
+        self._learn_assigned(data)
+        return self._masked(data)
+
+    def _learn_assigned(self, data: bytes) -> None:
+        for found in _ASSIGNED.finditer(data):
+            start = _NAME_START.search(data[max(found.start() - 80, 0) : found.start()])
+            name = (start[0] if start else b"") + found[0].partition(b"=")[0]
+            self._learn(name.decode(), found[1].decode())
+
+    def mask_files(self, paths: Iterable[Path], start: int = 0) -> None:
+        """Scrubs the files in place. Their bytes before `start` have been scrubbed already."""
         for path in paths:
             if path.is_file() and not path.is_symlink():
                 with suppress(FileNotFoundError), path.open("r+b") as stream:
-                    self._mask(stream)
+                    self._mask(stream, max(start - _OVERLAP, 0))
 
-    @contextmanager
-    def masking(self, *paths: Path) -> Iterator[None]:
-        """Masks the files however the block ends."""
-        try:
-            yield
-        finally:
-            self.mask_files(paths)
-
-    def _mask(self, stream: BinaryIO) -> None:
-        for _, block in _blocks(stream):
-            for found in _ASSIGNED.finditer(block):
-                start = _NAME_START.search(block[max(found.start() - 80, 0) : found.start()])
-                name = (start[0] if start else b"") + found[0].partition(b"=")[0]
-                self._learn(name.decode(), found[1].decode())
-        for offset, block in _blocks(stream) if self._values else ():
+    def _mask(self, stream: BinaryIO, start: int) -> None:
+        for _, block in _blocks(stream, start):
+            self._learn_assigned(block)
+        for offset, block in _blocks(stream, start) if self._values else ():
             if (masked := self._masked(block)) != block:
                 stream.seek(offset)
                 stream.write(masked)
 
+    def copy(self, pipe: int, log: BinaryIO) -> None:
+        """Scrubs a pipe's content on its way to `log`, and closes both."""
+        held = b""
+        # If the disk is full, the writer learns it from the closed pipe.
+        with suppress(OSError), open(pipe, "rb", 0) as source, log:
+            while chunk := source.read(_BLOCK):
+                held += chunk
+                # The rest of the line may be the start of a secret.
+                end = max(held.rfind(b"\n") + 1, held.rfind(b"\r") + 1, len(held) - _OVERLAP)
+                self._learn_assigned(held if len(held) - end == _OVERLAP else held[:end])
+                held = self._masked(held)
+                log.write(held[:end])
+                log.flush()
+                held = held[end:]
+            log.write(self.scrubbed(held))
 
-def _blocks(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    for offset in range(0, stream.seek(0, os.SEEK_END), _BLOCK):
+
+def _blocks(stream: BinaryIO, start: int) -> Iterator[tuple[int, bytes]]:
+    for offset in range(start, stream.seek(0, os.SEEK_END), _BLOCK):
         stream.seek(offset)
         yield offset, stream.read(_BLOCK + _OVERLAP)

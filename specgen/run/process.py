@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from specgen.files.secrets import Secrets
+
 GRACE_SECONDS = 10.0
 """Between SIGTERM and SIGKILL: time for a trainer to flush its logs."""
 POLL_SECONDS = 0.01
@@ -26,6 +28,21 @@ class Ending(NamedTuple):
     """As a shell reports it: 128 + N after signal N."""
     seconds: float
     timed_out: bool
+
+
+class MaskedLog:
+    """A log that a command writes through a pipe, so that no secret is ever on the disk."""
+
+    def __init__(self, path: Path, secrets: Secrets) -> None:
+        log = path.open("ab")
+        source, self.pipe = os.pipe()
+        self._copier = threading.Thread(target=secrets.copy, args=(source, log), daemon=True)
+        self._copier.start()
+
+    def close(self) -> None:
+        """Call it once the command has ended. A process that escaped may keep the pipe open."""
+        os.close(self.pipe)
+        self._copier.join(GRACE_SECONDS)
 
 
 class Process:
@@ -46,6 +63,7 @@ class Process:
         stderr: Stream = None,
         time_limit: float | None = None,
         mark: str | None = None,
+        pass_fds: Sequence[int] = (),
     ) -> None:
         self.mark = mark or new_mark()
         variables = dict(os.environ if env is None else env)
@@ -68,6 +86,7 @@ class Process:
             stdout=stdout,
             stderr=stderr,
             start_new_session=True,
+            pass_fds=pass_fds,
         )
         # Waiting in a thread gives the time of the exit, not that of the next poll.
         self._waiter = threading.Thread(target=self._await_exit, daemon=True)

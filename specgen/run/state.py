@@ -26,7 +26,6 @@ from specgen.results.folder import (
     REPORT_FILE,
     RUN_FILE,
     RUNNING_FILE,
-    SCRIPT_FILE,
     SOURCES_FILE,
     STATUS_FILE,
     JobStatus,
@@ -200,7 +199,6 @@ class Ledger:
         task.output.mkdir(parents=True)
         if task.on_host:
             Path(task.env["HOME"]).mkdir()
-        write_file(task.folder / SCRIPT_FILE, task.script, executable=True)
 
     def enter(self, task: Task, status: JobStatus) -> None:
         self._statuses[status.id] = status

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from specgen.core.wording import duration
 from specgen.files.secrets import Secrets
+from specgen.files.write import write_file
 from specgen.golden.locate.sources import arguments_checksum, own_files
 from specgen.plan.picking import Pick
 from specgen.recipes.job import Job
@@ -60,6 +61,12 @@ class Task(NamedTuple):
 
     def recorded_exits(self) -> list[tuple[int, int]]:
         return recorded_exits(self.output)
+
+    def write_script(self, name: str, text: str) -> bool:
+        """Keeps a script in the job's folder, and says whether a secret was masked in it."""
+        data = text.encode(errors="backslashreplace")
+        write_file(self.folder / name, masked := self.secrets.scrubbed(data), executable=True)
+        return masked != data
 
     def mask_secrets(self) -> None:
         """In all that specgen wrote or captured for the job, which must have ended."""

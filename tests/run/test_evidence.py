@@ -10,7 +10,8 @@ import zipfile
 import pytest
 
 from specgen.files.secrets import Secrets
-from tests.run.projects import CONFIG, golden, log, losses, project, statuses
+from tests.run.cluster import until
+from tests.run.projects import CONFIG, GATE, background, golden, log, losses, project, statuses
 from tests.support import COMMAND, commit_all, write_tree
 
 COMPARE = ("golden", "compare", "--results", "out")
@@ -112,6 +113,17 @@ def test_a_file_in_the_place_of_the_baseline_stays(specgen, root):
     assert (root / "specgen-baseline.json").read_text() == "mine"
 
 
+def test_a_last_line_without_its_end_is_whole_only_if_the_job_is_known_to_have_ended(
+    specgen, run, tmp_path
+):
+    script = "printf 'step,lm loss\\n1,3.25\\n2,2.5' > $OUTPUT_PATH/metrics.csv"
+    root = project(tmp_path, {"a": script}, files={CONFIG_PATH: CONFIG, GOLDEN: golden(3.25, 2.5)})
+    assert (run(root).status, specgen(root, *COMPARE).status) == (0, 0)
+    for command in (("compare", GOLDEN), ("extract",)):
+        alone = specgen(root, "golden", *command, "out/m.a/output/metrics.csv")
+        assert alone.status == 1 and "may be cut off" in alone.stdout + alone.stderr
+
+
 def test_no_secret_is_left_in_the_results(run, root, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hidden-1")
     monkeypatch.setenv("INDEX", "https://me:hidden-2@example.invalid")
@@ -125,6 +137,20 @@ def test_no_secret_is_left_in_the_results(run, root, monkeypatch):
     assert not [
         p for p in (root / "out").rglob("*") if p.is_file() and b"hidden-" in p.read_bytes()
     ]
+
+
+def test_no_secret_is_on_the_disk_when_specgen_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hidden-1")
+    halves = "printf hid; sleep 0.05; echo den-1"
+    script = f"{halves}; set -x; MY_API_KEY=hidden-2; : $DB_PASSWORD ${{#DB_PASSWORD}}; {GATE}"
+    files = {CONFIG_PATH: CONFIG + "ENV_VARS: {DB_PASSWORD: hidden-3}"}
+    root = project(tmp_path, {"a": script}, files=files)
+    with background(root) as running:
+        until(lambda: (root / "starts").exists() and "******** 8" in log(root, "a"))
+        running.kill()
+    (root / "open").touch()
+    left = {path.name: path.read_bytes() for path in (root / "out/m.a").iterdir() if path.is_file()}
+    assert "job.sh" in left and not [name for name in left if b"hidden-" in left[name]]
 
 
 @pytest.mark.parametrize(

@@ -181,6 +181,15 @@ def test_a_restart_reattaches(cluster, tmp_path, number):
     assert (statuses(root), starts(root)) == ({"a": "passed", "b": "failed"}, 2)
 
 
+def test_secrets_are_masked_while_the_job_runs(cluster, tmp_path):
+    root = project(tmp_path, {"a": f"set -x; HF_TOKEN=hidden-1; set +x; {GATE}"})
+    with background(root, *SLURM, prefix=cluster.prefix) as running:
+        until(lambda: is_up(root, "a") and "HF_TOKEN=********" in log(root, "a"))
+        assert not [path for path in root.glob("out/m.a/job.*") if "hidden" in path.read_text()]
+        (root / "open").touch()
+        assert running.wait(60) == 0
+
+
 def test_a_restart_replaces_a_job_whose_script_changed(run, cluster, tmp_path):
     root = project(tmp_path, {"a": GATE})
     with background(root, *SLURM, prefix=cluster.prefix) as first:

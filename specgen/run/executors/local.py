@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from specgen.results.folder import OWN_FOLDER, RUNNING_FILE, SCRIPT_FILE, write_
 from specgen.run.executors.base import Tell
 from specgen.run.executors.machine import Gpus, core_count, find_gpus, free_port
 from specgen.run.executors.ports import PortRanges
-from specgen.run.process import Ending, Process, end_marked, new_mark
+from specgen.run.process import Ending, MaskedLog, Process, end_marked, new_mark
 from specgen.run.task import NOT_RUN, AttemptOutcome, Task, job_outcome, timeout_outcome
 from specgen.suite.suite import Suite
 
@@ -30,6 +31,7 @@ class _Started(NamedTuple):
     process: Process
     devices: list[str]
     port: int
+    log: MaskedLog
 
 
 class LocalExecutor:
@@ -91,21 +93,29 @@ class LocalExecutor:
         devices, mark = self._free[: task.pick.gpus], new_mark()
         port = free_port({each.port for each in self._started.values()})
         command = ["bash", str(task.folder / SCRIPT_FILE)]
+        is_masked = task.write_script(SCRIPT_FILE, task.script)
         if task.launcher:
             write_file(task.output / OWN_FOLDER / SCRIPT_FILE, task.script)
             command = ["bash", "-c", start_command(task.launcher, task.settings, contained=True)]
         write_record(task.folder / RUNNING_FILE, {**record, "mark": mark})
-        with task.log.open("ab") as log:
+        log = MaskedLog(task.log, task.secrets)
+        with tempfile.TemporaryFile(dir=task.folder) as unnamed:
+            passed = [unnamed.fileno()] if is_masked and not task.launcher else []
+            if passed:
+                unnamed.write(task.script.encode(errors="backslashreplace"))
+                unnamed.seek(0)
+                command = ["bash", f"/dev/fd/{unnamed.fileno()}"]
             process = Process(
                 command,
                 cwd=self._root,
                 env=self._environment(task, devices, port),
-                stdout=log,
+                stdout=log.pipe,
                 stderr=subprocess.STDOUT,
                 time_limit=task.job.time_limit,
                 mark=mark,
+                pass_fds=passed,
             )
-        self._started[task.job.id] = _Started(task, process, devices, port)
+        self._started[task.job.id] = _Started(task, process, devices, port, log)
         del self._free[: len(devices)]
         self._free_cores -= self._cores_for(task)
 
@@ -135,8 +145,9 @@ class LocalExecutor:
 
     def poll(self) -> list[tuple[Task, AttemptOutcome]]:
         ended = []
-        for task, process, devices, _ in list(self._started.values()):
+        for task, process, devices, _, log in list(self._started.values()):
             if ending := process.poll():
+                log.close()
                 del self._started[task.job.id]
                 self._ports.release(task)
                 free = {*self._free, *devices}
@@ -177,3 +188,4 @@ class LocalExecutor:
         for each in self._started.values():
             while each.process.poll() is None:
                 each.process.pause()
+            each.log.close()

@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from specgen.core.wording import duration, plural
 from specgen.files.write import write_file
 from specgen.render.sbatch import is_contained, sbatch_script
 from specgen.render.settings import read_slurm
-from specgen.results.folder import RUNNING_FILE, write_record
+from specgen.results.folder import RUNNING_FILE, SCRIPT_FILE, write_record
 from specgen.run.executors import slurm_client
 from specgen.run.executors.base import Tell
 from specgen.run.executors.ports import PortRanges
@@ -57,6 +58,14 @@ class _Submitted:
     """The last poll did not find it. One poll alone can catch Slurm half-way."""
     pending_since: float | None = None
     ended_at: float | None = None
+    masked_bytes: int = 0
+
+    def mask_log(self) -> None:
+        """Slurm writes the log itself, and specgen may be killed before the job ends."""
+        with suppress(OSError):
+            size = self.task.log.stat().st_size
+            self.task.secrets.mask_files([self.task.log], self.masked_bytes)
+            self.masked_bytes = size
 
 
 class SlurmExecutor:
@@ -106,6 +115,7 @@ class SlurmExecutor:
         job = _Submitted(task, name, slurm_client.possible_clusters(task.batch_script))
         record = {**record, **ports, "slurm_name": name, "slurm_clusters": job.clusters}
         script, path = task.folder / "job.sbatch", task.folder / RUNNING_FILE
+        task.write_script(SCRIPT_FILE, task.script)
         write_file(script, task.batch_script, executable=True)
         write_record(path, record)
         try:
@@ -122,6 +132,7 @@ class SlurmExecutor:
             self._failing_since, self._pause, job.clusters = None, 1, [cluster]
             write_record(path, {**record, "slurm_job": job.number, "slurm_clusters": job.clusters})
             job.state = f"submitted as Slurm job {job.number}"
+        task.secrets.mask_files([script])  # Slurm has its own copy.
         self._jobs[task.job.id] = job
         self._poll_soon()
 
@@ -201,6 +212,7 @@ class SlurmExecutor:
                 return job.verdict
             return from_state(job.task, entry) if self._settled(job, entry) else None
         if entry.state == "RUNNING":
+            job.mask_log()
             job.state = f"running as Slurm job {entry.number}"
         elif entry.state == "PENDING":
             self._note_waiting(job, entry)
