@@ -102,6 +102,41 @@ def test_a_crash_after_good_values_is_listed_unless_a_retry_ended_well(specgen, 
     assert "g" not in groups(specgen, red, "art")
 
 
+LAUNCHES = {
+    "x": traceback("KeyError: 'x'", "[rank0]: "),
+    "q": HARMLESS,
+    "1": "[after training is done] datetime: 2026-01-05\n",
+    "2": "  successfully loaded checkpoint from c at iteration 5\n[after training is done]\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "nodes", "launches", "crashed"),
+    [
+        ("ckpt-resume", 1, "12", False),
+        ("ckpt-resume", 1, "1x", True),
+        ("ckpt-resume", 1, "1x1x", True),
+        ("ckpt-resume", 1, "xqq", False),
+        ("ckpt-resume", 1, "xx12", False),
+        ("regular", 2, "xq", True),
+        ("regular", 2, "xx1q", False),
+    ],
+)
+def test_a_first_run_or_another_node_is_no_retry(specgen, tmp_path, kind, nodes, launches, crashed):
+    root = suite(tmp_path, "a")
+    config, recipe = root / CASES / "a/model_config.yaml", root / "tests/test_utils/recipes/r.yaml"
+    config.write_text(config.read_text().replace("regular", kind))
+    recipe.write_text(recipe.read_text().replace('"nodes": 1', f'"nodes": {nodes}'))
+    files = {f"logs/2/{n}/attempt_0/0/stdout.log": LAUNCHES[c] for n, c in enumerate(launches)}
+    # The second run's values are those of the repeat before.
+    second = json.loads(curve(1))
+    second["lm loss"]["values"] = dict(list(second["lm loss"]["values"].items())[5:])
+    files |= {H100: curve(1), H100.replace(".json", "_2nd.json"): json.dumps(second)}
+    write_tree(root / "art/logs-a-77", files)
+    found = groups(specgen, root, "art")
+    assert [group["cause"] for group in found.values()] == (["KeyError: 'x'"] if crashed else [])
+
+
 def test_a_crash_is_not_put_on_a_platform_that_did_not_run(specgen, red):
     crashed = groups(specgen, red, "art", select=())["ab"]
     assert crashed["jobs"] == ["gpt.a.dev.mr.dgx_h100", "gpt.b.dev.mr.dgx_h100"]

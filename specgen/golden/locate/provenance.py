@@ -26,7 +26,7 @@ from specgen.results.folder import (
     recorded_exits,
     selected_ids,
 )
-from specgen.results.readers.ending import hidden_crash
+from specgen.results.readers.ending import TRAINING_ENDS, hidden_crash
 from specgen.results.readers.source import ResultsSource
 from specgen.suite.suite import Suite
 
@@ -144,13 +144,26 @@ def artifact_crash(suite: Suite, job: Job, folder: Path) -> str:
     launches: dict[Path, list[Path]] = {}
     for log in (log for log in logs if log.match("attempt_*/*/*")):
         launches.setdefault(log.parents[2], []).append(log)
-    # A retry that passed leaves its logs beside those of the launch that crashed.
     groups = list(launches.values()) or [list(filter(_ends_in_a_ranks_failure, logs))]
     stops_server = config and config.mode in ("inference", "perf")
-    for cause in map(first_error, groups):
-        if not (cause and cause.proven) or (stops_server and _STOPPED.search(cause.text)):
-            return ""
-    return CRASHED
+    quiet = [
+        group
+        for group, cause in zip(groups, map(first_error, groups), strict=True)
+        if not (cause and cause.proven) or (stops_server and _STOPPED.search(cause.text))
+    ]
+    # A retry leaves its logs beside those of the attempt that crashed. That attempt may have
+    # quiet launches too: those of other nodes, and the first run of a resume test.
+    resumes = bool(config and config.resumes)
+    per_attempt = job.nodes * (2 if resumes else 1) if launches else 1
+    retried = len(quiet) > (len(groups) - len(quiet)) * (per_attempt - 1)
+    return "" if retried or any(_ends_the_test(each, resumes) for each in quiet) else CRASHED
+
+
+def _ends_the_test(launch: list[Path], resumes: bool) -> bool:
+    """Whether its logs say that it trained to the end, in a resume test from a checkpoint."""
+    logs = [ResultsSource(log, log.name) for log in launch]
+    needed = [TRAINING_ENDS, *([("successfully loaded checkpoint",)] if resumes else [])]
+    return all(any(next(log.log_lines(*texts), None) for log in logs) for texts in needed)
 
 
 def _may_lose_ranks(config: ModelConfig, flags: Collection[str]) -> bool:

@@ -21,7 +21,7 @@ _CRASHES = (
 _SURVIVED = ("Exception ignored", "Exception in thread", "Error in atexit", "was never retrieved")
 _CHAINED = ("During handling of the above", "was the direct cause of")
 _STARTS = ("[after megatron is initialized]", "[before the start of training", "Total training st")
-_ENDS = (
+TRAINING_ENDS = (
     *("[after training is done", "[exiting program", "skipping training", "'train_runtime'"),
     *("Final validation metrics", "Training stopped by queue termination", "' succeeded"),
     *(f"raining {word}" for word in ("complete", "finished", "done")),
@@ -35,7 +35,7 @@ _LINES_AFTER_LAST_FRAME = 6
 def death(source: ResultsSource, last_step_line: int) -> RunFault | None:
     """What the log shows to have gone wrong after its last step, and not to have been survived."""
     reason, ended, survived, survived_at = "", False, False, -9
-    for line, text in source.log_lines(*_CRASHES, *_SURVIVED, *_CHAINED, *_STARTS, *_ENDS):
+    for line, text in source.log_lines(*_CRASHES, *_SURVIVED, *_CHAINED, *_STARTS, *TRAINING_ENDS):
         # Ray repeats a line some seconds after it was printed.
         if line <= last_step_line or "[repeated " in text:
             continue
@@ -49,7 +49,7 @@ def death(source: ResultsSource, last_step_line: int) -> RunFault | None:
                 reason = f"its log ends in {what}, at line {line:,}"
         elif _has(text, _STARTS):
             reason, ended = reason or f"it starts again at line {line:,}, and logs no step", False
-        elif _has(text, _ENDS):
+        elif _has(text, TRAINING_ENDS):
             reason, ended = "", True
     return RunFault("incomplete", reason) if reason else None
 
@@ -69,7 +69,12 @@ def hidden_crash(log: Path) -> RunFault | None:
     if "ChildFailedError" in after:
         marks += [i for i, line in enumerate(lines) if line.endswith("=" * 20)]
     at_the_end = len(lines) - 1 - max(marks) <= _LINES_AFTER_LAST_FRAME
-    if found and at_the_end and not _has(before[-2000:], _SURVIVED) and not _has(after, _ENDS):
+    if (
+        found
+        and at_the_end
+        and not _has(before[-2000:], _SURVIVED)
+        and not _has(after, TRAINING_ENDS)
+    ):
         return RunFault("incomplete", f"its log {log.name} ends in a traceback")
     return None
 
