@@ -76,6 +76,8 @@ class Values:
         """The parsed JSON. Empty for results that came from events, a log or a table."""
         self.notes = tuple(notes)
         self.faults = tuple(faults)
+        self.doubt: RunFault | None = None
+        """The fault of a last number that may be cut off."""
         self.printed = False
         """Whether the values are from Megatron's log, and so already rounded."""
         self.second_lines: frozenset[int] = frozenset()
@@ -99,6 +101,11 @@ class Values:
         if metric not in self._converted:
             self._converted[metric] = _series(self.data[metric])
         return self._converted[metric]
+
+    def of_ended_writer(self) -> Values:
+        """A program that is known to have ended well has written its last number whole."""
+        self.faults = tuple(fault for fault in self.faults if fault != self.doubt)
+        return self
 
     def length(self, last_step: int | None) -> int | None:
         """The last step that is due, given the one that the config states."""

@@ -101,6 +101,21 @@ def test_what_a_megatron_log_says_of_itself_counts(ab, planned, nans, verdict):
     assert ab(command, command, "--regex", r"ms.: (?P<ms>\S+)").json["verdict"] == verdict
 
 
+@pytest.mark.parametrize(("options", "status"), [((), 0), (("--blocking",), 1)])
+@pytest.mark.parametrize(
+    "death",
+    [
+        "exit 3",
+        "printf '4,1' >> $OUTPUT_PATH/metrics.csv",
+        "printf 'Traceback (most recent call last):\\nMemoryError\\n' >&2",
+    ],
+)
+def test_a_base_that_died_is_compared_with_nothing(ab, death, options, status):
+    result = ab(f"{table(3, 2, 1)}; {death}", table(3, 2, 1), *options)
+    assert (result.status, result.json["verdict"]) == (status, "skipped")
+    assert result.json["reason"].startswith("base failed: ")
+
+
 def test_curves_that_are_not_judged_are_named(ab):
     result = ab(table(3, 2), table(3, 2), "--read", "results")
     assert result.json["notes"] == ["not judged: lm loss; to judge one, run with --metric"]

@@ -249,21 +249,45 @@ LOSS = [r"step (?<step>\d) loss (?<loss>[0-9.]*[0-9])"]
 @pytest.mark.parametrize(
     ("text", "patterns", "steps", "note"),
     [
+        (verl([1, 2], RATE)[:-1], (), [1, 2], None),
         (verl([1, 2], RATE)[:-2], (), [1, 2], "line 2 has no line end"),
+        (verl([1, 2], RATE)[:-5], (), [1, 2], "line 2 has no line end"),
+        (verl([1, 2], RATE)[:-8], (), [1], "line 2 is cut off"),
         (verl([1, 2], RATE)[: -len(RATE) - 3], (), [1], "line 2 is cut off"),
         (verl([1, 2]) + "exit code 0", (), [1, 2], None),
         (SWIFT_LINE.format(1) + SWIFT_LINE.format(2)[:-3], (), [1], "line 2 is cut off"),
         (SWIFT_LINE.format(1) + SWIFT_LINE.format(2)[:-1], (), [1, 2], None),
         ("step,loss\n1,0.25\n2,0.2", (), [1, 2], "line 3 has no line end"),
+        ("step,loss\n1,10.25\n2,9.75", (), [1, 2], None),
+        ("step,tokens\n1,1024\n2,204", (), [1, 2], "line 3 has no line end"),
+        ("step,name,value\n1,a,0.25\n1,b,1\n2,a,0.2", (), [1, 2], "line 4 has no line end"),
         ("step,loss,host\n1,0.25,a\n2,0.25,a", (), [1, 2], None),
         ("step 1 loss 12.5\nstep 2 loss 12.", LOSS, [1, 2], "line 2 has no line end"),
         ("step 1 loss 12.5\nstep 2 loss 12.5 lr 1", LOSS, [1, 2], None),
     ],
 )
-def test_a_last_number_that_may_be_cut_off_is_said(read, text, patterns, steps, note):
+def test_a_last_number_that_may_be_cut_off_is_a_fault(read, text, patterns, steps, note):
     run = read(text, patterns=patterns)
     assert list(run.series(run.metrics[0])) == steps
-    assert note in run.notes[0] if note else not run.notes
+    assert note in run.faults[-1].reason if note else not run.faults
+
+
+@pytest.mark.parametrize("limit", [2**22, 1000])
+def test_a_very_long_line_of_slime_is_read_or_called_cut_off(read, monkeypatch, limit):
+    monkeypatch.setattr(limits, "LINE_CHARACTERS", limit)
+    wide = {f"train/layer_{number}": 0.5 for number in range(12000)} | {"train/loss": 3.0}
+    run = read(f"step 0: {wide}\nstep 1: {{'train/loss': 2.0}}\n")
+    if limit > len(str(wide)):
+        assert (run.series("train/loss"), run.faults) == ({0: 3, 1: 2}, ())
+    else:
+        assert "line 1 is cut off" in run.fault("train/loss").reason
+
+
+def test_a_very_long_answer_in_a_log_of_slime_is_no_fault(read, monkeypatch):
+    monkeypatch.setattr(limits, "LINE_CHARACTERS", 1000)
+    answer = "Finish rollout: ['" + "so x: {'a': 1} " * 20000 + "']"
+    run = read(f"step 0: {{'train/loss': 3.0}}\n{answer}\nstep 1: {{'train/loss': 2.0}}\n")
+    assert (curves(run), run.faults) == ({"train/loss": {0: 3, 1: 2}}, ())
 
 
 def test_a_log_from_a_pipe():

@@ -36,7 +36,8 @@ class Output(NamedTuple):
         values = self._read(run)
         if crash := job_crash(self.folder):
             values.faults += (crash,)
-        return values
+        is_of_a_job = self.folder.name == OUTPUT_FOLDER and (self.folder.parent / LOG_FILE).exists()
+        return values.of_ended_writer() if is_of_a_job else values
 
     def _read(self, run: int) -> Values:
         if not self.folder.is_dir():

@@ -13,6 +13,7 @@ from specgen.core.wording import listing
 from specgen.results.values import RunFault, Series, Values, in_order
 
 _MOST_NOTES = 5
+_NUMBER_ENDS = frozenset("0123456789.eE+-")
 
 
 class _Curve:
@@ -100,14 +101,18 @@ class Curves(Mapping[str, Series]):
         return SpecgenError(message, Span(self._shown, line), rule="over-limit")
 
     def finish(
-        self, notes: Iterable[str] = (), faults: Iterable[RunFault | None] = (), *, cut: int = 0
+        self,
+        faults: Iterable[RunFault | None] = (),
+        *,
+        cut: int = 0,
+        doubt: RunFault | None = None,
     ) -> Values:
         """Leaves out the curves that are several in one, and says what it did about repeats.
 
         `cut` is the number of a last line that was left out because it is cut off.
         """
-        mixed, again, found = [], [], [fault for fault in faults if fault]
-        notes = list(notes)
+        mixed, again, found = [], [], [fault for fault in (*faults, doubt) if fault]
+        notes = []
         self._drop_nulls_between_evaluations()
         if cut:
             notes.append(f"line {cut:,} is cut off, and left out")
@@ -136,6 +141,7 @@ class Curves(Mapping[str, Series]):
         remarks = (*notes, *mixed[:_MOST_NOTES], *again[:_MOST_NOTES])
         run = Values(self._shown, curves=self, notes=remarks, faults=found)
         run.counted_apart, run.last_line = (), self._last_line
+        run.doubt = doubt
         return run
 
 
@@ -163,9 +169,20 @@ def cut_off(what: str, reached: int) -> RunFault:
     return RunFault("incomplete", f"{what} is cut off, after step {reached:,}", reached=reached)
 
 
-def perhaps_cut_off(line: int) -> str:
-    """Editors and some programs leave out the last line end, so this is no fault."""
-    return f"line {line:,} has no line end, so its last number may be cut off"
+class LastNumbers:
+    """The numbers that end lines. Editors and some programs leave out the last line end, so a
+    number without one is whole if it is written as fully as the earlier ones of its metric."""
+
+    def __init__(self) -> None:
+        self._longest: dict[str, int] = {}
+        self.doubt: RunFault | None = None
+
+    def add(self, metric: str, printed: str, line: int, *, unended: bool) -> None:
+        length = len(printed) - max(printed.find("."), 0)
+        if unended and printed[-1:] in _NUMBER_ENDS and length < self._longest.get(metric, 99):
+            reason = f"line {line:,} has no line end, so its last number may be cut off"
+            self.doubt = RunFault("incomplete", f"{reason}; end the line if it is whole", metric)
+        self._longest[metric] = max(length, self._longest.get(metric, 0))
 
 
 def dead_restart(metric: str, reached: int, earlier: int) -> RunFault:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.results.readers.curves import Curves, perhaps_cut_off
+from specgen.results.readers.curves import Curves, LastNumbers
 from specgen.results.readers.numbers import parse_number
 from specgen.results.readers.source import ResultsSource
 from specgen.results.readers.step_table import whole_step
@@ -42,11 +42,9 @@ def read_curves(source: ResultsSource, patterns: Patterns) -> Values:
     """A group called `step` sets the step from its match on. Without one, matches are counted."""
     curves, counts = Curves(source.shown), Counter[str]()
     counted = not any("step" in pattern.groupindex for pattern in patterns)
-    step, notes = None, []
+    step, last = None, LastNumbers()
     for line, text in source.log_lines():
         matches = [match for pattern in patterns for match in pattern.finditer(text)]
-        if line == source.unended and any(map(_ends_in_number, matches)):
-            notes.append(perhaps_cut_off(line))
         for match in sorted(matches, key=re.Match.start):
             if (word := match.groupdict().get("step")) is not None:
                 step = whole_step(word, source.shown, line)
@@ -54,16 +52,20 @@ def read_curves(source: ResultsSource, patterns: Patterns) -> Values:
                 counts[name] += 1
                 if counted or step is not None:
                     curves.add(name, counts[name] if step is None else step, value, line)
+                    if printed := _at_the_end(match, name):
+                        last.add(name, printed, line, unended=line == source.unended)
     if not curves:
         missing = "a step" if counts else "a metric"
         raise NoResults(f"the regular expressions match {missing} on no line", Span(source.shown))
-    return curves.finish(notes)
+    return curves.finish(doubt=last.doubt)
 
 
-def _ends_in_number(match: re.Match[str]) -> bool:
-    """Whether a group reaches the end of the line, but for the start of decimals or an exponent."""
-    end = len(match.string.rstrip(".eE+-"))
-    return any(match.end(group) >= end for group in match.re.groupindex)
+def _at_the_end(match: re.Match[str], metric: str) -> str:
+    """The metric's text, if only the start of decimals or an exponent follows it on its line."""
+    group = metric.rpartition(".")[2]
+    group = group if group in match.re.groupindex else "value"
+    is_last = match.end(group) >= len(match.string.rstrip(".eE+-"))
+    return match.string[match.start(group) :] if is_last else ""
 
 
 def _metrics(match: re.Match[str], span: Span) -> list[tuple[str, float]]:

@@ -15,7 +15,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
 from specgen.files.json import parse_bulk_json
 from specgen.results.readers import numbers
-from specgen.results.readers.curves import Curves, early_end, perhaps_cut_off
+from specgen.results.readers.curves import Curves, LastNumbers, early_end
 from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Values
 
@@ -38,7 +38,7 @@ class TableRemarks:
     """What is learned about the file while its rows are read."""
 
     def __init__(self) -> None:
-        self.notes: list[str] = []
+        self.last = LastNumbers()
         self.cut = 0
         """The number of a last line that is cut off."""
 
@@ -118,7 +118,7 @@ def _csv_rows(
         named = [name for name in header if name]
         if len(set(named)) < len(named):
             raise SpecgenError("two columns have the same name", Span(shown, skipped + 1))
-        name_key = _layout(tuple(named))[1]
+        step_key, name_key, _ = _layout(tuple(named))
         with_text: set[str] = set()
         # A last row is cut off if it lacks a cell that every row before it has.
         fewest, filled = len(header), True
@@ -133,8 +133,6 @@ def _csv_rows(
                     remarks.cut = line
                     break
                 fewest, filled = min(fewest, len(cells)), filled and bool(cells[-1])
-                if line == source.unended and cells[-1][-1:].isdigit():
-                    remarks.notes.append(perhaps_cut_off(line))
                 parsed: dict[str, float | str] = {}
                 for name, cell in zip(header, cells, strict=False):
                     # In a column of remarks, `1,000,000` is one more remark.
@@ -144,6 +142,10 @@ def _csv_rows(
                         parsed[name] = cell if value is None else value
                         if value is None and not numbers.is_blank(cell):
                             with_text.add(name)
+                column = header[min(len(cells), len(header)) - 1]
+                if isinstance(parsed.get(column), float) and column != step_key:
+                    metric = str(parsed.get(name_key or "", column))
+                    remarks.last.add(metric, cells[-1], line, unended=line == source.unended)
                 yield line, parsed
     except csv.Error as error:
         span = Span(shown, skipped + reader.line_num)
@@ -182,9 +184,8 @@ def from_rows(rows: Iterable[Row], shown: str, remarks: TableRemarks) -> Values:
             raise SpecgenError(message, Span(shown, line), hint=numbers.HOW_TO_WRITE)
         if numbers.first_of_pair(cell) is not None or numbers.has_unit(cell):
             curves.add_unread(name, line)
-    run = curves.finish(
-        remarks.notes, [early_end(progress.steps, progress.planned)], cut=remarks.cut
-    )
+    faults = [early_end(progress.steps, progress.planned)]
+    run = curves.finish(faults, cut=remarks.cut, doubt=remarks.last.doubt)
     if not run.metrics:
         hint = f"the step is called one of {listing(STEP_NAMES)}"
         raise SpecgenError("no row has both a step and a number", Span(shown), hint=hint)

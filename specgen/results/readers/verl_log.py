@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from specgen.results.readers.curves import Curves, early_end, perhaps_cut_off
+from specgen.results.readers.curves import Curves, LastNumbers, early_end
 from specgen.results.readers.numbers import PRINTED
 from specgen.results.readers.source import ResultsSource
 from specgen.results.values import RunFault, Values
@@ -28,17 +28,16 @@ def read(source: ResultsSource) -> Values | None:
     curves, reached, furthest, cut = Curves(source.shown), 0, 0, 0
     facts: dict[str, int] = {}
     endings: set[str] = set()
-    notes = []
+    last = LastNumbers()
     for line, text in source.log_lines("step:", "Epoch ", *_FACTS):
         if found := _STEP_LINE.search(text):
             fields = found[2].split(" - ")
-            ending = fields[-1].rpartition(":")[0]
-            if line == source.unended:
-                # Earlier lines show with which metric a whole line ends.
-                if endings and ending not in endings:
-                    cut = line
-                    continue
-                notes.append(perhaps_cut_off(line))
+            ending, _, printed = fields[-1].rpartition(":")
+            # Earlier lines show with which metric a whole line ends.
+            if line == source.unended and endings and not (ending in endings and printed):
+                cut = line
+                continue
+            last.add(ending, printed, line, unended=line == source.unended)
             endings.add(ending)
             for field in fields:
                 if parsed := _FIELD.match(field):
@@ -58,7 +57,7 @@ def read(source: ResultsSource) -> Values | None:
     planned, data_ends = (0, reached) if _DYNAMIC_SAMPLING in curves else _length(facts)
     again = RunFault("incomplete", "a restart stops before its first step")
     faults = [early_end([reached], planned, interval=1), again if reached == 0 < furthest else None]
-    run = curves.finish(notes, faults, cut=cut)
+    run = curves.finish(faults, cut=cut, doubt=last.doubt)
     run.data_ends = data_ends or None
     return run
 
