@@ -35,7 +35,8 @@ def base_cases(source: Path) -> list[Case]:
         plain = isinstance(args, dict) and all(isinstance(each, str) for each in args.values())
         trains = config.get("MODE", "pretraining") == "pretraining"
         if entry and plain and trains and not any(map(_LEFT_ALONE.search, args)):
-            cases.append({"entry": entry, "env": config.get("ENV_VARS") or {}, "args": args})
+            env, name = config.get("ENV_VARS") or {}, str(path.relative_to(source))
+            cases.append({"path": name, "entry": entry, "env": env, "args": args})
     return cases
 
 
