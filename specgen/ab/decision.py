@@ -1,4 +1,4 @@
-"""The sequential rule that decides one metric. docs/ab.md gives the reasons for it."""
+"""The sequential rule that decides one metric. docs/commands/ab.md gives the reasons for it."""
 
 from __future__ import annotations
 

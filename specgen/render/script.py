@@ -66,7 +66,7 @@ class Renderer:
         return self.options.lightweight or self.suite.harness.is_lightweight(job)
 
     def variables(self, job: Job) -> dict[str, Any]:
-        """What a template can use. docs/rendering.md lists the names."""
+        """What a template can use. docs/commands/render.md lists the names."""
         suite, options = self.suite, self.options
         settings = suite.project.settings
         body = suite.script(job)
