@@ -36,7 +36,7 @@ half of them must be idle.""",
 ENGINE_PLACEMENT = define(
     "engine-placement",
     "warning",
-    """A rollout engine does not lie within the borders of the nodes as its framework assumes.
+    """A rollout engine crosses a node boundary where its framework does not expect it.
 
 slime and verl give GPUs to engines in turn, and work out each engine's host from its number. The
 host is wrong if an engine lies on two nodes, or if slime's engines start in the middle of a node

@@ -8,6 +8,7 @@ from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
+from specgen.core.diagnostics import Note
 from specgen.files.nodes import MapNode
 
 GIB = 2**30
@@ -58,6 +59,15 @@ class Card(NamedTuple):
     size: int
     """Bytes."""
     origin: str
+
+    @property
+    def name(self) -> str:
+        return "the largest card" if self is LARGEST else "the card"
+
+    @property
+    def note(self) -> Note:
+        known = self is not LARGEST
+        return Note(f"the card's size is from {self.origin}" if known else "the card is not known")
 
     def fit(self, state: int, peak: int) -> Fit:
         if peak > self.size:

@@ -172,7 +172,7 @@ class Launch(ABC):
         return [role.megatron for role in self.roles() if role.megatron]
 
     def demand(self) -> Demand:
-        """Count the GPUs of all roles together. Raises Unknown."""
+        """Count the GPUs of all roles together. Raises UnknownSize."""
         return Demand(gpus_of(self.world), self.world.per_node)
 
     def floors(self) -> Floors:

@@ -65,7 +65,7 @@ class Models:
             return shape
         return Shape({}, f"no config.json was found for {name.replace(HOLE, '...')[-80:]} ({_HOW})")
 
-    def credited(self, findings: Iterable[Finding], *used: Span) -> Iterator[Finding]:
+    def with_table_notes(self, findings: Iterable[Finding], *used: Span) -> Iterator[Finding]:
         """The findings. One that rests on the table of shapes says so.
 
         `used` are the places of sizes that they all rest on, but do not name.

@@ -24,7 +24,7 @@ def memory_findings(launch: Launch) -> Iterator[Finding]:
     for role in launch.megatron_roles():
         found = _role_memory(launch, role)
         width = role.args.get("--hidden-size") if role.state_savings == () else None
-        yield from launch.context.models.credited(found, width.span) if width else found
+        yield from launch.context.models.with_table_notes(found, width.span) if width else found
     if floors := launch.floors():
         from specgen.frameworks.memory.floors import check_floors
 

@@ -55,3 +55,6 @@ class MegatronLaunch(NamedTuple):
     """For a `layout_only` launch: what Megatron's source can check besides its sizes."""
     replaced: tuple[tuple[str, Setting], ...] = ()
     """The earlier values of repeated flags, which argparse converts too."""
+
+    def labelled(self, message: str) -> str:
+        return f"{message} (in {self.label})" if self.label else message

@@ -38,6 +38,10 @@ class Shape(NamedTuple):
     table: Note | None = None
     """Set where the sizes come from specgen's table. It points at the model's name."""
 
+    @property
+    def has_experts(self) -> bool:
+        return not self.fields.keys().isdisjoint(EXPERTS)
+
     def overridden(self, values: Mapping[str, Setting]) -> Shape:
         """Return a copy with other values for some fields. A zero removes its field."""
         fields = {**self.fields, **values}

@@ -43,4 +43,4 @@ class Floor(NamedTuple):
 
 
 Floors = dict[str, Callable[[], Floor]]
-"""By the name of a role. Each raises Unknown where something may lower the bound."""
+"""By the name of a role. Each raises UnknownSize where something may lower the bound."""

@@ -21,7 +21,7 @@ from specgen.python.objects import (
     set_attribute,
     type_of,
 )
-from specgen.python.operators import PLAIN, bounded, grade, is_whole, items, native, truth
+from specgen.python.operators import PLAIN, bounded, how_known, is_whole, items, native, truth
 from specgen.python.skips import may_refuse
 from specgen.python.state import Frame, Run, parts
 from specgen.python.text import formatted
@@ -50,7 +50,7 @@ def on_data(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def follow(run: Run, /, *args: Any, **keywords: Any) -> Any:
         values = [_listed(run, each) if type(each) is View else each for each in args]
-        if grade(run, (values, keywords)) != PLAIN:
+        if how_known(run, (values, keywords)) != PLAIN:
             return run.unknown(*(part for each in values for part in parts(each)))
         return native(run, function, *values, **keywords)
 

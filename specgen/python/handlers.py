@@ -35,7 +35,7 @@ def _attempt(body: Code, frame: Frame) -> tuple[Any, Raised | None, bool]:
         return None, error, run.guesses != guesses
     finally:
         run.catching -= 1
-        run.unwatch(mark, blur=run.guesses != guesses)
+        run.unwatch(mark, forget=run.guesses != guesses)
 
 
 def try_except(body: Code, handlers: Sequence[Handler], orelse: Code) -> Code:

@@ -205,7 +205,7 @@ def _lazily(collect: Code, frame: Frame) -> Any:
         return run.unknown()
     finally:
         run.catching -= 1
-        run.unwatch(mark, blur=True)
+        run.unwatch(mark, forget=True)
 
 
 def generator(body: Code) -> Code:

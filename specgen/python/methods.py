@@ -7,7 +7,7 @@ from typing import Any
 from specgen.core import limits
 from specgen.python.operators import (
     bounded,
-    grade,
+    how_known,
     is_key,
     is_whole,
     items,
@@ -74,7 +74,7 @@ def _changing(run: Run, owner: Any, name: str, args: list[Any], keywords: dict[s
             return MISSING
         args[0] = added
     if name in _COMPARING:
-        known = "key" not in keywords and bool(grade(run, (owner, args, keywords)))
+        known = "key" not in keywords and bool(how_known(run, (owner, args, keywords)))
     else:
         indexes = args[:1] if name in ("insert", "pop") else []
         known = name in _MOVING and all(type(each) is int for each in indexes)

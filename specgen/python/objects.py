@@ -14,6 +14,7 @@ from specgen.python.skips import skip_callbacks
 from specgen.python.state import NEXT, Frame, Run, class_attribute
 from specgen.python.values import (
     MISSING,
+    NOTHING,
     PERHAPS_MISSING,
     SCALARS,
     UNKNOWN,
@@ -144,7 +145,7 @@ def _of_super(run: Run, value: Super, name: str) -> Any:
     if (found := class_attribute(run, cls, name, value.after)) is not MISSING:
         return found if name == "__new__" else _bind(run, found, instance, cls)
     if name in ("__init__", "__init_subclass__"):
-        return Builtin(lambda *_, **__: None)
+        return NOTHING
     if name in _OF_OBJECT:
         return _OF_OBJECT[name] if name == "__new__" else Bound(_OF_OBJECT[name], (instance,))
     return MISSING

@@ -28,7 +28,7 @@ from specgen.python.values import (
 
 # How well a value is known: not wholly; wholly, but it holds objects that can only be compared
 # for equality; or as plain data.
-OPEN, COMPARABLE, PLAIN = range(3)
+PARTLY_KNOWN, COMPARABLE, PLAIN = range(3)
 _ATOMS = frozenset([Member, Symbol, Class, Function, Builtin, type])
 _NUMBERS = SCALARS - {str, bytes}
 _CONTAINERS = frozenset([list, tuple, set, frozenset, dict])
@@ -49,7 +49,7 @@ ORDER: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
 }  # fmt: skip
 
 
-def grade(run: Run, value: Any) -> int:
+def how_known(run: Run, value: Any) -> int:
     """Costs a step for each part, so that Python never works on more than the steps allow."""
     kind = type(value)
     if kind in SCALARS:
@@ -62,17 +62,17 @@ def grade(run: Run, value: Any) -> int:
         run.spend(len(value))
         return PLAIN
     if kind is Alias:
-        return min(COMPARABLE, grade(run, value.args))
+        return min(COMPARABLE, how_known(run, value.args))
     if kind is slice:
-        return grade(run, (value.start, value.stop, value.step))
+        return how_known(run, (value.start, value.stop, value.step))
     if kind not in _CONTAINERS or id(value) in run.lost:
-        return OPEN
+        return PARTLY_KNOWN
     run.spend(len(value) + 1)
     level = PLAIN
     for part in (*value, *value.values()) if kind is dict else value:
         if type(part) in _NUMBERS or (type(part) is str and len(part) < 256):
             continue
-        if (found := grade(run, part)) < level and not (level := found):
+        if (found := how_known(run, part)) < level and not (level := found):
             break
     return level
 
@@ -80,8 +80,8 @@ def grade(run: Run, value: Any) -> int:
 def native(run: Run, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     """Call a pure function of Python's own, if its arguments are wholly known."""
     values = (*args, *keywords.values())
-    level = grade(run, values)
-    if level == OPEN:
+    level = how_known(run, values)
+    if level == PARTLY_KNOWN:
         return run.unknown(*(part for value in values for part in parts(value)))
     try:
         return bounded(run, function(*args, **keywords))
@@ -167,7 +167,7 @@ def equal(run: Run, left: Any, right: Any) -> bool | None:
     if left is None or right is None:
         other = right if left is None else left
         return None if type(other) is Object and other.cls else identical(run, left, right)
-    return bool(left == right) if grade(run, left) and grade(run, right) else None
+    return bool(left == right) if how_known(run, left) and how_known(run, right) else None
 
 
 def contains(run: Run, container: Any, item: Any) -> bool | None:
@@ -179,7 +179,7 @@ def contains(run: Run, container: Any, item: Any) -> bool | None:
     if kind in (dict, Partial):
         found = lookup(run, container, item)
         return None if may_be_missing(found) else found is not MISSING
-    if kind is View or (kind in (list, tuple) and grade(run, container) == OPEN):
+    if kind is View or (kind in (list, tuple) and how_known(run, container) == PARTLY_KNOWN):
         if kind is View:
             known = items(run, container)
         else:
@@ -197,7 +197,7 @@ def compare(run: Run, kind: type[ast.AST], left: Any, right: Any) -> Any:
         result = contains(run, right, left)
     elif kind in (ast.Eq, ast.NotEq):
         result = equal(run, left, right)
-    elif grade(run, left) and grade(run, right):
+    elif how_known(run, left) and how_known(run, right):
         return native(run, ORDER[kind], left, right)
     else:
         result = None
@@ -289,7 +289,7 @@ def subscript(run: Run, value: Any, key: Any) -> Any:
         if value is UNION or getattr(value, "name", "") == "typing.Optional":
             return union(UNION, args if value is UNION else (*args, None))
         return Alias(value, args)
-    if kind in (list, tuple) and is_whole(run, value) and grade(run, key) == PLAIN:
+    if kind in (list, tuple) and is_whole(run, value) and how_known(run, key) == PLAIN:
         try:
             return bounded(run, value[key]) if type(key) is slice else value[key]
         except _ERRORS as error:

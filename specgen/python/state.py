@@ -79,7 +79,7 @@ class Run:
         self.borrowed: list[tuple[dict[Any, Any], Any, Any]] | None = None
         """What this run has overwritten in the modules' values. None if it may not do that."""
         self.steps = self._limit = limits.PYTHON_STEPS
-        self.forgone = 0
+        self.steps_removed = 0
         """The steps that `shorten` took away."""
         self.ends_at_training = False
         """Whether to follow little more once a training loop is surely reached."""
@@ -116,7 +116,7 @@ class Run:
 
     def shorten(self, steps: int) -> None:
         """Allow at most this many further steps."""
-        self.forgone += max(0, self.steps - steps)
+        self.steps_removed += max(0, self.steps - steps)
         self.steps = min(self.steps, steps)
 
     def spend(self, steps: int) -> None:
@@ -232,10 +232,10 @@ class Run:
         self.watching += 1
         return len(self.journal)
 
-    def unwatch(self, mark: int, *, blur: bool) -> None:
-        """With `blur`, all that has been written since `mark` is unknown."""
+    def unwatch(self, mark: int, *, forget: bool) -> None:
+        """With `forget`, all that has been written since `mark` is unknown."""
         self.watching -= 1
-        if blur:
+        if forget:
             self.spend((len(self.journal) - mark) // 4)
             for slots, key, old, frame in self.journal[mark:]:
                 if key is _CONTENT:
@@ -281,7 +281,7 @@ class Run:
             return MISSING
         finally:
             self.uncertain -= 1
-            self.unwatch(mark, blur=True)
+            self.unwatch(mark, forget=True)
 
     def place(self, error: Raised, site: Site) -> Raised:
         if error.site is None:

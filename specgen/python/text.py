@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from specgen.core import limits
-from specgen.python.operators import PLAIN, grade, native
+from specgen.python.operators import PLAIN, how_known, native
 from specgen.python.state import Run
 from specgen.python.values import SCALARS, Class, Member, Symbol, Unknown
 
@@ -39,7 +39,7 @@ def shown(run: Run, value: Any, *, quoted: bool = False, depth: int = 0) -> str:
 
 
 def _is_printable(run: Run, value: Any) -> bool:
-    return grade(run, value) == PLAIN and type(value) not in (set, frozenset)
+    return how_known(run, value) == PLAIN and type(value) not in (set, frozenset)
 
 
 def formatted(run: Run, value: Any, conversion: str | None = None, spec: Any = "") -> Any:

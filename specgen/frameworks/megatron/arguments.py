@@ -152,6 +152,10 @@ class Arguments:
     def flag(self, spelling: str) -> Flag | None:
         return self.program.flag(spelling) if self.program else find_flag(spelling, self.release)
 
+    def setting(self, name: str) -> Setting | None:
+        """Return a flag or an environment variable as the launch gives it."""
+        return self.settings.get(name) or self.unknown_flags.get(name) or self.launch.env.get(name)
+
     def _take(self, spelling: str, setting: Setting) -> None:
         spelling, equals, attached = spelling.strip().partition("=")
         if equals:

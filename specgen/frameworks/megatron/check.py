@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.sizes import Size
-from specgen.core.values import Setting
 from specgen.frameworks.aspects import ALL_RULES, Aspect, Coverage
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
@@ -33,8 +32,8 @@ def check_launch(
     coverage: Coverage | None = None,
 ) -> list[Finding]:
     """In the project's release, and against its source, unless another release is given."""
-    if unread := _unread(launch):
-        return [unread]
+    if "--yaml-cfg" in launch.args:
+        return [Unchecked(ALL_RULES, launch.span.path, "--yaml-cfg replaces the flags")]
     project = context.project
     args = Arguments(launch, release) if release else read_arguments(launch, context)
     _drop_defined_flags(args, context)
@@ -111,14 +110,8 @@ def _drop_defined_flags(args: Arguments, context: Context) -> None:
             }
 
 
-def _unread(launch: MegatronLaunch) -> Unchecked | None:
-    if "--yaml-cfg" in launch.args:
-        return Unchecked(ALL_RULES, launch.span.path, "--yaml-cfg replaces the flags")
-    return None
-
-
 def first_layout_error(launch: MegatronLaunch, context: Context) -> Diagnostic | None:
-    if _unread(launch):
+    if "--yaml-cfg" in launch.args:
         return None
     args = Arguments(launch, own_release(context).release)
     every = checks_for(args, context.project.settings.severities)
@@ -201,13 +194,9 @@ def _unknown_flag(args: Arguments, failure: RuleFailure) -> Diagnostic:
     return _diagnostic(args, failure, None, hint)._replace(cause=flag)
 
 
-def _setting(args: Arguments, name: str) -> Setting | None:
-    return args.settings.get(name) or args.unknown_flags.get(name) or args.launch.env.get(name)
-
-
 def _place(args: Arguments, failure: RuleFailure, culprit: str | None) -> Span:
     """The setting whose change repairs it, else the first named. A size of 1 is seldom at fault."""
-    written = {name: setting for name in failure.flags if (setting := _setting(args, name))}
+    written = {name: setting for name in failure.flags if (setting := args.setting(name))}
     if culprit in written and isinstance(failure.problem.causes[0], Size):
         return written[culprit].span
     likely = (each for name, each in written.items() if each.words != ("1",) or name[0] != "-")
@@ -224,15 +213,14 @@ def _diagnostic(
     for cause in problem.causes:
         if isinstance(cause, Size):
             notes += cause.notes
-        elif setting := _setting(args, cause):
+        elif setting := args.setting(cause):
             notes.append(
                 Note(" ".join([setting.spelling or cause, *setting.words])[:80], setting.span)
             )
     related = [note for note in dict.fromkeys(notes) if note.span != span or note.implied]
-    label = f" (in {args.launch.label})" if args.launch.label else ""
     return failure.check.family.rule.at(
         span,
-        problem.message + label,
+        args.launch.labelled(problem.message),
         *related,
         hint=hint,
         severity=problem.severity,
@@ -244,5 +232,5 @@ def _diagnostic(
 def _fact(args: Arguments, cause: Size | str) -> str:
     if isinstance(cause, Size):
         return str(int(cause))
-    setting = _setting(args, cause)
+    setting = args.setting(cause)
     return " ".join([cause, *setting.words]) if setting else cause

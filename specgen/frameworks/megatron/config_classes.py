@@ -40,7 +40,7 @@ def _findings(launch: MegatronLaunch, config: ConfigFields, context: Context) ->
     fields = _sizes(launch, config) | dict(config.fields)
     given = {name: each.words[0] for name, each in fields.items()}
     refusals, gap = source.answer(
-        "classes", (config.name, given), lambda live: live.config_class(config.name, given)
+        "classes", (config.name, given), lambda reader: reader.config_class(config.name, given)
     )
     source.note_files()
     found = [Refusal(source.shown(path), *rest) for path, *rest in refusals]

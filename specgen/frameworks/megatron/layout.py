@@ -23,9 +23,8 @@ from specgen.frameworks.megatron.arguments import (
 )
 from specgen.frameworks.megatron.check import read_arguments
 from specgen.frameworks.megatron.evaluate import checks_for, failures
-from specgen.frameworks.megatron.placement import stage_layers
 from specgen.frameworks.megatron.search import GRID, dense_grids, divisors
-from specgen.frameworks.megatron.sizes import Sizes
+from specgen.frameworks.megatron.sizes import Sizes, stage_layers
 from specgen.frameworks.megatron.source.findings import accepts_change
 from specgen.frameworks.megatron_launch import MegatronLaunch
 

@@ -29,7 +29,7 @@ from specgen.frameworks.megatron.search import (
     GRID,
     Adjustment,
     divisors,
-    holding,
+    passing_checks,
     with_sizes,
     with_world,
 )
@@ -62,7 +62,7 @@ def repairs(
     def others() -> list[tuple[Arguments, list[RuleCheck]]]:
         """Each with the checks that hold in it."""
         each = (Arguments(launch, args.release, args.program) for launch in args.launch.others())
-        return [(other, holding(other, checks)) for other in each]
+        return [(other, passing_checks(other, checks)) for other in each]
 
     def passes(worst: Fit, repair: Adjustment) -> bool:
         if repair.world is not None and not world_can_help:

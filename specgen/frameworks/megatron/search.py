@@ -47,7 +47,7 @@ def with_world(args: Arguments, world: int) -> Adjustment:
     return Adjustment({}, world, (words,))
 
 
-def holding(args: Arguments, checks: Sequence[RuleCheck]) -> list[RuleCheck]:
+def passing_checks(args: Arguments, checks: Sequence[RuleCheck]) -> list[RuleCheck]:
     """Return the checks that pass now, which no change may break."""
     failing = {each.check for each in failures(args, checks)}
     return [check for check in checks if check not in failing]

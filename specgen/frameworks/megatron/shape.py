@@ -54,7 +54,7 @@ def _renamed(shape: Shape, flags: Mapping[str, str]) -> dict[str, Setting]:
     }
 
 
-def undescribed(shape: Shape) -> list[str]:
+def unmodelled_architecture(shape: Shape) -> list[str]:
     """Names the architecture, if Megatron's flags may count more weights than it has."""
     if shape.model_type in _DESCRIBED:
         return []
@@ -72,7 +72,7 @@ def state_arguments(shape: Shape, layers: Setting | None) -> dict[str, Setting]:
         args["--untie-embeddings-and-output-weights"] = on
     if "--kv-lora-rank" in args:
         args["--multi-latent-attention"] = on
-    if not shape.fields.keys() & EXPERTS:
+    if not shape.has_experts:
         return args
     if "moe_intermediate_size" not in shape.fields and (
         shape.model_type not in _EXPERTS_AS_WIDE_AS_MLP

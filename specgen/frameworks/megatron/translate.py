@@ -21,7 +21,11 @@ from specgen.frameworks.megatron.arguments import (
     PP,
     TP,
 )
-from specgen.frameworks.megatron.shape import megatron_arguments, state_arguments, undescribed
+from specgen.frameworks.megatron.shape import (
+    megatron_arguments,
+    state_arguments,
+    unmodelled_architecture,
+)
 from specgen.frameworks.megatron_launch import ConfigFields, MegatronLaunch
 from specgen.frameworks.model_shape import Shape
 
@@ -150,7 +154,7 @@ def role_launch(
         open_env="the framework sets its workers' environment",
         layout_only=True,
         model_unknown=shape.lacks("it"),
-        state_savings=(*saved, *undescribed(shape)),
+        state_savings=(*saved, *unmodelled_architecture(shape)),
     )
 
 

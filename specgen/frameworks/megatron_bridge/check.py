@@ -51,10 +51,10 @@ def _read_recipe(command: Command, context: Context, source: BridgeSource) -> Re
 
 def _read_script(command: Command, source: BridgeSource) -> RecipeReading:
     def work(follower: RecipeFollower) -> tuple[Any, list[str]]:
-        from specgen.frameworks.megatron_bridge.runner import RunnerTrial
+        from specgen.frameworks.megatron_bridge.runner import ScriptRun
 
-        trial = RunnerTrial(follower, command)
-        return trial.read().as_json(), trial.paths()
+        script = ScriptRun(follower, command)
+        return script.read().as_json(), script.paths()
 
     question = command.span, command.line, command.env, command.world.size, command.forwards
     return RecipeReading.from_json(source.answer(question, work, by_name=True))
@@ -125,7 +125,7 @@ class BridgeLaunch(Launch):
         if source := bridge_source(self.context):
             yield from rules.unknown_fields(self.config, reading.unlisted, source.names)
             self.coverage.sources.add(f"{source.files.search[0]}/megatron/bridge/")
-        yield from self.context.models.credited(found)
+        yield from self.context.models.with_table_notes(found)
         self.coverage.claim(Aspect.FLAGS)
         self.coverage.skip(Aspect.START_UP, _WITHOUT_CORE)
         refusals = [own_first(r, self._stated, [span.path]) for r in reading.outcome.refusals]

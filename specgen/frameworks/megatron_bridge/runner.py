@@ -40,7 +40,7 @@ _LIBRARY, _BENCHMARKS = "megatron.bridge.recipes", "megatron.bridge.perf_recipes
 _WORDS = {"null": None, "true": True, "false": False}
 
 
-class RunnerTrial(Trial):
+class ScriptRun(Trial):
     def __init__(self, follower: RecipeFollower, command: Command) -> None:
         super().__init__(follower, command.world.size)
         self._command, self._found = command, list[Diagnostic]()

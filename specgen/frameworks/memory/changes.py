@@ -17,7 +17,7 @@ from specgen.frameworks.megatron.search import (
     dense_grids,
     distance,
     divisors,
-    holding,
+    passing_checks,
     with_sizes,
     with_world,
 )
@@ -65,13 +65,13 @@ def fitting_changes(
         found.append(search.first(alone) or search.first(both))
     if any(found):
         return list(filter(None, found))
-    frugal = Adjustment()
+    smallest = Adjustment()
     for change in (*shard, *recompute[-1:], *smaller[-1:]):
-        if search.is_valid(frugal.also(change)):
-            frugal = frugal.also(change)
+        if search.is_valid(smallest.also(change)):
+            smallest = smallest.also(change)
     for size in (Adjustment(), *nodes):
         layouts = [Adjustment(), *search.layouts(size.world or args.launch.world.size)]
-        if text := search.first(frugal.also(size).also(layout) for layout in layouts):
+        if text := search.first(smallest.also(size).also(layout) for layout in layouts):
             return [text]
     return []
 
@@ -86,11 +86,11 @@ class _MemorySearch:
         checks: Sequence[RuleCheck],
     ) -> None:
         self.args, self.now, self.card, self.vocabulary = args, now, card, vocabulary
-        self.holding = holding(args, checks)
+        self.passing_checks = passing_checks(args, checks)
 
     def is_valid(self, change: Adjustment) -> bool:
         changed = change.apply(self.args)
-        return next(failures(changed, self.holding), None) is None
+        return next(failures(changed, self.passing_checks), None) is None
 
     def first(self, options: Iterable[Adjustment]) -> str | None:
         """The first that leaves room, or else the first that is tight."""

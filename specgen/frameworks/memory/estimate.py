@@ -117,7 +117,7 @@ class Estimate(NamedTuple):
 def estimate(args: Arguments, vocabulary: int | None = None) -> Estimate:
     """Estimate the memory of each stage.
 
-    `vocabulary` is the tokenizer's size, if the user gave it. Raises Unknown.
+    `vocabulary` is the tokenizer's size, if the user gave it. Raises UnknownSize.
     """
     try:
         return _Reader(args).estimate(vocabulary)
@@ -187,7 +187,7 @@ class _Reader:
         if grid.tp > 1 and self._option("--sequence-parallel"):
             grid = grid._replace(sequence_parallel=True)
         element = 2 if m["--bf16"] or m["--fp16"] else FP32
-        storage, step = self._storage(model, grid, element), self._step(model, grid, element)
+        storage, step = self._storage(model, element), self._step(model, grid, element)
         work = Workload(model, *self._vocabulary(vocabulary), chunks, grid, storage, step)
         self._other_savings()
         lists = (self.assumed, self.savings, self.peak_savings, self.extras)
@@ -234,7 +234,7 @@ class _Reader:
         multiple = 1 if unpadded else positive(m, "--make-vocab-size-divisible-by", 1) * m.tp
         return -(-likely // multiple) * multiple, -(-least // multiple) * multiple
 
-    def _storage(self, model: Model, grid: Grid, element: int) -> Storage:
+    def _storage(self, model: Model, element: int) -> Storage:
         m, half = self.m, element < FP32
         weight = 1 if m["--fp8-param-gather"] else element
         reduced = m["--grad-reduce-in-bf16"] or m["--main-grads-dtype"] == "bf16"
@@ -311,10 +311,8 @@ class _Reader:
         granularity = option("--recompute-granularity")
         dropped: set[str] = set()
         if granularity == "selective" or option("--recompute-activations"):
-            dropped, granularity = (
-                self._modules("--recompute-modules") or {"core_attn"},
-                "selective",
-            )
+            dropped = self._modules("--recompute-modules") or {"core_attn"}
+            granularity = "selective"
         if option("--moe-layer-recompute"):
             dropped.add("moe")
         if option("--fine-grained-activation-offloading"):

@@ -19,7 +19,7 @@ from specgen.frameworks.megatron.installed import own_release
 from specgen.frameworks.megatron.translate import role_launch
 from specgen.frameworks.memory.estimate import estimate
 from specgen.frameworks.memory.rules import MEMORY_ESTIMATE, OUT_OF_MEMORY
-from specgen.frameworks.model_shape import EXPERTS, Shape
+from specgen.frameworks.model_shape import Shape
 from specgen.frameworks.needs import Floor, Floors
 
 # Models of these types are published with quantised weights, and the table of shapes omits that.
@@ -45,11 +45,10 @@ class MemoryBound(NamedTuple):
         return f"{', '.join(first)} and {last}" if first else last
 
     def room(self, card: Card) -> str:
-        whole = f"{'the largest card' if card is LARGEST else 'the card'}"
         if self.floor.share == 1:
-            return f"{whole} has {gib(card.size)} GiB"
+            return f"{card.name} has {gib(card.size)} GiB"
         share = self.floor.share
-        return f"it may take {share:g} of {whole}, or {gib(share * card.size)} GiB"
+        return f"it may take {share:g} of {card.name}, or {gib(share * card.size)} GiB"
 
 
 def engine_floor(
@@ -67,8 +66,7 @@ def engine_floor(
     """
     if saving := [key for key in options if _ENGINE_SAVINGS.search(key) and config.may_be_on(key)]:
         raise UnknownSize(f"{listing(saving, 3)} may change what the engine holds")
-    if _is_quantised(shape, model):
-        raise UnknownSize("the model's weights may be quantised")
+    _require_unquantised(shape, model)
     floor = Floor(shape, ranks, (("weights", 2),), "its KV cache and activations")
     if share and re.fullmatch(r"0?\.\d*[1-9]\d*", text := config.text(share) or ""):
         return floor._replace(share=float(text), notes=(config.note(share),))
@@ -81,8 +79,7 @@ def fsdp_floor(shape: Shape, model: str, ranks: Size, width: int, trained: str) 
     `trained` is "adam", "lora", or the name of another optimizer. Gradients and Adam's two moments
     have the parameters' type.
     """
-    if _is_quantised(shape, model):
-        raise UnknownSize("the model's weights may be quantised")
+    _require_unquantised(shape, model)
     parts = (("weights", width), ("gradients", width), ("optimizer state", 2 * width))
     left_out = "activations and gathered layers"
     if trained == "adam":
@@ -97,14 +94,11 @@ def without_output_layer(shape: Shape) -> Shape:
     return shape.overridden({"tie_word_embeddings": Setting(("true",), Span(""))})
 
 
-def has_experts(shape: Shape) -> bool:
-    return bool(shape.fields.keys() & EXPERTS)
-
-
-def _is_quantised(shape: Shape, model: str) -> bool:
+def _require_unquantised(shape: Shape, model: str) -> None:
     usual = bool(shape.table) and shape.model_type in _OFTEN_QUANTISED
     named = _QUANTISED_NAME.search(model.rstrip("/").rpartition("/")[2])
-    return usual or bool(named) or "quantization_config" in shape.fields
+    if usual or named or "quantization_config" in shape.fields:
+        raise UnknownSize("the model's weights may be quantised")
 
 
 def _bound(floor: Floor, context: Context) -> MemoryBound:
@@ -154,19 +148,16 @@ def _too_large(role: str, bound: MemoryBound, card: Card, launch: Launch) -> Dia
     floor = bound.floor
     width = " + ".join(str(size) for _, size in floor.parts)
     width = f"({width})" if len(floor.parts) > 1 else width
-    sum_up = f"{bound.parameters:,} parameters x {width} bytes / {plural(floor.ranks, 'GPU')}"
+    arithmetic = f"{bound.parameters:,} parameters x {width} bytes / {plural(floor.ranks, 'GPU')}"
     notes = (*floor.ranks.notes, *floor.notes, *filter(None, [floor.shape.table]))
     fewest = -(-bound.size * floor.ranks // int(floor.share * card.size or 1))
-    origin = (
-        "the card is not known" if card is LARGEST else f"the card's size is from {card.origin}"
-    )
     return OUT_OF_MEMORY.at(
         next((note.span for note in notes if note.span), launch.command.span),
         f"the {bound.what} of the {role} need {gib(bound.size)} GiB on each GPU, "
         f"and {bound.room(card)}",
-        Note(f"{gib(bound.size)} GiB = {sum_up}"),
+        Note(f"{gib(bound.size)} GiB = {arithmetic}"),
         *dict.fromkeys(notes),
-        Note(origin),
+        card.note,
         hint=f"split them over at least {fewest} GPUs"
         + (", or raise the share" if floor.share < 1 and bound.size < card.size else ""),
         facts=(role, bound.size, card.size),

@@ -8,8 +8,7 @@ from typing import Any
 from specgen.core import limits
 from specgen.core.sizes import UnknownSize
 from specgen.frameworks.megatron.arguments import ACCOUNTING, AlreadyReported
-from specgen.frameworks.megatron.placement import stage_layers
-from specgen.frameworks.megatron.sizes import Sizes
+from specgen.frameworks.megatron.sizes import Sizes, stage_layers
 from specgen.frameworks.memory.workload import (
     ATTENTION,
     DELTA_NET,

@@ -121,9 +121,7 @@ def _out_of_memory(args: Arguments, found: Estimate, card: Card) -> Diagnostic:
         _place(args, TP),
         message + _against(args, found, stage, card),
         *_state_notes(found, stage),
-        Note(
-            "the card is not known" if card is LARGEST else f"the card's size is from {card.origin}"
-        ),
+        card.note,
         facts=(sum(stage.certain), card.size),
         stage="later",
     )
@@ -157,16 +155,14 @@ def _over(args: Arguments, found: Estimate, card: Card) -> Diagnostic:
         f"the estimated peak is {gib(stage.peak)} GiB" + _against(args, found, stage, card),
         Note(f"{gib(stage.peak)} GiB = {parts}"),
         *(Note(f"assumed: {each}") for each in found.assumed),
-        Note(f"the card's size is from {card.origin}"),
+        card.note,
         facts=(stage.parameters, found.work.step.sequence, found.work.step.micro_batch, card.size),
     )
 
 
 def _against(args: Arguments, found: Estimate, stage: Stage, card: Card) -> str:
     where = f" of pipeline stage {found.stages.index(stage)}" if len(found.stages) > 1 else ""
-    label = f" (in {args.launch.label})" if args.launch.label else ""
-    which = "the largest card" if card is LARGEST else "the card"
-    return f" on each GPU{where}, and {which} has {gib(card.size)} GiB{label}"
+    return args.launch.labelled(f" on each GPU{where}, and {card.name} has {gib(card.size)} GiB")
 
 
 def _place(args: Arguments, flag: str) -> Span:

@@ -101,7 +101,7 @@ class SwiftLaunch(Launch):
         found = check_as_pinned(
             self._launch, self.context, self.coverage, _OLDEST_RELEASE, "ms-swift"
         )
-        yield from self.context.models.credited(found)
+        yield from self.context.models.with_table_notes(found)
         yield from rules.check(self.config, self.roles()[0], self.command.span)
 
     def roles(self) -> list[Role]:

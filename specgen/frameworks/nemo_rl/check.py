@@ -54,7 +54,7 @@ class NemoLaunch(Launch):
         if run.unread:
             yield Unchecked(ALL_RULES, command.span.path, run.unread)
         if self._trains:
-            found = list(self.context.models.credited(self._findings()))
+            found = list(self.context.models.with_table_notes(self._findings()))
             found += own_checks(run, self.coverage, found)
             yield from map(self._with_recipe, map(self._unless_resized, found))
 

@@ -25,7 +25,7 @@ _REWARD = "env.reward_model."
 _TEACHERS = "on_policy_distillation."
 
 
-class Unsized(UnknownSize):
+class GenerationSizeMissing(UnknownSize):
     """Generation is not colocated, and the recipe does not say what it takes."""
 
 
@@ -75,7 +75,7 @@ class NemoRun:
         return files.shown(path) if path else None
 
     def confirm(self, module: str, words: str) -> None:
-        """Raise Unknown in a checkout whose modules lack the check with these words in it.
+        """Raise UnknownSize in a checkout whose modules lack the check with these words in it.
 
         `module` is a pattern. An older release may accept the setting, and a newer one may only
         have moved the check.
@@ -125,7 +125,7 @@ class NemoRun:
         if config.text(key := GENERATION + "colocated.enabled") and not config.on(key):
             needed = RESOURCES + ("gpus_per_node" if nodes == 1 else "num_nodes")
             if config.text(needed) is None:
-                raise Unsized(f"generation is not colocated, so it needs {needed}")
+                raise GenerationSizeMissing(f"generation is not colocated, so it needs {needed}")
             if nodes == 1:
                 generation = config.size(needed)
                 taken.append(_for(generation, "GPU", "generation"))

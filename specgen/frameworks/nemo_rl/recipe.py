@@ -41,7 +41,7 @@ def compose(project: Project, path: str, added: list[str] | None = None) -> Valu
 
     `added` collects the keys that the recipe has and its parents lack.
 
-    Raises Unknown if a parent may exist only where the job runs.
+    Raises UnknownSize if a parent may exist only where the job runs.
     """
     seen: list[str] = []
     here = script_files(project, path).here

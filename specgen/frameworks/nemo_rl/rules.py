@@ -18,8 +18,8 @@ from specgen.frameworks.nemo_rl.launch import (
     NODES,
     PER_NODE,
     RESOURCES,
+    GenerationSizeMissing,
     NemoRun,
-    Unsized,
 )
 from specgen.frameworks.nemo_rl.roles import axis, data_parallel, generation_gpus
 from specgen.frameworks.rules import batch_divides, divides
@@ -27,7 +27,7 @@ from specgen.frameworks.rules import batch_divides, divides
 CLUSTER = define(
     "nemo-rl-cluster",
     "error",
-    """The cluster cannot be shared out as the recipe asks.
+    """The cluster's GPUs cannot be divided among the roles as the recipe asks.
 
 Generation that is not colocated takes GPUs of a single node, or else whole nodes. A reward model
 and teachers take theirs too, and training gets what is left:
@@ -132,10 +132,10 @@ def _cluster(run: NemoRun) -> Violations:
     config = run.config
     try:
         nodes, per_node, generation, taken = run.pools
-    except Unsized as unsized:
+    except GenerationSizeMissing as missing:
         if config.has("async_rl"):  # That trainer has a default.
             raise
-        yield violation(str(unsized), config.note(GENERATION + "colocated.enabled"))
+        yield violation(str(missing), config.note(GENERATION + "colocated.enabled"))
         return
     if min(nodes, per_node) < 1:
         message = f"no GPU is left for training: {run.world.origin}"

@@ -102,12 +102,14 @@ class ProgramCheck:
         self.reads_more = hydra.is_reached or bool(found)
         if blanks := list(filter(self._is_at_blank, found)):
             found = [each for each in found if each not in blanks]
-            argv.doubt = "the script has a blank to fill in"
-        if argv.doubt or not (argv.closed or found or argv.left == {}):
+            argv.unchecked = "the script has a blank to fill in"
+        if argv.unchecked or not (argv.closed or found or argv.left == {}):
             reason = f"no parser that specgen knows was reached in {self._name}"
             if outcome.gave_up not in ("", _OUT_OF_STEPS):
                 reason = f"{self._name} could not be followed to its parser: {outcome.gave_up}"
-            coverage.skip(Aspect.FLAGS, f"{self._name}: {argv.doubt}" if argv.doubt else reason)
+            coverage.skip(
+                Aspect.FLAGS, f"{self._name}: {argv.unchecked}" if argv.unchecked else reason
+            )
         else:
             coverage.claim(Aspect.FLAGS)
         if not any(isinstance(each, Diagnostic) and each.severity == "error" for each in found):
@@ -134,12 +136,12 @@ class ProgramCheck:
             if stop.error.cls is not SystemExit or not _may_be_success(status):
                 raise
         finally:
-            self.steps += limits.PYTHON_STEPS_TO_PARSER - run.steps - run.forgone
+            self.steps += limits.PYTHON_STEPS_TO_PARSER - run.steps - run.steps_removed
 
     def _mistakes(self) -> Iterator[Finding]:
         argv = self._argv
         if argv.mistakes and any(self._may_be_caught(site) for site in argv.sites):
-            argv.doubt = "it may go on after its parser has refused the arguments"
+            argv.unchecked = "it may go on after its parser has refused the arguments"
             return
         for mistake in argv.mistakes:
             site = argv.sites[-1]
@@ -163,7 +165,7 @@ class ProgramCheck:
     def _left_over(self, outcome: Outcome) -> Iterator[Finding]:
         """Flags that no parser took. The program refuses them itself, or it drops them."""
         argv = self._argv
-        if argv.closed or argv.mistakes or argv.doubt or not argv.left:
+        if argv.closed or argv.mistakes or argv.unchecked or not argv.left:
             return
         flags = [each for each in argv.left.values() if each.flag.startswith("-")]
         for refusal in outcome.refusals[:1]:
@@ -173,13 +175,13 @@ class ProgramCheck:
         # A parser that takes few of the flags is a first one, and the main one was not reached.
         is_main = len(flags) <= len(set(filter(None, argv.flags.values())))
         if not is_main or not all(map(self._drops_rest, argv.lenient)):
-            argv.doubt = f"it may read {flags[0].flag} in another way" if flags else ""
+            argv.unchecked = f"it may read {flags[0].flag} in another way" if flags else ""
             return
         texts = [*map(self._reader.files.text, self._script.paths if self._script else ())]
         for each in flags:
             named = re.compile(rf"[\"']{re.escape(each.flag)}[\"'=]|\bsys\.argv\b")
             if any(map(named.search, texts)):
-                argv.doubt = f"it may read {each.flag} in another way"
+                argv.unchecked = f"it may read {each.flag} in another way"
             else:
                 yield self._at(IGNORED_FLAG, each, f"{each.message}, and ignores it")
 

@@ -51,7 +51,7 @@ class HydraLaunch:
         """Return the config that the task is called with. A mistake ends the run."""
         argv = run.externals[ARGV]
         if run.uncertain or items(run, run.externals["sys.argv"]) != self._words:
-            argv.doubt = "it may change its arguments before Hydra reads them"
+            argv.unchecked = "it may change its arguments before Hydra reads them"
             return UNKNOWN
         if any(chars(word) in _ONLY_PRINT for word in self._command.words):
             raise Stop
@@ -61,7 +61,7 @@ class HydraLaunch:
         if any(isinstance(each, Diagnostic) for each in self.findings):
             raise Stop
         if isinstance(found, str):
-            argv.doubt = found
+            argv.unchecked = found
             return UNKNOWN
         self.keys = {key.rpartition(".")[2] for key in found.values}
         return config_node(found, partial(self._read_missing, found))

@@ -63,7 +63,7 @@ class SlimeLaunch(Launch):
             yield from check_as_pinned(
                 self.megatron, self.context, self.coverage, _PINNED_RELEASE, "slime"
             )
-            yield from self.context.models.credited(shape.check(run, self.context))
+            yield from self.context.models.with_table_notes(shape.check(run, self.context))
         yield from rules.check(run)
         yield from attempt(ENGINE_PLACEMENT, run.span, resources.check_placement(run))
 
@@ -92,7 +92,7 @@ class Conversion(Launch):
     def check(self) -> Iterator[Finding]:
         self.coverage.claim(Aspect.MODEL)
         found = shape.check(SlimeRun(self.command, self.context), self.context)
-        for each in self.context.models.credited(found):
+        for each in self.context.models.with_table_notes(found):
             yield each._replace(severity="warning") if isinstance(each, Diagnostic) else each
 
     def roles(self) -> list[Role]:

@@ -8,7 +8,7 @@ from specgen.core.diagnostics import Finding, Note, Unchecked
 from specgen.core.registry import define
 from specgen.frameworks.checks import Violation, Violations, attempt, violation
 from specgen.frameworks.framework import Context
-from specgen.frameworks.model_shape import EXPERTS, Shape
+from specgen.frameworks.model_shape import Shape
 from specgen.frameworks.slime.launch import SlimeRun
 
 SHAPE = define(
@@ -51,7 +51,7 @@ def check(run: SlimeRun, context: Context) -> Iterator[Finding]:
 
 def _number(run: SlimeRun, shape: Shape, name: str) -> Violations:
     flag, stated = _FLAGS[name], shape.fields[name]
-    if name == "intermediate_size" and shape.fields.keys() & EXPERTS:
+    if name == "intermediate_size" and shape.has_experts:
         return  # It counts only if some layer is dense.
     if stated.unknown or (given := run.config.text(flag)) is None:
         return

@@ -57,7 +57,7 @@ class VerlLaunch(Launch):
         self.run = VerlRun(command, context)
 
     def check(self) -> Iterator[Finding]:
-        return self.context.models.credited(_check_run(self))
+        return self.context.models.with_table_notes(_check_run(self))
 
     def roles(self) -> tuple[Role, ...]:
         return role_layouts(self.run, chosen_release(self.context).release)

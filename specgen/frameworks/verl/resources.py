@@ -16,12 +16,7 @@ from specgen.frameworks.checks import Violations, attempt
 from specgen.frameworks.framework import Launch
 from specgen.frameworks.inputs import input_at
 from specgen.frameworks.megatron.translate import NO_TRAINING, savings
-from specgen.frameworks.memory.floors import (
-    engine_floor,
-    fsdp_floor,
-    has_experts,
-    without_output_layer,
-)
+from specgen.frameworks.memory.floors import engine_floor, fsdp_floor, without_output_layer
 from specgen.frameworks.needs import Demand, Floor, Floors
 from specgen.frameworks.verl.launch import Server, Trainer, VerlRun
 from specgen.shell.bash.words import after, chars, known
@@ -77,7 +72,7 @@ def _engine(run: VerlRun, role: Server) -> Floor:
         shape = without_output_layer(shape)
     sizes = [config.size(f"{prefix}{axis}_model_parallel_size") for axis in ("tensor", "pipeline")]
     ranks = product(sizes[0], *(size for size in sizes[1:] if size > 1))
-    if has_experts(shape) or config.on(prefix + "disaggregation.enabled"):
+    if shape.has_experts or config.on(prefix + "disaggregation.enabled"):
         ranks = run.replica(role)
     options = config.starting(f"{prefix}engine_kwargs.{name}", prefix + "quantization")
     options += (key for key in config.values if key.endswith(("qat.enable", "external_lib")))
@@ -146,9 +141,10 @@ def check_resume(launch: Launch, run: VerlRun) -> Iterator[Finding]:
         return
     with suppress(OSError):
         step = "" if by_path else f"global_step_{tracked_step(resume.path)}"
-        for role in ("",) if run.supervised else ("actor", "critic"):
+        active = [role.name for role in run.roles()[0] if role.name != "reference"]
+        for role in [""] if run.supervised else active:
             folder = os.path.join(resume.path, step, role)
-            if not os.path.isdir(folder) or (role == "critic" and not _has_critic(run)):
+            if not os.path.isdir(folder):
                 continue
             if (world := run.world()).size is None:
                 yield Unchecked(CHECKPOINT.id, run.span.path, world.origin)
@@ -160,7 +156,3 @@ def check_resume(launch: Launch, run: VerlRun) -> Iterator[Finding]:
                     resume.span, f"the checkpoint {shown} {message}", *notes, hint=hint
                 )
                 return
-
-
-def _has_critic(run: VerlRun) -> bool:
-    return any(role.name == "critic" for role in run.roles()[0])

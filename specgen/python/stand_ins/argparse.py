@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from specgen.python.objects import call
-from specgen.python.operators import PLAIN, contains, grade, items
+from specgen.python.operators import PLAIN, contains, how_known, items
 from specgen.python.reader import Stop
 from specgen.python.stand_ins import giving
 from specgen.python.state import Run
@@ -49,7 +49,7 @@ class Option(NamedTuple):
     def row(self, run: Run) -> list[Any]:
         """The rest of a `Flag` after its name. It lacks what only the source can work out."""
         plain = self.type in _PLAIN_TYPES
-        listed = plain and grade(run, self.choices) == PLAIN
+        listed = plain and how_known(run, self.choices) == PLAIN
         switch = self.action in (*_SWITCHES, "store_const", "append_const", "count", "const")
         known = self.action in ("store", "append", "extend") and type(self.nargs) in SCALARS
         name = self.type.name if type(self.type) is Function else "other"
@@ -101,7 +101,7 @@ class Parser:
         group = partial(self._group, title)
         groups = dict.fromkeys(("add_argument_group", "add_mutually_exclusive_group"), group)
         add = partial(self._add, group_title=title)
-        methods: dict[str, Any] = {"add_argument": add, "set_defaults": self._set_defaults}
+        methods: dict[str, Any] = {"add_argument": add, "set_defaults": self.set_defaults}
         methods |= groups
         methods |= dict.fromkeys(("parse_args", "parse_known_args"), self._parse)
         attrs = {name: Builtin(each) for name, each in methods.items()}
@@ -121,7 +121,7 @@ class Parser:
         self.finish(run)
         raise Stop
 
-    def _set_defaults(self, run: Run, /, **defaults: Any) -> None:
+    def set_defaults(self, run: Run, /, **defaults: Any) -> None:
         self.defaults |= dict.fromkeys(defaults, UNKNOWN) if run.uncertain else defaults
 
     def _add(self, run: Run, token: Any, /, *spellings: Any, **given: Any) -> Any:
@@ -133,7 +133,7 @@ class Parser:
         action = "store" if action is None else action if type(action) in (str, Symbol) else "other"
         switched = _SWITCHES.get(action)
         default = given.get("default", None if switched is None else not switched)
-        if grade(run, default) < 1 and type(default) is not Symbol:
+        if how_known(run, default) < 1 and type(default) is not Symbol:
             default = UNKNOWN
         choices = given.get("choices")
         option = Option(

@@ -54,7 +54,7 @@ class Argv:
         """The statements whose parsers hand such flags back to the program."""
         self.libraries: set[str] = set()
         """The folders of the packages whose classes gave a parser its flags."""
-        self.doubt = ""
+        self.unchecked = ""
         """Why the words were not all checked."""
         self.closed = False
         """Whether a parser that refuses other flags took the words."""
@@ -62,7 +62,7 @@ class Argv:
     def refuse(self, run: Run, mistakes: list[Mistake], raises: str = "SystemExit") -> None:
         """End the run, unless the parser is in code that may not run."""
         if run.uncertain:
-            self.doubt = "whether its parser is reached depends on something unknown"
+            self.unchecked = "whether its parser is reached depends on something unknown"
             return
         self.mistakes, self.raises = mistakes, raises
         self.sites = [each for each in (*run.callers, run.site) if each]
@@ -73,9 +73,9 @@ class Argv:
         self.closed = True
         if self.only_flags:
             raise Stop
-        self.wind_down(run)
+        self.limit_steps(run)
 
-    def wind_down(self, run: Run) -> None:
+    def limit_steps(self, run: Run) -> None:
         """Training comes next, so only its start is followed."""
         run.shorten(limits.PYTHON_STEPS_AFTER_PARSING)
         run.ends_at_training = True
@@ -109,10 +109,8 @@ class ProgramParser(Parser):
         if not spellings or any(type(each) is not str for each in spellings):
             self.whole = False
             return UNKNOWN
-        repeated, positional = (
-            not self.options.keys().isdisjoint(spellings),
-            spellings[0][:1] != "-",
-        )
+        repeated = not self.options.keys().isdisjoint(spellings)
+        positional = spellings[0][:1] != "-"
         self._add(run, None, *spellings, **given | ({"dest": spellings[0]} if positional else {}))
         option = self.options[spellings[0]]
         if type(given.get("choices")) in (list, dict, set):
@@ -124,9 +122,6 @@ class ProgramParser(Parser):
             self.required[option.dest] = spellings[0]
         return UNKNOWN
 
-    def set_defaults(self, run: Run, /, **defaults: Any) -> None:
-        self._set_defaults(run, **defaults)
-
     def is_whole(self, run: Run) -> bool:
         return self.whole and not any(id(each) in run.lost for each in self.holders)
 
@@ -137,14 +132,14 @@ def _is_plain(option: Option) -> bool:
     return known and (option.nargs is None or type(option.nargs) in (int, str))
 
 
-class Taken(NamedTuple):
+class ParsedWords(NamedTuple):
     values: dict[str, Any]
     left: list[str]
     mistakes: list[Mistake]
     """Besides the words that are left."""
     unknown: list[Mistake]
     """One for each flag, or stray word, that is left."""
-    doubt: str
+    unchecked: str
 
 
 class _Splitter(argparse.ArgumentParser):
@@ -159,7 +154,7 @@ class _Keep(argparse.Action):
             namespace.given.append((flag or self.metavar, words))
 
 
-def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> Taken:
+def parse_words(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> ParsedWords:
     """Parse the words as `parse_known_args` does. One that is no text stands for any words."""
     whole, mistakes = parser.is_whole(run), list[Mistake]()
     known, written, is_open = _spelt_out(parser, words, whole, mistakes)
@@ -171,9 +166,9 @@ def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> T
     vars(parser).pop("special_defaults", None)  # The program may have set more since it was kept.
     values = parsed(run, parser, {}, complete=complete)
     unknown = _unknown(parser, left) if whole else _misspelt(parser, left)
-    doubt = "" if whole or not left else parser.missing
-    doubt = doubt or (parser.missing if is_free else "")
-    doubt = doubt or ("some of its arguments are unknown" if is_open else "")
+    unchecked = "" if whole or not left else parser.missing
+    unchecked = unchecked or (parser.missing if is_free else "")
+    unchecked = unchecked or ("some of its arguments are unknown" if is_open else "")
     argv.flags |= dict.fromkeys(values.keys() - argv.flags.keys(), "")
     for flag, own in given:
         option = parser.options[flag]
@@ -182,12 +177,16 @@ def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> T
             value = _value(run, parser, flag, own, argv.flags[option.dest], mistakes)
             values[option.dest] = UNKNOWN if is_open else value
         elif command := parser.commands.get(own[0]):
-            inner = take(run, argv, command, [*own[1:], *([UNKNOWN] if is_open else [])])
+            inner = parse_words(run, argv, command, [*own[1:], *([UNKNOWN] if is_open else [])])
             values |= {option.dest: own[0]} | inner.values
-            left, unknown, doubt = left + inner.left, unknown + inner.unknown, doubt or inner.doubt
+            left, unknown, unchecked = (
+                left + inner.left,
+                unknown + inner.unknown,
+                unchecked or inner.unchecked,
+            )
             mistakes += inner.mistakes
         elif HOLE in own[0] or not whole or unknown:
-            values, doubt = dict.fromkeys(values, UNKNOWN), "its command is unknown"
+            values, unchecked = dict.fromkeys(values, UNKNOWN), "its command is unknown"
         else:
             hint = suggestion(own[0], parser.commands)
             mistakes.append(Mistake(f"has no command {own[0]!r}", own[0], hint=hint))
@@ -195,7 +194,7 @@ def take(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any]) -> T
     if complete and not (argv.forwards or mistakes or unknown):
         mistakes += (Mistake(f"needs {parser.required[dest]}") for dest in sorted(absent))
     values |= dict.fromkeys(values.keys() & {*absent, *parser.unsure, _RANK}, UNKNOWN)
-    return Taken(values, left, mistakes, unknown, doubt)
+    return ParsedWords(values, left, mistakes, unknown, unchecked)
 
 
 def _spelt_out(

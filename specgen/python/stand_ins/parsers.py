@@ -11,7 +11,13 @@ from specgen.python.objects import is_instance
 from specgen.python.operators import items
 from specgen.python.stand_ins import OPAQUE
 from specgen.python.stand_ins import argparse as options
-from specgen.python.stand_ins.command_line import ARGV, Argv, ProgramParser, Taken, take
+from specgen.python.stand_ins.command_line import (
+    ARGV,
+    Argv,
+    ParsedWords,
+    ProgramParser,
+    parse_words,
+)
 from specgen.python.state import Run
 from specgen.python.values import (
     UNKNOWN,
@@ -58,7 +64,7 @@ def on_parser(method: Callable[..., Any]) -> Callable[..., Any]:
 def note_unread(run: Run, reason: str) -> None:
     """Note that a parser which is not followed may take any of the words."""
     if argv := run.externals.get(ARGV):
-        argv.doubt, argv.left = reason, {}
+        argv.unchecked, argv.left = reason, {}
 
 
 def parser_of(instance: Any) -> ProgramParser | None:
@@ -128,37 +134,42 @@ def _add_parser(run: Run, parser: ProgramParser, name: Any, /, **given: Any) -> 
     return instance
 
 
-def parse(run: Run, parser: ProgramParser, words: Any, *, strict: bool, raises: str = "") -> Taken:
+def parse(
+    run: Run, parser: ProgramParser, words: Any, *, strict: bool, raises: str = ""
+) -> ParsedWords:
     """Parse the given words, or else `sys.argv`. `raises` is the error for words left over."""
     argv: Argv | None = run.externals.get(ARGV)
     listed = items(run, run.externals.get("sys.argv", UNKNOWN) if words is None else words)
     if argv is None or listed is None:
         note_unread(run, "it changes its arguments before it parses them")
-        return Taken(dict.fromkeys(parser.defaults, UNKNOWN), [], [], [], "unknown words")
-    taken = take(run, argv, parser, listed[1:] if words is None else listed)
-    strict, argv.doubt = strict or (argv.only_flags and bool(raises)), taken.doubt or argv.doubt
-    if taken.mistakes or (strict and taken.unknown):
-        mistakes = [*(taken.unknown if strict else ()), *taken.mistakes]
-        argv.refuse(run, mistakes, "SystemExit" if taken.mistakes or not raises else raises)
-    left = {each.flag: each for each in taken.unknown}
+        return ParsedWords(dict.fromkeys(parser.defaults, UNKNOWN), [], [], [], "unknown words")
+    result = parse_words(run, argv, parser, listed[1:] if words is None else listed)
+    strict, argv.unchecked = (
+        strict or (argv.only_flags and bool(raises)),
+        result.unchecked or argv.unchecked,
+    )
+    if result.mistakes or (strict and result.unknown):
+        mistakes = [*(result.unknown if strict else ()), *result.mistakes]
+        argv.refuse(run, mistakes, "SystemExit" if result.mistakes or not raises else raises)
+    left = {each.flag: each for each in result.unknown}
     argv.left = left if argv.left is None else {k: v for k, v in left.items() if k in argv.left}
     if strict and (words is None or listed):
         argv.close(run)
     elif run.site:
         argv.lenient.append(run.site)
-        if len(taken.left) * 2 < len(listed) - 1:  # It is the main parser, and no first one.
-            argv.wind_down(run)
-    return taken
+        if len(result.left) * 2 < len(listed) - 1:  # It is the main parser, and no first one.
+            argv.limit_steps(run)
+    return result
 
 
-def namespace(run: Run, parser: ProgramParser, taken: Taken, given: Any = None) -> Any:
+def namespace(run: Run, parser: ProgramParser, result: ParsedWords, given: Any = None) -> Any:
     if given is not None:
         return run.unknown(given)
-    return Object(None, taken.values if parser.is_whole(run) else Partial(taken.values))
+    return Object(None, result.values if parser.is_whole(run) else Partial(result.values))
 
 
-def left_over(run: Run, parser: ProgramParser, taken: Taken) -> Any:
-    return UNKNOWN if taken.doubt else list(taken.left)
+def left_over(result: ParsedWords) -> Any:
+    return UNKNOWN if result.unchecked else list(result.left)
 
 
 def _parse_args(run: Run, parser: ProgramParser, args: Any = None, **given: Any) -> Any:
@@ -166,8 +177,8 @@ def _parse_args(run: Run, parser: ProgramParser, args: Any = None, **given: Any)
 
 
 def _parse_known_args(run: Run, parser: ProgramParser, args: Any = None, **given: Any) -> Any:
-    taken = parse(run, parser, args, strict=False)
-    return namespace(run, parser, taken, given.get("namespace")), left_over(run, parser, taken)
+    result = parse(run, parser, args, strict=False)
+    return namespace(run, parser, result, given.get("namespace")), left_over(result)
 
 
 def _error(run: Run, instance: Any, message: Any) -> None:
@@ -184,7 +195,7 @@ def _deepspeed_arguments(run: Run, instance: Any) -> Any:
     return instance
 
 
-_METHODS: dict[str, Callable[..., Any]] = {
+_ON_PARSER: dict[str, Callable[..., Any]] = {
     "add_argument": _add_argument,
     "set_defaults": lambda run, parser, /, **given: parser.set_defaults(run, **given),
     "add_argument_group": _group,
@@ -193,16 +204,10 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "parse_args": _parse_args,
     "parse_known_args": _parse_known_args,
 }
-_OWN: dict[str, Callable[..., Any]] = {"__init__": initialize, "error": _error}
-ARGUMENT_PARSER = stand_in_class(
-    "ArgumentParser",
-    [],
-    {
-        **{name: on_parser(each) for name, each in _METHODS.items()},
-        **dict.fromkeys(("print_help", "print_usage", "format_help", "get_default"), OPAQUE.call),
-    }
-    | _OWN,
-)
+_READ_ONLY = ("print_help", "print_usage", "format_help", "get_default")
+_METHODS = {name: on_parser(each) for name, each in _ON_PARSER.items()}
+_METHODS |= {"__init__": initialize, "error": _error, **dict.fromkeys(_READ_ONLY, OPAQUE.call)}
+ARGUMENT_PARSER = stand_in_class("ArgumentParser", [], _METHODS)
 _SUBPARSERS = stand_in_class("_SubParsersAction", [], {"add_parser": on_parser(_add_parser)})
 NAMES: dict[str, Any] = {
     **options.NAMES,

@@ -166,6 +166,7 @@ def _logger(run: Run, name: Any = None) -> Any:
 _SIGNALS = classes.make_class(
     "Signals", [int, classes.ENUM], {each.name: each.value for each in signal.Signals}
 )
+_MATH = ("ceil", "floor", "gcd", "sqrt", "lcm", "log2", "isfinite", "isnan")
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "argparse.Namespace": _namespace,
     "types.SimpleNamespace": _namespace,
@@ -186,11 +187,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "typing.get_args": _of_type(lambda kind: kind.args, ()),
     "typing.get_origin": _of_type(lambda kind: kind.origin, None),
     **{f"re.{name}": each for name, each in _PATTERNS.items()},
-    **{f"math.{name}": on_data(getattr(math, name)) for name in ("ceil", "floor", "gcd", "sqrt")},
-    **{
-        f"math.{name}": on_data(getattr(math, name))
-        for name in ("lcm", "log2", "isfinite", "isnan")
-    },
+    **{f"math.{name}": on_data(getattr(math, name)) for name in _MATH},
 }
 NAMES: dict[str, Any] = {
     **dataclasses.NAMES,

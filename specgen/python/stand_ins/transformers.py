@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from specgen.python.objects import call
-from specgen.python.operators import PLAIN, UNION, UNION_TYPE, grade, is_whole, items
+from specgen.python.operators import PLAIN, UNION, UNION_TYPE, how_known, is_whole, items
 from specgen.python.stand_ins import UNCHANGED, parsers
 from specgen.python.stand_ins.command_line import ARGV, ProgramParser
 from specgen.python.stand_ins.dataclasses import NO_DEFAULT
@@ -47,7 +47,7 @@ def field_default(run: Run, field: Field) -> Any:
 def literal_choices(run: Run, kind: Any) -> list[Any] | None:
     """Return the values of a `Literal`, if they are known."""
     is_literal = type(kind) is Alias and getattr(kind.origin, "name", "") == "typing.Literal"
-    return list(kind.args) if is_literal and grade(run, kind.args) == PLAIN else None
+    return list(kind.args) if is_literal and how_known(run, kind.args) == PLAIN else None
 
 
 def choosing(choices: list[Any]) -> dict[str, Any]:
@@ -135,10 +135,10 @@ def _into_dataclasses(
     if not parser or classes is None or files or type(return_remaining_strings) is not bool:
         parsers.note_unread(run, "specgen cannot tell which flags its parser has")
         return run.unknown(instance)
-    taken = parsers.parse(
+    result = parsers.parse(
         run, parser, args, strict=not return_remaining_strings, raises="ValueError"
     )
-    values, results = dict(taken.values), []
+    values, results = dict(result.values), []
     for cls in classes:
         fields, unread = all_fields(cls)
         own = {name: values.pop(name) for name in fields if name in values}
@@ -149,7 +149,7 @@ def _into_dataclasses(
             results.append(call(run, cls, [], own))
     results += [Object(None, values)] if values else []
     if return_remaining_strings:
-        results.append(parsers.left_over(run, parser, taken))
+        results.append(parsers.left_over(result))
     return tuple(results)
 
 

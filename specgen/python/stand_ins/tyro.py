@@ -105,7 +105,7 @@ def _add(run: Run, parser: ProgramParser, name: str, kind: Any, default: Any) ->
 
 def _is_default(run: Run, name: str, default: Any) -> bool:
     argv = run.externals[ARGV]
-    return default is None and not argv.flags.get(name) and not argv.doubt
+    return default is None and not argv.flags.get(name) and not argv.unchecked
 
 
 def _keeps_its_name(kind: Any) -> bool:
@@ -143,9 +143,9 @@ def _cli(run: Run, f: Any, *, args: Any = None, default: Any = NO_DEFAULT, **oth
         parsers.note_unread(run, _UNREAD)
         return run.unknown(f, default)
     words = [*map(_hyphenated, words[1:] if args is None else words)]
-    taken = parsers.parse(run, parser, words, strict=True)
+    result = parsers.parse(run, parser, words, strict=True)
     run.externals[ARGV].close(run)
-    return build(taken.values)
+    return build(result.values)
 
 
 NAMES: dict[str, Any] = {

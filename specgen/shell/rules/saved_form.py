@@ -17,7 +17,7 @@ SCRIPT_ENCODING = define(
     """A launch script has Windows line ends or a byte-order mark, or is saved as UTF-16.
 
 bash takes a carriage return for a part of the line's last word, so a backslash before it continues
-nothing. A byte-order mark spoils the first line, and bash refuses UTF-16:
+nothing. A byte-order mark breaks the first line, and bash refuses UTF-16:
 
     torchrun pretrain_gpt.py \\^M
 

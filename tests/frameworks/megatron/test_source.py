@@ -309,7 +309,7 @@ def test_the_cache_only_saves_time(validate, tmp_path, monkeypatch):
     first = validate(root)
     assert rules(first) == [("source-assertion", "error")]
     with monkeypatch.context() as patched:
-        patched.delattr("specgen.frameworks.megatron.source.live.Live")
+        patched.delattr("specgen.frameworks.megatron.source.follow.SourceReader")
         assert validate(root) == first
     for path in cache.rglob("*.records"):
         path.write_bytes(path.read_bytes().replace(b"reserved", b"deserved")[:-9])

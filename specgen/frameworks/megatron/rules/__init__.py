@@ -1,29 +1,15 @@
 """Megatron's rules, by subject. They are checked in this order, causes before their effects."""
 
-from specgen.frameworks.megatron.rules import parsing  # isort: skip
-from specgen.frameworks.megatron.rules import ranks  # isort: skip
-from specgen.frameworks.megatron.rules import dimensions  # isort: skip
-from specgen.frameworks.megatron.rules import pipeline  # isort: skip
-from specgen.frameworks.megatron.rules import batch  # isort: skip
-from specgen.frameworks.megatron.rules import experts  # isort: skip
-from specgen.frameworks.megatron.rules import hybrid  # isort: skip
-from specgen.frameworks.megatron.rules import environment  # isort: skip
-from specgen.frameworks.megatron.rules import training_flags  # isort: skip
-from specgen.frameworks.megatron.rules import model_flags  # isort: skip
-from specgen.frameworks.megatron.rules import training_loop  # isort: skip
-from specgen.frameworks.megatron.rules import forward_pass  # isort: skip
-
-__all__ = [
-    "batch",
-    "dimensions",
-    "environment",
-    "experts",
-    "forward_pass",
-    "hybrid",
-    "model_flags",
-    "parsing",
-    "pipeline",
-    "ranks",
-    "training_flags",
-    "training_loop",
-]
+# ruff: noqa: F401, I001
+from specgen.frameworks.megatron.rules import parsing
+from specgen.frameworks.megatron.rules import ranks
+from specgen.frameworks.megatron.rules import dimensions
+from specgen.frameworks.megatron.rules import pipeline
+from specgen.frameworks.megatron.rules import batch
+from specgen.frameworks.megatron.rules import experts
+from specgen.frameworks.megatron.rules import hybrid
+from specgen.frameworks.megatron.rules import environment
+from specgen.frameworks.megatron.rules import training_flags
+from specgen.frameworks.megatron.rules import model_flags
+from specgen.frameworks.megatron.rules import training_loop
+from specgen.frameworks.megatron.rules import forward_pass

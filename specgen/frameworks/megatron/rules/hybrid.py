@@ -36,7 +36,7 @@ PATTERN = (
 )
 
 
-def _strays(m: Sizes, symbols: str) -> list[str]:
+def _unknown_symbols(m: Sizes, symbols: str) -> list[str]:
     return sorted({s for s in symbols if _SYMBOLS_SINCE.get(s, m.release + 1) > m.release})
 
 
@@ -45,9 +45,9 @@ def _override(m: Sizes) -> Problems:
     """The pattern has one known symbol for each layer."""
     if (pattern := m[_OLD]) is None or ignores_pattern(m):
         return
-    if strays := _strays(m, pattern):
+    if unknown := _unknown_symbols(m, pattern):
         yield problem(
-            f"{m.release_name} knows no layer type {listing(map(repr, strays))}", _OLD, late=True
+            f"{m.release_name} knows no layer type {listing(map(repr, unknown))}", _OLD, late=True
         )
     elif len(pattern) != m.layers:
         yield problem(
@@ -64,8 +64,8 @@ def _pattern(m: Sizes) -> Problems:
         return
     main, *predictors = m[flag].split("/")
     segments = main.split("|")
-    if strays := _strays(m, "".join([*segments, *predictors])):
-        yield problem(f"{m.release_name} knows no layer type {listing(map(repr, strays))}", flag)
+    if unknown := _unknown_symbols(m, "".join([*segments, *predictors])):
+        yield problem(f"{m.release_name} knows no layer type {listing(map(repr, unknown))}", flag)
     elif any("*" in part and ("D" in part or "+" in part) for part in (main, *predictors)):
         yield problem("the pattern mixes * with D or +", flag)
     elif len(set(predictors)) > 1:

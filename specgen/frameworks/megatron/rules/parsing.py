@@ -45,8 +45,8 @@ def _unknown_flag(m: Sizes) -> Problems:
         if program:
             severity: Severity = "error" if program.refuses(name) else "warning"
             owner = m.entry_name if program.followed else "the Megatron source"
-            doubt = "" if program.closed else ", as far as its parser could be read"
-            yield problem(f"{owner} has no flag {name}{doubt}", name, severity=severity)
+            unchecked = "" if program.closed else ", as far as its parser could be read"
+            yield problem(f"{owner} has no flag {name}{unchecked}", name, severity=severity)
             continue
         yield problem(f"Megatron Core {m.release_name} has no flag {name}", name)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from specgen.frameworks.megatron.claim import is_pretraining
 from specgen.frameworks.megatron.source import ARGUMENTS
 from specgen.python.objects import call, invoke
-from specgen.python.operators import PLAIN, grade, is_whole
+from specgen.python.operators import PLAIN, how_known, is_whole
 from specgen.python.reader import Reader, Stop
 from specgen.python.stand_ins.argparse import Parser
 from specgen.python.state import Run
@@ -34,7 +34,7 @@ class MegatronEntry(NamedTuple):
     builds_config: bool = True
 
 
-class _Watch:
+class _EntryHooks:
     """Hooks that note how the script calls `parse_args` and `validate_args`."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class _Watch:
         intact = namespace is self.namespace and id(namespace.attrs) not in run.lost
         if intact and not run.uncertain and type(defaults) is dict and is_whole(run, defaults):
             self.defaults = {
-                key: each if grade(run, each) == PLAIN and type(each) is not list else UNKNOWN
+                key: each if how_known(run, each) == PLAIN and type(each) is not list else UNKNOWN
                 for key, each in defaults.items()
             }
         raise Stop
@@ -70,7 +70,7 @@ class _Watch:
 
 
 def read_entry(reader: Reader, base: Parser, path: str) -> MegatronEntry:
-    watch = _Watch()
+    watch = _EntryHooks()
     names = ("parse_args", "validate_args", "load_args_from_checkpoint")
     reader.follow(
         lambda run: reader.main(run, path), hooks={name: getattr(watch, name) for name in names}

@@ -71,7 +71,7 @@ def _is_trusted(args: Arguments) -> bool:
 
 def _explains(args: Arguments, failure: RuleFailure, refusal: Refusal) -> bool:
     """Whether the two are about the same settings."""
-    own = {flag for flag in failure.flags if _setting(args, flag)}
+    own = {flag for flag in failure.flags if args.setting(flag)}
     read = set(refusal.read) - {WORLD_SIZE}
     if not own:  # Something is missing, so neither can name it.
         about_gpus = WORLD in failure.flags and WORLD_SIZE in refusal.read
@@ -144,7 +144,8 @@ def _added(
     elif verdict.unset:
         reason = "Megatron reads an argument that nothing seems to set"
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(verdict.unset, 3)}")
-    elif places := [each.place for each in verdict.undecided if _concerns(each)]:
+    elif places := [each.place for each in verdict.undecided if WORLD_SIZE not in each.read]:
+        # The built-in rules already list an unknown number of GPUs.
         reason = "it depends on what is installed, or on a value that is not known"
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(places, 3)}")
 
@@ -178,15 +179,6 @@ def unread_source(path: str, why: str) -> Unchecked:
     return Unchecked(SOURCE_ASSERTION.id, path, reason)
 
 
-def _concerns(undecided: Refusal) -> bool:
-    """An unknown number of GPUs is listed by the built-in rules already."""
-    return WORLD_SIZE not in undecided.read
-
-
-def _setting(args: Arguments, name: str) -> Setting | None:
-    return args.settings.get(name) or args.launch.env.get(name)
-
-
 def _is_refused(args: Arguments, stage: Stage, without: str) -> bool:
     if ask(args, without=without).refusals:
         return True
@@ -200,40 +192,36 @@ def _culprit(
     value from another file are seldom at fault."""
 
     def unlikely(name: str) -> bool:
-        setting = _setting(args, name)
+        setting = args.setting(name)
         return not setting or setting.words == ("1",) or setting.span.path != args.launch.span.path
 
     ranked = sorted(involved, key=lambda name: (name not in refusal.read, unlikely(name)))
-    cures = (name for name in ranked[:trials] if not _is_refused(args, stage, name))
+    fixes = (name for name in ranked[:trials] if not _is_refused(args, stage, name))
     if stage == "later" and not refusal.read:  # Many settings lead there, and few are to blame.
-        return next(cures, None)
-    return next(cures, ranked[0]) if len(ranked) > 1 else next(iter(ranked), None)
+        return next(fixes, None)
+    return next(fixes, ranked[0]) if len(ranked) > 1 else next(iter(ranked), None)
 
 
 def _diagnostic(args: Arguments, refusal: Refusal, stage: Stage, *, search: bool) -> Diagnostic:
     assert args.program is not None
     names = (*refusal.read, *refusal.around)
-    settings = {name: setting for name in names if (setting := _setting(args, name))}
+    settings = {name: setting for name in names if (setting := args.setting(name))}
     written = {
         name: f"{name} {' '.join(each.words)}".strip()
         if name[0] == "-"
         else f"{name}={' '.join(each.words)}"
         for name, each in settings.items()
     }
-    culprit, world = (
-        _culprit(args, refusal, stage, settings, _SUSPECTS if search else 0),
-        args.launch.world,
-    )
+    culprit = _culprit(args, refusal, stage, settings, _SUSPECTS if search else 0)
     others = [name for name in settings if name != culprit][: 6 if culprit else 0]
     notes = [Note(written[name][:80], settings[name].span) for name in others]
-    if WORLD_SIZE in refusal.read and world.size:
+    if WORLD_SIZE in refusal.read and (world := args.launch.world).size:
         notes.append(Note(f"{world.size} GPUs = {world.origin}", world.span))
     place = Span(args.program.source.shown(refusal.path), refusal.line)
     subject = written[culprit][:80] if culprit else "this launch"
-    label = f" (in {args.launch.label})" if args.launch.label else ""
     return SOURCE_ASSERTION.at(
         settings[culprit].span if culprit else args.launch.span,
-        f"Megatron refuses {subject}: {refusal.message}{label}",
+        args.launch.labelled(f"Megatron refuses {subject}: {refusal.message}"),
         *notes,
         Note("Megatron stops here", place),
         facts=[written[name] for name in settings if name in refusal.read or name == culprit],

@@ -43,7 +43,7 @@ _ENDS = (
     "combined_forward_backward_step",
 )
 _VARIABLE = re.compile(r"""environ(?:\[|\.setdefault\()\s*["'](\w+)""")
-_ACCIDENTS: dict[str, Callable[[Any], bool]] = {
+_CRASHES: dict[str, Callable[[Any], bool]] = {
     "^TypeError: .*('NoneType'|no argument)": lambda value: value is None,
     "^ZeroDivisionError": lambda value: type(value) is int and value == 0,
     "^IndexError": lambda value: type(value) is list,
@@ -54,7 +54,7 @@ _SPEC_FIELDS = 20
 _PLACE_OF_LAYER = ("layer_number", "name", "vp_stage", "pp_layer_offset")
 
 
-class Later:
+class AfterStartUp:
     def __init__(self, reader: Reader, start_up: StartUp) -> None:
         """`start_up` has run to its end, in another reader."""
         self.reader, self.question = reader, start_up.question
@@ -86,7 +86,7 @@ class Later:
             found = self.causes.of(refusal)
             return found._replace(around=found.around[:1])  # Nearly every flag leads to the model.
         names = [*re.findall(r"no argument '(\w+)'", refusal.message), *refusal.read]
-        for words, explains in _ACCIDENTS.items():
+        for words, explains in _CRASHES.items():
             for name in names if re.search(words, refusal.message) else ():
                 if name in self.validated and explains(value := self.args.attrs.get(name, UNKNOWN)):
                     unset = f", as the argument {name} is not set" if value is None else ""

@@ -19,7 +19,7 @@ from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.python.files import Files
 
 if TYPE_CHECKING:
-    from specgen.frameworks.megatron.source.live import Live
+    from specgen.frameworks.megatron.source.follow import SourceReader
     from specgen.frameworks.megatron.source.stored import Listed
 
 _LATER = "later verdicts"
@@ -63,18 +63,18 @@ class MegatronSource:
         return ""
 
     @cached_property
-    def _live(self) -> Live:
-        from specgen.frameworks.megatron.source.live import Live
+    def _reader(self) -> SourceReader:
+        from specgen.frameworks.megatron.source.follow import SourceReader
 
-        return Live(self._files, self._later_files)
+        return SourceReader(self._files, self._later_files)
 
-    def answer(self, topic: str, question: object, work: Callable[[Live], Any]) -> Any:
+    def answer(self, topic: str, question: object, work: Callable[[SourceReader], Any]) -> Any:
         """Each topic has a file of its own, so that a run loads only what it needs."""
         if topic not in self._answers:
             files = self._later_files if topic == _LATER else self._files
             version = f"{reader_version(Path(__file__).parent)} {files.digest(ARGUMENTS)}"
             self._answers[topic] = Answers(f"megatron {topic} {version}", files)
-        return self._answers[topic].get(question, lambda: work(self._live))
+        return self._answers[topic].get(question, lambda: work(self._reader))
 
     def note_files(self) -> None:
         """Tell the hook's map that a launch depends on them, even if the cache answered."""
@@ -99,7 +99,9 @@ class Program:
 
     @cached_property
     def _parser(self) -> Any:
-        return self.source.answer(f"flags {self.path}", None, lambda live: live.flags(self.path))
+        return self.source.answer(
+            f"flags {self.path}", None, lambda reader: reader.flags(self.path)
+        )
 
     @property
     def problem(self) -> str:
@@ -135,7 +137,7 @@ class Program:
         return self._base.listing | own if self._base else own
 
     def _stored(self, path: str) -> Any:
-        return self.source.answer(f"parser {path}", None, lambda live: live.parser(path))
+        return self.source.answer(f"parser {path}", None, lambda reader: reader.parser(path))
 
     def flag(self, spelling: str) -> Flag | None:
         """Under the name that the built-in rules have for it."""
@@ -162,10 +164,12 @@ class Program:
         parser = self._stored
         if stage == "later":
             anywhere = question._replace(generation=None)
-            answer = self.source.answer(_LATER, anywhere, lambda live: live.later(anywhere, parser))
+            answer = self.source.answer(
+                _LATER, anywhere, lambda reader: reader.later(anywhere, parser)
+            )
         else:
             answer = self.source.answer(
-                "verdicts", question, lambda live: live.verdict(question, parser)
+                "verdicts", question, lambda reader: reader.verdict(question, parser)
             )
         self.source.note_files()
         return Verdict.from_json(answer)

@@ -6,16 +6,15 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-from specgen.frameworks.megatron.source.causes import Causes
 from specgen.frameworks.megatron.source.entry import MegatronEntry
-from specgen.frameworks.megatron.source.verdict import Question, Verdict
+from specgen.frameworks.megatron.source.verdict import WORLD_SIZE, Question, Verdict
 from specgen.python.files import Unreadable
 from specgen.python.objects import invoke
-from specgen.python.operators import PLAIN, grade
-from specgen.python.outcome import Outcome
+from specgen.python.operators import PLAIN, how_known
+from specgen.python.outcome import Outcome, Refusal
 from specgen.python.reader import Reader
 from specgen.python.stand_ins import skipped
-from specgen.python.stand_ins.argparse import BadValue, parsed, replaying
+from specgen.python.stand_ins.argparse import BadValue, Parser, parsed, replaying
 from specgen.python.stand_ins.torch import machine
 from specgen.python.state import Run
 from specgen.python.values import (
@@ -37,6 +36,32 @@ MODULE = "megatron.training.arguments"
 
 class _StageDone(Exception):
     """The rest of the function that a stage follows checks nothing."""
+
+
+class Causes:
+    """Turns the names behind a refusal into the launch's own flags and variables."""
+
+    def __init__(self, parser: Parser, question: Question) -> None:
+        self._env = question.env
+        self._flags: dict[str, list[str]] = {}
+        """By the argument that they set."""
+        for flag in question.flags:
+            self._flags.setdefault(parser.options[flag].dest, []).append(flag)
+
+    def of(self, refusal: Refusal) -> Refusal:
+        read, around = self.among(refusal.read), self.among(refusal.around)
+        words = refusal.message.replace("-", "_").replace("=", " ").replace(",", " ").split()
+        mentioned = self.among([word.strip("_`'\".:()") for word in words if "_" in word])
+        around = [flag for flag in dict.fromkeys([*around, *mentioned]) if flag not in read]
+        return refusal._replace(message=refusal.message[:600], read=read, around=around)
+
+    def among(self, names: list[str]) -> list[str]:
+        found: list[str] = []
+        for name in names:
+            found += self._flags.get(name, ())
+            if name in self._env or name == WORLD_SIZE:
+                found.append(name)
+        return found
 
 
 class StartUp:
@@ -161,7 +186,7 @@ class StartUp:
             type(each) is Unknown for name, each in values.items() if name.endswith(_SIZES)
         ):
             raise _StageDone
-        if not (grade(run, values) == PLAIN and self._passes_anywhere(function, values)):
+        if not (how_known(run, values) == PLAIN and self._passes_anywhere(function, values)):
             invoke(run, function, args, named)
         raise _StageDone
 

@@ -16,7 +16,7 @@ from specgen.frameworks.verl.launch import Trainer, VerlRun
 TRAIN_BATCH = define(
     "verl-train-batch",
     "error",
-    """The train batch cannot be shared out.
+    """The train batch does not divide among the GPUs, or into mini-batches.
 
 Without dynamic batching, prompts x samples must be a multiple of DP x micro-batch with Megatron,
 and of the GPU count otherwise, and the batch must hold one mini-batch. With DP 4:
@@ -75,7 +75,9 @@ def check(run: VerlRun, roles: list[Trainer]) -> Iterator[Finding]:
         )
         return
     learners = [role for role in roles if role.name != "reference"]
-    yield from each_role(run, roles[:1], (TRAIN_BATCH, _shared_out), (MICRO_BATCH, _modes_agree))
+    yield from each_role(
+        run, roles[:1], (TRAIN_BATCH, _train_batch_divides), (MICRO_BATCH, _modes_agree)
+    )
     yield from each_role(run, learners, (TRAIN_BATCH, _holds_mini_batches), (MINI_BATCH, _mini))
     yield from each_role(run, learners, (MICRO_BATCH, _update_key), (MICRO_BATCH, _update_split))
     scorers = [role for role in roles if role.name != "critic"]
@@ -107,7 +109,7 @@ def _validates(run: VerlRun) -> bool:
     return not run.streams() and not run.config.on(ACTOR + "use_dynamic_bsz")
 
 
-def _shared_out(run: VerlRun, role: Trainer) -> Violations:
+def _train_batch_divides(run: VerlRun, role: Trainer) -> Violations:
     if not _validates(run):
         return
     batch, samples = run.config.size("data.train_batch_size"), run.config.size(ROLLOUT + "n")
@@ -202,7 +204,7 @@ def _update_split(run: VerlRun, role: Trainer) -> Violations:
         run.config.get("data.train_batch_size").text
         == run.config.get(ACTOR + "ppo_mini_batch_size").text
     )
-    if whole and role.name == "actor" and any(_shared_out(run, role)):
+    if whole and role.name == "actor" and any(_train_batch_divides(run, role)):
         return  # one mistake, which the train batch's rule reports
     share = total // dp
     if share % micro:

@@ -41,14 +41,9 @@ Add what the message names, here `actor_rollout_ref.hybrid_engine=False`.""",
 
 
 def check(run: VerlRun) -> Iterator[Finding]:
-    if not run.supervised:
-        for rule, found in (
-            (POOL, _reward),
-            (POOL, _teachers),
-            (ASYNC, _separate),
-            (ASYNC, _detached),
-        ):
-            yield from attempt(rule, run.span, found(run))
+    checks = (POOL, _reward), (POOL, _teachers), (ASYNC, _separate), (ASYNC, _detached)
+    for rule, found in () if run.supervised else checks:
+        yield from attempt(rule, run.span, found(run))
 
 
 def _reward(run: VerlRun) -> Violations:
@@ -57,12 +52,10 @@ def _reward(run: VerlRun) -> Violations:
         pool, replica = run.gpus(own, least=0) if own else run.world_size(), run.replica(role)
         if pool < replica:
             message = f"a reward model replica takes {replica} GPUs, but its pool has {pool}"
-            facts = (
-                (replica, pool)
-                if pool
-                else (pool, run.config.note(REWARD + "enable_resource_pool"))
-            )
-            yield violation(message, *facts)
+            if pool:
+                yield violation(message, replica, pool)
+            else:
+                yield violation(message, pool, run.config.note(REWARD + "enable_resource_pool"))
 
 
 def _teachers(run: VerlRun) -> Violations:
@@ -87,7 +80,7 @@ def _teachers(run: VerlRun) -> Violations:
         needs = [
             product(count, run.replica(role)) for count, role in zip(counts, teachers, strict=True)
         ]
-        if (total := sum(need for need in needs)) != pool:
+        if (total := sum(needs)) != pool:
             yield violation(
                 f"the teachers take {total} GPUs, but their pool has {pool}", pool, *needs
             )

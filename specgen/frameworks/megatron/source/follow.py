@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from specgen.frameworks.megatron.source.entry import MegatronEntry, read_entry
-from specgen.frameworks.megatron.source.later import Later
+from specgen.frameworks.megatron.source.later import AfterStartUp
 from specgen.frameworks.megatron.source.stand_ins import HARMLESS_LATER, KNOWN, KNOWN_LATER
 from specgen.frameworks.megatron.source.startup import MODULE, StartUp
 from specgen.frameworks.megatron.source.stored import restored, stored
@@ -24,7 +24,7 @@ from specgen.python.values import Builtin
 _LITERAL = re.compile(r"""--(?<=["']--)[\w-]+(?=["'])""")
 
 
-class Live:
+class SourceReader:
     def __init__(self, files: Files, later_files: Files) -> None:
         self._reader = Reader(files, KNOWN)
         self._later_reader = Reader(
@@ -127,7 +127,7 @@ class Live:
             start_up.only_validates = True
             start_up.verdict()
         self._later_reader.files.digests.update(self._reader.files.digests)
-        return Later(self._later_reader, start_up).verdict()
+        return AfterStartUp(self._later_reader, start_up).verdict()
 
     def config_class(self, name: str, given: Mapping[str, str]) -> list[Any]:
         """The refusals of a config class, and why it was not followed in full."""
