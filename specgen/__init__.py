@@ -24,7 +24,7 @@ def list_jobs(
     value that no job has raises, since tests that are parametrized with no job would pass unseen.
     """
     from specgen.project.project import find_project
-    from specgen.recipes.selection import FILTERS, unmatched
+    from specgen.recipes.selection import FILTERS
     from specgen.suite.report import job_record
     from specgen.suite.suite import Suite
 
@@ -36,7 +36,7 @@ def list_jobs(
     suite = Suite(find_project(folder))
     if not suite.has_recipes:
         raise suite.project.no_recipes()
-    if typos := unmatched(suite.jobs, selection, suite.project.settings.scopes, suite.flags):
+    if typos := suite.unmatched(selection):
         raise SpecgenError("; ".join(typos))
     return [job_record(suite, job) for job in suite.select(selection, include_disabled=True)]
 

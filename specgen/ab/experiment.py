@@ -21,7 +21,6 @@ from specgen.core.wording import plural
 from specgen.files import git
 from specgen.files.secrets import Secrets
 from specgen.files.write import write_file
-from specgen.golden.compare.jobs import explain
 from specgen.render.script import ScriptOptions
 from specgen.results.ownership import has_mark, holds_data, refuse_to_replace
 from specgen.results.readers.patterns import compile_pattern
@@ -150,7 +149,7 @@ def _bases(bench: Bench, sides: BaseAndHead, stack: ExitStack) -> dict[str | Non
     try:
         runs = sides.head.base(folder, Checkouts(git.top(sides.folder), git.top(folder)))
     except SpecgenError as error:
-        raise RunFailed(f"base cannot run the jobs: {explain(error)}") from None
+        raise RunFailed(f"base cannot run the jobs: {error.one_line()}") from None
     if not runs:
         raise RunFailed("base has none of the selected jobs")
     return dict(runs.items())
@@ -170,7 +169,7 @@ def _check_out(folder: Path, commit: str, stack: ExitStack) -> Path:
     try:
         counterpart = stack.enter_context(checked_out(folder, git.resolve(folder, commit)))
     except git.GitError as error:
-        raise RunFailed(f"base cannot be checked out: {explain(error)}") from None
+        raise RunFailed(f"base cannot be checked out: {error.one_line()}") from None
     if not counterpart.is_dir():
         raise RunFailed(f"base has no folder {git.prefix(folder)}")
     return counterpart

@@ -25,7 +25,6 @@ from specgen.ab.worktree import delete
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
-from specgen.golden.compare.jobs import explain
 from specgen.results.folder import OUTPUT_FOLDER
 from specgen.results.values import Metrics, Word, is_number
 
@@ -200,7 +199,7 @@ def _read(reader: MetricsReader, run: Run, folder: Path) -> _Reading:
     try:
         read = reader.read(output)
     except SpecgenError as error:
-        raise RunFailed(explain(error)) from None
+        raise RunFailed(error.one_line()) from None
     values = {name: value for name, value in read.items() if not isinstance(value, Word)}
     curves = read_curves(output)
     if output.last_step:

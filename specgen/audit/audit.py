@@ -12,8 +12,9 @@ from specgen.audit.comments import comments
 from specgen.audit.coverage import FlagUse, Use, flag_coverage
 from specgen.audit.history import History, disabling_commits
 from specgen.audit.images import OldGolden, older_than_image
-from specgen.audit.redundant import Redundant, gpu_hours, redundant_jobs
+from specgen.audit.redundant import Redundant, redundant_jobs
 from specgen.core.diagnostics import SpecgenError
+from specgen.core.grouping import grouped
 from specgen.core.wording import listing
 from specgen.files.git import Commit
 from specgen.frameworks.framework import Context
@@ -82,7 +83,7 @@ def audit(suite: Suite, jobs: Sequence[Job]) -> Audit:
     old, image_gaps = older_than_image(suite, running)
     return Audit(
         running=running,
-        hours={job.id: gpu_hours(suite, job) for job in running},
+        hours={job.id: suite.gpu_hours(job) for job in running},
         uncompared=uncompared,
         may_fail={job.id: why for job in readable if (why := _may_fail(suite, job))},
         flags=flags,
@@ -146,10 +147,8 @@ def _flags(suite: Suite, users: Sequence[tuple[Use, Passed]]) -> tuple[dict[str,
 def _idle(
     suite: Suite, jobs: Sequence[Job], lost: Mapping[str, str], orphans: Sequence[str]
 ) -> Iterator[Idle]:
-    cases: dict[tuple[str | None, str], list[Job]] = {}
-    whole = len(jobs) == len(suite.jobs)
-    for job in (*jobs, *(each.job for each in suite.dropped if whole)):
-        cases.setdefault((job.model, job.test_case or job.name), []).append(job)
+    jobs = suite.all_jobs if len(jobs) == len(suite.jobs) else jobs
+    cases = grouped(((job.model, job.test_case or job.name), job) for job in jobs)
     dropped = {each.job.id for each in suite.dropped}
     running = (job for job in suite.jobs if not job.disabled and job.id not in lost)
     elsewhere = {(job.model, job.test_case or job.name) for job in running}

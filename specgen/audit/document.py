@@ -7,19 +7,17 @@ from typing import Any
 
 from specgen.audit.audit import Audit, Disabled
 from specgen.audit.coverage import JOB_USES, Tally
+from specgen.core.grouping import grouped
 
 
 def audit_document(audit: Audit) -> dict[str, Any]:
-    groups: dict[str, list[str]] = {}
-    for name, each in audit.flags.items():
-        groups.setdefault(each.group, []).append(name)
     return {
         "compares_nothing": _reasons(audit.uncompared),
         "allowed_to_fail": _reasons(audit.may_fail),
         "flags": {name: _counts(each.tally) for name, each in audit.flags.items()},
         "flags_from": audit.flags_from,
         "flag_states": {name: each.tally.state for name, each in audit.flags.items()},
-        "flag_groups": groups,
+        "flag_groups": grouped((each.group, name) for name, each in audit.flags.items()),
         "choices": {
             name: {choice: _counts(tally) for choice, tally in each.choices.items()}
             for name, each in audit.flags.items()

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
+from specgen.core.grouping import grouped
 from specgen.recipes.job import Job
 from specgen.suite.flags import UNKNOWN_VALUE
 from specgen.suite.suite import Suite
@@ -18,18 +19,10 @@ class Redundant(NamedTuple):
     """Of the jobs that stay, the one that has most in common with it."""
 
 
-def gpu_hours(suite: Suite, job: Job) -> float:
-    """By its time limit."""
-    return job.nodes * suite.gpus_per_node(job) * job.time_limit / 3600
-
-
 def redundant_jobs(suite: Suite, jobs: Sequence[Job], compared: Collection[str]) -> list[Redundant]:
     """All that it returns could go together. The most expensive come first."""
-    scopes: dict[str, list[Job]] = {}
-    for job in jobs:
-        if suite.flags(job):
-            scope = suite.project.settings.scopes.canonical(job.scope or "")
-            scopes.setdefault(scope, []).append(job)
+    canonical = suite.project.settings.scopes.canonical
+    scopes = grouped((canonical(job.scope or ""), job) for job in jobs if suite.flags(job))
     found = (each for own in scopes.values() for each in _in_scope(suite, own, compared))
     return sorted(found, key=lambda each: (-each.gpu_hours, each.job.id))
 
@@ -45,7 +38,7 @@ def _in_scope(suite: Suite, jobs: list[Job], compared: Collection[str]) -> Itera
         for trait in own:
             holders[trait] = holders.get(trait, 0) | 1 << index
     staying, gone = (1 << len(jobs)) - 1, []
-    for index in sorted(range(len(jobs)), key=lambda at: (-gpu_hours(suite, jobs[at]), -at)):
+    for index in sorted(range(len(jobs)), key=lambda at: (-suite.gpu_hours(jobs[at]), -at)):
         others = staying & ~(1 << index)
         sets = {holders[trait] & others for trait in traits[index]}
         if all(one & other for one, other in combinations_with_replacement(sets, 2)):
@@ -56,7 +49,7 @@ def _in_scope(suite: Suite, jobs: list[Job], compared: Collection[str]) -> Itera
     numbers = [sum(bits[trait] for trait in own) for own in traits]
     for index in gone:
         closest = min(kept, key=lambda at: (numbers[index] ^ numbers[at]).bit_count())
-        yield Redundant(jobs[index], gpu_hours(suite, jobs[index]), jobs[closest])
+        yield Redundant(jobs[index], suite.gpu_hours(jobs[index]), jobs[closest])
 
 
 def _traits(suite: Suite, job: Job, compared: bool) -> Iterator[object]:

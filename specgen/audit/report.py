@@ -9,6 +9,7 @@ from itertools import groupby
 
 from specgen.audit.audit import Audit
 from specgen.audit.coverage import STATES, FlagUse, Tally, by_state
+from specgen.core.grouping import grouped
 from specgen.core.wording import plural
 from specgen.files.git import Commit
 from specgen.output.blocks import Block, Bullets, Paragraph, Section, Styled, Table, grouped_bullets
@@ -84,9 +85,8 @@ def _row(name: str, tally: Tally) -> list[str | Styled]:
 
 def _by_group(rows: Mapping[str, FlagUse], noun: str) -> list[Block]:
     """The rows that lost their tests come first in their group, and so do the groups with most."""
-    groups: dict[str, list[tuple[str, Tally]]] = {}
-    for name, each in sorted(rows.items(), key=lambda r: (STATES.index(r[1].tally.state), r[0])):
-        groups.setdefault(each.group, []).append((name, each.tally))
+    ordered = sorted(rows.items(), key=lambda row: (STATES.index(row[1].tally.state), row[0]))
+    groups = grouped((each.group, (name, each.tally)) for name, each in ordered)
     sections = []
     for group, own in groups.items():
         states = Counter(tally.state for _, tally in own)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from specgen.ci.matrix import output_names
 from specgen.ci.settings import CiSettings
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.core.wording import nearest, suggestion
+from specgen.core.wording import did_you_mean, suggestion
 from specgen.files.nodes import ListNode, MapNode, Node, Scalar
 from specgen.plan.runners import read_runners
 from specgen.project.settings import Settings
@@ -97,7 +97,7 @@ def _check(found: Iterable[Reference], needs: Needs, steps: Collection[str]) -> 
     for context, name, output, span in found:
         if context == "steps" and name not in steps:
             message = f"no earlier step of the same job has the id {name!r}"
-            hint = _near(name, steps) or f"to use an output of `create_runners`, {_CARRY}"
+            hint = did_you_mean(name, steps) or f"to use an output of `create_runners`, {_CARRY}"
         elif context == "needs" and name not in needs:
             message = f"this part of the workflow does not wait for a job {name!r}"
             hint = suggestion(name, needs)
@@ -107,8 +107,3 @@ def _check(found: Iterable[Reference], needs: Needs, steps: Collection[str]) -> 
         else:
             continue
         raise SpecgenError(message, span, hint=hint, rule="invalid-shape")
-
-
-def _near(name: str, known: Collection[str]) -> str | None:
-    meant = nearest(name, known)
-    return f"did you mean {meant!r}?" if meant else None

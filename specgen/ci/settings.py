@@ -104,16 +104,10 @@ def _section(suite: Suite, name: str) -> MapNode:
         raise SpecgenError(f"`ci.workflows` has no workflow {name!r}", hint=suggestion(name, names))
     general = suite.project.settings.root.mapping("ci")
     own = general.mapping("workflows").mapping(name)
-    section = _over(general, own)
+    section = general.merged(own)
     for key in ("github", "gitlab"):
-        section.values[key] = _over(general.mapping(key), own.mapping(key))
+        section.values[key] = general.mapping(key).merged(own.mapping(key))
     return section
-
-
-def _over(below: MapNode, above: MapNode) -> MapNode:
-    merged = MapNode(*below.span)
-    merged.values, merged.keys = below.values | above.values, below.keys | above.keys
-    return merged
 
 
 def read_ci_settings(
@@ -133,10 +127,8 @@ def read_ci_settings(
         folder = ""
     setup, by_label = section.text("setup"), section.mapping("label_options")
     contained = read_launcher(project.settings) or read_slurm(project.settings).image
-    uncontained, gitlab = (
-        project.settings.container_only and not contained,
-        section.mapping("gitlab"),
-    )
+    uncontained = project.settings.container_only and not contained
+    gitlab = section.mapping("gitlab")
     run = project.settings.root.mapping("run")
     by_case = map(run.mapping("test_cases").mapping, run.mapping("test_cases").values)
     return CiSettings(
@@ -151,10 +143,10 @@ def read_ci_settings(
         ungated_labels=section.texts("ungated_labels"),
         keep_approval=is_on(section.text("keep_approval")),
         has_tiers=bool(elements(project.settings.root.get("tiers"))),
-        spare_minutes=int(float(section.text("spare_minutes") or SPARE_MINUTES)),
+        spare_minutes=section.integer("spare_minutes", SPARE_MINUTES),
         github=_github(section.mapping("github")),
         gitlab_job=gitlab.mapping("job").data,
-        gitlab_megabytes=int(float(gitlab.text("upload_megabytes") or limits.GITLAB_MEGABYTES)),
+        gitlab_megabytes=gitlab.integer("upload_megabytes", limits.GITLAB_MEGABYTES),
         uncontained=uncontained,
         checkout_place=suite.harness.fixed_checkout if uncontained else None,
         folder=folder,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import heapq
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
+from specgen.core.grouping import grouped
 from specgen.core.wording import plural
 from specgen.plan.picking import Pick, split_evenly
 from specgen.plan.runners import Runner
@@ -93,9 +93,7 @@ def slug(text: str) -> str:
 def _units(lane: Lane) -> list[Unit]:
     """One `specgen run` has one set of options, so a lane is split by them."""
     executor = "slurm" if any(max(slot.nodes) > 0 for slot in lane.slots) else "local"
-    alike = defaultdict(list)
-    for slot in lane.slots:
-        alike[slot.pick.run_options].append(slot.pick)
+    alike = grouped((slot.pick.run_options, slot.pick) for slot in lane.slots)
     return [Unit("", lane.platform, lane.runner, executor, *each) for each in alike.items()]
 
 
@@ -107,9 +105,7 @@ def _name(unit: Unit, number: int) -> str:
 
 
 def _bundled(units: Sequence[Unit], most: int) -> list[Unit]:
-    kinds: dict[Unit, list[Pick]] = defaultdict(list)
-    for unit in units:
-        kinds[unit._replace(picks=())] += unit.picks
+    kinds = grouped((unit._replace(picks=()), pick) for unit in units for pick in unit.picks)
     if len(kinds) > most:
         message = f"the jobs need {len(kinds):,} kinds of runner, and a pipeline holds at most "
         raise over_limit(message + plural(most, "job"))

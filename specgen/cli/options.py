@@ -14,7 +14,7 @@ import click
 from specgen.core.wording import printable
 from specgen.project.project import Project, find_project
 from specgen.recipes.job import Job
-from specgen.recipes.selection import FILTERS, Selection, unmatched, why_empty
+from specgen.recipes.selection import FILTERS, Selection
 from specgen.suite.suite import Suite
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -108,10 +108,9 @@ def open_suite(choice: Choice, recipes: Sequence[str] = ()) -> Suite:
 def selected_jobs(suite: Suite, choice: Choice, *, include_disabled: bool = False) -> list[Job]:
     """The chosen jobs. Says on stderr which filter value matches nothing, or why none is left."""
     jobs = suite.select(choice.filters, include_disabled=include_disabled)
-    scopes = suite.project.settings.scopes
-    sentences = unmatched(suite.jobs, choice.filters, scopes, suite.flags)
+    sentences = suite.unmatched(choice.filters)
     if not jobs and not sentences:
-        sentences = [why_empty(suite.jobs, choice.filters, scopes, suite.flags)]
+        sentences = [suite.why_empty(choice.filters)]
     for sentence in sentences:
         say(sentence)
     return jobs

@@ -22,7 +22,6 @@ from specgen.cli.render import script_options
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing, plural
-from specgen.golden.compare.jobs import explain
 from specgen.output.github import set_step_output
 from specgen.output.terminal import finding, painter
 from specgen.plan.request import Request
@@ -182,7 +181,7 @@ def _dry_run(run: Prepared, choice: Choice, form: _Format) -> int:
     try:
         run.require_ready()
     except SpecgenError as error:
-        say(f"a real run would stop: {explain(error)}")
+        say(f"a real run would stop: {error.one_line()}")
     skipped = skipped_ids(intent)
     if skipped and len(skipped) == len(run.tasks):
         say("every job would be skipped, so nothing would be tested")

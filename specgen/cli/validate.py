@@ -14,7 +14,6 @@ from specgen.core.wording import plural
 from specgen.frameworks.framework import Caller
 from specgen.output.terminal import painter
 from specgen.project.project import Project
-from specgen.validate.baseline import baseline_path
 from specgen.validate.engine import Options, validate_paths, validate_project
 from specgen.validate.report.json_sarif_github import as_annotations, as_json, as_sarif
 from specgen.validate.report.report import Report
@@ -97,7 +96,7 @@ def command(
         from specgen.validate.hook import accept_findings
 
         count = plural(accept_findings(project, options), "finding")
-        say(f"wrote {count} to {baseline_path(project)}; commit it")
+        say(f"wrote {count} to {project.settings.baseline}; commit it")
         return 0
     report = _report(project, paths, options, rules, hook=hook)
     if fix and _fixed(project, report, dry_run=dry_run) and not dry_run:

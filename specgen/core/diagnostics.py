@@ -83,6 +83,13 @@ class SpecgenError(Exception):
         span = self.span or Span(".")
         return [Diagnostic(self.rule, "error", self.message, span, hint=self.hint)]
 
+    def one_line(self) -> str:
+        """Return the place, the message and the hint, as the reason for a verdict."""
+        text = f"{self.message}; {self.hint}" if self.hint else self.message
+        if (span := self.span) is None:
+            return text
+        return f"{span.path}:{span.line}: {text}" if span.line > 1 else f"{span.path}: {text}"
+
 
 class InvalidInput(SpecgenError):
     """Several mistakes, found together, that stop a command."""

@@ -48,9 +48,13 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     return by_folded[matches[0]] if matches else None
 
 
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Return a hint that names the nearest choice, if any is close."""
+    meant = nearest(word, choices, cutoff)
+    return f"did you mean {meant!r}?" if meant else None
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str | None:
-    """A hint that names the nearest choice, or else all of them."""
+    """Return a hint that names the nearest choice, or else all of them."""
     known = sorted(set(choices))
-    if match := nearest(word, known):
-        return f"did you mean {match!r}?"
-    return f"choose from {listing(known)}" if known else None
+    return did_you_mean(word, known) or (f"choose from {listing(known)}" if known else None)

@@ -104,7 +104,7 @@ def _choose_one(
     for job in jobs:
         found = (each for each in judge.findings(job) if isinstance(each, Unchecked))
         unchecked.update({(f.rule, f.reason) for f in found if severities.get(f.rule) != "off"})
-    hours = sum(job.nodes * suite.gpus_per_node(job) * job.time_limit for job in jobs) / 3600
+    hours = sum(map(suite.gpu_hours, jobs))
     removed = len(entry.jobs) - kept if entry else 0
     return Chosen(numbered, covering, jobs, kept, removed, hours, unchecked)
 

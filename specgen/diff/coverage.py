@@ -99,9 +99,8 @@ def new_flags(suite: Suite, commit: str) -> list[Untested]:
     files = [each for each in git.entries(root, commit) if each.path.endswith(".py")]
     with tempfile.TemporaryDirectory(prefix="specgen-") as scratch:
         for file, content in zip(files, git.contents(root, files), strict=True):
-            if {"", ".."}.isdisjoint(file.path.split("/")):
-                Path(scratch, file.path).parent.mkdir(parents=True, exist_ok=True)
-                Path(scratch, file.path).write_bytes(content)
+            Path(scratch, file.path).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, file.path).write_bytes(content)
         package, project = (Path(scratch, each.relative_to(top)) for each in (source.root, root))
         before = trainer_flags(launches, MegatronSource(package, project, release), release)
     if not (now.from_source and before.from_source):

@@ -17,7 +17,7 @@ from specgen.diff.stale import StaleGolden, stale_golden
 from specgen.files import git
 from specgen.frameworks.megatron.source import ARGUMENTS
 from specgen.recipes.job import Job
-from specgen.recipes.selection import Selection, select
+from specgen.recipes.selection import Selection
 from specgen.suite import dependencies
 from specgen.suite.inventory import lost_jobs
 from specgen.suite.suite import Suite
@@ -143,9 +143,7 @@ def _stale(
 
 
 def _selected(suite: Suite, filters: Selection) -> set[str]:
-    scopes = suite.project.settings.scopes
-    jobs = select(suite.jobs, filters, scopes, suite.flags, include_disabled=True)
-    return {job.id for job in jobs}
+    return {job.id for job in suite.matching(filters, include_disabled=True)}
 
 
 def _stops(pair: Pair, dropped: Mapping[str, str]) -> str | None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 
-from specgen.diff.facts import config_or_error
+from specgen.core.grouping import grouped
 from specgen.files import git
 from specgen.recipes.job import Job
-from specgen.recipes.model_config import ModelConfig
 from specgen.suite.suite import Suite
 
 
@@ -37,13 +36,10 @@ def moved_jobs(past: Suite, present: Suite, commit: str) -> dict[str, str]:
 def _unmatched(suite: Suite, other: Suite) -> dict[str, list[Job]]:
     """By config, the jobs whose ids the other suite lacks."""
     ids = {job.id for job in other.jobs}
-    found: dict[str, list[Job]] = {}
-    for job in suite.jobs:
-        if job.id not in ids and (config := suite.files(job).config):
-            found.setdefault(config, []).append(job)
-    return found
+    configs = ((suite.files(job).config, job) for job in suite.jobs if job.id not in ids)
+    return grouped((config, job) for config, job in configs if config)
 
 
 def _text(suite: Suite, job: Job) -> str | None:
-    config = config_or_error(suite, job)
-    return config.document.text if isinstance(config, ModelConfig) else None
+    config = suite.readable_config(job)
+    return config.document.text if config else None

@@ -60,12 +60,7 @@ def _release(past: Project, present: Suite) -> str | None:
 
 def _export(root: Path, commit: str, suffixes: tuple[str, ...], top: Path) -> dict[str, bytes]:
     """Model configs are returned, not written: a folder for each is slow to make and to delete."""
-    files = [
-        entry
-        for entry in git.entries(root, commit)
-        if (entry.link or entry.path.endswith(suffixes))
-        and {"", ".."}.isdisjoint(entry.path.split("/"))
-    ]
+    files = [e for e in git.entries(root, commit) if e.link or e.path.endswith(suffixes)]
     configs, on_disk = {}, []
     for file, content in zip(files, git.contents(root, files), strict=True):
         is_config = posixpath.basename(file.path).startswith("model_config.") and not file.link

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from specgen.core.diagnostics import Diagnostic, SpecgenError
+from specgen.core.grouping import grouped
 from specgen.edit import rows
 from specgen.edit.draft import Draft, definition, expect_jobs
 from specgen.edit.outline import Outline, Splice
@@ -14,10 +15,7 @@ from specgen.suite.suite import Suite
 
 def fix(draft: Draft, findings: Sequence[Diagnostic]) -> tuple[list[Diagnostic], list[str]]:
     """Return the findings that the draft repairs, and why it leaves any file alone."""
-    by_path: dict[str, list[Diagnostic]] = {}
-    for each in findings:
-        if each.fixable:
-            by_path.setdefault(each.span.path, []).append(each)
+    by_path = grouped((each.span.path, each) for each in findings if each.fixable)
     fixed, refusals = [], []
     for path, found in by_path.items():
         try:

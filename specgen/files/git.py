@@ -11,6 +11,10 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 
+DEEPEN = (
+    "this clone is shallow: run `git fetch --unshallow`, or set `fetch-depth: 0` on GitHub "
+    "or `GIT_DEPTH: 0` on GitLab"
+)
 _LINK = "120000"
 
 
@@ -54,6 +58,11 @@ def run(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
     return done.stdout
 
 
+def line(root: Path, *arguments: str) -> str:
+    """Return the one line that `git ARGUMENTS` prints in `root`."""
+    return os.fsdecode(run(root, *arguments)).removesuffix("\n")
+
+
 def paths(root: Path, *arguments: str) -> list[str]:
     """The output of a command that was given `-z`."""
     return [os.fsdecode(path) for path in run(root, *arguments).split(b"\0") if path]
@@ -63,15 +72,14 @@ def resolve(root: Path, revision: str) -> str:
     """The commit that `revision` names. Only this form may be put on git's command line."""
     shallow = is_shallow(root)
     try:
-        found = run(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return line(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     except GitError:
         hint = DEEPEN if shallow else "check the spelling, or `git fetch` it first"
         raise GitError(f"git knows no revision {revision!r}", hint=hint) from None
-    return found.decode().strip()
 
 
 def is_shallow(root: Path) -> bool:
-    return run(root, "rev-parse", "--is-shallow-repository").strip() == b"true"
+    return line(root, "rev-parse", "--is-shallow-repository") == "true"
 
 
 def tracked_files(root: Path, *patterns: str) -> list[str]:
@@ -86,7 +94,7 @@ def show(root: Path, commit: str, path: str) -> bytes:
 
 def prefix(root: Path) -> str:
     """Where `root` lies in its repository: empty at the top, else with a closing slash."""
-    return os.fsdecode(run(root, "rev-parse", "--show-prefix")).removesuffix("\n")
+    return line(root, "rev-parse", "--show-prefix")
 
 
 def enclosing(folder: Path) -> Path | None:
@@ -96,7 +104,7 @@ def enclosing(folder: Path) -> Path | None:
 
 def top(folder: Path) -> Path:
     """The top folder of the work tree around `folder`."""
-    found = os.fsdecode(run(folder, "rev-parse", "--show-toplevel")).removesuffix("\n")
+    found = line(folder, "rev-parse", "--show-toplevel")
     if "GIT_DIR" in os.environ:
         # git sets this for a hook in a linked work tree, and then takes any folder for the top.
         os.environ["GIT_DIR"] = os.path.abspath(folder / os.environ["GIT_DIR"])
@@ -108,7 +116,7 @@ def merge_base(root: Path, revision: str) -> str:
     """The commit at which HEAD left `revision`."""
     commit = resolve(root, revision)
     try:
-        return run(root, "merge-base", commit, "HEAD").decode().strip()
+        return line(root, "merge-base", commit, "HEAD")
     except GitError:
         hint = DEEPEN if is_shallow(root) else "name a revision of this branch's history"
         raise GitError(f"git finds no common ancestor of {revision} and HEAD", hint=hint) from None
@@ -179,6 +187,11 @@ def untracked_files(root: Path, *patterns: str) -> list[str]:
     return paths(root, "ls-files", "-z", "--others", "--exclude-standard", "--", *patterns)
 
 
+def untracked_or_ignored(root: Path) -> list[str]:
+    """List what git does not track under `root`. A folder without tracked files is one entry."""
+    return paths(root, "ls-files", "-z", "--others", "--directory")
+
+
 def committed_content(root: Path, files: Sequence[str]) -> set[str]:
     """Those of `files` whose content HEAD has, under any name, so that git can bring it back."""
     committed = {entry.blob for entry in entries(root, "HEAD")}
@@ -189,12 +202,13 @@ def committed_content(root: Path, files: Sequence[str]) -> set[str]:
 
 
 def entries(root: Path, commit: str) -> list[Entry]:
-    """Every file of the repository at `commit`, without those of submodules."""
+    """List the files of the repository at `commit`, without those of submodules."""
     found = []
-    for line in paths(root, "ls-tree", "-z", "-r", "--full-tree", commit):
-        about, _, path = line.partition("\t")
+    for record in paths(root, "ls-tree", "-z", "-r", "--full-tree", commit):
+        about, _, path = record.partition("\t")
         mode, kind, blob = about.split()
-        if kind == "blob":
+        # A crafted commit can hold a path that leads out of the folder it is written to.
+        if kind == "blob" and {"", ".."}.isdisjoint(path.split("/")):
             found.append(Entry(path, blob, link=mode == _LINK))
     return found
 
@@ -212,9 +226,3 @@ def contents(root: Path, files: Sequence[Entry]) -> Iterator[bytes]:
             raise GitError(f"git has no content for {file.path}", hint="run `git fetch`")
         position = start + int(size) + 1
         yield output[start : position - 1]
-
-
-DEEPEN = (
-    "this clone is shallow: run `git fetch --unshallow`, or set `fetch-depth: 0` on GitHub "
-    "or `GIT_DEPTH: 0` on GitLab"
-)

@@ -100,6 +100,16 @@ class MapNode(Node):
         node = self.get(key)
         return node.text if isinstance(node, Scalar) else None
 
+    def integer(self, key: str, default: int = 0) -> int:
+        """Return a whole number that the schema has checked. It may be written as `8.0`."""
+        return int(float(self.text(key) or default))
+
+    def merged(self, other: MapNode | None = None) -> MapNode:
+        """Return a copy, in which the keys of `other` replace its own."""
+        copy, other = MapNode(*self.span), other or self
+        copy.values, copy.keys = self.values | other.values, self.keys | other.keys
+        return copy
+
     def mapping(self, key: str) -> MapNode:
         """A nested mapping, or an empty one."""
         node = self.values.get(key)

@@ -7,13 +7,14 @@ library that can say why is imported only after a no.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from specgen.core.diagnostics import Diagnostic, Severity
-from specgen.core.wording import listing, nearest, suggestion
+from specgen.core.wording import did_you_mean, listing, nearest, suggestion
 from specgen.files.nodes import Document, ListNode, MapNode, Node, Scalar, is_null
 
 _PACKAGE = Path(__file__).parent.parent
@@ -76,7 +77,6 @@ def _reword(error: Any, root: Node) -> Iterator[Diagnostic]:
 
 
 def _unknown_keys(node: MapNode, schema: dict[str, Any]) -> Iterator[Diagnostic]:
-    import re
 
     known = schema.get("properties", {})
     patterns = schema.get("patternProperties", {})
@@ -120,8 +120,7 @@ def _described(node: Node) -> str:
 
 def _hint(error: Any, node: Node) -> str | None:
     if error.validator == "enum" and isinstance(node, Scalar):
-        meant = nearest(node.text, (str(choice) for choice in error.validator_value if choice))
-        return f"did you mean {meant!r}?" if meant else None
+        return did_you_mean(node.text, (str(choice) for choice in error.validator_value if choice))
     if isinstance(node, MapNode) and list(node.data.values()) == [None]:
         return f'quote the placeholder: "{{{next(iter(node.values))}}}"'
     if isinstance(node, Scalar) and " " in node.text and node.text.replace(" ", "").isdigit():

@@ -40,6 +40,14 @@ def read_text(path: Path | str, shown: str, limit: int = limits.TEXT_BYTES) -> s
     return decode(read_bytes(path, shown, limit), shown)
 
 
+def text_or_empty(path: Path) -> str:
+    """Return the text of a file, or an empty text if it is missing or cannot be read."""
+    try:
+        return read_text(path, path.name)
+    except SpecgenError:
+        return ""
+
+
 def decode(data: bytes, shown: str) -> str:
     try:
         text = data.decode(json.detect_encoding(data))

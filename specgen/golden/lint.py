@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Diagnostic, InvalidInput, Note, Span, SpecgenError
+from specgen.core.grouping import grouped
 from specgen.core.registry import define
 from specgen.core.wording import listing
 from specgen.files.text import decode
@@ -13,12 +14,7 @@ from specgen.golden.compare.curves import after_warmup, stored_name, window_step
 from specgen.golden.compare.inference import SAMPLED_TOKENS, compare_inference
 from specgen.golden.compare.perf import compare_perf
 from specgen.golden.compare.soundness import golden_fault
-from specgen.golden.compare.tolerance import (
-    INFERENCE,
-    PERF_METRICS,
-    Tolerance,
-    meant_metric,
-)
+from specgen.golden.compare.tolerance import INFERENCE, PERF_METRICS, Tolerance, meant_metric
 from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
@@ -62,22 +58,19 @@ def check_golden(
             if content
             else read_golden(project.root / path, path)
         )
-        faults: dict[str, list[str]] = {}
-        for metric, fault in _faults(project, golden, config, last_step, harness.comparer):
-            faults.setdefault(fault, []).append(metric)
+        by_metric = _faults(project, golden, config, last_step, harness.comparer)
+        faults = grouped((fault, metric) for metric, fault in by_metric)
     except InvalidInput:
         return []  # The config's tolerances are at fault, and its own check says so.
     except SpecgenError as error:
         span = error.span or Span(path)
         return [BAD_GOLDEN.at(span, error.message, hint=error.hint or _REFRESH)]
     found = []
+    where = (
+        [Note("its config", config.root.keys.get("METRICS", config.root).span)] if config else []
+    )
     for fault, metrics in faults.items():
         names = listing(f"`{metric}`" for metric in metrics if metric)
-        where = (
-            [Note("its config", config.root.keys.get("METRICS", config.root).span)]
-            if config
-            else []
-        )
         message = f"{names}: {fault}" if names else fault
         found.append(BAD_GOLDEN.at(golden.place(metrics[0]), message, *where, hint=_REFRESH))
     return found
@@ -98,12 +91,7 @@ def _faults(
         yield "", f"the golden holds {DESCRIPTIONS[golden.kind]}, not {DESCRIPTIONS[kind]}"
     elif kind == "curves":
         yield from _curve_faults(project, golden, config, checks, last_step, comparer)
-    elif (
-        kind == "inference"
-        and config
-        and comparer
-        and (fault := _form_fault(comparer, golden, checks))
-    ):
+    elif config and comparer and (fault := _form_fault(comparer, golden, checks)):
         yield "", fault
     else:
         # What is no metric at all is the config's mistake, which `unchecked-metric` reports.
@@ -119,6 +107,8 @@ def _faults(
 
 def _form_fault(comparer: Comparer, golden: Values, checks: Checks) -> str | None:
     """An older form of inference golden, which the checkout's comparer no longer reads."""
+    if golden.kind != "inference":
+        return None
     source = comparer.source("inference")
     if golden.bare and (source is None or "request_id" in source):
         return "the golden is one bare request, and Megatron-LM's comparer needs request ids"

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from specgen.core.grouping import grouped
 from specgen.core.wording import printable
 from specgen.output.terminal import Paint, plain, table
 
@@ -69,10 +70,7 @@ def grouped_bullets(
     pairs: Iterable[tuple[str, str]], style: str = "", most: int | None = None
 ) -> list[Bullets]:
     """One list for each title among the pairs of a title and an item, in order of appearance."""
-    groups: dict[str, list[str]] = {}
-    for title, item in pairs:
-        groups.setdefault(title, []).append(item)
-    return [Bullets(title, items, style, most) for title, items in groups.items()]
+    return [Bullets(title, items, style, most) for title, items in grouped(pairs).items()]
 
 
 def as_text(blocks: Iterable[Block], paint: Paint = plain) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from specgen.diff.facts import same_recipe
 from specgen.plan.groups import Groups
-from specgen.recipes.selection import select
 from specgen.render.settings import read_launcher, read_templates
 from specgen.suite.dependencies import BUILD, RECIPE, Change, Dependencies, Use
 from specgen.suite.mentions import mentions
@@ -81,9 +80,8 @@ def _watched(found: Dependencies) -> set[str]:
 
 def _claims(suite: Suite, groups: Groups, paths: list[str]) -> dict[str, list[str]]:
     """Each path to the names of the groups that claim it."""
-    scopes = suite.project.settings.scopes
     # A preset's group that has no job in this checkout says nothing about its files.
-    active = [g for g in groups.by_name.values() if g.own or select(suite.jobs, g.select, scopes)]
+    active = [g for g in groups.by_name.values() if g.own or suite.matching(g.select)]
     return {path: [group.name for group in active if group.claims(path)] for path in paths}
 
 
@@ -99,8 +97,7 @@ def _settings_files(suite: Suite, change: Change) -> set[str]:
     """The changed files that shape how every job starts, whichever group claims them."""
     settings = suite.project.settings
     launcher, templates = read_launcher(settings), read_templates(settings)
-    nodes = launcher if isinstance(launcher, list) else [launcher]
-    named = [word.removeprefix("$PWD/") for node in nodes for word in node.text.split()]
+    named = [word.removeprefix("$PWD/") for node in launcher for word in node.text.split()]
     named += [settings.document.path] if settings.document else []
     found = {path for name in named for path in change.reaching(name)}
     if templates:

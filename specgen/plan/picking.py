@@ -13,7 +13,7 @@ from specgen.plan.changes import Affected, affected_by, affected_since
 from specgen.plan.groups import Groups, read_groups, split_labels
 from specgen.plan.tiers import PULL_REQUEST, Terms, choose_tier
 from specgen.recipes.job import Job
-from specgen.recipes.selection import Selection, select, unmatched
+from specgen.recipes.selection import Selection
 from specgen.render.settings import read_run
 from specgen.suite.suite import Suite
 
@@ -83,9 +83,8 @@ class Picker:
     def members(self, name: str) -> list[Job]:
         """A group's jobs, the disabled ones included."""
         if name not in self._members:
-            scopes = self.suite.project.settings.scopes
             filters = self.groups.by_name[name].select
-            self._members[name] = select(self.suite.jobs, filters, scopes, include_disabled=True)
+            self._members[name] = self.suite.matching(filters, include_disabled=True)
         return self._members[name]
 
     def labelled(self, labels: Iterable[str]) -> set[str]:
@@ -118,11 +117,10 @@ class Picker:
         return self.tier.jobs.get(job.id, Terms()) if self.tier else Terms()
 
     def _selected(self, filters: Selection) -> list[Job]:
-        jobs, scopes, flags = self.suite.jobs, self.suite.project.settings.scopes, self.suite.flags
-        allowed = self._asked_for.union(job.id for job in select(jobs, filters, scopes, flags))
+        allowed = self._asked_for.union(job.id for job in self.suite.matching(filters))
         return [
             job
-            for job in select(jobs, filters, scopes, flags, include_disabled=True)
+            for job in self.suite.matching(filters, include_disabled=True)
             if job.id in allowed and not self.withholds(job, filters)
         ]
 
@@ -168,10 +166,9 @@ class Picker:
     def _take_group(self, name: str, reason: str) -> None:
         if name in self._taken:
             return
-        jobs, scopes = self.suite.jobs, self.suite.project.settings.scopes
         filters = self._taken[name] = self.groups.by_name[name].select
-        asked_for = select(jobs, filters, scopes)
-        faults = unmatched(jobs, filters, scopes) if self.groups.by_name[name].own else []
+        asked_for = self.suite.matching(filters)
+        faults = self.suite.unmatched(filters) if self.groups.by_name[name].own else []
         if not (faults or asked_for):
             faults = ["it selects no enabled job"]
         self.notes += [f"group {name}: {fault}" for fault in faults]

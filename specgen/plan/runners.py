@@ -56,7 +56,7 @@ def read_runners(settings: Settings) -> list[Runner]:
             runner = Runner(name, int(float(node.text)))
         else:
             assert isinstance(node, MapNode)
-            gpus, nodes = (int(float(node.text(key) or 1)) for key in ("gpus", "nodes"))
+            gpus, nodes = node.integer("gpus", 1), node.integer("nodes", 1)
             runner = Runner(name, gpus, nodes, node.texts("platforms"), node.texts("labels"))
         if too_large(runner.nodes, runner.gpus):
             message = f"the runner {name} has more than the limit of {limits.RUNNER_GPUS:,} GPUs"

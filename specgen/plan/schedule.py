@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from specgen.core.grouping import grouped
 from specgen.plan.packing import Slot, length, pack
 from specgen.plan.picking import Pick
 from specgen.plan.runners import Runner, misfit, offered
@@ -48,7 +48,7 @@ def packed(
 ) -> Schedule:
     """With `smallest`, jobs take turns on a small runner sooner than run at once on a large one."""
     schedule = Schedule([], [])
-    for platform, same in _by_platform(picks).items():
+    for platform, same in grouped((pick.job.platform, pick) for pick in picks).items():
         choices = offered(runners, asked, platform, same)
         left = _placeable(same, choices, schedule)
         # A second lane is needed only where no runner is both the widest and the tallest.
@@ -62,21 +62,12 @@ def packed(
 def apart(picks: Sequence[Pick], runners: Sequence[Runner]) -> Schedule:
     """Each job alone on the smallest runner that holds it. Jobs with the same lock share one."""
     schedule = Schedule([], [])
-    together = defaultdict(list)
-    for pick in picks:
-        together[pick.lock, None if pick.lock else pick.job.id].append(pick)
+    together = grouped(((pick.lock, None if pick.lock else pick.job.id), pick) for pick in picks)
     for same in together.values():
         alone = packed(same, runners, smallest=True)
         schedule.lanes.extend(alone.lanes)
         schedule.unplaced.extend(alone.unplaced)
     return schedule
-
-
-def _by_platform(picks: Sequence[Pick]) -> dict[str | None, list[Pick]]:
-    found = defaultdict(list)
-    for pick in picks:
-        found[pick.job.platform].append(pick)
-    return found
 
 
 def _placeable(picks: Sequence[Pick], runners: Sequence[Runner], schedule: Schedule) -> list[Pick]:

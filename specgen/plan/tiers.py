@@ -8,7 +8,7 @@ from typing import NamedTuple
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.nodes import MapNode, elements, is_on
 from specgen.plan.groups import is_own, read_select
-from specgen.recipes.selection import Selection, select, unmatched
+from specgen.recipes.selection import Selection
 from specgen.suite.suite import Suite
 
 PULL_REQUEST = "pull_request"
@@ -60,16 +60,16 @@ def read_tiers(suite: Suite) -> list[Tier]:
         name, jobs = node.text("name") or "", dict[str, Terms]()
         for part in elements(node.get("jobs")):
             assert isinstance(part, MapNode)
-            filters, limit = read_select(part), part.text("time_limit")
-            faults = unmatched(suite.jobs, filters, settings.scopes)
-            if faults or not select(suite.jobs, filters, settings.scopes, include_disabled=True):
+            filters = read_select(part)
+            faults = suite.unmatched(filters)
+            if faults or not suite.matching(filters, include_disabled=True):
                 if not is_own(node, settings):
                     break  # A fork or an old checkout has other scopes.
                 message = f"part of the tier {name} selects no job"
                 hint = "; ".join(faults) or None
                 raise SpecgenError(message, part.span, hint=hint, rule="no-jobs")
-            terms = Terms(int(float(limit)) if limit else None, part.texts("run_options"))
-            jobs = {job.id: terms for job in select(suite.jobs, filters, settings.scopes)} | jobs
+            terms = Terms(part.integer("time_limit") or None, part.texts("run_options"))
+            jobs = {job.id: terms for job in suite.matching(filters)} | jobs
         else:
             when = node.texts("events"), node.texts("labels")
             tiers.append(Tier(name, *when, is_on(node.text("everything")), jobs))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.core.wording import listing, nearest
+from specgen.core.wording import did_you_mean, listing
 from specgen.plan.picking import Pick, Picker
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection, select
@@ -42,33 +42,31 @@ def explain(picker: Picker, filters: Selection, picks: Sequence[Pick], word: str
 
 
 def _named(suite: Suite, word: str) -> list[Job]:
-    jobs = [*suite.jobs, *(each.job for each in suite.dropped)]
-    scopes = suite.project.settings.scopes
+    jobs, scopes = suite.all_jobs, suite.project.settings.scopes
     found = (
         select(jobs, {"job": [word]}, scopes, include_disabled=True)
         or [job for job in jobs if job.name == word]
         or select(jobs, {"test_case": [word]}, scopes, include_disabled=True)
     )
     if not found:
-        meant = nearest(word, {name for job in jobs for name in (job.id, job.test_case or "")})
-        hint = f"did you mean {meant!r}?" if meant else "`specgen expand` lists them"
+        names = {name for job in jobs for name in (job.id, job.test_case or "")}
+        hint = did_you_mean(word, names) or "`specgen expand` lists them"
         raise SpecgenError(f"no job has the id, name or test case {word!r}", hint=hint)
     return found
 
 
 class _Obstacles:
     def __init__(self, picker: Picker, filters: Selection) -> None:
-        jobs, scopes = picker.suite.jobs, picker.suite.project.settings.scopes
         self.picker, self.filters = picker, filters
         self.passing = {
             f"--{key.replace('_', '-')} {','.join(values)}": _ids(
-                select(jobs, {key: values}, scopes, picker.suite.flags, include_disabled=True)
+                picker.suite.matching({key: values}, include_disabled=True)
             )
             for key, values in filters.items()
             if values
         }
         asking = {key: filters.get(key, ()) for key in ("scope", "job")}
-        self.asked_for = _ids(select(jobs, asking, scopes))
+        self.asked_for = _ids(picker.suite.matching(asking))
         self.members = {name: _ids(picker.members(name)) for name in picker.groups.by_name}
 
     def of(self, job: Job) -> Iterator[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from copy import copy
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -111,8 +110,7 @@ def _overlay(base: MapNode, layer: MapNode) -> None:
     for key, value in layer.values.items():
         below = base.values.get(key)
         if isinstance(below, MapNode) and isinstance(value, MapNode):
-            base.values[key] = merged = copy(below)
-            merged.values, merged.keys = dict(below.values), dict(below.keys)
+            base.values[key] = merged = below.merged()
             _overlay(merged, value)
         else:
             base.values[key], base.keys[key] = value, layer.keys[key]

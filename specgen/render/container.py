@@ -38,12 +38,11 @@ def filled(node: Scalar, values: Mapping[str, Any], text: str | None = None) -> 
 
 def launcher_words(suite: Suite, job: Job) -> list[str]:
     """The project's `launcher` for this job. It is split first, so a value stays one word."""
-    node = read_launcher(suite.project.settings)
-    if not node:
+    if not (items := read_launcher(suite.project.settings)):
         return []
-    values = placeholders(suite, job)
-    if isinstance(node, list):
-        return [filled(item, values) for item in node]
+    node, values = suite.project.settings.root.get("launcher"), placeholders(suite, job)
+    if not isinstance(node, Scalar):
+        return [filled(item, values) for item in items]
     try:
         words = shlex.split(node.text.replace("\\\n", " "))
     except ValueError as error:

@@ -45,11 +45,10 @@ def read_run(settings: Settings, job: Job) -> RunSettings:
         next((node for node in reversed(own) if key in node.values), general)
         for key in RunSettings._fields
     )
-    code = skip.text("skip_exit_code")
     return RunSettings(
-        int(float(code)) if code else None,
+        skip.integer("skip_exit_code") if skip.text("skip_exit_code") else None,
         retry.texts("retry_on"),
-        int(float(ports.text("ports") or 0)),
+        ports.integer("ports"),
         lock.text("lock") or None,
     )
 
@@ -95,17 +94,14 @@ def read_slurm(settings: Settings, platform: str | None = None) -> SlurmSettings
         for key in SlurmSettings._fields
         if not key.startswith("max_")
     }
-    bound = int(float(general.text("max_queued") or DEFAULT_MAX_QUEUED))
-    wait = int(float(general.text("max_pending") or 0))
+    bound = general.integer("max_queued", DEFAULT_MAX_QUEUED)
+    wait = general.integer("max_pending")
     return SlurmSettings(**texts, max_queued=bound, max_pending=wait or None)
 
 
-def read_launcher(settings: Settings) -> Scalar | list[Scalar]:
-    """A text to split into words, or the words."""
-    node = settings.root.get("launcher")
-    if isinstance(node, Scalar):
-        return node
-    return [item for item in elements(node) if isinstance(item, Scalar)]
+def read_launcher(settings: Settings) -> list[Scalar]:
+    """Return the words of `launcher`. One that is written as a text is not split yet."""
+    return [item for item in elements(settings.root.get("launcher")) if isinstance(item, Scalar)]
 
 
 def read_templates(settings: Settings) -> Scalar | None:

@@ -92,7 +92,7 @@ class Dependencies:
         """The changed files that every job may depend on, such as the source of its trainer."""
         if past:
             then = Change(past.project.root, change.paths)
-            uses, jobs = list(_stated_uses(past, then)), {job.id: job for job in all_jobs(suite)}
+            uses, jobs = list(_stated_uses(past, then)), {job.id: job for job in suite.all_jobs}
             self.test_files |= _test_files(past, then, uses)
             self.uses += (use._replace(job=jobs[use.job.id]) for use in uses if use.job.id in jobs)
         self.uses = list({(use.path, use.job.id, use.role): use for use in self.uses}.values())
@@ -109,7 +109,7 @@ class Dependencies:
             for _, path, role in stated_files(self.suite)
             if role != ENTRY
         }
-        for job in all_jobs(self.suite):
+        for job in self.suite.all_jobs:
             with recording() as reads, suppress(SpecgenError):
                 if job.id not in self.suite.faults:
                     (examine or self.suite.start)(job)
@@ -121,14 +121,10 @@ class Dependencies:
                 return
 
 
-def all_jobs(suite: Suite) -> list[Job]:
-    return [*suite.jobs, *(dropped.job for dropped in suite.dropped)]
-
-
 def stated_files(suite: Suite, jobs: Iterable[Job] | None = None) -> Iterator[tuple[Job, str, str]]:
     """Each job with each file that its recipe names, and that file's role."""
     builds = {each.build.name: path for path, each in suite.recipes.items() if each.build}
-    for job in all_jobs(suite) if jobs is None else jobs:
+    for job in suite.all_jobs if jobs is None else jobs:
         files = {RECIPE: job.recipe, BUILD: builds.get(job.text("build") or "")}
         with suppress(SpecgenError):  # `validate` reports a path that cannot be filled.
             job_files = suite.files(job)

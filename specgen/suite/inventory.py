@@ -119,16 +119,12 @@ class Usage:
         if suite.broken:
             raise InvalidInput([found for each in suite.broken.values() for found in each])
         self.suite = suite
-        jobs = [*suite.jobs, *(dropped.job for dropped in suite.dropped)]
-        job_files = [suite.files(job) for job in jobs]
-        self._used = {
-            path for job_files in job_files for path in (job_files.config, job_files.golden)
-        }
-        without_config = (job for job, each in zip(jobs, job_files, strict=True) if not each.config)
+        files = map(suite.files, suite.all_jobs)
+        self._used = {path for each in files for path in (each.config, each.golden)}
         scripts = {
             suite.script(job) or ""
-            for job in without_config
-            if job.id not in suite.faults and not job.text("entrypoint")
+            for job in suite.all_jobs
+            if not (suite.files(job).config or job.id in suite.faults or job.text("entrypoint"))
         }
         self._scripts = "\n".join(scripts)
 

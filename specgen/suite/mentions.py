@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.files.text import read_text
+from specgen.files.text import text_or_empty
 from specgen.recipes.job import Job
 from specgen.recipes.recipe import SCRIPTS
 from specgen.suite.dependencies import Change, Use
@@ -27,7 +27,7 @@ def mentions(suite: Suite, change: Change) -> Iterator[Use]:
 
     The shell files that those name count as its scripts too.
     """
-    top = f"{suite.harness.fixed_checkout}/"
+    top = f"{checkout}/" if (checkout := suite.harness.fixed_checkout) else ""
 
     @cache
     def paths_in(text: str, folder: str) -> set[str]:
@@ -39,9 +39,8 @@ def mentions(suite: Suite, change: Change) -> Iterator[Use]:
     def paths_in_file(path: str) -> set[str]:
         # A path from the root is that of an image, and not of this checkout.
         if path.endswith((".sh", ".bash")) and not os.path.isabs(path):
-            with suppress(SpecgenError):
-                text = read_text(suite.project.root / path, path)
-                return paths_in(_COMMENT.sub("", text), os.path.dirname(path))
+            text = text_or_empty(suite.project.root / path)
+            return paths_in(_COMMENT.sub("", text), os.path.dirname(path))
         return set()
 
     @cache
@@ -65,9 +64,8 @@ def _texts(suite: Suite, job: Job) -> list[str]:
     for key in SCRIPTS:
         with suppress(SpecgenError):
             texts.append(suite.script(job, key) or "")
-    with suppress(SpecgenError):
-        if config := suite.config(job):
-            texts.append(_COMMENT.sub("", config.document.text))
+    if config := suite.readable_config(job):
+        texts.append(_COMMENT.sub("", config.document.text))
     return texts
 
 

@@ -52,7 +52,7 @@ def jobs_table(suite: Suite, jobs: Sequence[Job], dropped: Sequence[Dropped], pa
     if dropped:
         rows_dropped = [(job.id, reason.rule, reason.message) for job, reason in dropped]
         lines += [*table(("DROPPED", "RULE", "WHY"), rows_dropped, paint=paint), ""]
-    hours = sum(count * job.time_limit for job, count in zip(jobs, gpus, strict=True)) / 3600
+    hours = sum(map(suite.gpu_hours, jobs))
     lines.append(
         f"{plural(len(jobs), 'job')}, {plural(sum(gpus), 'GPU')}, at most {hours:,.1f} GPU-hours"
     )

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from string import Formatter
-from typing import NamedTuple
 
-from specgen.core.diagnostics import Finding, Span, SpecgenError, Unchecked
+from specgen.core.diagnostics import Span, SpecgenError, Unchecked
 from specgen.core.values import World
 from specgen.files.nodes import Scalar
 from specgen.files.reads import ENTRY
@@ -39,21 +38,13 @@ _SET_BY_SLURM = (
 _LOOK_AHEAD = 400  # characters of indentation, quoting and placeholders between two words
 
 
-class _Reading(NamedTuple):
-    commands: Sequence[Command]
-    findings: Sequence[Finding]
-    other_worlds: Sequence[World]
-    files: Mapping[str, str]
-    programs: Sequence[Command] = ()
-
-
 class ScriptReader:
     """Reads each distinct text once."""
 
     def __init__(self, project: Project, recipes: Collection[Recipe]) -> None:
         self._project = project
         self._sources = {recipe.document.path: recipe.document.text for recipe in recipes}
-        self._readings: dict[Text, _Reading] = {}
+        self._readings: dict[Text, Started] = {}
 
     def start(
         self, job: Job, files: JobFiles, config: ModelConfig | None, configured: Sequence[Command]
@@ -64,16 +55,14 @@ class ScriptReader:
         text = (*_prologue(job, files, config), *self._filled(script, job))
         if text not in self._readings:
             self._readings[text] = self._read(job.recipe, text)
-        found, findings, other_worlds, named, programs = self._readings[text]
-        sized = [each._replace(world=_world(each.world, job, files)) for each in found]
+        found = self._readings[text]
+        sized = [each._replace(world=_world(each.world, job, files)) for each in found.commands]
         takers = [each for each in sized if _gets_model_args(each)]
         commands = [_joined(taker, own) for taker in takers for own in configured]
         commands = commands or [_not_found(own, job, script) for own in configured]
         commands += (each for each in sized if not _gets_model_args(each))
-        worlds = [each.world for each in takers] or [*(c.world for c in sized), *other_worlds]
-        return Started(
-            commands, _ranks(job, files, worlds), findings, other_worlds, named, programs
-        )
+        worlds = [each.world for each in takers] or [*(c.world for c in sized), *found.other_worlds]
+        return found._replace(commands=commands, ranks=_ranks(job, files, worlds))
 
     def _filled(self, script: Scalar, job: Job) -> Iterator[Piece]:
         values = BUILT_IN | {"model_args": _MODEL_ARGS} | dict(job.spec)
@@ -84,7 +73,7 @@ class ScriptReader:
                 span = job.sources[name].span if name in job.sources else piece.span
                 yield Piece(fill(piece.text, values), span)
 
-    def _read(self, recipe: str, text: Text) -> _Reading:
+    def _read(self, recipe: str, text: Text) -> Started:
         worlds: dict[World, None] = {}
         programs: dict[Command, None] = {}
 
@@ -102,10 +91,10 @@ class ScriptReader:
             commands, findings, _ = read_script(files, Caller(), known_trainers(take))
         except SpecgenError as error:
             reason = f"the job's script cannot be followed: {error.message}"
-            return _Reading((), [Unchecked(UNFOLLOWED.id, recipe, reason)], (), files.named)
+            return Started((), None, [Unchecked(UNFOLLOWED.id, recipe, reason)], (), files.named)
         if not commands:
             findings += (Unchecked(UNFOLLOWED.id, recipe, why) for why in _missing_scripts(files))
-        return _Reading(commands, findings, list(worlds), files.named, list(programs))
+        return Started(commands, None, findings, list(worlds), files.named, list(programs))
 
 
 def _missing_scripts(files: ShellFiles) -> Iterator[str]:

@@ -17,7 +17,7 @@ from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, parse_model_config
 from specgen.recipes.placeholders import PlaceholderError, fill
 from specgen.recipes.recipe import BUILT_IN, Build, Recipe, expand_recipe
-from specgen.recipes.selection import Selection, select
+from specgen.recipes.selection import Selection, select, unmatched, why_empty
 from specgen.suite.harness import harness_type
 from specgen.suite.harness.base import Harness, Started
 from specgen.suite.job_files import JobFiles, config_world, uses_model_args
@@ -131,13 +131,29 @@ class Suite:
 
     def select(self, selection: Selection, *, include_disabled: bool = False) -> list[Job]:
         """Raises if a recipe is broken, or if a selected job has a faulty placeholder."""
-        scopes = self.project.settings.scopes
-        jobs = select(self.jobs, selection, scopes, self.flags, include_disabled=include_disabled)
+        jobs = self.matching(selection, include_disabled=include_disabled)
         found = [diagnostic for each in self.broken.values() for diagnostic in each]
         found += [fault for job in jobs for fault in self.faults.get(job.id, ())]
         if found:
             raise InvalidInput(list(dict.fromkeys(found)))
         return jobs
+
+    def matching(self, selection: Selection, *, include_disabled: bool = False) -> list[Job]:
+        """Return the jobs that pass the filters, even if a recipe is broken."""
+        scopes = self.project.settings.scopes
+        return select(self.jobs, selection, scopes, self.flags, include_disabled=include_disabled)
+
+    def unmatched(self, selection: Selection) -> list[str]:
+        """Return a sentence for each filter value that no job has."""
+        return unmatched(self.jobs, selection, self.project.settings.scopes, self.flags)
+
+    def why_empty(self, selection: Selection) -> str:
+        return why_empty(self.jobs, selection, self.project.settings.scopes, self.flags)
+
+    @property
+    def all_jobs(self) -> list[Job]:
+        """The jobs, and those that `drop_invalid` dropped."""
+        return [*self.jobs, *(each.job for each in self.dropped)]
 
     @property
     def has_recipes(self) -> bool:
@@ -177,6 +193,12 @@ class Suite:
     def config(self, job: Job) -> ModelConfig | None:
         """None if the job has no model config. Raises if it is missing or unreadable."""
         return self.config_at(self.files(job).config, job)
+
+    def readable_config(self, job: Job) -> ModelConfig | None:
+        """Return the job's model config, or None if it has none or that cannot be read."""
+        with suppress(SpecgenError):
+            return self.config(job)
+        return None
 
     def config_at(self, path: str | None, job: Job) -> ModelConfig | None:
         """The same for a job that need not be one of the suite's."""
@@ -252,6 +274,10 @@ class Suite:
                 sizes = ((world and world.per_node) or files.gpus for world in worlds)
                 return max(sizes, default=files.gpus)
         return files.gpus
+
+    def gpu_hours(self, job: Job) -> float:
+        """Return the most GPU-hours that the job can take within its time limit."""
+        return job.nodes * self.gpus_per_node(job) * job.time_limit / 3600
 
     def ranks_per_node(self, job: Job) -> int:
         """The processes on each node, which a job without GPUs needs cores for."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from specgen.core.diagnostics import SpecgenError
+from specgen.core.grouping import grouped
 from specgen.files.reads import ENTRY, Reads, recording
 from specgen.frameworks.framework import Context
 from specgen.project.settings import FILE_NAMES
@@ -14,7 +15,6 @@ from specgen.recipes.record import record_path
 from specgen.suite.dependencies import GOLDEN, Change, Dependencies, stated_files
 from specgen.suite.inventory import Usage, all_configs
 from specgen.suite.suite import Suite
-from specgen.validate.baseline import baseline_path
 from specgen.validate.checker import Checker
 from specgen.validate.rules import workflows
 from specgen.validate.scope import CheckScope, unused_files, used_files
@@ -47,12 +47,14 @@ def add_affected(
         found = Dependencies(suite, change, past)
     severities = suite.project.settings.severities
     make_jobs = change.read_by(opened)
-    settings = (*FILE_NAMES, baseline_path(suite.project))
+    settings = (*FILE_NAMES, suite.project.settings.baseline)
+    # Any Python file may define a flag that the table of flags lacks.
+    edits_python = any(path.endswith(".py") for path in change.paths)
     if (
         any(map(change.reaching, settings))
         or (make_jobs | change.read_by(shared)) - found.test_files
         or (_is_read_differently(past, suite) if past else make_jobs)
-        or (severities.get("unknown-flag") == "error" and _edits_python(change))
+        or (severities.get("unknown-flag") == "error" and edits_python)
         or _watch_checks(scope, found, context, opened, inputs)
     ):
         scope.add_everything()
@@ -86,14 +88,6 @@ def _is_read_differently(past: Suite, suite: Suite) -> bool:
     return not suite.harness.is_same_with(past.recipes.values())
 
 
-def _edits_python(change: Change) -> bool:
-    """Tell whether the change touches Python source.
-
-    Any Python file may define a flag that the table of flags lacks.
-    """
-    return any(path.endswith(".py") for path in change.paths)
-
-
 def _watch_checks(
     scope: CheckScope, found: Dependencies, context: Context, opened: Reads, inputs: str
 ) -> bool:
@@ -103,10 +97,8 @@ def _watch_checks(
         return False
     from specgen.validate.known_reads import KnownReads
 
-    stated: dict[str, list[str]] = {}
-    for job, path, role in stated_files(suite):
-        if role != ENTRY:
-            stated.setdefault(job.id, []).append(change.absolute(path))
+    files = ((job, path) for job, path, role in stated_files(suite) if role != ENTRY)
+    stated = grouped((job.id, change.absolute(path)) for job, path in files)
     made_from = {*opened.paths, *map(change.absolute, FILE_NAMES)}
     known = KnownReads(inputs, made_from, set().union(*stated.values()))
     trial = Checker(suite, context)
@@ -161,8 +153,5 @@ def _newly_unused(past: Suite, suite: Suite) -> Iterator[str]:
 
 
 def _jobs_that_share_a_golden(suite: Suite) -> Iterator[str]:
-    readers: dict[str, list[str]] = {}
-    for job, path, role in stated_files(suite):
-        if role == GOLDEN:
-            readers.setdefault(path, []).append(job.id)
+    readers = grouped((path, job.id) for job, path, role in stated_files(suite) if role == GOLDEN)
     return (id for ids in readers.values() if len(ids) > 1 for id in ids)

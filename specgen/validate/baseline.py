@@ -10,11 +10,12 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
+from specgen.core.grouping import grouped
 from specgen.files.json import read_json
 from specgen.files.write import replace_own
 from specgen.output.terminal import source_lines
@@ -40,10 +41,6 @@ class BaselineEntry(NamedTuple):
     @property
     def place(self) -> tuple[str, str, str]:
         return self.path, self.rule, self.source
-
-
-def baseline_path(project: Project) -> str:
-    return project.settings.baseline
 
 
 def _entry(diagnostic: Diagnostic, project: Project) -> BaselineEntry:
@@ -79,11 +76,11 @@ def write_baseline(
     )
     rows = ",\n".join(f"    {json.dumps(record)}" for record in records)
     text = f'{{\n  "version": 1,\n  "findings": [\n{rows}\n  ]\n}}\n'
-    replace_own(project.root / baseline_path(project), text, mark='"findings"')
+    replace_own(project.root / project.settings.baseline, text, mark='"findings"')
 
 
 def _read(project: Project) -> list[BaselineEntry]:
-    path = baseline_path(project)
+    path = project.settings.baseline
     if not project.exists(path):
         return []
     hint = "`specgen validate --update-baseline` writes it again"
@@ -129,15 +126,12 @@ def without_baseline(
     project: Project, diagnostics: Sequence[Diagnostic]
 ) -> tuple[list[Diagnostic], int]:
     """The new findings, each with only its new jobs, and how many entries match nothing."""
-    unused: dict[tuple[str, str, str], list[BaselineEntry]] = {}
-    for entry in _read(project):
-        unused.setdefault(entry.place, []).append(entry)
+    unused = grouped((entry.place, entry) for entry in _read(project))
     if not unused:
         return list(diagnostics), 0
     found = [_entry(each, project) for each in diagnostics]
     matches: dict[int, BaselineEntry] = {}
-    tests: Sequence[Callable[[BaselineEntry, BaselineEntry], bool]] = (_same_message, _same_facts)
-    for same in tests:
+    for same in (_same_message, _same_facts):
         for index, entry in enumerate(found):
             jobs, candidates = diagnostics[index].jobs, unused.get(entry.place, [])
             for stored in candidates if index not in matches else ():

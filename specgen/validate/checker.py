@@ -103,18 +103,18 @@ class Checker:
             found: list[Finding] = [*self.suite.faults.get(job.id, ())]
             found += recipes.check_vocabularies(job, self.settings)
             # A misspelled value would be reported again for each file named after it.
-            sound = not any(each.rule.startswith("unknown-") for each in found)
-            found += recipes.check_wants(
-                job, self._builds if sound and not self.suite.broken else ()
+            spelled_right = not any(each.rule.startswith("unknown-") for each in found)
+            found += recipes.check_build_and_script(
+                job, self._builds if spelled_right and not self.suite.broken else ()
             )
             if job.id not in self.suite.faults:
-                found += guarded(partial(self._test_case, job, sound))
+                found += guarded(partial(self._test_case, job, spelled_right))
             ids = (job.id,)
             self.findings += (
                 f._replace(jobs=ids) if isinstance(f, Diagnostic) else f for f in found
             )
 
-    def _test_case(self, job: Job, sound: bool) -> Iterator[Finding]:
+    def _test_case(self, job: Job, spelled_right: bool) -> Iterator[Finding]:
         suite = self.suite
         job_files, config, started = suite.files(job), suite.config(job), suite.start(job)
         launches = [read(command, self.context) for command in started.commands]
@@ -137,7 +137,7 @@ class Checker:
                 tally = None if launches else self.launches  # It may only prepare the data.
                 program = [read(own, self.context)]
                 yield from self._once(own, partial(check_launches, program, tally))
-        if job_files.golden and sound:
+        if job_files.golden and spelled_right:
             yield from self._golden(job, job_files.golden, config)
 
     def _config(self, config: ModelConfig) -> list[Finding]:
@@ -224,18 +224,14 @@ class Checker:
         belongs = self.suite.has_recipes and is_config(self.suite, path)
         orphan = belongs and self._usage is not None and self._usage.is_orphan_config(path)
         if orphan:
-            self.findings.append(
-                test_cases.ORPHAN_TEST_CASE.at(Span(path), "no job uses this test case")._replace(
-                    inactive=True
-                )
-            )
+            found = test_cases.ORPHAN_TEST_CASE.at(Span(path), "no job uses this test case")
+            self.findings.append(found._replace(inactive=True))
 
         def check() -> Iterator[Finding]:
             config = self.suite.read_config(path)
             yield from self._config(config)
-            name = (
-                (self.project.root / path).parent.name if path.endswith("model_config.yaml") else ""
-            )
+            in_own_folder = path.endswith("model_config.yaml")
+            name = (self.project.root / path).parent.name if in_own_folder else ""
             commands = self.harness.start_alone(config, world)
             yield from self._launches(name, config, [read(each, self.context) for each in commands])
 
@@ -244,17 +240,12 @@ class Checker:
     def check_lone_golden(self, path: str) -> None:
         belongs = self.suite.has_recipes and is_golden(self.suite, path)
         if belongs and self._usage and self._usage.is_orphan_golden(path):
-            self.findings.append(
-                test_cases.ORPHAN_GOLDEN.at(Span(path), "no job reads this golden")._replace(
-                    inactive=True
-                )
-            )
+            found = test_cases.ORPHAN_GOLDEN.at(Span(path), "no job reads this golden")
+            self.findings.append(found._replace(inactive=True))
         config = None
         if belongs and (beside := config_of_golden(self.suite, path)):
-            try:
+            with suppress(SpecgenError):
                 config = self.suite.read_config(beside)
-            except SpecgenError:
-                config = None
         harness = self.harness
         last = harness.last_step(config, harness.config_arguments(config)) if config else None
         (self.inactive if belongs else self.findings).extend(self._read_golden(path, config, last))

@@ -130,11 +130,10 @@ def _not_added(scope: CheckScope, named: Collection[str]) -> Iterator[Diagnostic
     rules = {CONFIG: MISSING_CONFIG, GOLDEN: MISSING_GOLDEN, ENTRY: MISSING_ENTRY}
     stated = {os.path.normpath(path) for _, path, _ in stated_files(suite)}
     stated.update(map(record_path, suite.covers))
-    # Ignored files are among them. A folder that git has no file of is listed whole.
-    strays = git.paths(suite.project.root, "ls-files", "-z", "--others", "--directory")
-    folders = tuple(each.removeprefix("./") for each in strays if each.endswith("/"))
+    others = git.untracked_or_ignored(suite.project.root)
+    folders = tuple(each.removeprefix("./") for each in others if each.endswith("/"))
     below = (path for path in stated if path.startswith(folders) and suite.project.exists(path))
-    untracked = stated.intersection(strays).union(below).difference(named)
+    untracked = stated.intersection(others).union(below).difference(named)
     for path, cover in suite.covers.items():
         if path in scope.recipes and record_path(path) in untracked and path not in untracked:
             yield cover.error("is not in this commit", cover.span)._replace(hint="`git add` it")

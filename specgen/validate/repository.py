@@ -34,6 +34,12 @@ def change_base(top: Path) -> str | None:
     return None
 
 
+def configured_folders(top: Path) -> list[Path]:
+    """List the folders that have a tracked specgen.yaml."""
+    patterns = (f":(glob)**/{name}" for name in FILE_NAMES)
+    return [(top / path).parent for path in git.tracked_files(top, *patterns)]
+
+
 class Repository:
     """Paths are absolute. Outside git, `top` is None and nothing is staged."""
 
@@ -56,7 +62,7 @@ class Repository:
         with suppress(git.GitError):
             listed = git.run(self.top, "for-each-ref", "--format=%(HEAD)%(objectname)", *patterns)
             if others := [line for line in listed.decode().split() if not line.startswith("*")]:
-                return git.run(self.top, "merge-base", "HEAD", *others).decode().strip()
+                return git.line(self.top, "merge-base", "HEAD", *others)
         return None
 
     def staged(self) -> list[str]:
@@ -80,8 +86,7 @@ class Repository:
     def projects(self) -> list[Path]:
         """The top folder of each. A job may depend on files anywhere in the repository."""
         project, top = self._project, self.top
-        patterns = (f":(glob)**/{name}" for name in FILE_NAMES)
-        tracked = [(top / path).parent for path in git.tracked_files(top, *patterns)] if top else []
+        tracked = configured_folders(top) if top else []
         around = [top and find_root(top), project.root if project.found else None]
         return list(dict.fromkeys(filter(None, [around[0], *tracked, around[1]]))) or [project.root]
 

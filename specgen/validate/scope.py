@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from specgen.core.diagnostics import SpecgenError, Unchecked
 from specgen.recipes.job import Job
 from specgen.recipes.recipe import is_build_name
-from specgen.suite.dependencies import Change, Dependencies, all_jobs, stated_files
+from specgen.suite.dependencies import Change, Dependencies, stated_files
 from specgen.suite.inventory import all_configs, all_goldens
 from specgen.suite.suite import Suite
 from specgen.validate.targets import Kind, kind_of, project_scripts
@@ -34,7 +34,7 @@ class CheckScope:
     def add_everything(self) -> None:
         suite = self.suite
         self.recipes.update(suite.recipes, suite.broken)
-        self.jobs.update(job.id for job in all_jobs(suite))
+        self.jobs.update(job.id for job in suite.all_jobs)
         self.goldens = all_goldens(suite)
         self.unused |= unused_files(suite, self.goldens)
         self.scripts.update(project_scripts(suite.project))
@@ -69,12 +69,8 @@ class CheckScope:
     def add_unused(self, paths: Iterable[str]) -> None:
         """Those of `paths` that are configs or goldens, and that no job uses."""
         for path in sorted(set(paths) - used_files(self.suite)):
-            kind = (
-                kind_of(self.suite, path)
-                if os.path.lexists(self.suite.project.root / path)
-                else None
-            )
-            if kind in ("config", "golden"):
+            exists = os.path.lexists(self.suite.project.root / path)
+            if exists and (kind := kind_of(self.suite, path)) in ("config", "golden"):
                 self.unused[path] = kind
 
     def add_jobs_without_build(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 
 from specgen.core.diagnostics import Diagnostic, Note, Span
+from specgen.core.grouping import grouped
 from specgen.core.registry import REGISTRY
 from specgen.core.wording import suggestion
 from specgen.project.project import Project
@@ -56,9 +57,7 @@ def _place(diagnostic: Diagnostic) -> tuple[Span, str, str]:
 
 def _by_cause(diagnostics: list[Diagnostic]) -> Iterator[Diagnostic]:
     """Join the findings that one change has caused. The first error lists the other places."""
-    groups: dict[object, list[Diagnostic]] = {}
-    for index, each in enumerate(diagnostics):
-        groups.setdefault((each.rule, each.cause or index), []).append(each)
+    groups = grouped(((each.rule, each.cause or at), each) for at, each in enumerate(diagnostics))
     for group in groups.values():
         first = min(group, key=lambda each: (each.severity != "error", each.inactive))
         others = (Note("also here", each.span) for each in group if each is not first)

@@ -12,8 +12,7 @@ from specgen.core.wording import listing
 from specgen.files import git
 from specgen.project.project import find_project
 from specgen.project.settings import FILE_NAMES
-from specgen.validate.baseline import baseline_path
-from specgen.validate.repository import NEVER_READ, change_base, repository_top
+from specgen.validate.repository import NEVER_READ, change_base, configured_folders, repository_top
 
 _SHELL = (".sh", ".bash", ".env")
 
@@ -47,20 +46,19 @@ def _not_staged(top: Path, staged: Sequence[str]) -> Iterator[str]:
     """The edited files, and those untracked or ignored ones that a check would find by itself."""
     edited = git.paths(top, "diff", "-z", "--name-only", "--no-renames", "--ignore-submodules")
     yield from (path for path in edited if not path.endswith(NEVER_READ))
-    strays = git.paths(top, "ls-files", "-z", "--others", "--directory")
-    yield from set(strays).intersection(staged)  # After `git rm --cached`.
-    if scripts := [path for path in strays if path.endswith(_SHELL)]:
+    untracked = git.untracked_or_ignored(top)
+    yield from set(untracked).intersection(staged)  # After `git rm --cached`.
+    if scripts := [path for path in untracked if path.endswith(_SHELL)]:
         callers = (top / path for path in staged if path.endswith((*_SHELL, ".yaml", ".yml")))
         text = b"".join(path.read_bytes() for path in callers if path.is_file())
         yield from (path for path in scripts if os.fsencode(os.path.basename(path)) in text)
-    settings = git.tracked_files(top, *(f":(glob)**/{name}" for name in FILE_NAMES))
-    folders = tuple(path for path in strays if path.endswith("/"))
-    for folder in {Path.cwd(), *((top / path).parent for path in settings)} if strays else ():
+    folders = tuple(path for path in untracked if path.endswith("/"))
+    for folder in {Path.cwd(), *configured_folders(top)} if untracked else ():
         with suppress(SpecgenError):  # The checks report that.
             project = find_project(folder)
-            for name in (*project.recipe_files(), baseline_path(project)):
+            for name in (*project.recipe_files(), project.settings.baseline):
                 path = os.path.relpath(project.root / name, top)
-                if path in strays or (path.startswith(folders) and os.path.exists(top / path)):
+                if path in untracked or (path.startswith(folders) and os.path.exists(top / path)):
                     yield path
 
 
@@ -86,19 +84,15 @@ def _export(top: Path, scratch: Path, from_disk: set[str]) -> Path:
         if inside and (top / path).is_file() and not (top / path).is_symlink():
             (copy / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(top / path, copy / path)
-    shutil.copy(top / _ask(top, "--git-path", "index"), scratch / "index")
+    shutil.copy(top / git.line(top, "rev-parse", "--git-path", "index"), scratch / "index")
     return copy
-
-
-def _ask(top: Path, *question: str) -> str:
-    return os.fsdecode(git.run(top, "rev-parse", *question)).removesuffix("\n")
 
 
 @contextmanager
 def _working_in(top: Path, copy: Path) -> Iterator[None]:
     """git gets a copy of the index too, because `git diff` writes to it."""
     folder, before = Path.cwd(), dict(os.environ)
-    index, repository = copy.parents[1] / "index", _ask(top, "--absolute-git-dir")
+    index, repository = copy.parents[1] / "index", git.line(top, "rev-parse", "--absolute-git-dir")
     there = copy / folder.relative_to(top)
     there.mkdir(parents=True, exist_ok=True)
     try:

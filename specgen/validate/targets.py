@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from specgen.core.diagnostics import SpecgenError
-from specgen.files.text import read_text
+from specgen.files.text import text_or_empty
 from specgen.frameworks.registry import claim_file
 from specgen.project.project import Project
 from specgen.project.settings import FILE_NAMES
@@ -42,10 +41,10 @@ def files_under(project: Project, paths: Iterable[str]) -> dict[str, bool]:
 def is_script(project: Project, path: str) -> bool:
     """Whether the file is a shell script, or a framework's own file that states a launch."""
     if path.endswith(LAUNCH_FILE_SUFFIXES):
-        return bool(claim_file(path, _text(project, path)))
+        return bool(claim_file(path, text_or_empty(project.root / path)))
     if path.endswith(_SUFFIXES):
         return path.endswith(_SHELL_SUFFIXES)
-    return bool(re.match(r"#!.*\b(ba)?sh\b", _text(project, path)))
+    return bool(re.match(r"#!.*\b(ba)?sh\b", text_or_empty(project.root / path)))
 
 
 def kind_of(suite: Suite, path: str) -> Kind | None:
@@ -63,19 +62,12 @@ def kind_of(suite: Suite, path: str) -> Kind | None:
     if name.startswith("model_config.") or is_config(suite, path):
         return "config"
     if path.endswith(YAML_SUFFIXES):
-        text = _text(project, path)
+        text = text_or_empty(project.root / path)
         if re.search(r"(?m)^MODEL_ARGS\w*:", text):
             return "config"
         if re.search(r"(?m)^spec:", text) and re.search(r"(?m)^(products?|format_version):", text):
             return "recipe"
     return None
-
-
-def _text(project: Project, path: str) -> str:
-    try:
-        return read_text(project.root / path, path)
-    except SpecgenError:
-        return ""
 
 
 def project_scripts(project: Project) -> list[str]:

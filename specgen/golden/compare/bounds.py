@@ -10,7 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.core.wording import listing, nearest, plural
+from specgen.core.wording import did_you_mean, listing, plural
 from specgen.files.nodes import MapNode, elements, is_on
 from specgen.golden.compare.curves import thin
 from specgen.golden.compare.tolerance import Tolerance
@@ -119,8 +119,8 @@ def with_checks(
 def _judge(check: Check, run: Values, last_step: int | None) -> MetricResult:
     name = check.metric
     if name not in run.metrics:
-        meant = nearest(name, run.metrics)
-        hint = f"; did you mean {meant!r}?" if meant else f", only {listing(run.metrics, 6)}"
+        meant = did_you_mean(name, run.metrics)
+        hint = f"; {meant}" if meant else f", only {listing(run.metrics, 6)}"
         return failure(name, "uncomparable", f"the run did not log it{hint if run.metrics else ''}")
     series = in_order(run.series(name))
     steps = _window(check, list(series))

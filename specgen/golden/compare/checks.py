@@ -16,7 +16,7 @@ from specgen.golden.compare.tolerance import (
     stated_entries,
     tolerance_for,
 )
-from specgen.golden.compare.verdict import Checks, Comparison, conclude, failure
+from specgen.golden.compare.verdict import Checks, Comparison, cannot_compare, conclude, failure
 from specgen.project.settings import Settings
 from specgen.recipes.model_config import DEFAULT_METRICS, ModelConfig
 from specgen.results.names import is_performance
@@ -105,7 +105,7 @@ def compare(
     for values in (golden, run, resumed):
         if values and values.kind != kind:
             holds = f"{values.path} holds {DESCRIPTIONS[values.kind]}"
-            return Comparison("fail", f"cannot compare: {holds}, not {DESCRIPTIONS[kind]}")
+            return cannot_compare(f"{holds}, not {DESCRIPTIONS[kind]}")
     checks = checks._replace(last_step=run.length(checks.last_step))
     results = _COMPARERS[kind](golden, run, checks)
     if checks.strict and kind != "curves" and (fault := run.fault(None)):

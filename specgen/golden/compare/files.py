@@ -13,8 +13,14 @@ from specgen.core.wording import listing
 from specgen.files.text import read_text
 from specgen.golden.compare.bounds import declared_checks, with_checks
 from specgen.golden.compare.checks import compare, file_checks
-from specgen.golden.compare.jobs import JobReport, compare_output, explain
-from specgen.golden.compare.verdict import Checks, Comparison, MetricResult, conclude
+from specgen.golden.compare.jobs import JobReport, compare_output
+from specgen.golden.compare.verdict import (
+    Checks,
+    Comparison,
+    MetricResult,
+    cannot_compare,
+    conclude,
+)
 from specgen.golden.locate.outputs import Output, log_patterns
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
@@ -52,7 +58,7 @@ def compare_files(
     try:
         golden = _read_golden(golden_path, project) if golden_path else None
     except NoResults as error:
-        return report(Comparison("fail", f"cannot compare: {explain(error)}"))
+        return report(cannot_compare(error.one_line()))
     checks = file_checks(project.settings, config, golden, **options)._replace(platform=platform)
     resumes = bool(config and config.resumes) and not resumed
     golden_name = golden_path.name if golden_path else ""
@@ -63,7 +69,7 @@ def compare_files(
     except SpecgenError as error:
         if error.rule == "over-limit":
             raise
-        return report(Comparison("fail", f"cannot compare: {explain(error)}"))
+        return report(cannot_compare(error.one_line()))
     comparison = _compare(golden, run, second, output, checks) if golden else _skipped(config, run)
     if golden and not options["metrics"] and not config:
         comparison = _with_unlisted(comparison, golden, checks)

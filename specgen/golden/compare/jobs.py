@@ -11,7 +11,14 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.golden.compare.bounds import declared_checks, with_checks
 from specgen.golden.compare.checks import checks_for, compare
 from specgen.golden.compare.needs import has_checks, not_compared, reads_golden
-from specgen.golden.compare.verdict import Checks, Comparison, Sides, conclude, failure
+from specgen.golden.compare.verdict import (
+    Checks,
+    Comparison,
+    Sides,
+    cannot_compare,
+    conclude,
+    failure,
+)
 from specgen.golden.locate.outputs import Output, job_crash, log_patterns
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import script_last_step
@@ -83,14 +90,6 @@ def job_output(suite: Suite, job: Job, folder: Path, shown: str = "") -> Output:
     return Output(folder, shown, golden_name, job.text("results"), resumes, log_patterns(config))
 
 
-def explain(error: SpecgenError) -> str:
-    """An error as the reason for a verdict."""
-    reason = f"{error.message}; {error.hint}" if error.hint else error.message
-    if (span := error.span) is None:
-        return reason
-    return f"{span.path}:{span.line}: {reason}" if span.line > 1 else f"{span.path}: {reason}"
-
-
 def compare_job(
     suite: Suite, job: Job, output: Path, policy: str = "strict", shown: str = ""
 ) -> Comparison:
@@ -107,11 +106,11 @@ def compare_job(
         try:
             run = results.read()
         except NoResults as error:
-            return Comparison("fail", f"no results: {explain(error)}")
+            return Comparison("fail", f"no results: {error.one_line()}")
         comparison = None if why else _against_golden(suite, job, run, results, policy)
         return with_checks(comparison, run, checks, run_length(suite, job))
     except SpecgenError as error:
-        return Comparison("fail", f"cannot compare: {explain(error)}")
+        return cannot_compare(error.one_line())
 
 
 def not_comparing(output: Path, why: str) -> Comparison:
@@ -129,7 +128,7 @@ def _against_golden(suite: Suite, job: Job, run: Values, output: Output, policy:
         reason = f"the golden {path} does not exist; `specgen golden update` records it"
         if has_checks(suite, job):
             reason += ", and with `METRICS: []` the test needs none"
-        return Comparison("fail", f"cannot compare: {reason}")
+        return cannot_compare(reason)
     golden = read_golden(suite.project.root / path, path)
     return compare_output(golden, run, output, job_checks(suite, job, golden, policy))
 
@@ -150,6 +149,6 @@ def compare_output(golden: Values, run: Values, output: Output, checks: Checks) 
         second = output.read(2) if output.resumes else None
     except SpecgenError as error:
         first = compare(golden, run, checks)
-        lacking = failure("resume", "incomplete", explain(error))
+        lacking = failure("resume", "incomplete", error.one_line())
         return conclude([*first.metrics, lacking], first.notes) if first.metrics else first
     return compare(golden, run, checks, second)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.golden.compare.causes import with_cause
-from specgen.golden.compare.jobs import JobReport, compare_job, explain, golden_read
+from specgen.golden.compare.jobs import JobReport, compare_job, golden_read
 from specgen.golden.compare.needs import has_checks, not_compared
-from specgen.golden.compare.verdict import Comparison
+from specgen.golden.compare.verdict import Comparison, cannot_compare
 from specgen.golden.locate.provenance import artifact_crash
 from specgen.golden.locate.results import ResultsFolder, Unused
 from specgen.golden.locate.zips import Zips
@@ -55,7 +55,7 @@ def _report(suite: Suite, job: Job, results: ResultsFolder, policy: str) -> JobR
     try:
         comparison, status = _compare_found(suite, job, results, policy)
     except SpecgenError as error:
-        comparison, status = Comparison("fail", f"cannot compare: {explain(error)}"), None
+        comparison, status = cannot_compare(error.one_line()), None
     report = JobReport(
         job.id,
         job.name,

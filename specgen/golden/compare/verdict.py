@@ -180,6 +180,10 @@ def conclude(metrics: Iterable[MetricResult], notes: Iterable[str] = ()) -> Comp
     return Comparison("pass", reason, results, tuple(notes))
 
 
+def cannot_compare(reason: str) -> Comparison:
+    return Comparison("fail", CANNOT_COMPARE + reason)
+
+
 def failure(name: str, kind: Kind, reason: str, first: ComparedPoint | None = None) -> MetricResult:
     prefix = {"incomplete": "incomplete run: ", "uncomparable": CANNOT_COMPARE}.get(kind, "")
     return MetricResult(name, "fail", prefix + reason, kind, first=first, worst=first)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.core.grouping import grouped
 from specgen.core.wording import listing
 from specgen.golden.compare.checks import compare
 from specgen.golden.compare.jobs import job_checks, job_output
@@ -53,14 +54,11 @@ class ResultsFolder:
         self._top = path if path.is_dir() else zips.unpack(path)
         self._contents = Contents(self._top, {job.id for job in suite.jobs}, zips)
         self._selected = {job.id for job in jobs}
-        self._namesakes: dict[str, list[Job]] = {}
-        for job in jobs:
-            self._namesakes.setdefault(_names(job)[-1], []).append(job)
-        self._artifacts: dict[str, list[Artifact]] = {}
-        for artifact in sorted(self._contents.artifacts, reverse=True):
-            self._artifacts.setdefault(artifact.name, []).append(artifact)
+        self._jobs_by_case = grouped((_names(job)[-1], job) for job in jobs)
+        latest_first = sorted(self._contents.artifacts, reverse=True)
+        self._artifacts = grouped((each.name, each) for each in latest_first)
         self._used: set[Path] = set()
-        self._passed_over: dict[Path, str] = {}
+        self._unused_reasons: dict[Path, str] = {}
 
     def shown(self, path: Path) -> str:
         return self.suite.project.relative(self._zips.origin(path))
@@ -69,7 +67,7 @@ class ResultsFolder:
         """The results in a folder that has the job's id."""
         folders = self._contents.jobs.get(job.id, [])
         if (direct := self._top / job.id) in folders:
-            self._pass_over(folders, f"the job's results in {self.path} itself are used")
+            self._mark_unused(folders, f"the job's results in {self.path} itself are used")
             folders = [direct]
         return self._agreed(job, {folder: self._examine(job, folder) for folder in folders})
 
@@ -92,8 +90,8 @@ class ResultsFolder:
                         invalid = f"the last attempt left no results: {self.shown(empty.folder)}"
                 if stored:
                     older = filter(None, (self._stored(job, each) for each in artifacts))
-                    self._pass_over(list(older), "a later attempt is used")
-                    self._refuse_namesakes(job, list(stored), by_case=name == names[-1])
+                    self._mark_unused(list(older), "a later attempt is used")
+                    self._refuse_ambiguous_name(job, list(stored), by_case=name == names[-1])
                     found = {
                         path: Found(
                             each.folder,
@@ -116,7 +114,7 @@ class ResultsFolder:
         """For a caller that has no use for what `own` found."""
         folders = self._used & set(self._contents.jobs[job.id])
         self._used -= folders
-        self._pass_over(list(folders), reason)
+        self._mark_unused(list(folders), reason)
 
     def may_have_crashed(self, job: Job) -> bool:
         """Whether an artifact has the job's name and no values."""
@@ -142,8 +140,8 @@ class ResultsFolder:
         def has_run(other: Job) -> bool:
             return os.path.basename(self.suite.files(other).golden or "") in self._stored_names
 
-        namesakes = self._namesakes.get(name, ())
-        return has_run(job) or not any(map(has_run, namesakes))
+        same_case = self._jobs_by_case.get(name, ())
+        return has_run(job) or not any(map(has_run, same_case))
 
     @cached_property
     def _stored_names(self) -> set[str]:
@@ -157,16 +155,13 @@ class ResultsFolder:
         ]
         for path, jobs, otherwise in self._results():
             if path not in self._used:
-                unused = Unused(self.shown(path), self._passed_over.get(path, ""))
+                unused = Unused(self.shown(path), self._unused_reasons.get(path, ""))
                 found.append(unused if unused.reason else self._why(unused, jobs, otherwise))
         return found
 
     def _results(self) -> Iterator[tuple[Path, list[Job], str]]:
         """Each result with the jobs that it could be for, and a reason in case there is none."""
-        by_name: dict[str, list[Job]] = {}
-        for job in self.suite.jobs:
-            for name in {job.id, *_names(job)}:
-                by_name.setdefault(name, []).append(job)
+        by_name = grouped((name, job) for job in self.suite.jobs for name in {job.id, *_names(job)})
         unknown = "no job has this name"
         for job_id, folders in self._contents.jobs.items():
             jobs = [job for job in by_name.get(job_id, ()) if job.id == job_id]
@@ -244,8 +239,8 @@ class ResultsFolder:
     def _source(self) -> str:
         return source_state(self.suite)
 
-    def _pass_over(self, paths: Sequence[Path], reason: str) -> None:
-        self._passed_over.update(dict.fromkeys(paths, reason))
+    def _mark_unused(self, paths: Sequence[Path], reason: str) -> None:
+        self._unused_reasons.update(dict.fromkeys(paths, reason))
 
     def _agreed(self, job: Job, attempts: dict[Path, Found]) -> Found | None:
         """GitHub gives a job that is run again the same run id, and a download keeps no times."""
@@ -259,7 +254,7 @@ class ResultsFolder:
             message = f"several attempts differ, and nothing says which is the latest: {names}"
             raise SpecgenError(message, hint="delete all but one")
         self._used.difference_update(others)
-        self._pass_over(others, "another attempt is used, which agrees with it")
+        self._mark_unused(others, "another attempt is used, which agrees with it")
         return attempts[first]
 
     def _differ(self, job: Job, one: Found, other: Found) -> bool:
@@ -273,20 +268,20 @@ class ResultsFolder:
             return False
         return any(compare(a, b, checks).verdict == "fail" for a, b in (runs, runs[::-1]))
 
-    def _refuse_namesakes(self, job: Job, paths: list[Path], *, by_case: bool) -> None:
+    def _refuse_ambiguous_name(self, job: Job, paths: list[Path], *, by_case: bool) -> None:
         """An artifact's name leaves out the model, and a benchmark's the platform too."""
         golden = self.suite.files(job).golden or ""
-        rivals = [
+        others = [
             other.id
-            for other in self._namesakes[_names(job)[-1]]
+            for other in self._jobs_by_case[_names(job)[-1]]
             if os.path.basename(path := self.suite.files(other).golden or "")
             == os.path.basename(golden)
             if (path, other.platform) != (golden, job.platform)
             if by_case or other.name == job.name
         ]
-        if rivals:
+        if others:
             self._used.update(paths)
-            message = f"these results could also be those of {listing(rivals, 3)}"
+            message = f"these results could also be those of {listing(others, 3)}"
             hint = "select one with --model or --platform"
             raise SpecgenError(message, Span(self.shown(paths[0])), hint=hint)
 

@@ -7,15 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from specgen.core.grouping import grouped
 from specgen.core.wording import listing, plural
 from specgen.golden.compare.verdict import percent
 from specgen.golden.update.shift import COLUMNS, Shift
-from specgen.output.blocks import (
-    Block,
-    Paragraph,
-    Table,
-    as_text,
-)
+from specgen.output.blocks import Block, Paragraph, Table, as_text
 from specgen.output.terminal import Paint
 
 FILES_IN_FULL = 5
@@ -63,11 +59,8 @@ class MetricSummary(NamedTuple):
 
 def summarise(files: Files) -> list[MetricSummary]:
     """The metrics that moved: first those beyond tolerance, then by the size of the worst move."""
-    by_metric: dict[str, list[tuple[str, Shift]]] = {}
-    for path, shifts in files:
-        for shift in shifts:
-            if shift.state != "unchanged":
-                by_metric.setdefault(shift.metric, []).append((path, shift))
+    moved = ((path, each) for path, shifts in files for each in shifts if each.state != "unchanged")
+    by_metric = grouped((shift.metric, (path, shift)) for path, shift in moved)
     metrics = [
         MetricSummary(name, sorted(moves, key=lambda move: -move[1].size))
         for name, moves in by_metric.items()

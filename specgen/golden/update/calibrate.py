@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.golden.compare.checks import file_checks
 from specgen.golden.compare.curves import after_warmup, recorded, reduce_values, window_steps
-from specgen.golden.compare.jobs import explain, job_checks, job_output
+from specgen.golden.compare.jobs import job_checks, job_output
 from specgen.golden.compare.needs import not_compared
 from specgen.golden.compare.soundness import golden_fault
 from specgen.golden.compare.tolerance import Tolerance
@@ -186,5 +186,5 @@ def _calibrate(
                 faults = [each.fault for each in present if each.fault]
                 left_out[job.id] = "; ".join(["it has fewer than two complete runs", *faults[:1]])
         except SpecgenError as error:
-            left_out[job.id] = explain(error)
+            left_out[job.id] = error.one_line()
     return by_job, left_out

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
+from specgen.core.grouping import grouped
 from specgen.files import git
 from specgen.files.text import decode, read_bytes
 from specgen.golden.compare.checks import checks_for, kind_of
@@ -72,10 +73,7 @@ class Readers(NamedTuple):
 
     @property
     def config(self) -> ModelConfig | None:
-        try:
-            return self.suite.config(self.job) if self.job else None
-        except SpecgenError:
-            return None
+        return self.suite.readable_config(self.job) if self.job else None
 
     def checks(self, golden: Values) -> Checks:
         if self.job and self.config and kind_of(self.config.mode) == golden.kind:
@@ -84,11 +82,7 @@ class Readers(NamedTuple):
 
 
 def jobs_by_golden(suite: Suite) -> dict[str, list[Job]]:
-    found: dict[str, list[Job]] = {}
-    for job in suite.jobs:
-        if golden := suite.files(job).golden:
-            found.setdefault(golden, []).append(job)
-    return found
+    return grouped((golden, job) for job in suite.jobs if (golden := suite.files(job).golden))
 
 
 def changes(suite: Suite, commit: str, *, with_curves: bool = False) -> list[GoldenChange]:
@@ -142,9 +136,7 @@ def _old_paths(
         sorted(path for path in side if os.path.splitext(path)[1] in suffixes)
         for side in (gone - set(moves.values()), new - moves.keys())
     )
-    by_content: dict[bytes, list[str]] = {}
-    for path, blob in _contents(suite, stored, left).items():
-        by_content.setdefault(blob, []).append(path)
+    by_content = grouped((blob, path) for path, blob in _contents(suite, stored, left).items())
     sizes = set(map(len, by_content))
     for path in (path for path in unseen if os.path.getsize(project.root / path) in sizes):
         if equal := by_content.get(read_bytes(project.root / path, path, limits.DATA_BYTES)):

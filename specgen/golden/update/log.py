@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.core.wording import listing, nearest
+from specgen.core.wording import did_you_mean, listing
 from specgen.files import git
 from specgen.golden.update.history import (
     GoldenChange,
@@ -58,8 +58,7 @@ def revisions(suite: Suite, path: str, metrics: Sequence[str] = ()) -> Iterator[
         yield Revision(commit, change._replace(shifts=kept))
     if not found:
         names = [*by_golden, *(job.id for jobs in by_golden.values() for job in jobs)]
-        meant = None if project.exists(path) else nearest(path, names)
-        hint = f"did you mean {meant!r}?" if meant else None
+        hint = None if project.exists(path) else did_you_mean(path, names)
         raise SpecgenError(f"no commit has a golden {path}", hint=hint)
 
 

@@ -14,7 +14,7 @@ from specgen.core.wording import listing, plural
 from specgen.golden.compare.bounds import declared_checks, with_checks
 from specgen.golden.compare.checks import DESCRIPTIONS, compare, kind_of
 from specgen.golden.compare.curves import aligned, stored_name
-from specgen.golden.compare.jobs import compare_output, explain, job_checks, job_output
+from specgen.golden.compare.jobs import compare_output, job_checks, job_output
 from specgen.golden.compare.needs import reads_golden
 from specgen.golden.compare.perf import platform_key
 from specgen.golden.compare.tolerance import HOW_TO_SET, RECORDED
@@ -116,7 +116,7 @@ class Planner:
                     reason = "; ".join(filter(None, (proposal.reason, found.note)))
                     proposal = proposal._replace(reason=reason)
             except SpecgenError as error:
-                proposal = Proposal(path, job, "refused", explain(error))
+                proposal = Proposal(path, job, "refused", error.one_line())
             sharing.setdefault(_target(self.suite, job), []).append(proposal)
         proposals = [self._onto_pending(self._agreed(group)) for group in sharing.values()]
         siblings = self._siblings(proposals)
@@ -129,7 +129,7 @@ class Planner:
         try:
             run = output.read()
         except NoResults as error:
-            raise RefusedGolden(f"no results: {explain(error)}") from None
+            raise RefusedGolden(f"no results: {error.one_line()}") from None
         old, why_new = self._old(path)
         checks = job_checks(suite, job, old or run)
         if run.kind != (kind := kind_of(checks.mode)):
@@ -186,7 +186,7 @@ class Planner:
         except SpecgenError as error:
             if isinstance(error, NoResults) or self.accept_shift:
                 return None, f"replaces a golden that cannot be read: {error.message}"
-            message = f"{explain(error)}; pass --accept-shift to replace it unseen"
+            message = f"{error.one_line()}; pass --accept-shift to replace it unseen"
             raise RefusedGolden(message) from None
 
     def _record(self, job: Job, run: Values, old: Values | None, checks: Checks) -> dict[str, Any]:
@@ -262,10 +262,7 @@ def _resume_warning(new: Values, run: Values, output: Output, checks: Checks, fo
 
 def _target(suite: Suite, job: Job) -> tuple[str, str | None]:
     """The file that a job refreshes, with links followed, and its part of a perf baseline."""
-    try:
-        config = suite.config(job)
-    except SpecgenError:
-        config = None
+    config = suite.readable_config(job)
     part = platform_key(job.platform or "") if config and config.perf else None
     golden = suite.files(job).golden
     return os.path.realpath(suite.project.root / golden) if golden else job.id, part

@@ -9,7 +9,7 @@ from pathlib import Path
 from specgen.core.diagnostics import Diagnostic, SpecgenError
 from specgen.core.wording import nearest
 from specgen.files import git
-from specgen.golden.compare.jobs import explain, golden_read
+from specgen.golden.compare.jobs import golden_read
 from specgen.recipes.job import Job
 from specgen.results.values import NoResults, read_golden
 from specgen.suite.inventory import all_goldens, case_of_golden, orphan_goldens
@@ -65,7 +65,7 @@ def _why_no_golden(root: Path, path: str) -> str | None:
         pass
     except SpecgenError as error:
         error.hint = None
-        return f"it may be no golden: {explain(error)}"
+        return f"it may be no golden: {error.one_line()}"
     return None
 
 

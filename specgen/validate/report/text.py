@@ -6,6 +6,7 @@ import re
 from collections import Counter
 
 from specgen.core.diagnostics import Diagnostic, Unchecked
+from specgen.core.grouping import grouped
 from specgen.core.wording import listing, plural, printable
 from specgen.frameworks.aspects import ALL_RULES, NOT_CHECKED
 from specgen.output.terminal import Paint, finding
@@ -46,9 +47,7 @@ def _in_brief(warnings: list[Diagnostic], paint: Paint) -> list[str]:
     for rule, count in reversed(Counter(each.rule for each in warnings).most_common()):
         own = [each for each in warnings if each.rule == rule]
         # The wording tells the kinds of one rule apart, and a common kind must not hide a rare one.
-        kinds: dict[str, list[Diagnostic]] = {}
-        for each in own:
-            kinds.setdefault(" ".join(_PLAIN_WORD.findall(each.message)), []).append(each)
+        kinds = grouped((tuple(_PLAIN_WORD.findall(each.message)), each) for each in own)
         shown = [
             each for kind in sorted(kinds.values(), key=len) for each in kind[:_MOST_OF_A_KIND]
         ]
@@ -90,9 +89,7 @@ def _by_assertion(errors: list[Diagnostic]) -> list[str]:
 
 
 def _all_unchecked(unchecked: list[Unchecked]) -> list[str]:
-    groups: dict[tuple[str, str], list[Unchecked]] = {}
-    for each in unchecked:
-        groups.setdefault((each.path, each.reason), []).append(each)
+    groups = grouped(((each.path, each.reason), each) for each in unchecked)
     return list(map(_unchecked_line, groups.values()))
 
 
@@ -144,10 +141,7 @@ def summary(report: Report, paint: Paint) -> str:
         paint(plural(errors, "error"), "red" if errors else "green"),
         plural(len(report.diagnostics) - errors, "warning"),
     ]
-    extras = {
-        "ignored": report.ignored,
-        "in the baseline": report.baselined,
-    }
+    extras = {"ignored": report.ignored, "in the baseline": report.baselined}
     counts += [f"{count:,} {label}" for label, count in extras.items() if count]
     scope = plural(report.files, "file") + (
         f" and {plural(report.jobs, 'job')}" if report.jobs else ""

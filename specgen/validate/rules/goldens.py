@@ -9,7 +9,7 @@ from pathlib import Path
 
 from specgen.core.diagnostics import Diagnostic, InvalidInput, SpecgenError
 from specgen.core.registry import define
-from specgen.core.wording import nearest, suggestion
+from specgen.core.wording import did_you_mean, suggestion
 from specgen.files.nodes import MapNode, Node, Scalar, elements
 from specgen.golden.compare.tolerance import (
     HOW_TO_SET,
@@ -109,9 +109,8 @@ def _misspelled_tolerances(config: ModelConfig) -> Iterator[Diagnostic]:
     others = [name for name in config.metrics if name not in table.values]
     for name, key in table.keys.items():
         used = any(metric == name or fnmatchcase(metric, name) for metric in config.metrics)
-        if not used and (meant := nearest(name, others, 0.8)):
+        if not used and (hint := did_you_mean(name, others, 0.8)):
             message = f"the test does not compare `{name}`, so this tolerance is not used"
-            hint = f"did you mean {meant!r}?"
             yield UNCHECKED_METRIC.at(key.span, message, hint=hint, severity="warning")
 
 

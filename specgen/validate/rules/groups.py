@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from specgen.core.diagnostics import Finding, Unchecked
 from specgen.plan.groups import is_own, read_groups
 from specgen.plan.tiers import read_tiers
-from specgen.recipes.selection import select, unmatched, why_empty
 from specgen.suite.suite import Suite
 from specgen.validate.rules.recipes import NO_JOBS
 
@@ -18,13 +17,13 @@ def check_groups(suite: Suite) -> Iterator[Finding]:
         if not group.own:
             continue
         span = group.span
-        selected = select(suite.jobs, group.select, settings.scopes, include_disabled=True)
-        faults = unmatched(suite.jobs, group.select, settings.scopes)
+        selected = suite.matching(group.select, include_disabled=True)
+        faults = suite.unmatched(group.select)
         if suite.broken and (faults or not selected):
             reason = "a recipe that cannot be expanded may hold a group's jobs"
             yield Unchecked(NO_JOBS.id, span.path, reason)
         elif not selected:
-            hint = "; ".join(faults) or why_empty(suite.jobs, group.select, settings.scopes)
+            hint = "; ".join(faults) or suite.why_empty(group.select)
             yield NO_JOBS.at(span, f"the group {name} selects no job", hint=hint)
         elif faults:
             message = f"part of the group {name} selects no job"

@@ -292,20 +292,15 @@ def check_vocabularies(job: Job, settings: Settings) -> Iterator[Diagnostic]:
                 continue
             if known is not None and node.text not in known:
                 run_together = " " in node.text and set(node.text.split()) <= set(known)
-                hint = (
-                    "put commas between the values"
-                    if run_together
-                    else suggestion(node.text, known)
-                )
+                hint = "put commas between the values" if run_together else None
                 noun = rule.id.removeprefix("unknown-")
-                yield rule.at(
-                    node.span, f"unknown {noun} {node.text!r}: nothing selects this job", hint=hint
-                )
+                message = f"unknown {noun} {node.text!r}: nothing selects this job"
+                yield rule.at(node.span, message, hint=hint or suggestion(node.text, known))
             elif known is None and node.plain and " " in node.text:
                 yield _missing_comma(key, node)
 
 
-def check_wants(job: Job, builds: Sequence[str]) -> Iterator[Diagnostic]:
+def check_build_and_script(job: Job, builds: Sequence[str]) -> Iterator[Diagnostic]:
     build = job.text("build")
     if builds and build and build not in builds:
         message = f"no build recipe is named {build!r}"
@@ -360,17 +355,7 @@ def duplicate_jobs(suite: Suite) -> Iterator[tuple[Job, Job, Diagnostic]]:
         key = (*identity, *variant, *extras)
         earlier = [seen.setdefault((key, trigger), job) for trigger in job.spec["cadence"]]
         if first := next((other for other in earlier if other is not job), None):
-            place = next(
-                (job.origin(k) for k in IDENTITY[::-1] if job.origin(k) != first.origin(k)),
-                job.span,
-            )
+            places = ((job.origin(k), first.origin(k)) for k in reversed(IDENTITY))
+            here, there = next((p for p in places if p[0] != p[1]), (job.span, first.span))
             message = f"the job {first.id} is defined twice"
-            first_place = next(
-                (first.origin(k) for k in IDENTITY[::-1] if job.origin(k) != first.origin(k)),
-                first.span,
-            )
-            yield (
-                job,
-                first,
-                DUPLICATE_JOB.at(place, message, Note("first defined here", first_place)),
-            )
+            yield job, first, DUPLICATE_JOB.at(here, message, Note("first defined here", there))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import define
 from specgen.core.values import World
-from specgen.core.wording import nearest, plural
+from specgen.core.wording import did_you_mean, plural
 from specgen.frameworks.megatron.arguments import CP, EP, ETP, PP, TP
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.recipes.job import Job
@@ -141,18 +141,15 @@ def check_config(config: ModelConfig, comparer: Comparer | None) -> Iterator[Dia
         similar = [
             c for c in _CONTROLS if c[:4] == name[:4].upper() and abs(len(c) - len(name)) < 3
         ]
-        meant = name not in _CONTROLS and similar and nearest(name, similar, 0.88)
-        if meant and not (comparer and comparer.driver_names(name)):
-            message = f"nothing reads `{name}`"
-            yield UNKNOWN_KEY.at(
-                key.span, message, hint=f"did you mean {meant!r}?", severity="warning"
-            )
-    for place, lack in _lacks(config, comparer):
+        hint = did_you_mean(name, similar, 0.88) if similar and name not in _CONTROLS else None
+        if hint and not (comparer and comparer.driver_names(name)):
+            yield UNKNOWN_KEY.at(key.span, f"nothing reads `{name}`", hint=hint, severity="warning")
+    for place, lack in _missing_keys(config, comparer):
         node = root.values.get(place, root)
         yield MISSING_KEY.at(node.span, lack)
 
 
-def _lacks(config: ModelConfig, comparer: Comparer | None) -> Iterator[tuple[str, str]]:
+def _missing_keys(config: ModelConfig, comparer: Comparer | None) -> Iterator[tuple[str, str]]:
     """The key to point at, and what is lacking."""
     root = config.root
     if config.perf:
@@ -166,24 +163,18 @@ def _lacks(config: ModelConfig, comparer: Comparer | None) -> Iterator[tuple[str
     if config.test_type == "checkpoint-consistency":
         for block in config.blocks:
             if not root.mapping("MODEL_ENV_VARS").mapping(block).get("GPUS_PER_NODE"):
-                yield (
-                    "TEST_TYPE",
-                    f"checkpoint-consistency needs `MODEL_ENV_VARS.{block}.GPUS_PER_NODE`",
-                )
+                key = f"MODEL_ENV_VARS.{block}.GPUS_PER_NODE"
+                yield "TEST_TYPE", f"checkpoint-consistency needs `{key}`"
 
 
 def check_name(
     name: str, config: ModelConfig, launches: Sequence[MegatronLaunch]
 ) -> Iterator[Diagnostic]:
     place = config.root.values.get("TEST_TYPE")
-    if (
-        re.search(r"(?<![a-z])(?<!no_)(?<!no-)resume", name)
-        and place
-        and config.test_type == "regular"
-    ):
-        yield NAME_MISMATCH.at(
-            place.span, f"{name} says resume, but TEST_TYPE {config.test_type} never resumes"
-        )
+    says_resume = re.search(r"(?<![a-z])(?<!no_)(?<!no-)resume", name)
+    if says_resume and place and config.test_type == "regular":
+        message = f"{name} says resume, but TEST_TYPE regular never resumes"
+        yield NAME_MISMATCH.at(place.span, message)
     if not launches:
         return
     promised: dict[str, set[int]] = {}

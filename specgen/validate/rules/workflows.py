@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-from specgen.core.diagnostics import Finding, Span, SpecgenError, Unchecked
+from specgen.core.diagnostics import Finding, Span, Unchecked
 from specgen.core.registry import define
-from specgen.files.text import read_text
+from specgen.files.text import text_or_empty
 from specgen.suite.suite import Suite
 
 FOLDER = ".github/workflows"
@@ -33,11 +32,8 @@ def check_workflows(suite: Suite) -> Iterator[Finding]:
     root = suite.project.root
     top = next((each for each in (root, *root.parents) if os.path.exists(each / ".git")), root)
     for file in sorted(Path(top, FOLDER).glob("*.y*ml")):
-        path, text = suite.project.relative(file), ""
-        with suppress(SpecgenError):
-            text = read_text(file, path)
-        if "specgen ci github" in text:
-            yield from _check(suite, path, text)
+        if "specgen ci github" in (text := text_or_empty(file)):
+            yield from _check(suite, suite.project.relative(file), text)
 
 
 def _check(suite: Suite, path: str, text: str) -> Iterator[Finding]:

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
-from specgen.core.diagnostics import Diagnostic, Note, Span, SpecgenError
+from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import define
 from specgen.core.wording import listing
+from specgen.files.text import text_or_empty
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import SCRIPTS
@@ -126,10 +127,7 @@ class CiScripts:
         return not (self._project.root / _FOLDER).is_dir()
 
     def source(self, path: str) -> str:
-        try:
-            return self._project.read_text(path)
-        except SpecgenError:
-            return ""
+        return text_or_empty(self._project.root / path)
 
 
 @lru_cache(maxsize=256)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from specgen.core.diagnostics import SpecgenError
-from specgen.files.text import read_text
+from specgen.files.text import text_or_empty
 from specgen.suite.harness.megatron_lm.generation import Generation
 
 _FOLDER = "tests/functional_tests/python_test_utils"
@@ -24,8 +23,8 @@ class Comparer:
     """Its source tells, or else the generation of the recipes."""
 
     def __init__(self, root: Path, generation: Generation) -> None:
-        self.root, self.generation = root, generation
-        self._texts: dict[str, str | None] = {}
+        self.generation = generation
+        self._read = cache(lambda path: text_or_empty(root / path) or None)
 
     def source(self, mode: str) -> str | None:
         return self._read(f"{_FOLDER}/{_FILES[mode]}") if mode in _FILES else None
@@ -47,10 +46,3 @@ class Comparer:
     def takes_listed_metrics(self) -> bool:
         source = self.source("pretraining")
         return '"METRICS"' in source if source else self.generation.quotes
-
-    def _read(self, path: str) -> str | None:
-        if path not in self._texts:
-            self._texts[path] = None
-            with suppress(SpecgenError):
-                self._texts[path] = read_text(self.root / path, path)
-        return self._texts[path]

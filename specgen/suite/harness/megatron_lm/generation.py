@@ -10,10 +10,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from specgen.core.diagnostics import SpecgenError
 from specgen.core.values import Setting
 from specgen.files.nodes import MapNode, Node, Scalar, elements
-from specgen.files.text import read_text
+from specgen.files.text import text_or_empty
 from specgen.recipes.model_config import ModelConfig, list_items, scalar_argument
 from specgen.recipes.recipe import Recipe
 
@@ -72,15 +71,8 @@ def top_entries(recipe: Recipe) -> list[MapNode]:
     return [entry for entry in elements(products) if isinstance(entry, MapNode)]
 
 
-def launcher_source(root: Path) -> str:
-    try:
-        return read_text(root / LAUNCHER, LAUNCHER)
-    except SpecgenError:
-        return ""
-
-
 def detect_generation(recipes: Iterable[Recipe], root: Path) -> Generation:
-    generation, source = _by_recipes(recipes), launcher_source(root)
+    generation, source = _by_recipes(recipes), text_or_empty(root / LAUNCHER)
     quotes = "TRAINING_PARAMS_ARRAY" in source if "MODEL_ARGS" in source else generation.quotes
     return generation._replace(quotes=quotes, guarded=" |()" if '*"|"*' in source else " ")
 

@@ -14,18 +14,14 @@ from typing import TYPE_CHECKING
 
 from specgen.core.diagnostics import Span, SpecgenError, Unchecked
 from specgen.core.values import Setting, World
+from specgen.files.text import text_or_empty
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, last_step
 from specgen.recipes.placeholders import PlaceholderError, fill
 from specgen.recipes.recipe import Recipe
 from specgen.suite.harness.base import Harness, Started
 from specgen.suite.harness.megatron_lm.comparer import Comparer
-from specgen.suite.harness.megatron_lm.generation import (
-    LAUNCHER,
-    Generation,
-    detect_generation,
-    launcher_source,
-)
+from specgen.suite.harness.megatron_lm.generation import LAUNCHER, Generation, detect_generation
 from specgen.suite.job_files import JobFiles, plain_files, uses_model_args
 
 if TYPE_CHECKING:
@@ -121,9 +117,10 @@ class MegatronLM(Harness):
     @cached_property
     def _environment(self) -> dict[str, Setting]:
         """The defaults that the checkout's test launcher exports, such as NCCL_ALGO."""
+        lines = text_or_empty(self.project.root / LAUNCHER).splitlines()
         return {
             match[1]: Setting((match[2],), Span(LAUNCHER, number))
-            for number, line in enumerate(launcher_source(self.project.root).splitlines(), 1)
+            for number, line in enumerate(lines, 1)
             if (match := re.fullmatch(r'export (\w+)="?\$\{\1:-([^$}]+)\}"?', line))
         }
 

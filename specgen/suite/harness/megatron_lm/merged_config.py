@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.files.nodes import MapNode, Node, Scalar, is_null
+from specgen.files.nodes import Node, Scalar, is_null
 from specgen.files.yaml import dump_node
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig, argument
@@ -14,9 +14,9 @@ from specgen.recipes.model_config import ModelConfig, argument
 
 def merged(config: ModelConfig, overrides: Mapping[str, Node]) -> ModelConfig:
     """With the overrides in the arguments of every run. Each value keeps its place."""
-    root = _copy(config.root)
+    root = config.root.merged()
     for block in config.blocks:
-        root.values[block] = args = _copy(config.root.mapping(block))
+        root.values[block] = args = config.root.mapping(block).merged()
         for flag, node in overrides.items():
             if is_null(node):
                 args.values.pop(flag, None)
@@ -24,12 +24,6 @@ def merged(config: ModelConfig, overrides: Mapping[str, Node]) -> ModelConfig:
                 args.keys.setdefault(flag, Scalar(flag, True, *node.span))
                 args.values[flag] = _for_driver(node)
     return ModelConfig(config.document, root)
-
-
-def _copy(node: MapNode) -> MapNode:
-    copy = MapNode(*node.span)
-    copy.keys, copy.values = dict(node.keys), dict(node.values)
-    return copy
 
 
 def _for_driver(node: Node) -> Node:
