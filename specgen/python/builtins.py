@@ -46,7 +46,7 @@ from specgen.python.values import (
 
 
 def on_data(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A pure function of plain data."""
+    """Wrap a pure function of plain data."""
 
     def follow(run: Run, /, *args: Any, **keywords: Any) -> Any:
         values = [_listed(run, each) if type(each) is View else each for each in args]
@@ -62,7 +62,7 @@ def _listed(run: Run, value: Any = ()) -> Any:
 
 
 def _on_items(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that only moves the items of its iterables about."""
+    """Wrap a function that only rearranges the items of its iterables."""
 
     def follow(run: Run, /, *iterables: Any) -> Any:
         lists = [_listed(run, each) for each in iterables]
@@ -137,7 +137,7 @@ def _next(run: Run, iterator: Any, default: Any = MISSING) -> Any:
 
 
 def _map(run: Run, function: Any, iterable: Any) -> Any:
-    """Followed only for a conversion or a lambda without calls, as it may never be called."""
+    """Follow `map` only for a conversion or a lambda without calls, as it may never be called."""
     is_plain = (
         type(function) is Function and function.name == "<lambda>" and not may_refuse(function.node)
     )
@@ -174,7 +174,7 @@ def _setattr(run: Run, owner: Any, name: Any, value: Any = MISSING) -> None:
 
 
 def _eval(run: Run, text: Any) -> Any:
-    """Only arithmetic on literals, such as `[0]*3+[1]`. It is read like any other expression."""
+    """Follow `eval` only for arithmetic on literals, such as `[0]*3+[1]`."""
     try:
         node = ast.parse(text.strip(), mode="eval").body if _is_arithmetic(text) else None
     except (SyntaxError, MemoryError):

@@ -55,7 +55,7 @@ def expression(node: ast.expr) -> Code:
 
 
 def lazily(node: ast.expr) -> Code:
-    """For an expression that is seldom reached, such as the message of an assertion."""
+    """Compile on first use, for what is seldom reached, such as an assertion's message."""
     return lambda frame: _compiled(node)(frame)
 
 

@@ -31,7 +31,7 @@ class Unreadable(Exception):
 
 
 class Files:
-    """Paths are relative to `root`."""
+    """Reads and indexes Python files. Paths are relative to `root`."""
 
     def __init__(
         self, root: Path, whole: Collection[str] = (), search: Sequence[str] = ("",)
@@ -57,7 +57,7 @@ class Files:
         return self._data[path]
 
     def digest(self, path: str) -> str:
-        """Does not count the file as read."""
+        """Return the file's digest, without counting it as read."""
         if path not in self._known:
             data = self._content(path)
             found = data if isinstance(data, bytes) else str(data)
@@ -98,7 +98,7 @@ class Files:
             raise Unreadable(f"{path}: {error.message}") from None
 
     def index(self, path: str) -> tuple[Index, list[ast.stmt] | None]:
-        """The index, and the statements too if the whole file had to be parsed for it."""
+        """Return the index, and the statements too if the whole file had to be parsed for it."""
         text = self.text(path)
         name = f"index {cache.code_version(Path(__file__).parent)} {self.digests[path]}"
         for index in cache.records(name):
@@ -125,7 +125,7 @@ def parse(text: str, path: str) -> list[ast.stmt]:
 
 
 def _outline(text: str, definition: re.Pattern[str] = _DEFINITION) -> list[ast.stmt] | None:
-    """The statements on their lines, with a placeholder for the body of each definition."""
+    """Return the statements on their lines, with a placeholder for the body of each definition."""
 
     def emptied(found: re.Match[str]) -> str:
         head, *_, body = found.groups()

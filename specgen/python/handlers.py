@@ -25,7 +25,7 @@ class Handler(NamedTuple):
 
 
 def _attempt(body: Code, frame: Frame) -> tuple[Any, Raised | None, bool]:
-    """How the body ends, what it raises, and whether it may also have raised somewhere else."""
+    """Follow the body. Return its ending, its error, and whether it may have raised elsewhere."""
     run = frame.run
     guesses, mark = run.guesses, run.watch()
     run.catching += 1
@@ -40,7 +40,7 @@ def _attempt(body: Code, frame: Frame) -> tuple[Any, Raised | None, bool]:
 
 def try_except(body: Code, handlers: Sequence[Handler], orelse: Code) -> Code:
     def catcher(frame: Frame, error: Raised) -> Code | None:
-        """None if it is not known which handler takes the error."""
+        """Return the handler that takes the error, or None if that is not known."""
         for handler in handlers:
             caught = is_instance(error.error, handler.kind(frame)) if handler.kind else True
             if caught is not False:
@@ -66,7 +66,7 @@ def try_except(body: Code, handlers: Sequence[Handler], orelse: Code) -> Code:
 
 
 def passing_on(body: Code, orelse: Code, careful: Code) -> Code:
-    """Handlers that all raise again stop the program anyway, so a trusting run leaves them out."""
+    """Compile a `try` whose handlers all raise again. A trusting run leaves them out."""
 
     def code(frame: Frame) -> Any:
         if not frame.run.trusting or frame.run.catching:

@@ -24,7 +24,7 @@ Store = Callable[[Frame, Any], None]
 
 
 def target(node: ast.expr) -> Store:
-    """A function that assigns to the target, or with MISSING deletes it."""
+    """Return a function that assigns to the target, or with MISSING deletes it."""
     if type(node) is ast.Name:
         name = node.id
 
@@ -61,7 +61,7 @@ def target(node: ast.expr) -> Store:
 
 
 def endings(code: Code, frame: Frame) -> int:
-    """The ways in which code that may not run can end. None of them, if it raises."""
+    """Follow code that may not run, and return the ways it can end: none, if it raises."""
     ending = frame.run.perhaps(code, frame)
     return 0 if ending is MISSING else ending or NEXT
 
@@ -81,7 +81,7 @@ def any_rounds(body: Code, frame: Frame) -> int:
 
 
 def loop(frame: Frame, advance: Callable[[], bool | None], body: Code, orelse: Code) -> int | None:
-    """`advance` prepares a round, and says whether there is one."""
+    """Follow a loop. `advance` prepares a round, and says whether there is one."""
     run = frame.run
 
     def one_round(frame: Frame) -> Any:
@@ -123,7 +123,7 @@ def for_each(frame: Frame, source: Any, put: Store, body: Code, orelse: Code) ->
 
 
 def copy_loop(node: ast.For) -> Callable[[Frame, Any], bool] | None:
-    """A short cut for the loop that copies hundreds of arguments into a config.
+    """Return a short cut for the loop that copies hundreds of arguments into a config.
 
     The function says whether it could do the whole loop.
     """
@@ -149,7 +149,7 @@ def copy_loop(node: ast.For) -> Callable[[Frame, Any], bool] | None:
 
 
 def _collector(element: Code, generators: Sequence[ast.comprehension]) -> Code:
-    """The elements of a comprehension as a list, or an unknown value."""
+    """Return the elements of a comprehension as a list, or an unknown value."""
 
     def add(frame: Frame) -> None:
         frame.results.append(element(frame))
@@ -194,7 +194,7 @@ def _repeated(source: Code, put: Store, body: Code) -> Code:
 
 
 def _lazily(collect: Code, frame: Frame) -> Any:
-    """An iterator's consumer may stop early, so what raises or is assigned here is not certain."""
+    """Collect an iterator's items. Its consumer may stop early, so no effect here is certain."""
     run = frame.run
     mark = run.watch()
     run.catching += 1

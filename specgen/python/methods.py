@@ -5,26 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from specgen.core import limits
-from specgen.python.operators import (
-    bounded,
-    how_known,
-    is_key,
-    is_whole,
-    items,
-    lookup,
-    native,
-)
+from specgen.python.operators import bounded, how_known, is_key, is_whole, items, lookup, native
 from specgen.python.state import Run
 from specgen.python.text import concatenated, format_text
-from specgen.python.values import (
-    MISSING,
-    SCALARS,
-    Partial,
-    Unknown,
-    View,
-    may_be_missing,
-    raised,
-)
+from specgen.python.values import MISSING, SCALARS, Partial, Unknown, View, may_be_missing, raised
 
 # These change nothing, and give a result that is about as large as their arguments.
 _PURE = frozenset(
@@ -129,7 +113,7 @@ def _at_key(run: Run, mapping: dict[Any, Any], name: str, key: Any, default: lis
 
 
 def pairs(run: Run, value: Any) -> dict[Any, Any] | None:
-    """A mapping or a sequence of pairs as a new dictionary, if its keys are known."""
+    """Return a mapping or a sequence of pairs as a new dictionary, if its keys are known."""
     if type(value) is dict and is_whole(run, value):
         run.spend(len(value))
         return value.copy()

@@ -64,7 +64,7 @@ class Modules:
         return self._modules[name]
 
     def named(self, run: Run, name: str) -> Any:
-        """The module of that name, which is unknown unless its package is at hand.
+        """Return the module of that name, which is unknown unless its package is at hand.
 
         A folder without `__init__.py`, such as `megatron`, may have further parts elsewhere.
         """
@@ -93,7 +93,7 @@ class Modules:
         return PERHAPS_MISSING
 
     def share(self, run: Run, value: Any) -> None:
-        """An instance may have been changed by code that was not read, so it is lost."""
+        """Mark a value as shared by all runs. An instance is lost, as unread code may change it."""
         if id(value) in self.shared or type(value) in _FIXED:
             return
         if type(value) is Object and not self.trusting:
@@ -126,7 +126,7 @@ class Module:
         return set(re.findall(r"\w+", " ".join(lists)))
 
     def lookup(self, frame: Frame, name: str) -> Any:
-        """A name that no function around the frame has."""
+        """Look up a name that no function around the frame has."""
         if name in self.rebound:
             found = frame.run.globals.get(f"{self.name}.{name}", MISSING)
             return self._initial(frame.run, name) if found is MISSING else found
@@ -138,12 +138,13 @@ class Module:
         return found
 
     def _initial(self, run: Run, name: str) -> Any:
-        """Unread code may have set such a variable. A choice of class is trusted to stand."""
+        """Return a `global` variable's first value. Unread code may set it, so only a class is
+        kept."""
         found = self._before(run, name, _END) if run.trusting else UNKNOWN
         return found if type(found) is Class or (type(found) is Unknown and found.name) else UNKNOWN
 
     def final(self, run: Run, name: str) -> Any:
-        """What another module imports under that name, or MISSING."""
+        """Return what another module imports under that name, or MISSING."""
         if name in self.values and name in self._index:
             return self.values[name]
         found = UNKNOWN if name in self.rebound else self._before(run, name, _END)
@@ -201,7 +202,7 @@ class Module:
         return MISSING
 
     def _follow(self, caller: Run, name: str, first: int, last: int) -> None:
-        """Each statement is followed once, in a run of its own, whoever asks first."""
+        """Follow a top-level statement once, in a run of its own, whoever asks first."""
         run = Run(self.modules, {})
         self._busy.add((first, name))
         try:
@@ -239,7 +240,7 @@ class Module:
         return {name: MISSING} | frame.vars
 
     def _lose_if_changed(self, run: Run, name: str, value: Any) -> None:
-        """A table that starts empty, or that this file adds to, is filled by code not followed."""
+        """Lose a table that starts empty or that this file adds to, as unread code fills it."""
         if type(value) is Class:
             for key, each in value.attrs.items():
                 self._lose_if_changed(run, key, each)
@@ -255,7 +256,7 @@ class Module:
 
 
 def _lazy_import(statement: ast.stmt, name: str) -> list[Any]:
-    """A package that loads its parts on use lists them under `if TYPE_CHECKING`."""
+    """Return the import under `if TYPE_CHECKING`, for a package that loads its parts on use."""
     if type(statement) is not ast.If or not ast.unparse(statement.test).endswith("TYPE_CHECKING"):
         return []
     others = (node for each in statement.orelse for node in ast.walk(each))

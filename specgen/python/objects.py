@@ -57,7 +57,7 @@ def attribute(run: Run, value: Any, name: str) -> Any:
 
 
 def find_attribute(run: Run, value: Any, name: str) -> Any:
-    """MISSING if it is not there. An unknown result may be missing too."""
+    """Return an attribute, or MISSING if it is not there. An unknown result may be missing too."""
     kind = type(value)
     if kind is Object:
         return _of_object(run, value, name)
@@ -123,7 +123,7 @@ def _of_object(run: Run, value: Object, name: str) -> Any:
 
 
 def _stored(run: Run, value: Object, name: str) -> Any:
-    """What the instance or its class holds, without asking `__getattr__`."""
+    """Return what the instance or its class holds, without asking `__getattr__`."""
     if name in value.attrs:
         return value.attrs[name]
     if name == "__dict__":
@@ -212,7 +212,7 @@ def _bind(run: Run, found: Any, instance: Any, cls: Any) -> Any:
 
 
 def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
-    """With MISSING, delete it."""
+    """Set an attribute, or with MISSING delete it."""
     kind = type(owner)
     if kind is Object and owner.cls is None and not name.startswith("_"):
         run.write(owner.attrs, name, value)

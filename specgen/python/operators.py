@@ -50,7 +50,7 @@ ORDER: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
 
 
 def how_known(run: Run, value: Any) -> int:
-    """Costs a step for each part, so that Python never works on more than the steps allow."""
+    """Return how well a value is known. Each part costs a step, which bounds Python's own work."""
     kind = type(value)
     if kind in SCALARS:
         if kind in (str, bytes) and len(value) > 255:
@@ -132,7 +132,7 @@ def truth(run: Run, value: Any) -> bool | None:
 
 
 def items(run: Run, value: Any) -> list[Any] | None:
-    """What a loop over the value gives, if that is known. Otherwise the content is lost."""
+    """Return what a loop over the value gives, if that is known. Otherwise the content is lost."""
     kind = type(value)
     if kind is View and value.of and is_whole(run, value.of[0]):
         run.spend(len(value.of[0]))
@@ -208,7 +208,7 @@ def compare(run: Run, kind: type[ast.AST], left: Any, right: Any) -> Any:
 
 
 def skip_operator(run: Run, kind: type[ast.AST], left: Any, right: Any) -> None:
-    """The methods with which a class defines its operators are not followed."""
+    """Record that the methods with which a class defines this operator are not followed."""
     name = (BINARY.get(kind) or ORDER.get(kind) or operator.contains).__name__.rstrip("_")
     for each in (left, right):
         run.skip_special(each, f"__{name}__", f"__r{name}__", f"__i{name}__")
@@ -265,7 +265,7 @@ def is_key(run: Run, key: Any) -> bool:
 
 
 def lookup(run: Run, mapping: dict[Any, Any], key: Any) -> Any:
-    """The value at a key, or MISSING. An unknown result may be missing too."""
+    """Return the value at a key, or MISSING. An unknown result may be missing too."""
     if id(mapping) in run.lost or not is_key(run, key):
         return Unknown(maybe=(MISSING, run.unknown(*mapping.values())))
     if key not in mapping and type(mapping) is Partial:
@@ -298,7 +298,7 @@ def subscript(run: Run, value: Any, key: Any) -> Any:
 
 
 def store(run: Run, container: Any, key: Any, value: Any) -> None:
-    """`container[key] = value`, or with MISSING `del container[key]`."""
+    """Follow `container[key] = value`, or with MISSING `del container[key]`."""
     kind = type(container)
     if kind in (dict, Partial) and (type(key) is str or is_key(run, key)):
         if value is MISSING:

@@ -40,7 +40,7 @@ class Origins:
         return dict(zip(self._trail, count()))
 
     def of(self, error: Raised) -> tuple[list[str], list[str]]:
-        """What the failed condition read, and what else decided that it was reached."""
+        """Return what the failed condition read, and what else decided that it was reached."""
         site = error.site
         assert site is not None
         read = self._traced(directly_read(site), error, guards=False)
@@ -51,7 +51,7 @@ class Origins:
         return _public(read), _public(name for name in wider if name not in read)
 
     def briefly(self, error: Raised) -> tuple[list[str], list[str]]:
-        """The same within one function, which is quicker."""
+        """Return the names that `of` does, but only within one function, which is quicker."""
         site = error.site
         assert site is not None
         read, around = _brief(site)
@@ -73,7 +73,7 @@ class Origins:
 
 @lru_cache(maxsize=4096)
 def _brief(site: Site) -> tuple[list[str], list[str]]:
-    """No names, if the condition reads only the state of a module."""
+    """Return the names in a condition and its guards. The state of a module gives none."""
     read = directly_read(site)
     of_module = all(name.rpartition(":")[2].isupper() for name in read)
     return [] if of_module else read, _public(_guards(site))
@@ -101,7 +101,7 @@ def _guards(site: Site) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _names(node: ast.AST, site: Site) -> list[str]:
-    """A variable counts twice: as this function's own, and as a parameter of that name."""
+    """List the names in a node. A variable counts twice: as a local one, and as a parameter."""
     return list(_walk(node, site.function))
 
 
@@ -118,7 +118,7 @@ def _walk(node: ast.AST, function: str) -> Iterator[str]:
 
 
 def _is_in(comparison: ast.Compare, constant: ast.Constant) -> bool:
-    """`"NAME" in os.environ` names a key; `x == "name"` only gives a value."""
+    """Whether the constant names a key, as in `"NAME" in os.environ`, and not `x == "name"`."""
     return comparison.left is constant
 
 
@@ -131,7 +131,7 @@ def _targets(node: ast.AST, site: Site) -> list[str]:
 
 
 def _flows(site: Site) -> dict[str, list[str]]:
-    """For each name that the statement gives a value, the names that the value is made of."""
+    """Map each name that the statement sets to the names that its value is made of."""
     if site.flows is None:
         node = site.node
         source = getattr(node, "value", None) or _header(node)

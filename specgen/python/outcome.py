@@ -18,7 +18,7 @@ class Refusal(NamedTuple):
     around: list[str]
     """Those that decided that the statement was reached."""
     stated: bool
-    """Whether it is an `assert` or a `raise`, and not an accident such as `None > 0`."""
+    """Whether it is an `assert` or a `raise`, and not a crash such as `None > 0`."""
 
     @property
     def place(self) -> str:

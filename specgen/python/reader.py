@@ -74,8 +74,11 @@ class Reader:
         externals: Mapping[str, Any] | None = None,
         keep_going: bool = False,
     ) -> Outcome:
-        """A hook takes the place of each function or class with its name, and gets the Run, the
-        function, and the lists of arguments. `externals` are like `known`, for this run only."""
+        """Call `start` with a new Run, and return what it found.
+
+        A hook takes the place of each function or class with its name, and gets the Run, the
+        function, and the lists of arguments. `externals` are like `known`, for this run only.
+        """
         run = Run(self._modules, hooks or {})
         run.externals, run.keep_going = dict(externals or {}), keep_going
         run.borrowed = [] if run.trusting else None

@@ -43,7 +43,7 @@ def is_own_code(run: Run, function: Any, owner: Any, method: str) -> bool:
 
 
 def skip_callbacks(run: Run, args: list[Any], keywords: dict[str, Any]) -> None:
-    """Code that is not read may call the functions that it is given."""
+    """Record as skipped the functions that are given to unread code, which may call them."""
     for each in (*args, *keywords.values()):
         each = each.function if type(each) is Bound else each
         if type(each) is Function and may_refuse(each.node):

@@ -125,7 +125,7 @@ class Run:
             raise GaveUp(f"it takes more than {self._limit:,} steps")
 
     def unknown(self, *reached: Any) -> Unknown:
-        """The result of an operation that is not followed, and that can change `reached`."""
+        """Return the result of an operation that is not followed, and that can change `reached`."""
         self.guesses += 1
         for value in reached:
             if type(value) not in _EMPTY:
@@ -138,18 +138,18 @@ class Run:
             self.skipped.setdefault(self.site, name)
 
     def skip_special(self, value: Any, *names: str) -> None:
-        """The same for an operation that would call one of these methods of an instance."""
+        """Record as skipped an operation that would call one of these methods of an instance."""
         for name in names if type(value) in (Object, Member) else ():
             if class_attribute(self, value.cls, name) is not MISSING:
                 self.skip(f"{value.cls.name}.{name}")
 
     def withheld(self) -> Unknown:
-        """Stands for a value that the caller can give in another run, if it turns out to matter."""
+        """Return an unknown value that the caller can give in another run, if it matters."""
         self.asked.append((self.site, self.changes, len(self.undecided)))
         return self.unknown()
 
     def pass_through(self, site: Site) -> None:
-        """An undecided `if` is over. If nothing has become unknown, its test did not matter."""
+        """End an undecided `if`. If nothing has become unknown, its test did not matter."""
         if self.asked and self.asked[-1] == (site, self.changes, len(self.undecided)):
             self.asked.pop()
 
@@ -216,7 +216,7 @@ class Run:
         self.unknown(*(each.attrs for each in values if type(each) is Object))
 
     def can_change(self, container: Any) -> bool:
-        """What a module holds is shared by all runs, so a run that changes it only loses it."""
+        """Whether the content is known. A run loses a module's container, which all runs share."""
         if id(container) in self.modules.shared:
             self.lose(container)
         return id(container) not in self.lost
@@ -233,7 +233,7 @@ class Run:
         return len(self.journal)
 
     def unwatch(self, mark: int, *, forget: bool) -> None:
-        """With `forget`, all that has been written since `mark` is unknown."""
+        """Stop watching. With `forget`, all that was written since `mark` becomes unknown."""
         self.watching -= 1
         if forget:
             self.spend((len(self.journal) - mark) // 4)
@@ -254,7 +254,7 @@ class Run:
             self.journal.clear()
 
     def join(self, values: list[Any]) -> Any:
-        """One value for several that are possible."""
+        """Return one value for several that are possible."""
         first = values[0]
         if all(_same(first, each) for each in values):
             return first
@@ -289,7 +289,7 @@ class Run:
         return error
 
     def fail(self, error: Raised, site: Site) -> None:
-        """An `assert` or a `raise` stops the program, unless further refusals are wanted too."""
+        """Stop the program at an `assert` or a `raise`, unless further refusals are wanted too."""
         self.place(error, site)
         if self.uncertain or self.catching or not self.keep_going:
             raise error
@@ -312,7 +312,7 @@ def _covers(new: Any, old: Any) -> bool:
 
 
 def parts(value: Any) -> Iterable[Any]:
-    """The values directly inside a value."""
+    """Return the values directly inside a value."""
     kind = type(value)
     if kind in (list, tuple, set, frozenset):
         return value  # type: ignore[no-any-return]
@@ -328,7 +328,7 @@ def parts(value: Any) -> Iterable[Any]:
 
 
 def holder(frame: Frame | None, name: str) -> Frame | None:
-    """The nearest frame that has the variable."""
+    """Return the nearest frame that has the variable."""
     while frame is not None and name not in frame.vars:
         frame = frame.outer
     return frame
@@ -349,7 +349,7 @@ def assign(frame: Frame, name: str, value: Any) -> None:
 
 
 def class_attribute(run: Run, cls: Any, name: str, after: Class | None = None) -> Any:
-    """MISSING if no class in the chain has it. `after` skips classes, as `super()` does."""
+    """Look a name up in a class's chain, or return MISSING. `after` skips, as `super()` does."""
     if type(cls) is not Class:
         return MISSING
     for each in cls.mro[cls.mro.index(after) + 1 :] if after and after in cls.mro else cls.mro:

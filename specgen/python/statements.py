@@ -62,7 +62,7 @@ class CompileScope(NamedTuple):
 
 
 def block(nodes: Sequence[ast.stmt] | ast.FunctionDef, scope: CompileScope) -> Code:
-    """Most blocks are never entered, so each is compiled on first use."""
+    """Return the code of a block. It is compiled on first use, as most are never entered."""
     compiled: list[tuple[Site, Code]] = []
 
     def code(frame: Frame, start: int = 0) -> int | None:
@@ -239,7 +239,7 @@ def _while(node: ast.While, scope: CompileScope, site: Site) -> Code:
 
 
 def _with(node: ast.With, scope: CompileScope, site: Site) -> Code:
-    """A context manager can swallow any exception, so nothing inside is certain.
+    """Compile `with`. A context manager can swallow any exception, so nothing inside is certain.
 
     That is not so for a stand-in, which does nothing, or in a trusting run.
     """
@@ -265,7 +265,7 @@ def _with(node: ast.With, scope: CompileScope, site: Site) -> Code:
 
 
 def _match(node: ast.Match, scope: CompileScope, site: Site) -> Code:
-    """Any of the cases may be taken."""
+    """Compile `match`. Any of the cases may be taken."""
     subject, bodies = expression(node.subject), [block(each.body, scope) for each in node.cases]
     inside = [each for case in node.cases for each in ast.walk(case.pattern)]
     names = [getattr(each, "name", None) or getattr(each, "rest", None) for each in inside]

@@ -15,7 +15,7 @@ _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}
 
 
 def shown(run: Run, value: Any, *, quoted: bool = False, depth: int = 0) -> str:
-    """A value for a message, with `?` for what is not known. Sets are sorted, to be stable."""
+    """Format a value for a message, with `?` for what is unknown. Sets are sorted, to be stable."""
     kind = type(value)
     if kind in SCALARS:
         return (repr(value) if quoted else str(value))[:2000]
@@ -43,7 +43,7 @@ def _is_printable(run: Run, value: Any) -> bool:
 
 
 def formatted(run: Run, value: Any, conversion: str | None = None, spec: Any = "") -> Any:
-    """One field of a format string."""
+    """Format one field of a format string."""
     if type(spec) is not str or _WIDE.search(spec) or not _is_printable(run, value):
         run.guesses += 1
         return Unknown(not_none=True, text=shown(run, value, quoted=conversion == "r"))
@@ -60,7 +60,7 @@ def concatenated(run: Run, pieces: list[Any]) -> Any:
 
 
 def format_text(run: Run, template: str, /, *args: Any, **keywords: Any) -> Any:
-    """`str.format`. A field that reads an attribute or an item is unknown."""
+    """Follow `str.format`. A field that reads an attribute or an item is unknown."""
     from string import Formatter
 
     fields = native(run, lambda: list(Formatter().parse(template)))
@@ -86,7 +86,7 @@ def percent(run: Run, template: Any, values: Any) -> Any:
 
 
 def safe_pattern(run: Run, pattern: Any, text: Any) -> re.Pattern[str] | None:
-    """The compiled pattern, unless matching it against `text` could take long."""
+    """Return the compiled pattern, unless matching it against `text` could take long."""
     if type(pattern) is not str or type(text) is not str or len(pattern) > 200:
         return None
     bare = re.sub(r"\\\D|\[\^?\]?(?:\\.|[^]\\])*\]|(?<=\()\?[:P]", "x", pattern)

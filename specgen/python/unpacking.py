@@ -30,7 +30,7 @@ def sequence(codes: list[Code], starred: list[bool]) -> Callable[[Frame], list[A
 
 
 def _each(codes: list[Code]) -> Callable[[Frame], list[Any]]:
-    """Most calls have one or two arguments, and a comprehension costs as much as one more."""
+    """Return code that gives each value. Short lists avoid a comprehension, which is slower."""
     match codes:
         case []:
             return lambda frame: []

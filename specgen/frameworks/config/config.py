@@ -99,7 +99,8 @@ class Config:
         return self._resolved[key]
 
     def _interpolated(self, value: Value, depth: int) -> Value | None:
-        """A reference gives the value that it names, so that a finding points there."""
+        """Resolve `${...}`. A reference gives the value that it names, so a finding points
+        there."""
         text = value.text
         for _ in range(limits.NESTING):
             if not (found := _INNERMOST.search(text)):
@@ -139,11 +140,11 @@ class Config:
         return self.defaults.get(key) or Value(self.implied(key), key)
 
     def implied(self, key: str) -> str:
-        """The default of a key that `defaults` lacks."""
+        """Return the default of a key that `defaults` lacks."""
         return "null"
 
     def short(self, key: str) -> str:
-        """The key as a note shows it."""
+        """Return the key as a note shows it."""
         return key
 
     def known(self, key: str) -> Value:
@@ -186,7 +187,7 @@ class Config:
         return None if self.text(key) is None else self.size(key, least)
 
     def setting(self, key: str, launch: Span, least: int = 1) -> Setting:
-        """A whole number, in the form that Megatron's rules read."""
+        """Return a whole number, in the form that Megatron's rules read."""
         value = self.get(key)
         try:
             return Setting((str(self.size(key, least)),), value.span or launch, "", value.key)
@@ -194,7 +195,7 @@ class Config:
             return Setting((), value.span or launch, value.unknown or str(unknown), value.key)
 
     def model_sizes(self, prefix: str, launch: Span) -> dict[str, Setting]:
-        """The sizes of a model's config.json that the keys under `prefix` replace."""
+        """Return the sizes of a model's config.json that the keys under `prefix` replace."""
         return {
             name: self.setting(key, launch, least=0)
             for key in self.starting(prefix)
@@ -206,7 +207,7 @@ class Config:
         return bool(value.unknown) or (value.text not in ("[]", "{}") and self.on(key))
 
     def starting(self, *prefixes: str) -> list[str]:
-        """The keys that are set under the prefixes."""
+        """Return the keys that are set under the prefixes."""
         return [key for key in self.values if key.startswith(prefixes)]
 
 

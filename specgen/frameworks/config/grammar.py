@@ -69,7 +69,7 @@ def mapping_items(value: str) -> dict[str, str] | None:
 
 
 def _tokens(value: str) -> list[tuple[str, str]]:
-    """Each with its kind, up to the first that is unknown or that no token matches."""
+    """Return each token with its kind, up to the first that is unknown or invalid."""
     known, hole, _ = value.partition(HOLE)
     tokens: list[tuple[str, str]] = []
     offset = 0
@@ -105,7 +105,7 @@ class _Parser:
             raise _Stop(_unexpected(*self._tokens[self._index]))
 
     def _name_before(self, sign: str) -> str:
-        """The word here, if `sign` follows it."""
+        """Return the word here, if `sign` follows it."""
         pair = self._tokens[self._index : self._index + 2]
         return pair[0][1] if [kind for kind, _ in pair] == ["text", sign] else ""
 

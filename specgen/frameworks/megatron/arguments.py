@@ -124,7 +124,7 @@ class RefusedValue(Exception):
 
 
 class Arguments:
-    """Flags are named by their first spelling. A switch reads True when it is given."""
+    """Parsed flags, each under its first spelling. A switch reads True when it is given."""
 
     def __init__(
         self, launch: MegatronLaunch, release: int, program: Program | None = None
@@ -176,7 +176,7 @@ class Arguments:
                 self.refused[flag.name] = refusal
 
     def _take_replaced(self, spelling: str, setting: Setting) -> None:
-        """argparse stops at a bad value, even if the flag is given again."""
+        """Check an earlier value of a repeated flag, since argparse stops at any bad value."""
         flag = self.flag(spelling)
         if flag is None or setting.unknown or flag.name in self.refused:
             return
@@ -212,7 +212,7 @@ class Arguments:
         return always, if_absent
 
     def __getitem__(self, name: str) -> Any:
-        """The value in force: given, default, or None for a flag that the release lacks."""
+        """Return the value in force: given, default, or None for a flag that the release lacks."""
         if name in self._always_unknown and find_flag(name, self.release):
             raise UnknownSize(self._always_unknown[name])
         if name in self._reshaped:
@@ -254,7 +254,7 @@ class Arguments:
         return " ".join(setting.words)
 
     def as_written(self) -> Arguments:
-        """A copy in which an absent flag holds its default, even if something may supply it."""
+        """Return a copy in which absent flags hold their defaults, whatever else may set them."""
         other = self.changed({})
         other.complete, other._always_unknown = True, {}
         return other
@@ -265,7 +265,7 @@ class Arguments:
         return set(self._always_unknown.values())
 
     def changed(self, changes: Mapping[str, object], world: int | None = None) -> Arguments:
-        """A copy with other values for some flags, or another world size."""
+        """Return a copy with other values for some flags, or another world size."""
         other = object.__new__(Arguments)
         other.__dict__.update(self.__dict__)
         other.values = {**self.values, **changes}

@@ -31,7 +31,7 @@ def check_launch(
     release: int | None = None,
     coverage: Coverage | None = None,
 ) -> list[Finding]:
-    """In the project's release, and against its source, unless another release is given."""
+    """Check a launch in the project's release and source, or else only in the given `release`."""
     if "--yaml-cfg" in launch.args:
         return [Unchecked(ALL_RULES, launch.span.path, "--yaml-cfg replaces the flags")]
     project = context.project
@@ -70,7 +70,7 @@ def check_launch(
 
 
 def _claim(args: Arguments, coverage: Coverage) -> None:
-    """Another framework has its own flags and start-up, so it claims those itself."""
+    """Claim what the rules cover. Another framework claims its own flags and start-up itself."""
     launch, coverage.megatron = args.launch, True
     coverage.claim(Aspect.LAYOUT, Aspect.MODEL)
     if launch.layout_only and "--hidden-size" not in args.settings:
@@ -86,7 +86,7 @@ def _claim(args: Arguments, coverage: Coverage) -> None:
 
 
 def read_arguments(launch: MegatronLaunch, context: Context) -> Arguments:
-    """With the flags of the project's Megatron source, if the launch goes through its parser."""
+    """Parse the flags, with the parser of the project's Megatron source if the launch uses it."""
     program = None
     if (source := megatron_source(context)) and (launch.entry or not launch.layout_only):
         program = source.program(launch)
@@ -98,7 +98,7 @@ def read_arguments(launch: MegatronLaunch, context: Context) -> Arguments:
 
 
 def _drop_defined_flags(args: Arguments, context: Context) -> None:
-    """Unless the whole parser is known, a flag that the checkout defines anywhere may be fine."""
+    """Accept unknown flags that the checkout defines anywhere, unless the whole parser is known."""
     if args.unknown_flags and not (args.program and args.program.closed):
         from specgen.frameworks.megatron.checkout import defined_flags
 
@@ -148,7 +148,7 @@ def _root_causes(
 
 
 def _weight(diagnostic: Diagnostic, project: Project, *, ignores: bool = True) -> int:
-    """How much a finding counts once the project has had its say."""
+    """Return how much a finding counts after the project's ignores and severities."""
     if ignores and is_ignored(diagnostic, project):
         return _IGNORED
     severities = project.settings.severities
@@ -162,7 +162,7 @@ def _explained(
     checks: Sequence[RuleCheck],
     context: Context,
 ) -> tuple[Diagnostic, set[RuleCheck]]:
-    """The finding with its repairs, and the checks that the nearest of them would fix."""
+    """Return the finding with its repairs, and the checks that the nearest of them would fix."""
     culprit, hint = None, failure.problem.hint
     fixed: set[RuleCheck] = set()
     if failure.check.family.layout:
@@ -183,7 +183,7 @@ def _explained(
 
 
 def _unknown_flag(args: Arguments, failure: RuleFailure) -> Diagnostic:
-    """A flag that the source has dropped is one cause, however many files pass it."""
+    """Report an unknown flag. One that the source has dropped is a single cause for all files."""
     flag, dropped = failure.flags[0], dropped_flags(args)
     if flag not in dropped:
         return _diagnostic(
@@ -195,7 +195,7 @@ def _unknown_flag(args: Arguments, failure: RuleFailure) -> Diagnostic:
 
 
 def _place(args: Arguments, failure: RuleFailure, culprit: str | None) -> Span:
-    """The setting whose change repairs it, else the first named. A size of 1 is seldom at fault."""
+    """Return the place of the setting to change, or of the first that is not a size of 1."""
     written = {name: setting for name in failure.flags if (setting := args.setting(name))}
     if culprit in written and isinstance(failure.problem.causes[0], Size):
         return written[culprit].span

@@ -56,7 +56,7 @@ def _of_config(command: Command, config: FromConfig, context: Context) -> Megatr
 def _beside(
     words: Sequence[Text], command: Command, context: Context
 ) -> tuple[dict[str, Setting], str]:
-    """The flags that a job's script writes next to a config's, and why there may be more."""
+    """Return the flags that a job's script adds to a config's, and why there may be more."""
     flags, opened = _flags(words, chosen_release(context).release)
     if command.python:
         return {flag: _setting(values) for flag, values in flags.items()}, opened
@@ -107,7 +107,7 @@ def caller_arguments(command: Command, release: int) -> str:
 
 
 def flag_settings(words: Sequence[Text], release: int) -> tuple[dict[str, Setting], str]:
-    """By flag, and why there may be more flags."""
+    """Return the setting of each flag, and why there may be more flags."""
     flags, opened = _flags(words, release)
     return {flag: _setting(values) for flag, values in flags.items()}, opened
 
@@ -115,7 +115,7 @@ def flag_settings(words: Sequence[Text], release: int) -> tuple[dict[str, Settin
 def _flags(
     words: Sequence[Text], release: int, replaced: list[tuple[str, Setting]] | None = None
 ) -> tuple[dict[str, list[Text]], str]:
-    """Each flag's word followed by its values, and why there may be more flags."""
+    """Return each flag's word followed by its values, and why there may be more flags."""
     flags: dict[str, list[Text]] = {}
     flag, opened, wanted = "", "", False
     for word in words:

@@ -23,7 +23,7 @@ _GRID = {
 
 
 def check_configs(launch: MegatronLaunch, context: Context) -> Iterator[Finding]:
-    """A refusal must hold whatever the framework makes of the other fields."""
+    """Report what the classes refuse, whatever the framework makes of the other fields."""
     configs = [each for each in launch.configs if any(f.span.path for f in each.fields.values())]
     if configs and core_source(context) is None:
         names = dict.fromkeys(name for each in configs for name in each.fields)
@@ -61,7 +61,7 @@ def _findings(launch: MegatronLaunch, config: ConfigFields, context: Context) ->
 
 
 def _sizes(launch: MegatronLaunch, config: ConfigFields) -> dict[str, Setting]:
-    """A config with a label of its own may have another grid than the launch."""
+    """Return the launch's sizes as fields. A config with its own label may have another grid."""
     flags = {"num_moe_experts": "--num-experts"} | ({} if config.label else _GRID)
     sizes = {name: launch.args[flag] for name, flag in flags.items() if flag in launch.args}
     return {

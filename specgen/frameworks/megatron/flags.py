@@ -41,7 +41,7 @@ def _aliases() -> dict[str, list[str]]:
 
 @cache
 def release_number(name: str) -> int:
-    """A release as one number that rules can compare: 0.15 is 15, and 1.2 is 102."""
+    """Return a release as one number that rules can compare: 0.15 is 15, and 1.2 is 102."""
     major, minor = map(int, name.split("."))
     return major * 100 + min(minor, 99)
 
@@ -90,7 +90,7 @@ def spellings(release: int) -> list[str]:
 
 
 def release_range(first: int | None, last: int | None) -> str:
-    """Releases as people say them. None is an open end."""
+    """Describe a range of releases in words. None is an open end."""
     if last is None or last >= known_releases()[-1]:
         return "all releases" if first is None else f"{release_name(first)} and later"
     if first is None:

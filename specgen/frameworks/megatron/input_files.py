@@ -137,7 +137,7 @@ def _checkpoint(
 
 
 def _without_tracker(names: list[str]) -> Iterator[Fault]:
-    """An empty folder is that of a run that has yet to save."""
+    """Report a checkpoint without a tracker file. A folder with nothing saved yet is fine."""
     hint = None
     if any(re.fullmatch(r"iter_\d{7,}|release", name) for name in names):
         hint = f"write the iteration, or `release`, into {TRACKER}"

@@ -12,15 +12,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.core.sizes import UnknownSize
 from specgen.core.values import Setting
 from specgen.frameworks.framework import Context, Role
-from specgen.frameworks.megatron.arguments import (
-    CP,
-    EP,
-    ETP,
-    PP,
-    TP,
-    AlreadyReported,
-    Arguments,
-)
+from specgen.frameworks.megatron.arguments import CP, EP, ETP, PP, TP, AlreadyReported, Arguments
 from specgen.frameworks.megatron.check import read_arguments
 from specgen.frameworks.megatron.evaluate import checks_for, failures
 from specgen.frameworks.megatron.search import GRID, dense_grids, divisors
@@ -80,7 +72,7 @@ def _microbatches(m: Sizes) -> str | None:
 
 
 def _bubble(m: Sizes) -> str | None:
-    """The idle share of a step under the 1F1B schedule, if all stages take equally long."""
+    """Return the idle share of a step under the 1F1B schedule, if all stages take equally long."""
     if not m.args.given("--micro-batch-size"):
         return None
     idle = (m.pp - 1) / (m.chunks or 1)
@@ -94,7 +86,7 @@ class Suggestions(NamedTuple):
 
 
 def fitting_layouts(launch: MegatronLaunch, context: Context) -> Suggestions:
-    """Each TP, PP, CP, EP and ETP that the layout rules and the source accept."""
+    """Return each TP, PP, CP, EP and ETP that the layout rules and the source accept."""
     if not launch.world.size:
         raise SpecgenError(f"layouts need a world size: {launch.world.origin}")
     args = read_arguments(launch, context)
@@ -108,7 +100,7 @@ def fitting_layouts(launch: MegatronLaunch, context: Context) -> Suggestions:
 
 
 def _resized(args: Arguments) -> MegatronLaunch:
-    """The launch with the sizes that the search has put into `args`."""
+    """Return the launch with the sizes that the search has put into `args`."""
     sizes = {
         flag: Setting((str(args.values[flag]),), args.settings[flag].span)
         for flag in GRID
@@ -121,7 +113,7 @@ def _resized(args: Arguments) -> MegatronLaunch:
 def _tried(
     args: Arguments, world: int, severities: Mapping[str, str]
 ) -> Iterator[Arguments | None]:
-    """For each candidate, its arguments if it fits."""
+    """Yield the arguments of each candidate, or None where it does not fit."""
     checks = [check for check in checks_for(args, severities) if check.family.layout]
     moe = _known(lambda: Sizes(args).experts) or args.values.get(EP, 1) > 1
     folded = args.release > 9

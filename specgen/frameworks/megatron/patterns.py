@@ -14,7 +14,7 @@ class PatternError(ValueError):
 
 @lru_cache(maxsize=256)
 def pipeline_stages(layout: str) -> tuple[str, ...]:
-    """`E(t|)*2L` as its stages: ("Et", "t", "L"). Groups expand first, then single symbols."""
+    """Expand `E(t|)*2L` to its stages ("Et", "t", "L"): groups first, then single symbols."""
     text = layout.replace(",", "")
     if len(text) > PATTERN_LAYERS:
         raise _too_long()
@@ -30,7 +30,7 @@ def pipeline_stages(layout: str) -> tuple[str, ...]:
 
 
 def layer_list(text: str) -> int | list[int]:
-    """A whole number, or a list written like `([0]*3+[1]*11)`."""
+    """Parse a whole number, or a list written like `([0]*3+[1]*11)`."""
     if "[" not in text:
         try:
             return int(text)

@@ -45,7 +45,7 @@ def repairs(
     checks: Sequence[RuleCheck],
     fit: Callable[[Arguments], Fit] = lambda _: Fit.UNDER,
 ) -> list[Adjustment]:
-    """The nearest repair for each setting in the failure; pairs of changes if no one will do.
+    """Find the nearest repair for each setting in the failure, or else a pair of changes.
 
     A repair passes every layout rule, and breaks no other rule that held before, neither here nor
     in another job of the same config. One that Megatron's source refuses, or that cannot fit in
@@ -60,7 +60,7 @@ def repairs(
 
     @cache
     def others() -> list[tuple[Arguments, list[RuleCheck]]]:
-        """Each with the checks that hold in it."""
+        """Return the other jobs of the config, each with the checks that pass in it."""
         each = (Arguments(launch, args.release, args.program) for launch in args.launch.others())
         return [(other, passing_checks(other, checks)) for other in each]
 
@@ -103,7 +103,7 @@ def _breaks(repair: Adjustment, args: Arguments, other: Arguments, held: list[Ru
 def best_change(
     args: Arguments, failure: RuleFailure, checks: Sequence[RuleCheck]
 ) -> Adjustment | None:
-    """The one change that fixes this failure and leaves the fewest others."""
+    """Return the one change that fixes this failure and leaves the fewest others."""
     best, fewest = None, 0
     for options in _single_changes(args, failure):
         fixing = (
@@ -119,7 +119,7 @@ def best_change(
 
 
 def _single_changes(args: Arguments, failure: RuleFailure) -> Iterator[list[Adjustment]]:
-    """For each setting, its candidate values, nearest first."""
+    """Yield the candidate values of each setting, nearest first."""
     sizes, flags = Sizes(args), failure.flags
     for flag in flags:
         if flag in _TUNABLE and find_flag(flag, args.release):
@@ -155,7 +155,7 @@ def _candidates(sizes: Sizes, flag: str) -> list[list[int]]:
 
 
 def _stage_sizes(sizes: Sizes) -> list[Adjustment]:
-    """Smaller first and last stages, which also hold the embedding and the loss."""
+    """Propose smaller first and last stages, which also hold the embedding and the loss."""
     layers, others = int(sizes.layers), sizes.pp - 2
     even = -(-layers // sizes.pp)
     ends = [layers - middle * others for middle in (even, even - 1)]

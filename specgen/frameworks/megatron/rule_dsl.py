@@ -110,7 +110,7 @@ class Family:
         FAMILIES[id] = self
 
     def later(self, scope: Scope | None = None, quote: str = "") -> Family:
-        """The checks that are added from here on are late, and have this scope and quote."""
+        """Mark the checks that are added from here on as late, with this scope and quote."""
         self._when = True, scope, quote
         return self
 
@@ -196,7 +196,7 @@ _NAMED: dict[str, tuple[Callable[[Sizes], object], tuple[str, ...]]] = {
 
 
 def _size(m: Sizes, term: str) -> Size | None:
-    """The size in a term such as `TP > 1` or `PP = 1`."""
+    """Return the size in a term such as `TP > 1` or `PP = 1`."""
     name, _, rest = term.partition(" ")
     size: Size | None = getattr(m, name.lower()) if rest in ("> 1", "= 1") else None
     return size

@@ -55,14 +55,14 @@ def _renamed(shape: Shape, flags: Mapping[str, str]) -> dict[str, Setting]:
 
 
 def unmodelled_architecture(shape: Shape) -> list[str]:
-    """Names the architecture, if Megatron's flags may count more weights than it has."""
+    """Name the architecture, if Megatron's flags may count more weights than it has."""
     if shape.model_type in _DESCRIBED:
         return []
     return [f"the architecture {shape.model_type}" if shape.model_type else "the architecture"]
 
 
 def state_arguments(shape: Shape, layers: Setting | None) -> dict[str, Setting]:
-    """What else decides the number of weights. `layers` may differ from the model's own depth."""
+    """Return the other flags that decide the number of weights, for a model of `layers`."""
     if not layers or not shape.fields:
         return {}
     args, on = _renamed(shape, _STATE_FLAGS), Setting((), layers.span)
@@ -92,7 +92,7 @@ def state_arguments(shape: Shape, layers: Setting | None) -> dict[str, Setting]:
 
 
 def _expert_layers(shape: Shape, layers: Setting) -> list[int]:
-    """For each layer, 1 if it has experts."""
+    """Return 1 for each layer that has experts, and 0 for the others."""
     first = shape.optional("first_k_dense_replace") or 0
     step = shape.optional("decoder_sparse_step") or 1
     listed = shape.fields.get("mlp_only_layers")

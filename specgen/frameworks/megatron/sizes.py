@@ -44,7 +44,7 @@ SHORT_NAMES = {
 
 
 class Sizes:
-    """Reading a size raises UnknownSize or AlreadyReported where it cannot be had."""
+    """The sizes of a launch. Reading one may raise UnknownSize or AlreadyReported."""
 
     def __init__(self, args: Arguments) -> None:
         self.args = args
@@ -336,7 +336,7 @@ class Sizes:
 
 
 def stage_layers(m: Sizes) -> list[int] | None:
-    """The layers on each pipeline rank, if they divide."""
+    """Return the layers on each pipeline rank, if they divide."""
     pp = int(m.pp)
     if pp > 4096:
         return None

@@ -122,7 +122,7 @@ def from_flags(config: Config, dash: str) -> tuple[ConfigFields]:
 
 
 def savings(config: Config, keys: Iterable[str], others: Mapping[str, bool]) -> list[str]:
-    """What may lower the training state: by the words in `keys`, and those `others` that hold."""
+    """List what may lower the training state: by the words in `keys`, and the true `others`."""
     named = (name for key in keys if (name := _saving(key)) and config.may_be_on(key))
     return list(dict.fromkeys([*named, *(name for name, holds in others.items() if holds)]))
 

@@ -59,7 +59,7 @@ class Shapes:
         return feature in self.step.features
 
     def split(self, width: float) -> float:
-        """Bytes of an activation whose `width` is divided among the TP ranks."""
+        """Count the bytes of an activation whose `width` is divided among the TP ranks."""
         return self.tokens * width / self.grid.tp * self.step.element
 
     def block(
@@ -70,7 +70,7 @@ class Shapes:
         scratch: float,
         experts: tuple[int, tuple[Matrix, ...]] = (0, ()),
     ) -> Block:
-        """Adds what every block has: a norm in front, and the residual's dropout behind."""
+        """Build a block, with what each has: a norm in front, and the residual's dropout behind."""
         kept, freed = self.dropout_mask, 0.0
         for size, modules in saved:
             if self.step.dropped.isdisjoint(modules.split()):
@@ -84,7 +84,7 @@ class Shapes:
 
 
 def _core_attention(s: Shapes, q: int, k: int, v: int, out: int) -> tuple[list[Saved], float]:
-    """What attention over these widths saves, and its scratch."""
+    """Return what attention over these widths saves, and its scratch."""
     step, heads = s.step, s.model.attention.heads
     if step.attention != "unfused":
         saved = [
@@ -154,7 +154,7 @@ def _latent_attention(s: Shapes) -> Block:
 
 
 def _feed_forward(s: Shapes, ffn: int, width: int) -> tuple[tuple[Matrix, ...], int, int]:
-    """For one rank's `ffn`: the matrices, the biases, and the width saved before the activation."""
+    """Return one rank's matrices, its biases, and the width that is saved before the activation."""
     first = ffn * (2 if s.model.gated else 1)
     biases = first + width if s.model.bias else 0
     # Unfused, the product of a gated unit also saves the activated gate.

@@ -45,7 +45,7 @@ _FULL = Adjustment(
 def fitting_changes(
     args: Arguments, now: Estimate, card: Card, vocabulary: int | None, checks: Sequence[RuleCheck]
 ) -> list[str]:
-    """The nearest of each kind, in words. None breaks a rule that holds now."""
+    """Describe the nearest change of each kind that fits. None breaks a rule that holds now."""
     search = _MemorySearch(args, now, card, vocabulary, checks)
     step = now.work.step
     shard = [] if now.work.storage.sharded else [_SHARD]
@@ -93,7 +93,7 @@ class _MemorySearch:
         return next(failures(changed, self.passing_checks), None) is None
 
     def first(self, options: Iterable[Adjustment]) -> str | None:
-        """The first that leaves room, or else the first that is tight."""
+        """Return the first that leaves room, or else the first that is tight."""
         tight = None
         for change in options:
             with suppress(UnknownSize):
@@ -111,7 +111,7 @@ class _MemorySearch:
         return [with_world(self.args, size * factor) for factor in _GROWTH] if size else []
 
     def layouts(self, world: int | None) -> list[Adjustment]:
-        """Other sizes on `world` GPUs, nearest first."""
+        """Return other sizes on `world` GPUs, nearest first."""
         work, storage = self.now.work, self.now.work.storage
         each = storage.weight + storage.gradient + storage.master + storage.moments
         if not world or model_parameters(work) * each / world > self.card.size:

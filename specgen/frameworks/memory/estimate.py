@@ -172,7 +172,7 @@ class _Reader:
         return [name for flag, name in features.items() if self._on(flag)]
 
     def _option(self, flag: str, default: Any = None) -> Any:
-        """A setting that changes only the peak, so the state can do without it."""
+        """Read a setting that changes only the peak, so that the state can do without it."""
         try:
             return self.args[flag]
         except (UnknownSize, AlreadyReported):
@@ -285,7 +285,7 @@ class _Reader:
         return max(m.dp * m.cp / instances, 1), max(experts, 1)
 
     def _batch(self, grid: Grid) -> tuple[int, int, int, int]:
-        """The sequence length, the micro-batch, their number in a step, and in a group."""
+        """Return the sequence length, the micro-batch, their number in a step, and in a group."""
         m = self.m
         if not self.trains:
             return 0, 1, 1, 1

@@ -39,7 +39,7 @@ _SPARSE_ATTENTION = "D"  # latent attention with a small indexer, which is left 
 
 
 def positive(m: Sizes, flag: str, default: int | None = None) -> int:
-    """A size that no model can have at zero or below. `default` is for an absent flag."""
+    """Read a size that must be above zero. `default` is for an absent flag."""
     value = m[flag]
     if value is None and (value := default) is None:
         raise UnknownSize(m.launch.model_unknown or f"{flag} is not given")
@@ -119,7 +119,7 @@ def _experts(m: Sizes, ffn: int) -> Experts:
 
 
 def _mamba(m: Sizes, hidden: int) -> Mamba:
-    """The defaults are MambaMixer's, for the releases that have no flags for them."""
+    """Read the Mamba sizes. The defaults are MambaMixer's, for releases without these flags."""
     size = positive(m, "--mamba-head-dim", 64)
     heads = positive(m, "--mamba-num-heads", 2 * hidden // size)
     groups, state = positive(m, "--mamba-num-groups", 8), positive(m, "--mamba-state-dim", 128)
@@ -134,7 +134,7 @@ def _delta_net(m: Sizes) -> DeltaNet:
 
 
 def _layers(m: Sizes) -> tuple[list[str], str, int]:
-    """The layers, the layer of multi-token prediction, and its depths."""
+    """Return the layers, the layer of multi-token prediction, and its depths."""
     depths = positive(m, "--mtp-num-layers", 0)
     if m.launch.layout_only and not m.hybrid_flag:
         positive(m, "--num-layers")
@@ -168,7 +168,7 @@ def _layers(m: Sizes) -> tuple[list[str], str, int]:
 
 
 def _chosen(frequency: Any, count: int, *, first: int, on_beat: bool) -> list[bool]:
-    """From a list of ones and zeros, or from N: the layers whose number N divides, or the rest."""
+    """Pick layers by a list of ones and zeros, or by N: those that N divides, or the rest."""
     if isinstance(frequency, int) and frequency > 0:
         return [(number % frequency == 0) == on_beat for number in range(first, first + count)]
     if not isinstance(frequency, list) or len(frequency) != count:
@@ -177,7 +177,7 @@ def _chosen(frequency: Any, count: int, *, first: int, on_beat: bool) -> list[bo
 
 
 def _by_ratios(m: Sizes, count: int) -> list[str]:
-    """Attention layers evenly between the Mamba layers, then MLP layers evenly among the rest."""
+    """Spread attention layers evenly between the Mamba layers, then MLP layers among the rest."""
     layers = [MAMBA] * count
     for kind, flag in _RATIOS.items():
         free = [index for index, layer in enumerate(layers) if layer == MAMBA]
@@ -216,7 +216,7 @@ def _chunks(m: Sizes, layers: list[str], depths: int) -> tuple[ModelChunk, ...]:
 
 
 def _even_chunks(m: Sizes, virtual: int) -> list[int]:
-    """A rank's chunks are equal, if the embedding and the loss count as layers where asked."""
+    """Split each rank's layers into equal chunks. The embedding and loss may count as layers."""
     if (ranks := stage_layers(m)) is None:
         raise AlreadyReported
     ends = [end for end, flag in zip((0, -1), ACCOUNTING, strict=True) if m[flag]]

@@ -43,7 +43,7 @@ class Memory(NamedTuple):
         return f"{percent:3}% {_VERDICTS[fit]}".rstrip()
 
     def summary(self) -> dict[str, str]:
-        """The columns of a table with one row for each layout."""
+        """Return the columns of a table with one row for each layout."""
         cells = {"peak GiB": self.estimate and gib(self.estimate.peak), "card": self.share()}
         return {name: text for name, text in cells.items() if text}
 
@@ -77,7 +77,7 @@ def memory_record(memory: Memory | None) -> dict[str, Any] | None:
 
 
 def memory_lines(memory: Memory, role: str, paint: Paint) -> list[str]:
-    """The table of stages, between what it is about and what it rests on."""
+    """Return the table of stages, with its heading and its assumptions."""
     heading, *notes = (printable(line) for line in memory_notes(memory, role))
     if (found := memory.estimate) is None:
         return [heading]
@@ -102,7 +102,7 @@ def _short(count: int) -> str:
 
 
 def _table(memory: Memory, found: Estimate, paint: Paint) -> list[str]:
-    """One row for each run of equal stages, in GiB."""
+    """Return one row for each run of equal stages, in GiB."""
     scale = max(found.peak, memory.card.size if memory.card else 1)
     header = ["STAGE", "PARAMETERS", *map(str.upper, found.stages[0].parts), "PEAK GiB"]
     rows, bars = [], []
@@ -119,7 +119,7 @@ def _table(memory: Memory, found: Estimate, paint: Paint) -> list[str]:
 
 
 def _bar(stage: Stage, card: Card | None, scale: int) -> str:
-    """The parts by their initials. `|` is the end of the card."""
+    """Draw the parts by their initials. `|` is the end of the card."""
     bar = ""
     for letter, end in zip(_LETTERS, accumulate(stage.parts.values()), strict=True):
         bar = bar.ljust(round(_BAR_WIDTH * end / scale), letter)

@@ -128,7 +128,7 @@ def _out_of_memory(args: Arguments, found: Estimate, card: Card) -> Diagnostic:
 
 
 def _state_notes(found: Estimate, stage: Stage) -> Iterator[Note]:
-    """The arithmetic, without a vocabulary that is only a guess."""
+    """Yield the arithmetic, without a vocabulary that is only a guess."""
     storage, held = found.work.storage, stage.certain
     count = sum(held)
     weights, gradients = count * storage.weight, count * storage.gradient

@@ -116,7 +116,7 @@ class _Counter:
         return Parameters(dense, expert, tables * self.table)
 
     def _state(self, held: Parameters) -> tuple[int, int, int, float]:
-        """Weights, gradients, optimizer state, and the gradients' copy for the optimizer."""
+        """Count weights, gradients, optimizer state, and the optimizer's copy of the gradients."""
         s = self.work.storage
         whole = sum(held)
         share = (held.dense + held.vocabulary) / s.copies + held.expert / s.expert_copies
@@ -145,7 +145,7 @@ class _Counter:
         )
 
     def _buffers(self, rank: int, held: Parameters) -> Iterator[float]:
-        """What stays allocated between steps, besides the state."""
+        """Yield what stays allocated between steps, besides the state."""
         work, s, element = self.work, self.shapes, self.step.element
         blocks, is_last = self._blocks(rank), rank == work.grid.pp - 1
         yield from self._workspaces(grouped=held.expert > 0 and s.has("grouped GEMM"))
@@ -222,7 +222,7 @@ class _Counter:
 
 
 def _logit_bytes(step: Step) -> tuple[int, int]:
-    """For each logit: the bytes saved for the backward pass, and the most at any moment."""
+    """Return the bytes of each logit: those saved for the backward pass, and the peak."""
     if step.loss == "te":  # its kernel writes the gradient over the logits
         return step.element, step.element
     copy = FP32 if step.element < FP32 else 0
@@ -232,7 +232,7 @@ def _logit_bytes(step: Step) -> tuple[int, int]:
 
 
 def _fullest(passes: Sequence[_Pass], rank: int, pp: int, step: Step) -> float:
-    """Replays the 1F1B schedule: some forward passes, then one forward and one backward in turn."""
+    """Return the most bytes in the 1F1B schedule: some forward passes, then both kinds in turn."""
     chunks, ahead = len(passes), pp - rank - 1
     if chunks == 1:
         return passes[0].kept * min(ahead + 1, step.microbatches) + passes[0].scratch

@@ -14,7 +14,7 @@ from specgen.python.values import Builtin, Class, Function
 
 
 def _unchanged(run: Run, *args: Any, **options: Any) -> Any:
-    """A decorator that leaves the result as it is, with or without options."""
+    """Stand in for a decorator that changes nothing, with or without options."""
     return args[0] if args and type(args[0]) in (Function, Class) else UNCHANGED
 
 
@@ -24,10 +24,10 @@ OPAQUE = Builtin(lambda run, /, *args, **keywords: run.unknown())
 
 
 def giving(value: Any) -> Builtin:
-    """A function that returns `value`, whatever it is called with."""
+    """Make a function that returns `value`, whatever it is called with."""
     return Builtin(lambda run, /, *args, **keywords: value)
 
 
 def skipped(result: Callable[[list[Any]], Any]) -> Callable[..., Any]:
-    """A hook that gives `result` of the arguments, and does not follow the function."""
+    """Make a hook that gives `result` of the arguments, and does not follow the function."""
     return lambda run, function, args, keywords: result(args)

@@ -77,7 +77,7 @@ class Parser:
         """Whether the source got as far as parsing."""
 
     def without(self, base: Parser) -> Parser:
-        """What was added to it since it was copied from `base`."""
+        """Return what was added to it since it was copied from `base`."""
         added = Parser()
         added.options = {k: v for k, v in self.options.items() if v is not base.options.get(k)}
         added.defaults = {
@@ -108,12 +108,12 @@ class Parser:
         return Object(None, attrs | {"add_argument": Bound(attrs["add_argument"], (self._token,))})
 
     def _group(self, outer: str, run: Run, /, *args: Any, **keywords: Any) -> Class:
-        """A class is never lost, so one option that cannot be read does not hide the next."""
+        """Return a group as a class, which is never lost, so one unread option hides no other."""
         title = args[0] if args else keywords.get("title")
         return Class("group", (), self._methods(title if type(title) is str else outer).attrs)
 
     def finish(self, run: Run) -> None:
-        """Unknown code that gets hold of `add_argument` loses the token that is bound to it."""
+        """Note whether unknown code got hold of `add_argument`, which loses its bound token."""
         self.whole &= id(self._token) not in run.lost
 
     def _parse(self, run: Run, /, *args: Any, **keywords: Any) -> None:
@@ -161,7 +161,7 @@ def _both_ways(option: Option) -> Iterator[Option]:
 
 
 def _default(run: Run, option: Option) -> Any:
-    """argparse converts a default that is text."""
+    """Return an option's default. argparse converts one that is text."""
     if type(option.default) is not str or option.type in (None, str):
         return option.default
     try:
@@ -171,7 +171,7 @@ def _default(run: Run, option: Option) -> Any:
 
 
 def replaying(namespace: Object) -> Builtin:
-    """Stands for `argparse.ArgumentParser` once the options are known."""
+    """Stand in for `argparse.ArgumentParser` once the options are known."""
 
     def parser(run: Run, /, *args: Any, **keywords: Any) -> Object:
         methods = {

@@ -76,7 +76,7 @@ class Argv:
         self.limit_steps(run)
 
     def limit_steps(self, run: Run) -> None:
-        """Training comes next, so only its start is followed."""
+        """Allow only a few more steps, since training comes next."""
         run.shorten(limits.PYTHON_STEPS_AFTER_PARSING)
         run.ends_at_training = True
 
@@ -232,7 +232,7 @@ def _spelt_out(
 
 
 def _may_take_value(parser: ProgramParser, word: str) -> bool:
-    """A flag that this parser lacks may be that of a subcommand."""
+    """Whether a value may follow the word. An unknown flag may be that of a subcommand."""
     option = parser.options.get(word)
     return word[:1] == "-" and "=" not in word and not (option and option.action in _NO_VALUE)
 
@@ -332,7 +332,7 @@ def _is_one_slip(written: str, name: str) -> bool:
 
 
 def _unknown(parser: ProgramParser, left: list[str]) -> list[Mistake]:
-    """A word behind an unknown flag is taken for its value."""
+    """Describe the words that are left. One behind an unknown flag counts as its value."""
     found = []
     for word in left:
         name = word.partition("=")[0]

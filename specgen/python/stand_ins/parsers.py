@@ -19,15 +19,7 @@ from specgen.python.stand_ins.command_line import (
     parse_words,
 )
 from specgen.python.state import Run
-from specgen.python.values import (
-    UNKNOWN,
-    Builtin,
-    Class,
-    Descriptor,
-    Object,
-    Partial,
-    raised,
-)
+from specgen.python.values import UNKNOWN, Builtin, Class, Descriptor, Object, Partial, raised
 
 _STATE = "the parser"
 """An attribute that no program can name."""
@@ -102,7 +94,7 @@ def _holder(cls: Class, parser: ProgramParser) -> Object:
 
 
 def _add_argument(run: Run, parser: ProgramParser, /, *spellings: Any, **given: Any) -> Any:
-    """A program that keeps the result may change the option through it."""
+    """Add an option. If the program keeps the result, it may change the option through it."""
     parser.add(run, *spellings, **given)
     is_kept = run.site and type(run.site.node) in (ast.Assign, ast.AnnAssign)
     if is_kept and spellings and (option := parser.options.get(spellings[0])):

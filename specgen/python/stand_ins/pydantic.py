@@ -15,7 +15,7 @@ def _field(run: Run, /, *default: Any, **options: Any) -> Field:
 
 
 def _subclass(run: Run, cls: Class, /, **options: Any) -> None:
-    """A model takes any keywords, so that a missing one is unknown and not a refusal."""
+    """Declare a model. It takes any keywords, so a missing one is unknown and not a refusal."""
     dataclass(run, cls, init=False)
 
 
@@ -29,7 +29,7 @@ def _initialize(run: Run, model: Object, /, **values: Any) -> None:
 
 
 def _converted(run: Run, declared: Field, value: Any) -> Any:
-    """A mapping becomes the model that its field names."""
+    """Turn a mapping into the model that its field names."""
     kind = declared.annotation(run) if declared.annotation and type(value) is dict else None
     kinds = kind.args if type(kind) is Alias and kind.origin is not dict else [kind]
     models = [each for each in kinds if type(each) is Class and _MODEL in each.mro]

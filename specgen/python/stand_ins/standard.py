@@ -140,7 +140,7 @@ def wraps(run: Run, wrapped: Any, /, **options: Any) -> Builtin:
 
 
 def _signature(run: Run, function: Any) -> Any:
-    """Only the names of a plain function's parameters."""
+    """Stand in for `inspect.signature`, with only the names of a plain function's parameters."""
     if type(function) is Function and function.wrapped:
         function = function.wrapped
     if (

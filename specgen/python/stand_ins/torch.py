@@ -51,7 +51,7 @@ _GROUP.open = True
 
 
 def process_group(size: Any) -> Object:
-    """A group in which this is rank 0, until the caller sets `_rank`."""
+    """Make a group in which this is rank 0, until the caller sets `_rank`."""
     group = Object(_GROUP, {"_size": size, "_rank": 0})
     for name in ("size", "rank"):
         group.attrs[name] = Bound(of_group(f"_{name}", None), (group,))
@@ -73,7 +73,7 @@ NAMES: dict[str, Any] = {
 
 
 def machine(env: dict[str, Any], *, open_env: bool, world: int | None) -> dict[str, Any]:
-    """What rank 0 would find around it."""
+    """Return what rank 0 would find around it."""
     size = Unknown(not_none=True, truth=True)
     own = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": str(world) if world else size}
     env = dict.fromkeys(_GIVEN, PERHAPS_MISSING) | env | own

@@ -154,7 +154,7 @@ def _into_dataclasses(
 
 
 def _is_library_class(cls: Any) -> bool:
-    """`TrainingArguments` sets up the devices as it is built, and changes many of its fields."""
+    """Whether transformers defines it. Its classes set up devices and change their own fields."""
     return type(cls) is Class and cls.module.startswith("transformers.")
 
 

@@ -21,7 +21,7 @@ _MODULES = {
 
 
 def follow_class(reader: Reader, name: str, given: Mapping[str, str]) -> Outcome:
-    """`given` holds values as YAML writes them."""
+    """Follow a config class's constructor. `given` holds values as YAML writes them."""
 
     def start(run: Run) -> None:
         cls = reader.find(run, _MODULES[name], name)
@@ -37,7 +37,7 @@ def follow_class(reader: Reader, name: str, given: Mapping[str, str]) -> Outcome
 
 
 def _value(field: Any, given: Mapping[str, str]) -> Any:
-    """A framework converts the text for a field that holds an enum, a dtype or a function."""
+    """Return a field's value. Enums, dtypes and functions are unknown: frameworks convert them."""
     is_dtype = field.name.endswith("_dtype") and field.name != "moe_router_dtype"
     if field.name not in given or is_dtype or type(field.attrs["default"]) not in SCALARS:
         return UNKNOWN

@@ -60,7 +60,7 @@ def _question(args: Arguments, without: str) -> Question:
 
 
 def _unknown_words(flag: Flag, setting: Setting) -> list[None] | None:
-    """A path such as `${DATA}/text` is not empty, whatever the variable holds."""
+    """Return [None] for a path such as `${DATA}/text`, which is unknown but never empty."""
     is_path = flag.type in (None, "str") and any(re.search(r"/[\w.-]+$", w) for w in setting.words)
     return [None] if flag.takes_value and setting.unknown and is_path else None
 
@@ -82,7 +82,7 @@ def _explains(args: Arguments, failure: RuleFailure, refusal: Refusal) -> bool:
 def against_source(
     args: Arguments, found: list[RuleFailure], context: Context
 ) -> tuple[list[RuleFailure], list[Finding]]:
-    """Those of the built-in rules' failures that the source enforces, and what it adds to them."""
+    """Return the built-in rules' failures that the source confirms, and its own findings."""
     verdict = ask(args)
     enforced = [each for each in found if _is_enforced(args, each, verdict)]
     added = list(_added(args, verdict, enforced, context))
@@ -92,7 +92,7 @@ def against_source(
 
 
 def _is_enforced(args: Arguments, failure: RuleFailure, verdict: Verdict) -> bool:
-    """A built-in rule about start-up stands unless the source is known to accept the launch."""
+    """Whether a failure stands. It does unless the source is known to accept the launch."""
     if failure.is_late or not failure.is_error or not verdict.complete:
         return True
     return any(_explains(args, failure, each) for each in (*verdict.refusals, *verdict.undecided))
@@ -153,7 +153,7 @@ def _added(
 def _after_start_up(
     args: Arguments, found: list[RuleFailure], context: Context
 ) -> Iterator[Finding]:
-    """Only the first refusal can be found there, so it waits until other errors are fixed."""
+    """Check the code after start-up, once no other error is left. It gives only one refusal."""
     assert args.program is not None
     launch = args.launch
     if launch.layout_only or launch.mode != "pretraining" or any(each.is_error for each in found):
@@ -188,8 +188,8 @@ def _is_refused(args: Arguments, stage: Stage, without: str) -> bool:
 def _culprit(
     args: Arguments, refusal: Refusal, stage: Stage, involved: Collection[str], trials: int
 ) -> str | None:
-    """The nearest setting without which Megatron starts, or else the nearest. A size of 1 and a
-    value from another file are seldom at fault."""
+    """Return the nearest setting without which Megatron starts, or else the nearest. A size of 1
+    and a value from another file come last."""
 
     def unlikely(name: str) -> bool:
         setting = args.setting(name)

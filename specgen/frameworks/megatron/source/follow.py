@@ -58,11 +58,11 @@ class SourceReader:
         return self._read[path]
 
     def _added(self, path: str) -> Parser:
-        """What the script adds to Megatron's own parser. Without a script, all of that parser."""
+        """Return the options that the script adds. Without a script, return Megatron's own."""
         return self._entry(path).parser.without(self._base[0]) if path else self._base[0]
 
     def flags(self, path: str) -> dict[str, Any]:
-        """What the built-in rules need to know of an entry script's parser, as JSON."""
+        """Return what the built-in rules need to know of an entry script's parser, as JSON."""
         base, problem = self._base
         if problem:
             return {"problem": problem, "followed": False}
@@ -85,7 +85,7 @@ class SourceReader:
         }
 
     def _mentioned(self) -> set[str]:
-        """The flags that are written in the files read so far."""
+        """Return the flags that are written in the files read so far."""
         files = self._reader.files
         for path in files.digests.keys() - self._literals.keys():
             self._literals[path] = []
@@ -94,7 +94,7 @@ class SourceReader:
         return set().union(*self._literals.values())
 
     def parser(self, path: str) -> Any:
-        """The rest of it, as JSON."""
+        """Return the rest of what is known of that parser, as JSON."""
         entry = self._entry(path)._replace(parser=self._added(path))
         return self._reader.follow(lambda run: stored(self._reader, run, entry)).value
 
@@ -107,7 +107,7 @@ class SourceReader:
         return self._restored[path]
 
     def verdict(self, question: Question, parser: Callable[[str], Any]) -> Verdict:
-        """`parser` gives what the method of that name gave for an entry script."""
+        """Follow start-up. `parser` returns the stored result of the method of that name."""
         key = repr(question._replace(generation=None))
         if key in self._on_any_gpu:
             return self._on_any_gpu[key]
@@ -119,7 +119,7 @@ class SourceReader:
         return verdict
 
     def later(self, question: Question, parser: Callable[[str], Any]) -> Verdict:
-        """What follows start-up, on GPUs of any generation."""
+        """Follow the code after start-up, for GPUs of any generation."""
         start_up = self._latest
         if start_up is None or start_up.question._replace(generation=None) != question:
             entry = self._restore(question.entry, parser)
@@ -130,7 +130,7 @@ class SourceReader:
         return AfterStartUp(self._later_reader, start_up).verdict()
 
     def config_class(self, name: str, given: Mapping[str, str]) -> list[Any]:
-        """The refusals of a config class, and why it was not followed in full."""
+        """Return the refusals of a config class, and why it was not followed in full."""
         from specgen.frameworks.megatron.source.classes import follow_class
 
         outcome = follow_class(self._reader, name, given)

@@ -32,7 +32,7 @@ _AXES = {
 
 
 class ProcessGroups:
-    """Those of one rank. Following their code would cost more than all that comes after it."""
+    """Stands for the groups of one rank. Their code costs more to follow than all the rest."""
 
     def __init__(self, args: Any) -> None:
         self._args = args

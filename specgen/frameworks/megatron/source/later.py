@@ -81,7 +81,8 @@ class AfterStartUp:
         return Verdict(refusals, undecided, not (gap or refusals), gap, [], [])
 
     def _confirmed(self, refusal: Refusal) -> Refusal | None:
-        """A stand-in can cause an accident, so one counts only if an argument explains it."""
+        """Return the refusal if it is certain. A stand-in can cause a crash, so a crash counts only
+        if an argument explains it."""
         if refusal.stated or refusal.message.startswith("AssertionError"):
             found = self.causes.of(refusal)
             return found._replace(around=found.around[:1])  # Nearly every flag leads to the model.
@@ -143,7 +144,7 @@ class AfterStartUp:
         return self.args
 
     def _carried(self, run: Run, value: Any) -> Any:
-        """The same value in this reader, whose classes are its own."""
+        """Copy a value into this reader, which has its own classes."""
         kind = type(value)
         if kind in (list, tuple):
             return kind(self._carried(run, each) for each in value)
@@ -190,14 +191,14 @@ class AfterStartUp:
         return made
 
     def _spec(self, run: Run, function: Function, args: list[Any], named: Any) -> Any:
-        """Megatron's `import_module` takes a module's name and a name in it."""
+        """Stand in for Megatron's `import_module`, which takes a module's name and a name in it."""
         match args:
             case [[str(module), str(name)]]:
                 return self.reader.find(run, module, name)
         return run.unknown()
 
     def _checkpoint(self, run: Run, *_: Any) -> Any:
-        """The run is taken to start at iteration 0, but a checkpoint may set any batch size."""
+        """Stand in for `load_checkpoint`: the iteration is 0, but the batch size may be any."""
         run.write(self.args.attrs, "consumed_train_samples", UNKNOWN)
         target = getattr(run.site and run.site.node, "targets", [None])[0]
         parts = getattr(target, "elts", [target])  # Forks return more values, or fewer.
@@ -225,7 +226,7 @@ def _plain_instance(run: Run, cls: Class, args: list[Any], named: Any) -> Object
 
 
 def _wrapper(run: Run, cls: Class, args: list[Any], named: Any) -> Any:
-    """Some hand their model to PyTorch's `add_module`, though its config is asked of them later."""
+    """Build a model's wrapper and keep its config, which PyTorch's `add_module` would hide."""
     made = instantiate(run, cls, args, named)
     for each in args if type(made) is Object else ():
         if type(each) is Object and "config" in each.attrs:

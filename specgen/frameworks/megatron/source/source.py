@@ -36,7 +36,7 @@ class MegatronSource:
         self._answers: dict[str, Answers] = {}
 
     def shown(self, path: str = ".") -> str:
-        """A path in the source, as the project's findings name it."""
+        """Return a path in the source, as the project's findings name it."""
         relative = os.path.relpath(self.root / path, self._project_root)
         return str(self.root / path) if relative.startswith("../..") else relative
 
@@ -52,7 +52,7 @@ class MegatronSource:
         return Program(self, "", self._release, None)
 
     def _entry_path(self, entry: str) -> str:
-        """A path inside an image, or one with an unknown part, is matched by its end."""
+        """Find the entry. A path in an image, or with an unknown part, is matched by its end."""
         parts = PurePosixPath(entry).parts
         loose = entry.startswith("/") or "..." in entry or "$" in entry
         ends = ["/".join(parts[at:]) for at in range(loose, len(parts) if loose else 1)]
@@ -69,7 +69,8 @@ class MegatronSource:
         return SourceReader(self._files, self._later_files)
 
     def answer(self, topic: str, question: object, work: Callable[[SourceReader], Any]) -> Any:
-        """Each topic has a file of its own, so that a run loads only what it needs."""
+        """Return a cached answer. Each topic has its own file, so a run loads only what it
+        needs."""
         if topic not in self._answers:
             files = self._later_files if topic == _LATER else self._files
             version = f"{reader_version(Path(__file__).parent)} {files.digest(ARGUMENTS)}"
@@ -120,7 +121,7 @@ class Program:
         return bool(self._parser["closed"])
 
     def refuses(self, flag: str) -> bool:
-        """A flag that is written anywhere in the files that were read may have been missed."""
+        """Whether the parser surely lacks the flag. One that a read file names may exist."""
         return self.closed and flag not in self._parser["mentioned"]
 
     @cached_property
@@ -140,7 +141,7 @@ class Program:
         return self.source.answer(f"parser {path}", None, lambda reader: reader.parser(path))
 
     def flag(self, spelling: str) -> Flag | None:
-        """Under the name that the built-in rules have for it."""
+        """Return the source's flag, under the name that the built-in rules have for it."""
         if spelling not in self._found:
             row, flag = self.rows.get(spelling), None
             if row is not None:

@@ -7,14 +7,7 @@ from typing import Any
 
 from specgen.python.stand_ins import OPAQUE, UNCHANGED, argparse, giving, standard, torch
 from specgen.python.state import Run
-from specgen.python.values import (
-    NOTHING,
-    SOMETHING,
-    Builtin,
-    Class,
-    Object,
-    Partial,
-)
+from specgen.python.values import NOTHING, SOMETHING, Builtin, Class, Object, Partial
 
 _PRINTING = ("print_rank_0", "warn_rank_0", "log_single_rank", "warn_single_rank", "_print_args")
 _VERSION_PROBES = (
@@ -24,7 +17,7 @@ _VERSION_PROBES = (
 
 
 def _first_rank_group(run: Run, world_size: Any, parallel_size: Any, mask: Any) -> Any:
-    """Only the group of rank 0. The others have its shape, and listing them all takes long."""
+    """Return only the group of rank 0. The others have its shape, and listing them is slow."""
     if not (type(parallel_size) is type(mask) is list and len(mask) == len(parallel_size)):
         return run.unknown()
     if any(type(each) not in (int, bool) for each in (*parallel_size, *mask)):
@@ -39,7 +32,7 @@ def _first_rank_group(run: Run, world_size: Any, parallel_size: Any, mask: Any) 
 
 
 def _has_torch(run: Run, version: Any, /, *args: Any, **keywords: Any) -> Any:
-    """Every release that specgen knows needs PyTorch 2."""
+    """Say that PyTorch is newer than 1.x, since every release that specgen knows needs 2."""
     return True if type(version) is str and version.startswith("1.") else run.unknown()
 
 
@@ -93,7 +86,7 @@ HARMLESS_LATER = r"""
 
 
 def _reruns(run: Run) -> Object:
-    """Its loop around a training step runs once."""
+    """Return a rerun state machine whose loop around a training step runs once."""
     answers = [False, True]
     again = Builtin(lambda run, /, *args: bool(answers) and answers.pop())
     return Object(Class("RerunStateMachine", (), {}), Partial(should_run_forward_backward=again))

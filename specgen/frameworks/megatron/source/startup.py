@@ -85,8 +85,8 @@ class StartUp:
         """If not, the verdict holds for every generation of GPUs."""
 
     def verdict(self, *, exact: bool = False) -> Verdict:
-        """Megatron asks for the GPUs in most launches, though the answer seldom matters. So it
-        gets the answer only in a second, `exact` run."""
+        """Follow start-up. Megatron asks for the GPU generation in most launches, but it seldom
+        matters, so only a second, `exact` run is told."""
         question = self.question
         env = {name: UNKNOWN if text is None else text for name, text in question.env.items()}
         around = machine(env, open_env=question.open_env, world=question.world) | {
@@ -171,7 +171,7 @@ class StartUp:
             )
 
     def _stage(self, run: Run, follow: Callable[[Run], None]) -> None:
-        """One that cannot be followed does not keep the next from being checked."""
+        """Follow one stage. If it cannot be followed, the next is still checked."""
         try:
             follow(run)
         except _StageDone:
@@ -180,7 +180,8 @@ class StartUp:
             self.gaps.append(str(reason))
 
     def _last_call(self, run: Run, function: Function, args: list[Any], named: Any) -> None:
-        """With an unknown size nothing can be decided, and finding that out takes long."""
+        """Follow a stage's last call, unless a size is unknown: that is slow and decides
+        nothing."""
         values = dict(zip(function.names, args, strict=False)) | named
         if not self.question.world or any(
             type(each) is Unknown for name, each in values.items() if name.endswith(_SIZES)
@@ -217,7 +218,7 @@ class StartUp:
         except Raised as error:
             if error.error.cls is ZeroDivisionError:
                 raise
-            # Only one rank's groups are made here, which another accident may come from.
+            # Only one rank's groups are made here, which may cause another crash.
             raise GaveUp("initialize_model_parallel cannot be followed to its end") from None
         raise GaveUp(f"{name} does not call initialize_model_parallel")
 

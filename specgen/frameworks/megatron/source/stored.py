@@ -62,7 +62,7 @@ class _Codec:
         return _NAMED.get(kind, UNKNOWN)
 
     def conversions(self, option: Option) -> dict[str, Any]:
-        """A lambda cannot be stored, but what it makes of the names of its choices can."""
+        """Return what the option's type makes of each choice's name, as no lambda can be stored."""
         found = {}
         for choice in option.choices or ():
             if type(choice) is Member:
@@ -107,7 +107,7 @@ def listed(data: list[Any]) -> dict[str, Listed]:
 
 
 class _Options(dict[str, Option]):
-    """Each is restored when a launch first gives it."""
+    """Stored options, each of which is restored when a launch first gives it."""
 
     def __init__(
         self, codec: _Codec, rows: dict[str, Any], base: Parser, whole: Callable[[], MegatronEntry]
@@ -134,8 +134,8 @@ class _Options(dict[str, Option]):
 def restored(
     reader: Reader, run: Run, data: list[Any], base: Parser, whole: Callable[[], MegatronEntry]
 ) -> MegatronEntry:
-    """`data` holds what is added to `base`. `whole` reads the parser from the source after all,
-    for a value that needs its code."""
+    """Rebuild an entry from `data`, which holds what it adds to `base`. `whole` reads the parser
+    from the source after all, for a value that needs its code."""
     codec, parser = _Codec(reader, run), Parser()
     options, own, builders, rest = data
     parser.options = _Options(codec, options, base, whole)
