@@ -21,6 +21,8 @@ from specgen.triage.failures import FailedJob
 
 _FLAG, _WORD = re.compile(r"--[\w-]+"), re.compile(r"[a-z]{4,}|[0-9]+")
 _JOBS_IN_A_COMMAND = 8
+_NEW_RESULTS = ("--out", "rerun")
+"""A new folder, so that the logs of the failure are kept."""
 _WIDEST_TOLERANCE = 0.2
 """A test that needs more than this would pass almost any run."""
 
@@ -48,19 +50,22 @@ class Advice(NamedTuple):
         return f"{self.text}: {self.command}" if self.command else self.text
 
 
-def advise(request: AdviceRequest, failures: Sequence[FailedJob]) -> Advice:
+def advise(request: AdviceRequest, failures: Sequence[FailedJob], passed: Sequence[Job]) -> Advice:
     first, kind = failures[0], failures[0].kind
-    again = request.command("run", "--job", first.job.id)
+    again = request.command("run", "--job", first.job.id, *_NEW_RESULTS)
+    differs = kind in ("drift", "improvement", "regression") and not first.metrics[0].resumed
+    if differs and (other := _shares_golden(request.suite, failures, passed)):
+        return Advice(f"find why it differs from {other.id}, which passes with the same golden")
     if kind in ("drift", "improvement", "no-golden"):
         return Advice("record the new values", _update(request, failures))
-    if kind == "regression" and not first.metrics[0].resumed:
+    if differs:
         return Advice("find the change; only if it is meant", _update(request, failures))
     if kind == "flaky":
         return _for_flaky(request, failures)
     if kind == "infrastructure":
         if first.report.ended is None:
             return Advice("run again, because the machine or the network failed and not the test")
-        return Advice("run again", request.command("run", *_naming(failures)))
+        return Advice("run again", request.command("run", *_naming(failures), *_NEW_RESULTS))
     if kind == "cancelled":
         return Advice("run again, when the cause of the stop is fixed")
     if kind == "missing":
@@ -77,6 +82,13 @@ def advise(request: AdviceRequest, failures: Sequence[FailedJob]) -> Advice:
         return Advice("fix the error; to repeat it", again)
     words = ("--results", first.results, "--job", first.job.id)
     return Advice("see the whole comparison", request.command("golden compare", *words))
+
+
+def _shares_golden(suite: Suite, failures: Sequence[FailedJob], jobs: Sequence[Job]) -> Job | None:
+    """Return one of `jobs` that would fail if the goldens of `failures` were refreshed."""
+    goldens = {suite.files(each.job).golden for each in failures} - {None}
+    sharing = (job for job in jobs if suite.files(job).golden in goldens)
+    return next((job for job in sharing if reads_golden(suite, job)), None)
 
 
 def _naming(failures: Sequence[FailedJob]) -> tuple[str, str]:

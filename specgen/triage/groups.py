@@ -88,7 +88,7 @@ def _group(
     traits = shared_traits(suite, jobs, passed) if kind in _MAY_SHARE_TRAITS else []
     findings = explaining_findings(suite, failures) if kind in ("crash", "out-of-memory") else []
     later = failing_next(suite, failures, seen) if kind in ("drift", "improvement") else []
-    advice = advise(request, failures)
+    advice = advise(request, failures, passed)
     explained = {job for each in findings for job in each.jobs}
     if kind == "crash" and explained.issuperset(job.id for job in jobs):
         rules = listing(dict.fromkeys(each.rule for each in findings), 3)

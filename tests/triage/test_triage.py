@@ -241,3 +241,36 @@ def test_results_that_show_nothing_are_no_success(specgen, tmp_path):
     )
     artifacts(root, "art", small="KeyError: 'x'")
     assert groups(specgen, root, "art", select=("--scope", "mr"))["small"]["kind"] == "crash"
+
+
+def ranks_suite(root, script):
+    """Two jobs that differ only in their ranks, and so share one golden."""
+    row = {"test_case": "a", "ranks_per_node": [1, 2]}
+    recipe = {"spec": {"model": "m", "gpus": 0, "script": script}, "products": [row]}
+    golden = {"start_step": 1, "end_step": 1, "step_interval": 1, "values": {"1": 1}}
+    files = {
+        "specgen.yaml": "",
+        "test_cases/recipes/r.yaml": json.dumps(recipe),
+        "test_cases/m/a/model_config.yaml": "FRAMEWORK: other\nMETRICS: [loss]\nMODEL_ARGS: {}",
+        "golden_values/m/a/default_default.json": json.dumps({"loss": golden}),
+    }
+    return write_tree(root, files)
+
+
+def test_no_refresh_is_proposed_for_a_golden_that_a_passing_job_shares(specgen, tmp_path):
+    script = "printf 'step,loss\\n1,{ranks_per_node}\\n' > $OUTPUT_PATH/m.csv"
+    root = ranks_suite(tmp_path, script)
+    assert specgen(root, "run", "--out", "out").status == 1
+    [group] = groups(specgen, root, "out", select=()).values()
+    assert group["next"] == (
+        "find why it differs from m.a.ranks_per_node-1, which passes with the same golden"
+    )
+
+
+def test_the_command_that_repeats_a_crash_runs_and_keeps_the_first_logs(specgen, tmp_path):
+    root = ranks_suite(tmp_path, "echo once >> starts; wc -l < starts; exit 3")
+    specgen(root, "run", "--job", "*-1", "--out", "out")
+    [group] = groups(specgen, root, "out", select=("--job", "*-1")).values()
+    assert specgen(root, *shlex.split(group["command"])[1:]).status == 1
+    logs = {log.parts[-3]: log.read_text().split()[0] for log in root.glob("*/m.*/job.log")}
+    assert logs == {"out": "1", "rerun": "2"}
