@@ -6,6 +6,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from difflib import unified_diff
 
 from specgen.core.diagnostics import Span, SpecgenError
@@ -69,14 +70,31 @@ class Draft:
             yield from unified_diff(_lines(old), _lines(new), name, f"b/{path}", lineterm="")
 
     def write(self) -> None:
-        """Write new files first, so that no recipe names a config that is not there."""
+        """Write new files first, so that no recipe names a config that is not there.
+
+        If one cannot be written, all stay as they were.
+        """
         root = self._project.root
         for path in self.paths:
             now = read_bytes(root / path, path) if os.path.lexists(root / path) else None
             if now != self._read.get(path):
                 raise SpecgenError(f"{path} changed during the edit, so nothing was written")
-        for path in sorted(self.paths, key=self._read.__contains__):
-            write_file(root / path, self._new[path], follow_link=True)
+            if now is not None and not (root / path).stat().st_mode & 0o222:
+                raise SpecgenError(f"{path} is read-only, so nothing was written")
+        with ExitStack() as undo:
+            for path in sorted(self.paths, key=self._read.__contains__):
+                undo.callback(self._restore, path)
+                write_file(root / path, self._new[path], follow_link=True)
+            undo.pop_all()
+
+    def _restore(self, path: str) -> None:
+        file = self._project.root / path
+        with suppress(OSError, SpecgenError):
+            if path not in self._read:
+                file.unlink(missing_ok=True)
+                file.parent.rmdir()
+            elif file.read_bytes() != self._read[path]:
+                write_file(file, self._read[path], follow_link=True)
 
 
 def _lines(text: str) -> list[str]:

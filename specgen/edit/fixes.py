@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from specgen.core.diagnostics import Diagnostic, SpecgenError
 from specgen.core.grouping import grouped
@@ -31,17 +31,19 @@ def _fix_file(draft: Draft, path: str, found: Sequence[Diagnostic]) -> None:
     original = draft.open(path)
     repeated = [each for each in found if each.rule == "duplicate-key"]
     outline, names = original, set()
-    splices = [s for each in repeated for s in _repeats(outline, outline.offset(each.span))]
-    for each in found:
-        if each not in repeated:
-            *_, parent, value = outline.around(outline.offset(each.span))
-            if parent.kind == "list":
-                names.add(value.text)
-            else:
-                text = outline.text[value.start : value.end]
-                splices.append(Splice(value.start, value.end, f"[{text}]"))
-    outermost = [s for s in splices if not any(o.start < s.start < o.end for o in splices)]
-    outline = _own_entries(outline.spliced(*outermost), names)
+    values = {outline.offset(each.span) for each in found if each not in repeated}
+    keys = {at for each in repeated for at in _repeats(outline, outline.offset(each.span), values)}
+    # From the end, so that each edit leaves the places of the next ones as they are.
+    for at in sorted(keys | values, reverse=True):
+        *_, parent, part = outline.around(at)
+        if at in keys:
+            outline = outline.spliced(outline.delete_key(parent, part))
+        elif parent.kind == "list":
+            names.add(part.text)
+        else:
+            text = outline.text[part.start : part.end]
+            outline = outline.spliced(Splice(part.start, part.end, f"[{text}]"))
+    outline = _own_entries(outline, names)
     if len(repeated) < len(found):
         before = Suite(draft.project(), None, [path])
         draft.put(outline)
@@ -52,13 +54,13 @@ def _fix_file(draft: Draft, path: str, found: Sequence[Diagnostic]) -> None:
         raise original.refusal(0, "the repair would change a value")
 
 
-def _repeats(outline: Outline, at: int) -> Iterator[Splice]:
-    """Keep the last key, whose value is in effect, or the first if all say the same."""
+def _repeats(outline: Outline, at: int, edited: set[int]) -> list[int]:
+    """The keys to delete. The last stays, whose value is in effect, or the first of equal ones."""
     *_, mapping, repeated = outline.around(at)
     pairs = [(key, value) for key, value in mapping.pairs() if key.text == repeated.text]
     same = len({outline.text[value.start : value.end] for _, value in pairs}) == 1
-    for key, _ in pairs[1:] if same and not mapping.flow else pairs[:-1]:
-        yield outline.delete_key(mapping, key)
+    same = same and not any(pairs[-1][1].start <= each < pairs[-1][1].end for each in edited)
+    return [key.start for key, _ in (pairs[1:] if same and not mapping.flow else pairs[:-1])]
 
 
 def _own_entries(outline: Outline, names: set[str]) -> Outline:

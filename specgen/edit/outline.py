@@ -49,7 +49,10 @@ class Outline:
 
     def item_lines(self, item: Extent) -> tuple[int, int]:
         """The lines of an item in a block list, from its dash."""
-        return self.line_start(self.text.rindex("-", 0, item.start)), self.line_end(item.end)
+        line = self.line_start(item.start)
+        while line and not self.text[line : item.start].lstrip(" ").startswith("-"):
+            line = self.line_start(line - 1)
+        return line, self.line_end(item.end)
 
     def refusal(self, at: int, why: str) -> SpecgenError:
         span = Span(self.path, self.text.count("\n", 0, at) + 1, at - self.line_start(at) + 1)
@@ -92,10 +95,15 @@ class Outline:
         found: list[re.Match[str]] = []
         for mark in _MARK.finditer(self.text, start, end):
             at = mark.start()
-            quoted = any(each.start <= at < each.end for each in scalars)
+            quoted = any(self._text_start(each) <= at < each.end for each in scalars)
             if not quoted and not (found and at < found[-1].end()):
                 found += filter(None, [_REST_OF_LINE.match(self.text, at)])
         return found
+
+    def _text_start(self, scalar: Extent) -> int:
+        """A comment may follow the `|` that begins a text of several lines."""
+        is_block = self.text.startswith(("|", ">"), scalar.start)
+        return self.line_end(scalar.start) if is_block else scalar.start
 
     def delete_key(self, mapping: Extent, key: Extent) -> Splice:
         """Delete a key and its value. The comments in and behind them stay."""
@@ -110,7 +118,8 @@ class Outline:
             )
         if mapping.flow or (following and self.text[line : key.start].strip()):
             start, end = key.start, following[0].start
-            return Splice(start, end, "".join(c[0] + indent for c in self.comments(start, end)))
+            kept = "".join(c[0] + indent for c in self.comments(start, end))
+            return Splice(start, end, f" {kept}" if kept and self.text[start - 1] != " " else kept)
         end = self.line_end(value.end)
         return Splice(line, end, "".join(indent + c[0] for c in self.comments(line, end)))
 

@@ -1,10 +1,12 @@
+import os
+import resource
 import shutil
 
 import jsonschema
 import pytest
 import yaml
 
-from tests.support import REPOSITORY, write_tree
+from tests.support import REPOSITORY, spawn, write_tree
 
 RECIPE, CONFIG = "test_cases/recipes/r.yaml", "test_cases/m/a/model_config.yaml"
 ENTRY = """\
@@ -133,7 +135,8 @@ def test_without_megatron_the_schema_takes_any_argument(specgen, root):
     [
         ("\n  --a: # a\n    # b\n    - '#1' # c\n  --a: 3", "\n  # a\n  # b\n  # c\n  --a: 3"),
         (" {--a: 1, --a: 1, --a: 1}", " {--a: 1}"),
-        (" {--a: 1, # one\n  --a: 1}", " {# one\n             --a: 1}"),
+        (" {--a: 1, # one\n  --a: 1}", " { # one\n             --a: 1}"),
+        ("\n  --a: | # a\n    # text\n  --a: 3", "\n  # a\n  --a: 3"),
     ],
 )  # fmt: skip
 def test_fix_keeps_the_comments_inside_a_deleted_value(specgen, root, before, after):
@@ -164,3 +167,49 @@ def test_new_names_a_script_that_the_copy_lacks(specgen, root):
     recipe = ENTRY.replace("echo '#'", "bash {test_case}.sh").replace("[a, b]", "[a]")
     write_tree(root, {RECIPE: recipe, "a.sh": "true"})
     assert "needs copy.sh" in specgen(root, "new", "copy", "--from", "a").stderr
+
+
+def test_one_fix_is_enough(specgen, root):
+    rows = """\
+  - test_case: a
+    products:
+      - scope: [mr]
+        scope: ['mr']
+        scope: ["mr"]
+        environment: [dev]
+    test_case: a
+"""
+    head = ENTRY.partition("  - ")[0]
+    write_tree(root, {RECIPE: head + rows, "specgen.yaml": "driver: megatron-lm"})
+    specgen(root, "validate", "--fix")
+    row = '      - scope: ["mr"]\n        environment: [dev]\n'
+    assert (root / RECIPE).read_text() == f"{head}  - products:\n{row}    test_case: [a]\n"
+
+
+def test_a_dash_in_a_comment_does_not_begin_an_entry(specgen, root):
+    text = ENTRY.replace("  - test_case", "  -\n    # two - of them\n    test_case")
+    (root / RECIPE).write_text(text)
+    assert specgen(root, "disable", "--test-case=b", "--reason=x").status == 0
+
+
+def test_a_read_only_recipe_stays(specgen, root):
+    (root / RECIPE).chmod(0o444)
+    result = specgen(root, "new", "c", "--from", "a")
+    assert result.status == 2 and "is read-only" in result.stderr
+    assert (root / RECIPE).read_text() == ENTRY and not (root / "test_cases/m/c").exists()
+
+
+def test_if_one_file_cannot_be_written_all_stay_as_they_were(root):
+    large = ENTRY.replace("model: m", "model: n") + "#" * 9000 + "\n"
+    write_tree(root, {"test_cases/recipes/z.yaml": large, CONFIG.replace("/m/", "/n/"): ARGS})
+    before = {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}
+
+    no_bytecode = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+
+    for command in ("disable --test-case=a --reason=x", "new c --from=a --model=n"):
+        result = spawn(root, *command.split(), preexec_fn=limit_file_size, env=no_bytecode)
+        assert result.status == 2 and "cannot write" in result.stderr
+        assert {path: path.is_file() and path.read_bytes() for path in root.rglob("*")} == before
