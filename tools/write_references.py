@@ -118,7 +118,7 @@ def command_page(name: str, command: click.Command) -> str:
 def option_row(option: click.Option) -> str:
     choices = getattr(option.type, "choices", ())
     value = "" if option.is_flag else option.metavar or "\\|".join(choices) or "VALUE"
-    default = f" Default: {option.default}." if option.show_default is True else ""
+    default = f" [default: {option.default}]" if option.show_default is True else ""
     words = f"{', '.join(option.opts)} {value}".strip()
     return f"| `{words}` | {cell((option.help or '') + default)} |"
 
@@ -244,13 +244,14 @@ def amount(name: str, value: int) -> str:
 def limits_page() -> str:
     parts = [
         "# Limits\n",
-        "Each limit is far above real use. Unless its row says otherwise, input past a limit is\n"
-        "refused quickly, with its file; `validate` goes on with the other files.",
+        "These are the limits that real files can reach. Unless a row says otherwise, specgen\n"
+        "refuses input past a limit, and `validate` goes on with the other files. There are\n"
+        "further bounds far above real use, and a refusal always states the one that applies.",
     ]
-    for section in Path(limits.__file__).read_text().split("\n# ")[1:]:
+    reachable = Path(limits.__file__).read_text().partition("\n# Internal")[0]
+    for section in reachable.split("\n# ")[1:]:
         title, _, source = section.partition("\n")
-        if rows := list(limit_rows(source)):
-            parts += [f"\n## {title}\n", "| What | Limit |", "|---|--:|", *rows]
+        parts += [f"\n## {title}\n", "| What | Limit |", "|---|--:|", *limit_rows(source)]
     return "\n".join(parts) + "\n"
 
 
