@@ -67,7 +67,7 @@ define(
 UNKNOWN_KEY = define(
     "unknown-key",
     "error",
-    """A key that nothing reads.
+    """A key is unknown, so nothing reads it.
 
     A misspelled key silently leaves the default in force. It is an error where it is close to a
     real key and changes what runs, and a warning otherwise. A recipe may define any placeholder,

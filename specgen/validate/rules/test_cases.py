@@ -90,7 +90,7 @@ ORPHAN_GOLDEN = define(
 NAME_MISMATCH = define(
     "name-mismatch",
     "warning",
-    """A test case's name promises what its config does not do.
+    """A test case's name states a setting that its config does not have.
 
     People trust the name to say what is covered. It is checked for tp, pp, cp, ep and etp with a
     number, for "resume", and for the name of a Megatron switch, such as `sequence_parallel`. A name

@@ -11,7 +11,7 @@ _EXPERTS = "--num-experts 8"
 
 Family(
     "ep-needs-experts",
-    "Expert parallelism in a model without experts.",
+    "Expert parallelism needs a model with experts.",
     fails=f"{EP} 2",
     passes=f"{EP} 2 {_EXPERTS}",
     layout=True,
@@ -146,7 +146,7 @@ def _ffn_etp(m: Sizes) -> Problems:
 _MTP = "--mtp-num-layers 1 --position-embedding-type rope"
 Family(
     "mtp-position-embedding",
-    "Multi-token prediction with learned positions.",
+    "Multi-token prediction does not support this position embedding.",
     fails="--mtp-num-layers 1",
     passes=_MTP,
     layout=True,
@@ -159,7 +159,7 @@ Family(
 
 Family(
     "mtp-cp",
-    "Multi-token prediction under context parallelism.",
+    "Multi-token prediction does not support context parallelism.",
     fails=f"MEGATRON=0.13 {_MTP} {CP} 2",
     passes=f"MEGATRON=0.14 {_MTP} {CP} 2",
     layout=True,

@@ -215,7 +215,7 @@ _FULL = "--recompute-granularity full --recompute-method uniform --recompute-num
 _MTP = "--mtp-num-layers 1 --position-embedding-type rope"
 Family(
     "mtp-recompute",
-    "Multi-token prediction is recomputed one layer at a time.",
+    "Multi-token prediction must be recomputed one layer at a time.",
     fails=f"{_MTP} {_FULL} 2",
     passes=f"{_MTP} {_FULL} 1",
 ).later(

@@ -10,12 +10,15 @@ from specgen.frameworks.megatron.rules.scopes import trains_gpt
 from specgen.frameworks.megatron.sizes import Sizes
 
 Family(
-    "fp16-bf16", "Both 16-bit formats at once.", fails="--fp16", passes="--fp16 without:--bf16"
+    "fp16-bf16",
+    "FP16 and BF16 are both switched on.",
+    fails="--fp16",
+    passes="--fp16 without:--bf16",
 ).excludes("--fp16", "--bf16")
 
 Family(
     "precision-dependent",
-    "An option that needs a 16-bit format.",
+    "An option needs FP16 or BF16.",
     fails="--fp16-lm-cross-entropy",
     passes="--fp32-residual-connection",
 ).needs("--fp16-lm-cross-entropy", "--fp16").needs("--fp32-residual-connection", "--fp16 or --bf16")
@@ -134,7 +137,7 @@ def _cpu_offloading(m: Sizes) -> Problems:
 ACTIVATIONS = (
     Family(
         "activation-conflict",
-        "Two activation functions at once, or one that cannot be fused with a bias.",
+        "Two activation functions are set, or one cannot be fused with a bias.",
         fails="--swiglu --squared-relu",
         passes="--swiglu",
     )
@@ -144,7 +147,7 @@ ACTIVATIONS = (
 
 CP_NEEDS_TE = Family(
     "cp-needs-te",
-    "Context parallelism with Megatron's own attention.",
+    "Context parallelism needs Transformer Engine's attention.",
     fails=f"{CP} 2 --transformer-impl local",
     passes=f"{CP} 2 --transformer-impl transformer_engine",
     late=True,
@@ -164,7 +167,7 @@ _LOCAL_RMS = "--transformer-impl=local and --normalization=RMSNorm"
 (
     Family(
         "local-rmsnorm",
-        "Megatron's own layers lack RMSNorm, or have PyTorch's, which supports less.",
+        "Without Transformer Engine, RMSNorm is missing or supports fewer options.",
         fails="--transformer-impl local --normalization RMSNorm",
         passes="--transformer-impl local --normalization RMSNorm --no-persist-layer-norm",
         late=True,
@@ -181,14 +184,14 @@ _LOCAL_RMS = "--transformer-impl=local and --normalization=RMSNorm"
 
 Family(
     "mla-gqa",
-    "Multi-latent and grouped-query attention at once.",
+    "Multi-latent and grouped-query attention are both on.",
     fails="--multi-latent-attention --group-query-attention",
     passes="--multi-latent-attention",
 ).excludes("--multi-latent-attention", "--group-query-attention", since=16)
 
 Family(
     "mrope-section",
-    "Multimodal RoPE without its sections.",
+    "Multimodal RoPE needs `--mrope-section`.",
     fails="--position-embedding-type mrope",
     passes="--position-embedding-type mrope --mrope-section 16 24 24",
 ).needs(
@@ -216,7 +219,7 @@ Family(
 _MOE, _GROUPED, _NO_BIAS = "--num-experts 8", "--moe-grouped-gemm", "--disable-bias-linear"
 Family(
     "moe-precision",
-    "Experts in a precision that the release lacks.",
+    "This release does not support experts in this precision.",
     fails=f"MEGATRON=0.15 {_MOE} {_GROUPED} without:--bf16",
     passes=f"MEGATRON=0.15 {_MOE} {_GROUPED}",
 ).excludes("--fp16", "EP > 1", until=15).needs(_GROUPED, "--bf16", until=15)
@@ -224,7 +227,7 @@ Family(
 (
     Family(
         "moe-bias",
-        "Experts with linear biases.",
+        "Expert layers do not support linear biases here.",
         fails=f"{_MOE} {TP} 2 --sequence-parallel without:{_NO_BIAS}",
         passes=f"{_MOE} {TP} 2 --sequence-parallel {_NO_BIAS}",
     )
@@ -315,7 +318,7 @@ def _sequence_dispatcher(m: Sizes) -> Problems:
 _WIDTH = "--moe-ffn-hidden-size"
 NEEDS_EXPERTS = Family(
     "moe-needs-experts",
-    "An expert width in a model without experts.",
+    "An expert width is set, but the model has no experts.",
     fails=f"{_WIDTH} 512",
     passes=f"{_WIDTH} 512 {_MOE}",
 )

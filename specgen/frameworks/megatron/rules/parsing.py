@@ -27,7 +27,7 @@ _REQUIRED = (
 
 UNKNOWN_FLAG = Family(
     "unknown-flag",
-    "A flag that this release's parser does not have.",
+    "This release of Megatron has no such flag.",
     fails="--global-batch 64",
     passes="--global-batch-size 64",
     late=True,
@@ -67,7 +67,7 @@ def unknown_flag_hint(name: str, release: int, program: Program | None) -> str |
 
 BAD_VALUE = Family(
     "bad-value",
-    "A value that the flag's type, count or choices refuse.",
+    "A flag's value has the wrong type or count, or is not among its choices.",
     fails="--train-iters 1e4",
     passes="--train-iters 10000",
     late=True,
@@ -90,7 +90,7 @@ def _bad_value(m: Sizes) -> Problems:
 
 REMOVED = Family(
     "removed-flag",
-    "A flag that is still parsed, and then refused.",
+    "A flag was removed: Megatron still parses it, and then refuses it.",
     fails="--batch-size 4",
     passes=f"{MBS} 4",
 ).needs(
@@ -115,7 +115,7 @@ def _removed(m: Sizes) -> Problems:
 
 REQUIRED = Family(
     "required-arg",
-    "A size that Megatron cannot do without.",
+    "A size that Megatron requires is missing.",
     fails="without:--hidden-size",
     passes="without:--global-batch-size",
 )
@@ -145,7 +145,7 @@ def _required(m: Sizes) -> Problems:
 
 Family(
     "encoder-alias-conflict",
-    "A size given under both of its names.",
+    "A size is given under both of its names.",
     fails="--encoder-num-layers 16",
     passes="without:--num-layers --encoder-num-layers 16",
 ).excludes("--encoder-num-layers", "--num-layers").excludes("--encoder-seq-length", "--seq-length")

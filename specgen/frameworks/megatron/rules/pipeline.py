@@ -194,7 +194,7 @@ def _layers_vpp(m: Sizes) -> Problems:
 
 VPP_NEEDS_PP = Family(
     "vpp-needs-pp",
-    "Virtual stages without a pipeline to interleave.",
+    "Virtual pipeline stages need pipeline parallelism.",
     fails=f"{CHUNKS} 2",
     passes=f"{CHUNKS} 2 {PP} 2",
     layout=True,

@@ -52,7 +52,7 @@ _FSDP2_EXAMPLE = f"CUDA_DEVICE_MAX_CONNECTIONS=8 {_FSDP2} {_UNFUSED}"
 (
     Family(
         "torch-fsdp2",
-        "PyTorch FSDP2 with something that it does not support.",
+        "PyTorch FSDP2 does not support another option that is set.",
         fails=_FSDP2_EXAMPLE,
         passes=f"{_FSDP2_EXAMPLE} --untie-embeddings-and-output-weights",
     )
@@ -101,7 +101,7 @@ _EMERGING = "--optimizer=muon|dist_muon|lion|soap|adaptive_muon"
 (
     Family(
         "optimizer-choice",
-        "An optimizer other than Adam or SGD with an option that it does not support.",
+        "An optimizer other than Adam or SGD does not support an option.",
         fails=f"{_FSDP2_EXAMPLE} --untie-embeddings-and-output-weights --optimizer muon",
         passes="--optimizer muon",
     )
@@ -191,7 +191,7 @@ _BY_ITERS = "--lr-decay-iters or --lr-warmup-iters"
 _STEPPED = "--step-batch-size-schedule"
 Family(
     "batch-schedule",
-    "A batch schedule together with a fixed batch.",
+    "A batch size schedule is given together with a fixed batch size.",
     fails=f"{_STEPPED} 0:64",
     passes=f"{_STEPPED} 0:64 without:--global-batch-size",
 ).excludes(_STEPPED, "--global-batch-size", since=18)
@@ -287,7 +287,7 @@ def _multiples(m: Sizes) -> Problems:
 _PER_SPLIT = "--train-data-path or --valid-data-path or --test-data-path"
 Family(
     "data-source",
-    "More than one source of data.",
+    "More than one source of data is given.",
     fails="--mock-data --data-path corpus",
     passes="--data-path corpus",
 ).excludes("--mock-data", f"--data-path or {_PER_SPLIT}").excludes("--data-path", _PER_SPLIT)

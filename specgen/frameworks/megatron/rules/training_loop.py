@@ -110,7 +110,7 @@ def _dynamic_scale(m: Sizes) -> Problems:
 
 RANGE = Family(
     "value-range",
-    "A number that Megatron parses, and refuses when it uses it.",
+    "A number is outside the range that Megatron accepts.",
     fails="--seed 0",
     passes="--seed 1",
 )

@@ -22,7 +22,7 @@ from specgen.suite.harness.rules import MISSING_KEY, HarnessRules
 DROPPED = define(
     "dropped-test-case",
     "error",
-    """Megatron-LM's own parser drops or garbles this, so its CI never runs the test as written.
+    """Megatron-LM's own parser drops or misreads an entry, so its CI does not run it as written.
 
     That parser takes only the first `test_case` of an entry, skips entries without inner
     `products` and `.yml` files, ignores axes beside `test_case`, splits a value that is not in a
