@@ -71,6 +71,8 @@ def parse_threshold(text: str, span: Span | None = None) -> float:
         if word.endswith("%") or threshold < 1:
             return threshold
         hint = f"did you mean {word}%?"
+    elif threshold > 0:
+        hint = f"the limit is {limits.AB_THRESHOLD:,.0%}"
     message = f"a threshold must be a positive percentage such as 15%, not {text[:40]!r}"
     raise SpecgenError(message, span, hint=hint, rule="invalid-shape")
 

@@ -26,6 +26,7 @@ from specgen.cli.options import (
     say,
     selected_jobs,
     selection_options,
+    whole_number,
 )
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from specgen.ab.jobs import Jobs
 
 _JUDGING = ("samples", "only", "thresholds", "higher", "lower", "blocking", "output_format")
-_SECONDS = click.IntRange(1, limits.COUNT)
+_SECONDS = whole_number(1, limits.COUNT)
 
 FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
     "text": lambda result, _: print(report.comparison_text(result, painter(sys.stdout))),
@@ -47,18 +48,24 @@ FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
 
 @click.command("ab")
 @click.option("--head", metavar="CMD", help="The shell command to measure.")
-@click.option("--base", metavar="CMD", help="The one to compare it with.  [default: the same]")
+@click.option("--base", metavar="CMD", help="The command to compare it with.  [default: --head]")
 @click.option(
     "--base-ref",
     metavar="REV",
     help="Run base in a temporary worktree of REV.  [default: a merge commit's first parent]",
 )
-@click.option("--build", metavar="CMD", help="Run once beforehand, in head's and base's folder.")
-@click.option("--base-build", metavar="CMD", help="Build just base, or base in another way.")
+@click.option(
+    "--build",
+    metavar="CMD",
+    help="Run this once in the head's and the base's folder before the rounds.",
+)
+@click.option(
+    "--base-build", metavar="CMD", help="Run this in the base's folder instead of --build."
+)
 @selection_options
 @click.option(
     "--gpus",
-    type=click.IntRange(0, limits.MACHINE_GPUS),
+    type=whole_number(0, limits.MACHINE_GPUS),
     metavar="N",
     help="Use N of this machine's GPUs.  [default: all that are visible]",
 )
@@ -74,35 +81,35 @@ FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
     "patterns",
     multiple=True,
     metavar="PATTERN",
-    help="Take the metrics from its named groups instead. Repeats.",
+    help="Take the metrics from its named groups instead. Repeatable.",
 )
 @click.option(
-    "--metric", "only", multiple=True, metavar="GLOB", help="Judge only these metrics. Repeats."
+    "--metric", "only", multiple=True, metavar="GLOB", help="Judge only these metrics. Repeatable."
 )
 @click.option(
     "--higher-is-better",
     "higher",
     multiple=True,
     metavar="GLOB",
-    help="For these metrics a drop is the regression. Repeats.",
+    help="For these metrics a drop is the regression. Repeatable.",
 )
 @click.option(
     "--lower-is-better",
     "lower",
     multiple=True,
     metavar="GLOB",
-    help="For these metrics a drop is fine, whatever their names. Repeats.",
+    help="For these metrics a drop is fine, whatever their names. Repeatable.",
 )
 @click.option(
     "--threshold",
     "thresholds",
     multiple=True,
     metavar="[GLOB=]N%",
-    help="The extra cost that is a regression. Repeats.  [default: 15%]",
+    help="The extra cost that is a regression. Repeatable.  [default: 15%]",
 )
 @click.option(
     "--rounds",
-    type=click.IntRange(1, limits.AB_ROUNDS),
+    type=whole_number(1, limits.AB_ROUNDS),
     default=DEFAULT_ROUNDS,
     show_default=True,
     metavar="N",
@@ -110,13 +117,16 @@ FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
 )
 @click.option(
     "--warmup",
-    type=click.IntRange(0, limits.AB_ROUNDS),
+    type=whole_number(0, limits.AB_ROUNDS),
     default=0,
     metavar="N",
     help="First run N rounds that do not count.",
 )
 @click.option(
-    "--time-limit", type=_SECONDS, metavar="SECONDS", help="Start no round that would end later."
+    "--time-limit",
+    type=_SECONDS,
+    metavar="SECONDS",
+    help="Start no round that would end after this time.",
 )
 @click.option(
     "--timeout",
@@ -143,10 +153,10 @@ FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
 )
 @format_option(*FORMATS)
 def command(choice: Choice, **options: Any) -> int:
-    """Compare the performance of head with its base, run in turns on this machine.
+    """Check whether new code (the head) is slower than old code (the base).
 
-    Head is a command or a selection of jobs. A command prints its metrics as a JSON object on
-    its last line, unless --read or --regex says otherwise. A failing head exits 1.
+    Both run in turns on this machine. The head is a command or a selection of jobs. A command
+    prints its metrics as a JSON object on its last line, unless --read or --regex says otherwise.
 
     \b
     Examples:

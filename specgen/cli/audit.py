@@ -31,7 +31,7 @@ from specgen.output.terminal import painter
     multiple=True,
     type=click.Choice([*TOPICS, "all"]),
     metavar="TOPIC",
-    help=f"Print the details of {', '.join(TOPICS)} or all. It repeats.",
+    help=f"Print the details of {', '.join(TOPICS)} or all. Repeatable.",
 )
 @selection_options
 @format_option("text", "json", "markdown", "html")

@@ -14,13 +14,17 @@ from specgen.output.terminal import painter
 
 @click.command("cover")
 @click.argument("recipes", nargs=-1, type=click.Path(), metavar="[RECIPE]...")
-@click.option("--check", is_flag=True, help="Write nothing, and exit 1 if a record would change.")
+@click.option(
+    "--check", is_flag=True, help="Write nothing, and exit 1 if a .lock file would change."
+)
 @set_option
 @format_option("text", "json")
 def command(
     recipes: tuple[str, ...], check: bool, overrides: dict[str, str], output_format: str
 ) -> int:
-    """Choose and record the jobs of the recipes that have `cover`.
+    """Choose a few jobs of a sweep that test every pair or triple of its values.
+
+    It works on the recipes that have `cover`, and writes a .lock file beside each.
 
     \b
     Examples:

@@ -31,7 +31,9 @@ FORMATS: dict[str, Callable[[Difference], None]] = {
 @click.command("diff")
 @click.argument("revision", metavar="REV")
 @click.option(
-    "--merge-base", is_flag=True, help="Compare with where HEAD left REV, as a pull request does."
+    "--merge-base",
+    is_flag=True,
+    help="Compare with the merge base of REV and HEAD, as a pull request does.",
 )
 @selection_options
 @format_option(*FORMATS)

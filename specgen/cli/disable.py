@@ -18,7 +18,12 @@ from specgen.edit.scopes import disable
 
 
 @click.command("disable")
-@click.option("--reason", required=True, metavar="TEXT", help="Why. It is kept as a comment.")
+@click.option(
+    "--reason",
+    required=True,
+    metavar="TEXT",
+    help="Why the jobs are disabled. It is kept as a comment.",
+)
 @selection_options
 @dry_run_option
 @format_option("text", "json")

@@ -15,10 +15,10 @@ from specgen.project.starter import write_starter
 @click.option(
     "--framework",
     type=click.Choice(("megatron", "verl", "other")),
-    help="Whose test the suite starts with. `other` is any trainer. Default: megatron.",
+    help="The trainer of the first test. `other` is any trainer.  [default: megatron]",
 )
 def command(folder: Path, framework: str | None) -> int:
-    """Start a suite in FOLDER, or here. No file is overwritten.
+    """Start a new suite in FOLDER, or in the current folder. No file is overwritten.
 
     In a checkout that specgen knows, it writes only a specgen.yaml, unless --framework is given.
 

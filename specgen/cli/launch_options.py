@@ -9,31 +9,32 @@ from typing import Any
 
 import click
 
-from specgen.cli.options import assignments
+from specgen.cli.options import assignments, whole_number
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.framework import Caller
 
 
-def _a_number(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    if value is not None and isnan(value):  # it is inside every range
+def _card_size(value: Any) -> float:
+    size: float = click.FloatRange(0.001, 2**20).convert(value, None, None)
+    if isnan(size):  # it is inside every range
         raise click.BadParameter("nan is not a size")
-    return value
+    return size
 
 
-_SIZE = click.IntRange(1, 2**20)
+_SIZE = whole_number(1, 2**20)
 _OPTIONS = (
     click.option(
         "--megatron",
         "release",
         metavar="X.Y",
-        help="The Megatron Core release. Default: the project's.",
+        help="The Megatron Core release.  [default: the project's]",
     ),
     click.option(
         "--megatron-source",
         metavar="DIR",
-        help="A folder that holds the `megatron` package, whose own checks are read; or `none`. "
-        "Default: the checkout or its submodule.",
+        help="Read Megatron's own checks from the `megatron` package in DIR; `none` reads none.  "
+        "[default: the checkout or its submodule]",
     ),
     click.option(
         "--source",
@@ -41,21 +42,23 @@ _OPTIONS = (
         multiple=True,
         metavar="DIR",
         help="A folder of Python packages that jobs run on: a checkout, an unpacked wheel or a "
-        "site-packages. It repeats.",
+        "site-packages. Repeatable.",
     ),
     click.option(
         "--nodes",
         type=_SIZE,
         metavar="N",
-        help="Nodes, for a file that no job or script gives a size. `layout` resizes a job too.",
+        help="The number of nodes, if no job or script states it. `layout` also resizes a job.",
     ),
-    click.option("--gpus-per-node", type=_SIZE, metavar="G", help="GPUs on each.  [default: 8]"),
+    click.option(
+        "--gpus-per-node", type=_SIZE, metavar="G", help="GPUs on each node.  [default: 8]"
+    ),
     click.option(
         "--env",
         multiple=True,
         metavar="NAME=VALUE",
         callback=assignments,
-        help="A variable that a script's caller sets.",
+        help="Check a script as if its caller had set this variable. Repeatable.",
     ),
     click.option(
         "--hf-config",
@@ -65,14 +68,13 @@ _OPTIONS = (
     ),
     click.option(
         "--gpu-memory",
-        type=click.FloatRange(0.001, 2**20),
-        callback=_a_number,
+        type=_card_size,
         metavar="GIB",
-        help="The memory of each GPU. Default: from specgen.yaml, or from the platform's name.",
+        help="The memory of each GPU.  [default: from specgen.yaml or the platform's name]",
     ),
     click.option(
         "--vocab",
-        type=click.IntRange(1, 2**31),
+        type=whole_number(1, 2**31),
         metavar="N",
         help="The tokenizer's size before padding, for the memory estimate.",
     ),

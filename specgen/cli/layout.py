@@ -9,7 +9,7 @@ from collections.abc import Callable
 import click
 
 from specgen.cli.launch_options import TakesScriptArguments, launch_options
-from specgen.cli.options import current_project, format_option, print_json, say
+from specgen.cli.options import current_project, format_option, print_json, say, whole_number
 from specgen.core.limits import LAYOUTS_SEARCHED
 from specgen.core.wording import printable
 from specgen.frameworks.cards import Fit
@@ -47,7 +47,7 @@ def _size_options(function: Callable[..., int]) -> Callable[..., int]:
     for name, flag in reversed(_FLAGS.items()):
         option = "--" + name.replace("_", "-")
         function = click.option(
-            option, type=click.IntRange(1, 2**31), metavar="N", help=f"Megatron's {flag}."
+            option, type=whole_number(1, 2**31), metavar="N", help=f"Megatron's {flag}."
         )(function)
     return function
 
@@ -62,7 +62,7 @@ def _size_options(function: Callable[..., int]) -> Callable[..., int]:
 @_size_options
 @launch_options
 @click.option("--suggest", is_flag=True, help="List the nearest layouts for this model and GPUs.")
-@click.option("--all", "every", is_flag=True, help=f"With --suggest: all, not the best {_BEST}.")
+@click.option("--all", "every", is_flag=True, help=f"With --suggest, list all, not just {_BEST}.")
 @format_option("text", "json")
 def command(
     target: str | None,

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from specgen.cli.edits import dry_run_option, finish
-from specgen.cli.options import Choice, assignments, format_option, open_suite, say
+from specgen.cli.options import Choice, assignments, format_option, open_suite, say, whole_number
 from specgen.core.diagnostics import Diagnostic
 from specgen.edit.draft import Draft
 from specgen.edit.new import Copy, copy_test, files_to_add
@@ -33,10 +33,10 @@ def _change_options(function: Callable[..., int]) -> Callable[..., int]:
     counts = {"nodes": "The nodes of the copy.", "gpus": "Its GPUs on each node."}
     counts |= {name: f"Short for `--arg={flag}=N`." for name, flag in _SIZES.items()}
     for name, text in reversed(counts.items()):
-        kind = click.IntRange(0 if name == "gpus" else 1)
+        kind = whole_number(0 if name == "gpus" else 1)
         function = click.option(f"--{name}", type=kind, metavar="N", help=text)(function)
     for name in _AXES:
-        text = f"The {name} of the copy. It repeats, and takes comma lists."
+        text = f"The {name} of the copy. Repeatable, and takes comma lists."
         function = click.option(f"--{name}", multiple=True, metavar="NAME", help=text)(function)
     return function
 
@@ -44,7 +44,11 @@ def _change_options(function: Callable[..., int]) -> Callable[..., int]:
 @click.command("new")
 @click.argument("name")
 @click.option("--from", "original", required=True, metavar="TEST_CASE", help="The test to copy.")
-@click.option("--model", metavar="NAME", help="Its model, if several have a test of that name.")
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="The model of that test, if several models have a test of its name.",
+)
 @_change_options
 @click.option(
     "--arg",

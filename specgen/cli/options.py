@@ -20,7 +20,7 @@ from specgen.suite.suite import Suite
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FILTER_HELP = {
-    "scope": "Only jobs of this scope. Each filter repeats, and takes comma lists and globs.",
+    "scope": "Only jobs of this scope. Each filter is repeatable, and takes comma lists and globs.",
     "job": "Only the job with this id.",
     "flag": "Only jobs that pass this flag to their trainer. Its dashes may be left out.",
 }
@@ -60,6 +60,11 @@ def selection_options(function: Callable[..., int]) -> Callable[..., int]:
     return decorated
 
 
+def whole_number(least: int, most: int | None = None) -> Callable[[Any], int]:
+    """Click's own range, without the note such as [1<=x<=2147483648] that it adds to the help."""
+    return lambda value: click.IntRange(least, most).convert(value, None, None)
+
+
 def assignments(context: click.Context, option: object, words: Sequence[str]) -> dict[str, str]:
     """The callback of a repeatable KEY=VALUE option."""
     for word in words:
@@ -74,7 +79,7 @@ set_option = click.option(
     multiple=True,
     metavar="KEY=VALUE",
     callback=assignments,
-    help="Override a spec value or supply a placeholder.",
+    help="Override a value of the recipes, or fill in a placeholder. Repeatable.",
 )
 
 

@@ -14,6 +14,7 @@ from specgen.cli.options import (
     print_json,
     say,
     selection_options,
+    whole_number,
 )
 from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.core import limits
@@ -40,12 +41,12 @@ WHY_FORMATS: dict[str, Callable[[list[Answer]], None]] = {
 @selection_options
 @click.option(
     "--gpus",
-    type=click.IntRange(0),
+    type=whole_number(0),
     metavar="N",
     help="Pack on N GPUs per node.  [default: the best of `runners`]",
 )
 @click.option(
-    "--nodes", type=click.IntRange(1), metavar="N", help="With --gpus, pack on N such nodes."
+    "--nodes", type=whole_number(1), metavar="N", help="With --gpus, pack on N such nodes."
 )
 @click.option(
     "--smallest", is_flag=True, help="Pack on the smallest runner that fits, not the fastest."

@@ -39,14 +39,14 @@ _OPTIONS = (
         "labels",
         multiple=True,
         metavar="NAME",
-        help="Pick the groups that this label names. Repeats, and takes comma lists.",
+        help="Pick the groups that this label names. Repeatable, and takes comma lists.",
     ),
     click.option(
         "--changed",
         multiple=True,
         type=click.Path(readable=False),
         metavar="PATH",
-        help="Pick the jobs that a change of this file affects. Repeats.",
+        help="Pick the jobs that a change of this file affects. Repeatable.",
     ),
     click.option(
         "--changed-since",
@@ -56,7 +56,7 @@ _OPTIONS = (
     click.option(
         "--event",
         type=click.Choice(EVENTS),
-        help="Keep to the first of the `tiers` that this event of a pipeline starts.",
+        help="Pick only the jobs that `tiers` in specgen.yaml allows for this CI event.",
     ),
     click.option(
         "--shard",
@@ -69,13 +69,13 @@ _OPTIONS = (
         type=float,
         metavar="HOURS",
         callback=_hours,
-        help="Fail if the picked jobs are estimated to take more.",
+        help="Fail if the picked jobs are estimated to cost more GPU-hours than this.",
     ),
     click.option(
         "--durations",
         type=click.Path(path_type=Path),
         metavar="DIR",
-        help="Estimate by the results of a past `run --out DIR`, not by time limits.",
+        help="Take the jobs' times from an earlier `run --out DIR`, not from their time limits.",
     ),
 )
 

@@ -9,7 +9,14 @@ from typing import Any
 
 import click
 
-from specgen.cli.options import Choice, open_suite, say, selected_jobs, selection_options
+from specgen.cli.options import (
+    Choice,
+    open_suite,
+    say,
+    selected_jobs,
+    selection_options,
+    whole_number,
+)
 from specgen.core.wording import listing, plural, printable
 from specgen.recipes.job import Job
 from specgen.render.folder import Written, stale_files, write_scripts
@@ -23,7 +30,7 @@ TARGETS: dict[str, tuple[str, Callable[[Renderer, Job], str]]] = {
 }
 _SWITCHES = {
     "lightweight": "Set ENABLE_LIGHTWEIGHT_MODE: a few steps, no comparison.",
-    "record_checkpoints": "Set RECORD_CHECKPOINTS.",
+    "record_checkpoints": "Set RECORD_CHECKPOINTS: Megatron-LM's jobs then compare nothing.",
     "with_setup": "Run `script_setup` before the script.",
     "allow_host": "Let container-only jobs start outside a container.",
 }
@@ -47,7 +54,7 @@ def script_options(function: Callable[..., int]) -> Callable[..., int]:
         decorated = click.option("--" + name.replace("_", "-"), is_flag=True, help=text)(decorated)
     return click.option(
         "--repeat",
-        type=click.IntRange(1),
+        type=whole_number(1),
         metavar="N",
         help="The value of {n_repeat}, for scripts that use it.  [default: 1]",
     )(decorated)
@@ -70,7 +77,11 @@ def script_options(function: Callable[..., int]) -> Callable[..., int]:
 )
 @selection_options
 @script_options
-@click.option("--check", is_flag=True, help="Write nothing; exit 1 if DIR is stale.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Write nothing; exit 1 if a script in DIR is missing or out of date.",
+)
 @click.option(
     "--prune", is_flag=True, help="Delete scripts in DIR that were rendered for other jobs."
 )

@@ -16,6 +16,7 @@ from specgen.cli.options import (
     print_json,
     say,
     selection_options,
+    whole_number,
 )
 from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.cli.render import script_options
@@ -86,13 +87,13 @@ FORMATS = {
 )
 @click.option(
     "--gpus",
-    type=click.IntRange(0, limits.MACHINE_GPUS),
+    type=whole_number(0, limits.MACHINE_GPUS),
     metavar="N",
     help="Use N of this machine's GPUs.  [default: all that are visible]",
 )
 @click.option(
     "--retries",
-    type=click.IntRange(0, 100),
+    type=whole_number(0, 100),
     default=0,
     metavar="N",
     help="Start a failed job up to N more times. A pass is then reported as flaky.",
@@ -105,7 +106,7 @@ FORMATS = {
 @click.option(
     "--allow-all-skipped",
     is_flag=True,
-    help="Exit 0 if every job skips itself, because other CI jobs run the other tests.",
+    help="Exit 0 even if every job skips itself. Meant for one CI job of many.",
 )
 @script_options
 @format_option(*FORMATS)

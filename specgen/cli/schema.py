@@ -18,7 +18,7 @@ _KINDS = ("model-config", "recipe", "specgen", "golden-values")
 @click.argument("kind", type=click.Choice(_KINDS), default=_KINDS[0])
 @format_option("json")
 def command(kind: str, output_format: str) -> int:
-    """Print a JSON Schema for editors, by default that of model configs.
+    """Print a JSON Schema for your editor, by default for model configs.
 
     \b
     Examples:

@@ -38,7 +38,7 @@ FORMATS: dict[str, Callable[[Report, bool], None]] = {
     "rules",
     multiple=True,
     metavar="ID",
-    help="Report only this rule, and all its findings.",
+    help="List every finding of this rule, and no others.",
 )
 @click.option(
     "--verbose", "-v", is_flag=True, help="List every warning, and all that could not be checked."
@@ -70,7 +70,10 @@ def command(
     fix: bool,
     dry_run: bool,
 ) -> int:
-    """Check the project, or the files named and the jobs that use them.
+    """Find mistakes in recipes, model configs, goldens and launch scripts.
+
+    Without PATH, it checks the whole project. Otherwise it checks those files or folders, and the
+    jobs that use them.
 
     \b
     Examples:

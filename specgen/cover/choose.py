@@ -158,5 +158,6 @@ def write_record(suite: Suite, outcome: CoverOutcome) -> None:
 
 
 def _too_large(outcome: CoverOutcome) -> SpecgenError:
-    message = "the record would be past the limits of a YAML file, and could not be read again"
+    most = f"{limits.TEXT_BYTES // 2**20} MiB and {limits.YAML_NODES:,} values"
+    message = f"the record would be past the limits of a YAML file, which are {most}"
     return SpecgenError(message, outcome.cover.span, hint="split the recipe", rule="over-limit")

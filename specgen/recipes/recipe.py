@@ -297,5 +297,7 @@ def _count(key: str, node: Node) -> int:
     if whole and _COUNTS[key] <= int(text) <= limits.COUNT:
         return int(text)
     if node.span == Span("--set"):
-        raise SpecgenError(f"--set {key} takes a whole number of at least {_COUNTS[key]}")
+        raise SpecgenError(
+            f"--set {key} takes a whole number from {_COUNTS[key]} to {limits.COUNT:,}"
+        )
     raise Misshapen(node)

@@ -11,7 +11,7 @@ COMMANDS = ("calibrate", "compare", "diff", "extract", "log", "prune", "update")
 
 @click.group("golden", cls=LazyGroup, package=__name__, names=COMMANDS)
 def command() -> None:
-    """Compare results with golden values, and keep those current.
+    """Compare results with golden values, and refresh those values.
 
     \b
     Examples:

@@ -69,7 +69,9 @@ PAIR_FORMATS: Formats[Comparison] = {
 @metric_option
 @config_option
 @regex_option
-@click.option("--approximate", is_flag=True, help="Skip the exact check; tolerances still hold.")
+@click.option(
+    "--approximate", is_flag=True, help="Do not require equal values; the tolerances still apply."
+)
 @click.option(
     "--resumed",
     type=click.Path(path_type=Path),
@@ -88,7 +90,7 @@ PAIR_FORMATS: Formats[Comparison] = {
 def command(
     files: tuple[Path, ...], results: Path | None, choice: Choice, output_format: str, **how: Any
 ) -> int:
-    """Compare one run with a golden, or a results folder with the goldens of its jobs.
+    """Compare a run with its golden, or all the jobs in a results folder.
 
     ACTUAL is a log, TensorBoard events, JSON, JSON Lines or CSV. Without GOLDEN, it is judged by
     the METRIC_CHECKS of --config.

@@ -34,14 +34,14 @@ VERBOSE_FORMATS = {**FORMATS, "text": painted(partial(changes_text, verbose=True
 @click.command("diff")
 @click.argument("revision", default="HEAD", metavar="[REV]")
 @click.option(
-    "--merge-base", is_flag=True, help="Compare with where HEAD left REV, as a pull request does."
+    "--merge-base",
+    is_flag=True,
+    help="Compare with the merge base of REV and HEAD, as a pull request does.",
 )
-@click.option(
-    "-v", "--verbose", is_flag=True, help="Show every file in the text, however many there are."
-)
+@click.option("-v", "--verbose", is_flag=True, help="Show every file, also where there are many.")
 @format_option(*FORMATS)
 def command(revision: str, merge_base: bool, verbose: bool, output_format: str) -> int:
-    """Show how the goldens differ from those of REV, or of HEAD.
+    """Show how the goldens have changed since REV, by default HEAD.
 
     \b
     Examples:

@@ -13,6 +13,7 @@ from specgen.cli.golden.options import (
 from specgen.cli.options import (
     current_project,
     say,
+    whole_number,
 )
 from specgen.core.wording import listing
 from specgen.files.write import write_file
@@ -28,7 +29,7 @@ from specgen.results.readers.patterns import compile_pattern
 @regex_option
 @click.option(
     "--step-interval",
-    type=click.IntRange(1),
+    type=whole_number(1),
     default=1,
     metavar="N",
     help="Keep the first step and every Nth.",

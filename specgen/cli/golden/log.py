@@ -8,7 +8,7 @@ from itertools import islice
 import click
 
 from specgen.cli.golden.options import Formats, metric_option, painted, show
-from specgen.cli.options import current_project, format_option, say
+from specgen.cli.options import current_project, format_option, say, whole_number
 from specgen.core.wording import listing
 from specgen.files import git
 from specgen.golden.report.changes import log_record, log_text
@@ -22,7 +22,7 @@ FORMATS: Formats[Sequence[Revision]] = {"text": painted(log_text), "json": log_r
 @click.argument("golden")
 @metric_option
 @click.option(
-    "-n", "--max-count", type=click.IntRange(1), metavar="N", help="Only the latest N commits."
+    "-n", "--max-count", type=whole_number(1), metavar="N", help="Only the latest N commits."
 )
 @format_option(*FORMATS)
 def command(

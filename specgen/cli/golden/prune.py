@@ -25,10 +25,10 @@ FORMATS: Formats[tuple[list[str], bool]] = {
 
 
 @click.command("prune")
-@click.option("--delete", is_flag=True, help="Delete them.")
+@click.option("--delete", is_flag=True, help="Delete the goldens that are listed.")
 @format_option(*FORMATS)
 def command(delete: bool, output_format: str) -> int:
-    """List the goldens that no job reads. Those of release cases are never among them.
+    """List the goldens that no job reads. It never lists those of release tests.
 
     \b
     Examples:

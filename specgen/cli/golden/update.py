@@ -44,9 +44,7 @@ VERBOSE_FORMATS = {**FORMATS, "text": painted(partial(refresh_text, verbose=True
 @click.option("--accept-shift", is_flag=True, help="Also write values that moved beyond tolerance.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--yes", is_flag=True, help="Write without asking.")
-@click.option(
-    "-v", "--verbose", is_flag=True, help="Show every file in the text, however many there are."
-)
+@click.option("-v", "--verbose", is_flag=True, help="Show every file, also where there are many.")
 @format_option(*FORMATS)
 def command(
     results: Path,

@@ -226,7 +226,8 @@ def _layout(columns: tuple[str, ...]) -> tuple[str | None, str | None, str | Non
 def whole_step(cell: object, shown: str, line: int) -> int:
     step = _number(cell)
     if step is None or not 0 <= step < limits.LAST_STEP or step != int(step):
-        raise SpecgenError(f"the step {str(cell)[:40]!r} is not a whole number", Span(shown, line))
+        message = f"the step {str(cell)[:40]!r} is not a whole number below {limits.LAST_STEP:,}"
+        raise SpecgenError(message, Span(shown, line))
     return int(step)
 
 
