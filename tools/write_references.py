@@ -190,7 +190,11 @@ def key_rows(schema: dict[str, Any], prefix: str = "") -> Iterator[str]:
         listed = f" One of {', '.join(choices)}." if choices and "title" not in inner else ""
         if text := inner.get("description", "") + listed:
             yield f"| `{prefix}{key}` | {cell(text)} |"
-        yield from key_rows(inner, f"{prefix}{key}.")
+        overrides = inner.get("additionalProperties")
+        keys = overrides.get("properties") if isinstance(overrides, dict) else None
+        # The keys under `slurm.platforms.NAME`, for one, are those of `slurm` again.
+        if not keys or not keys.keys() <= schema["properties"].keys():
+            yield from key_rows(inner, f"{prefix}{key}.")
     if isinstance(named := schema.get("additionalProperties"), dict):
         yield from key_rows(named, f"{prefix}NAME.")
 
