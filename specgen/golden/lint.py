@@ -98,6 +98,9 @@ def _faults(
         known = {
             n: t for n, t in checks.tolerances.items() if not _is_misspelled(n, golden, checks)
         }
+        source = comparer.source(kind) if comparer and kind == "inference" else None
+        if source and '"METRICS"' not in source and golden.data.keys() == {"throughput"}:
+            known = {"throughput": INFERENCE["throughput"]}  # It compares what the golden holds.
         compare = compare_inference if kind == "inference" else compare_perf
         for result in compare(golden, golden, checks._replace(tolerances=known)) if known else ():
             if result.blocks:

@@ -61,6 +61,8 @@ def golden_findings(root, golden, text, name="golden.json", generation=NEWEST):
         ({"0": {"logprobs": [1]}}, inference("logprobs", "logprob"), ""),
         ({"0": {"logprobs": [1]}}, inference("logprobs", "throughput"), "the golden lacks it"),
         ({"logprobs": [1]}, inference("logprobs"), "one bare request"),
+        ({"throughput": [9, 9]}, inference("throughput"), ""),
+        ({"throughput": [9, 9]}, inference("logprobs", "throughput"), "has no requests"),
         ({"h100": {"batch_1": {"avg_latency_ms": 1}}}, "MODEL: a", ""),
         ({"h100": {"batch_1": {"avg_latency_ms": 0}}}, "MODEL: a", "the baseline is 0"),
     ],
@@ -79,6 +81,13 @@ def test_older_checkouts_keep_their_own_rules(tmp_path):
     checkout(newer)
     write_tree(newer, {f"{COMPARERS}/common.py": "class GoldenValueMetric: ..."})
     assert "list form" in golden_findings(newer, LISTED, without_metrics, generation=OLDEST)
+
+
+@pytest.mark.parametrize(("comparer", "found"), [('config["METRICS"]', True), ("golden", False)])
+def test_an_older_comparer_takes_a_golden_of_throughput_alone(tmp_path, comparer, found):
+    checkout(tmp_path)
+    write_tree(tmp_path, {f"{COMPARERS}/test_inference_regular_pipeline.py": comparer})
+    assert bool(golden_findings(tmp_path, {"throughput": [9, 9]}, inference("logprobs"))) == found
 
 
 def test_a_resumed_runs_file_may_lack_the_first_half(tmp_path):

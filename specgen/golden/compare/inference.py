@@ -46,14 +46,15 @@ def _request_fault(golden: Values, run: Values, checks: Checks) -> MetricResult 
             f"{len(missing):,} of {plural(len(expected), 'request')} missing: {listing(missing)}"
         )
         return failure("requests", "incomplete", reason)
-    if checks.strict and not expected:
+    listed = [name for name in checks.tolerances if name in REQUEST_FIELDS]
+    only_throughput = "throughput" in checks.tolerances and not listed
+    if checks.strict and not expected and not only_throughput:
         return failure("requests", "uncomparable", f"{checks.sides.expected} has no requests")
     if extra := [key for key in actual if key not in expected]:
         return failure("requests", "regression", f"the golden lacks request {listing(extra)}")
     if not checks.strict and (odd := _unknown_figures(golden) | _unknown_figures(run)):
         reason = f"Megatron-LM takes {listing(sorted(odd))} for a request"
         return failure("requests", "uncomparable", reason)
-    listed = [name for name in checks.tolerances if name in REQUEST_FIELDS]
     for key, request in expected.items():
         if not any(name in request for name in listed):
             reason = f"no listed metric applies to {checks.sides.expected}'s request {key}"
