@@ -15,6 +15,7 @@ from specgen.frameworks.megatron_bridge.reading import UNKNOWN_VALUE, RecipeRead
 from specgen.frameworks.megatron_bridge.roles import KEYS
 from specgen.frameworks.megatron_bridge.stand_ins import FINALIZED, HOOKS, known_names
 from specgen.python.files import Files
+from specgen.python.objects import attribute, set_attribute
 from specgen.python.outcome import Outcome, Refusal
 from specgen.python.reader import Reader
 from specgen.python.stand_ins.torch import machine
@@ -38,6 +39,8 @@ _REPAIRS = (
     *("sync_finetuning_cp_invariants", "sync_offline_packing_alignment"),
     "sync_model_dataset_sequence_length",
 )
+_INLINE_REPAIR = "config.model.seq_length = config.dataset.seq_length"
+"""An older `run_recipe.py` has this line in place of the last of those functions."""
 _LEFT_TO_THE_USER = re.compile(r"(?:path|paths|checkpoint|dir|root|file|folder)$")
 _ETP = "model.expert_tensor_parallel_size"
 _SYMBOLS = {"embedding": "E", "decoder": "t", "mtp": "m", "loss": "L"}
@@ -57,8 +60,12 @@ class RecipeFollower:
         def build_and_repair(run: Run) -> Any:
             config = build(run)
             for each in _REPAIRS:
-                mode = {"mode": "finetune"} if "finetuning" in each else {}
-                self.reader.call(run, "recipe_runner", each, config, **mode)
+                if f"def {each}(" in self._text("recipe_runner"):
+                    mode = {"mode": "finetune"} if "finetuning" in each else {}
+                    self.reader.call(run, "recipe_runner", each, config, **mode)
+            if _INLINE_REPAIR in self._text("run_recipe"):
+                length = attribute(run, attribute(run, config, "dataset"), "seq_length")
+                set_attribute(run, attribute(run, config, "model"), "seq_length", length)
             return config
 
         reading = Trial(self, world).of_recipe(build)
@@ -67,6 +74,10 @@ class RecipeFollower:
             repaired = again.outcome.finished and not again.outcome.refusals
             reading = again if again.outcome.refusals else reading._replace(repaired=repaired)
         return reading
+
+    def _text(self, module: str) -> str:
+        path = self.reader.files.module_path(module)
+        return self.reader.files.text(path) if path else ""
 
 
 class Trial:

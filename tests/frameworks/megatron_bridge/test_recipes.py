@@ -96,6 +96,19 @@ def test_what_the_runner_corrects_is_a_warning(check):
     ]
 
 
+@pytest.mark.parametrize(
+    ("line", "severity"),
+    [("config.model.seq_length = config.dataset.seq_length", "warning"), ("pass", "error")],
+)
+def test_an_older_runner_corrects_the_length_itself(check, line, severity):
+    files = {
+        "scripts/training/recipe_runner.py": "",
+        "scripts/training/run_recipe.py": f"def main():\n    {line}\n",
+    }
+    report = check(recipe(NAME, "model.seq_length = 2048"), files=files)
+    assert found(report) == [(severity, "source-assertion", 5)]
+
+
 def test_a_misspelt_field_is_reported(check):
     [finding] = check(recipe(NAME, "model.tensor_model_paralel_size = 2"))["diagnostics"]
     assert finding["rule"] == "bridge-unknown-field"
