@@ -30,6 +30,8 @@ from specgen.python.values import UNKNOWN, Builtin, Class, Object, Partial, Site
 
 _CONFIG, _TRAINER = "verl.utils.config", "verl.trainer.ppo.ray_trainer"
 _WORKERS = "verl/workers/engine_workers.py"
+_OLD_WORKERS = "verl/workers/fsdp_workers.py"
+"""While a checkout has these too, a launch may not start the engines."""
 _ENGINES = {
     "dp": ("fsdp", "FSDPEngine"),
     "megatron": ("megatron", "MegatronEngine"),
@@ -61,7 +63,8 @@ def check_source(
     reader = _reader(context)
     unknown = {each.key.rpartition(".")[2] for each in overrides if each.value.unknown}
     stages = [] if run.supervised else [_validate]
-    if not run.older and reader.files.exists(checkout.in_source(context, _WORKERS)):
+    has_choice = run.older and reader.files.exists(checkout.in_source(context, _OLD_WORKERS))
+    if not has_choice and reader.files.exists(checkout.in_source(context, _WORKERS)):
         stages.append(partial(_start_workers, checkout.in_source(context, _WORKERS)))
     for stage in stages:
         coverage.claim(Aspect.START_UP)

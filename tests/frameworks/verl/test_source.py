@@ -99,3 +99,21 @@ def test_a_forks_ulysses_size_needs_only_to_divide_its_gpus(tmp_path, size, foun
     write_tree(tmp_path, files)
     ulysses = f"{ACTOR}fsdp_config.ulysses_sequence_parallel_size={size}"
     assert rules(tmp_path, verl(f"--config-name=x_trainer {ulysses}", "verl_x.main")) == found
+
+
+def test_an_older_checkouts_workers_are_followed_once_it_has_no_others(tmp_path):
+    rollout = "rollout: {_target_: verl.workers.rollout.Config, "
+    files = {
+        "verl/trainer/config/_generated_ppo_trainer.yaml": KEYS.replace("rollout: {", rollout),
+        "verl/workers/engine_workers.py": "",
+        "verl/workers/rollout.py": """
+            class Config:
+                def __init__(self, name, tensor_model_parallel_size):
+                    assert tensor_model_parallel_size < 4
+        """,
+    }
+    write_tree(tmp_path, NEW | files)
+    script = verl("actor_rollout_ref.rollout.tensor_model_parallel_size=4")
+    assert rules(tmp_path, script) == ["source-assertion"]
+    write_tree(tmp_path, {"verl/workers/fsdp_workers.py": ""})
+    assert rules(tmp_path, script) == []
