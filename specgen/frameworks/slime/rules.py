@@ -40,6 +40,18 @@ colocated run on several nodes of fewer than 8 GPUs without `--num-gpus-per-node
 `--sglang-dp-size` needs `--sglang-enable-dp-attention`.""",
     subject="slime",
 )
+SFT_TEMPLATE = define(
+    "slime-sft-template",
+    "warning",
+    """A supervised run applies the chat template before slime has masked the prompts.
+
+The SFT rollout needs the messages, and applies the template itself:
+
+    --rollout-function-path slime.rollout.sft_rollout.generate_rollout --apply-chat-template
+
+Remove `--apply-chat-template`. This needs slime's source, as the flag did no harm before 2026.""",
+    subject="slime",
+)
 _GLOBAL = "--global-batch-size"
 _OWN_SAMPLES = ("--rollout-function-path", "--custom-generate-function-path")
 

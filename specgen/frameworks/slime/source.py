@@ -14,6 +14,7 @@ from specgen.frameworks.megatron.flags import releases_with
 from specgen.frameworks.program.rules import TRAINER_ARGUMENT
 from specgen.frameworks.slime.flags import check_flags
 from specgen.frameworks.slime.launch import SlimeRun
+from specgen.frameworks.slime.rules import SFT_TEMPLATE
 from specgen.frameworks.source import refusal_findings
 from specgen.python import state
 from specgen.python.files import Files
@@ -27,6 +28,11 @@ from specgen.python.values import Builtin, GaveUp, Object, Partial
 _MODULE = "slime.utils.arguments"
 _ENTRIES = ("train.py", "train_async.py")
 """Another entry may add options, or change their defaults."""
+_SFT = "slime.rollout.sft_rollout"
+_SFT_NEEDS_MESSAGES = {
+    "slime.utils.data": "output_prompt = tokenizer.apply_chat_template(",
+    _SFT: "messages = sample.prompt\n",
+}
 
 
 def check_source(
@@ -40,6 +46,7 @@ def check_source(
     reader, parser, built = _parser(context, root)
     if built.finished and run.on_megatron:
         yield from check_flags(run, context, root, parser, coverage)
+    yield from _templated_sft(run, reader.files)
     given = {flag: each for flag, each in run.flags.args.items() if flag in parser.options}
 
     def validate(python: state.Run) -> BadValue | None:
@@ -69,6 +76,18 @@ def check_source(
         span, facts = given[bad.flag].span, [bad.flag, bad.word]
         yield TRAINER_ARGUMENT.at(span, f"slime {mistake.message}", hint=mistake.hint, facts=facts)
     yield from refusal_findings(outcome, "slime", run.span, stated, unknown, earlier)
+
+
+def _templated_sft(run: SlimeRun, files: Files) -> Iterator[Finding]:
+    args = run.flags.args
+    template, function = args.get("--apply-chat-template"), args.get("--rollout-function-path")
+    if not (template and function and function.words == (f"{_SFT}.generate_rollout",)):
+        return
+    paths = {files.module_path(module): words for module, words in _SFT_NEEDS_MESSAGES.items()}
+    if all(path and words in files.text(path) for path, words in paths.items()):
+        message = "--apply-chat-template turns the messages into text, which SFT cannot mask"
+        note = Note("the SFT rollout needs a list of messages", function.span)
+        yield SFT_TEMPLATE.at(template.span, message, note, hint="remove the flag")
 
 
 def _words(option: Option, setting: Setting) -> Sequence[str] | None:

@@ -145,3 +145,18 @@ def test_the_checkouts_own_checks(tmp_path):
     assert "source-assertion" not in unchecked(tmp_path, slime("--kl-coef 0.5"))
     assert "source-assertion" in unchecked(tmp_path, slime("--kl-coef $(probe) --use-kl-loss"))
     assert rules(tmp_path, slime("--global-batch-size 128")) == ["slime-batch"]
+
+
+def test_a_supervised_run_must_not_apply_the_chat_template(tmp_path):
+    sft = "--rollout-function-path slime.rollout.sft_rollout.generate_rollout"
+    source = {
+        "slime/utils/arguments.py": CHECKS,
+        "slime/utils/data.py": "output_prompt = prompt\n",
+        "slime/rollout/sft_rollout.py": "messages = sample.prompt\n",
+    }
+    write_tree(tmp_path, source)
+    assert "slime-sft-template" not in rules(tmp_path, slime(f"{sft} --apply-chat-template"))
+    write_tree(tmp_path, {"slime/utils/data.py": "output_prompt = tokenizer.apply_chat_template()"})
+    assert "slime-sft-template" in rules(tmp_path, slime(f"{sft} --apply-chat-template"))
+    for flags in (sft, "--apply-chat-template"):
+        assert "slime-sft-template" not in rules(tmp_path, slime(flags))
