@@ -14,6 +14,7 @@ from specgen.shell.commands.heuristics import Trainers
 from specgen.shell.commands.variants import read_commands
 from specgen.shell.rules.continuation import report_break, without_strays
 from specgen.shell.rules.missing_source import missing_sources
+from specgen.shell.rules.ray_json import invalid_json
 from specgen.shell.rules.saved_form import badly_saved
 from specgen.shell.rules.unfollowed import UNFOLLOWED, UNKNOWN_TRAINER
 from specgen.shell.rules.unused_options import unused_options
@@ -39,6 +40,7 @@ def read_script(files: ShellFiles, caller: Caller, trainers: Trainers) -> Script
         findings += unused_options(path, caller.env, caller.arguments, script.remarks)
     if script.commands:
         findings += missing_sources(files, script.remarks.missing)
+        findings += invalid_json(script.remarks.launch_lines)
     in_recipe = path not in files.contents
     if script.commands or script.gaps or script.unknown_trainers or in_recipe:
         findings += badly_saved(files)

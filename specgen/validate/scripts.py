@@ -23,6 +23,7 @@ from specgen.shell.rules.home_paths import check_paths
 from specgen.shell.rules.unused_options import UNUSED
 from specgen.shell.rules.variables import CLUSTER_SIZE, unbound_variables
 from specgen.validate.rules.entries import absent_scripts
+from specgen.validate.rules.named_files import misplaced_files
 from specgen.validate.targets import LAUNCH_FILE_SUFFIXES
 
 
@@ -43,6 +44,7 @@ def check_script(
     text = chars(files.read(files.script))
     findings += _unused_world(path, launches, context)
     findings += unbound_variables(files, remarks.unbound)
+    findings += misplaced_files(files, remarks.launch_lines)
     findings += check_allocation(launches, remarks)
     found = list(check_launches(launches, tally))
     if remarks.fallbacks and any(map(_is_error, found)):

@@ -167,3 +167,51 @@ def test_a_module_is_rendered_as_two_words(specgen, tmp_path):
 def test_the_file_that_a_launch_script_starts(tmp_path, line, reported):
     write_tree(tmp_path, {"train.py": "", "ci/test.sh": ""})
     assert rules(tmp_path, f"{line}\n{verl()}") == (["missing-entry"] if reported else [])
+
+
+@pytest.mark.parametrize(
+    ("items", "hint"),
+    [
+        ('"A": "1",\n"B": "$B"', None),
+        ('"A": $A, "B": 1$B, $MORE', None),
+        ('"A": "1"$MORE', None),
+        ('"A": "$A"\n"B": "2"', "a comma may be missing before this"),
+        ('"A": "1",\n', "remove the comma after the last item"),
+        ("'A': '1'", "check the quotes"),
+    ],
+)
+def test_the_json_that_ray_is_given(tmp_path, items, hint):
+    text = '{"env_vars": {ITEMS}}'.replace("ITEMS", items).replace('"', '\\"')
+    script = f'ENV="{text}"\nray job submit --runtime-env-json="$ENV" -- {verl()}'
+    reported = [(each.rule, each.hint) for each in diagnostics(tmp_path, script)]
+    assert reported == ([("ray-json", hint)] if hint else [])
+
+
+def test_json_that_a_second_shell_reads_is_left_alone(tmp_path):
+    submit = f"ray job submit --runtime-env-json \"'{{}}'\" -- {verl()}"
+    assert rules(tmp_path, submit) == ["ray-json"]
+    assert rules(tmp_path, f"ssh head {submit}") == []
+
+
+@pytest.mark.parametrize(
+    ("before", "argument", "meant"),
+    [
+        ("", "+tools=conf/old/tools.json", "conf/new/tools.json"),
+        ("", "+tools=./conf/tools.json", "conf/new/tools.json"),
+        ("", "+tools=conf/new/tools.json", None),
+        ("", "+tools=new/tools.json", None),
+        ("", "+tools=data/tools.json", None),
+        ("", "+tools=conf/old/other.json", None),
+        ("", "+dump_path=conf/old/tools.json", None),
+        ("cp conf/new/tools.json conf/old\n", "+tools=conf/old/tools.json", None),
+        ("", "+score=plugin.rewards.exact", "plugins.rewards.exact"),
+        ("", "+score=plugins.reward.exact", "plugins.rewards.exact"),
+        ("", "+score=plugins.rewards.exact", None),
+        ("", "+score=plugin.rewards.of_another_package", None),
+    ],
+)
+def test_an_argument_names_a_file_that_is_elsewhere(tmp_path, before, argument, meant):
+    files = {"conf/new/tools.json": "{}", "plugins/rewards.py": "def exact(): ..."}
+    commit_all(write_tree(tmp_path, files))
+    reported = [(each.rule, each.hint) for each in diagnostics(tmp_path, before + verl(argument))]
+    assert reported == ([("missing-file", f"did you mean {meant}?")] if meant else [])

@@ -66,6 +66,8 @@ class Remarks:
     """The variable of each `${NAME:-word}` whose word was used, by the place of the word."""
     ray_starts: dict[tuple[Text, ...], None] = field(default_factory=dict)
     """The options of each `ray start`."""
+    launch_lines: dict[tuple[Text, ...], None] = field(default_factory=dict)
+    """The words of each command that starts a trainer, with all its wrappers."""
 
 
 @dataclass

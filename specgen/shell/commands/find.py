@@ -45,9 +45,12 @@ class Finder:
         finder: Finder | None = self
         if shell.run.remarks.breaks and ARGUMENT.match(chars(call.words[0])):
             return  # the rest of a command that was cut off
+        words, found = tuple(call.words), len(shell.run.found)
         while finder and call.words:
             shell.run.budget.spend(1 + len(call.words) // 20)
             finder, call = finder._unwrap(shell, call)
+        if len(shell.run.found) > found:
+            shell.run.remarks.launch_lines[words] = None
 
     def _unwrap(self, shell: Shell, call: Invocation) -> tuple[Finder | None, Invocation]:
         """Take off one wrapper, or deal with the command that is left."""
