@@ -22,7 +22,7 @@ _STATES = {
     "compared": Styled("compared", "green"),
 }
 _SCOPES = ("Scope", "Jobs", "GPU-hours", "Compare nothing", "May fail", "Add nothing")
-_COUNTS = ("Compared", "Not compared", "Disabled", "Configs without a job")
+_COUNTS = ("Compared", "Not compared", "Disabled", "No job")
 _MOST_SCOPES = 12
 
 

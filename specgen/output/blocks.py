@@ -85,7 +85,7 @@ def as_text(blocks: Iterable[Block], paint: Paint = plain) -> str:
     return "\n".join(lines)
 
 
-def _lines(block: Block, paint: Paint) -> list[str]:
+def _lines(block: Block, paint: Paint, indent: int = 0) -> list[str]:
     def styled(text: str, style: str) -> str:
         return paint(printable(text), style) if style else printable(text)
 
@@ -94,25 +94,27 @@ def _lines(block: Block, paint: Paint) -> list[str]:
     if isinstance(block, Verbatim):
         return list(map(printable, block.lines))
     if isinstance(block, Table):
-        return _table_lines(block, paint)
+        return _table_lines(block, paint, indent)
     if isinstance(block, Bullets):
         inner = list(map(printable, block.shown()))
     else:
-        inner = [line for each in block.blocks for line in _lines(each, paint)]
+        inner = [line for each in block.blocks for line in _lines(each, paint, indent + 2)]
     title = [styled(block.title, block.style)] if block.title else []
     return [*title, *(f"  {line}" for line in inner)]
 
 
-def _table_lines(block: Table, paint: Paint) -> list[str]:
+def _table_lines(block: Table, paint: Paint, indent: int) -> list[str]:
     header, *body = table(
         [printable(title.upper()) for title in block.header],
         [list(map(cell_text, row)) for row in block.rows],
         right=[title.upper() for title in block.right],
         paint=paint,
+        indent=indent,
     )
     for index, row in enumerate(block.rows):
         for cell in row:
             if isinstance(cell, Styled):  # After aligning, because a colour's code has no width.
                 text = printable(cell.text)
                 body[index] = body[index].replace(text, paint(text, cell.style), 1)
-    return [header, *body] if any(block.header) else body
+    rows = [header, *body] if any(block.header) else body
+    return [line for row in rows for line in row.split("\n")]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 from stat import S_ISREG
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from specgen.core.diagnostics import Diagnostic, Span, SpecgenError
 from specgen.core.wording import plural, printable
@@ -17,6 +18,11 @@ from specgen.files.text import read_text
 _MOST_PLACES = 3
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _EXCERPT_WIDTH = 110
+_PIPE_WIDTH = 120
+_NARROW = 24
+"""A table's column, or the space before it, is not worth a line break up to this width."""
+_LAST_COLUMN = 40
+"""The space that a table keeps for a last column of long texts."""
 
 Paint = Callable[[str, str], str]
 """Takes a text and one of bold, dim, red, green, yellow, cyan."""
@@ -39,18 +45,74 @@ def table(
     *,
     right: Collection[str] = (),
     paint: Paint = plain,
+    indent: int = 0,
 ) -> list[str]:
-    """Aligned lines. `right` names the columns of numbers."""
+    """The header and each row, aligned. `right` names the columns of numbers.
+
+    No cell is cut and no word is split. So a row that is too wide for the terminal, or for 120
+    columns in a pipe, continues on another line. `indent` is what the caller puts before each line.
+    """
     cells = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
-    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
-    align = [str.rjust if title in right else str.ljust for title in header]
-    lines = [
-        "  ".join(
-            pad(cell, width) for pad, cell, width in zip(align, row, widths, strict=True)
-        ).rstrip()
-        for row in cells
-    ]
+    screen = _terminal_width()
+    room = (screen or _PIPE_WIDTH) - indent
+    *columns, last = _columns(cells, [title in right for title in header], room)
+    lines = []
+    for row in cells:
+        line, start = "", 0
+        for index, width, is_number in columns:
+            start += width + 2
+            line += (row[index].rjust if is_number else row[index].ljust)(width)
+            line += "  " if len(row[index]) <= width else "\n" + " " * start
+        text = row[-1].rjust(last.width) if last.is_number else row[-1]
+        if start + len(text) > room and not last.is_number:
+            if start > _NARROW and start + max(map(len, text.split(" "))) > room:
+                line, start = line.rstrip() + "\n    ", 4
+            if screen:
+                text = _wrapped(text, start, room)
+        lines.append((line + text).rstrip())
     return [paint(lines[0], "bold"), *lines[1:]]
+
+
+class _Column(NamedTuple):
+    at: int
+    width: int
+    """A longer cell ends its line."""
+    is_number: bool
+
+
+def _columns(cells: list[list[str]], numbers: list[bool], room: int) -> list[_Column]:
+    """The columns in the order in which they are printed. The widest one gives way if it must."""
+    lengths = [sorted(map(len, column)) for column in zip(*cells, strict=True)]
+    columns = [_Column(at, each[-1], numbers[at]) for at, each in enumerate(lengths)]
+    *before, last = columns
+    excess = sum(each.width + 2 for each in before) + min(last.width, _LAST_COLUMN) - room
+    wide = max(before, key=lambda each: each.width, default=None)
+    if excess <= 0 or wide is None or wide.width <= _NARROW:
+        return columns
+    fitting = [length for length in lengths[wide.at] if length <= wide.width - excess]
+    if len(fitting) > len(cells) * 3 // 4:
+        columns[wide.at] = wide._replace(width=fitting[-1])
+        return columns
+    # Most rows take two lines, so all do. The long cell must start near the margin.
+    is_late = sum(each.width + 2 for each in before[: wide.at]) > _NARROW
+    columns.remove(wide)
+    columns.insert(0 if is_late else wide.at, wide._replace(width=0))
+    return columns
+
+
+def _terminal_width() -> int:
+    """0 if the output does not go to a terminal."""
+    try:
+        return os.get_terminal_size(sys.stdout.fileno()).columns
+    except (OSError, ValueError):
+        return 0
+
+
+def _wrapped(text: str, start: int, room: int) -> str:
+    from textwrap import wrap
+
+    lines = wrap(text, max(room - start, _NARROW), break_long_words=False, break_on_hyphens=False)
+    return ("\n" + " " * start).join(lines)
 
 
 def finding(diagnostic: Diagnostic, root: Path, paint: Paint = plain) -> str:
