@@ -135,6 +135,16 @@ def test_many_orphans_are_one_line(specgen, tmp_path):
     )
 
 
+def test_many_warnings_show_one_example_of_each_kind(specgen, tmp_path):
+    lines = [f"  --flag-{n}: 1\n  --flag-{n}: {2 if n == 13 else 1}\n" for n in range(14)]
+    root = project(tmp_path, (CONFIG, "MODEL_ARGS:\n", "MODEL_ARGS:\n" + "".join(lines)))
+    text = specgen(root, "validate").stdout
+    assert "warning[duplicate-key] in 14 places; --rule duplicate-key lists them" in text
+    shown = [line for line in text.splitlines() if "written twice" in line]
+    assert "only the last" in shown[0] and shown[1].endswith("same value (and 12 like it)")
+    assert specgen(root, "validate", "--rule", "duplicate-key").stdout.count("written twice") == 14
+
+
 def test_users_text_stays_text(specgen, tmp_path):
     root = project(tmp_path, HOSTILE, ("test_cases/recipes/a,b:c.yaml", TYPO[1]))
     annotations = specgen(root, "validate", "--format", "github").stdout.splitlines()

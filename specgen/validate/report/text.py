@@ -30,7 +30,7 @@ def as_text(report: Report, paint: Paint, *, everything: bool) -> str:
     brief = len(live) > _FEW_WARNINGS and not everything
     blocks = [finding(each, report.root, paint) for each in report.errors + ([] if brief else live)]
     if brief:
-        blocks += _in_brief(live, paint)
+        blocks.append(_in_brief(live, 1 if report.whole else _MOST_OF_A_KIND, paint))
     closing = [
         *_by_assertion(report.errors),
         *_counted(idle),
@@ -41,24 +41,21 @@ def as_text(report: Report, paint: Paint, *, everything: bool) -> str:
     return "\n\n".join([*blocks, "\n".join(closing)])
 
 
-def _in_brief(warnings: list[Diagnostic], paint: Paint) -> list[str]:
-    """Give each warning one line, under its rule. The rarest rule comes first."""
-    blocks = []
-    for rule, count in reversed(Counter(each.rule for each in warnings).most_common()):
-        own = [each for each in warnings if each.rule == rule]
+def _in_brief(warnings: list[Diagnostic], most: int, paint: Paint) -> str:
+    """Give one line each to the first `most` warnings of a kind. The rarest rule comes first."""
+    lines = []
+    for rule, own in sorted(
+        grouped((w.rule, w) for w in warnings).items(), key=lambda p: len(p[1])
+    ):
         # The wording tells the kinds of one rule apart, and a common kind must not hide a rare one.
-        kinds = grouped((tuple(_PLAIN_WORD.findall(each.message)), each) for each in own)
-        shown = [
-            each for kind in sorted(kinds.values(), key=len) for each in kind[:_MOST_OF_A_KIND]
-        ]
-        lines = [f"{paint(f'warning[{rule}]', 'yellow')} in {plural(count, 'place')}"]
-        lines += (printable(f"  {each.span}: {each.message}") for each in shown)
-        if len(shown) < count:
-            lines.append(
-                paint(f"  and {count - len(shown):,} more; --rule {rule} lists them", "dim")
-            )
-        blocks.append("\n".join(lines))
-    return blocks
+        kinds = grouped((tuple(_PLAIN_WORD.findall(each.message)), each) for each in own).values()
+        rest = f"; --rule {rule} lists them" if max(map(len, kinds)) > most else ""
+        lines.append(f"{paint(f'warning[{rule}]', 'yellow')} in {plural(len(own), 'place')}{rest}")
+        for kind in sorted(kinds, key=len):
+            lines += (printable(f"  {each.span}: {each.message}") for each in kind[:most])
+            if len(kind) > most:
+                lines[-1] += paint(f" (and {len(kind) - most:,} like it)", "dim")
+    return "\n".join(lines)
 
 
 def _counted(idle: list[Diagnostic]) -> list[str]:
