@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, SpecgenError
@@ -111,6 +112,10 @@ def _update(request: AdviceRequest, failures: Sequence[FailedJob]) -> str:
 
 def _for_flaky(request: AdviceRequest, failures: Sequence[FailedJob]) -> Advice:
     first = failures[0]
+    if first.may_be_broken:
+        return Advice(
+            "run again; it has not passed since it failed, so a change may have broken it"
+        )
     if not first.report.cause and (names := {m.name for f in failures for m in f.metrics}):
         by_job, _ = calibrate_jobs(request.suite, [f.job for f in failures], request.results, ())
         spreads = widest(s for found in by_job.values() for s in found if s.metric in names)
@@ -121,7 +126,7 @@ def _for_flaky(request: AdviceRequest, failures: Sequence[FailedJob]) -> Advice:
             folders = [word for path in request.results for word in ("--results", path)]
             command = request.command("golden calibrate", *folders, *_naming(failures))
             return Advice(f"set `METRIC_TOLERANCES: {{{entries}}}`, which comes from", command)
-    reason = f"flaky: {first.cause[:80]}"
+    reason = shorten(f"flaky: {first.cause}", 90, placeholder=" ...")
     command = request.command("disable", *_naming(failures), "--reason", reason)
     return Advice("fix the test, or until then", command)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.verdict import CANNOT_COMPARE, MetricResult, percent
+from specgen.golden.locate.provenance import CRASHED, LIGHTWEIGHT
 from specgen.recipes.job import Job
 from specgen.results.errors.forms import signature
 from specgen.suite.suite import Suite
@@ -32,6 +33,8 @@ class FailedJob(NamedTuple):
     failed: int = 1
     runs: int = 1
     """In how many of the results the job ran."""
+    may_be_broken: bool = False
+    """It has failed ever since its first failure, but too seldom to rule out chance."""
 
     @property
     def metrics(self) -> list[MetricResult]:
@@ -40,7 +43,8 @@ class FailedJob(NamedTuple):
 
 def failure(suite: Suite, job: Job, report: JobReport, results: Path) -> FailedJob | None:
     """None for a job that passed or compares nothing, unless its logs prove that it died."""
-    if not (report.failed or report.cause):
+    was_cut_short = report.reason == LIGHTWEIGHT and not report.job_failed
+    if was_cut_short or not (report.failed or report.cause):
         return None
     return FailedJob(job, report, results, *_described(suite, job, report))
 
@@ -56,6 +60,8 @@ def _described(suite: Suite, job: Job, report: JobReport) -> tuple[str, str, str
         return "missing" if ended.status == "skipped" else "cancelled", cause_text, ended.reason
     if ended and not ended.completed:
         return "crash", f"{ended.reason}, and no log holds an error", ended.reason
+    if report.reason == CRASHED:
+        return "crash", "training exited with an error, and no log holds it", ""
     if "no results" in report.reason:
         if ended:
             return "incomplete", "the job succeeded and left no results", ""
@@ -104,6 +110,7 @@ def over_runs(runs: Sequence[tuple[JobReport, FailedJob | None]]) -> FailedJob |
     if outcomes == sorted(outcomes) and not same_code:
         if other_code or len(failures) >= _RUNS_TO_BE_BROKEN:
             return last  # A change broke it.
+        last = last._replace(may_be_broken=True)
     elif outcomes == sorted(outcomes, reverse=True) and other_code:
         return None  # A change fixed it.
-    return last._replace(kind="flaky", key=f"{last.kind} {last.key}")
+    return last._replace(kind="flaky", key=f"{last.kind} {last.key} {last.may_be_broken}")

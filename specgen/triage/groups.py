@@ -47,8 +47,7 @@ def triage(request: AdviceRequest) -> Triage:
         reports, left = compare_selection(
             suite, request.jobs, results, "strict", only_with_results=False
         )
-        read = {report.logs for report in reports}
-        unused += [each for each in left if each.path not in read]
+        unused += left
         for job, report in zip(request.jobs, reports, strict=False):  # Unreadable zips follow.
             if report.status == "skipped" and report.ended and report.ended.status == "passed":
                 report = report._replace(status="passed")

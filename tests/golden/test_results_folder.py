@@ -130,7 +130,7 @@ def test_every_result_that_is_not_used_is_listed_with_the_reason(specgen, tmp_pa
     write_tree(tmp_path, {"got/logs-crashed-9/stderr.log": "killed"})
     pack(tmp_path / "got/coverage.zip", {"index.html": b""})
     leave(tmp_path, DRIFTED, "retired", "train.json", "got", status="passed")
-    reasons |= {"logs-crashed-9": "no values", "coverage.zip": "no CI", "retired": "no job has"}
+    reasons |= {"logs-crashed-9": "no job has", "coverage.zip": "no CI", "retired": "no job has"}
     for command in (UPDATE, COMPARE):
         options = (*command, "got", "--platform=dgx_h100")
         listed = unused(specgen(tmp_path, *options, "--format=json"))

@@ -47,7 +47,13 @@ def test_a_job_that_has_not_ended(specgen, tmp_path):
 
 def test_a_lightweight_run(specgen, run, tmp_path):
     assert run(suite(tmp_path, losses(3, 2)), "--lightweight").status == 0
-    assert_void(specgen, tmp_path, "--lightweight")
+    assert_void(specgen, tmp_path, "lightweight mode")
+    triage = ("triage", *COMPARE[2:], "--format", "json")
+    assert specgen(tmp_path, *triage).json["groups"] == []
+    run(suite(tmp_path, "echo '[rank0]: KeyError: 1'; exit 1"), "--lightweight")
+    assert [group["cause"] for group in specgen(tmp_path, *triage).json["groups"]] == [
+        "KeyError: 1"
+    ]
 
 
 def test_a_run_with_other_arguments(specgen, run, tmp_path):

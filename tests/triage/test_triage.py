@@ -274,3 +274,45 @@ def test_the_command_that_repeats_a_crash_runs_and_keeps_the_first_logs(specgen,
     assert specgen(root, *shlex.split(group["command"])[1:]).status == 1
     logs = {log.parts[-3]: log.read_text().split()[0] for log in root.glob("*/m.*/job.log")}
     assert logs == {"out": "1", "rerun": "2"}
+
+
+def test_a_job_that_has_just_begun_to_fail_is_not_disabled(specgen, tmp_path):
+    root = suite(tmp_path, "ab")
+    for day, (a, b) in enumerate([(1, "KeyError: 'x'"), ("KeyError: 'x'", 1)]):
+        artifacts(root, f"r{day}", a=a, b=b)
+    found = groups(specgen, root, "r0", "r1")
+    assert found["a"]["command"] is None and "may have broken it" in found["a"]["next"]
+    assert found["b"]["command"].startswith("specgen disable")
+
+
+@pytest.mark.parametrize(("status", "kinds"), [("0", []), ("1", ["crash"])])
+def test_the_exit_status_in_an_artifact_counts_without_a_log(specgen, tmp_path, status, kinds):
+    root = suite(tmp_path, "a")
+    record = ".run_ci_barriers/default/repeat_1_run_1_status/node_0"
+    write_tree(root / "art/logs-a-77", {H100: curve(1.00001), record: f"{status}\n"})
+    selection = ("--results", "art", "--platform", "dgx_h100")
+    assert specgen(root, "golden", "update", *selection, "--yes").status == int(status)
+    assert [group["kind"] for group in groups(specgen, root, "art").values()] == kinds
+
+
+def test_a_lightweight_pipeline_shows_only_its_crashes(specgen, tmp_path):
+    root, log = suite(tmp_path, "abcd"), "logs/1/a/attempt_0/0/stdout.log"
+    artifacts(root, "art", c="KeyError: 'x'", d=1)
+    for case, step in {"a": 4, "b": 10}.items():
+        write_tree(root / f"art/logs-{case}-77", {log: f"[exiting program at iteration {step}]\n"})
+    assert groups(specgen, root, "art").keys() == {"b", "c"}
+    compared = specgen(root, "golden", "compare", "--results", "art", "--test-case", "a")
+    assert compared.status == 1 and "lightweight mode" in compared.stdout
+
+
+def test_an_artifact_without_values_is_no_alarm_if_none_are_expected(specgen, tmp_path):
+    root = suite(tmp_path, ["a", "skips", "other", "tests/unit/**/*.py"])
+    config = root / CASES / "skips/model_config.yaml"
+    config.write_text(config.read_text().replace("NVTE_ALLOW", "SKIP_PYTEST: 1, NVTE_ALLOW"))
+    artifacts(root, "art", a=1)
+    for name in ("skips", "other", "tests-unit-----.py"):
+        write_tree(root / f"art/logs-{name}-77", {"logs/stdout.log": "done\n"})
+    select = ("--results", "art", "--platform", "dgx_h100", "--test-case", "a,skips")
+    for command in (["triage"], ["golden", "compare"], ["golden", "update", "--dry-run"]):
+        unused = specgen(root, *command, *select, "--format", "json").json["unused"]
+        assert [each["reason"] for each in unused] == ["its job is not selected"] * 2

@@ -10,7 +10,7 @@ from specgen.golden.compare.causes import with_cause
 from specgen.golden.compare.jobs import JobReport, compare_job, golden_read
 from specgen.golden.compare.needs import has_checks, not_compared
 from specgen.golden.compare.verdict import Comparison, cannot_compare
-from specgen.golden.locate.provenance import artifact_crash
+from specgen.golden.locate.provenance import LIGHTWEIGHT, artifact_crash, ran_lightweight
 from specgen.golden.locate.results import ResultsFolder, Unused
 from specgen.golden.locate.zips import Zips
 from specgen.recipes.job import Job
@@ -83,9 +83,14 @@ def _compare_found(
         output = own.output if own and not own.absent else results.path
         return compare_job(suite, job, output, policy), own.status if own else None
     if (found := results.find(job)) is None:
+        folders = results.log_folders(job)
+        if folders and all(ran_lightweight(suite, job, folder) for folder in folders):
+            return Comparison("fail", LIGHTWEIGHT), None
         return Comparison("fail", f"no results: {results.path} has none for this job"), None
     if found.invalid:
-        return Comparison("fail", found.invalid), None
+        return Comparison("fail", found.invalid), (
+            found.status if found.invalid == LIGHTWEIGHT else None  # It may have crashed too.
+        )
     comparison = compare_job(suite, job, found.output, policy, found.shown)
     if reason := found.fault:
         if comparison.verdict == "fail" and comparison.metrics:

@@ -163,4 +163,5 @@ def _artifact(folder: Path, names: list[str]) -> Artifact | None:
 
 
 def hyphenated(name: str) -> str:
-    return name.lower().replace("_", "-")
+    """The name of a unit test is a glob, and GitHub's artifact has a hyphen for `/` and `*`."""
+    return re.sub("[_/*]", "-", name.lower())

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from specgen.core.limits import DATA_BYTES, LOG_TAIL_BYTES
 from specgen.core.wording import listing
-from specgen.files.text import read_bytes
+from specgen.files.text import read_bytes, text_or_empty
 from specgen.golden.locate.sources import arguments_checksum, changed_files
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
@@ -31,6 +30,8 @@ from specgen.results.readers.source import ResultsSource
 from specgen.suite.suite import Suite
 
 CRASHED = "the job crashed in its last repeat"
+LIGHTWEIGHT = "the job ran in lightweight mode, which cuts it short"
+_EXITING = "exiting program at iteration "
 _STOPPED = re.compile("SIGTERM|SIGINT|signal:? (15|2)\\b|KeyboardInterrupt")
 
 
@@ -86,7 +87,7 @@ def examine(
 def _other_job(suite: Suite, job: Job, status: JobStatus) -> str:
     """How what ran differs from the job as it is now."""
     if status.lightweight:
-        return "the job ran with --lightweight, which cuts it short"
+        return LIGHTWEIGHT
     if status.arguments and status.arguments != arguments_checksum(suite, job):
         invalid = "the job ran with other arguments, variables or script than it has now"
         return f"{invalid}; run it again, or repeat the run's --set"
@@ -133,13 +134,17 @@ def _unrecorded(job: Job, folder: Path, run: dict[str, Any] | None) -> str:
 
 
 def artifact_crash(suite: Suite, job: Job, folder: Path) -> str:
-    """The crash that torchrun's logs show in the last repeat of a CI artifact, which has no status.
+    """The crash that a CI artifact shows, by training's exit status or by torchrun's last logs.
 
     Other logs do not count: they also show a failed comparison, which is what a refresh is for.
     """
     config = suite.config(job)
-    if config and _may_lose_ranks(config, suite.arguments(job)):
+    if config and _may_fail(config):
         return ""
+    if _exited_with_error(folder):
+        return CRASHED
+    if not {"--inprocess-restart", "--enable-ft-package"}.isdisjoint(suite.arguments(job)):
+        return ""  # Its logs hold the errors of the ranks that it restarted.
     logs = job_logs(folder)
     launches: dict[Path, list[Path]] = {}
     for log in (log for log in logs if log.match("attempt_*/*/*")):
@@ -166,12 +171,30 @@ def _ends_the_test(launch: list[Path], resumes: bool) -> bool:
     return all(any(next(log.log_lines(*texts), None) for log in logs) for texts in needed)
 
 
-def _may_lose_ranks(config: ModelConfig, flags: Collection[str]) -> bool:
+def _may_fail(config: ModelConfig) -> bool:
     """A release test is stopped and resumed, and some tests of Megatron-LM fail on purpose."""
-    restarts = "--inprocess-restart" in flags or "--enable-ft-package" in flags
-    return (
-        restarts or config.test_type == "release" or config.root.text("TEST_EVALUATION") == "xpass"
+    return config.test_type == "release" or config.root.text("TEST_EVALUATION") == "xpass"
+
+
+def _exited_with_error(folder: Path) -> bool:
+    """Megatron-LM records training's exit status on each node, in a folder for each Slurm job."""
+    failed = [
+        any(text_or_empty(node).strip().strip("0") for node in job.glob("*_status/node_*"))
+        for job in folder.glob(".run_ci_barriers/*")
+    ]
+    return bool(failed) and all(failed)
+
+
+def ran_lightweight(suite: Suite, job: Job, folder: Path) -> bool:
+    """Whether a CI artifact's logs say that training stopped early on purpose, without a crash."""
+    last = suite.last_step(job) or 0
+    lines = (
+        line
+        for log in job_logs(folder)
+        for _, line in ResultsSource(log, log.name).log_lines(_EXITING)
     )
+    stops = [int(m[1]) for line in lines if (m := re.search(_EXITING + r"(\d{1,9})", line))]
+    return bool(stops) and max(stops) < last and not artifact_crash(suite, job, folder)
 
 
 def _ends_in_a_ranks_failure(log: Path) -> bool:

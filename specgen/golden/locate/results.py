@@ -14,7 +14,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.grouping import grouped
 from specgen.core.wording import listing
 from specgen.golden.compare.checks import compare
-from specgen.golden.compare.jobs import job_checks, job_output
+from specgen.golden.compare.jobs import golden_read, job_checks, job_output
 from specgen.golden.compare.needs import not_compared, reads_golden
 from specgen.golden.locate.contents import Artifact, Contents, hyphenated
 from specgen.golden.locate.outputs import stored_names
@@ -131,7 +131,9 @@ class ResultsFolder:
                 if self._stored(job, each) or (not each.files and self._may_be_own(job, name))
             ]
             if artifacts:
-                return [each.folder for each in artifacts if each.attempt == artifacts[0].attempt]
+                last = [each.folder for each in artifacts if each.attempt == artifacts[0].attempt]
+                self._used.update(last)
+                return last
         return []
 
     def _may_be_own(self, job: Job, name: str) -> bool:
@@ -169,7 +171,10 @@ class ResultsFolder:
         for artifact in self._contents.artifacts:
             named = by_name.get(artifact.name, [])
             files = {*artifact.files, *filter(None, (self._stored(job, artifact) for job in named))}
-            if not files:
+            selected = [job for job in named if job.id in self._selected]
+            if not files and not selected:
+                yield artifact.folder, named, unknown
+            elif not files and any(golden_read(self.suite, job) for job in selected):
                 yield artifact.folder, [], "it holds no values; the job may have crashed"
             for path in sorted(files):
                 jobs = [job for job in named if path == self._stored(job, artifact)]
