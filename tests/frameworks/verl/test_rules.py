@@ -179,7 +179,7 @@ def test_every_rule_has_cases_and_an_example():
     elsewhere = {"broken-continuation", "hard-coded-path", "script-not-followed", "unused-option"}
     elsewhere |= {"unknown-trainer", "visible-devices", "missing-source", "launch-not-checked"}
     elsewhere |= {"script-encoding", "unbound-variable", "allocation", "engine-placement"}
-    elsewhere |= {"checkpoint", "data-files"}
+    elsewhere |= {"checkpoint", "data-files", "missing-file", "ray-json"}
     assert {rule.id for rule in own} - {case[0] for case in CASES} == elsewhere
     assert all("\n\n    " in rule.doc for rule in own)
 
