@@ -17,10 +17,10 @@ from specgen.golden.compare.jobs import job_output, run_length
 from specgen.plan.picking import estimate
 from specgen.project.project import open_project
 from specgen.recipes.job import Job
+from specgen.render.checkout import require_container
 from specgen.render.container import launcher_words
 from specgen.render.script import Renderer, ScriptOptions
 from specgen.results.folder import RUNNING_FILE
-from specgen.run.containers import runs_on_host
 from specgen.run.executors.local import LocalExecutor
 from specgen.run.executors.machine import Gpus, core_count
 from specgen.run.process import POLL_SECONDS, deferred_signals
@@ -66,13 +66,9 @@ class Jobs:
         if checkouts:
             _require_own_mount(launcher, self.root)
         # A base from before `container_only` was set has the same scripts.
-        settings = self._settings if self._settings.container_only else suite.project.settings
-        on_host = runs_on_host(
-            settings,
-            contained=bool(launcher),
-            allow_host=self._allow_host,
-            remedy="set `launcher` in specgen.yaml",
-        )
+        needs_container = self._settings.container_only or suite.project.settings.container_only
+        if on_host := needs_container and not launcher:
+            require_container(allow_host=self._allow_host, keys="`launcher`")
         renderer = Renderer(suite, ScriptOptions(allow_host=on_host))
         executor = LocalExecutor(root, self._gpus, core_count(), one_at_a_time=True)
         pick = estimate(suite, job, "", {})

@@ -12,11 +12,13 @@ from typing import NamedTuple
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.names import BY_SAMPLES, is_performance, is_throughput
-from specgen.results.readers import READERS
+from specgen.results.readers import benchmark_json, benchmark_table, ucx_perftest
 from specgen.results.readers.benchmark_json import figures
 from specgen.results.readers.patterns import Patterns, named_numbers
 from specgen.results.readers.source import ResultsSource
 from specgen.results.values import Metrics, Series, Values, Word, finite, is_number
+
+_READERS = {"json": benchmark_json.read, "csv": benchmark_table.read, "ucx": ucx_perftest.read}
 
 
 class BenchmarkOutput(NamedTuple):
@@ -53,8 +55,7 @@ class MetricsReader(NamedTuple):
         if self.source == "regex":
             return _read_groups(output.logs, self.patterns)
         stdout = output.logs[0]
-        run = READERS[self.source].read(ResultsSource(stdout, stdout.name))
-        return read_values(run) if run else {}
+        return _READERS[self.source](ResultsSource(stdout, stdout.name))
 
     @property
     def nothing_found(self) -> str:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from specgen.ab.decision import Criterion
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.nodes import MapNode, is_on
+from specgen.project.settings import Settings
 
 
 class Clause(NamedTuple):
@@ -86,4 +88,21 @@ def read_options(
         *(Clause(pattern or None, parse_threshold(value)) for pattern, _, value in split),
         *(Clause(pattern, higher_is_better=True) for pattern in higher),
         *(Clause(pattern, higher_is_better=False) for pattern in lower),
+    )
+
+
+def read_clauses(settings: Settings) -> tuple[Clause, ...]:
+    """Read the `ab` key of specgen.yaml."""
+    section = settings.root.mapping("ab")
+    metrics = section.mapping("metrics")
+    default = [_clause(None, section)] if section.get("threshold") else []
+    return (*default, *(_clause(pattern, metrics.mapping(pattern)) for pattern in metrics.values))
+
+
+def _clause(pattern: str | None, node: MapNode) -> Clause:
+    threshold, higher = node.text("threshold"), node.text("higher_is_better")
+    return Clause(
+        pattern,
+        None if threshold is None else parse_threshold(threshold, node.values["threshold"].span),
+        None if higher is None else is_on(higher),
     )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +11,17 @@ import click
 from click.core import ParameterSource
 
 from specgen.ab import report
-from specgen.ab.comparison import AbComparison, compare, notes, untested
+from specgen.ab.comparison import compare, notes, untested
 from specgen.ab.decision import DEFAULT_ROUNDS
-from specgen.ab.policy import Policy, read_options
+from specgen.ab.policy import Policy, read_clauses, read_options
 from specgen.ab.samples import SAMPLES_FILE, Samples, read_samples
-from specgen.ab.settings import read_clauses
 from specgen.cli.options import (
     Choice,
     current_project,
     format_option,
+    gpus_option,
     open_suite,
-    print_json,
+    print_result,
     say,
     selected_jobs,
     selection_options,
@@ -38,12 +37,6 @@ if TYPE_CHECKING:
 
 _JUDGING = ("samples", "only", "thresholds", "higher", "lower", "blocking", "output_format")
 _SECONDS = whole_number(1, limits.COUNT)
-
-FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
-    "text": lambda result, _: print(report.comparison_text(result, painter(sys.stdout))),
-    "json": lambda result, path: print_json(report.comparison_document(result, str(path))),
-    "markdown": lambda result, _: print(report.comparison_markdown(result)),
-}
 
 
 @click.command("ab")
@@ -63,12 +56,7 @@ FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
     "--base-build", metavar="CMD", help="Run this in the base's folder instead of --build."
 )
 @selection_options
-@click.option(
-    "--gpus",
-    type=whole_number(0, limits.MACHINE_GPUS),
-    metavar="N",
-    help="Use N of this machine's GPUs.  [default: all that are visible]",
-)
+@gpus_option
 @click.option("--allow-host", is_flag=True, help="Run container-only jobs outside a container.")
 @click.option(
     "--read",
@@ -151,7 +139,7 @@ FORMATS: dict[str, Callable[[AbComparison, Path], None]] = {
 @click.option(
     "--blocking", is_flag=True, help="Exit 1 on a regression, or if nothing was compared."
 )
-@format_option(*FORMATS)
+@format_option("text", "json", "markdown")
 def command(choice: Choice, **options: Any) -> int:
     """Check whether new code (the head) is slower than old code (the base).
 
@@ -227,8 +215,12 @@ def _report(samples: Samples, path: Path, options: dict[str, Any]) -> int:
         say(report.without_ci_commands(f"note: {note}"))
     if comparison.verdict == "inconclusive" and samples.rounds and not comparison.metrics:
         raise SpecgenError("there is no metric to judge")
-    FORMATS[options["output_format"]](comparison, path)
-    sys.stdout.flush()
+    if options["output_format"] == "json":
+        print_result(report.comparison_document(comparison, str(path)))
+    elif options["output_format"] == "markdown":
+        print_result(report.comparison_markdown(comparison))
+    else:
+        print_result(report.comparison_text(comparison, painter(sys.stdout)))
     for line in report.ci_lines(comparison, os.environ, blocking=options["blocking"]):
         say(line)
     blocked = options["blocking"] and comparison.verdict == "regression"

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from specgen.cli.options import assignments, whole_number
+from specgen.cli.options import assignments, whole_number, with_options
 from specgen.core.values import World
 from specgen.core.wording import plural
 from specgen.frameworks.framework import Caller
@@ -109,19 +109,14 @@ def launch_options(function: Callable[..., int]) -> Callable[..., int]:
         world = None
         if nodes or gpus_per_node:
             count, each = nodes or 1, gpus_per_node or 8
-            default = (
-                ""
-                if nodes and gpus_per_node
-                else f" ({'8 per node' if nodes else '1 node'} is the default)"
-            )
-            world = World(count * each, f"{plural(count, 'node')} x {each}{default}", None, each)
+            origin = f"{plural(count, 'node')} x {each}"
+            if not (nodes and gpus_per_node):
+                origin += f" ({'8 per node' if nodes else '1 node'} is the default)"
+            world = World(count * each, origin, None, each)
         arguments = click.get_current_context().meta[_SCRIPT_ARGUMENTS]
         caller = Caller(
             world, env, arguments, hf_config, gpu_memory, vocab, megatron_source, sources
         )
         return function(caller=caller, **options)
 
-    decorated: Callable[..., int] = command
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_options(command, *_OPTIONS)

@@ -5,11 +5,19 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import click
 
 from specgen.cli.launch_options import TakesScriptArguments, launch_options
-from specgen.cli.options import current_project, format_option, print_json, say, whole_number
+from specgen.cli.options import (
+    current_project,
+    format_option,
+    print_json,
+    say,
+    whole_number,
+    with_options,
+)
 from specgen.core.limits import LAYOUTS_SEARCHED
 from specgen.core.wording import printable
 from specgen.frameworks.cards import Fit
@@ -44,12 +52,9 @@ _FLAGS = {
 
 
 def _size_options(function: Callable[..., int]) -> Callable[..., int]:
-    for name, flag in reversed(_FLAGS.items()):
-        option = "--" + name.replace("_", "-")
-        function = click.option(
-            option, type=whole_number(1, 2**31), metavar="N", help=f"Megatron's {flag}."
-        )(function)
-    return function
+    size = partial(click.option, type=whole_number(1, 2**31), metavar="N")
+    options = (size(f"--{k.replace('_', '-')}", help=f"Megatron's {v}.") for k, v in _FLAGS.items())
+    return with_options(function, *options)
 
 
 @click.command("layout", cls=TakesScriptArguments)
@@ -96,7 +101,7 @@ def command(
         target = project.relative(target)
     layouts = read_layouts(target, flags, context)
     for note in layouts.notes:
-        say(printable(f"note: {note}"))
+        say(f"note: {note}")
     if suggest:
         return _suggest(layouts, context, output_format, None if every else _BEST)
     if output_format == "json":
@@ -123,7 +128,7 @@ def _suggest(layouts: Layouts, context: Context, output_format: str, most: int |
             say(f"these are the best {most} of {len(fitting):,}; --all lists the others")
         say("these pass the layout rules; no estimate can promise that one fits in memory")
         for note in memory_notes(fitting[0].memory, "training"):
-            say(printable(note))
+            say(note)
     else:
         print("no layout fits" if complete else "no layout that was tried fits")
     if len(layouts.launches) > 1:

@@ -7,17 +7,23 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from specgen.core import limits
 from specgen.core.wording import printable
+from specgen.output.terminal import painter
 from specgen.project.project import Project, find_project
 from specgen.recipes.job import Job
 from specgen.recipes.selection import FILTERS, Selection
 from specgen.suite.suite import Suite
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from specgen.output.blocks import Block
+
+Command = Callable[..., int]
+Option = Callable[[Command], Command]
 
 _FILTER_HELP = {
     "scope": "Only jobs of this scope. Each filter is repeatable, and takes comma lists and globs.",
@@ -40,24 +46,28 @@ class Choice(NamedTuple):
         return any(self.filters.values())
 
 
-def selection_options(function: Callable[..., int]) -> Callable[..., int]:
-    """Adds --scope and its kin and --set, and passes them as one argument, `choice`."""
+def selection_options(function: Command) -> Command:
+    """Add the filters, such as --scope, and --set. They are passed as one argument, `choice`."""
 
     @wraps(function)
     def command(**options: Any) -> int:
         filters = {key: options.pop(key) for key in FILTERS}
         return function(choice=Choice(filters, options.pop("overrides")), **options)
 
-    decorated: Callable[..., int] = set_option(command)
-    for key in reversed(FILTERS):
-        decorated = click.option(
-            "--" + key.replace("_", "-"),
-            key,
-            multiple=True,
-            metavar=_METAVARS.get(key, "NAME"),
-            help=_FILTER_HELP.get(key, f"Only jobs of this {key.replace('_', ' ')}."),
-        )(decorated)
-    return decorated
+    return with_options(command, *map(_filter_option, FILTERS), set_option)
+
+
+def _filter_option(key: str) -> Option:
+    text = _FILTER_HELP.get(key, f"Only jobs of this {key.replace('_', ' ')}.")
+    name, metavar = "--" + key.replace("_", "-"), _METAVARS.get(key, "NAME")
+    return click.option(name, multiple=True, metavar=metavar, help=text)
+
+
+def with_options(function: Command, *options: Option) -> Command:
+    """Add options to a command, in the order in which its help lists them."""
+    for option in reversed(options):
+        function = option(function)
+    return function
 
 
 def whole_number(least: int, most: int | None = None) -> Callable[[Any], int]:
@@ -82,8 +92,20 @@ set_option = click.option(
     help="Override a value of the recipes, or fill in a placeholder. Repeatable.",
 )
 
+merge_base_option = click.option(
+    "--merge-base",
+    is_flag=True,
+    help="Compare with the merge base of REV and HEAD, as a pull request does.",
+)
+gpus_option = click.option(
+    "--gpus",
+    type=whole_number(0, limits.MACHINE_GPUS),
+    metavar="N",
+    help="Use N of this machine's GPUs.  [default: all that are visible]",
+)
 
-def format_option(*formats: str) -> Callable[[Function], Function]:
+
+def format_option(*formats: str) -> Option:
     """Adds --format, passed as `output_format`. The first is the default."""
     return click.option(
         "--format",
@@ -135,3 +157,26 @@ def print_json(document: Mapping[str, object]) -> None:
     while batch := "".join(islice(pieces, 100_000)):
         sys.stdout.write(batch)
     print()
+
+
+def print_result(output: str | Mapping[str, object]) -> None:
+    """Print a command's result, which is a text or a JSON document."""
+    if not isinstance(output, str):
+        print_json(output)
+    elif output:
+        print(output.rstrip("\n"))
+    sys.stdout.flush()
+
+
+def print_report(output_format: str, title: str, headline: str, blocks: Sequence[Block]) -> None:
+    """Print blocks as text, Markdown or HTML. On a terminal, the headline comes last."""
+    from specgen.output.blocks import Paragraph, as_text
+    from specgen.output.html import as_html
+    from specgen.output.markdown import as_markdown
+
+    if output_format == "html":
+        print(as_html(title, headline, blocks))
+    elif output_format == "markdown":
+        print(as_markdown([Paragraph(headline, "bold"), *blocks]))
+    else:
+        print(as_text([*blocks, Paragraph(headline, "bold")], painter(sys.stdout)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 
 import click
 
@@ -11,7 +10,7 @@ from specgen.cli.options import (
     Choice,
     format_option,
     open_suite,
-    print_json,
+    print_result,
     say,
     selection_options,
     whole_number,
@@ -20,20 +19,11 @@ from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.core import limits
 from specgen.core.wording import listing, plural
 from specgen.output.terminal import painter
-from specgen.plan.report import Cost, answers_text, cost, plan_document, plan_text
+from specgen.plan.report import answers_text, cost, plan_document, plan_text
 from specgen.plan.request import Request
 from specgen.plan.runners import Runner, read_runners, too_large
-from specgen.plan.schedule import Schedule, packed
-from specgen.plan.why import Answer, explain
-
-FORMATS: dict[str, Callable[[Schedule, Cost], None]] = {
-    "text": lambda schedule, spent: print(plan_text(schedule, spent, painter(sys.stdout))),
-    "json": lambda schedule, spent: print_json(plan_document(schedule, spent)),
-}
-WHY_FORMATS: dict[str, Callable[[list[Answer]], None]] = {
-    "text": lambda answers: print(answers_text(answers)),
-    "json": lambda answers: print_json({"jobs": [answer._asdict() for answer in answers]}),
-}
+from specgen.plan.schedule import packed
+from specgen.plan.why import explain
 
 
 @click.command("plan")
@@ -52,7 +42,7 @@ WHY_FORMATS: dict[str, Callable[[list[Answer]], None]] = {
     "--smallest", is_flag=True, help="Pack on the smallest runner that fits, not the fastest."
 )
 @click.option("--why", metavar="JOB", help="Say why this job or test case is picked or left out.")
-@format_option(*FORMATS)
+@format_option("text", "json")
 def command(
     request: Request,
     choice: Choice,
@@ -70,16 +60,19 @@ def command(
       specgen plan --label ci-core --label ci-e2e --gpus 4
       specgen plan --changed-since origin/main --why 'gpt*'
     """
-    asked = _asked_runner(gpus, nodes)
+    asked, as_json = _asked_runner(gpus, nodes), output_format == "json"
     suite = open_suite(choice)
     picked = picked_jobs(suite, choice, request)
     if why is not None:
         answers = explain(picked.picker, choice.filters, picked.picks, why)
-        WHY_FORMATS[output_format](answers)
+        print_result(
+            {"jobs": [each._asdict() for each in answers]} if as_json else answers_text(answers)
+        )
         return 0
     schedule = packed(picked.picks, read_runners(suite.project.settings), asked, smallest=smallest)
     spent = cost(picked.picks, picked.left_out)
-    FORMATS[output_format](schedule, spent)
+    paint = painter(sys.stdout)
+    print_result(plan_document(schedule, spent) if as_json else plan_text(schedule, spent, paint))
     if ids := [each.pick.job.id for each in schedule.unplaced]:
         say(f"{plural(len(ids), 'job')} cannot fit: {listing(ids, 3)}")
     return int(picked.failed or bool(schedule.unplaced))

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from specgen.cli.options import Choice, say, selected_jobs
+from specgen.cli.options import Choice, say, selected_jobs, with_options
 from specgen.plan.picking import Triggers
 from specgen.plan.request import Picked, Request, pick_jobs
 from specgen.plan.tiers import EVENTS
@@ -89,10 +89,7 @@ def plan_options(function: Callable[..., int]) -> Callable[..., int]:
         request = Request(triggers, *map(options.pop, Request._fields[1:]))
         return function(request=request, **options)
 
-    decorated: Callable[..., int] = command
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_options(command, *_OPTIONS)
 
 
 def picked_jobs(suite: Suite, choice: Choice, request: Request) -> Picked:

@@ -3,69 +3,40 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
 from specgen.cli.options import (
     Choice,
     format_option,
+    gpus_option,
     open_suite,
     print_json,
+    print_result,
     say,
     selection_options,
     whole_number,
 )
 from specgen.cli.plan_options import picked_jobs, plan_options
 from specgen.cli.render import script_options
-from specgen.core import limits
-from specgen.core.diagnostics import SpecgenError
-from specgen.core.wording import listing, plural
-from specgen.output.github import set_step_output
+from specgen.core.wording import plural
 from specgen.output.terminal import finding, painter
 from specgen.plan.request import Request
 from specgen.recipes.job import Job
 from specgen.render.script import ScriptOptions
-from specgen.results.folder import REPORT_FILE, JobStatus
-from specgen.run.dry_run import Intent, intent_document, intent_text, mixed_platforms, skipped_ids
+from specgen.results.folder import REPORT_FILE
+from specgen.run.dry_run import intent_document, intent_text
 from specgen.run.engine import RunPolicy
 from specgen.run.executors import EXECUTORS
-from specgen.run.jobs import Ended, Prepared, RunOptions, prepare, run_jobs
+from specgen.run.jobs import Ended, RunOptions, dry_run_fails, prepare, run_fails, run_jobs
 from specgen.run.preflight import preflight
 from specgen.run.report import summary_text
 from specgen.run.state import Mode, of_earlier_run
 from specgen.suite.job_script import quote
 from specgen.suite.suite import Suite
-
-
-class _Format(NamedTuple):
-    """How to print a run that ended, a dry run, and a run that may not start."""
-
-    ended: Callable[[Ended], None]
-    intent: Callable[[Intent], None]
-    refused: Callable[[], None]
-
-
-def _print_summary(run: Ended) -> None:
-    if run.statuses:
-        text = summary_text(run.out, run.statuses, run.reports, painter(sys.stdout))
-        print("\n" + text, flush=True)
-
-
-FORMATS = {
-    "text": _Format(
-        _print_summary,
-        lambda intent: print(intent_text(intent, painter(sys.stdout)), flush=True),
-        lambda: None,
-    ),
-    "json": _Format(
-        lambda run: print_json(run.document),
-        lambda intent: print_json(intent_document(intent)),
-        lambda: print_json({"jobs": []}),
-    ),
-}
 
 
 @click.command("run")
@@ -85,12 +56,7 @@ FORMATS = {
     show_default=True,
     help="Run on this machine, or submit with sbatch.",
 )
-@click.option(
-    "--gpus",
-    type=whole_number(0, limits.MACHINE_GPUS),
-    metavar="N",
-    help="Use N of this machine's GPUs.  [default: all that are visible]",
-)
+@gpus_option
 @click.option(
     "--retries",
     type=whole_number(0, 100),
@@ -109,7 +75,7 @@ FORMATS = {
     help="Exit 0 even if every job skips itself. Meant for one CI job of many.",
 )
 @script_options
-@format_option(*FORMATS)
+@format_option("text", "json")
 def command(
     choice: Choice,
     request: Request,
@@ -126,20 +92,25 @@ def command(
       specgen run --changed-since origin/main --gpus 4 --follow --out results
       specgen run --scope nightly --executor slurm --out results
     """
-    options, form = _run_options(**given), FORMATS[output_format]
+    options, as_json = _run_options(**given), output_format == "json"
     suite = open_suite(choice)
     picked = picked_jobs(suite, choice, request)
     rerun = options.mode == "rerun-failed"
     picks = of_earlier_run(options.out, picked.picks) if rerun else picked.picks
     if picked.failed or not _valid(suite, [pick.job for pick in picks]):
-        form.refused()
+        if as_json:
+            print_json({"jobs": []})
         return 1
-    run = prepare(suite, picks, options)
+    run, named = prepare(suite, picks, options), choice.filters["job"]
     if dry_run:
-        return _dry_run(run, choice, form)
-    if (ended := run_jobs(run)) is None or not _report(ended, choice, form):
+        intent = run.intent()
+        print_result(
+            intent_document(intent) if as_json else intent_text(intent, painter(sys.stdout))
+        )
+        return int(dry_run_fails(run, intent, named))
+    if (ended := run_jobs(run)) is None or not _report(ended, choice, as_json=as_json):
         return 130
-    return int(_fails(run, ended.statuses, choice, allow_all_skipped=allow_all_skipped))
+    return int(run_fails(run, named, allow_all_skipped=allow_all_skipped))
 
 
 def _run_options(
@@ -176,23 +147,12 @@ def _valid(suite: Suite, jobs: Sequence[Job]) -> bool:
     return True
 
 
-def _dry_run(run: Prepared, choice: Choice, form: _Format) -> int:
-    intent = run.intent()
-    form.intent(intent)
-    try:
-        run.require_ready()
-    except SpecgenError as error:
-        say(f"a real run would stop: {error.one_line()}")
-    skipped = skipped_ids(intent)
-    if skipped and len(skipped) == len(run.tasks):
-        say("every job would be skipped, so nothing would be tested")
-        return 1
-    return int(_misses_named_job(run, skipped, choice))
-
-
-def _report(run: Ended, choice: Choice, form: _Format) -> bool:
-    """Prints how the run ended, and says whether it finished."""
-    form.ended(run)
+def _report(run: Ended, choice: Choice, *, as_json: bool) -> bool:
+    """Print how the run ended, and return whether it finished."""
+    if as_json:
+        print_result(run.document)
+    elif run.statuses:
+        print_result("\n" + summary_text(run.out, run.statuses, run.reports, painter(sys.stdout)))
     if run.needs_refresh:
         say(f"if the new values are right, record them: {_update_command(run.out, choice)}")
     if run.statuses:
@@ -208,31 +168,3 @@ def _update_command(out: Path, choice: Choice) -> str:
         if key != "n_repeat":
             words += ["--set", f"{key}={value}"]
     return "specgen golden update " + " ".join(map(quote, words))
-
-
-def _fails(
-    run: Prepared, statuses: Sequence[JobStatus], choice: Choice, *, allow_all_skipped: bool
-) -> bool:
-    skipped = [status for status in statuses if status.status == "skipped"]
-    # A job that exits with its `skip_exit_code` did run, and its project allows that.
-    could_not_run = [status.id for status in skipped if status.exit_code is None]
-    if allow_all_skipped:  # The workflow's last job fails if no part has tested anything.
-        set_step_output("tested" if len(skipped) < len(statuses) else "skipped", "true", say)
-    if skipped and len(skipped) == len(statuses):
-        say("every job was skipped, so nothing was tested")
-        if could_not_run or not allow_all_skipped:
-            return True
-    ran = {status.id for status in statuses if status.status != "skipped"}
-    if mixed := mixed_platforms((task for task in run.tasks if task.job.id in ran), run.executor):
-        say(f"{mixed}; `specgen golden compare --platform NAME --results DIR` judges one")
-        return True
-    return _misses_named_job(run, could_not_run, choice) or any(each.blocks for each in statuses)
-
-
-def _misses_named_job(run: Prepared, could_not_run: Sequence[str], choice: Choice) -> bool:
-    """A CI job names its tests, and must not turn green on a runner that is too small for some."""
-    named = {word.strip() for words in choice.filters["job"] for word in words.split(",")}
-    required = {task.job.id for task in run.tasks if not task.job.allow_failure}
-    if missed := [key for key in could_not_run if key in named & required]:
-        say(f"--job asks for {listing(missed, 3)}, which could not run")
-    return bool(missed)

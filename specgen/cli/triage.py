@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 
 import click
@@ -12,15 +11,13 @@ from specgen.cli.options import (
     format_option,
     open_suite,
     print_json,
+    print_report,
     say,
     selected_jobs,
     selection_options,
 )
 from specgen.golden.report.unused import unused_blocks
-from specgen.output.blocks import Paragraph, as_text
-from specgen.output.html import as_html
-from specgen.output.markdown import as_markdown
-from specgen.output.terminal import painter
+from specgen.output.blocks import as_text
 from specgen.triage.advice import AdviceRequest
 from specgen.triage.groups import triage
 from specgen.triage.report import headline, triage_blocks, triage_document
@@ -63,16 +60,11 @@ def command(results: tuple[Path, ...], choice: Choice, verbose: bool, output_for
     found = triage(
         AdviceRequest(suite, selected_jobs(suite, choice), results, filters, choice.overrides)
     )
-    blocks = triage_blocks(found, None if verbose else _JOBS_NAMED.get(output_format))
-    total = Paragraph(headline(found), "bold")
     if output_format == "json":
         print_json(triage_document(found))
-    elif output_format == "html":
-        print(as_html("Triage", total.text, blocks))
-    elif output_format == "markdown":
-        print(as_markdown([total, *blocks]))
     else:
-        print(as_text([*blocks, total], painter(sys.stdout)))
+        blocks = triage_blocks(found, None if verbose else _JOBS_NAMED.get(output_format))
+        print_report(output_format, "Triage", headline(found), blocks)
     for line in as_text(unused_blocks(found.unused, verbose=verbose)).splitlines():
         say(line)
     unreadable = any(each.unreadable for each in found.unused)

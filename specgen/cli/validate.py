@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import click
 
 from specgen.cli.edits import dry_run_option, print_diff
 from specgen.cli.launch_options import TakesScriptArguments, launch_options
-from specgen.cli.options import current_project, format_option, print_json, say, set_option
+from specgen.cli.options import current_project, format_option, print_result, say, set_option
 from specgen.core.wording import plural
 from specgen.frameworks.framework import Caller
 from specgen.output.terminal import painter
@@ -19,12 +19,10 @@ from specgen.validate.report.json_sarif_github import as_annotations, as_json, a
 from specgen.validate.report.report import Report
 from specgen.validate.report.text import as_text
 
-# Each is also told whether to list every warning, as all but the first always do.
-FORMATS: dict[str, Callable[[Report, bool], None]] = {
-    "text": lambda report, full: print(as_text(report, painter(sys.stdout), everything=full)),
-    "json": lambda report, _: print_json(as_json(report)),
-    "github": lambda report, _: print(as_annotations(report)),
-    "sarif": lambda report, _: print_json(as_sarif(report)),
+_FOR_PROGRAMS: dict[str, Callable[[Report], str | Mapping[str, object]]] = {
+    "json": as_json,
+    "github": as_annotations,
+    "sarif": as_sarif,
 }
 
 
@@ -32,7 +30,7 @@ FORMATS: dict[str, Callable[[Report, bool], None]] = {
 @click.argument("paths", nargs=-1, type=click.Path(), metavar="[PATH]... [-- SCRIPT_ARGUMENT...]")
 @launch_options
 @set_option
-@format_option(*FORMATS)
+@format_option("text", *_FOR_PROGRAMS)
 @click.option(
     "--rule",
     "rules",
@@ -108,7 +106,12 @@ def command(
         return int(any(each.fixable for each in report.diagnostics))
     if report.release.notice:
         say(report.release.notice)
-    FORMATS[output_format](report, verbose or strict or bool(rules))
+    if output_format == "text":
+        print_result(
+            as_text(report, painter(sys.stdout), everything=verbose or strict or bool(rules))
+        )
+    else:
+        print_result(_FOR_PROGRAMS[output_format](report))
     return int(bool(report.diagnostics if strict else report.errors))
 
 

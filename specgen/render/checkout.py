@@ -97,6 +97,21 @@ def require_host_checkout(renderer: Renderer, job: Job) -> None:
         )
 
 
+def require_container(*, allow_host: bool, keys: str) -> None:
+    """Refuse to run container-only jobs outside a container. `keys` are the settings for one.
+
+    A container around specgen itself does not count: nothing says that it is a throw-away one,
+    and its jobs would still share /tmp/checkpoints.
+    """
+    if not allow_host:
+        raise SpecgenError(
+            "these jobs assume a throw-away container: they delete ~/.netrc, change to "
+            "/opt/megatron-lm, edit configs in place and share /tmp/checkpoints",
+            hint=f"set {keys} in specgen.yaml, "
+            "or pass --allow-host to run them one at a time with a scratch HOME",
+        )
+
+
 def _fetches_own(renderer: Renderer, job: Job, *, exposed: bool) -> bool:
     """Whether `script_setup` fetches the code. Raises if that would delete the user's checkout."""
     place = renderer.options.with_setup and expected_place(renderer.suite, job, "script_setup")

@@ -8,14 +8,16 @@ run.json  junit.xml  report.html
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files.json import read_json
 from specgen.files.write import write_file
+from specgen.results.values import is_number
 
 VERSION = 1
 RUN_FILE, JUNIT_FILE, REPORT_FILE = "run.json", "junit.xml", "report.html"
@@ -31,7 +33,7 @@ SOURCES_FILE = ".sources.json"
 
 Status = Literal["passed", "failed", "timeout", "skipped", "cancelled"]
 Stage = Literal["job", "comparison"]
-STATUSES: tuple[Status, ...] = get_args(Status)
+_field_types = cache(get_type_hints)
 
 
 class JobStatus(NamedTuple):
@@ -80,30 +82,6 @@ class JobStatus(NamedTuple):
         return {**self._asdict(), "flaky": self.flaky}
 
 
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value <= limits.COUNT
-
-
-_ACCEPTS: dict[str, Callable[[Any], bool]] = {
-    "id": lambda value: isinstance(value, str),
-    "name": lambda value: isinstance(value, str),
-    "status": lambda value: value in STATUSES,
-    "reason": lambda value: isinstance(value, str),
-    "attempts": lambda value: type(value) is int and value >= 0,
-    "allow_failure": lambda value: isinstance(value, bool),
-    "log": lambda value: isinstance(value, str),
-    "seconds": _is_number,
-    "exit_code": lambda value: type(value) is int,
-    "failed_stage": lambda value: value in get_args(Stage),
-    "fingerprint": lambda value: isinstance(value, str),
-    "arguments": lambda value: isinstance(value, str),
-    "source": lambda value: isinstance(value, str),
-    "lightweight": lambda value: isinstance(value, bool),
-    "files": lambda value: isinstance(value, dict),
-    "machine": lambda value: isinstance(value, str),
-}
-
-
 def read_record(path: Path) -> dict[str, Any] | None:
     """One of the folder's JSON files, or None if it is absent."""
     if not path.is_file():
@@ -138,18 +116,43 @@ def write_record(path: Path, record: Mapping[str, Any]) -> None:
     write_file(path, json.dumps({"version": VERSION, **record}, indent=2) + "\n")
 
 
+def typed(value: Any, kind: Any, key: str, span: Span) -> Any:
+    """Convert the JSON value of `key` to the type `kind`, or raise if it does not fit.
+
+    A named tuple is read from an object, whose unknown keys are ignored.
+    """
+    origin, arguments = get_origin(kind), get_args(kind)
+    if type(None) in arguments:
+        return None if value is None else typed(value, arguments[0], key, span)
+    if origin is tuple and isinstance(value, list):
+        return tuple(typed(v, arguments[0], f"{key}[{at}]", span) for at, v in enumerate(value))
+    if origin in (dict, Mapping) and isinstance(value, dict):
+        return {k: typed(v, arguments[1], f"{key}.{k}", span) for k, v in value.items()}
+    if hasattr(kind, "_fields") and isinstance(value, dict):
+        fields = {
+            name: typed(value.get(name), hint, f"{key}.{name}".lstrip("."), span)
+            for name, hint in _field_types(kind).items()
+            if name in value or name not in kind._field_defaults
+        }
+        return kind(**fields)
+    fits = is_number(value) if kind is float else type(value) is kind
+    if fits or (origin is Literal and value in arguments):
+        return value
+    raise SpecgenError(f"`{key}` cannot be {json.dumps(value)[:60]}", span)
+
+
 def read_status(job_folder: Path) -> JobStatus | None:
     """None if the job has not ended, or if another tool made the folder."""
     path = job_folder / STATUS_FILE
     record = read_record(path)
     if record is None:
         return None
-    values = {"id": job_folder.name, "name": job_folder.name, "status": None}
-    values |= {key: record[key] for key in _ACCEPTS if record.get(key) is not None}
-    for key, value in values.items():
-        if not _ACCEPTS[key](value):
-            raise SpecgenError(f"`{key}` cannot be {json.dumps(value)[:60]}", Span(str(path)))
-    return JobStatus(**values)  # type: ignore[arg-type]
+    stated = {key: value for key, value in record.items() if value is not None}
+    names = {"id": job_folder.name, "name": job_folder.name}
+    status: JobStatus = typed(names | stated, JobStatus, "", Span(str(path)))
+    if not 0 <= (status.seconds or 0) <= limits.COUNT:
+        raise SpecgenError(f"`seconds` cannot be {status.seconds}", Span(str(path)))
+    return status
 
 
 def write_status(job_folder: Path, status: JobStatus) -> None:

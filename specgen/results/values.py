@@ -6,9 +6,9 @@ import json
 import math
 import re
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from itertools import compress
+from itertools import compress, filterfalse
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -24,7 +24,7 @@ Metrics = dict[str, float]
 Kind = Literal["curves", "inference", "perf"]
 
 REQUEST_FIELDS = ("generated_tokens", "logprobs", "generated_text", "routing_indices")
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+STEP = re.compile("[0-9]{1,15}")
 _STORED_TYPES = {int, float, str, type(None)}
 
 
@@ -216,8 +216,7 @@ def _stored(entry: dict[str, Any]) -> Any:
 def _curve_fault(entry: dict[str, Any]) -> str | None:
     stored = _stored(entry)
     if isinstance(stored, dict):
-        if stored and not _are_steps(stored):
-            step = next(key for key in stored if not re.fullmatch("[0-9]{1,15}", key))
+        if (step := next(filterfalse(STEP.fullmatch, stored), None)) is not None:
             return f"has the step {step[:40]!r}, which is not a whole number"
         types = set(map(type, stored.values()))
     elif isinstance(stored, list):
@@ -232,13 +231,6 @@ def _curve_fault(entry: dict[str, Any]) -> str | None:
         what = "a list" if list in odd else "a mapping" if dict in odd else "true or false"
         return f"holds {what} where a number belongs"
     return None
-
-
-def _are_steps(keys: Collection[str]) -> bool:
-    """Whether each key is 1 to 15 digits, without a Python step for each of a million keys."""
-    shape = f",{','.join(keys)},".encode("ascii", "replace").translate(_DIGITS_AS_ZERO)
-    only_digits = shape.count(b"0") + len(keys) + 1 == len(shape)
-    return only_digits and b",," not in shape and b"0" * 16 not in shape
 
 
 def _series(entry: dict[str, Any]) -> Series:

@@ -7,18 +7,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from specgen.core.diagnostics import SpecgenError
+from specgen.core.wording import listing
 from specgen.files import git
 from specgen.files.secrets import Secrets
 from specgen.golden.compare.jobs import JobReport
-from specgen.output.github import add_step_summary
+from specgen.output.github import add_step_summary, set_step_output
 from specgen.output.terminal import painter
 from specgen.plan.picking import Pick
-from specgen.render.checkout import require_host_checkout, require_launched_on_checkout
+from specgen.render.checkout import (
+    require_container,
+    require_host_checkout,
+    require_launched_on_checkout,
+)
 from specgen.render.notes import script_notes
 from specgen.render.script import Renderer, ScriptOptions
 from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
-from specgen.run.containers import runs_on_host
-from specgen.run.dry_run import Intent, intent_text
+from specgen.run.dry_run import Intent, intent_text, mixed_platforms, skipped_ids
 from specgen.run.engine import Engine, RunPolicy
 from specgen.run.executors import EXECUTORS
 from specgen.run.executors.base import Executor
@@ -55,12 +60,9 @@ class Prepared(NamedTuple):
         return Intent(self.tasks, self.executor, self.ledger.earlier(self.options.mode))
 
     def require_ready(self) -> None:
-        runs_on_host(
-            self.suite.project.settings,
-            contained=not any(task.on_host for task in self.tasks),
-            allow_host=self.options.script.allow_host,
-            remedy=f"set {self.executor.container_settings} in specgen.yaml",
-        )
+        if any(task.on_host for task in self.tasks):
+            allowed = self.options.script.allow_host
+            require_container(allow_host=allowed, keys=self.executor.container_settings)
         for task in self.tasks:
             if task.on_host:
                 require_host_checkout(self.renderer, task.job)
@@ -131,3 +133,44 @@ def run_jobs(run: Prepared) -> Ended | None:
         add_step_summary(summary_markdown(statuses, reports), progress.tell)
     document, differs = ledger.document(finished=finished), any(map(judge.needs_refresh, tasks))
     return Ended(options.out, statuses, reports, document, not finished, differs)
+
+
+def dry_run_fails(run: Prepared, intent: Intent, named: Sequence[str]) -> bool:
+    """Tell whether a run would fail before any job is judged. `named` are the values of --job."""
+    try:
+        run.require_ready()
+    except SpecgenError as error:
+        run.progress.tell(f"a real run would stop: {error.one_line()}")
+    skipped = skipped_ids(intent)
+    if skipped and len(skipped) == len(run.tasks):
+        run.progress.tell("every job would be skipped, so nothing would be tested")
+        return True
+    return _misses_named_job(run, skipped, named)
+
+
+def run_fails(run: Prepared, named: Sequence[str], *, allow_all_skipped: bool) -> bool:
+    """Tell whether a finished run fails, and say why if the statuses do not show that."""
+    statuses, tell = run.ledger.statuses, run.progress.tell
+    skipped = [status for status in statuses if status.status == "skipped"]
+    # A job that exits with its `skip_exit_code` did run, and its project allows that.
+    could_not_run = [status.id for status in skipped if status.exit_code is None]
+    if allow_all_skipped:  # The workflow's last job fails if no part has tested anything.
+        set_step_output("tested" if len(skipped) < len(statuses) else "skipped", "true", tell)
+    if skipped and len(skipped) == len(statuses):
+        tell("every job was skipped, so nothing was tested")
+        if could_not_run or not allow_all_skipped:
+            return True
+    ran = {status.id for status in statuses if status.status != "skipped"}
+    if mixed := mixed_platforms((task for task in run.tasks if task.job.id in ran), run.executor):
+        tell(f"{mixed}; `specgen golden compare --platform NAME --results DIR` judges one")
+        return True
+    return _misses_named_job(run, could_not_run, named) or any(each.blocks for each in statuses)
+
+
+def _misses_named_job(run: Prepared, could_not_run: Sequence[str], named: Sequence[str]) -> bool:
+    """Tell whether --job names a job that cannot run, as on a CI runner that is too small."""
+    ids = {word.strip() for words in named for word in words.split(",")}
+    required = {task.job.id for task in run.tasks if not task.job.allow_failure}
+    if missed := [key for key in could_not_run if key in ids & required]:
+        run.progress.tell(f"--job asks for {listing(missed, 3)}, which could not run")
+    return bool(missed)

@@ -215,24 +215,14 @@ def deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def run_process(
-    command: Sequence[str],
-    *,
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
-    stdout: Stream = None,
-    stderr: Stream = None,
-    time_limit: float | None = None,
-) -> Ending:
-    """Run one command to its end. Give it files for its output: nobody reads a pipe meanwhile.
+def run_process(command: Sequence[str], **options: Any) -> Ending:
+    """Run one command to its end. The `options` are those of `Process`.
 
     Ctrl-C, SIGTERM and SIGHUP end its processes and then raise KeyboardInterrupt. A second
     signal skips the grace period.
     """
     with deferred_signals() as received:
-        process = Process(
-            command, cwd=cwd, env=env, stdout=stdout, stderr=stderr, time_limit=time_limit
-        )
+        process = Process(command, **options)
         while (ending := process.poll()) is None:
             if len(received) > 1:
                 process.kill()

@@ -18,13 +18,13 @@ from specgen.suite.suite import Suite
 from specgen.validate import severity
 from specgen.validate.baseline import without_baseline
 from specgen.validate.checker import Checker, guarded
+from specgen.validate.parallel import check_scope
 from specgen.validate.report.launches import merged_launches
 from specgen.validate.report.report import Report
 from specgen.validate.rules.files import duplicate_keys
 from specgen.validate.rules.unread import misnamed_configs
 from specgen.validate.rules.workflows import check_workflows
 from specgen.validate.scope import CheckScope
-from specgen.validate.share import check_shared
 from specgen.validate.targets import files_under, is_script, kind_of
 
 
@@ -97,7 +97,7 @@ def check(checker: Checker, scope: CheckScope, options: Options) -> Report:
 
 def _run(checker: Checker, scope: CheckScope) -> None:
     suite = checker.suite
-    check_shared(checker, scope)
+    check_scope(checker, scope)
     checker.check_entries()
     checker.check_sweeps(scope.jobs)
     if scope.whole:

@@ -2,35 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import sys
 from pathlib import Path
 
 import click
 
-from specgen.cli.golden.options import (
-    Formats,
-    config_option,
-    metric_option,
-    named_config,
-    painted,
-    show,
-)
+from specgen.cli.golden.options import config_option, metric_option, named_config
 from specgen.cli.options import (
     Choice,
     current_project,
     format_option,
     open_suite,
+    print_result,
     say,
     selected_jobs,
     selection_options,
 )
 from specgen.golden.report.calibration import spreads_record, spreads_text
-from specgen.golden.update.calibrate import Spread, calibrate_files, calibrate_jobs
-
-FORMATS: Formats[Mapping[str, Sequence[Spread]]] = {
-    "text": painted(spreads_text),
-    "json": spreads_record,
-}
+from specgen.golden.update.calibrate import calibrate_files, calibrate_jobs
+from specgen.output.terminal import painter
 
 
 @click.command("calibrate")
@@ -45,7 +35,7 @@ FORMATS: Formats[Mapping[str, Sequence[Spread]]] = {
 @metric_option
 @config_option
 @selection_options
-@format_option(*FORMATS)
+@format_option("text", "json")
 def command(
     runs: tuple[Path, ...],
     results: tuple[Path, ...],
@@ -74,7 +64,8 @@ def command(
         by_job, left_out = calibrate_jobs(suite, selected_jobs(suite, choice), results, metrics)
         for job, reason in left_out.items():
             say(f"left out {job}: {reason}")
-    show(FORMATS[output_format](by_job))
+    as_json = output_format == "json"
+    print_result(spreads_record(by_job) if as_json else spreads_text(by_job, painter(sys.stdout)))
     if not by_job:
         say("no selected job has two complete runs")
     return 0 if by_job else 1

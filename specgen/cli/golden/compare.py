@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from specgen.cli.golden.options import (
-    Formats,
-    config_option,
-    metric_option,
-    named_config,
-    painted,
-    regex_option,
-    show,
-)
+from specgen.cli.golden.options import config_option, metric_option, named_config, regex_option
 from specgen.cli.options import (
     Choice,
     current_project,
     format_option,
     open_suite,
+    print_result,
     say,
     selected_jobs,
     selection_options,
@@ -32,27 +26,20 @@ from specgen.golden.compare.files import compare_files
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.selection import compare_selection
 from specgen.golden.compare.tolerance import MEGATRON_COMPARER
-from specgen.golden.compare.verdict import Comparison
 from specgen.golden.locate.results import Unused
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
 from specgen.golden.report.unused import unused_blocks
-from specgen.output.blocks import (
-    as_text,
-)
+from specgen.output.blocks import as_text
+from specgen.output.terminal import painter
 
-FORMATS: Formats[Sequence[JobReport]] = {
-    "text": painted(comparison.jobs_text),
+FORMATS: dict[str, Callable[[Sequence[JobReport]], str | Mapping[str, object]]] = {
+    "text": lambda reports: comparison.jobs_text(reports, painter(sys.stdout)),
     "json": comparison.jobs_record,
     "junit": comparison.jobs_junit,
     "markdown": comparison.jobs_markdown,
     "html": html_page,
 }
-PAIR_FORMATS: Formats[Comparison] = {
-    "text": painted(comparison.pair_text),
-    "json": comparison.comparison_record,
-}
-"""Two files are shown without a job around them, in these formats."""
 
 
 @click.command("compare")
@@ -109,13 +96,17 @@ def command(
         raise click.UsageError("--only-with-results needs --results")
     else:
         reports, unused = [_pair(choice, files, **how)], []
-    if not results and (single := reports[0].comparison) and output_format in PAIR_FORMATS:
-        output = PAIR_FORMATS[output_format](single)
+    single = None if results else reports[0].comparison  # Two files have no job around them.
+    if single and output_format == "text":
+        print_result(comparison.pair_text(single, painter(sys.stdout)))
+    elif single and output_format == "json":
+        print_result(comparison.comparison_record(single))
+    elif output_format == "json":
+        print_result(
+            {**comparison.jobs_record(reports), "unused": [each.record() for each in unused]}
+        )
     else:
-        output = FORMATS[output_format](reports)
-    if results and not isinstance(output, str):
-        output = {**output, "unused": [each.record() for each in unused]}
-    show(output)
+        print_result(FORMATS[output_format](reports))
     for line in as_text(unused_blocks([e for e in unused if not e.unreadable])).splitlines():
         say(line)
     if how["policy"] == "megatron":

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
 from itertools import islice
 
 import click
 
-from specgen.cli.golden.options import Formats, metric_option, painted, show
-from specgen.cli.options import current_project, format_option, say, whole_number
+from specgen.cli.golden.options import metric_option
+from specgen.cli.options import current_project, format_option, print_result, say, whole_number
 from specgen.core.wording import listing
 from specgen.files import git
 from specgen.golden.report.changes import log_record, log_text
-from specgen.golden.update.log import Revision, named_golden, revisions
+from specgen.golden.update.log import named_golden, revisions
+from specgen.output.terminal import painter
 from specgen.suite.suite import Suite
-
-FORMATS: Formats[Sequence[Revision]] = {"text": painted(log_text), "json": log_record}
 
 
 @click.command("log")
@@ -24,7 +23,7 @@ FORMATS: Formats[Sequence[Revision]] = {"text": painted(log_text), "json": log_r
 @click.option(
     "-n", "--max-count", type=whole_number(1), metavar="N", help="Only the latest N commits."
 )
-@format_option(*FORMATS)
+@format_option("text", "json")
 def command(
     golden: str, metrics: tuple[str, ...], max_count: int | None, output_format: str
 ) -> int:
@@ -39,7 +38,9 @@ def command(
     """
     suite = Suite(current_project())
     found = list(islice(revisions(suite, named_golden(suite, golden), metrics), max_count))
-    show(FORMATS[output_format](found))
+    print_result(
+        log_record(found) if output_format == "json" else log_text(found, painter(sys.stdout))
+    )
     if absent := set(metrics) - {s.metric for each in found for s in each.change.shifts}:
         say(f"none of these versions has {listing(sorted(absent))}")
     if not found[-1].commit.parent and git.is_shallow(suite.project.root):

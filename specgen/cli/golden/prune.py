@@ -4,29 +4,15 @@ from __future__ import annotations
 
 import click
 
-from specgen.cli.golden.options import (
-    Formats,
-    show,
-)
-from specgen.cli.options import (
-    Choice,
-    format_option,
-    open_suite,
-    say,
-)
+from specgen.cli.options import Choice, format_option, open_suite, print_result, say
 from specgen.core.wording import plural, printable
 from specgen.golden.update.prune import prunable
 from specgen.validate.hidden_jobs import mistakes_that_hide_jobs
 
-FORMATS: Formats[tuple[list[str], bool]] = {
-    "text": lambda pruned: "\n".join(map(printable, pruned[0])),
-    "json": lambda pruned: {"orphans": pruned[0], "deleted": pruned[1]},
-}
-
 
 @click.command("prune")
 @click.option("--delete", is_flag=True, help="Delete the goldens that are listed.")
-@format_option(*FORMATS)
+@format_option("text", "json")
 def command(delete: bool, output_format: str) -> int:
     """List the goldens that no job reads. It never lists those of release tests.
 
@@ -41,7 +27,8 @@ def command(delete: bool, output_format: str) -> int:
         say(f"kept, as {reason}")
     for path in orphans if delete else ():
         (suite.project.root / path).unlink()
-    show(FORMATS[output_format]((orphans, delete)))
+    document = {"orphans": orphans, "deleted": delete}
+    print_result(document if output_format == "json" else "\n".join(map(printable, orphans)))
     count = plural(len(orphans), "orphan")
     if delete:
         say(f"deleted {count}")

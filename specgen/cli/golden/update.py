@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import sys
-from functools import partial
 from pathlib import Path
 
 import click
 
-from specgen.cli.golden.options import (
-    Formats,
-    painted,
-    show,
-)
+from specgen.cli.golden.options import verbose_option
 from specgen.cli.options import (
     Choice,
     format_option,
     open_suite,
+    print_result,
     say,
     selected_jobs,
     selection_options,
@@ -24,11 +20,9 @@ from specgen.cli.options import (
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.golden.report.update import refresh_record, refresh_text
-from specgen.golden.update.plan import Planner, Refresh
+from specgen.golden.update.plan import Planner
 from specgen.golden.update.write import write_refresh
-
-FORMATS: Formats[Refresh] = {"text": painted(refresh_text), "json": refresh_record}
-VERBOSE_FORMATS = {**FORMATS, "text": painted(partial(refresh_text, verbose=True))}
+from specgen.output.terminal import painter
 
 
 @click.command("update")
@@ -44,8 +38,8 @@ VERBOSE_FORMATS = {**FORMATS, "text": painted(partial(refresh_text, verbose=True
 @click.option("--accept-shift", is_flag=True, help="Also write values that moved beyond tolerance.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--yes", is_flag=True, help="Write without asking.")
-@click.option("-v", "--verbose", is_flag=True, help="Show every file, also where there are many.")
-@format_option(*FORMATS)
+@verbose_option
+@format_option("text", "json")
 def command(
     results: Path,
     choice: Choice,
@@ -66,9 +60,9 @@ def command(
     """
     suite = open_suite(choice)
     refresh = Planner(suite, **switches).plan(selected_jobs(suite, choice), results)
-    # People read the text before they answer. The other formats say what was written.
+    # People read the text before they answer. JSON says what was written.
     if output_format == "text":
-        show((VERBOSE_FORMATS if verbose else FORMATS)[output_format](refresh))
+        print_result(refresh_text(refresh, painter(sys.stdout), verbose=verbose))
     files = {} if dry_run else refresh.files
     declined = bool(files) and not yes and not _confirmed(f"Write {plural(len(files), 'file')}?")
     if files and not declined:
@@ -76,8 +70,8 @@ def command(
         for each in refresh.proposals:
             if each.path in files and each.path not in refresh.written:
                 say(f"refused {each.path}: {each.reason}")
-    if output_format != "text":
-        show(FORMATS[output_format](refresh))
+    if output_format == "json":
+        print_result(refresh_record(refresh))
     say(f"wrote {plural(len(refresh.written), 'file')}" if refresh.written else "wrote nothing")
     return int(declined or not refresh.complete)
 

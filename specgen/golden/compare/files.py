@@ -7,10 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
-from specgen.files.text import read_text
 from specgen.golden.compare.bounds import declared_checks, with_checks
 from specgen.golden.compare.checks import compare, file_checks
 from specgen.golden.compare.jobs import JobReport, compare_output
@@ -25,8 +23,8 @@ from specgen.golden.locate.outputs import Output, log_patterns
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.readers import read_run
-from specgen.results.readers.json_document import from_any_shape
-from specgen.results.values import NoResults, Values, parse_stored
+from specgen.results.readers.json_document import read_any_golden
+from specgen.results.values import NoResults, Values
 
 
 def compare_files(
@@ -77,10 +75,8 @@ def compare_files(
 
 
 def _read_golden(path: Path, project: Project) -> Values:
-    shown = project.relative(path)
     try:
-        text = read_text(path, shown, limits.DATA_BYTES)
-        return from_any_shape(parse_stored(text, shown), shown, text)
+        return read_any_golden(path, project.relative(path))
     except SpecgenError as error:
         if path.suffix.lower() != ".json" and not isinstance(error, NoResults):
             error.hint = error.hint or "`specgen golden extract` turns a run into a golden"

@@ -6,13 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.files.text import read_text
 from specgen.results.evidence import flaw
 from specgen.results.names import LOSS
-from specgen.results.readers.json_document import from_any_shape
-from specgen.results.values import NoResults, Values, Word, finite, parse_stored
+from specgen.results.readers.json_document import read_any_golden
+from specgen.results.values import NoResults, Values, Word, finite
 
 
 def objections(run: Values, metrics: Sequence[str]) -> Iterator[str]:
@@ -39,8 +37,7 @@ def lost_by_replacing(path: Path, shown: str, run: Values, metrics: Sequence[str
     if not path.is_file():
         return
     try:
-        text = read_text(path, shown, limits.DATA_BYTES)
-        old = from_any_shape(parse_stored(text, shown), shown, text)
+        old = read_any_golden(path, shown)
     except NoResults:
         return
     except SpecgenError as error:

@@ -13,14 +13,11 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import listing
 from specgen.files.text import decode, refuse_archive, refuse_pointer
 from specgen.results.readers import (
-    benchmark_json,
-    benchmark_table,
     dict_logs,
     json_document,
     megatron_log,
     step_table,
     tensorboard,
-    ucx_perftest,
     verl_log,
 )
 from specgen.results.readers.ending import death
@@ -52,10 +49,6 @@ def _as_data(accepts: Callable[[ResultsSource], bool]) -> Callable[[ResultsSourc
     return lambda source: source.size <= limits.DATA_BYTES and accepts(source)
 
 
-def _by_name_only(source: ResultsSource) -> bool:
-    return False
-
-
 READERS = {
     "tensorboard": ResultsReader(tensorboard.accepts, tensorboard.read),
     "megatron": ResultsReader(_is_log, megatron_log.read),
@@ -66,12 +59,8 @@ READERS = {
     "json-document": ResultsReader(_as_data(json_document.accepts), json_document.read),
     "step-table": ResultsReader(_as_data(lambda source: True), step_table.read_csv),
     "megatron-as-table": ResultsReader(lambda source: source.is_table, megatron_log.read),
-    # A benchmark's figures have no steps, and nothing tells its output from any other text.
-    "json": ResultsReader(_by_name_only, benchmark_json.read),
-    "csv": ResultsReader(_by_name_only, benchmark_table.read),
-    "ucx": ResultsReader(_by_name_only, ucx_perftest.read),
 }
-"""Tried in this order. `ab --read` asks for the last three by name."""
+"""Tried in this order."""
 
 
 def read_run(path: Path, shown: str, patterns: Patterns = ()) -> Values:

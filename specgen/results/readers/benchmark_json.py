@@ -12,10 +12,10 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.files.json import parse_json
 from specgen.results.readers.numbers import parse_number, split_unit, with_unit
 from specgen.results.readers.source import ResultsSource
-from specgen.results.values import Values, Word, is_number
+from specgen.results.values import Metrics, Word, is_number
 
 
-def read(source: ResultsSource) -> Values:
+def read(source: ResultsSource) -> Metrics:
     """The object on the last line, or the indented one that ends there."""
     # Only the last line matters, so the log before it may have any size.
     text = source.output(limits.BENCHMARK_JSON_BYTES, only_the_end=True).rstrip()
@@ -32,7 +32,7 @@ def read(source: ResultsSource) -> Values:
         shown = f"is {last[:60]!r}, not a JSON object" if last else "is empty"
         hint = "print one, or choose another source with --read or --regex"
         raise SpecgenError(f"the last line of its output {shown}", hint=hint)
-    return Values(source.shown, "perf", document)
+    return dict(figures(document))
 
 
 def figures(document: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, float]]:

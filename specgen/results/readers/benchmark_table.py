@@ -12,7 +12,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.readers import numbers
 from specgen.results.readers.source import ResultsSource
-from specgen.results.values import Metrics, Values, Word
+from specgen.results.values import Metrics, Word
 
 _NO_RESULT = ("failed", "fail", "error", "timeout", "skipped", "skip", "oom", "crashed")
 _PARAMETER = re.compile(
@@ -27,13 +27,9 @@ class _Row(NamedTuple):
     has_number: bool
 
 
-def read(source: ResultsSource) -> Values:
-    return Values(source.shown, "perf", _read_table(source.output(limits.TEXT_BYTES)))
-
-
-def _read_table(text: str) -> Metrics:
+def read(source: ResultsSource) -> Metrics:
     """`ROW.COLUMN`; or just the column for a lone row, and just the row for a lone column."""
-    header, rows, failed = _find_table(text)
+    header, rows, failed = _find_table(source.output(limits.TEXT_BYTES))
     columns = list(zip(*(row.cells for row in rows), strict=True))
     titles = header or [""] * len(columns)
     labels = _label_columns(titles, columns, rows)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
+from specgen.files.text import read_text
 from specgen.results.readers import step_table
 from specgen.results.readers.source import ResultsSource
-from specgen.results.values import Series, Values, from_json, in_order, number, parse_stored
+from specgen.results.values import STEP, Series, Values, from_json, in_order, number, parse_stored
 
 _START = re.compile(r'\s*(\{|\[\s*\{|"\{|\Z)')
-_STEP = re.compile("[0-9]{1,15}")
 
 
 def accepts(source: ResultsSource) -> bool:
@@ -27,10 +29,16 @@ def read(source: ResultsSource) -> Values:
         data = [data]
     if isinstance(data, list):
         return step_table.from_objects(((1, row) for row in data), shown)
-    return from_any_shape(data, shown, text)
+    return _from_any_shape(data, shown, text)
 
 
-def from_any_shape(data: Any, shown: str, text: str) -> Values:
+def read_any_golden(path: Path, shown: str) -> Values:
+    """Read a golden that belongs to no job, and so may be another project's."""
+    text = read_text(path, shown, limits.DATA_BYTES)
+    return _from_any_shape(parse_stored(text, shown), shown, text)
+
+
+def _from_any_shape(data: Any, shown: str, text: str) -> Values:
     """A golden of Megatron-LM or Megatron-Bridge, or NeMo-RL's metrics."""
     try:
         return from_json(data, shown, text)
@@ -48,7 +56,7 @@ def from_any_shape(data: Any, shown: str, text: str) -> Values:
 
 
 def _is_by_metric(data: dict[str, Any]) -> bool:
-    return all(isinstance(each, dict) and all(map(_STEP.fullmatch, each)) for each in data.values())
+    return all(isinstance(each, dict) and all(map(STEP.fullmatch, each)) for each in data.values())
 
 
 def _by_metric(data: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
@@ -65,7 +73,7 @@ def _by_step(data: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
     """
     data = data["baseline"] if isinstance(data.get("baseline"), dict) else data
     rows = {key: row for key, row in data.items() if isinstance(row, dict)}
-    if rows and all(map(_STEP.fullmatch, rows)):
+    if rows and all(map(STEP.fullmatch, rows)):
         for step, row in rows.items():
             yield from ((name, int(step), value) for name, value in row.items())
         last = max(map(int, rows))

@@ -27,6 +27,13 @@ def _plain(text: str) -> str:
     return strip_ansi(text).replace("\xa0", " ")
 
 
+def _as_text(stream: BinaryIO, errors: str) -> io.TextIOWrapper:
+    start = stream.read(4)
+    stream.seek(0)
+    # A log starts with zeros if one rank emptied it while another was writing.
+    return io.TextIOWrapper(stream, json.detect_encoding(start) if any(start) else "utf-8", errors)
+
+
 class ResultsSource:
     def __init__(self, path: Path, shown: str) -> None:
         self.path, self.shown, self.suffix = path, shown, path.suffix.lower()
@@ -65,11 +72,7 @@ class ResultsSource:
                 data = stream.read(limit)
         else:
             data = read_bytes(self.path, self.shown, limit)
-        try:
-            text = decode(data, self.shown)
-        except SpecgenError:
-            text = re.sub("\r\n?", "\n", data.decode(errors="replace"))
-        return _JOB_FOOTER.sub("", _plain(text))
+        return _JOB_FOOTER.sub("", _plain(_as_text(io.BytesIO(data), "replace").read()))
 
     def table_lines(self) -> Iterator[str]:
         """Every line with its end. Unlike a log, a table must be clean text."""
@@ -78,10 +81,10 @@ class ResultsSource:
             for block in self._blocks("strict", whole_lines=True):
                 passed = self._count_lines(block, passed)
                 if "<<<<<<< " in block:
-                    self._name_the_damage()
+                    self.text()  # It raises for merge-conflict markers, and gives their line.
                 yield from io.StringIO(block)
         except UnicodeDecodeError:
-            self._name_the_damage()
+            self.text()  # It raises too, and gives the line.
 
     def log_lines(self, *markers: str) -> Iterator[tuple[int, str]]:
         """The number and text, without colours, of each line that has one of the `markers`."""
@@ -99,21 +102,12 @@ class ResultsSource:
             self.unended = passed + 1
         return passed
 
-    def _name_the_damage(self) -> None:
-        """Raises for merge-conflict markers and bytes that are not text, with their line."""
-        self.text()
-
     def _blocks(self, errors: str, *, whole_lines: bool = False) -> Iterator[str]:
         """A row of a table cannot be split, and the table's own limit bounds it."""
         longest = -1 if whole_lines else limits.LINE_CHARACTERS
-        with self._open() as stream:
-            start = stream.read(4)
-            stream.seek(0)
-            # A log starts with zeros if one rank emptied it while another was writing.
-            encoding = json.detect_encoding(start) if any(start) else "utf-8"
-            with io.TextIOWrapper(stream, encoding, errors) as text:
-                while block := text.read(_BLOCK):
-                    yield block + text.readline(longest)
+        with self._open() as stream, _as_text(stream, errors) as text:
+            while block := text.read(_BLOCK):
+                yield block + text.readline(longest)
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:

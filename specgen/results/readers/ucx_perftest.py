@@ -7,7 +7,7 @@ from collections import Counter
 
 from specgen.core import limits
 from specgen.results.readers.source import ResultsSource
-from specgen.results.values import Metrics, Values
+from specgen.results.values import Metrics
 
 _BANNER = re.compile(r"\| (Test|Message size): +([^|]*)\|")
 _RULER = re.compile(r"\+([^-+][^+]*)\+")
@@ -18,8 +18,8 @@ _OVERALL = {8: (3, 5), 4: (1, 2)}
 _BANDWIDTH_TEST = re.compile(r"(?<![a-z])(bw|bandwidth)(?![a-z])")
 
 
-def read(source: ResultsSource) -> Values:
-    return Values(source.shown, "perf", read_perftest(source.output(limits.TEXT_BYTES)))
+def read(source: ResultsSource) -> Metrics:
+    return read_perftest(source.output(limits.TEXT_BYTES))
 
 
 def read_perftest(text: str) -> Metrics:
