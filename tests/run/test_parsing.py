@@ -60,7 +60,7 @@ def test_any_status_file_is_read_or_refused(folder, values):
     try:
         status = read_status(folder)
     except SpecgenError as error:
-        assert any(f"`{key}`" in error.message for key in values)
+        assert any(error.message.startswith(f"`{key}") for key in values)
     else:
         json.dumps(status.record(), allow_nan=False)
 

@@ -28,10 +28,10 @@ def _plain(text: str) -> str:
 
 
 def _as_text(stream: BinaryIO, errors: str) -> io.TextIOWrapper:
-    start = stream.read(4)
+    # Three bytes show only a byte-order mark. With more, a zero in a log would look like UTF-16.
+    encoding = json.detect_encoding(stream.read(3))
     stream.seek(0)
-    # A log starts with zeros if one rank emptied it while another was writing.
-    return io.TextIOWrapper(stream, json.detect_encoding(start) if any(start) else "utf-8", errors)
+    return io.TextIOWrapper(stream, encoding, errors)
 
 
 class ResultsSource:
