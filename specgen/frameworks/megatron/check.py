@@ -12,6 +12,7 @@ from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.config_classes import check_configs
 from specgen.frameworks.megatron.evaluate import RuleFailure, checks_for, failures
+from specgen.frameworks.megatron.flags import find_flag
 from specgen.frameworks.megatron.installed import chosen_release, megatron_source, own_release
 from specgen.frameworks.megatron.renames import dropped_flags, with_new_names
 from specgen.frameworks.megatron.rule_dsl import RuleCheck
@@ -104,9 +105,15 @@ def _drop_defined_flags(args: Arguments, context: Context) -> None:
 
         roots = {context.project.root} if context.project.found else set()
         roots |= {args.program.source.root} if args.program else set()
-        for own in (defined_flags(context, root) for root in roots):
+        source_root = args.program and args.program.source.root
+        dropped = {name for name in args.unknown_flags if find_flag(name, args.release)}
+        for root in roots:
+            # When Megatron renames a flag, the config field that it sets keeps the old name.
             args.unknown_flags = {
-                name: each for name, each in args.unknown_flags.items() if name not in own
+                name: each
+                for name, each in args.unknown_flags.items()
+                if name
+                not in defined_flags(context, root, root != source_root or name not in dropped)
             }
 
 

@@ -14,7 +14,7 @@ _FIELD = re.compile(rb"\n    ([a-z]\w*): [^\n=]+= ")
 
 
 @per_context
-def defined_flags(context: Context, root: Path) -> frozenset[str]:
+def defined_flags(context: Context, root: Path, fields: bool = True) -> frozenset[str]:
     """Read as text, never imported. It walks the tree, so call it only for an unknown flag."""
     found: set[bytes] = set()
     for file, source in python_files(root):
@@ -23,7 +23,7 @@ def defined_flags(context: Context, root: Path) -> frozenset[str]:
             found.update(literals)
             if b"BooleanOptionalAction" in source:
                 found.update(b"--no-" + flag[2:] for flag in literals)
-        if "config" in file and b"dataclass" in source:
+        if fields and "config" in file and b"dataclass" in source:
             for field in _FIELD.findall(source):
                 name = field.replace(b"_", b"-")
                 found.update(prefix + name for prefix in (b"--", b"--no-", b"--disable-"))

@@ -386,7 +386,8 @@ def test_a_renamed_flag_is_one_finding_with_the_new_name(specgen, validate, tmp_
     copies = [(CONFIG.replace("small", name), FILES[CONFIG]) for name in names[1:]]
     added = f"    parser.add_argument('{new}', type=int, dest='seq_length')\n    return parser\n"
     source = SOURCE[ARGUMENTS].replace('"seq-length", ', "").replace("    return parser\n", added)
-    root = checkout(tmp_path, *copies, (ARGUMENTS, source))
+    field = "from dataclasses import dataclass\n@dataclass\nclass Data:\n    seq_length: int = 1\n"
+    root = checkout(tmp_path, *copies, (ARGUMENTS, source), ("megatron/data_config.py", field))
     [found] = [each for each in validate(root)["diagnostics"] if each["rule"] != "orphan-test-case"]
     assert (found["rule"], found["severity"], found["path"]) == ("unknown-flag", "error", CONFIG)
     assert found["hint"].endswith(f"renamed it to {new}") and len(found["related"]) == 5
