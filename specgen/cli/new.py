@@ -91,6 +91,10 @@ def command(
         say(note)
     for path in files_to_add(after, jobs, name):
         say(f"warning: the copy's script needs {path}, which was not copied; add it yourself")
+    if report.errors and not dry_run:
+        say("next: correct the errors in the new files, which were written all the same")
+    elif not dry_run and any(reads_golden(after, job) and not job.disabled for job in jobs):
+        say(f"next: run it, then `specgen golden update --test-case {name} --results DIR`")
     return int(bool(report.errors))
 
 
@@ -112,9 +116,5 @@ def _show(found: Sequence[Diagnostic], suite: Suite, *, written: bool) -> None:
 def _note(suite: Suite, job: Job) -> str | None:
     if job.disabled:
         return f"warning: the scope {job.scope} is disabled, so the copy does not run; use --scope"
-    if reads_golden(suite, job):
-        return (
-            f"next: run it, then `specgen golden update --test-case {job.test_case} --results DIR`"
-        )
     why = compares_nothing(suite, job)
     return why and f"warning: the copy compares nothing, because {why}"

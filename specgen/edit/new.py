@@ -56,6 +56,9 @@ def files_to_add(suite: Suite, jobs: Sequence[Job], name: str) -> list[str]:
     for job in jobs:
         with suppress(SpecgenError):  # `validate` reports its config.
             named.update(map(suite.project.relative, suite.start(job).files))
+        for module in re.findall(r"\s-m\s+(\w+\.[\w.]+)", suite.script(job) or ""):
+            if not suite.project.exists(f"{module.replace('.', '/')}.py"):
+                named.add(module.replace(".", "/"))
     return sorted(path for path in named if name in path and not suite.project.exists(path))
 
 
@@ -70,7 +73,7 @@ def _originals(suite: Suite, copy: Copy) -> list[Job]:
     jobs = [job for job in every if job.test_case == copy.original]
     if not jobs:
         hint = suggestion(copy.original, names)
-        raise SpecgenError(f"no test case is called {copy.original!r}", hint=hint)
+        raise SpecgenError(f"no recipe has a test case called {copy.original!r}", hint=hint)
     models = sorted({job.model or "" for job in jobs})
     jobs = [job for job in jobs if copy.model in (None, job.model)]
     if len({job.model for job in jobs}) != 1:

@@ -76,9 +76,14 @@ def disable(draft: Draft, suite: Suite, jobs: Sequence[Job], reason: str) -> lis
     if not (forms := _forms(suite.project.settings.scopes)):
         hint = 'add `scopes: {disabled: ["*-broken"]}` to specgen.yaml'
         raise SpecgenError("the project does not say how a disabled scope is written", hint=hint)
-    if job := next((job for job in jobs if job.scope is None), None):
-        message = f"{job.id} has no scope, so it cannot be disabled"
-        raise SpecgenError(message, job.span, rule="unsafe-edit")
+    for job in jobs:
+        if job.scope is None:
+            message = f"{job.id} has no scope, so it cannot be disabled"
+            raise SpecgenError(message, job.span, rule="unsafe-edit")
+        if why := suite.harness.why_not_disable(job):
+            raise SpecgenError(
+                f"{job.id} cannot be disabled", job.span, hint=why, rule="unsafe-edit"
+            )
     scopes = {job.id: str(job.scope).join(forms[0]) for job in jobs}
     return _rescope(draft, suite, scopes, " ".join(reason.split()))
 

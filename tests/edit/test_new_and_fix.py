@@ -213,3 +213,16 @@ def test_if_one_file_cannot_be_written_all_stay_as_they_were(root):
         result = spawn(root, *command.split(), preexec_fn=limit_file_size, env=no_bytecode)
         assert result.status == 2 and "cannot write" in result.stderr
         assert {path: path.is_file() and path.read_bytes() for path in root.rglob("*")} == before
+
+
+def test_a_copy_with_an_error_is_not_proposed_for_a_run(specgen, example):
+    result = specgen(example, "new", "moe_ep3", "--from", "moe_ep4", "--ep", "3")
+    assert result.status == 1 and "next: correct the errors" in result.stderr
+    assert "golden update" not in result.stderr
+
+
+def test_new_names_a_module_that_the_copy_would_run(specgen, root):
+    (root / RECIPE).write_text(ENTRY.replace("echo '#'", "python -m cases.{test_case}"))
+    assert "needs cases/c, which was not copied" in specgen(root, "new", "c", "--from", "a").stderr
+    write_tree(root, {"cases/d.py": ""})
+    assert "not copied" not in specgen(root, "new", "d", "--from", "a").stderr

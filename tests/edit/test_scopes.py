@@ -164,3 +164,14 @@ def test_one_job_of_an_odd_row_is_disabled_and_enabled(specgen, tmp_path, rows, 
 def test_enable_selects_by_the_cadence_that_a_job_gets_back(specgen, tmp_path):
     root = suite(tmp_path, "  - {test_case: a, scope: [mr-broken, nightly-broken]}\n")
     assert specgen(root, "enable", "--cadence", "pr").stdout == "m.a.mr\n"
+
+
+def test_a_unit_test_that_github_starts_in_any_scope_is_not_disabled(specgen, tmp_path):
+    recipe = "tests/test_utils/recipes/unit-tests.yaml"
+    rows = "  - {test_case: [a], products: [{scope: [unit-tests], environment: [dev, lts]}]}\n"
+    step = f"run: cat {recipe} | yq '[.products[].test_case[]]'\n"
+    root = write_tree(tmp_path, {recipe: HEAD + rows, ".github/workflows/cicd-main.yml": step})
+    refused = specgen(root, "disable", "--test-case", "a", "--reason", "flaky")
+    assert refused.status == 2 and "whatever its scope" in refused.stderr
+    assert (root / recipe).read_text() == HEAD + rows
+    assert specgen(root, "disable", "--environment", "lts", "--reason", "flaky").status == 0

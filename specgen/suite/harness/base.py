@@ -103,6 +103,10 @@ class Harness(ABC):
         """Whether the job is always cut short, and so never compared."""
         return False
 
+    def why_not_disable(self, job: Job) -> str | None:
+        """Why CI would fail if the job had a disabled scope."""
+        return None
+
     def compares_only_runs(self, config: ModelConfig) -> bool:
         """Whether a test compares its two runs with each other, and reads no golden."""
         return False

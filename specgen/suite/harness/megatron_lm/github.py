@@ -12,7 +12,7 @@ from specgen.frameworks.registry import read
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.suite.harness.megatron_lm.ci_scripts import GITHUB_LAUNCHER, CiScripts
-from specgen.suite.harness.megatron_lm.harness import MegatronLM
+from specgen.suite.harness.megatron_lm.harness import GITHUB_WORKFLOW, MegatronLM
 
 ONE_NODE = define(
     "github-one-node",
@@ -30,7 +30,6 @@ ONE_NODE = define(
     subject="Test cases",
 )
 _SCOPES = ("mr-github", "mr-github-slim", "L0", "L1")
-_WORKFLOW = ".github/workflows/cicd-main.yml"
 
 
 def check_on_one_node(
@@ -59,7 +58,7 @@ def check_on_one_node(
 
 def _gets_one_node(scripts: CiScripts, job: Job) -> bool:
     """A copy of only the test data has neither the launcher nor the workflow."""
-    launcher, workflow = scripts.source(GITHUB_LAUNCHER), scripts.source(_WORKFLOW)
+    launcher, workflow = scripts.source(GITHUB_LAUNCHER), scripts.source(GITHUB_WORKFLOW)
     if not (launcher or workflow):
         return scripts.is_copy
     ignores_nodes = "DockerExecutor" in launcher and not re.search("(?i)nodes", launcher)

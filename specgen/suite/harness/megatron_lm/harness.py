@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 DRIVER_GPUS = 8
 SMOKE_SCOPE = "L0-smoke"
+GITHUB_WORKFLOW = ".github/workflows/cicd-main.yml"
 _CHECKOUT = "/opt/megatron-lm"
 _CONFIG, _GOLDEN = "TRAINING_PARAMS_PATH", "GOLDEN_VALUES_PATH"
 _WORD = re.compile(
@@ -149,6 +150,16 @@ class MegatronLM(Harness):
 
     def is_lightweight(self, job: Job) -> bool:
         return job.scope == SMOKE_SCOPE
+
+    def why_not_disable(self, job: Job) -> str | None:
+        workflow = text_or_empty(self.project.root / GITHUB_WORKFLOW)
+        listed = re.search(rf"{re.escape(job.recipe)} .*\.products\[\]\.test_case\[\]", workflow)
+        if listed and job.environment == "dev" and job.text("tag") in (None, "latest"):
+            return (
+                "GitHub starts this unit test whatever its scope, and fails if it is disabled; "
+                "mark its tests with `pytest.mark.flaky_in_dev` instead"
+            )
+        return None
 
     def compares_only_runs(self, config: ModelConfig) -> bool:
         """Up to Megatron Core 0.10, a resume test does."""
