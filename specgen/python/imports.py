@@ -27,6 +27,8 @@ _CHANGE = (
 _CHANGED = re.compile(rf"(?m)(?:^|:)[ \t]*([A-Za-z_][\w.]*?){_CHANGE}")
 _TOP_CALL = re.compile(r"(?m)^@?[\w.]+\((.*)")
 _CHANGES_ARGUMENTS = re.compile(rf"\bdel sys\.argv|\bsys\.argv{_CHANGE}")
+_REORDERS = re.compile(r"(?s).*\bsys\.path(?:\.insert\(|(?:\[[^\n]*\])? *=(?!=))[^\n]*")
+_BY_TABLE = re.compile(r"(?:\bvars\((\w+)\)|\b(\w+)\.__dict__)(?:\.update\(|\[.*\] *=(?!=))")
 _SCANS = re.compile(r"import_module\(|__import__\(")
 
 
@@ -76,6 +78,23 @@ def load_effects(files: Files, entry: str, followed: Collection[str]) -> LoadEff
             if path not in followed and _CHANGES_ARGUMENTS.search(text):
                 changes_arguments |= bool(_CHANGES_ARGUMENTS.search(_run_on_import(text, path)))
     return LoadEffects(tables, changes_arguments)
+
+
+def unclear_import(files: Files, path: str) -> str:
+    """Say why a module that this file imports may not be the one that the reader sees."""
+    text, lines = files.text(path), list(imports(files, path))
+    bound = {name for each in lines for name in each.bound}
+    if changed := bound & {"".join(each) for each in _BY_TABLE.findall(text)}:
+        return f"{path} changes the variables of {min(changed)}"
+    if start := _REORDERS.match(text):
+        words = (re.findall(r"[\"']([\w./-]+)[\"']", line) for line in start[0].split("\n"))
+        named = {"", *("/".join(each).strip("/") for each in words)}
+        folders = {posixpath.join(top, each) for top in files.search for each in named}
+        for name in sorted({each.module.partition(".")[0] for each in lines}):
+            stems = {posixpath.normpath(posixpath.join(folder, name)) for folder in folders}
+            if sum(files.exists(s + ".py") or files.exists(s + "/__init__.py") for s in stems) > 1:
+                return f"{path} changes sys.path, and there are several modules named {name}"
+    return ""
 
 
 def _modules(files: Files, path: str, lines: list[ImportLine]) -> Iterator[str]:

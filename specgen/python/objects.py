@@ -90,6 +90,8 @@ def find_attribute(run: Run, value: Any, name: str) -> Any:
             return found
     elif value is object and name in _OF_OBJECT:
         return _OF_OBJECT[name]
+    elif value is str and name in ("lower", "upper", "strip"):  # As in `type=str.lower`.
+        return Builtin(lambda run, text: call(run, attribute(run, text, name), [], {}))
     elif kind is Bound and name in ("func", "keywords"):
         return value.function if name == "func" else value.keywords
     elif kind is Descriptor and name == "setter":

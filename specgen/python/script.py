@@ -6,11 +6,11 @@ import ast
 import re
 from functools import cached_property
 
-from specgen.python.files import MAIN, parse
+from specgen.python.files import MAIN, STAR, parse
 from specgen.python.modules import Module, Modules
 from specgen.python.state import Frame, Run
 from specgen.python.statements import CompileScope, block
-from specgen.python.values import UNKNOWN
+from specgen.python.values import PERHAPS_MISSING, UNKNOWN
 
 _Import = ast.Import | ast.ImportFrom
 _READS_ARGUMENTS = re.compile(r"(?m)^\w.*(?:\bparse_(?:known_)?args\(|\bsys\.argv\b)")
@@ -26,6 +26,10 @@ class _GlobalsInFrame(ast.NodeTransformer):
     def visit_Global(self, node: ast.Global) -> ast.Nonlocal:
         self.names += node.names
         return ast.copy_location(ast.Nonlocal(node.names), node)
+
+
+def _names(node: _Import) -> list[str]:
+    return [each.asname or each.name.partition(".")[0] for each in node.names]
 
 
 class FollowedScript:
@@ -51,9 +55,26 @@ class FollowedScript:
         for statement, code in zip(self._statements, self._code, strict=True):
             if not isinstance(statement, _Import) or getattr(statement, "module", "") == "sys":
                 code(frame)
-            elif self._runs_as == MAIN:
-                for script in self._argument_readers(statement):
-                    script.follow(run)
+                continue
+            for script in self._argument_readers(statement) if self._runs_as == MAIN else ():
+                script.follow(run)
+            if statement.names[0].name == STAR:
+                self._replace_all(run, module, statement)
+            elif any(name in module.values or name in self._twice for name in _names(statement)):
+                code(frame)
+
+    def _replace_all(self, run: Run, module: Module, node: _Import) -> None:
+        """Let `import *` replace the variables that the script has set above it."""
+        for name, _ in self._imported(node)[:1]:
+            for key in [each for each in module.values if each[0] != "_"]:
+                if self._modules.member(run, name, key) is not PERHAPS_MISSING:
+                    module.values[key] = UNKNOWN  # Its `__all__` may leave the name out.
+
+    @cached_property
+    def _twice(self) -> set[str]:
+        """The names that several statements bind, so that their values depend on the place."""
+        index = self._modules.files.index(self._path)[0]
+        return {name for name, places in index.items() if len(places) > 1}
 
     def _argument_readers(self, node: _Import) -> list[FollowedScript]:
         """Return the modules of an import that read or change the command line as they load."""

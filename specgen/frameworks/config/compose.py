@@ -222,6 +222,11 @@ class _Composer:
         name = name and _CHOICE.sub(choice, name)
         if "${" in f"{item.group}{name}":
             raise _Unread(f"specgen does not resolve {name} in a defaults list")
+        added = self._by_launch.get(key)
+        if item.is_choice and key in self.choices and added and added.prefix == "+":
+            message = f"the defaults list has {key} already, so Hydra refuses to add it"
+            self.errors.append(OVERRIDE.at(added.span, message, hint="remove the +"))
+            raise _Unread(message)
         if item.is_choice:
             self.choices.setdefault(key, name)
         return item._replace(name=name)

@@ -57,7 +57,7 @@ class Keys:
             )
             hint = "set the key that it refers to, or replace the reference with ++"
             return [OVERRIDE.at(override.span, message, hint=hint)]
-        if self._inside_value(key):
+        if self._inside_value(key) and (override.prefix or not self._is_under_null(key)):
             return []
         message = f"{self._whose} has no key {key}"
         if override.prefix:  # A name without a dot may be that of a config group.
@@ -85,6 +85,10 @@ class Keys:
         own = self._values.get(key) if self._complete else None
         stands = own and own.text == self._present[key] and own.text.startswith("${oc.select:")
         return bool(stands) and not self._inside_value(key)
+
+    def _is_under_null(self, key: str) -> bool:
+        """Whether the config itself has null where the mapping that holds `key` should be."""
+        return self._complete and self._present.get(key.rpartition(".")[0]) == "null"
 
     def _inside_value(self, key: str) -> bool:
         """Whether `key` lies inside a list, or a mapping whose keys are not listed."""

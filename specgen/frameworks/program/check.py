@@ -20,6 +20,7 @@ from specgen.frameworks.program.reading import StandIns, loaded_reader, program_
 from specgen.frameworks.program.rules import IGNORED_FLAG, TRAINER_ARGUMENT
 from specgen.frameworks.source import refusal_findings
 from specgen.python.files import parse
+from specgen.python.imports import unclear_import
 from specgen.python.modules import Modules
 from specgen.python.outcome import Outcome
 from specgen.python.script import FollowedScript
@@ -65,6 +66,8 @@ class ProgramCheck:
         self._script: FollowedScript | None = None
         self._reader = program_reader(context, entry.search, known)
         self._changes_arguments = False
+        self._unset: list[str] = []
+        """The attributes that it reads from its arguments, and that nothing was seen to set."""
 
     def findings(self, coverage: Coverage, world: World) -> list[Finding]:
         """A mistake must also hold after all that the program's imports may change.
@@ -73,8 +76,14 @@ class ProgramCheck:
         """
         found = self._attempt(own := Coverage(), world)
         if self._script and any(isinstance(each, Diagnostic) for each in found):
-            followed = tuple(self._script.followed)
-            if loaded := loaded_reader(self._context, self._entry, self._known, followed):
+            followed, paths = tuple(self._script.followed), self._script.paths
+            if why := next(
+                filter(None, (unclear_import(self._reader.files, p) for p in paths)), ""
+            ):
+                found, self.reads_more = [], True
+                for aspect in (Aspect.FLAGS, Aspect.START_UP):
+                    own.skip(aspect, why)
+            elif loaded := loaded_reader(self._context, self._entry, self._known, followed):
                 self._reader, self._changes_arguments = loaded
                 found = self._attempt(own := Coverage(), world)
         coverage.claim(*own.claimed)
@@ -136,6 +145,7 @@ class ProgramCheck:
             if stop.error.cls is not SystemExit or not _may_be_success(status):
                 raise
         finally:
+            self._unset = list(run.unset)
             self.steps += limits.PYTHON_STEPS_TO_PARSER - run.steps - run.steps_removed
 
     def _mistakes(self) -> Iterator[Finding]:
@@ -242,7 +252,12 @@ class ProgramCheck:
             yield from refusal_findings(outcome, self._name, self._command.span, stated, (), ())
         if not settings or self._argv.only_flags:
             return
-        if outcome.gap or (outcome.undecided and not outcome.refusals):
+        if self._unset:
+            why = (
+                f"{self._name} reads the argument {self._unset[0]}, which its parser does not have"
+            )
+            coverage.skip(Aspect.START_UP, why)
+        elif outcome.gap or (outcome.undecided and not outcome.refusals):
             why = outcome.gap.replace(_OUT_OF_STEPS, "only its start is read")
             why = why or "some of its checks depend on values that are not known"
             coverage.skip(Aspect.START_UP, f"{self._name} was followed only in part: {why}")

@@ -79,16 +79,22 @@ def _give_up(run: Run, /, *args: Any) -> None:
     raise GaveUp("it uses exec or globals, which can change any of its variables")
 
 
+def _replace_process(run: Run, /, *args: Any) -> None:
+    raise GaveUp("it starts another program in its place")
+
+
+_EXEC_FORMS = ("l", "le", "lp", "lpe", "v", "ve", "vp", "vpe")
 _RECORD = ("torch.distributed.elastic.multiprocessing.errors", "torch.distributed.elastic")
 _KNOWN: dict[str, Any] = {
     **{name: each for name, each in torch.NAMES.items() if type(each) is not Builtin},
     **{f"{package}.record": UNCHANGED for package in _RECORD},
     **dict.fromkeys(("torch.no_grad", "torch.inference_mode"), UNCHANGED),
-    **dict.fromkeys(("sys.exit", "exit", "quit"), Builtin(_exit)),
+    **dict.fromkeys(("sys.exit", "os._exit", "exit", "quit"), Builtin(_exit)),
     **dict.fromkeys(("pprint.pprint", "rich.print", "rich.pretty.pprint"), NOTHING),
     **dict.fromkeys(("pprint.pformat", "json.dump", "yaml.dump", "yaml.safe_dump"), OPAQUE),
     "importlib.import_module": Builtin(_import_module),
     **dict.fromkeys(("exec", "globals"), Builtin(_give_up)),
+    **{f"os.exec{form}": Builtin(_replace_process) for form in _EXEC_FORMS},
     **parsers.NAMES,
     **transformers.NAMES,
     **tyro.NAMES,

@@ -118,7 +118,9 @@ class VerlRun:
             self._read_config(context, folder, name, layer, module)
         self.composed: Composed | None = None
         """What Hydra makes of the config's own files, where no flattened copy shows it."""
-        if self.all_keys is None or self.plugged_in or layer:
+        # The flattened copy lacks a new key until someone generates it again.
+        plain = {each.key for each in self.line.overrides if not each.prefix and "." in each.key}
+        if self.all_keys is None or self.plugged_in or layer or plain - self.all_keys.keys():
             self._compose(context, declared, folder, forks=forks)
         for override in self.line.overrides:
             self.config.apply(override)

@@ -123,6 +123,9 @@ class Parser:
 
     def set_defaults(self, run: Run, /, **defaults: Any) -> None:
         self.defaults |= dict.fromkeys(defaults, UNKNOWN) if run.uncertain else defaults
+        for option in () if run.uncertain else self.options.values():
+            if option.dest in defaults:
+                self.defaults[option.dest] = preset_value(run, option, defaults[option.dest])
 
     def _add(self, run: Run, token: Any, /, *spellings: Any, **given: Any) -> Any:
         self.builders.update(site.function for site in (*run.callers[2:], run.site) if site)
@@ -147,10 +150,14 @@ class Parser:
             given.get("const") if switched is None else switched,
             given.get("group_title", ""),
         )
+        earlier = self.defaults.get(option.dest, SUPPRESS)
+        if earlier is SUPPRESS:
+            self.defaults[option.dest] = preset_value(run, option, option.default)
+        elif all(each.dest != option.dest for each in self.options.values()):
+            stated = option.default if "default" in given else earlier  # From `set_defaults`.
+            self.defaults[option.dest] = preset_value(run, option, stated)
         for each in _both_ways(option) if action is NEGATABLE else [option]:
             self.options.update(dict.fromkeys(each.spellings, each))
-        if self.defaults.get(option.dest, SUPPRESS) is SUPPRESS:
-            self.defaults[option.dest] = _default(run, option)
         return UNKNOWN
 
 
@@ -160,12 +167,12 @@ def _both_ways(option: Option) -> Iterator[Option]:
     yield option._replace(action="const", const=False, spellings=negated)
 
 
-def _default(run: Run, option: Option) -> Any:
-    """Return an option's default. argparse converts one that is text."""
-    if type(option.default) is not str or option.type in (None, str):
-        return option.default
+def preset_value(run: Run, option: Option, value: Any) -> Any:
+    """Return an option's default or `const`. argparse converts one that is text."""
+    if type(value) is not str or option.type in (None, str):
+        return value
     try:
-        return call(run, option.type, [option.default], {})
+        return call(run, option.type, [value], {})
     except Raised:
         return UNKNOWN
 

@@ -14,9 +14,9 @@ from specgen.core import limits
 from specgen.core.wording import nearest, suggestion
 from specgen.python.operators import items
 from specgen.python.reader import Stop
-from specgen.python.stand_ins.argparse import BadValue, Option, Parser, parsed
+from specgen.python.stand_ins.argparse import BadValue, Option, Parser, parsed, preset_value
 from specgen.python.state import Run
-from specgen.python.values import UNKNOWN, Site
+from specgen.python.values import UNKNOWN, Class, Site, Unknown
 from specgen.shell.bash.words import HOLE
 
 ARGV = "specgen.argv"
@@ -81,6 +81,12 @@ class Argv:
         run.ends_at_training = True
 
 
+class ExclusiveGroup(NamedTuple):
+    flags: list[str]
+    """The first spelling of each option."""
+    required: bool
+
+
 class ProgramParser(Parser):
     """A parser with all that decides whether a whole command line fits it."""
 
@@ -92,6 +98,9 @@ class ProgramParser(Parser):
         """By attribute, the flag."""
         self.unsure: set[str] = set()
         """The attributes of options that may or may not have been added."""
+        self.own_actions: set[str] = set()
+        """The flags whose action is a class, which may set any attribute or end the program."""
+        self.exclusive: list[ExclusiveGroup] = []
         self.free_prefixes: tuple[str, ...] = ()
         """Any word that starts like this may exist."""
         self.tables: dict[str, Any] = {}
@@ -115,6 +124,9 @@ class ProgramParser(Parser):
         option = self.options[spellings[0]]
         if type(given.get("choices")) in (list, dict, set):
             self.tables[option.dest] = given["choices"]
+        action = given.get("action")
+        if type(action) is Class or (type(action) is Unknown and action.name):
+            self.own_actions.update(spellings)
         if repeated or run.uncertain > self._uncertain or not _is_plain(option):
             self.unsure.add(option.dest)
             self.whole &= not positional and bool(option.dest)
@@ -179,11 +191,8 @@ def parse_words(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any
         elif command := parser.commands.get(own[0]):
             inner = parse_words(run, argv, command, [*own[1:], *([UNKNOWN] if is_open else [])])
             values |= {option.dest: own[0]} | inner.values
-            left, unknown, unchecked = (
-                left + inner.left,
-                unknown + inner.unknown,
-                unchecked or inner.unchecked,
-            )
+            left, unknown = left + inner.left, unknown + inner.unknown
+            unchecked = unchecked or inner.unchecked
             mistakes += inner.mistakes
         elif HOLE in own[0] or not whole or unknown:
             values, unchecked = dict.fromkeys(values, UNKNOWN), "its command is unknown"
@@ -191,10 +200,36 @@ def parse_words(run: Run, argv: Argv, parser: ProgramParser, words: Sequence[Any
             hint = suggestion(own[0], parser.commands)
             mistakes.append(Mistake(f"has no command {own[0]!r}", own[0], hint=hint))
     absent = parser.required.keys() - {parser.options[flag].dest for flag, _ in given} - {_RANK}
-    if complete and not (argv.forwards or mistakes or unknown):
-        mistakes += (Mistake(f"needs {parser.required[dest]}") for dest in sorted(absent))
+    if any(flag in parser.own_actions for flag, _ in given):
+        values = dict.fromkeys(values, UNKNOWN)
+    elif complete and not (mistakes or unknown):
+        needed = [parser.required[dest] for dest in sorted(absent)]
+        needed += _check_groups(parser, [flag for flag, _ in given], values, mistakes)
+        mistakes += (Mistake(f"needs {each}") for each in needed if not argv.forwards)
     values |= dict.fromkeys(values.keys() & {*absent, *parser.unsure, _RANK}, UNKNOWN)
     return ParsedWords(values, left, mistakes, unknown, unchecked)
+
+
+def _check_groups(
+    parser: ProgramParser, given: list[str], values: dict[str, Any], mistakes: list[Mistake]
+) -> list[str]:
+    """Add a mistake for flags that exclude each other, and return the choices that are not made."""
+    needed = []
+    for flags, required in parser.exclusive:
+        options = [parser.options[each] for each in flags]
+        chosen = {o.spellings: flag for flag in given if (o := parser.options[flag]) in options}
+        if required and flags and not chosen:
+            needed.append(" or ".join(flags))
+        # Before Python 3.13, a flag that repeats its default does not count.
+        counted = [
+            flag
+            for flag in chosen.values()
+            if (option := parser.options[flag]).action in _NO_VALUE
+            or (type(value := values[option.dest]) is not Unknown and value != option.default)
+        ]
+        if len(counted) > 1:
+            mistakes.append(Mistake(f"refuses {counted[1]} beside {counted[0]}", counted[1]))
+    return needed
 
 
 def _spelt_out(
@@ -286,7 +321,7 @@ def _value(
     if option.dest in parser.unsure:
         return UNKNOWN
     if option.nargs == "?" and not own:
-        return option.const
+        return preset_value(run, option, option.const)
     if option.dest in parser.tables:
         option = option._replace(choices=items(run, parser.tables[option.dest]))
     single = Parser()  # So that only this option's value is worked out.

@@ -14,6 +14,7 @@ from specgen.python.stand_ins import argparse as options
 from specgen.python.stand_ins.command_line import (
     ARGV,
     Argv,
+    ExclusiveGroup,
     ParsedWords,
     ProgramParser,
     parse_words,
@@ -85,6 +86,8 @@ def initialize(run: Run, instance: Object, /, *args: Any, **given: Any) -> None:
             parser.defaults |= parent.defaults
             parser.required |= parent.required
             parser.unsure |= parent.unsure
+            parser.own_actions |= parent.own_actions
+            parser.exclusive += parent.exclusive
 
 
 def _holder(cls: Class, parser: ProgramParser) -> Object:
@@ -105,6 +108,23 @@ def _add_argument(run: Run, parser: ProgramParser, /, *spellings: Any, **given: 
 
 def _group(run: Run, parser: ProgramParser, /, *args: Any, **keywords: Any) -> Object:
     return _holder(ARGUMENT_PARSER, parser)
+
+
+def _exclusive_group(run: Run, parser: ProgramParser, /, required: Any = False) -> Object:
+    group = ExclusiveGroup([], required is True and not run.uncertain)
+    parser.exclusive.append(group)
+
+    def add(run: Run, parser: ProgramParser, /, *spellings: Any, **given: Any) -> Any:
+        _add_argument(run, parser, *spellings, **given)
+        option = parser.options.get(spellings[0]) if spellings else None
+        if option and option.dest not in parser.unsure and option.action != "const":
+            group.flags.append(spellings[0])
+        else:
+            parser.exclusive = [each for each in parser.exclusive if each is not group]
+        return UNKNOWN
+
+    cls = stand_in_class("group", [ARGUMENT_PARSER], {"add_argument": on_parser(add)})
+    return _holder(cls, parser)
 
 
 def _subparsers(run: Run, parser: ProgramParser, /, **given: Any) -> Any:
@@ -154,7 +174,7 @@ def parse(
     return result
 
 
-def namespace(run: Run, parser: ProgramParser, result: ParsedWords, given: Any = None) -> Any:
+def _namespace(run: Run, parser: ProgramParser, result: ParsedWords, given: Any) -> Any:
     if given is not None:
         return run.unknown(given)
     return Object(None, result.values if parser.is_whole(run) else Partial(result.values))
@@ -164,17 +184,23 @@ def left_over(result: ParsedWords) -> Any:
     return UNKNOWN if result.unchecked else list(result.left)
 
 
-def _parse_args(run: Run, parser: ProgramParser, args: Any = None, **given: Any) -> Any:
-    return namespace(run, parser, parse(run, parser, args, strict=True), given.get("namespace"))
+def _parse_args(run: Run, parser: ProgramParser, args: Any = None, namespace: Any = None) -> Any:
+    return _namespace(run, parser, parse(run, parser, args, strict=True), namespace)
 
 
-def _parse_known_args(run: Run, parser: ProgramParser, args: Any = None, **given: Any) -> Any:
+def _parse_known_args(
+    run: Run, parser: ProgramParser, args: Any = None, namespace: Any = None
+) -> Any:
     result = parse(run, parser, args, strict=False)
-    return namespace(run, parser, result, given.get("namespace")), left_over(result)
+    return _namespace(run, parser, result, namespace), left_over(result)
 
 
 def _error(run: Run, instance: Any, message: Any) -> None:
     raise raised(SystemExit, message)
+
+
+def _exit(run: Run, instance: Any, status: Any = 0, message: Any = None) -> None:
+    raise raised(SystemExit, (message or status) if status else None)
 
 
 def _deepspeed_arguments(run: Run, instance: Any) -> Any:
@@ -191,14 +217,15 @@ _ON_PARSER: dict[str, Callable[..., Any]] = {
     "add_argument": _add_argument,
     "set_defaults": lambda run, parser, /, **given: parser.set_defaults(run, **given),
     "add_argument_group": _group,
-    "add_mutually_exclusive_group": _group,
+    "add_mutually_exclusive_group": _exclusive_group,
     "add_subparsers": _subparsers,
     "parse_args": _parse_args,
     "parse_known_args": _parse_known_args,
 }
 _READ_ONLY = ("print_help", "print_usage", "format_help", "get_default")
 _METHODS = {name: on_parser(each) for name, each in _ON_PARSER.items()}
-_METHODS |= {"__init__": initialize, "error": _error, **dict.fromkeys(_READ_ONLY, OPAQUE.call)}
+_METHODS |= {"__init__": initialize, "error": _error, "exit": _exit}
+_METHODS |= dict.fromkeys(_READ_ONLY, OPAQUE.call)
 ARGUMENT_PARSER = stand_in_class("ArgumentParser", [], _METHODS)
 _SUBPARSERS = stand_in_class("_SubParsersAction", [], {"add_parser": on_parser(_add_parser)})
 NAMES: dict[str, Any] = {

@@ -81,3 +81,15 @@ def test_a_config_is_composed_or_refused_as_by_hydra(tmp_path):
             assert texts == theirs, (name, words, ours.unread)
             verdicts.append(theirs is None)
     assert 2 < sum(verdicts) < 18
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("word", ["+model=large", "+model=small", "+tuning=fast", "+site=lab"])
+def test_a_group_of_the_defaults_list_cannot_be_added(tmp_path, word):
+    write_tree(tmp_path / "conf", FILES)
+    with initialize_config_dir(str(tmp_path / "conf"), version_base=None):
+        pytest.raises(HydraException, hydra_compose, "base", [word])
+    line = parse_command_line([known(word, Span("run.sh"))], False)
+    context = Context(open_project(tmp_path))
+    [error] = compose(context, ["conf"], "base", line.overrides, None, lambda: False).errors
+    assert error.hint == "remove the +"

@@ -101,7 +101,8 @@ HYDRA = {
 
         main()
     """,
-    "conf/base.yaml": "defaults: [optimizer: adam, _self_]\nname: ???\ndata: {shards: 2, files: 4}",
+    "conf/base.yaml": "defaults: [optimizer: adam, _self_]\nname: ???\n"
+    "data: {shards: 2, files: 4, cache: null}",
     "conf/optimizer/adam.yaml": "beta: 0.9",
     "conf/optimizer/sgd.yaml": "momentum: 0.9",
 }
@@ -199,6 +200,9 @@ def test_dataclasses_give_the_flags_of_tyro(tmp_path, words, says):
     [
         ("name=a optimizer=sgd optimizer.momentum=0.8 +data.seed=1", ""),
         ("name=a optimizer.momentum=0.8", "has no key optimizer.momentum"),
+        ("name=a data.cache.size=1", "has no key data.cache.size"),
+        ("name=a +data.cache.size=1", ""),
+        ("name=a 'data.cache={size:1}' data.cache.size=2", ""),
         ("name=a optimizer=lion", "optimizer has no option 'lion'"),
         ("--config-name=gone", "there is no config 'gone'"),
         ("name=a data.shards=8", "more shards than files"),
