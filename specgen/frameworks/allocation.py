@@ -75,9 +75,11 @@ def check_allocation(launches: Sequence[Launch], remarks: Remarks) -> list[Findi
     if not slurm and not ray:
         return []
     alone = len({each.command.span for each in launches}) == 1 and script.complete
+    # Several launches of one line and branch come from a loop, which may start them side by side.
+    alone = alone and len({each.command.branch for each in launches}) == len(launches)
     alone = alone and not remarks.unknown_trainers and not _OTHER_USERS.search(chars(text))
     found: dict[object, Finding] = {}
-    for launch in (each for each in launches if each.roles() and not each.command.may_fail):
+    for launch in (each for each in launches if _takes_gpus(each) and not each.command.may_fail):
         path = launch.command.span.path
         try:
             demand = launch.demand()
@@ -93,12 +95,21 @@ def check_allocation(launches: Sequence[Launch], remarks: Remarks) -> list[Findi
     return list(found.values())
 
 
+def _takes_gpus(launch: Launch) -> bool:
+    """Any trainer under torchrun counts. Under srun alone, a program may well run on CPUs."""
+    command = launch.command
+    return bool(launch.roles() or (command.launcher == "torchrun" and command.world.size))
+
+
 def _of_slurm(script: Text) -> Supply | None:
     options = header(script)
-    name = next((n for n in ("gpus-per-node", "gres", "gpus") if n in options), None)
-    pattern = r"gpu:(?:[\w.-]+:)?(\d{1,6})" if name == "gres" else r"(?:[\w.-]+:)?(\d{1,6})"
-    stated = name and re.fullmatch(pattern, chars(options[name]).strip("'\""))
+    name = next((n for n in ("gpus-per-node", "gres", "gpus", "gpus-per-task") if n in options), "")
+    items = chars(options.get(name, ())).strip("'\"").split(",")
+    items = [each[4:] for each in items if each.startswith("gpu:")] if name == "gres" else items
+    stated = re.fullmatch(r"(?:[\w.-]+:)?(\d{1,6})", ",".join(items))
     gpus, nodes = int(stated[1]) if stated else None, count(options.get("nodes"))
+    if name == "gpus-per-task":
+        gpus = (gpus or 0) * (count(options.get("ntasks-per-node")) or 0) or None
     if not gpus and not nodes:
         return None
     notes = tuple(

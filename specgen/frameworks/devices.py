@@ -10,7 +10,7 @@ from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import define
 from specgen.core.wording import plural
 from specgen.shell.bash.words import Text, chars, place
-from specgen.shell.commands.command import Command
+from specgen.shell.commands.command import NO_FRAMEWORK, Command
 
 if TYPE_CHECKING:
     from specgen.frameworks.framework import Launch
@@ -25,7 +25,8 @@ A rank fails when it selects a GPU that it cannot see, and a Ray job waits for o
     CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc-per-node 8 pretrain_gpt.py
 
 List more devices, or ask for fewer. The variables of ROCm and Ascend count too. This is a warning
-where Slurm or a running Ray cluster may give the workers other devices.""",
+where Slurm or a running Ray cluster may give the workers other devices, and for a trainer of your
+own, whose ranks may share a GPU.""",
     subject="Launch scripts",
 )
 _LISTS = tuple(f"{name}_VISIBLE_DEVICES" for name in ("CUDA", "HIP", "ROCR", "ASCEND_RT"))
@@ -63,6 +64,7 @@ def check_devices(launch: Launch) -> Iterator[Diagnostic]:
         own_ranks = command.world.per_node == world.per_node or world.size == world.per_node
         elsewhere = command.remote or env.keys() != lists.keys()
         certain = own_ranks and not elsewhere and not _after_ray_start(command, place(env[name]))
+        certain = certain and command.framework != NO_FRAMEWORK
         yield VISIBLE_DEVICES.at(
             place(env[name]),
             f"{name} shows {plural(count, 'GPU')}, but the launch takes {world.per_node} on a node",

@@ -41,6 +41,14 @@ def slime(actor, rollout, engine=2, more=""):
         ("#SBATCH -N 2 --gres=gpu:h100:8\n" + GPT.format(4, 8), "but #SBATCH gives 16"),
         ("#SBATCH -N 2 --exclusive\n" + GPT.format(1, 8), "1 node, but #SBATCH gives 2"),
         ("#SBATCH -N 2 --exclusive\n" + GPT.format(2, 4), None),
+        ("#SBATCH -N2 -G 8\n" + GPT.format(2, 8), "but #SBATCH gives 8"),
+        ("#SBATCH -N 1 --gres=tmp:9G,gpu:4\n" + GPT.format(1, 8), "but #SBATCH gives 4"),
+        ("#SBATCH -N 1 --gres=gpu:a:4,gpu:b:4\n" + GPT.format(1, 8), None),
+        ("#SBATCH -N 1 --ntasks-per-node=2 --gpus-per-task=2\n" + GPT.format(1, 8), "gives 4"),
+        (SBATCH + f"for s in 1 2; do {GPT.format(1, 4)} --seed $s & done; wait", None),
+        (SBATCH + "srun torchrun --nnodes 2 --nproc-per-node 8 fit.py", "but #SBATCH gives 4"),
+        (SBATCH + "srun torchrun --nnodes 2 --nproc-per-node 1 fit.py", None),
+        (SBATCH + "srun --ntasks-per-node 32 python fit.py", None),
         (RAY.format(4) + sized(1, 8), "8 GPUs on a node, but ray start gives 4"),
         (RAY.format(8) + slime(4, 4), None),
         (RAY.format(8) + slime(2, 4), None),
@@ -57,6 +65,7 @@ def slime(actor, rollout, engine=2, more=""):
     ],
 )
 def test_a_launch_against_its_allocation(tmp_path, script, message):
+    (tmp_path / "fit.py").touch()
     own = ("allocation", "engine-placement")
     found = [each.message for each in diagnostics(tmp_path, script) if each.rule in own]
     assert [message in each for each in found] == ([True] if message else []), found

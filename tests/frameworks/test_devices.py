@@ -17,6 +17,7 @@ TWO = "export CUDA_VISIBLE_DEVICES=0,1\n"
         ("export ASCEND_RT_VISIBLE_DEVICES=0,1\n" + VERL, ["error"]),
         ("ray start --head\n" + TWO + VERL, ["warning"]),
         (TWO + "ray start --head\n" + VERL, ["error"]),
+        (TWO + "torchrun --nproc-per-node 4 fit.py", ["warning"]),
         (TWO + "ray job submit -- " + VERL, ["warning"]),
         (TWO + verl("trainer.n_gpus_per_node=4 trainer.nnodes=2"), ["warning"]),
         ("#SBATCH --nodes=1\n" + TWO + "srun " + MEGATRON, ["warning"]),
@@ -27,6 +28,7 @@ TWO = "export CUDA_VISIBLE_DEVICES=0,1\n"
     ],
 )
 def test_visible_devices(tmp_path, script, severities):
+    (tmp_path / "fit.py").touch()
     found = [each for each in diagnostics(tmp_path, script) if each.rule == "visible-devices"]
     assert [each.severity for each in found] == severities
     assert all("shows 2 GPUs, but the launch takes 4" in each.message for each in found)

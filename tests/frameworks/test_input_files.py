@@ -86,6 +86,13 @@ def test_a_path_is_found_from_the_working_folder_and_from_home(tmp_path, monkeyp
             "trainer.resume_from_path=ckpt/global_step_20",
             "saved by 8 GPUs",
         ),
+        (range(8), "trainer.nnodes=2 ++trainer.default_local_dir=$PWD/ckpt", "saved by 8 GPUs"),
+        (
+            range(8),
+            "trainer.resume_mode=resume_path trainer.resume_from_path=ckpt",
+            "no folder actor",
+        ),
+        ((), "", "ckpt has no folder global_step_20/actor"),
     ],
 )
 def test_the_fsdp_shards_of_verl(tmp_path, saved, overrides, words):

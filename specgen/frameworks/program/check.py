@@ -27,7 +27,7 @@ from specgen.python.script import FollowedScript
 from specgen.python.stand_ins.command_line import ARGV, Argv, Mistake
 from specgen.python.stand_ins.torch import machine
 from specgen.python.state import Run
-from specgen.python.values import UNKNOWN, Raised, Site, Unknown
+from specgen.python.values import PERHAPS_MISSING, UNKNOWN, Raised, Site, Unknown
 from specgen.shell.bash.words import (
     BLANK_TO_FILL,
     HOLE,
@@ -41,6 +41,7 @@ from specgen.shell.bash.words import (
 from specgen.shell.commands.command import Command
 
 _OUT_OF_STEPS = f"it takes more than {limits.PYTHON_STEPS:,} steps"
+_RANKS = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
 _WORLD = ("WORLD_SIZE", "get_world_size")
 
 
@@ -57,7 +58,7 @@ class ProgramCheck:
         """See `Argv` for `only_flags`."""
         self._command, self._context, self._entry = command, context, entry
         self._name = os.path.basename(command.entry).replace(HOLE, "...")
-        self._words = _given_words(command.words)
+        self._words = (*filter(None, [command.rank_flag]), *_given_words(command.words))
         self._only_flags, self._known = only_flags, known
         self.reads_more = False
         """Whether the verdict rests on more than Python files and the command."""
@@ -93,7 +94,7 @@ class ProgramCheck:
         return found
 
     def _attempt(self, coverage: Coverage, world: World) -> list[Finding]:
-        more = self._command.forwards or len(self._words) < len(self._command.words)
+        more = self._command.forwards or _given_words(self._command.words) != self._command.words
         self._argv = Argv(forwards=more, only_flags=self._only_flags)
         texts = [self._entry.path, *_texts(self._words, remote=self._command.remote)]
         if self._command.config and self._command.config.open_args:
@@ -103,6 +104,10 @@ class ProgramCheck:
             self._command._replace(line=self._words, config=None), self._context, texts
         )
         externals = machine(env, open_env=True, world=world.size)
+        if not _gets_rank_variables(self._command, world):
+            externals["os.environ"].update(
+                {name: env.get(name, PERHAPS_MISSING) for name in _RANKS}
+            )
         externals |= {"sys.argv": texts, ARGV: self._argv, HYDRA: hydra}
         outcome = self._reader.follow(self._follow, externals=externals)
         argv = self._argv
@@ -188,7 +193,7 @@ class ProgramCheck:
             argv.unchecked = f"it may read {flags[0].flag} in another way" if flags else ""
             return
         texts = [*map(self._reader.files.text, self._script.paths if self._script else ())]
-        for each in flags:
+        for each in (each for each in flags if not self._is_rank_flag(each)):
             named = re.compile(rf"[\"']{re.escape(each.flag)}[\"'=]|\bsys\.argv\b")
             if any(map(named.search, texts)):
                 argv.unchecked = f"it may read {each.flag} in another way"
@@ -203,7 +208,13 @@ class ProgramCheck:
         statements = parse(self._reader.files.text(site.path), site.path)
         return rest[1] == "_" or not any(_uses(each, rest[1]) for each in statements)
 
+    def _is_rank_flag(self, mistake: Mistake) -> bool:
+        return chars(self._command.rank_flag).startswith(f"{mistake.flag}=")
+
     def _at(self, rule: Rule, mistake: Mistake, message: str, *notes: Note) -> Diagnostic:
+        if self._is_rank_flag(mistake):
+            hint = "deepspeed passes it; add it to the parser, or give deepspeed --no_local_rank"
+            mistake = mistake._replace(hint=hint)
         words = self._flag_words(mistake.flag) if mistake.flag else []
         word = next((each for each in words[1:] if chars(each) == mistake.value), None)
         span = place(word or words[0]) if words else self._command.span
@@ -245,7 +256,8 @@ class ProgramCheck:
             given = any(map(stated, names))
             # A caller may add flags. A program that submits the launch may also change some.
             may_differ = self._argv.forwards and (self._command.remote or not given)
-            if settings.isdisjoint(names) or may_differ:
+            no_asserts = chars(dict(self._command.env).get("PYTHONOPTIMIZE", ())) not in ("", "0")
+            if settings.isdisjoint(names) or may_differ or no_asserts:
                 coverage.skip(Aspect.START_UP, f"{self._name} may stop at {refusal.place}")
                 return
         if outcome.refusals:
@@ -268,6 +280,14 @@ class ProgramCheck:
 @per_context
 def _script(context: Context, entry: EntryFile, modules: Modules) -> FollowedScript:
     return FollowedScript(modules, entry.module, entry.path)
+
+
+def _gets_rank_variables(command: Command, world: World) -> bool:
+    """Whether a launcher sets RANK and the like. srun and mpirun have other names for them."""
+    if command.script is None or world != command.world:  # The job or the caller gives the ranks.
+        return True
+    several = command.launcher == "accelerate" and (world.size or 1) > 1
+    return several or command.launcher in ("torchrun", "deepspeed")
 
 
 def _uses(node: ast.AST, name: str) -> bool:

@@ -8,6 +8,7 @@ from specgen.core.diagnostics import Finding, SpecgenError, Unchecked
 from specgen.files import reads
 from specgen.frameworks.aspects import ALL_RULES, Aspect
 from specgen.frameworks.framework import Context, Launch, Role, per_context
+from specgen.frameworks.needs import Demand
 from specgen.frameworks.program.entry import EntryFile, find_entry
 from specgen.shell.bash.words import chars
 from specgen.shell.commands.command import NO_FRAMEWORK, Command
@@ -78,6 +79,10 @@ class ProgramLaunch(Launch):
     def skip_sizes(self) -> None:
         for aspect in (Aspect.MODEL, Aspect.LAYOUT, Aspect.MEMORY):
             self.coverage.skip(aspect, "specgen has no rules for this trainer's sizes")
+
+    def demand(self) -> Demand:
+        """A rank may take several GPUs."""
+        return super().demand()._replace(certain=False)
 
     def roles(self) -> list[Role]:
         return []

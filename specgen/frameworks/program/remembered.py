@@ -62,9 +62,15 @@ def check_program(
     env = [(name, chars(value)) for name, value in command.env]
     is_open = command.config and command.config.open_args
     question = (entry, command.entry, words, env, world.size, command.forwards, command.remote)
+    started = (
+        command.launcher,
+        chars(command.rank_flag),
+        bool(command.script),
+        world == command.world,
+    )
     answers = _answers(context, entry.search, known)
     try:
-        answer = answers.get((*question, is_open, only_flags), follow)
+        answer = answers.get((*question, started, is_open, only_flags), follow)
         if answer["again"] and not fresh:
             answer = follow()
     except _UsedUp:

@@ -135,17 +135,23 @@ def check_resume(launch: Launch, run: VerlRun) -> Iterator[Finding]:
     value = config.get("trainer.resume_from_path" if by_path else "trainer.default_local_dir")
     text = known(value.text, value.span or run.span)
     if value.unknown:  # Only the word itself tells a path under $HOME from an unknown one.
-        words = (w for w in reversed(launch.command.words) if chars(w).startswith(value.key + "="))
-        text = next((after(word, len(value.key) + 1) for word in words), ())
+        words = reversed(launch.command.words)
+        own = (word for word in words if chars(word).lstrip("+").startswith(value.key + "="))
+        text = next((after(word, chars(word).index("=") + 1) for word in own), ())
     if not (resume := input_at(launch, text)) or not os.path.isdir(resume.path):
         return
     with suppress(OSError):
         step = "" if by_path else f"global_step_{tracked_step(resume.path)}"
+        if not by_path and step == "global_step_":
+            return  # The run has yet to save.
         active = [role.name for role in run.roles()[0] if role.name != "reference"]
         for role in [""] if run.supervised else active:
             folder = os.path.join(resume.path, step, role)
             if not os.path.isdir(folder):
-                continue
+                absent = os.path.normpath(os.path.join(step, role))
+                message = f"the checkpoint {resume.written} has no folder {absent}"
+                yield CHECKPOINT.at(resume.span, message)
+                return
             if (world := run.world()).size is None:
                 yield Unchecked(CHECKPOINT.id, run.span.path, world.origin)
                 return

@@ -88,6 +88,10 @@ class Command(NamedTuple):
     """Of the job that starts it, where there is no `config` to say so."""
     may_fail: bool = False
     """The script starts it under `!`, as a test does that expects the trainer to refuse it."""
+    launcher: str = ""
+    """The distributed launcher that the script starts it with, such as torchrun."""
+    rank_flag: Text = ()
+    """The word that this launcher puts before the arguments, to give the rank."""
     entry_word: Text = ()
     """`entry` with the reason for each hole in it. Empty if it has none."""
 

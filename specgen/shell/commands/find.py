@@ -38,6 +38,7 @@ class Finder:
     remote: bool = False
     launcher: str = ""
     """The distributed launcher that the command runs under."""
+    rank_flag: Text = ()
     submitted: bool = False
     """Whether a program that may add arguments starts the command."""
 
@@ -64,9 +65,12 @@ class Finder:
             finder._start(shell, call._replace(words=words), world)
         elif launched := read_launcher(name, rest, partial(_file_text, shell)):
             finder = replace(self, world=launched.world, launcher=launched.name)
+            finder = replace(finder, rank_flag=launched.rank_flag)
             finder._python(shell, call._replace(words=launched.words))
         elif PYTHON.fullmatch(name):
             words = _after_python(rest)
+            if any(re.match("-[a-zA-Z]*O", chars(each)) for each in rest[: -len(words)]):
+                call = call._replace(env={**call.env, "PYTHONOPTIMIZE": known("1", call.span)})
             if words and chars(words[0]) in (*TORCHRUN, *LAUNCHER_MODULES):
                 return self, call._replace(words=words)
             self._python(shell, call._replace(words=words))
@@ -236,6 +240,7 @@ class Finder:
         forwards = shell.run.forwards or self.submitted
         command = Command(entry, line, env, world, call.span, python, forwards)
         command = command._replace(remote=self.remote, may_fail=shell.run.may_fail)
+        command = command._replace(launcher=self.launcher, rank_flag=self.rank_flag)
         if HOLE in entry:
             command = command._replace(entry_word=call.words[0])
         if taken := self.trainers.take(command):

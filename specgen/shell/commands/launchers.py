@@ -29,6 +29,7 @@ class Launched(NamedTuple):
     world: World
     words: list[Text]
     """The entry and its arguments."""
+    rank_flag: Text
 
 
 def read_launcher(
@@ -57,7 +58,10 @@ def read_launcher(
     if "no_python" in options or not (is_module or entry.endswith(".py")):
         return None
     world = _deepspeed(options) if name == "deepspeed" else _accelerate(options, read)
-    return Launched(name, world, rest)
+    # With --launcher, deepspeed may leave it to MPI or Slurm to start the ranks.
+    gives_rank = name == "deepspeed" and not options.keys() & {"no_local_rank", "launcher"}
+    rank_flag = known("--local_rank=0", place(rest[0])) if gives_rank else ()
+    return Launched(name, world, rest, rank_flag)
 
 
 def _deepspeed(options: dict[str, Text]) -> World:

@@ -14,7 +14,7 @@ from specgen.shell.bash.words import Source, Text, after, chars, hole, known, pl
 Options = Mapping[str, Text]
 NO_LAUNCHER = World(None, "no torchrun, srun or mpirun in the script says how many ranks start")
 
-_SLURM_SHORT = {"-N": "nodes", "-n": "ntasks"}
+_SLURM_SHORT = {"-N": "nodes", "-n": "ntasks", "-G": "gpus"}
 _TORCHRUN_SWITCHES = (
     *("standalone", "module", "no-python", "run-path", "use-env", "virtual-local-rank"),
 )

@@ -87,8 +87,9 @@ def test_a_config_is_composed_or_refused_as_by_hydra(tmp_path):
 @pytest.mark.parametrize("word", ["+model=large", "+model=small", "+tuning=fast", "+site=lab"])
 def test_a_group_of_the_defaults_list_cannot_be_added(tmp_path, word):
     write_tree(tmp_path / "conf", FILES)
-    with initialize_config_dir(str(tmp_path / "conf"), version_base=None):
-        pytest.raises(HydraException, hydra_compose, "base", [word])
+    folder = str(tmp_path / "conf")
+    with initialize_config_dir(folder, version_base=None), pytest.raises(HydraException):
+        hydra_compose("base", [word])
     line = parse_command_line([known(word, Span("run.sh"))], False)
     context = Context(open_project(tmp_path))
     [error] = compose(context, ["conf"], "base", line.overrides, None, lambda: False).errors

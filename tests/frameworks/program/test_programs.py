@@ -288,8 +288,8 @@ def test_what_a_program_does_with_its_flags(tmp_path, rest, words, says):
 @pytest.mark.parametrize(
     "launch",
     [
-        "deepspeed --num_gpus 2 --num_nodes=2 fit.py",
-        "deepspeed --include localhost:0,1,2,3 --module fit",
+        "deepspeed --num_gpus 2 --num_nodes=2 --no_local_rank fit.py",
+        "deepspeed --include localhost:0,1,2,3 --no_local_rank --module fit",
         "accelerate launch --multi_gpu --num_processes 4 fit.py",
         "python -m accelerate.commands.launch --config_file four.yaml -m fit",
         "torchrun --nproc-per-node 4 $PWD/fit.py",

@@ -79,3 +79,37 @@ def test_reading_an_argument_that_no_flag_sets_is_no_silent_pass(tmp_path, specg
     files = {"fit.py": START + BATCH + "print(p.parse_args().bach)", "run.sh": "torchrun fit.py"}
     result = specgen(write_tree(tmp_path, files), "validate", "run.sh", "--verbose")
     assert "reads the argument bach, which its parser does not have" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("launcher", "is_refused"),
+    [
+        ("python", False),
+        ("RANK=-1 python", False),
+        ("srun -n 4 python", False),
+        ("accelerate launch --num_processes 1", False),
+        ("RANK=0 python", True),
+        ("srun torchrun", True),
+        ("accelerate launch --num_processes 2", True),
+        ("python -uO -m torch.distributed.run", False),
+        ("PYTHONOPTIMIZE=1 torchrun", False),
+    ],
+)
+def test_only_a_launcher_or_the_script_sets_the_rank(tmp_path, launcher, is_refused):
+    code = START + BATCH + "if os.environ.get('RANK', '-1') != '-1': " + EVEN.strip()
+    write_tree(tmp_path, {"fit.py": code})
+    assert_says(said(tmp_path, "--batch 1", launcher), "refuses this" if is_refused else "")
+
+
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [
+        ("p.parse_args()", "has no flag --local_rank"),
+        ("p.add_argument('--local_rank', type=int)\np.parse_args()", ""),
+        ("args, _ = p.parse_known_args()", ""),
+        ("p.parse_args([each for each in sys.argv[1:] if 'local_rank' not in each])", ""),
+    ],
+)
+def test_deepspeed_passes_the_rank_as_a_flag(tmp_path, code, says):
+    write_tree(tmp_path, {"fit.py": START + BATCH + code})
+    assert_says(said(tmp_path, "--batch 2", "deepspeed --num_gpus 2"), says)

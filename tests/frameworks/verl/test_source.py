@@ -117,3 +117,14 @@ def test_an_older_checkouts_workers_are_followed_once_it_has_no_others(tmp_path)
     assert rules(tmp_path, script) == ["source-assertion"]
     write_tree(tmp_path, {"verl/workers/fsdp_workers.py": ""})
     assert rules(tmp_path, script) == []
+
+
+def test_a_key_that_the_flattened_copy_lacks_is_looked_up_in_the_config_itself(tmp_path):
+    files = {
+        "verl_x/main.py": '@hydra.main(config_path="conf", config_name="x_trainer")',
+        "verl_x/conf/_generated_x_trainer.yaml": KEYS,
+        "verl_x/conf/x_trainer.yaml": KEYS.replace("nnodes: 1", "nnodes: 1, added: 0"),
+    }
+    write_tree(tmp_path, files)
+    assert rules(tmp_path, verl("trainer.added=1", "verl_x.main")) == []
+    assert rules(tmp_path, verl("trainer.absent=1", "verl_x.main")) == ["hydra-override"]
