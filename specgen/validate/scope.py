@@ -11,7 +11,7 @@ from specgen.recipes.recipe import is_build_name
 from specgen.suite.dependencies import Change, Dependencies, stated_files
 from specgen.suite.inventory import all_configs, all_goldens
 from specgen.suite.suite import Suite
-from specgen.validate.targets import Kind, kind_of, project_scripts
+from specgen.validate.targets import Kind, is_for_jet, kind_of, project_scripts
 
 
 class CheckScope:
@@ -62,6 +62,8 @@ class CheckScope:
                 self.unused[path] = kind
             elif named and kind is None and path not in reached:
                 reason = "it is not a recipe, a model config, a golden or a shell script"
+                if is_for_jet(project, path):
+                    reason = "it is older than Megatron-LM's recipe parser, and only JET reads it"
                 self.unchecked.append(Unchecked("invalid-shape", path, reason))
         if any(_may_be_build(suite, path) for path in files):
             self.add_jobs_without_build()

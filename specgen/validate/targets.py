@@ -66,8 +66,14 @@ def kind_of(suite: Suite, path: str) -> Kind | None:
         if re.search(r"(?m)^MODEL_ARGS\w*:", text):
             return "config"
         if re.search(r"(?m)^spec:", text) and re.search(r"(?m)^(products?|format_version):", text):
-            return "recipe"
+            return None if is_for_jet(project, path) else "recipe"
     return None
+
+
+def is_for_jet(project: Project, path: str) -> bool:
+    """Before Megatron-LM had its own parser, JET read its recipes, and evaluated Python in them."""
+    tools = project.root / "tests/functional_tests/python_test_utils"
+    return "/jet_recipes/" in path and tools.is_dir() and not (tools / "jet").is_dir()
 
 
 def project_scripts(project: Project) -> list[str]:

@@ -489,6 +489,20 @@ def test_a_checkout_from_before_todays_recipes_is_told_what_still_works(specgen,
         assert found(result) == [("error", "world-size"), ("error", "expert-world-size")]
 
 
+def test_a_recipe_from_before_the_checkouts_own_parser_is_not_checked(specgen, tmp_path):
+    path, tools = (
+        "tests/functional_tests/jet_recipes/a.yaml",
+        "tests/functional_tests/python_test_utils",
+    )
+    recipe = "spec:\n  script: run {1 if fast else 0}\nproducts: [{test_case: [a], fast: [true]}]\n"
+    root = project(tmp_path, files={path: recipe, f"{tools}/common.py": ""})
+    result = specgen(root, "validate", path, "--format", "json")
+    assert found(result) == [] and "only JET" in result.json["unchecked"][0]["reason"]
+    project(tmp_path, files={path: recipe, f"{tools}/jet/common.py": ""})
+    result = specgen(root, "validate", path, "--format", "json")
+    assert ("error", "undoubled-brace") in found(result)
+
+
 def test_flat_recipes_need_no_environment(specgen, tmp_path):
     flat = (UP_RECIPE, "    products:\n      - environment: [dev]\n        scope", "    scope")
     golden = (UP_RECIPE, "_{environment}_{platforms}.json", "_dev_dgx_h100.json")
