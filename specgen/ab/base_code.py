@@ -51,7 +51,7 @@ class Checkouts(NamedTuple):
         return first if Path(first).is_relative_to(self.head) and not is_python else None
 
     def environment(self) -> dict[str, str]:
-        """The search paths for the base. To be asked once it is built."""
+        """Return the search paths for the base. Call it once the base is built."""
         moved = {name: self.moved(os.environ[name]) for name in _SEARCH_PATHS if name in os.environ}
         if installed := list(dict.fromkeys(self._editable(moved))):
             paths = filter(None, [moved.get("PYTHONPATH"), *installed])

@@ -24,7 +24,7 @@ _COST = re.compile(
 )
 
 
-class Judged(NamedTuple):
+class MetricVerdict(NamedTuple):
     """One metric. `base` and `head` are medians over the rounds that were judged."""
 
     name: str
@@ -42,7 +42,7 @@ class Judged(NamedTuple):
 class AbComparison(NamedTuple):
     verdict: Verdict | Literal["skipped", "error"]
     reason: str
-    metrics: list[Judged]
+    metrics: list[MetricVerdict]
     samples: Samples
 
 
@@ -117,10 +117,10 @@ def _series(samples: Samples, name: str) -> _Series:
 
 def _judge(
     name: str, criterion: Criterion, values: _Series, together: int, samples: Samples
-) -> Judged:
+) -> MetricVerdict:
     rounds = max(len(values.base), len(values.head))
     undecided = Decision("inconclusive", len(values.pairs))
-    judged = Judged(name, criterion, undecided, _median(values.base), _median(values.head))
+    judged = MetricVerdict(name, criterion, undecided, _median(values.base), _median(values.head))
     if samples.head_failure or (samples.base_failure and not values.base):
         return judged._replace(reason="not compared")
     if values.base_alone and not values.head_alone:
@@ -146,23 +146,23 @@ def _judge(
 
 
 def _decided(
-    judged: Judged, decision: Decision, base: list[float], head: list[float], values: _Series
-) -> Judged:
+    judged: MetricVerdict, decision: Decision, base: list[float], head: list[float], values: _Series
+) -> MetricVerdict:
     middles = _median(base[: decision.rounds]), _median(head[: decision.rounds])
     # Stopping at any other round would be a look that the error rate does not allow for.
     settled = decision.verdict != "inconclusive" and decision.rounds in LOOKS
     reason = _remark(decision, values, middles)
-    return Judged(judged.name, judged.criterion, decision, *middles, reason, settled)
+    return MetricVerdict(judged.name, judged.criterion, decision, *middles, reason, settled)
 
 
 def _words(name: str, samples: Samples) -> str:
-    """`perf/stepTime` is "perf step time", and `tokens/s` is "tokens per s"."""
+    """Split a name into words: `perf/stepTime` is "perf step time", `tokens/s` "tokens per s"."""
     own = re.sub(r"/(?=([mun]?s|sec(ond)?)\b)", " per ", own_name(name, samples.of_jobs))
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", own)).lower()
 
 
 def _direction_is_guessed(name: str, samples: Samples) -> bool:
-    """Lower counts as better unless something says otherwise, but is sure only for a cost."""
+    """Tell whether nothing says that lower is better: no option, reader or name of a cost."""
     if name in samples.throughputs or samples.policy.states_direction(name, samples.of_jobs):
         return False
     words = _words(name, samples)

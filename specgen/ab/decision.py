@@ -23,7 +23,7 @@ _TIE = 1e-9
 
 
 class Criterion(NamedTuple):
-    """`threshold` is extra cost: 0.15 is 1.15 times the time, or the throughput over 1.15."""
+    """What fails a metric. `threshold` 0.15 is 1.15 times the time, or throughput over 1.15."""
 
     threshold: float = 0.15
     higher_is_better: bool = False
@@ -35,7 +35,7 @@ class Criterion(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """`change` is head / base - 1. A bound that the rounds cannot give is None."""
+    """A metric's verdict. `change` is head / base - 1. A bound that is not known is None."""
 
     verdict: Verdict
     rounds: int
@@ -92,7 +92,7 @@ def _look(
 
 
 def _bounded(difference: float) -> float:
-    """Every step from or to 0 is the same size, so that one up and one down cancel."""
+    """Give every step from or to 0 the same size, so that one up and one down cancel."""
     return difference if abs(difference) < -_LOG_ZERO / 2 else copysign(_LOG_ZERO, difference)
 
 

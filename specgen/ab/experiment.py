@@ -100,7 +100,7 @@ def _fresh_folder(root: Path) -> Path:
 
 
 def _build_and_run(bench: Bench, sides: BaseAndHead, samples: Samples) -> Samples:
-    """`samples` is empty, and brings the policy and the round limit."""
+    """Build both sides and run the rounds. The empty `samples` has the policy and the limit."""
     samples = _described(sides, samples)
     write_samples(bench.out, samples)
     delete(bench.out / LOGS_FOLDER)
@@ -156,7 +156,7 @@ def _bases(bench: Bench, sides: BaseAndHead, stack: ExitStack) -> dict[str | Non
 
 
 def _on_own_code(command: BenchmarkCommand, sides: BaseAndHead) -> BenchmarkCommand:
-    """A command that is given for the base alone means the paths that it names."""
+    """Point the base's command at the base's files, unless it was given for the base alone."""
     checkouts = Checkouts(git.top(sides.folder), git.top(command.cwd))
     if sides.base is None:
         if program := checkouts.head_program(command.text):

@@ -12,13 +12,13 @@ from specgen.core.wording import listing
 from specgen.results.evidence import stops_short
 from specgen.results.names import LOSS, is_performance
 from specgen.results.readers.ending import hidden_crash
-from specgen.results.values import Metrics, RunFault, Series, Word, is_number
+from specgen.results.values import Metrics, NonNumber, RunFault, Series, is_number
 
 # A benchmark that runs for a fixed time takes a few steps more or less in each run.
 _SAME_LENGTH = 0.8
 
 
-class _Outline(NamedTuple):
+class _CurveSummary(NamedTuple):
     """All that is kept of a curve, so that a long log is never in memory whole."""
 
     length: int
@@ -32,7 +32,7 @@ class _Outline(NamedTuple):
 class RoundCurves(NamedTuple):
     """What a run logged step by step, whichever source its metrics come from."""
 
-    by_name: dict[str, _Outline]
+    by_name: dict[str, _CurveSummary]
     faults: tuple[RunFault, ...] = ()
 
     @property
@@ -45,29 +45,29 @@ class RoundCurves(NamedTuple):
 
 
 def read_curves(output: BenchmarkOutput) -> RoundCurves:
-    """Results that cannot be read are no fault here: the metrics may come from elsewhere."""
+    """Summarise the run's curves. It may have none, as metrics can come from elsewhere."""
     crashes = tuple(filter(None, map(hidden_crash, output.logs)))
     try:
         run = output.results()
     except SpecgenError:
         return RoundCurves({}, crashes)
-    outlines = {
-        name: outline
+    summaries = {
+        name: summary
         for name in run.metrics
         if not run.positional(name)
-        if (outline := _outline(name, run.series(name), run.length(output.last_step)))
+        if (summary := _summary(name, run.series(name), run.length(output.last_step)))
     }
     faults = [run.fault(name, output.last_step) for name in run.metrics]
-    return RoundCurves(outlines, tuple(filter(None, [*faults, *crashes])))
+    return RoundCurves(summaries, tuple(filter(None, [*faults, *crashes])))
 
 
-def _outline(name: str, stored: Series, last_step: int | None) -> _Outline | None:
+def _summary(name: str, stored: Series, last_step: int | None) -> _CurveSummary | None:
     # A Word stands for a step that was not logged.
-    series = {step: value for step, value in stored.items() if not isinstance(value, Word)}
+    series = {step: value for step, value in stored.items() if not isinstance(value, NonNumber)}
     if not series:
         return None
     last_number = max((step for step, value in series.items() if isfinite(value)), default=-1)
-    return _Outline(
+    return _CurveSummary(
         length=len(series),
         end=max(series),
         stops_short=last_step is not None and stops_short(name, series, last_step),
@@ -77,10 +77,10 @@ def _outline(name: str, stored: Series, last_step: int | None) -> _Outline | Non
 
 
 def require_last_step(curves: RoundCurves, last_step: int) -> None:
-    """A script can hide its trainer's death, and the steps before it may be quick."""
-    outlines = curves.by_name.values()
-    if outlines and all(each.stops_short for each in outlines):
-        reached = max(each.end for each in outlines)
+    """Fail a run that stops early. A script can hide that its trainer died."""
+    summaries = curves.by_name.values()
+    if summaries and all(each.stops_short for each in summaries):
+        reached = max(each.end for each in summaries)
         raise RunFailed(f"its results stop at step {reached:,} of {last_step:,}")
     for fault in curves.faults:
         if fault.kind == "incomplete":
@@ -88,16 +88,16 @@ def require_last_step(curves: RoundCurves, last_step: int) -> None:
 
 
 def require_finite_loss(curves: RoundCurves, reported: Metrics) -> None:
-    """A loss that is never a number, beside one that is, is merely not in use."""
+    """Fail a run whose loss turns nan. One that is never a number may only be unused."""
     for fault in curves.faults:
         if fault.kind == "nan":
             raise RunFailed(fault.reason)
     losses = [name for name in curves.by_name if LOSS.search(name)]
     broken = [name for name in curves.ending_in_nan if name in losses]
     for name in broken:
-        outline = curves.by_name[name]
-        if outline.has_number or broken == losses:
-            raise RunFailed(f"its {name} is nan from step {outline.nan_from:,} on")
+        summary = curves.by_name[name]
+        if summary.has_number or broken == losses:
+            raise RunFailed(f"its {name} is nan from step {summary.nan_from:,} on")
     single = [name for name in reported if LOSS.search(name) and name not in curves.by_name]
     if single and not any(is_number(reported[name]) for name in single):
         raise RunFailed(f"its {single[0]} is not a finite number")
@@ -117,6 +117,6 @@ def sign_of_failure(base: RoundCurves, head: RoundCurves) -> str | None:
 
 
 def only_zeros(base: Metrics, head: Metrics) -> str | None:
-    """A benchmark that did no work can still print its figures, each as 0."""
+    """Return a warning if head reports only zeros, as a benchmark that did no work can."""
     timed = any(value and is_performance(name) for name, value in base.items())
     return "reports 0 for every metric" if timed and head and not any(head.values()) else None

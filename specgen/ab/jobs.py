@@ -31,7 +31,7 @@ _SAFE_PATH = re.compile(r"[\w/.@+-]+")
 
 
 class Jobs:
-    """Checks at once that the jobs can run here, so that a refusal costs no GPU time."""
+    """The jobs to compare. It checks at once that they can run, which costs no GPU time."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Jobs:
     def _prepare(
         self, suite: Suite, job: Job, checkouts: Checkouts | None, paths: Mapping[str, str]
     ) -> Run:
-        """Only the base has `checkouts`, and search `paths` of its own."""
+        """Return a job's run. Only the base has `checkouts`, and search `paths` of its own."""
         side = "base" if checkouts else "head"
         root, launcher = suite.project.root, launcher_words(suite, job)
         if checkouts:
@@ -96,7 +96,7 @@ def _require_own_mount(launcher: Sequence[str], head: Path) -> None:
 
 
 def _in_own_checkout(script: str, suite: Suite) -> str:
-    """Where scripts change to a fixed folder, both sides would run the same code."""
+    """Replace the harness's fixed folder, in which both sides would run the same code."""
     root, fixed = str(suite.project.root), suite.harness.fixed_checkout
     if not fixed:
         return script

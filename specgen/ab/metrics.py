@@ -16,7 +16,7 @@ from specgen.results.readers import benchmark_json, benchmark_table, ucx_perftes
 from specgen.results.readers.benchmark_json import figures
 from specgen.results.readers.patterns import Patterns, named_numbers
 from specgen.results.readers.source import ResultsSource
-from specgen.results.values import Metrics, Series, Values, Word, finite, is_number
+from specgen.results.values import Metrics, NonNumber, Series, Values, finite, is_number
 
 _READERS = {"json": benchmark_json.read, "csv": benchmark_table.read, "ucx": ucx_perftest.read}
 
@@ -32,7 +32,7 @@ class BenchmarkOutput(NamedTuple):
 
 
 class MetricsReader(NamedTuple):
-    """`source` is json, csv, ucx, results, time or regex."""
+    """Reads a run's metrics. `source` is json, csv, ucx, results, time or regex."""
 
     source: str
     patterns: tuple[re.Pattern[str], ...] = ()
@@ -40,9 +40,9 @@ class MetricsReader(NamedTuple):
     """Whether "results" keeps losses and the like, and not just times, rates and memory."""
 
     def read(self, output: BenchmarkOutput) -> Metrics:
-        """The values need not be finite, and may be Words. Raises for output of another form."""
+        """Read the metrics, which need not be finite. Raises for output of another form."""
         metrics = self._read(output)
-        if sum(not isinstance(value, Word) for value in metrics.values()) > limits.AB_METRICS:
+        if sum(not isinstance(value, NonNumber) for value in metrics.values()) > limits.AB_METRICS:
             raise SpecgenError(f"there are more than the limit of {limits.AB_METRICS:,} metrics")
         return metrics
 
@@ -64,14 +64,14 @@ class MetricsReader(NamedTuple):
         return "reports no metric"
 
     def is_throughput(self, name: str) -> bool:
-        """Only a source with a known vocabulary can tell."""
+        """Tell whether higher is better. Only a source with known names can tell."""
         if self.source == "ucx":
             return name.endswith(".bandwidth")
         return self.source == "results" and is_throughput(name)
 
 
 def _read_groups(logs: tuple[Path, ...], patterns: Patterns) -> Metrics:
-    """A pattern may span lines here, so each log is searched whole."""
+    """Read the metrics that the patterns match. Here a pattern may span lines."""
     found: dict[str, list[float]] = {}
     for log in logs:
         text = ResultsSource(log, str(log)).output(limits.DATA_BYTES)
@@ -85,7 +85,7 @@ def _read_groups(logs: tuple[Path, ...], patterns: Patterns) -> Metrics:
 
 
 def read_values(run: Values) -> Metrics:
-    """A curve counts as its median, without the first step: that one includes the warm-up."""
+    """Reduce each curve to its median, without the first step, which includes the warm-up."""
     if run.kind == "perf":
         return dict(figures(run.data))
     if run.kind == "inference":
@@ -97,13 +97,13 @@ def read_values(run: Values) -> Metrics:
     for name in run.metrics:
         steps = sorted(run.series(name).items())
         curve = dict(steps[1:] or steps)
-        logged = not all(isinstance(value, Word) for value in curve.values())
+        logged = not all(isinstance(value, NonNumber) for value in curve.values())
         if logged and not name.endswith(BY_SAMPLES):
             metrics[name] = nan if _turns_nan(curve) else median(finite(curve).values())
     return metrics
 
 
 def _turns_nan(series: Series) -> bool:
-    """A placeholder before the end stands for a step that was not logged."""
-    computed = (value for value in series.values() if not isinstance(value, Word))
+    """Tell whether a curve has a nan. A placeholder before the end is only an unlogged step."""
+    computed = (value for value in series.values() if not isinstance(value, NonNumber))
     return not all(map(is_number, (*computed, float(series[max(series)]))))

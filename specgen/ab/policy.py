@@ -22,7 +22,7 @@ class Clause(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """`settings` come from specgen.yaml; `options` and `only` from the command line."""
+    """How to judge. `settings` come from specgen.yaml, and the rest from the command line."""
 
     settings: tuple[Clause, ...] = ()
     options: tuple[Clause, ...] = ()
@@ -37,7 +37,7 @@ class Policy(NamedTuple):
         return not self.only or any(matches(each, name, of_jobs) for each in self.only)
 
     def criterion(self, name: str, of_jobs: bool, higher_is_better: bool) -> Criterion:
-        """A pattern beats a default. Otherwise the later clause wins, and options come last."""
+        """Return a metric's criterion. A pattern beats a default, and then the later one wins."""
         threshold = Criterion().threshold
         for clause in sorted(self.settings + self.options, key=lambda c: c.pattern is not None):
             if clause.pattern is None or matches(clause.pattern, name, of_jobs):
@@ -51,7 +51,7 @@ class Policy(NamedTuple):
 
 
 def matches(pattern: str, name: str, of_jobs: bool) -> bool:
-    """A job's metric is `JOB:METRIC`. Only a pattern with a colon sees the job."""
+    """Match a metric's name. That of a job is `JOB:METRIC`, if the pattern has a colon."""
     subject = own_name(name, of_jobs and ":" not in pattern)
     return pattern == subject or fnmatchcase(subject, pattern)
 
@@ -61,7 +61,7 @@ def own_name(name: str, of_jobs: bool) -> str:
 
 
 def parse_threshold(text: str, span: Span | None = None) -> float:
-    """`15%` or `0.15`. A bare 15 is refused, because it could mean either."""
+    """Parse `15%` or `0.15`. A bare 15 is refused, because it could mean either."""
     word = text.strip()
     try:
         number = float(word.removesuffix("%"))
@@ -82,7 +82,7 @@ def parse_threshold(text: str, span: Span | None = None) -> float:
 def read_options(
     thresholds: Sequence[str], higher: Sequence[str], lower: Sequence[str]
 ) -> tuple[Clause, ...]:
-    """Each of `thresholds` is `15%` or `GLOB=15%`."""
+    """Turn the options into clauses. Each of `thresholds` is `15%` or `GLOB=15%`."""
     split = (each.rpartition("=") for each in thresholds)
     return (
         *(Clause(pattern or None, parse_threshold(value)) for pattern, _, value in split),

@@ -7,17 +7,9 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 from typing import Any
 
-from specgen.ab.comparison import AbComparison, Judged, head_warning, notes
+from specgen.ab.comparison import AbComparison, MetricVerdict, head_warning, notes
 from specgen.core.wording import listing, plural, printable
-from specgen.output.blocks import (
-    Block,
-    Bullets,
-    Paragraph,
-    Section,
-    Styled,
-    Table,
-    as_text,
-)
+from specgen.output.blocks import Block, Bullets, Paragraph, Section, Styled, Table, as_text
 from specgen.output.github import github_annotation
 from specgen.output.markdown import as_markdown
 from specgen.output.terminal import Paint
@@ -49,7 +41,7 @@ def comparison_document(comparison: AbComparison, samples_path: str) -> dict[str
     }
 
 
-def _record(metric: Judged) -> dict[str, Any]:
+def _record(metric: MetricVerdict) -> dict[str, Any]:
     decision = metric.decision
     changes = {"change": decision.change, "low": decision.low, "high": decision.high}
     return {
@@ -78,7 +70,7 @@ def comparison_markdown(comparison: AbComparison) -> str:
 
 
 def _table(comparison: AbComparison) -> list[Table]:
-    """Without a comparison there are just values. A column that says nothing is left out."""
+    """Return the table, without empty columns. If nothing was compared, it has only values."""
     decided = any(each.decision.verdict != "inconclusive" for each in comparison.metrics)
     compared = decided or comparison.verdict not in ("skipped", "error")
     ordered = sorted(comparison.metrics, key=lambda m: _WORST_FIRST.index(m.decision.verdict))
@@ -92,7 +84,7 @@ def _table(comparison: AbComparison) -> list[Table]:
     return [Table([_HEADER[index] for index in kept], cells, _NUMBERS)] if rows else []
 
 
-def _row(metric: Judged) -> list[str]:
+def _row(metric: MetricVerdict) -> list[str]:
     verdict, rounds, change, low, high = metric.decision
     return [
         verdict,
@@ -132,7 +124,7 @@ def _reason(comparison: AbComparison) -> str:
 
 
 def without_ci_commands(text: str) -> str:
-    """CI runners obey `##[...]` and `##vso[...]` anywhere in a line, and `::` at its start."""
+    """Break up `##[`, `##vso[` and a leading `::`, which CI runners would obey."""
     return re.sub(r"(?m)#(?=#(?i:vso)?\[)|^[^\S\n]*:(?=:)", r"\g<0> ", text)
 
 

@@ -26,7 +26,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import plural
 from specgen.results.folder import OUTPUT_FOLDER
-from specgen.results.values import Metrics, Word, is_number
+from specgen.results.values import Metrics, NonNumber, is_number
 
 LOGS_FOLDER = "ab-logs"
 
@@ -57,7 +57,7 @@ class _Reading(NamedTuple):
 
 
 def run_rounds(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> Samples:
-    """Saves the samples after every round, so that an interrupted run can still be judged."""
+    """Run the rounds, and save the samples after each, so that a stopped run can be judged."""
     started = time.monotonic()
     for number in range(1 - bench.warmup, samples.round_limit + 1):
         begun = time.monotonic()
@@ -76,7 +76,7 @@ def run_rounds(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> Samples
 
 
 def _is_over(samples: Samples, pairs: Sequence[Pair]) -> bool:
-    """A job that fails on base does not end the comparison of the others."""
+    """Tell whether head has failed, or base has failed for every job."""
     return bool(samples.head_failure) or not any(pair.base for pair in pairs)
 
 
@@ -87,7 +87,7 @@ def _finish(bench: Bench, samples: Samples, stop: Stop) -> Samples:
 
 
 def _open_pairs(bench: Bench, pairs: Sequence[Pair], samples: Samples) -> list[Pair]:
-    """A job whose metrics are all decided does not run again."""
+    """Return the pairs that must run again, because a metric of theirs is undecided."""
     if len(reported_names(samples)) > limits.AB_METRICS:
         hint = "a metric must have the same name in every run"
         message = f"there are more than the limit of {limits.AB_METRICS:,} metrics"
@@ -200,7 +200,7 @@ def _read(reader: MetricsReader, run: Run, folder: Path) -> _Reading:
         read = reader.read(output)
     except SpecgenError as error:
         raise RunFailed(error.one_line()) from None
-    values = {name: value for name, value in read.items() if not isinstance(value, Word)}
+    values = {name: value for name, value in read.items() if not isinstance(value, NonNumber)}
     curves = read_curves(output)
     if output.last_step:
         require_last_step(curves, output.last_step)

@@ -23,7 +23,7 @@ class Round(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """`base` and `head` say what ran. `base` is None if there was nothing to compare with."""
+    """What was measured. `base` and `head` say what ran. `base` is None if there was none."""
 
     base: str | None
     head: str
@@ -60,7 +60,7 @@ def write_samples(folder: Path, samples: Samples) -> None:
 
 
 def read_samples(path: Path) -> Samples:
-    """From the file, or from the folder that holds it. Only `rounds` must be present."""
+    """Read the file, or that in a folder. Only `rounds` must be present."""
     path = path / SAMPLES_FILE if path.is_dir() else path
     span = Span(str(path))
     record = read_record(path)

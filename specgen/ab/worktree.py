@@ -42,7 +42,7 @@ def checked_out(folder: Path, commit: str) -> Iterator[Path]:
 
 
 def delete(folder: Path) -> None:
-    """Builds leave read-only folders behind, which `rmtree` alone cannot empty."""
+    """Delete a folder, even with read-only folders of a build, which stop `rmtree`."""
     if folder.is_symlink():
         folder.unlink()
         return

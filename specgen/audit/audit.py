@@ -166,7 +166,7 @@ def _idle(
 
 
 def _identical(suite: Suite, configs: Sequence[str]) -> tuple[list[list[str]], list[str]]:
-    """Comments, layout and the order of keys make no difference."""
+    """Find the sets of configs with the same data, and the configs that cannot be read."""
     by_content: dict[str, list[str]] = {}
     unreadable = []
     for path in configs:
@@ -185,6 +185,6 @@ def _identical(suite: Suite, configs: Sequence[str]) -> tuple[list[list[str]], l
 
 
 def _overlap(paths: Sequence[str], runs: Mapping[str | None, set[object]]) -> bool:
-    """A copy for another program, platform or size has a reason to be there."""
+    """Tell whether two copies run with the same program, platform and size, or one never runs."""
     every = [run for path in paths for run in runs.get(path, ())]
     return len(paths) > 1 and (len(set(every)) < len(every) or not runs.keys() >= set(paths))

@@ -54,6 +54,6 @@ def flag_coverage(users: Sequence[tuple[Use, Passed]], trainer: TrainerFlags) ->
 
 
 def by_state(flags: Mapping[str, FlagUse], state: str) -> list[str]:
-    """The flags that the most tests name come first."""
+    """List the flags in a state. Those that the most tests name come first."""
     names = (name for name, each in flags.items() if each.tally.state == state)
     return sorted(names, key=lambda name: (-flags[name].tally.total(), name))

@@ -20,7 +20,7 @@ class Redundant(NamedTuple):
 
 
 def redundant_jobs(suite: Suite, jobs: Sequence[Job], compared: Collection[str]) -> list[Redundant]:
-    """All that it returns could go together. The most expensive come first."""
+    """Find jobs that could all be removed together. The most expensive come first."""
     canonical = suite.project.settings.scopes.canonical
     scopes = grouped((canonical(job.scope or ""), job) for job in jobs if suite.flags(job))
     found = (each for own in scopes.values() for each in _in_scope(suite, own, compared))
@@ -28,7 +28,7 @@ def redundant_jobs(suite: Suite, jobs: Sequence[Job], compared: Collection[str])
 
 
 def _in_scope(suite: Suite, jobs: list[Job], compared: Collection[str]) -> Iterator[Redundant]:
-    """A set of jobs or traits is a number with a bit for each, as there are millions of pairs."""
+    """Find one scope's redundant jobs. Sets are bit masks, as there are millions of pairs."""
     traits = [set(_traits(suite, job, job.id in compared)) for job in jobs]
     every = {flag for job in jobs for flag in suite.flags(job)}
     for job, own in zip(jobs, traits, strict=True):
@@ -53,7 +53,7 @@ def _in_scope(suite: Suite, jobs: list[Job], compared: Collection[str]) -> Itera
 
 
 def _traits(suite: Suite, job: Job, compared: bool) -> Iterator[object]:
-    """Besides its flags: where and when it runs, its program, and what it is judged by."""
+    """Yield what a job tests: its flags, where and when it runs, its program and its metrics."""
     config, passed = suite.config(job), suite.flags(job)
     args = suite.arguments(job)
     for flag, values in passed.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from itertools import groupby
 
@@ -33,7 +33,7 @@ def headline(audit: Audit) -> str:
     return text + (f"; compared jobs pass {compared:,} of {plural(flags, 'flag')}" if flags else "")
 
 
-def overview(audit: Audit) -> list[Block]:
+def _overview(audit: Audit) -> list[Block]:
     rows = [
         (_STATES[state], f"{len(names):,}", "" if state in STATES[2:] else ", ".join(names[:2]))
         for state in STATES
@@ -84,7 +84,7 @@ def _row(name: str, tally: Tally) -> list[str | Styled]:
 
 
 def _by_group(rows: Mapping[str, FlagUse], noun: str) -> list[Block]:
-    """The rows that lost their tests come first in their group, and so do the groups with most."""
+    """Return a table for each group. Rows and groups that lost their tests come first."""
     ordered = sorted(rows.items(), key=lambda row: (STATES.index(row[1].tally.state), row[0]))
     groups = grouped((each.group, (name, each.tally)) for name, each in ordered)
     sections = []
@@ -190,8 +190,19 @@ TOPICS: dict[str, Callable[[Audit], Section]] = {
 }
 
 
-def contents(audit: Audit) -> list[Block]:
+def _contents(audit: Audit) -> list[Block]:
     """List the topics that have details, each with the option that shows them."""
     sections = {name: topic(audit) for name, topic in TOPICS.items()}
     rows = [(each.title, f"--show {name}") for name, each in sections.items() if each.blocks]
     return [Table(("", ""), rows)] if rows else []
+
+
+def audit_blocks(audit: Audit, topics: Sequence[str], output_format: str) -> list[Block]:
+    """Return the report on `topics`. Without any, a page has all, and a terminal their list."""
+    asked: list[Block] = [TOPICS[name](audit) for name in dict.fromkeys(topics)]
+    gaps = [Paragraph(f"not checked: {reason}") for reason in audit.unchecked]
+    if output_format == "text":
+        return [*(asked or [*_overview(audit), *_contents(audit)]), *gaps]
+    too_long = ("flags", "choices") if output_format == "markdown" else ()
+    every = (TOPICS[name](audit)._replace(folded=True) for name in TOPICS if name not in too_long)
+    return [*_overview(audit), *gaps, *(asked or [each for each in every if each.blocks])]

@@ -107,7 +107,7 @@ def _permissions(own: GithubSettings) -> Yaml:
 
 
 def _concurrency_group(own: GithubSettings) -> str:
-    """Each push is planned against the one before, so only pull requests may supersede a run.
+    """Return the group in which a new run cancels the old. Only pull requests share one.
 
     The group holds the workflow's path, because two workflows can have the same name.
     """
@@ -122,7 +122,7 @@ def _expression(text: str) -> str:
 
 
 def _literal(words: Sequence[str]) -> str:
-    """GitHub expands `${{` before the shell sees any quotes, so two empty ones split it."""
+    """Quote words for a step. GitHub expands `${{` even in quotes, so two empty ones split it."""
     return shell_line(list(words)).replace("${{", '$""{{')
 
 
@@ -276,7 +276,7 @@ def _run_step(settings: CiSettings) -> Yaml:
 
 
 def _result_job(settings: CiSettings) -> Yaml:
-    """The one check to require. GitHub counts a skipped job as passed, so this one always runs."""
+    """Return the check to require. It always runs, as GitHub counts a skipped job as passed."""
     variables = {
         "PLAN": "${{ needs.plan.result }}",
         "COUNT": "${{ needs.plan.outputs.count }}",

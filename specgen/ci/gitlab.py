@@ -19,7 +19,7 @@ _TEMPLATE = ".specgen"
 
 
 def pipeline(plan: Plan, settings: CiSettings, origin: str | None) -> str:
-    """Without `settings.install`, specgen comes from the CI variable, or else from `origin`."""
+    """Write the pipeline. It installs `settings.install`, the CI variable or else `origin`."""
     others = ["--allow-all-skipped"] if len(plan.units) > 1 else []
     settings = settings._replace(run_options=(*others, *settings.run_options, *plan.options))
     # Without a rule, the child of a merge-request pipeline gets no jobs.
@@ -45,7 +45,7 @@ def pipeline(plan: Plan, settings: CiSettings, origin: str | None) -> str:
 
 
 def _result_job(settings: CiSettings) -> dict[str, Any]:
-    """One CI job may skip all its tests, but not every one. This job gets all their artifacts."""
+    """Return the job that fails if every other CI job has skipped all its tests."""
     statuses = f"{shell_line([settings.results])}/*/{STATUS_FILE}"
     tested = f"""[ -n "$(grep -L '"status": "skipped"' {statuses})" ]"""
     script = f"{tested} || {{ echo Not tested: every picked job skipped itself.; exit 1; }}"
@@ -53,7 +53,7 @@ def _result_job(settings: CiSettings) -> dict[str, Any]:
 
 
 def _name(unit: Unit) -> str:
-    """No keyword of GitLab's holds a dot or a space, and a number would not be read as a name."""
+    """Return a job's name. With a dot or a space, it is no keyword of GitLab's and no number."""
     return unit.name if re.match(r"[A-Za-z].*[. ]", unit.name) else f"job {unit.name}"
 
 
@@ -96,7 +96,7 @@ def _job(unit: Unit, settings: CiSettings) -> dict[str, Any]:
 
 
 def _stage(unit: Unit) -> str:
-    """The model. Stages only arrange the view: with `needs`, no job waits for an earlier one."""
+    """Name the stage after the model. With `needs`, no job waits for an earlier stage."""
     models = {pick.job.model or "" for pick in unit.picks}
     name = slug(models.pop()) if len(models) == 1 else "mixed"
     return name if name[:1].isalpha() else f"test {name}".strip()

@@ -13,7 +13,7 @@ from specgen.plan.groups import split_labels
 from specgen.plan.picking import gpu_hours
 from specgen.plan.request import Picked, Request, Tell, over_budget
 from specgen.plan.runners import read_runners
-from specgen.plan.schedule import apart, packed
+from specgen.plan.schedule import one_per_runner, packed
 from specgen.render.settings import PORT_POOL, read_launcher, read_run
 from specgen.suite.suite import Suite
 
@@ -75,7 +75,7 @@ def plan_pipeline(
     if packing.together:
         schedule = packed(picks, runners, smallest=packing.smallest)
     else:
-        schedule = apart(picks, runners)
+        schedule = one_per_runner(picks, runners)
     for each, problem in schedule.unplaced:
         tell(f"{each.job.id} cannot fit: {problem}")
     if picked.failed or over_budget(picks, request.max_gpu_hours, tell) or schedule.unplaced:
@@ -94,7 +94,7 @@ def plan_pipeline(
 
 
 def _timeout(suite: Suite, settings: CiSettings, unit: Unit, options: Sequence[str]) -> int:
-    """Minutes. Tests may also wait for ports, for their turn on a host, or for fewer GPUs."""
+    """Return a CI job's timeout in minutes. Its tests may have to run one after another."""
     ports = sum(read_run(suite.project.settings, pick.job).ports for pick in unit.picks)
     words = [*unit.options, *settings.run_options, *options]
     limited = any(word.startswith("--gpus") for word in words) or ports > len(PORT_POOL)

@@ -31,7 +31,7 @@ Needs = Mapping[str, Collection[str]]
 
 
 class Reference(NamedTuple):
-    """In lower case, since GitHub ignores case."""
+    """A reference in an expression. It is in lower case, since GitHub ignores case."""
 
     context: str
     name: str
@@ -64,7 +64,7 @@ def check_references(settings: CiSettings, project: Settings) -> None:
 
 
 def references(node: Node, *, condition: bool = False) -> Iterator[Reference]:
-    """A `condition`, the value of `if`, is an expression even without braces."""
+    """Find the references. A `condition`, the value of `if`, needs no braces around them."""
     if isinstance(node, MapNode):
         for key, value in node.values.items():
             yield from references(value, condition=key == "if")
@@ -84,7 +84,7 @@ def step_id(step: Node) -> str:
 
 
 def _check_steps(steps: Sequence[Node], needs: Needs) -> list[str]:
-    """Returns the ids of the steps."""
+    """Check the references of the steps, and return their ids."""
     earlier: list[str] = []
     for step in steps:
         _check(references(step), needs, earlier)

@@ -23,7 +23,7 @@ _CHECKPOINTS = ("checkpoints/**", "*.distcp", "*.pt", "*.ckpt", "*.safetensors")
 
 
 class GithubSettings(NamedTuple):
-    """What is copied into the workflow stays nodes, so that a wrong reference has a line."""
+    """The `ci.github` keys. Copied parts stay nodes, so that a wrong reference has a line."""
 
     pull_request_prefix: str | None
     """Of the branches to which a bot copies pull requests, each followed by its number."""
@@ -98,7 +98,7 @@ def workflow_names(suite: Suite) -> list[str]:
 
 
 def _section(suite: Suite, name: str) -> MapNode:
-    """A workflow's key replaces the general one. Under `github` and `gitlab`, each key does."""
+    """Merge a workflow's keys over those of `ci`, also within `github` and `gitlab`."""
     names = workflow_names(suite)
     if names and name not in (*names, DEFAULT_NAME):
         raise SpecgenError(f"`ci.workflows` has no workflow {name!r}", hint=suggestion(name, names))

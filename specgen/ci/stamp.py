@@ -20,7 +20,7 @@ class Stamp(NamedTuple):
 
 
 def checksum(settings: CiSettings) -> str:
-    """Covers the settings that are written into a workflow, and not those that each run reads.
+    """Return a checksum of the settings that are written into a workflow.
 
     It does not cover the workflow's text, so neither a new specgen nor a bot that updates the
     actions makes a workflow stale.

@@ -17,7 +17,7 @@ from specgen.plan.schedule import Lane
 
 
 class Unit(NamedTuple):
-    """`name` is unique, and safe as a job name, an artifact name and a shell word."""
+    """One CI job. `name` is unique, and safe as a job name, an artifact name and a shell word."""
 
     name: str
     platform: str | None
@@ -39,7 +39,7 @@ class Unit(NamedTuple):
 
     @property
     def labels(self) -> list[str]:
-        """Empty where the project lists no runners."""
+        """The runner's labels. Empty where the project lists no runners."""
         return list(self.runner.labels or filter(None, [self.runner.name]))
 
     def longest_seconds(self, *, side_by_side: bool) -> int:
@@ -66,7 +66,7 @@ def _limit(pick: Pick) -> int:
 
 
 def make_units(lanes: Sequence[Lane], most: int) -> list[Unit]:
-    """One for each lane. Past `most`, lanes that ask for the same machine are bundled."""
+    """Make a CI job of each lane. Past `most`, bundle the lanes that need the same machine."""
     units = [unit for lane in lanes for unit in _units(lane)]
     if len(units) > most:
         # Bundling would part the jobs that share a lock.
@@ -91,7 +91,7 @@ def slug(text: str) -> str:
 
 
 def _units(lane: Lane) -> list[Unit]:
-    """One `specgen run` has one set of options, so a lane is split by them."""
+    """Split a lane by the options of its tests, because one `specgen run` has one set of them."""
     executor = "slurm" if any(max(slot.nodes) > 0 for slot in lane.slots) else "local"
     alike = grouped((slot.pick.run_options, slot.pick) for slot in lane.slots)
     return [Unit("", lane.platform, lane.runner, executor, *each) for each in alike.items()]

@@ -28,10 +28,10 @@ from specgen.plan.request import Request
 from specgen.recipes.job import Job
 from specgen.render.script import ScriptOptions
 from specgen.results.folder import REPORT_FILE
-from specgen.run.dry_run import intent_document, intent_text
+from specgen.run.dry_run import preview_document, preview_text
 from specgen.run.engine import RunPolicy
 from specgen.run.executors import EXECUTORS
-from specgen.run.jobs import Ended, RunOptions, dry_run_fails, prepare, run_fails, run_jobs
+from specgen.run.jobs import FinishedRun, RunOptions, dry_run_fails, prepare, run_fails, run_jobs
 from specgen.run.preflight import preflight
 from specgen.run.report import summary_text
 from specgen.run.state import Mode, of_earlier_run
@@ -103,11 +103,11 @@ def command(
         return 1
     run, named = prepare(suite, picks, options), choice.filters["job"]
     if dry_run:
-        intent = run.intent()
+        preview = run.preview()
         print_result(
-            intent_document(intent) if as_json else intent_text(intent, painter(sys.stdout))
+            preview_document(preview) if as_json else preview_text(preview, painter(sys.stdout))
         )
-        return int(dry_run_fails(run, intent, named))
+        return int(dry_run_fails(run, preview, named))
     if (ended := run_jobs(run)) is None or not _report(ended, choice, as_json=as_json):
         return 130
     return int(run_fails(run, named, allow_all_skipped=allow_all_skipped))
@@ -147,7 +147,7 @@ def _valid(suite: Suite, jobs: Sequence[Job]) -> bool:
     return True
 
 
-def _report(run: Ended, choice: Choice, *, as_json: bool) -> bool:
+def _report(run: FinishedRun, choice: Choice, *, as_json: bool) -> bool:
     """Print how the run ended, and return whether it finished."""
     if as_json:
         print_result(run.document)

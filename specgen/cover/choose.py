@@ -54,7 +54,7 @@ class CoverOutcome(NamedTuple):
 
     @property
     def complete(self) -> bool:
-        """If a sweep has no valid job, the fault is likely elsewhere, and the record must stay."""
+        """Whether every sweep has a valid job. If one has none, the old record must stay."""
         return all(each.jobs for each in self.sweeps)
 
     @property
@@ -64,7 +64,7 @@ class CoverOutcome(NamedTuple):
 
 
 def choose_all(suite: Suite, overrides: Mapping[str, str], *, named: bool) -> list[CoverOutcome]:
-    """`named` says that the user gave the recipes, so each must have `cover`."""
+    """Choose the jobs of each `cover`. With `named`, each recipe must have one."""
     if unusable := [
         d for path, each in suite.broken.items() if path not in suite.covers for d in each
     ]:

@@ -36,7 +36,7 @@ def _kind(refusal: RefusedValues) -> RefusedValues:
 
 class Explorer:
     def __init__(self, solver: Solver, judge: Judge, budget: int) -> None:
-        """`budget` is the number of combinations that are judged before the search cuts back."""
+        """`budget` is the number of combinations to judge before the search tries less hard."""
         self.solver, self._judge, self._budget = solver, judge, budget
         self.answers: dict[Values, Sequence[RefusedValues]] = {}
         self._excluded = list(solver.bans)
@@ -55,7 +55,7 @@ class Explorer:
         return len(self.answers) >= self._budget
 
     def is_valid(self, combination: Values) -> bool:
-        """If it is not, the solver avoids it from now on."""
+        """Judge a combination. The solver avoids an invalid one from now on."""
         for refusal in (refusals := self._ask(combination)):
             self._learn(combination, refusal)
         return not refusals
@@ -103,12 +103,12 @@ class Explorer:
         return held
 
     def _probes_for(self, ban: Ban) -> list[Values]:
-        """For the first bans of a kind, every pair of other values. After that, every value."""
+        """Return the probes: all pairs of values for the first bans of a kind, then all values."""
         kind, random, axes = _kind(ban.refusal), self.solver.random, self.solver.axes
         self._confirmations[kind] += 1
         longest = max((len(v) for axis, v in enumerate(axes) if axis not in ban.parts), default=1)
         probes = [
-            *self._turned(self._guesses[ban], range(1, longest)),
+            *self._rotated(self._guesses[ban], range(1, longest)),
             self.solver.any_combination(),
         ]
         for _ in range(_PAIR_ROUNDS + 1 - self._confirmations[kind]):
@@ -120,7 +120,7 @@ class Explorer:
     def _all_pairs(self) -> list[Values]:
         return list(islice(all_pairs(self.solver), _MOST_PAIR_PROBES))
 
-    def _turned(self, combination: Values, turns: Iterable[int]) -> list[Values]:
+    def _rotated(self, combination: Values, turns: Iterable[int]) -> list[Values]:
         """For each number, the combination with every axis moved on by that many values."""
         places = list(zip(self.solver.axes, combination, strict=True))
         return [tuple(a[(value - a[0] + n) % len(a)] for a, value in places) for n in turns]
@@ -141,7 +141,7 @@ class Explorer:
             return
         if kind not in self._scopes:
             self._scopes[kind] = set(range(len(combination))) if self._exact else set()
-            self._test(combination, refusal, self._turned(combination, (1, -1)))
+            self._test(combination, refusal, self._rotated(combination, (1, -1)))
         self._ban(combination, refusal)
 
     def _ban(self, combination: Values, refusal: RefusedValues) -> None:
@@ -204,7 +204,7 @@ class Explorer:
         return [each for each in self._ask(probe) if _kind(each) != kind and each not in known]
 
     def _culprit(self, refused: Values, lifted: Values, refusal: RefusedValues) -> int:
-        """By bisection, an axis whose change takes the error away."""
+        """Find by bisection an axis whose change takes the error away."""
         while len(axes := [a for a, value in enumerate(refused) if value != lifted[a]]) > 1:
             for _ in range(_RETRIES):
                 half = self.solver.random.sample(axes, len(axes) // 2)

@@ -23,7 +23,7 @@ class Filled(NamedTuple):
 def fill(
     explorer: Explorer, strength: int, kept: Sequence[Values], suspects: Mapping[Values, Proof] = {}
 ) -> Filled:
-    """`kept` may lack values for some axes, and comes first in the result, if still valid.
+    """Add combinations to the valid ones of `kept`, which may lack values for some axes.
 
     `suspects` seemed impossible before. They are settled first, so that they shape no combination.
     """

@@ -18,7 +18,7 @@ from specgen.suite.suite import Suite
 
 
 class CombinationJudge:
-    """It goes by the project's own settings, as the record is the same for everybody."""
+    """Judges by the project's own settings, because everybody shares the record."""
 
     def __init__(self, suite: Suite, recipe: str, overrides: Mapping[str, str]) -> None:
         self.suite, self.project = suite, suite.project
@@ -37,7 +37,7 @@ class CombinationJudge:
         return job
 
     def findings(self, job: Job) -> list[Finding]:
-        """Raises if the job's config is missing or unreadable."""
+        """Check the job's launches. Raises if its config is missing or unreadable."""
         harness = self.suite.harness
         files = harness.job_files(job)
         config = self.suite.config_at(files.config, job)

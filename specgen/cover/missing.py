@@ -41,13 +41,13 @@ class Missing:
         }
 
     def discard(self, values: Values) -> None:
-        """All the tuples within `values`."""
+        """Mark all the tuples within `values` as covered."""
         keep = ~_lanes(values)
         for part in combinations(values, self.strength - 1):
             self._rest[part] &= keep
 
     def next(self) -> Values | None:
-        """One whose values have the most left to do."""
+        """Return a missing tuple, from the values that have the most missing ones."""
         part = max(self._rest, key=lambda each: self._rest[each].bit_count())
         if not (rest := self._rest[part]):
             return None

@@ -60,7 +60,7 @@ def first_missing(row: Values, rows: Sequence[Values], strength: int) -> Values:
 
 
 def cover(matrix: SearchSpace, kept: Sequence[Values], offer: Sequence[Values] = ()) -> Covering:
-    """The valid ones of `kept` stay, and may lack some axes. `offer` is taken if it is complete.
+    """Cover a matrix. The valid ones of `kept` stay. `offer` is taken if it is complete.
 
     Neither `quick_check` nor a second call adds anything to the result.
     """
@@ -111,7 +111,7 @@ def _against(explorer: Explorer, kept: Sequence[Values]) -> list[Proof]:
 
 
 def _plainest_first(explorer: Explorer) -> list[str]:
-    """The rules: those about few axes, and then those that are reported before others."""
+    """Sort the rules: those about few axes first, then those that are reported first."""
     sizes = {ban.refusal.rule: ban.size for ban in explorer.solver.bans}
     later = {
         each.rule
@@ -123,7 +123,7 @@ def _plainest_first(explorer: Explorer) -> list[str]:
 
 
 def _fewest_rules(solver: Solver, rules: Sequence[str], values: Values, proof: Proof) -> Proof:
-    """A proof takes the bans that it meets first, though one of the first `rules` may do."""
+    """Return a proof that needs fewer rules, if there is one. The first `rules` are preferred."""
     needed = set(rules)
     for rule in reversed(rules):
         if all(ban.refusal.rule != rule for ban in proof.bans):
@@ -138,7 +138,7 @@ def _fewest_rules(solver: Solver, rules: Sequence[str], values: Values, proof: P
 
 
 def _examples(proof: Proof) -> list[RefusedValues]:
-    """The rule with the most bans first, each with the error of its earliest values."""
+    """Return an error for each rule of the proof. The rule with the most bans comes first."""
     bans = sorted(proof.bans, key=lambda ban: ban.mask)
     rules = Counter(ban.refusal.rule for ban in bans).most_common()
     return [next(ban.refusal for ban in bans if ban.refusal.rule == rule) for rule, _ in rules]

@@ -30,7 +30,7 @@ def shrink(
     kept: Sequence[Values],
     optional: Collection[Values],
 ) -> list[Values]:
-    """The first rows hold the values of `kept`, which stay. `optional` tuples may be lost."""
+    """Return fewer rows with the same tuples, but for `optional` ones. The `kept` values stay."""
     best, search = list(rows), _Search(explorer, strength, rows, kept, optional)
     least = max(len(kept), _least(explorer, strength, rows))
     while len(best) > least and search.drop_row() and search.repair():
@@ -39,7 +39,7 @@ def shrink(
 
 
 def _least(explorer: Explorer, strength: int, rows: Sequence[Values]) -> int:
-    """A row holds only one tuple of the longest axes."""
+    """Return a lower bound for the rows: each holds only one tuple of the longest axes."""
     axes = explorer.solver.axes
     longest = sorted(range(len(axes)), key=lambda axis: len(axes[axis]))[-strength:]
     return len({tuple(row[axis] for axis in longest) for row in rows})
@@ -69,7 +69,7 @@ class _Search:
         self.most_answers = len(explorer.answers) + limits.COVER_SHRINK_CHECKS
 
     def drop_row(self) -> bool:
-        """The one with the fewest tuples of its own. False if the work allowed is done."""
+        """Drop the row with the fewest tuples of its own. Return False if the work limit is hit."""
         free = [index for index in self.rows if index not in self.kept]
         axes = range(len(self.solver.axes))
         sample = self.solver.random.sample(free, min(len(free), 10))
@@ -81,7 +81,7 @@ class _Search:
         return self.work < limits.COVER_SHRINK_WORK
 
     def repair(self) -> bool:
-        """False if no complete and valid set was found."""
+        """Change rows until the set is complete and valid. Return whether that worked."""
         cells = sum(len(row) - len(self.kept.get(i, ())) for i, row in self.rows.items())
         for _ in range(_STEPS_PER_CELL * cells + 1):
             if self.work > limits.COVER_SHRINK_WORK:
@@ -114,7 +114,7 @@ class _Search:
             self._jump(random.choice(free), target)
 
     def _moves(self, target: Values) -> Iterator[tuple[int, float, int, int]]:
-        """The net loss, a random number for ties, the row and its new value."""
+        """Yield each move: its net loss, a random number for ties, the row and its new value."""
         for value in target:
             axis = self.solver.axis_of[value]
             gains = [self._holding(each, value) for each in self.missing if value in each]

@@ -160,6 +160,6 @@ class _Search:
 
 
 def _urgency(values: list[int], banned: Container[int]) -> int:
-    """An axis with no choice left comes first, then one that has lost a value."""
+    """Rank an axis: one with no choice left comes first, then one that has lost a value."""
     left = sum(value not in banned for value in values)
     return left if left < len(values) or left == 1 else left + len(values)

@@ -75,7 +75,7 @@ class Difference(NamedTuple):
 def compare_with(
     present: Suite, commit: str, filters: Selection, overrides: Mapping[str, str]
 ) -> Difference:
-    """A job counts if the filters select it in either revision."""
+    """Compare the suite with a commit. A job counts if either revision selects it."""
     # The jobs of a broken recipe would look removed, so it stops the comparison here.
     present.select(filters, include_disabled=True)
     with past_suite(present, commit, overrides) as past:

@@ -1,4 +1,4 @@
-"""What makes a job the job that it is: all that a comparison of two revisions looks at."""
+"""Compares the values and scripts of two jobs."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def template(job: Job, key: str) -> str | None:
 
 
 def script(suite: Suite, job: Job, key: str) -> str | None:
-    """With placeholders filled, where they can be."""
+    """Return a job's script, with its placeholders filled where they can be."""
     try:
         return suite.script(job, key)
     except SpecgenError:
@@ -50,7 +50,7 @@ def differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 
 def _same(old: Any, new: Any) -> bool:
-    """Unlike `==`, this tells `1` from `true`: one passes a value, the other a bare flag."""
+    """Compare like `==`, but tell `1` from `true`: one passes a value, the other a bare flag."""
     if isinstance(old, dict) and isinstance(new, dict):
         return repr(old) == repr(new) or not differing(old, new)
     return repr(old) == repr(new)

@@ -15,7 +15,7 @@ from specgen.suite.suite import Suite
 
 
 class FieldChange(NamedTuple):
-    """None stands for absent. For a script, `old` and `new` are the lines removed and added."""
+    """A changed field. None is absent. A script has the lines that were removed and added."""
 
     section: str
     """spec, script, arguments, config or file."""
@@ -25,7 +25,7 @@ class FieldChange(NamedTuple):
 
 
 class JobComparer:
-    """Many jobs share one edit and DeepDiff is slow, so it sees each distinct edit once."""
+    """Compares jobs. DeepDiff is slow, so it sees an edit that many jobs share only once."""
 
     def __init__(self, past: Suite, present: Suite) -> None:
         self.past, self.present = past, present
@@ -43,7 +43,7 @@ class JobComparer:
         return [*self._deep("spec", *specs), *self._script_changes(old, new), *from_config]
 
     def _script_changes(self, old: Job, new: Job) -> Iterator[FieldChange]:
-        """A script that differs only through its placeholders is reported by their values."""
+        """Yield the edits of the script templates. Placeholders are reported by their values."""
         for key in SCRIPTS:
             before, after = template(old, key) or "", template(new, key) or ""
             if before != after and script(self.past, old, key) != script(self.present, new, key):
@@ -85,7 +85,7 @@ class JobComparer:
 
 
 def _deep_changes(section: str, old: dict[str, Any], new: dict[str, Any]) -> list[FieldChange]:
-    """A nested key is dotted. An item of a list goes by the list's key."""
+    """Compare two mappings. A nested key is dotted, and a list's item has the list's key."""
     from deepdiff import DeepDiff
     from deepdiff.helper import notpresent
 
@@ -116,7 +116,7 @@ def _files(suite: Suite, job: Job, config: ModelConfig | SpecgenError | None) ->
 
 
 def _flags(suite: Suite, job: Job) -> dict[str, Any]:
-    """As the trainer gets them, so that requoting a value is no change. A bare flag is true."""
+    """Return the flags as the trainer gets them, whatever their quoting. A bare one is true."""
     return {flag: " ".join(each.words) or True for flag, each in suite.arguments(job).items()}
 
 

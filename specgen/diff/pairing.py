@@ -20,7 +20,7 @@ _Matcher = Callable[[list[Job], list[Job]], Iterator[tuple[Job, Job]]]
 def pair_jobs(
     old: Sequence[Job], new: Sequence[Job], scopes: Scopes, moved: Mapping[str, str]
 ) -> list[Pair]:
-    """By id first. An id spells out every axis, so the rest are paired where unambiguous.
+    """Pair old and new jobs by id, and the others wherever only one pairing is possible.
 
     `moved` gives each job of a renamed test case, old or new, the old path of its config.
     """
@@ -75,7 +75,7 @@ def _switched(old: list[Job], new: list[Job]) -> Iterator[tuple[Job, Job]]:
 
 
 def _into_disabled(jobs: list[Job], others: list[Job]) -> Iterator[tuple[Job, Job]]:
-    """Of several, `mr-github` goes with `mr-github-broken`, and `mr` with `mr-broken`."""
+    """Pair enabled jobs with disabled ones, such as `mr` with `mr-broken`."""
     enabled = [job for job in jobs if not job.disabled]
     disabled = [job for job in others if job.disabled]
     if len(enabled) == len(disabled) == 1:

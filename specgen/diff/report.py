@@ -101,7 +101,7 @@ def _listings(difference: Difference) -> list[Block]:
 
 
 def _edits(difference: Difference) -> list[Block]:
-    """An edit of a recipe or a config is shown once, for all the jobs that it reaches."""
+    """Show each edit of a recipe or a config once, with all the jobs that it changes."""
     edits: dict[tuple[str, ...], list[str]] = {}
     for entry in difference.entries:
         listed = ["model", "test_case", "name"] if entry.renamed else []

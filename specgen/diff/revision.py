@@ -24,7 +24,7 @@ class UnreadablePast(SpecgenError):
 
 @contextmanager
 def past_suite(present: Suite, commit: str, overrides: Mapping[str, str]) -> Iterator[Suite]:
-    """The suite can be asked about model configs only inside the block."""
+    """Open the suite at a commit. Its model configs can be read only inside the block."""
     root = present.project.root
     with tempfile.TemporaryDirectory(prefix="specgen-") as scratch:
         top = Path(scratch).resolve()
@@ -41,7 +41,7 @@ def past_suite(present: Suite, commit: str, overrides: Mapping[str, str]) -> Ite
 
 
 def _suffixes(suite: Suite) -> tuple[str, ...]:
-    """Only recipes, their records, configs and settings are needed. Goldens and code are large."""
+    """Return the suffixes of recipes, records, configs and settings. Nothing else is needed."""
     named = [*suite.recipes, suite.project.settings.model_config]
     named += {job.text("model_config") or "" for job in suite.jobs}
     suffixes = {".yaml", ".yml", *(posixpath.splitext(path)[1] for path in named)} - {""}
@@ -49,7 +49,7 @@ def _suffixes(suite: Suite) -> tuple[str, ...]:
 
 
 def _release(past: Project, present: Suite) -> str | None:
-    """Pins are not exported, so `drop_invalid` goes by today's unless the settings state one."""
+    """Return the release for `drop_invalid`: today's, as the old pins are not exported."""
     drops = present.dropped or any("drop_invalid" in job.spec for job in present.jobs)
     if past.settings.megatron or not drops:
         return None
@@ -59,7 +59,7 @@ def _release(past: Project, present: Suite) -> str | None:
 
 
 def _export(root: Path, commit: str, suffixes: tuple[str, ...], top: Path) -> dict[str, bytes]:
-    """Model configs are returned, not written: a folder for each is slow to make and to delete."""
+    """Write a commit's files under `top`. Return the configs, as their folders take too long."""
     files = [e for e in git.entries(root, commit) if e.link or e.path.endswith(suffixes)]
     configs, on_disk = {}, []
     for file, content in zip(files, git.contents(root, files), strict=True):

@@ -79,7 +79,7 @@ def _last_part(flag: str) -> str:
 
 
 def _differs(flag: str, old: Setting | None, new: Setting | None) -> bool:
-    """A number in another spelling is no change, nor is stating a flag's default."""
+    """Tell whether the value changed. A number's spelling and a stated default do not count."""
     if old and new:
         return list(map(_value, old.words)) != list(map(_value, new.words))
     from specgen.frameworks.megatron.flags import find_flag, known_releases

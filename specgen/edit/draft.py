@@ -23,7 +23,7 @@ _BY_HAND = "nothing was changed; make this edit by hand"
 
 
 class Draft:
-    """A file keeps its encoding and its line ends."""
+    """Edits that are not written yet. A file keeps its encoding and its line ends."""
 
     def __init__(self, project: Project, overrides: Mapping[str, str]) -> None:
         self._project, self._overrides = project, overrides
@@ -127,7 +127,7 @@ def expect_jobs(expected: Iterable[tuple[str, Job]], jobs: Iterable[Job]) -> Non
 
 
 def _plain_id(job: Job) -> str:
-    """Without the number that a repeated job gets."""
+    """Return the job's id without the number that a repeated job gets."""
     return job.id.partition("+")[0]
 
 

@@ -25,7 +25,7 @@ _DESCRIBED_IN = ("megatron/**/*arguments.py", "megatron/**/*config*.py", "megatr
 
 
 def model_config_schema(suite: Suite, context: Context) -> dict[str, Any]:
-    """A project without a Megatron job gets the general schema, which takes any argument."""
+    """Return the schema with the project's Megatron flags. Without any, it takes any flag."""
     schema = deepcopy(load_schema("model-config"))
     flags = _flags(suite, context)
     if any(flags.values()):
@@ -41,7 +41,7 @@ def model_config_schema(suite: Suite, context: Context) -> dict[str, Any]:
 
 
 def _flags(suite: Suite, context: Context) -> dict[str, Flag | None]:
-    """Those of each entry script, and the arguments in use that no parser is known to refuse."""
+    """Return each entry script's flags, and those in use that no parser is known to refuse."""
     source, release = megatron_source(context), chosen_release(context).release
     launches = [each for each in job_launches(suite, context) if each[0].config]
     flags: dict[str, Flag | None] = {}

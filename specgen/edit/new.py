@@ -107,7 +107,7 @@ def _holds_name(entry: Extent, at: int) -> bool:
 
 
 def _copied(outline: Outline, entry: Extent, unused: Sequence[Extent], name: str) -> Splice:
-    """A copy below the entry. Its comments are left out, as they are about the original."""
+    """Copy an entry below itself, without its comments, which are about the original."""
     outline.refuse_anchors(walk(entry))
     start, end = rows.entry_bounds(outline, entry)
     names = entry.get("test_case")
@@ -133,7 +133,7 @@ def _copied(outline: Outline, entry: Extent, unused: Sequence[Extent], name: str
 
 
 def _without_repeats(draft: Draft, outline: Outline, name: str) -> Outline:
-    """Rows that differed only in their scope are equal once they have the same one."""
+    """Delete the copied rows that became equal when they got the same scope."""
     while True:
         placed = [each for each in placed_jobs(draft, outline) if each.job.test_case == name]
         firsts = {job_key(each.job): each for each in reversed(placed)}
@@ -168,7 +168,7 @@ def _copy_config(draft: Draft, suite: Suite, path: str | None, copy: Copy) -> No
 
 
 def _argument_edits(outline: Outline, block: Extent, flag: str, value: str) -> list[Splice]:
-    """As in a recipe's `args`, null removes a flag. Its dashes may be left out."""
+    """Set a flag, whose dashes may be left out. As in a recipe's `args`, null removes it."""
     keys = [key for key, _ in block.pairs()]
     if not flag.startswith("-") and keys and all(key.text.startswith("--") for key in keys):
         flag = f"--{flag}"

@@ -65,7 +65,7 @@ class Outline:
                 raise self.refusal(part.start, "this has a YAML anchor, so other jobs may share it")
 
     def spliced(self, *splices: Splice) -> Outline:
-        """Insertions at one place keep their order."""
+        """Return the next version of the text. Insertions at one place keep their order."""
         text = self.text
         for start, end, new in sorted(dict.fromkeys(splices), key=lambda each: each[:2])[::-1]:
             text = text[:start] + new + text[end:]

@@ -91,7 +91,7 @@ def _join(outline: Outline, entry: Extent) -> Splice | None:
 
 
 def _values_bounds(outline: Outline, values: Extent) -> tuple[int, int]:
-    """In a block list, the comments above the first item belong to it."""
+    """Return where a list's values start and end. In a block list, that includes comments."""
     first, last = values.children[0], values.children[-1]
     if values.flow:
         return first.start, last.end

@@ -72,7 +72,7 @@ def _both_forms(job: Job, scopes: Scopes) -> list[Job]:
 
 
 def disable(draft: Draft, suite: Suite, jobs: Sequence[Job], reason: str) -> list[Job]:
-    """Return the jobs as they become. The project's first pattern with a `*` gives their scope."""
+    """Disable the jobs by the project's first pattern with a `*`, and return the new jobs."""
     if not (forms := _forms(suite.project.settings.scopes)):
         hint = 'add `scopes: {disabled: ["*-broken"]}` to specgen.yaml'
         raise SpecgenError("the project does not say how a disabled scope is written", hint=hint)
@@ -89,7 +89,7 @@ def disable(draft: Draft, suite: Suite, jobs: Sequence[Job], reason: str) -> lis
 
 
 def enable(draft: Draft, suite: Suite, jobs: Sequence[Job]) -> list[Job]:
-    """Return the jobs as they become."""
+    """Enable the jobs, and return the new jobs."""
     scopes = {}
     for job in jobs:
         if (scope := _enabled_form(job.scope or "", suite.project.settings.scopes)) is None:
@@ -126,14 +126,14 @@ class _Rescoping:
     ) -> None:
         self._draft, self._scopes, self._dropped, self._reason = draft, scopes, dropped, reason
 
-    def _is_meant(self, each: PlacedJob) -> bool:
+    def _is_selected(self, each: PlacedJob) -> bool:
         return job_key(each.job) in self._scopes
 
     def edit(self, outline: Outline) -> Outline:
         """Split entries until no scope is shared with a job that is not meant, then rewrite."""
         while True:
             groups = self._groups(outline)
-            mixed = (at for at, group in groups.items() if not all(map(self._is_meant, group)))
+            mixed = (at for at, group in groups.items() if not all(map(self._is_selected, group)))
             if (at := next(mixed, None)) is None:
                 break
             outline.refuse_anchors(outline.around(at))
@@ -150,19 +150,19 @@ class _Rescoping:
         spec = outline.root.get("spec")
         for at, group in by_scope.items():
             # A disabled scope in `spec` would also disable the rows that are added later.
-            whole = not self._reason and all(map(self._is_meant, group))
+            whole = not self._reason and all(map(self._is_selected, group))
             inherited = not whole and spec in outline.around(at)
             for each in group:
                 groups.setdefault(each.row.start if inherited else at, []).append(each)
-        return {at: group for at, group in groups.items() if any(map(self._is_meant, group))}
+        return {at: group for at, group in groups.items() if any(map(self._is_selected, group))}
 
     def _split(self, outline: Outline, group: Sequence[PlacedJob], at: int) -> Outline:
-        """Prefer a cut between values that differ in whether their jobs are meant."""
+        """Split an entry, if possible between a value with selected jobs and one without."""
         cuts = []
         for entry in rows.entries(outline.root):
             for key, values in rows.axes(entry):
                 kinds = (
-                    (index, {self._is_meant(each) for each in group if each.uses(value)})
+                    (index, {self._is_selected(each) for each in group if each.uses(value)})
                     for index, value in enumerate(values.children)
                 )
                 for (_, left), (index, right) in pairwise(each for each in kinds if each[1]):

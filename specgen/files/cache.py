@@ -30,7 +30,7 @@ def digest(data: str | bytes) -> str:
 
 @cache
 def code_version(*folders: Path) -> str:
-    """Changes with Python and with the code in these folders, which made the records."""
+    """Return a checksum that changes with Python and with the code in these folders."""
     files = sorted(path for folder in folders for path in folder.glob("*.py"))
     stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]
     return digest(repr((sys.version, stamps)))
@@ -85,7 +85,7 @@ class Memo:
 
 @cache
 def _prepared(path: Path) -> str:
-    """Old files are removed only when a new one is added, as looking for them takes time."""
+    """Return the path to append to. Before a new file is added, remove the expired ones."""
     if not path.exists():
         _make_room(path.parent)
     return str(path)

@@ -64,7 +64,7 @@ def line(root: Path, *arguments: str) -> str:
 
 
 def paths(root: Path, *arguments: str) -> list[str]:
-    """The output of a command that was given `-z`."""
+    """Run a command that was given `-z`, and return the paths that it prints."""
     return [os.fsdecode(path) for path in run(root, *arguments).split(b"\0") if path]
 
 
@@ -93,7 +93,7 @@ def show(root: Path, commit: str, path: str) -> bytes:
 
 
 def prefix(root: Path) -> str:
-    """Where `root` lies in its repository: empty at the top, else with a closing slash."""
+    """Return the folder of `root` in its repository, with a closing slash. Empty at the top."""
     return line(root, "rev-parse", "--show-prefix")
 
 

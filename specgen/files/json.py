@@ -40,7 +40,7 @@ def parse_json(text: str, shown: str, hint: str | None = None) -> Any:
 
 
 def parse_bulk_json(text: str, shown: str) -> Any:
-    """For goldens and results, where orjson's double speed is worth the time of its import.
+    """Parse a golden or results with orjson, which is worth its import for large texts.
 
     orjson refuses NaN and words its errors less well, so what it refuses is read again.
     """

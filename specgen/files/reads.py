@@ -14,7 +14,7 @@ ENTRY = "entry script"
 
 
 class Reads:
-    """Paths are absolute, and need not exist."""
+    """The files and globs that were read. Paths are absolute, and need not exist."""
 
     def __init__(self) -> None:
         self.paths: set[str] = set()
@@ -27,7 +27,7 @@ _recording: list[Reads] = []
 
 @contextmanager
 def recording() -> Iterator[Reads]:
-    """Only the innermost recording gets a file."""
+    """Record what is read in the block. Only the innermost recording gets a file."""
     _recording.append(Reads())
     try:
         yield _recording[-1]
@@ -36,7 +36,7 @@ def recording() -> Iterator[Reads]:
 
 
 def note(path: str | os.PathLike[str], role: str | None = None) -> None:
-    """Without a role, every job counts as depending on the file, as it may be read only once.
+    """Record a file. Without a role, every job depends on it, as it may be read only once.
 
     Give a role, such as "script", only where this call is made again for each job that uses the
     file. A change of the file then affects only those jobs.
@@ -53,7 +53,7 @@ def is_recording() -> bool:
 
 
 def note_pattern(pattern: str) -> None:
-    """The result depends on which files match this glob."""
+    """Record that the result depends on which files match this glob."""
     if _recording:
         _recording[-1].patterns.add(pattern)
 

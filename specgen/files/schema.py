@@ -90,7 +90,7 @@ def _unknown_keys(node: MapNode, schema: dict[str, Any]) -> Iterator[Diagnostic]
 
 
 def _expected(error: Any) -> str:
-    """A schema's `title` is the noun phrase for what it accepts."""
+    """Describe what the schema accepts. Its `title`, if it has one, is that description."""
     schema = error.schema
     if "title" in schema:
         return str(schema["title"])

@@ -40,7 +40,7 @@ def _secret_parts(name: str, value: str) -> Iterator[str]:
 
 
 class Secrets:
-    """A mask is as long as its value, so that a file is changed in place, whatever its size."""
+    """Masks secret values. A mask is as long as its value, so a file can be changed in place."""
 
     def __init__(self, variables: Iterable[tuple[str, str]] = ()) -> None:
         self._values: set[bytes] = set()

@@ -107,7 +107,7 @@ def line_starts(text: str) -> list[int]:
 
 
 def extents(text: str) -> Extent:
-    """For editing a text that `parse_yaml` has accepted. Aliases are not followed."""
+    """Find where each value starts and ends in valid YAML. Aliases are not followed."""
     stack: list[tuple[Any, list[Extent]]] = [(None, [])]
     parser = _PARSER(text)
     lines = [*line_starts(text), len(text)]

@@ -51,7 +51,7 @@ def check_golden(
     harness: Harness,
     content: bytes | None = None,
 ) -> list[Diagnostic]:
-    """`config` is None for a file whose use is unknown. `content` saves reading the file again."""
+    """Report a golden's faults. `config` is None if its use is unknown. `content` is optional."""
     try:
         golden = (
             parse_golden(decode(content, path), path)
@@ -163,10 +163,8 @@ def _curve_fault(
     config: ModelConfig | None,
     last_step: int | None,
 ) -> str | None:
-    second = golden.path.endswith("_2nd.json")
-    ending = None if second or tolerance.reduce or tolerance.warmup else golden.sound_ending(name)
-    series = ending or after_warmup(golden.series(name), tolerance)
-    if second:
+    series = after_warmup(golden.series(name), tolerance)
+    if golden.path.endswith("_2nd.json"):
         # A resumed run logs nothing for the first half.
         series = after_warmup(series, Tolerance(warmup=max(series, default=0) // 2))
     if fault := golden_fault(series, tolerance):

@@ -74,7 +74,7 @@ def grouped_bullets(
 
 
 def as_text(blocks: Iterable[Block], paint: Paint = plain) -> str:
-    """An empty line sets off each table and section of the top level."""
+    """Print blocks as text, with an empty line around each table and section of the top level."""
     lines: list[str] = []
     apart = False
     for block in blocks:

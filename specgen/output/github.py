@@ -12,7 +12,7 @@ from specgen.core.wording import printable
 def github_annotation(
     level: str, message: str, *, title: str | None = None, span: Span | None = None
 ) -> str:
-    """`level` is error, warning or notice."""
+    """Return the command for an annotation. `level` is error, warning or notice."""
     place = {"file": span.path, "line": span.line, "col": span.column} if span else {}
     properties = {**place, **({"title": title} if title else {})}
     words = ",".join(
@@ -23,12 +23,12 @@ def github_annotation(
 
 
 def add_step_summary(markdown: str, tell: Callable[[str], None]) -> None:
-    """Does nothing outside GitHub Actions. A summary is never worth failing a command for."""
+    """Add to the step's summary, in GitHub Actions only. A failure is only a note."""
     _append("GITHUB_STEP_SUMMARY", "the summary", markdown + "\n\n", tell)
 
 
 def set_step_output(name: str, value: str, tell: Callable[[str], None]) -> None:
-    """Does nothing outside GitHub Actions."""
+    """Set an output of the step, in GitHub Actions only."""
     _append("GITHUB_OUTPUT", f"the output {name}", f"{name}={value}\n", tell)
 
 

@@ -19,7 +19,7 @@ def as_html(
     template: Path = _TEMPLATES / "page.html.j2",
     **values: Any,
 ) -> str:
-    """Another `template` extends page.html.j2, and gets the further `values`."""
+    """Print blocks as a page. Another `template` extends page.html.j2, and gets the `values`."""
     import jinja2
 
     environment = jinja2.Environment(

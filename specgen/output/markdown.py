@@ -16,18 +16,18 @@ _SLACK = 300
 
 
 def as_markdown(blocks: Sequence[Block]) -> str:
-    """What does not fit in a comment is left out, and the text says so."""
+    """Print blocks as Markdown. What does not fit in a comment is left out, with a note."""
     return _blocks(blocks, limits.MARKDOWN_CHARACTERS - 2 * _SLACK, 3)
 
 
 def _text(text: str) -> str:
-    """Text that Markdown shows as it is, and that mentions nobody."""
+    """Escape a text, so that Markdown shows it as it is and it mentions nobody."""
     escaped = re.sub(r"[\\`*_\[\]|~$#!]", r"\\\g<0>", printable(text).replace("&", "&amp;"))
     return escaped.replace("<", "&lt;").replace(">", "&gt;").replace("@", "@&#8203;")
 
 
 def _blocks(blocks: Sequence[Block], room: int, level: int) -> str:
-    """A long block leaves a fifth of the room to those after it."""
+    """Print blocks in `room` characters. A long one leaves a fifth of that to those after it."""
     parts: list[str] = []
     for number, block in enumerate(blocks, 1):
         part = _block(block, room if number == len(blocks) else room * 4 // 5, level)
@@ -63,7 +63,7 @@ def _block(block: Block, room: int, level: int) -> str:
 
 
 def _table(block: Table, room: int) -> str:
-    """Within a cell, a newline breaks the line."""
+    """Print a table. Within a cell, a newline breaks the line."""
 
     def line(cells: Sequence[str]) -> str:
         broken = ("<br>".join(map(_text, cell.split("\n"))) for cell in cells)

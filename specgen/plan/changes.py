@@ -21,12 +21,12 @@ class Affected:
     """Group name to the first changed path that it claims."""
     everything: str | None = None
     """Why every job is affected, if it is."""
-    spared: set[str] = field(default_factory=set)
+    unaltered: set[str] = field(default_factory=set)
     """The ids of jobs that an edit of their recipe left as they were."""
 
 
 def affected_by(suite: Suite, groups: Groups, paths: Iterable[str]) -> Affected:
-    """Without an earlier revision, a changed recipe affects all of its jobs."""
+    """Find what these paths affect. A changed recipe affects all of its jobs."""
     return _affected(suite, groups, [path for path in paths if not groups.ignores(path)], None, ())
 
 
@@ -42,24 +42,28 @@ def affected_since(
     paths = [path for path in changed + untracked if not groups.ignores(path)]
     if not paths:
         return Affected()
-    litter = set(untracked).difference(changed)
+    untracked_only = set(untracked).difference(changed)
     try:
         with past_suite(suite, base, overrides) as past:
-            return _affected(suite, groups, paths, past, litter)
+            return _affected(suite, groups, paths, past, untracked_only)
     except UnreadablePast:
-        return _affected(suite, groups, paths, None, litter)
+        return _affected(suite, groups, paths, None, untracked_only)
 
 
 def _affected(
-    suite: Suite, groups: Groups, paths: list[str], past: Suite | None, litter: Collection[str]
+    suite: Suite,
+    groups: Groups,
+    paths: list[str],
+    past: Suite | None,
+    untracked_only: Collection[str],
 ) -> Affected:
-    """`litter` is untracked, as logs and results are, so it counts only where it is claimed."""
+    """Find what the paths affect. An untracked one, such as a log, counts only if it is used."""
     affected, claims = Affected(), _claims(suite, groups, paths)
     for path, names in claims.items():
         for name in names:
             affected.groups.setdefault(name, path)
     found = Dependencies(suite, Change(suite.project.root, paths), past)
-    tracked = Change(suite.project.root, (path for path in paths if path not in litter))
+    tracked = Change(suite.project.root, (path for path in paths if path not in untracked_only))
     # An entry script does not account for its file, since other jobs may import it.
     known = found.test_files.difference(*(_base_builds(s, found.uses) for s in (suite, past) if s))
     unclaimed = (p for p in tracked.paths if not (p in known or claims[p] or groups.harmless(p)))
@@ -115,6 +119,6 @@ def _take_uses(affected: Affected, suite: Suite, past: Suite | None, uses: Itera
         elif old is None:
             affected.jobs.setdefault(job.id, f"its recipe {path} adds it")
         elif same_recipe(past, old, suite, job):
-            affected.spared.add(job.id)
+            affected.unaltered.add(job.id)
         else:
             affected.jobs.setdefault(job.id, f"its recipe {path} alters it")

@@ -101,5 +101,5 @@ def _matcher(node: Node | None) -> Matcher:
 
 
 def _hide_parents(text: str) -> str:
-    """The ".." of a file outside the project is no name, so ".*" must not match it."""
+    """Hide the ".." of a file outside the project, so that the pattern ".*" does not match it."""
     return re.sub(r"(?:^|(?<=[!/]))\.\.(?=/|$)", "\x01", text)

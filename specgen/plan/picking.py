@@ -11,7 +11,7 @@ from specgen.core.wording import nearest
 from specgen.files.nodes import MapNode, elements
 from specgen.plan.changes import Affected, affected_by, affected_since
 from specgen.plan.groups import Groups, read_groups, split_labels
-from specgen.plan.tiers import PULL_REQUEST, Terms, choose_tier
+from specgen.plan.tiers import PULL_REQUEST, TierOptions, choose_tier
 from specgen.recipes.job import Job
 from specgen.recipes.selection import Selection
 from specgen.render.settings import read_run
@@ -59,7 +59,7 @@ class Picker:
         """What the user should hear, whatever is picked."""
         self.misspelled: list[str] = []
         """The labels that are unknown, and very close to a known one."""
-        self.spared: set[str] = set()
+        self.unaltered: set[str] = set()
         self._reasons: dict[str, str] = {}
         self._members: dict[str, list[Job]] = {}
         self._asked_for: set[str] = set()
@@ -113,18 +113,18 @@ class Picker:
         jobs = self._selected(filters) if self.tier else []
         return [job.id for job in jobs if job.id in self._touched and not self.admits(job)]
 
-    def terms(self, job: Job) -> Terms:
-        return self.tier.jobs.get(job.id, Terms()) if self.tier else Terms()
+    def tier_options(self, job: Job) -> TierOptions:
+        return self.tier.jobs.get(job.id, TierOptions()) if self.tier else TierOptions()
 
     def _selected(self, filters: Selection) -> list[Job]:
         allowed = self._asked_for.union(job.id for job in self.suite.matching(filters))
         return [
             job
             for job in self.suite.matching(filters, include_disabled=True)
-            if job.id in allowed and not self.withholds(job, filters)
+            if job.id in allowed and not self.needs_request(job, filters)
         ]
 
-    def withholds(self, job: Job, filters: Selection) -> bool:
+    def needs_request(self, job: Job, filters: Selection) -> bool:
         """Whether the job is picked only on request, and no filter or picked group names it."""
         scopes = self.suite.project.settings.scopes
         if not (job.scope and {job.scope, scopes.canonical(job.scope)} & {*self.groups.on_request}):
@@ -157,7 +157,7 @@ class Picker:
 
     def _take(self, affected: Affected) -> None:
         self._reasons = affected.jobs | self._reasons
-        self.spared |= affected.spared
+        self.unaltered |= affected.unaltered
         self._touched.update(affected.jobs)
         for name, path in affected.groups.items():
             self._take_group(name, f"{path} changed (group {name})")

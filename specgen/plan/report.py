@@ -93,7 +93,7 @@ def plan_text(schedule: Schedule, cost: Cost, paint: Paint) -> str:
 
 
 def _lane(lane: Lane, seconds: int, paint: Paint) -> list[str]:
-    """`seconds` is the width of the timeline, which all lanes share."""
+    """Print one runner's jobs. `seconds` is the width of the timeline, which all lanes share."""
     title = f"{lane.platform} on {lane.runner.title}" if lane.platform else lane.runner.title
     title += f": {plural(len(lane.slots), 'job')} in {duration(lane.seconds)}"
     rows = [
@@ -118,7 +118,7 @@ def _bar(slot: Slot, seconds: int) -> str:
 
 
 def _ranges(devices: Sequence[int]) -> str:
-    """`0-3,6`."""
+    """Write device numbers as ranges, such as `0-3,6`."""
     runs = (
         [device for _, device in run]
         for _, run in groupby(enumerate(devices), lambda pair: pair[1] - pair[0])

@@ -75,8 +75,8 @@ def pick_jobs(
 def _pick(
     picker: Picker, job: Job, overrides: Mapping[str, str], durations: Mapping[str, float]
 ) -> Pick:
-    """The job on its tier's terms. The reason is empty if nothing picks it."""
-    limit, options = picker.terms(job)
+    """Apply the tier's time limit and options. The reason is empty if nothing picks the job."""
+    limit, options = picker.tier_options(job)
     if limit and "time_limit" not in overrides:
         job = job._replace(spec={**job.spec, "time_limit": limit})
         options = (f"--set=time_limit={limit}", *options)
@@ -97,7 +97,7 @@ def _tier_text(name: str, count: int, beyond: Sequence[str]) -> str:
 
 
 def _unknown_scopes(suite: Suite) -> list[str]:
-    """A misspelled scope takes its job out of every plan, and so out of every check in a run."""
+    """Return a note for each unknown scope, because its jobs are in no plan."""
     known = suite.project.settings.scopes.vocabulary
     if known is None:
         return []
@@ -109,7 +109,7 @@ def _unknown_scopes(suite: Suite) -> list[str]:
 
 
 def _paths(word: str, tell: Tell) -> list[str]:
-    """A list given as one value would be matched as one path, by its first folder or its end."""
+    """Split a list that was given as one value. Otherwise it would be matched as one path."""
     paths = [
         path
         for line in ([word] if os.path.lexists(word) else word.splitlines())
@@ -121,7 +121,7 @@ def _paths(word: str, tell: Tell) -> list[str]:
 
 
 def _files(project: Project, paths: Sequence[str]) -> list[str]:
-    """Relative to the project. A folder stands for the files in it."""
+    """Make the paths relative to the project, and replace each folder by its files."""
     return [
         file
         for path in map(project.relative, paths)

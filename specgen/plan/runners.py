@@ -49,7 +49,7 @@ def too_large(nodes: int, gpus: int) -> bool:
 
 
 def read_runners(settings: Settings) -> list[Runner]:
-    """Smallest first. Of two alike, one that names its platforms comes first."""
+    """Read `runners`, smallest first. Of two alike, one that names platforms comes first."""
     runners = []
     for name, node in settings.root.mapping("runners").values.items():
         if isinstance(node, Scalar):
@@ -65,25 +65,25 @@ def read_runners(settings: Settings) -> list[Runner]:
     return sorted(runners, key=lambda runner: (runner.size, not runner.platforms))
 
 
-def offered(
+def usable_runners(
     runners: Sequence[Runner], asked: Runner | None, platform: str | None, picks: Sequence[Pick]
 ) -> list[Runner]:
     """The runners that `picks`, all of one platform, may use. Smallest first."""
     serving = [runner for runner in runners if runner.serves(platform)]
     if asked:
         return [next((runner for runner in serving if runner.size == asked.size), asked)]
-    return serving if runners else [_just_enough(picks)]
+    return serving if runners else [_default_runner(picks)]
 
 
-def _just_enough(picks: Sequence[Pick]) -> Runner:
-    """For a project that lists no runners: the least that holds each job."""
+def _default_runner(picks: Sequence[Pick]) -> Runner:
+    """Return the smallest runner that holds each job, for a project that lists no runners."""
     sane = [pick for pick in picks if not too_large(pick.job.nodes, pick.gpus)]
     gpus = max((pick.gpus for pick in sane), default=0)
     nodes = max((pick.job.nodes for pick in sane), default=1)
     return Runner(None, gpus, min(nodes, limits.RUNNER_GPUS // max(gpus, 1)))
 
 
-def misfit(pick: Pick, runners: Sequence[Runner]) -> str:
+def why_no_runner(pick: Pick, runners: Sequence[Runner]) -> str:
     """Why none of the offered `runners` can take the job."""
     if not runners:
         return f"no runner takes the platform {pick.job.platform}"

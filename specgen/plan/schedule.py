@@ -8,7 +8,7 @@ from typing import NamedTuple
 from specgen.core.grouping import grouped
 from specgen.plan.packing import Slot, length, pack
 from specgen.plan.picking import Pick
-from specgen.plan.runners import Runner, misfit, offered
+from specgen.plan.runners import Runner, usable_runners, why_no_runner
 
 
 class Lane(NamedTuple):
@@ -29,7 +29,7 @@ class Unplaced(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """Lanes run side by side."""
+    """The lanes, which run side by side, and the jobs that fit no runner."""
 
     lanes: list[Lane]
     unplaced: list[Unplaced]
@@ -46,10 +46,10 @@ def packed(
     *,
     smallest: bool = False,
 ) -> Schedule:
-    """With `smallest`, jobs take turns on a small runner sooner than run at once on a large one."""
+    """Pack each platform's jobs on a runner: the fastest, or with `smallest` the smallest."""
     schedule = Schedule([], [])
     for platform, same in grouped((pick.job.platform, pick) for pick in picks).items():
-        choices = offered(runners, asked, platform, same)
+        choices = usable_runners(runners, asked, platform, same)
         left = _placeable(same, choices, schedule)
         # A second lane is needed only where no runner is both the widest and the tallest.
         while left:
@@ -59,7 +59,7 @@ def packed(
     return schedule
 
 
-def apart(picks: Sequence[Pick], runners: Sequence[Runner]) -> Schedule:
+def one_per_runner(picks: Sequence[Pick], runners: Sequence[Runner]) -> Schedule:
     """Each job alone on the smallest runner that holds it. Jobs with the same lock share one."""
     schedule = Schedule([], [])
     together = grouped(((pick.lock, None if pick.lock else pick.job.id), pick) for pick in picks)
@@ -71,24 +71,24 @@ def apart(picks: Sequence[Pick], runners: Sequence[Runner]) -> Schedule:
 
 
 def _placeable(picks: Sequence[Pick], runners: Sequence[Runner], schedule: Schedule) -> list[Pick]:
-    """The rest are named in `schedule`."""
+    """Return the picks that fit a runner, and add the others to `schedule.unplaced`."""
     fitting = []
     for pick in picks:
         if any(runner.holds(pick) for runner in runners):
             fitting.append(pick)
         else:
-            schedule.unplaced.append(Unplaced(pick, misfit(pick, runners)))
+            schedule.unplaced.append(Unplaced(pick, why_no_runner(pick, runners)))
     return fitting
 
 
 def _smallest_lane(platform: str | None, picks: Sequence[Pick], runners: Sequence[Runner]) -> Lane:
-    """On the smallest of the runners that can hold the most jobs, one after another."""
+    """Pack on the smallest of the runners that can hold the most jobs, one after another."""
     runner = max(runners, key=lambda runner: sum(map(runner.holds, picks)))
     return Lane(platform, runner, pack([pick for pick in picks if runner.holds(pick)], runner))
 
 
 def _fastest_lane(platform: str | None, picks: Sequence[Pick], runners: Sequence[Runner]) -> Lane:
-    """On the smallest runner that holds all jobs at once, else the largest that holds the most."""
+    """Pack on the smallest runner that holds all jobs at once, or else on the largest."""
     needed = sum(pick.job.nodes * pick.gpus for pick in picks)
     for runner in runners:
         if needed <= runner.size[0] and all(map(runner.holds, picks)):

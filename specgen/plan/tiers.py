@@ -17,7 +17,7 @@ ANY_EVENT = "any"
 """Stands for the event while a workflow is written, as it has to serve them all."""
 
 
-class Terms(NamedTuple):
+class TierOptions(NamedTuple):
     """How a tier runs one of its jobs."""
 
     time_limit: int | None = None
@@ -29,7 +29,7 @@ class Tier(NamedTuple):
     events: tuple[str, ...]
     labels: tuple[str, ...]
     everything: bool
-    jobs: Mapping[str, Terms]
+    jobs: Mapping[str, TierOptions]
     """By id."""
 
     def applies(self, event: str, labels: Collection[str]) -> bool:
@@ -47,17 +47,17 @@ def choose_tier(
     if event != ANY_EVENT:
         return next((tier for tier in tiers if tier.applies(event, labels)), None)
     if all(any(tier.applies(each, ()) for tier in tiers) for each in EVENTS):
-        jobs = {key: terms for tier in tiers for key, terms in tier.jobs.items()}
+        jobs = {key: tier_options for tier in tiers for key, tier_options in tier.jobs.items()}
         return Tier("of any event", (), (), True, jobs)
     return None
 
 
 def read_tiers(suite: Suite) -> list[Tier]:
-    """Raises if the project's own tier selects nothing. Such a tier of a preset is left out."""
+    """Read `tiers`. One that selects nothing is an error, or is left out if it is a preset's."""
     settings, tiers = suite.project.settings, []
     for node in elements(settings.root.get("tiers")):
         assert isinstance(node, MapNode)
-        name, jobs = node.text("name") or "", dict[str, Terms]()
+        name, jobs = node.text("name") or "", dict[str, TierOptions]()
         for part in elements(node.get("jobs")):
             assert isinstance(part, MapNode)
             filters = read_select(part)
@@ -68,8 +68,10 @@ def read_tiers(suite: Suite) -> list[Tier]:
                 message = f"part of the tier {name} selects no job"
                 hint = "; ".join(faults) or None
                 raise SpecgenError(message, part.span, hint=hint, rule="no-jobs")
-            terms = Terms(part.integer("time_limit") or None, part.texts("run_options"))
-            jobs = {job.id: terms for job in suite.matching(filters)} | jobs
+            tier_options = TierOptions(
+                part.integer("time_limit") or None, part.texts("run_options")
+            )
+            jobs = {job.id: tier_options for job in suite.matching(filters)} | jobs
         else:
             when = node.texts("events"), node.texts("labels")
             tiers.append(Tier(name, *when, is_on(node.text("everything")), jobs))

@@ -21,7 +21,7 @@ class Answer(NamedTuple):
 
 
 def explain(picker: Picker, filters: Selection, picks: Sequence[Pick], word: str) -> list[Answer]:
-    """For each job that `word` names: by id, name or test case, or by a glob of one."""
+    """Answer for each job that `word` names: by id, name or test case, or by a glob of one."""
     suite = picker.suite
     kept = {pick.job.id: pick.reason for pick in picks}
     unsharded = {job.id for job, _ in picker.picked(filters)}
@@ -72,7 +72,7 @@ class _Obstacles:
     def of(self, job: Job) -> Iterator[str]:
         if job.disabled and job.id not in self.asked_for:
             yield f"its scope {job.scope} is disabled; ask for it with --scope or --job"
-        if self.picker.withholds(job, self.filters):
+        if self.picker.needs_request(job, self.filters):
             yield f"its scope {job.scope} is picked only on request; name it with --scope or --job"
         yield from (
             f"{option} excludes it" for option, ids in self.passing.items() if job.id not in ids
@@ -86,7 +86,7 @@ class _Obstacles:
         triggers = self.picker.triggers
         groups = [name for name, ids in self.members.items() if job.id in ids]
         if triggers.changed or triggers.changed_since is not None:
-            if job.id in self.picker.spared:
+            if job.id in self.picker.unaltered:
                 yield f"the edit of its recipe {job.recipe} does not alter it"
             else:
                 yield "no change touches a file that it uses"

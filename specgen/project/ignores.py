@@ -12,7 +12,7 @@ _IGNORE = re.compile(r"#\s*specgen:\s*ignore\[([^\]]*)\]")
 
 
 def is_ignored(diagnostic: Diagnostic, project: Project) -> bool:
-    """By a comment on its line or on a line of comment just above."""
+    """Tell whether a comment on the finding's line, or just above it, ignores its rule."""
     span = diagnostic.span
     return not span.path.endswith(".json") and diagnostic.rule in _ignored_at(span, project)
 

@@ -83,7 +83,7 @@ class Project(NamedTuple):
         return os.path.islink(self.root / path) and not os.path.exists(self.root / path)
 
     def recipe_files(self) -> list[str]:
-        """With each broken link that stands where a folder of recipes could be."""
+        """List the recipes, and each broken link in the place of a folder of recipes."""
         from glob import iglob
 
         patterns = self.settings.recipes

@@ -36,7 +36,7 @@ class Scopes(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """A vocabulary of None is open."""
+    """The project's settings. A list of known values that is None allows any value."""
 
     root: MapNode
     """All keys, the preset's under the project's own, already checked against the schema."""
@@ -106,7 +106,7 @@ def _own_document(folder: Path) -> Document | None:
 
 
 def _overlay(base: MapNode, layer: MapNode) -> None:
-    """Only `base` itself changes, as the mappings in it may be a preset's."""
+    """Merge `layer` into `base`. Nested mappings are copied, as they may be a preset's."""
     for key, value in layer.values.items():
         below = base.values.get(key)
         if isinstance(below, MapNode) and isinstance(value, MapNode):

@@ -19,7 +19,7 @@ rules: {{}} # rule id: error, warning or off; `specgen explain` lists them
 
 
 def write_starter(folder: Path, framework: str | None = None) -> list[Path]:
-    """A suite for `framework`. Without one, a known checkout gets only its settings."""
+    """Write a suite for `framework`. Without one, a known checkout gets only its settings."""
     preset = detect_preset(folder)
     if preset == "megatron-lm" and framework:
         hint = "leave out --framework, or name a new folder"

@@ -61,12 +61,12 @@ def job_id(
 
 
 def id_from_template(template: str, values: Mapping[str, Node], name: str) -> str:
-    """`name` is for a job that states none. Raises PlaceholderError."""
+    """Fill `job_id` for a job. `name` is its default name. Raises PlaceholderError."""
     return _joined(_filled(template, values, name).split("."), [], limits.JOB_ID_CHARACTERS)
 
 
 def _filled(template: str, values: Mapping[str, Node], name: str) -> str:
-    """Numbers stay numbers, for formats such as {seed:03}. Other values read as written."""
+    """Fill a template. Numbers stay numbers, for formats such as {seed:03}."""
     words = {
         key: data if type(data := node.data) in (int, float) else node.text
         for key, node in values.items()
@@ -89,7 +89,7 @@ class Naming(NamedTuple):
     def combination(
         self, values: Mapping[str, Node], variant: Sequence[str], args: Mapping[str, Node]
     ) -> str:
-        """Its id less where it runs, so that a change of scope keeps its golden."""
+        """Return its id without where it runs, so that a change of scope keeps its golden."""
         if self.template:
             blank = dict.fromkeys(IDENTITY, Scalar("", False, ""))
             with suppress(PlaceholderError):
@@ -102,7 +102,7 @@ class Naming(NamedTuple):
 
 
 def _joined(parts: list[str], unnamed: list[object], most: int) -> str:
-    """A checksum follows wherever the words would lose a difference between two jobs."""
+    """Join the parts of an id. Add a checksum where two jobs could get the same words."""
     exact = ".".join(parts)
     safe = all(parts) and _SAFE.fullmatch("".join(parts)) and exact[0] != "-"
     if safe and len(exact) <= most and not unnamed:

@@ -20,7 +20,7 @@ _NULLABLE = ("model_config", "golden")
 Choice = dict[str, Node]
 
 
-class Misshapen(SpecgenError):
+class WrongShape(SpecgenError):
     """The recipe cannot be expanded. Its schema can say why in better words."""
 
     def __init__(self, node: Node) -> None:
@@ -51,18 +51,18 @@ class Point(NamedTuple):
 
 class Matrix(NamedTuple):
     points: list[Point]
-    idle_excludes: list[MapNode]
+    unused_excludes: list[MapNode]
 
 
 def expand_matrix(root: MapNode, thin: Callable[[Row], Iterable[Row]] | None = None) -> Matrix:
-    """`thin` gives the rows that take the place of each innermost one."""
+    """Expand `products` into points. `thin` gives the rows that replace each innermost one."""
     spec = root.mapping("spec")
     entries = _rows(root.get("products"), Row(root.span, {}, (), _weight(spec)), 0)
     if thin:
         entries = ((each, last) for row, last in entries for each in (thin(row) if last else [row]))
     rows = list(_bounded(entries))
     defaults = spec.values
-    idle = {id(rule): rule for row in rows for rule in row.excludes}
+    unused = {id(rule): rule for row in rows for rule in row.excludes}
     points = []
     for row in rows:
         for choices in product(*row.axes.values()):
@@ -71,10 +71,10 @@ def expand_matrix(root: MapNode, thin: Callable[[Row], Iterable[Row]] | None = N
                 merged = defaults | point.values
                 if hits := [rule for rule in row.excludes if _excludes(rule, merged)]:
                     for rule in hits:
-                        idle.pop(id(rule), None)
+                        unused.pop(id(rule), None)
                     continue
             points.append(point)
-    return Matrix(points, list(idle.values()))
+    return Matrix(points, list(unused.values()))
 
 
 def point_of(row: Row, choices: Sequence[Choice]) -> Point:
@@ -116,7 +116,7 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
     """Every entry, and whether it is an innermost one."""
     for entry in elements(products):
         if not isinstance(entry, MapNode):
-            raise Misshapen(entry)
+            raise WrongShape(entry)
         axes, weight, unnamed = dict(outer.axes), outer.weight, outer.unnamed
         for key, node in entry.values.items():
             if key not in _STRUCTURE:
@@ -133,7 +133,7 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
         excludes = []
         for rule in elements(entry.get("exclude")):
             if not isinstance(rule, MapNode) or not rule.values:
-                raise Misshapen(rule)
+                raise WrongShape(rule)
             excludes.append(rule)
             weight += _weight(rule)
         row = Row(entry.span, axes, (*outer.excludes, *excludes), weight, unnamed)
@@ -144,7 +144,7 @@ def _rows(products: Node | None, outer: Row, depth: int) -> Iterator[tuple[Row, 
 
 
 def _refuse_misspelled_products(entry: MapNode, key: str) -> None:
-    """Its rows would be read as values that vary together, with a finding for each axis."""
+    """Refuse a misspelled `products`. Its rows would be read as values that vary together."""
     if key[:1] in "pP" and "products" not in entry.values:
         rows = any(isinstance(item, MapNode) for item in elements(entry.values[key]))
         if rows and nearest(key, ["products"], 0.85):
@@ -157,7 +157,7 @@ def _choices(key: str, node: Node) -> tuple[list[Choice], int]:
     if key == "cadence":
         return [{key: node}], _weight(node)
     if not isinstance(node, ListNode) and is_null(node) and key not in _NULLABLE:
-        raise Misshapen(node)
+        raise WrongShape(node)
     choices: list[Choice] = []
     heaviest = 1
     for item in elements(node):
@@ -165,10 +165,10 @@ def _choices(key: str, node: Node) -> tuple[list[Choice], int]:
             choices.append({key: item})
             continue
         if isinstance(item, ListNode):
-            raise Misshapen(item)
+            raise WrongShape(item)
         if isinstance(item, MapNode) and key not in _MAPPING_VALUED:
             if item is node and list(item.data.values()) == [None]:
-                raise Misshapen(item)  # an unquoted "{placeholder}"
+                raise WrongShape(item)  # an unquoted "{placeholder}"
             choices.append(item.values)
         else:
             choices.append({key: item})

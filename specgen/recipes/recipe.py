@@ -12,7 +12,7 @@ from specgen.files.nodes import Document, ListNode, MapNode, Node, Scalar, eleme
 from specgen.project.settings import Scopes
 from specgen.recipes.ids import IDENTITY, Naming, id_from_template, job_id, variant_keys
 from specgen.recipes.job import Job
-from specgen.recipes.matrix import Misshapen, Point, expand_matrix
+from specgen.recipes.matrix import Point, WrongShape, expand_matrix
 from specgen.recipes.placeholders import PlaceholderError, faults, fill, filled_characters
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Recipe(NamedTuple):
     build: Build | None = None
     faults: tuple[tuple[int, Diagnostic], ...] = ()
     """Placeholders that cannot be filled, each with the index of its job."""
-    idle_excludes: tuple[MapNode, ...] = ()
+    unused_excludes: tuple[MapNode, ...] = ()
     size: int = 0
     """The values that its jobs hold."""
     cover: Cover | None = None
@@ -55,10 +55,10 @@ def expand_recipe(
     overrides: Mapping[str, str],
     read: ReadRecord = lambda path: None,
 ) -> Recipe:
-    """Raises SpecgenError if the file's shape keeps it from being expanded."""
+    """Expand a recipe into its jobs. Raises SpecgenError if it has the wrong shape."""
     try:
         return _expand(document, scopes, overrides, read)
-    except Misshapen:
+    except WrongShape:
         _refuse_if_invalid(document)
         raise
 
@@ -83,7 +83,7 @@ def _expand(
 ) -> Recipe:
     root = document.root
     if not isinstance(root, MapNode) or not isinstance(root.get("spec"), MapNode):
-        raise Misshapen(root)
+        raise WrongShape(root)
     if not _TOP_KEYS.issuperset(root.values):
         _refuse_if_invalid(document)
     spec = root.mapping("spec")
@@ -98,14 +98,14 @@ def _expand(
     matrix = expand_matrix(root, cover.rows if cover else None)
     maker = JobMaker(document, scopes, overrides)
     jobs = [maker.make(index, point) for index, point in enumerate(matrix.points)]
-    idle = tuple(r for r in matrix.idle_excludes if not (cover and r in cover.used_excludes))
+    unused = tuple(r for r in matrix.unused_excludes if not (cover and r in cover.used_excludes))
     if not maker.faults:
         refuse_shared_ids(jobs, document)
-    return Recipe(document, jobs, None, tuple(maker.faults), idle, maker.size, cover)
+    return Recipe(document, jobs, None, tuple(maker.faults), unused, maker.size, cover)
 
 
 def refuse_shared_ids(jobs: list[Job], document: Document) -> None:
-    """Under `job_id`. Numbering them would move goldens whenever a job is added or removed."""
+    """Refuse a `job_id` that gives two jobs one id. Numbering them would move their goldens."""
     if (template := _id_template(document)) is None:
         return
     seen: dict[str, Job] = {}
@@ -223,7 +223,7 @@ class JobMaker:
 
     def argument(self, node: Node, values: Mapping[str, Any]) -> Node:
         if isinstance(node, MapNode):
-            raise Misshapen(node)
+            raise WrongShape(node)
         if isinstance(node, ListNode):
             filled = ListNode(*node.span)
             filled.items = [self.argument(item, values) for item in node.items]
@@ -253,9 +253,9 @@ class JobMaker:
             raise SpecgenError(message, template.span, rule="over-limit")
 
     def check_script(self, template: Node, values: Mapping[str, Any]) -> None:
-        """Scripts are long, so they are checked once per set of names and formatted on demand."""
+        """Check a script's placeholders, once for each set of names. It is filled later, on use."""
         if not isinstance(template, Scalar):
-            raise Misshapen(template)
+            raise WrongShape(template)
         key = (template, *values)
         if (found := self._script_faults.get(key)) is None:
             found = self._script_faults[key] = faults(template.text, values)
@@ -287,7 +287,7 @@ def _value(key: str, node: Node) -> Any:
     if key == "cadence":
         return [item.text for item in elements(node) if isinstance(item, Scalar)]
     if key in _SINGLE and not isinstance(node, Scalar):
-        raise Misshapen(node)
+        raise WrongShape(node)
     return data
 
 
@@ -300,4 +300,4 @@ def _count(key: str, node: Node) -> int:
         raise SpecgenError(
             f"--set {key} takes a whole number from {_COUNTS[key]} to {limits.COUNT:,}"
         )
-    raise Misshapen(node)
+    raise WrongShape(node)

@@ -42,7 +42,7 @@ class Record(NamedTuple):
 
 
 def record_path(recipe: str) -> str:
-    """It does not end in .yaml, or it would be taken for a recipe."""
+    """Return the record's path. With the suffix .yaml, it would be taken for a recipe."""
     return recipe + SUFFIX
 
 
@@ -62,7 +62,7 @@ def record_text(recipe: str, record: Record) -> str:
 
 
 def read_record(recipe: str, read: ReadRecord) -> Record | None:
-    """Raises if the file is damaged, as starting afresh would reshuffle the jobs."""
+    """Read the record, if any. Raises if it is damaged, as a new one would have other jobs."""
     try:
         document = read(record_path(recipe))
         return None if document is None else _parse(document.root)

@@ -93,7 +93,7 @@ def _bare(flag: str) -> str:
 
 
 def _flag_words(flag: str, values: set[str]) -> list[str]:
-    """Its name, and the name with each value. Of a list of values, one is enough."""
+    """Return the flag's name, and `name=value` for each value and each word of one."""
     name = _bare(flag)
     return [name, *(f"{name}={v}" for each in values for v in {each or "true", *each.split()})]
 
@@ -121,7 +121,7 @@ def _split(patterns: Sequence[str], literal: Iterable[str]) -> list[str]:
 
 
 def _matching(pattern: str, known: set[str], key: str, scopes: Scopes) -> set[str]:
-    """A literal match comes first, because unit-test cases contain `*`."""
+    """Return the values that match. A literal match wins, as unit-test cases contain `*`."""
     if key == "flag":  # A glob of names must not match the text of a value.
         pattern = _bare(pattern)
         known = {each for each in known if ("=" in each) == ("=" in pattern)}

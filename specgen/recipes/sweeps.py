@@ -50,7 +50,7 @@ class Sweep(NamedTuple):
                     yield rule, {n: v for n, v in found.items() if len(v) < len(self._values(n))}
 
     def _ways(self, rule: MapNode, key: str, spec: MapNode) -> Iterator[Exclusion]:
-        """How `key` comes to match. Several axes may set it, and the last of them wins."""
+        """Yield the ways in which `key` can match. If several axes set it, the last one wins."""
         silent: Exclusion = {}
         for name in reversed(list(self.row.axes)):
             values = self._values(name)
@@ -74,7 +74,7 @@ class Splitter:
         self._places = 0
 
     def sweeps(self, row: Row) -> list[Sweep] | None:
-        """None for a row with nothing to thin. A place that is excluded as a whole is left out."""
+        """Return a sweep for each place of the row, or None if the row has nothing to vary."""
         places, axes = {}, {}
         for name, choices in row.axes.items():
             if any(key in choice for choice in choices for key in IDENTITY):
@@ -111,7 +111,7 @@ class Splitter:
 
 
 def _labelled(name: str, choices: Sequence[Choice]) -> dict[str, Choice]:
-    """A mapping that sets its axis's own key goes by that value, so its other keys may change."""
+    """Label the choices. A mapping that sets the axis's own key has that value as its label."""
     found: dict[str, Choice] = {}
     for whole, choice in {_mapping(choice): choice for choice in choices}.items():
         short = label(choice[name]) if name in choice else whole

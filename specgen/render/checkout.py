@@ -54,7 +54,7 @@ def mounted_checkout(renderer: Renderer, job: Job, mounts: Sequence[str]) -> str
 
 
 def _ends(root: Path, mount: str) -> tuple[Path, str]:
-    """The source and the target of SOURCE[:TARGET[:FLAGS]]."""
+    """Return the source and the target of SOURCE[:TARGET[:FLAGS]]."""
     parts = mount.split(":")
     source = re.sub(r"^\$(PWD\b|\{PWD\})", ".", parts[0])
     return Path(os.path.realpath(root / os.path.expandvars(source))), parts[:2][-1]

@@ -45,7 +45,7 @@ class Written(NamedTuple):
 
 
 def stale_files(out: Path, scripts: Mapping[str, str]) -> dict[str, Staleness]:
-    """By file name. A script that lacks only its checksum is not stale."""
+    """Return how each file is stale, by name. One that lacks only its checksum is not."""
     stale = {}
     for name, text in scripts.items():
         path, content = out / name, _encoded(text)

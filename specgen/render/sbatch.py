@@ -40,7 +40,7 @@ class SlurmSite:
         self.gres = f"gpu:{gpus}" if gpus and not asked else None
 
     def options(self, nodes: Texts) -> list[tuple[str, Span]]:
-        """The last --gres replaces all others, so each one gets the job's GPUs too."""
+        """Fill the options. The last --gres replaces all others, so each gets the job's GPUs."""
         return [
             (f"--gres={self.gres},{other[1]}", span)
             if self.gres and (other := _GRES.fullmatch(text)) and not _ACCELERATORS.match(text)
@@ -113,12 +113,12 @@ def _directives(suite: Suite, job: Job, site: SlurmSite) -> list[str]:
 
 
 def _option_words(option: str) -> list[str]:
-    """`--name=value` is one word whatever the value holds; `-n value` is two."""
+    """Split an option: `--name=value` is one word whatever it holds, and `-n value` is two."""
     return [option] if re.match(r"[^\s=]+=", option) else option.split(None, 1)
 
 
 def _directive(option: str, span: Span) -> str:
-    """sbatch has its own quoting: unquoted, a space is an error and `#` cuts the value short."""
+    """Quote an option for an #SBATCH line, where a space is an error and `#` ends the value."""
     parts = re.fullmatch(r"(--?[A-Za-z0-9][\w:.,-]*)(?:(=| +)(.*))?", option.strip(" "), re.ASCII)
     if parts is None or printable(option) != option:
         message = f"{option!r} cannot be written on an #SBATCH line"

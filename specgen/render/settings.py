@@ -60,7 +60,7 @@ def unmatched_cases(settings: Settings, jobs: Sequence[Job]) -> list[str]:
 
 
 def _matches(job: Job, key: str) -> bool:
-    """A name is tried literally too, because unit-test cases contain `*` and `[`."""
+    """Match a test case by a glob, or literally, as unit-test cases contain `*` and `[`."""
     return key == job.test_case or fnmatchcase(job.test_case or "", key)
 
 
@@ -70,7 +70,7 @@ def port_text(ports: range) -> str:
 
 
 class SlurmSettings(NamedTuple):
-    """A key that takes one text has at most one here."""
+    """The `slurm` keys. One that takes a single text has at most one here."""
 
     account: Texts
     partition: Texts
@@ -86,7 +86,7 @@ class SlurmSettings(NamedTuple):
 
 
 def read_slurm(settings: Settings, platform: str | None = None) -> SlurmSettings:
-    """A key under the platform replaces the general one."""
+    """Read the `slurm` keys. A key under the platform replaces the general one."""
     general = settings.root.mapping("slurm")
     own = general.mapping("platforms").mapping(platform or "")
     texts = {

@@ -12,31 +12,35 @@ from itertools import pairwise
 from statistics import median_low
 
 from specgen.results.names import BY_SAMPLES, SKIPPED_STEPS
-from specgen.results.values import RunFault, Series, Values, Word, finite
+from specgen.results.values import NonNumber, RunFault, Series, Values, finite
 
 # Megatron does not time the first step, and counts no zeros while fp16 overflows.
 _START_LATE = ("iteration-time", "num-zeros")
 
 
-def flaw(run: Values, metric: str, last_step: int | None, *, warmup: int = 0) -> RunFault | None:
+def curve_fault(
+    run: Values, metric: str, last_step: int | None, *, warmup: int = 0
+) -> RunFault | None:
     """Why the whole curve is no evidence of a good run. Steps up to `warmup` are not judged."""
     if (fault := run.fault(metric, last_step)) or run.positional(metric):
         return fault
     series = run.series(metric)
-    computed = [s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, Word)]
+    computed = [
+        s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, NonNumber)
+    ]
     return (
-        no_number(series, sorted(computed))
+        non_finite(series, sorted(computed))
         or too_short(run, [metric], last_step)
         or ends_early(run, metric)
         or starts_late(run, metric, warmup)
-        or _hole(run, metric, warmup)
+        or _gap(run, metric, warmup)
     )
 
 
-def no_number(series: Series, steps: Sequence[int]) -> RunFault | None:
+def non_finite(series: Series, steps: Sequence[int]) -> RunFault | None:
     """The first of `steps` that holds nan, infinity or a placeholder."""
     for step in steps:
-        if isinstance(series[step], Word):
+        if isinstance(series[step], NonNumber):
             return RunFault("incomplete", f"it has no number at step {step:,}")
         if not math.isfinite(series[step]):
             return RunFault("nan", f"the run is {series[step]} at step {step:,}")
@@ -75,7 +79,7 @@ def ends_early(run: Values, metric: str) -> RunFault | None:
         return None
     end, interval = logged[-1], usual_interval(logged) if len(logged) > 1 else 1
     due = end + interval + (metric == "num-zeros")
-    for name, steps, related in _peers(run, metric):
+    for name, steps, related in _curves_on_same_steps(run, metric):
         # An older verl logs its last validation one step after the last training step.
         goes_on = sum(step > end for step in steps) > (0 if related else 1)
         unsure = run.counted_apart is None
@@ -92,10 +96,10 @@ def starts_late(run: Values, metric: str, warmup: int = 0) -> RunFault | None:
         return None
     gaps = [after - before for before, after in pairwise(logged)]
     # One or two values may be those of an evaluation that is seldom due, and of the last one.
-    has_rhythm = len(gaps) > 1 or gaps == [1]
-    for name, steps, related in _peers(run, metric):
+    is_regular = len(gaps) > 1 or gaps == [1]
+    for name, steps, related in _curves_on_same_steps(run, metric):
         earlier = [step for step in steps if warmup < step < logged[0]]
-        if not earlier or not (has_rhythm or (related and _prefix(metric))):
+        if not earlier or not (is_regular or (related and _prefix(metric))):
             continue
         if logged[0] - min(earlier) >= max(gaps, default=1):
             reason = f"it starts at step {logged[0]:,}, and {name} at step {min(earlier):,}"
@@ -103,8 +107,8 @@ def starts_late(run: Values, metric: str, warmup: int = 0) -> RunFault | None:
     return None
 
 
-def _hole(run: Values, metric: str, warmup: int) -> RunFault | None:
-    """The fault of a metric that misses a beat. One that is logged by the clock has no beat."""
+def _gap(run: Values, metric: str, warmup: int) -> RunFault | None:
+    """Return the fault of a metric that is logged at a regular interval, and has a gap."""
     # A step in which fp16 overflows has no loss in Megatron's log.
     skipped = run.series(SKIPPED_STEPS) if SKIPPED_STEPS in run.metrics else {}
     steps = {*finite(run.series(metric)), *(step for step, count in skipped.items() if count)}
@@ -120,7 +124,7 @@ def _hole(run: Values, metric: str, warmup: int) -> RunFault | None:
     return None
 
 
-def _peers(run: Values, metric: str) -> Iterator[tuple[str, Series, bool]]:
+def _curves_on_same_steps(run: Values, metric: str) -> Iterator[tuple[str, Series, bool]]:
     """The other curves that count the same steps, and whether each has the metric's prefix.
 
     In event files only a shared prefix shows that, because slime has two counters.

@@ -103,7 +103,7 @@ def selected_ids(run: Mapping[str, Any] | None) -> set[str]:
 
 
 def rerun_ids(run: Mapping[str, Any] | None) -> set[str]:
-    """Those, and the jobs of the runs before it that a narrowed --rerun-failed left for later."""
+    """Return the run's jobs, and the earlier ones that a narrowed --rerun-failed left over."""
     return _ids(run, "selected") | _ids(run, "deferred")
 
 
@@ -142,7 +142,7 @@ def typed(value: Any, kind: Any, key: str, span: Span) -> Any:
 
 
 def read_status(job_folder: Path) -> JobStatus | None:
-    """None if the job has not ended, or if another tool made the folder."""
+    """Read a job's status. None if the job has not ended, or another tool made the folder."""
     path = job_folder / STATUS_FILE
     record = read_record(path)
     if record is None:

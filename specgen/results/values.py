@@ -28,18 +28,18 @@ STEP = re.compile("[0-9]{1,15}")
 _STORED_TYPES = {int, float, str, type(None)}
 
 
-class Word(float):
+class NonNumber(float):
     """Text in place of a number: "nan" for a step with nothing logged, or a quoted number."""
 
     text: str
 
-    def __new__(cls, text: str) -> Word:
+    def __new__(cls, text: str) -> NonNumber:
         word = super().__new__(cls, "nan")
         word.text = text
         return word
 
 
-_word = lru_cache(maxsize=64)(Word)
+_non_number = lru_cache(maxsize=64)(NonNumber)
 
 
 class NoResults(SpecgenError):
@@ -95,7 +95,7 @@ class Values:
         """The names of the curves."""
 
     def series(self, metric: str) -> Series:
-        """Converted when first asked for, as most of a golden's curves are never compared."""
+        """Return a curve. It is converted on first use, as most are never compared."""
         if metric in self._curves:
             return self._curves[metric]
         if metric not in self._converted:
@@ -119,20 +119,6 @@ class Values:
             if fault.metric in (None, metric) and not long_enough:
                 return fault
         return None
-
-    def sound_ending(self, metric: str) -> Series | None:
-        """Step 0 and the last two steps of a curve that has a number at each. Else None.
-
-        That is all that a check of its length needs, at a fraction of the cost of `series`.
-        """
-        stored = self.data[metric]["values"]
-        try:
-            if not isinstance(stored, dict) or not math.isfinite(sum(stored.values())):
-                return None
-        except (TypeError, OverflowError):
-            return None
-        ending = sorted(stored, key=int)[-2:]
-        return {int(step): float(stored[step]) for step in ("0", *ending) if step in stored}
 
     def positional(self, metric: str) -> bool:
         """Whether the curve has the old list form, which counts logged values and not steps."""
@@ -166,7 +152,7 @@ def parse_golden(text: str, shown: str) -> Values:
 
 
 def parse_stored(text: str, shown: str) -> Any:
-    """Megatron-LM's inference tests store their JSON inside a JSON string."""
+    """Parse a golden's JSON. Megatron-LM's inference tests store it inside a JSON string."""
     if not text or text.isspace():
         raise NoResults("the file is empty", Span(shown))
     data = parse_bulk_json(text, shown)
@@ -207,7 +193,7 @@ def _is_curve(entry: object) -> bool:
 
 
 def _stored(entry: dict[str, Any]) -> Any:
-    """The old comparer took a list that holds exactly one list for that list."""
+    """Return a curve's values. As in the old comparer, a list of one list is that list."""
     stored = entry.get("values")
     wrapped = isinstance(stored, list) and len(stored) == 1 and isinstance(stored[0], list)
     return entry["values"][0] if wrapped else stored
@@ -240,20 +226,22 @@ def _series(entry: dict[str, Any]) -> Series:
         return {start + index * interval: number(value) for index, value in enumerate(stored)}
     values = stored.values()
     try:
-        numbers = [_word(v) if type(v) is str else float(v) for v in values]
+        numbers = [_non_number(v) if type(v) is str else float(v) for v in values]
     except (TypeError, OverflowError):
         numbers = list(map(number, values))
     return dict(zip(map(int, stored), numbers, strict=True))
 
 
 def number(value: object) -> float:
-    """A stored value as a number. Anything else is a Word."""
+    """A stored value as a number. Anything else is a NonNumber."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         try:
             return float(value)
         except OverflowError:
             return math.inf
-    return Word(value if isinstance(value, str) else "null" if value is None else "not a number")
+    return NonNumber(
+        value if isinstance(value, str) else "null" if value is None else "not a number"
+    )
 
 
 def is_number(value: Any) -> bool:
@@ -266,7 +254,7 @@ def finite(series: Series) -> Series:
 
 
 def in_order(series: Series) -> Series:
-    """By step. One that is in order already is not copied."""
+    """Sort a curve by step. One that is in order already is not copied."""
     return series if list(series) == sorted(series) else dict(sorted(series.items()))
 
 
@@ -306,7 +294,7 @@ def dump_curves(curves: Iterable[tuple[str, Series]]) -> str:
 
 
 def _indented(data: object, indent: str, depth: int = 0) -> str:
-    """What `json.dumps` gives with an indent, but with each curve written by its C encoder."""
+    """Write JSON like `json.dumps` with an indent, in half the time and much less memory."""
     margin = "\n" + indent * depth
     if not isinstance(data, dict) or not data or depth > 2:
         return json.dumps(data, indent=indent).replace("\n", margin)

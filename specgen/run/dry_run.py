@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 from specgen.core.wording import duration, listing, plural, printable
 from specgen.output.terminal import Paint, table
 from specgen.run.executors.base import Executor
-from specgen.run.state import Earlier
+from specgen.run.state import EarlierRun
 from specgen.run.task import Task
 
 
-class Intent(NamedTuple):
+class RunPreview(NamedTuple):
     tasks: Sequence[Task]
     executor: Executor
-    earlier: Earlier
+    earlier: EarlierRun
 
 
-def _action(task: Task, executor: Executor, earlier: Earlier) -> tuple[str, str]:
+def _action(task: Task, executor: Executor, earlier: EarlierRun) -> tuple[str, str]:
     """What the run will do with the task (run, skip, keep or reattach), and why."""
     if kept := earlier.kept.get(task.job.id):
         return "keep", f"{kept.status} earlier"
@@ -29,8 +29,8 @@ def _action(task: Task, executor: Executor, earlier: Earlier) -> tuple[str, str]
     return "run", "" if task.pick.reason == "selected" else task.pick.reason
 
 
-def skipped_ids(intent: Intent) -> list[str]:
-    tasks, executor, earlier = intent
+def skipped_ids(preview: RunPreview) -> list[str]:
+    tasks, executor, earlier = preview
     return [task.job.id for task in tasks if _action(task, executor, earlier)[0] == "skip"]
 
 
@@ -43,8 +43,8 @@ def mixed_platforms(tasks: Iterable[Task], executor: Executor) -> str | None:
     return f"these jobs are meant for {named}, and one machine cannot stand for several platforms"
 
 
-def intent_document(intent: Intent) -> dict[str, Any]:
-    tasks, executor, earlier = intent
+def preview_document(preview: RunPreview) -> dict[str, Any]:
+    tasks, executor, earlier = preview
     jobs = []
     for task in tasks:
         verb, why = _action(task, executor, earlier)
@@ -52,8 +52,8 @@ def intent_document(intent: Intent) -> dict[str, Any]:
     return {"executor": executor.name, "jobs": jobs}
 
 
-def intent_text(intent: Intent, paint: Paint) -> str:
-    tasks, executor, earlier = intent
+def preview_text(preview: RunPreview, paint: Paint) -> str:
+    tasks, executor, earlier = preview
     if not tasks:
         return "no job is picked, so there is nothing to run"
     rows, to_run = [], []

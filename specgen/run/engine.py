@@ -15,7 +15,7 @@ from specgen.run.judge import Judge
 from specgen.run.logs import first_found
 from specgen.run.process import deferred_signals
 from specgen.run.progress import Progress
-from specgen.run.state import Earlier, Ledger
+from specgen.run.state import EarlierRun, RunState
 from specgen.run.task import AttemptOutcome, Task
 
 _TICK_SECONDS = 0.02
@@ -31,12 +31,12 @@ class Engine:
     def __init__(
         self,
         executor: Executor,
-        ledger: Ledger,
+        state: RunState,
         judge: Judge,
         progress: Progress,
         policy: RunPolicy,
     ) -> None:
-        self._executor, self._ledger, self._judge = executor, ledger, judge
+        self._executor, self._state, self._judge = executor, state, judge
         self._progress, self._policy = progress, policy
         self._tasks: Sequence[Task] = ()
         self._waiting: dict[str, Task] = {}
@@ -47,8 +47,8 @@ class Engine:
         self._stopped_by: str | None = None
         self._signals: list[int] = []
 
-    def run(self, tasks: Sequence[Task], earlier: Earlier) -> bool:
-        """Whether the run finished, rather than being interrupted."""
+    def run(self, tasks: Sequence[Task], earlier: EarlierRun) -> bool:
+        """Run the tasks. Return whether the run finished, and was not interrupted."""
         self._refuse_to_abandon(tasks, earlier)
         self._tasks = tasks
         with deferred_signals() as self._signals:
@@ -60,15 +60,15 @@ class Engine:
                 self._executor.leave()
                 self._mask_open_logs()
                 self._progress.close()
-            self._ledger.write(finished=not self._signals)
+            self._state.write(finished=not self._signals)
         return not self._signals
 
     def _mask_open_logs(self) -> None:
-        """CI may kill specgen and upload the folder before the jobs have ended."""
+        """Mask the logs of running jobs, as CI may kill specgen and upload the folder."""
         for task in (task for task in self._tasks if task.job.id in self._active):
             task.secrets.mask_files([task.log])
 
-    def _refuse_to_abandon(self, tasks: Sequence[Task], earlier: Earlier) -> None:
+    def _refuse_to_abandon(self, tasks: Sequence[Task], earlier: EarlierRun) -> None:
         for task in tasks:
             other = earlier.left_running.get(task.job.id, {}).get("executor", self._executor.name)
             if other != self._executor.name:
@@ -77,27 +77,27 @@ class Engine:
                     hint=f"finish that run, or end the job and delete {task.folder / RUNNING_FILE}",
                 )
 
-    def _begin(self, tasks: Sequence[Task], earlier: Earlier) -> None:
+    def _begin(self, tasks: Sequence[Task], earlier: EarlierRun) -> None:
         # A kept job is compared again, since its golden may have changed.
         kept = [
             self._judge.again(task, status)
             for task in tasks
             if (status := earlier.kept.get(task.job.id))
         ]
-        self._ledger.begin(kept, earlier.deferred)
+        self._state.begin(kept, earlier.deferred)
         runnable = []
         for task in tasks:
             key = task.job.id
             if key in earlier.kept or self._adopt(task, earlier):
                 continue
             if obstacle := self._executor.obstacle(task):
-                self._ledger.clear(task, 1)
+                self._state.clear(task, 1)
                 self._close(task, self._status(task, AttemptOutcome("skipped", obstacle)))
             else:
                 runnable.append(task)
         self._waiting = {task.job.id: task for task in self._executor.order(runnable)}
 
-    def _adopt(self, task: Task, earlier: Earlier) -> bool:
+    def _adopt(self, task: Task, earlier: EarlierRun) -> bool:
         key = task.job.id
         if (record := earlier.left_running.get(key)) is None:
             return False
@@ -123,7 +123,7 @@ class Engine:
                     return  # A lost connection is no reason to throw away hours on a cluster.
                 self._stop("the run was interrupted", at_once=handled > 1)
             if ended:
-                self._ledger.write(finished=False)
+                self._state.write(finished=False)
             if ended or time.monotonic() >= next_review:
                 self._start_what_fits()
                 next_review = time.monotonic() + _REVIEW_SECONDS
@@ -135,8 +135,8 @@ class Engine:
             locked = task.pick.lock and task.pick.lock in self._active.values()
             if not (self._signals or locked) and self._executor.has_room(task):
                 attempt = self._attempts[key] = self._attempts.get(key, 0) + 1
-                self._ledger.prepare(task, attempt)
-                self._executor.start(task, {**self._ledger.stamp(task), "attempt": attempt})
+                self._state.prepare(task, attempt)
+                self._executor.start(task, {**self._state.stamp(task), "attempt": attempt})
                 del self._waiting[key]
                 self._active[key] = task.pick.lock
                 self._progress.started(task)
@@ -208,15 +208,15 @@ class Engine:
             failed_stage="job" if outcome.status in ("failed", "timeout") else None,
             fingerprint=task.fingerprint,
             arguments=task.arguments,
-            source=self._ledger.source,
+            source=self._state.source,
             lightweight=task.lightweight,
-            files=self._ledger.inputs(task),
+            files=self._state.inputs(task),
             machine=machine_id() if self._executor.uses_this_machine else "",
         )
 
     def _close(self, task: Task, status: JobStatus) -> None:
         status = status._replace(reason=task.secrets.masked(status.reason))
-        self._ledger.enter(task, status)
+        self._state.enter(task, status)
         self._progress.ended(status)
 
     def _stop(self, why: str, *, at_once: bool) -> None:

@@ -23,14 +23,14 @@ from specgen.render.checkout import (
 from specgen.render.notes import script_notes
 from specgen.render.script import Renderer, ScriptOptions
 from specgen.results.folder import JUNIT_FILE, REPORT_FILE, JobStatus
-from specgen.run.dry_run import Intent, intent_text, mixed_platforms, skipped_ids
+from specgen.run.dry_run import RunPreview, mixed_platforms, preview_text, skipped_ids
 from specgen.run.engine import Engine, RunPolicy
 from specgen.run.executors import EXECUTORS
 from specgen.run.executors.base import Executor
 from specgen.run.judge import Judge
 from specgen.run.progress import Progress
 from specgen.run.report import summary_markdown, write_reports
-from specgen.run.state import Ledger, Mode, locked
+from specgen.run.state import Mode, RunState, locked
 from specgen.run.task import Task, make_task
 from specgen.suite.suite import Suite
 
@@ -45,19 +45,19 @@ class RunOptions(NamedTuple):
     follow: bool
 
 
-class Prepared(NamedTuple):
+class PreparedRun(NamedTuple):
     """A run of which nothing has been started or written yet."""
 
     suite: Suite
     options: RunOptions
     tasks: list[Task]
     executor: Executor
-    ledger: Ledger
+    state: RunState
     progress: Progress
     renderer: Renderer
 
-    def intent(self) -> Intent:
-        return Intent(self.tasks, self.executor, self.ledger.earlier(self.options.mode))
+    def preview(self) -> RunPreview:
+        return RunPreview(self.tasks, self.executor, self.state.earlier(self.options.mode))
 
     def require_ready(self) -> None:
         if any(task.on_host for task in self.tasks):
@@ -69,10 +69,10 @@ class Prepared(NamedTuple):
             elif task.batch_script is None:
                 require_launched_on_checkout(self.renderer, task.job, task.launcher)
         self.executor.require_ready()
-        self.ledger.require_own_folder()
+        self.state.require_own_folder()
 
 
-class Ended(NamedTuple):
+class FinishedRun(NamedTuple):
     """A run in which every job has a status."""
 
     out: Path
@@ -84,7 +84,7 @@ class Ended(NamedTuple):
     """Whether a job failed only because its values differ from its golden."""
 
 
-def prepare(suite: Suite, picks: Sequence[Pick], options: RunOptions) -> Prepared:
+def prepare(suite: Suite, picks: Sequence[Pick], options: RunOptions) -> PreparedRun:
     kind, progress = EXECUTORS[options.executor], Progress(follow=options.follow)
     # The stored script keeps its guard, for whoever starts it by hand to reproduce a failure.
     renderer = Renderer(suite, options.script._replace(allow_host=False))
@@ -97,10 +97,10 @@ def prepare(suite: Suite, picks: Sequence[Pick], options: RunOptions) -> Prepare
         progress.tell(note)
     serial = any(task.on_host for task in tasks)
     executor = kind.create(suite, options.gpus, progress.tell, serial=serial)
-    ledger = Ledger(options.out, tasks, executor.name, suite)
-    if not ledger.source and (refusal := _git_refusal(suite.project.root)):
+    state = RunState(options.out, tasks, executor.name, suite)
+    if not state.source and (refusal := _git_refusal(suite.project.root)):
         progress.tell(f"note: these results will not record their commit, because {refusal}")
-    return Prepared(suite, options, tasks, executor, ledger, progress, renderer)
+    return PreparedRun(suite, options, tasks, executor, state, progress, renderer)
 
 
 def _git_refusal(root: Path) -> str | None:
@@ -113,17 +113,17 @@ def _git_refusal(root: Path) -> str | None:
     return None
 
 
-def run_jobs(run: Prepared) -> Ended | None:
-    """None if jobs go on without specgen: a report that left them out would look like a pass."""
-    suite, options, tasks, executor, ledger, progress, _ = run
+def run_jobs(run: PreparedRun) -> FinishedRun | None:
+    """Run the jobs and write the reports. None, with no report, if some go on without specgen."""
+    suite, options, tasks, executor, state, progress, _ = run
     run.require_ready()
     judge = Judge(suite, lightweight=options.script.lightweight)
     with locked(options.out):
-        intent = run.intent()
-        print(intent_text(intent, painter(sys.stderr)), file=sys.stderr)
-        engine = Engine(executor, ledger, judge, progress, options.policy)
-        finished = engine.run(tasks, intent.earlier)
-        statuses = ledger.statuses
+        preview = run.preview()
+        print(preview_text(preview, painter(sys.stderr)), file=sys.stderr)
+        engine = Engine(executor, state, judge, progress, options.policy)
+        finished = engine.run(tasks, preview.earlier)
+        statuses = state.statuses
         if len(statuses) < len(tasks):
             return None
         reports = [judge.report(task, status) for task, status in zip(tasks, statuses, strict=True)]
@@ -131,26 +131,26 @@ def run_jobs(run: Prepared) -> Ended | None:
         Secrets().mask_files(options.out / name for name in (JUNIT_FILE, REPORT_FILE))
     if statuses:
         add_step_summary(summary_markdown(statuses, reports), progress.tell)
-    document, differs = ledger.document(finished=finished), any(map(judge.needs_refresh, tasks))
-    return Ended(options.out, statuses, reports, document, not finished, differs)
+    document, differs = state.document(finished=finished), any(map(judge.needs_refresh, tasks))
+    return FinishedRun(options.out, statuses, reports, document, not finished, differs)
 
 
-def dry_run_fails(run: Prepared, intent: Intent, named: Sequence[str]) -> bool:
+def dry_run_fails(run: PreparedRun, preview: RunPreview, named: Sequence[str]) -> bool:
     """Tell whether a run would fail before any job is judged. `named` are the values of --job."""
     try:
         run.require_ready()
     except SpecgenError as error:
         run.progress.tell(f"a real run would stop: {error.one_line()}")
-    skipped = skipped_ids(intent)
+    skipped = skipped_ids(preview)
     if skipped and len(skipped) == len(run.tasks):
         run.progress.tell("every job would be skipped, so nothing would be tested")
         return True
     return _misses_named_job(run, skipped, named)
 
 
-def run_fails(run: Prepared, named: Sequence[str], *, allow_all_skipped: bool) -> bool:
+def run_fails(run: PreparedRun, named: Sequence[str], *, allow_all_skipped: bool) -> bool:
     """Tell whether a finished run fails, and say why if the statuses do not show that."""
-    statuses, tell = run.ledger.statuses, run.progress.tell
+    statuses, tell = run.state.statuses, run.progress.tell
     skipped = [status for status in statuses if status.status == "skipped"]
     # A job that exits with its `skip_exit_code` did run, and its project allows that.
     could_not_run = [status.id for status in skipped if status.exit_code is None]
@@ -167,7 +167,7 @@ def run_fails(run: Prepared, named: Sequence[str], *, allow_all_skipped: bool) -
     return _misses_named_job(run, could_not_run, named) or any(each.blocks for each in statuses)
 
 
-def _misses_named_job(run: Prepared, could_not_run: Sequence[str], named: Sequence[str]) -> bool:
+def _misses_named_job(run: PreparedRun, could_not_run: Sequence[str], named: Sequence[str]) -> bool:
     """Tell whether --job names a job that cannot run, as on a CI runner that is too small."""
     ids = {word.strip() for words in named for word in words.split(",")}
     required = {task.job.id for task in run.tasks if not task.job.allow_failure}

@@ -19,7 +19,7 @@ class Judge:
         self._comparisons: dict[str, Comparison] = {}
 
     def verdict(self, task: Task, status: JobStatus) -> JobStatus:
-        """`status` says how the script ended. A comparison can fail a job, but never pass one."""
+        """Compare a job that has ended with `status`. That can fail a job, but never pass one."""
         self._comparisons.pop(task.job.id, None)
         if status.status == "passed":
             comparison = self._comparisons[task.job.id] = self._compare(task)
@@ -81,7 +81,7 @@ class Judge:
         return compare_job(self._suite, task.job, task.output)
 
     def _harness_compared(self, task: Task) -> bool:
-        """Megatron-LM's harness stores a run's values, compares them, and exits 1 on a mismatch."""
+        """Tell whether Megatron-LM's harness stored values. It then exits 1 on a mismatch."""
         golden = self._suite.files(task.job).golden
         if not (self._suite.harness.comparer and golden):
             return False
@@ -89,6 +89,6 @@ class Judge:
 
 
 def _reason(comparison: Comparison) -> str:
-    """With the first step at fault, so that one line of JSON or JUnit is enough to act on."""
+    """Return the reason with the first step at fault, for one line of JSON or JUnit."""
     details = next((metric.details() for metric in comparison.failures), [])
     return "; ".join([comparison.reason, *details[:1], *comparison.notes])

@@ -75,7 +75,7 @@ class Process:
         self._ending: Ending | None = None
         self._timed_out = False
         self._killed_at: float | None = None
-        self._strays: set[int] = set()
+        self._terminated: set[int] = set()
         """Those told to end since the command ended by itself."""
         self._empty_looks = 0
         self._child = subprocess.Popen(
@@ -112,10 +112,10 @@ class Process:
             self._empty_looks = 0 if survivors else self._empty_looks + 1
             if self._empty_looks > 1:
                 return self._ending
-            if self._kill_at is None or self._strays:
+            if self._kill_at is None or self._terminated:
                 self._kill_at = self._kill_at or now + GRACE_SECONDS
-                _send([pid for pid in survivors if pid not in self._strays], signal.SIGTERM)
-                self._strays.update([self._child.pid, *survivors])
+                _send([pid for pid in survivors if pid not in self._terminated], signal.SIGTERM)
+                self._terminated.update([self._child.pid, *survivors])
         elif self._kill_at is None and self._time_limit is not None and seconds >= self._time_limit:
             self._timed_out = True
             self.terminate()

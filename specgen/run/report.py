@@ -56,7 +56,7 @@ def summary_text(
 
 
 def summary_markdown(statuses: Sequence[JobStatus], reports: Sequence[JobReport]) -> str:
-    """Failures come first, since a long table is cut."""
+    """Print the summary. Failures come first, because a long table is cut."""
     ordered = sorted(statuses, key=lambda status: not status.blocks)
     reasons = {job.id: job.reason for job in reports}
     blocks: list[Block] = [_table(ordered, lambda status: reasons[status.id])]
@@ -79,7 +79,7 @@ def _totals(statuses: Sequence[JobStatus], reports: Sequence[JobReport]) -> str:
 
 
 def _remark(status: JobStatus) -> str:
-    """A failure has been told in full above the table."""
+    """Return a job's note. That of a failure is short, as it is in full above the table."""
     return status.reason.partition("; ")[0] if status.failed_stage else status.reason
 
 

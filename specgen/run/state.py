@@ -43,7 +43,7 @@ from specgen.suite.suite import Suite
 Mode = Literal["resume", "rerun-failed", "fresh"]
 
 
-class Earlier(NamedTuple):
+class EarlierRun(NamedTuple):
     """What the folder holds of the jobs that are about to run. All are by job id."""
 
     kept: dict[str, JobStatus]
@@ -83,7 +83,7 @@ def of_earlier_run(out: Path, picks: Sequence[Pick]) -> list[Pick]:
     return known
 
 
-class Ledger:
+class RunState:
     def __init__(self, out: Path, tasks: Sequence[Task], executor: str, suite: Suite) -> None:
         self.out, self._tasks, self._executor, self._suite = out, tasks, executor, suite
         self.source = source_state(suite)
@@ -98,8 +98,8 @@ class Ledger:
             started = rerun_ids(read_record(self.out / RUN_FILE))
         refuse_to_replace(foreign_files(self.out, (task.job.id for task in self._tasks), started))
 
-    def earlier(self, mode: Mode) -> Earlier:
-        """Reads only. A run that finished is not resumed: the same command runs it again."""
+    def earlier(self, mode: Mode) -> EarlierRun:
+        """Read what an earlier run left. One that finished is not resumed, but run again."""
         try:
             return self._earlier(mode)
         except SpecgenError as error:
@@ -107,14 +107,14 @@ class Ledger:
                 error.hint = error.hint or "--fresh starts anew"
             raise
 
-    def _earlier(self, mode: Mode) -> Earlier:
+    def _earlier(self, mode: Mode) -> EarlierRun:
         run = None if mode == "fresh" else read_record(self.out / RUN_FILE)
         unfinished = run is not None and run.get("finished") is False
         same = run is not None and run.get("source") == self.source and not self._untracked_edit()
         ids = rerun_ids(run) if mode == "rerun-failed" else selected_ids(run)
         keeps: tuple[str, ...] = ("passed", "failed", "timeout") if unfinished and same else ()
         keeps = ("passed",) if mode == "rerun-failed" else keeps
-        earlier = Earlier({}, {}, set())
+        earlier = EarlierRun({}, {}, set())
         for task in self._tasks:
             key = task.job.id
             status = read_status(task.folder) if key in ids else None
@@ -141,7 +141,7 @@ class Ledger:
         return status.fingerprint == task.fingerprint and not changed
 
     def _untracked_edit(self) -> bool:
-        """Only the files that the run began with count, as jobs write files of their own."""
+        """Tell whether an untracked file that the run began with has changed."""
         recorded = (read_record(self.out / SOURCES_FILE) or {}).get("files")
         files = recorded.items() if isinstance(recorded, dict) else ()
         return any(file_checksum(self._suite.project.root / path) != old for path, old in files)
@@ -159,7 +159,7 @@ class Ledger:
         return {"executor": self._executor, "source": self.source, "fingerprint": task.fingerprint}
 
     def begin(self, kept: Sequence[JobStatus], deferred: Sequence[str]) -> None:
-        """Nothing of an earlier run may pass for a result of this one, even if it is killed."""
+        """Clear the earlier run's results, so that none passes for this run's if it is killed."""
         self._statuses, self._deferred = {status.id: status for status in kept}, deferred
         for name in (JUNIT_FILE, REPORT_FILE):
             (self.out / name).unlink(missing_ok=True)
@@ -207,7 +207,7 @@ class Ledger:
 
     @property
     def statuses(self) -> list[JobStatus]:
-        """Of the jobs that have ended, in the suite's order."""
+        """The statuses of the jobs that have ended, in the suite's order."""
         return [self._statuses[t.job.id] for t in self._tasks if t.job.id in self._statuses]
 
     def document(self, *, finished: bool) -> dict[str, Any]:

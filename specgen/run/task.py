@@ -69,7 +69,7 @@ class Task(NamedTuple):
         return masked != data
 
     def mask_secrets(self) -> None:
-        """In all that specgen wrote or captured for the job, which must have ended."""
+        """Mask all that specgen wrote or captured for the job, which must have ended."""
         written = [*self.folder.glob("job.*"), *(self.output / OWN_FOLDER).glob("*.sh")]
         self.secrets.mask_files(sorted(written, reverse=True))
 
@@ -114,7 +114,7 @@ def make_task(
 
 
 def _secrets(suite: Suite, job: Job) -> Secrets:
-    """Besides those of the environment: the config's variables, and values such as from --set."""
+    """Return the secrets in the environment, the config's variables and the job's values."""
     config = suite.config(job)
     variables = [(name, each.words[0]) for name, each in (config.env if config else {}).items()]
     return Secrets([*variables, *((k, v) for k, v in job.spec.items() if isinstance(v, str))])

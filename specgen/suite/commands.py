@@ -47,7 +47,7 @@ def job_commands(
     *,
     resizes: bool = False,
 ) -> list[Command]:
-    """With `resizes`, a GPUS_PER_NODE in the config takes the place of the job's."""
+    """Return a job's commands. With `resizes`, the config's GPUS_PER_NODE replaces the job's."""
     if config.perf:
         return [_benchmark(config)]
     commands = []
@@ -78,7 +78,7 @@ def _command(
 
 
 def _benchmark(config: ModelConfig) -> Command:
-    """An inference benchmark starts TP x PP x max(DP, EP) ranks, whatever its job asks for."""
+    """Return a benchmark's command, which always starts TP x PP x max(DP, EP) ranks."""
     root = config.root
     flags = {
         "TP": "--tensor-model-parallel-size",

@@ -83,7 +83,7 @@ class Dependencies:
     """The jobs that a change affects, those that `drop_invalid` dropped included."""
 
     def __init__(self, suite: Suite, change: Change, past: Suite | None = None) -> None:
-        """With `past`, a job also depends on the files that it was made from then."""
+        """Find the jobs. With `past`, a job also depends on the files that it had then."""
         self.suite, self.change = suite, change
         self.uses = list(_stated_uses(suite, change))
         self.test_files = _test_files(suite, change, self.uses)
@@ -142,7 +142,7 @@ def _stated_uses(suite: Suite, change: Change) -> Iterator[Use]:
 
 
 def _test_files(suite: Suite, change: Change, uses: Iterable[Use]) -> set[str]:
-    """A linked folder or a submodule may hold any file, so it is not one."""
+    """Return the changed recipes, configs and goldens, but no linked folder or submodule."""
     found = {use.path for use in uses if use.role != ENTRY}
     found.update(*map(change.reaching, (*suite.recipes, *suite.broken)))
     found.update(p for p in change.paths if is_config(suite, p) or is_golden(suite, p))

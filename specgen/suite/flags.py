@@ -15,7 +15,7 @@ _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)|\+{0,2}[A-Za-z_][\w.]*(?==)")
 
 
 def passed_flags(commands: Iterable[Command]) -> Passed:
-    """A word such as `trainer.lr=0.1` counts as a flag too."""
+    """Collect the commands' flags. A word such as `trainer.lr=0.1` counts as a flag too."""
     passed: Passed = {}
     for command in commands:
         for flag, words in _given(command):
@@ -34,7 +34,7 @@ def _given(command: Command) -> Iterable[tuple[str, list[str]]]:
 
 
 def _on_the_line(line: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each list of values is filled after it is yielded."""
+    """Yield each flag with its list of values, which is filled after it is yielded."""
     values: list[str] = []
     for word in line:
         if match := _FLAG.match(word):

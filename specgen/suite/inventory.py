@@ -25,7 +25,7 @@ def _patterns(suite: Suite, key: str) -> list[str]:
 
 @cache
 def _regex(pattern: str) -> re.Pattern[str]:
-    """Captures `model` and `test_case`."""
+    """Compile a path pattern. It captures `model` and `test_case`."""
     pieces, named = [], set()
     for index, piece in enumerate(_FIELD.split(pattern)):
         if index % 2 == 0:
@@ -129,14 +129,14 @@ class Usage:
         self._scripts = "\n".join(scripts)
 
     def is_release(self, config: str | None) -> bool:
-        """Release cases run from private recipes. An unreadable config may be one."""
+        """Tell whether a config may be a release case, which runs from a private recipe."""
         try:
             return config is not None and self.suite.read_config(config).test_type == "release"
         except SpecgenError:
             return True
 
     def _is_named(self, path: str) -> bool:
-        """A job without a config may name a test case's folder as a path or a dotted module."""
+        """Tell whether a job without a config names the file's folder, as a path or a module."""
         folder = posixpath.dirname(path)
         spellings = (folder, folder.replace("/", "."))
         return any(

@@ -20,7 +20,7 @@ _UNSET = dict.fromkeys(("model", "test_case", "environment", "platforms", "scope
 
 
 class JobFiles(NamedTuple):
-    """Paths are relative to the project and need not exist."""
+    """A job's files and size. Paths are relative to the project and need not exist."""
 
     config: str | None
     golden: str | None
@@ -72,7 +72,7 @@ def uses_model_args(job: Job) -> bool:
 
 
 def _config(job: Job, project: Project) -> str | None:
-    """A job has a config if that or its golden exists, or if the job or project counts on one."""
+    """Return the config's path if it or the golden exists, or if the job or project needs it."""
     path = _path(job, project, "model_config")
     stated = "model_config" in job.spec or project.settings.place("model_config")
     if path and (stated or job.args or uses_model_args(job) or project.exists(path)):

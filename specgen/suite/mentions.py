@@ -1,4 +1,4 @@
-"""The part of `dependencies` that only a run needs: files that a job names and no check reads."""
+"""Finds the files that a job names and no check reads. Only `plan` needs them."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def mentions(suite: Suite, change: Change) -> Iterator[Use]:
 
     @cache
     def paths_in(text: str, folder: str) -> set[str]:
-        """A shell file may name a path from the project's top or from its own folder."""
+        """Find the paths in a text, from both the project's top and the script's `folder`."""
         words = {word.removeprefix(top) for word in _PATH.findall(text) if "." in word}
         return {os.path.normpath(os.path.join(each, w)) for each in {"", folder} for w in words}
 
@@ -70,7 +70,7 @@ def _texts(suite: Suite, job: Job) -> list[str]:
 
 
 def _may_read(suite: Suite, job: Job, path: str) -> bool:
-    """A script can compute the paths of its test case's files, where specgen sees none."""
+    """Tell whether the job's script may compute the path of this file of its test case."""
     if job.test_case not in path.split("/"):
         return False
     files = suite.files(job)

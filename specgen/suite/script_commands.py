@@ -39,7 +39,7 @@ _LOOK_AHEAD = 400  # characters of indentation, quoting and placeholders between
 
 
 class ScriptReader:
-    """Reads each distinct text once."""
+    """Finds what the scripts of jobs start. It reads each distinct text once."""
 
     def __init__(self, project: Project, recipes: Collection[Recipe]) -> None:
         self._project = project
@@ -49,7 +49,7 @@ class ScriptReader:
     def start(
         self, job: Job, files: JobFiles, config: ModelConfig | None, configured: Sequence[Command]
     ) -> Started:
-        """`configured` are the config's commands, which join those that get `{model_args}`."""
+        """Return what the job starts. A command with `{model_args}` is joined with `configured`."""
         script = job.template("script")
         assert script is not None
         text = (*_prologue(job, files, config), *self._filled(script, job))
@@ -98,7 +98,7 @@ class ScriptReader:
 
 
 def _missing_scripts(files: ShellFiles) -> Iterator[str]:
-    """The launch may be in a shell script that exists only where the job runs."""
+    """Name the shell scripts that the job runs and that are not here. They may hold a launch."""
     for path, role in files.named.items():
         if role == ENTRY and not path.endswith(".py") and not os.path.isfile(path):
             yield f"the job runs {files.shown(path)}, which was not found (see checkout_paths)"
@@ -157,7 +157,7 @@ class _Placer:
         return [self.piece(word) for word in re.findall(r"\S+\s*|\s+", text)]
 
     def piece(self, text: str) -> Piece:
-        """A word that an escape has changed keeps the place of the one before it."""
+        """Place the next word. One that an escape has changed gets the place of the word before."""
         source, word = self._source, text.strip()
         found = source.find(word, self._offset, self._offset + len(word) + _LOOK_AHEAD)
         if found >= 0:
@@ -168,7 +168,7 @@ class _Placer:
 
 
 def _world(stated: World, job: Job, files: JobFiles) -> World:
-    """What the script leaves open is what the job asks for."""
+    """Return the size that the script states, completed by what the job asks for."""
     if stated.size:
         return stated
     if stated.per_node:

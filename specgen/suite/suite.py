@@ -51,7 +51,7 @@ class Suite:
         recipes: Sequence[str] | None = None,
         context: Context | None = None,
     ) -> None:
-        """`context` is what `drop_invalid` judges in. The default is the project's own."""
+        """Expand the recipes. `drop_invalid` judges in `context`, by default the project's own."""
         self.project = project
         self.recipes: dict[str, Recipe] = {}
         self.broken: dict[str, list[Diagnostic]] = {}
@@ -99,7 +99,7 @@ class Suite:
         return self.project.read_yaml(path) if self.project.exists(path) else None
 
     def _count(self, recipe: Recipe) -> None:
-        """Many recipes that are each within their limits could still fill the memory."""
+        """Refuse recipes that are each within the limits, and too large together."""
         self._values += recipe.size
         self._yaml_values += recipe.document.size
         for count, limit, what in (
@@ -130,7 +130,7 @@ class Suite:
         self.jobs = [job for job in self.jobs if job.id not in gone]
 
     def select(self, selection: Selection, *, include_disabled: bool = False) -> list[Job]:
-        """Raises if a recipe is broken, or if a selected job has a faulty placeholder."""
+        """Return the selected jobs. Raises for a broken recipe, or a job's faulty placeholder."""
         jobs = self.matching(selection, include_disabled=include_disabled)
         found = [diagnostic for each in self.broken.values() for diagnostic in each]
         found += [fault for job in jobs for fault in self.faults.get(job.id, ())]
@@ -191,7 +191,7 @@ class Suite:
         return config
 
     def config(self, job: Job) -> ModelConfig | None:
-        """None if the job has no model config. Raises if it is missing or unreadable."""
+        """Return the job's model config, if it has one. Raises if it is missing or unreadable."""
         return self.config_at(self.files(job).config, job)
 
     def readable_config(self, job: Job) -> ModelConfig | None:
@@ -201,7 +201,7 @@ class Suite:
         return None
 
     def config_at(self, path: str | None, job: Job) -> ModelConfig | None:
-        """The same for a job that need not be one of the suite's."""
+        """Return the config at `path`, for a job that need not be one of the suite's."""
         if path and path not in self._configs and not self.project.exists(path):
             message = f"the model config {path} does not exist"
             hint = (
@@ -265,7 +265,7 @@ class Suite:
         return jobs
 
     def gpus_per_node(self, job: Job) -> int:
-        """As really started. A job whose config cannot be read is sized by its recipe."""
+        """Return the GPUs that the job really uses on each node, by its config or its recipe."""
         files = self.files(job)
         if files.config and self.harness.may_resize(files.config):
             with suppress(SpecgenError):

@@ -22,7 +22,7 @@ ENUM = "enum"
 
 
 class TrainerFlags(NamedTuple):
-    """Both tables are by spelling, in the parser's order."""
+    """The flags of a trainer. Both tables are by spelling, in the parser's order."""
 
     flags: dict[str, Flag]
     groups: dict[str, str]
@@ -48,7 +48,7 @@ def readable_program(
 def trainer_flags(
     launches: Iterable[MegatronLaunch | None], source: MegatronSource | None, release: int
 ) -> TrainerFlags:
-    """Where a parser cannot be read from the source, the release's flags take its place."""
+    """Read the flags from the parsers in the source, or else take those of the release."""
     found = TrainerFlags({}, {}, from_source=True)
     for launch in {each.entry: each for each in launches if each}.values():
         program = readable_program(source, launch)

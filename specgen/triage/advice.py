@@ -154,7 +154,7 @@ def explaining_findings(suite: Suite, failures: Sequence[FailedJob]) -> list[Dia
 
 
 def _explains(finding: Diagnostic, failure: FailedJob) -> bool:
-    """An error that stops the launch always fits. Any other must be about the same things."""
+    """Tell whether a finding can cause the failure: it stops the launch, or has its words."""
     subject = REGISTRY[finding.rule].subject if finding.rule in REGISTRY else ""
     if failure.kind == "out-of-memory" or subject == "Memory":
         return failure.kind == "out-of-memory" and subject == "Memory"

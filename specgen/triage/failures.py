@@ -42,7 +42,7 @@ class FailedJob(NamedTuple):
 
 
 def failure(suite: Suite, job: Job, report: JobReport, results: Path) -> FailedJob | None:
-    """None for a job that passed or compares nothing, unless its logs prove that it died."""
+    """Return a job's failure. None if it passed or compares nothing, and its logs show no crash."""
     was_cut_short = report.reason == LIGHTWEIGHT and not report.job_failed
     if was_cut_short or not (report.failed or report.cause):
         return None

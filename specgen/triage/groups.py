@@ -11,7 +11,7 @@ from specgen.core.wording import listing
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.selection import compare_selection
 from specgen.golden.compare.verdict import percent
-from specgen.golden.locate.results import Unused
+from specgen.golden.locate.results import UnusedResult
 from specgen.recipes.job import Job
 from specgen.triage.advice import Advice, AdviceRequest, advise, explaining_findings, failing_next
 from specgen.triage.failures import KINDS, FailedJob, failure, over_runs
@@ -37,7 +37,7 @@ class Triage(NamedTuple):
     not_judged: int
     """The jobs that compare nothing, and of which nothing says how they ended."""
     runs: int
-    unused: list[Unused]
+    unused: list[UnusedResult]
 
 
 def triage(request: AdviceRequest) -> Triage:

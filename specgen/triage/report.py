@@ -59,7 +59,7 @@ def headline(triage: Triage) -> str:
 
 
 def triage_blocks(triage: Triage, most: int | None) -> list[Block]:
-    """`most` is how many jobs of a group are named."""
+    """Return a section for each group. It names at most `most` jobs."""
     return [_section(group, most, several=triage.runs > 1) for group in triage.groups]
 
 

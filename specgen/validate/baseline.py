@@ -108,7 +108,7 @@ def _same_message(stored: BaselineEntry, found: BaselineEntry) -> bool:
 
 
 def _same_facts(stored: BaselineEntry, found: BaselineEntry) -> bool:
-    """An error of the whole project is a warning where only disabled jobs are checked."""
+    """Match by facts. An error also covers the warning that it becomes for disabled jobs."""
     if stored.severity not in ("error", found.severity):
         return False
     if stored.facts is not None:

@@ -48,7 +48,7 @@ class Checker:
 
     def _once(self, key: object, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
         if key not in self._done:
-            self._done[key] = list(guarded(check))
+            self._done[key] = list(errors_as_findings(check))
         return self._done[key]
 
     def check_recipe(self, path: str) -> None:
@@ -87,7 +87,7 @@ class Checker:
                 self.files.add(path)
             return found
 
-        self.findings += guarded(check)
+        self.findings += errors_as_findings(check)
 
     def check_entries(self) -> None:
         """Check the entry scripts of the jobs so far.
@@ -108,7 +108,7 @@ class Checker:
                 job, self._builds if spelled_right and not self.suite.broken else ()
             )
             if job.id not in self.suite.faults:
-                found += guarded(partial(self._test_case, job, spelled_right))
+                found += errors_as_findings(partial(self._test_case, job, spelled_right))
             ids = (job.id,)
             self.findings += (
                 f._replace(jobs=ids) if isinstance(f, Diagnostic) else f for f in found
@@ -191,7 +191,7 @@ class Checker:
 
     @cached_property
     def _first_readers(self) -> dict[str, Job]:
-        """By golden. Only `args` can tell the jobs of one golden apart."""
+        """The first job that reads each golden. Empty unless `args` tell some jobs apart."""
         suite, first = self.suite, dict[str, Job]()
         for job in suite.jobs if any(job.spec.get("args") for job in suite.jobs) else ():
             with suppress(SpecgenError):
@@ -219,7 +219,7 @@ class Checker:
             return None
 
     def check_lone_config(self, path: str, world: World | None) -> None:
-        """A config that no job uses. With a size given for it, it is checked as if one did."""
+        """Check a config that no job uses. With a size, it is checked as if a job did."""
         self.files.add(path)
         belongs = self.suite.has_recipes and is_config(self.suite, path)
         orphan = belongs and self._usage is not None and self._usage.is_orphan_config(path)
@@ -235,7 +235,7 @@ class Checker:
             commands = self.harness.start_alone(config, world)
             yield from self._launches(name, config, [read(each, self.context) for each in commands])
 
-        (self.inactive if orphan and not world else self.findings).extend(guarded(check))
+        (self.inactive if orphan and not world else self.findings).extend(errors_as_findings(check))
 
     def check_lone_golden(self, path: str) -> None:
         belongs = self.suite.has_recipes and is_golden(self.suite, path)
@@ -251,7 +251,7 @@ class Checker:
         (self.inactive if belongs else self.findings).extend(self._read_golden(path, config, last))
 
 
-def guarded(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+def errors_as_findings(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
     """Run a check, and turn its error into a finding.
 
     A file that cannot be read is one finding, and hides no other.

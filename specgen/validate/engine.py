@@ -17,7 +17,7 @@ from specgen.recipes.job import Job
 from specgen.suite.suite import Suite
 from specgen.validate import severity
 from specgen.validate.baseline import without_baseline
-from specgen.validate.checker import Checker, guarded
+from specgen.validate.checker import Checker, errors_as_findings
 from specgen.validate.parallel import check_scope
 from specgen.validate.report.launches import merged_launches
 from specgen.validate.report.report import Report
@@ -110,13 +110,13 @@ def _run(checker: Checker, scope: CheckScope) -> None:
     if (document := suite.project.settings.document) and scope.groups:
         if scope.whole:
             checker.findings += [*duplicate_keys(document), *severity.unknown_rules(suite.project)]
-        checker.findings += guarded(partial(_check_planning, suite))
+        checker.findings += errors_as_findings(partial(_check_planning, suite))
         if tolerances := suite.project.settings.root.get("metrics"):
             from specgen.validate.rules.goldens import loose_tolerances
 
             checker.findings += loose_tolerances(tolerances)
     if scope.groups:
-        checker.findings += guarded(partial(check_workflows, suite))
+        checker.findings += errors_as_findings(partial(check_workflows, suite))
     checker.findings += scope.unchecked
     for path in suite.broken.keys() - scope.recipes:
         reason = "this recipe cannot be expanded, so its jobs are not checked"
@@ -135,7 +135,7 @@ def _unread_folders(checker: Checker, paths: Sequence[str]) -> Iterator[Unchecke
 
 
 def _check_planning(suite: Suite) -> Iterator[Finding]:
-    """What would stop `plan` in CI, or make it pick nothing."""
+    """Report what would stop `plan` in CI, or make it pick nothing."""
     settings = suite.project.settings
     if settings.root.values.keys() & {"groups", "labels", "ignore_paths", "runners", "tiers"}:
         from specgen.plan.runners import read_runners
@@ -148,17 +148,17 @@ def _check_planning(suite: Suite) -> Iterator[Finding]:
 def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
     project, context = checker.project, checker.context
     disabled = {job.id for job in checker.suite.jobs if job.disabled}
-    graded = (
-        severity.graded(each, project, disabled, inactive=findings is checker.inactive)
+    with_severity = (
+        severity.with_severity(each, project, disabled, inactive=findings is checker.inactive)
         for findings in (checker.findings, checker.inactive)
         for each in findings
         if isinstance(each, Diagnostic)
     )
-    found = severity.merged(filter(None, graded), variants=True)
+    found = severity.merged(filter(None, with_severity), variants=True)
     kept = [each for each in found if not is_ignored(each, project)]
     new, stale = without_baseline(project, kept) if options.use_baseline else (kept, 0)
     # The jobs that the baseline leaves may all be disabled.
-    new = [severity.for_its_jobs(each, disabled) for each in new]
+    new = [severity.warning_if_disabled(each, disabled) for each in new]
     severities, source = project.settings.severities, megatron_source(context)
     unclaimed = (each for launch in checker.launches for each in launch.unclaimed)
     unchecked = {

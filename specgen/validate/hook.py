@@ -101,11 +101,11 @@ def _validate_one(
         with ExitStack() as stack:
             if start := _past(stack, suite, repository.branch_start, options):
                 added |= lacking - {job.id for job in start.jobs}
-    return _with_exception(report, suite, change, added)
+    return _allow_new_goldens(report, suite, change, added)
 
 
 def _add_named(scope: CheckScope, files: Sequence[str]) -> None:
-    """The files that the project may not list. One of no known kind is passed over."""
+    """Add the named files, which the project may not list. One of no known kind is skipped."""
     project = scope.suite.project
     scope.scripts.update(p for p in files if project.exists(p) and is_script(project, p))
     scope.add_unused(files)
@@ -125,7 +125,7 @@ def _past(stack: ExitStack, suite: Suite, commit: str | None, options: Options) 
 
 
 def _not_added(scope: CheckScope, named: Collection[str]) -> Iterator[Diagnostic]:
-    """A file that is on disk and not in the commit is missing in every other clone."""
+    """Report the files that jobs need, and that are on disk but not in the commit."""
     suite = scope.suite
     rules = {CONFIG: MISSING_CONFIG, GOLDEN: MISSING_GOLDEN, ENTRY: MISSING_ENTRY}
     stated = {os.path.normpath(path) for _, path, _ in stated_files(suite)}
@@ -148,8 +148,8 @@ def _not_added(scope: CheckScope, named: Collection[str]) -> Iterator[Diagnostic
                     yield rules[role].at(job.span, message, hint="`git add` it", jobs=[job.id])
 
 
-def _with_exception(report: Report, suite: Suite, change: Change, added: set[str]) -> Report:
-    """A golden that this commit deletes, or that is on disk already, is not on its way from CI."""
+def _allow_new_goldens(report: Report, suite: Suite, change: Change, added: set[str]) -> Report:
+    """Make a new job's missing golden a warning, unless it is deleted or only not added."""
     if not added:
         return report
     goldens = (each for each in stated_files(suite) if each[2] == GOLDEN and each[0].id in added)

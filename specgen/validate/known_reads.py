@@ -16,10 +16,10 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 class KnownReads:
-    """A check reads the same files again for as long as none of those files changes."""
+    """The files that each check reads. They stay the same until one of them changes."""
 
     def __init__(self, inputs: str, made_from: Iterable[str], own: Collection[str]) -> None:
-        """The memory lasts while `inputs` and the files in `made_from` stay the same.
+        """Load the record, which is valid while `inputs` and the files in `made_from` last.
 
         `own` has the files that are given to `watch`. Like all paths here, they are absolute.
         """

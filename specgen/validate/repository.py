@@ -16,7 +16,7 @@ NEVER_READ = (".md", ".rst", ".png", ".jpg", ".svg", ".pdf", ".cpp", ".cu", ".h"
 
 
 def repository_top() -> Path | None:
-    """None outside a repository. Raises inside one that git refuses, or without git."""
+    """Return the top folder, or None outside a repository. Raises if git cannot read it."""
     try:
         return git.top(Path.cwd())
     except git.GitError:
@@ -41,7 +41,7 @@ def configured_folders(top: Path) -> list[Path]:
 
 
 class Repository:
-    """Paths are absolute. Outside git, `top` is None and nothing is staged."""
+    """The repository, with absolute paths. Outside git, `top` is None and nothing is staged."""
 
     def __init__(self, project: Project) -> None:
         """`project` is the one around the working folder, found or not."""

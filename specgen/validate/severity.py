@@ -14,7 +14,7 @@ from specgen.validate.rules.files import UNKNOWN_KEY
 _MOST_VARIANTS = 4
 
 
-def graded(
+def with_severity(
     diagnostic: Diagnostic, project: Project, disabled: Collection[str], *, inactive: bool
 ) -> Diagnostic | None:
     """Apply the project's severity. What touches nothing that runs is a warning at most."""
@@ -25,10 +25,10 @@ def graded(
     diagnostic = diagnostic._replace(
         severity="error" if severe else "warning", inactive=inactive or diagnostic.inactive
     )
-    return for_its_jobs(diagnostic, disabled)
+    return warning_if_disabled(diagnostic, disabled)
 
 
-def for_its_jobs(diagnostic: Diagnostic, disabled: Collection[str]) -> Diagnostic:
+def warning_if_disabled(diagnostic: Diagnostic, disabled: Collection[str]) -> Diagnostic:
     if diagnostic.jobs and all(job in disabled for job in diagnostic.jobs):
         return diagnostic._replace(severity="warning", inactive=True)
     return diagnostic

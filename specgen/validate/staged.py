@@ -63,7 +63,7 @@ def _not_staged(top: Path, staged: Sequence[str]) -> Iterator[str]:
 
 
 def _export(top: Path, scratch: Path, from_disk: set[str]) -> Path:
-    """The index as a tree. Submodules and the folders beside the repository are links."""
+    """Copy the index to a tree. Submodules and the folders beside the repository are links."""
     import shutil
 
     copy = scratch / "beside" / (top.name or "top")
@@ -90,7 +90,7 @@ def _export(top: Path, scratch: Path, from_disk: set[str]) -> Path:
 
 @contextmanager
 def _working_in(top: Path, copy: Path) -> Iterator[None]:
-    """git gets a copy of the index too, because `git diff` writes to it."""
+    """Work in the copy. git gets a copy of the index too, because `git diff` writes to it."""
     folder, before = Path.cwd(), dict(os.environ)
     index, repository = copy.parents[1] / "index", git.line(top, "rev-parse", "--absolute-git-dir")
     there = copy / folder.relative_to(top)

@@ -26,7 +26,7 @@ from specgen.golden.compare.files import compare_files
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.selection import compare_selection
 from specgen.golden.compare.tolerance import MEGATRON_COMPARER
-from specgen.golden.locate.results import Unused
+from specgen.golden.locate.results import UnusedResult
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
 from specgen.golden.report.unused import unused_blocks
@@ -118,7 +118,7 @@ def command(
 
 def _selection(
     choice: Choice, results: Path, policy: str, only_with_results: bool, **for_pairs: Any
-) -> tuple[list[JobReport], list[Unused]]:
+) -> tuple[list[JobReport], list[UnusedResult]]:
     if any(for_pairs.values()):
         options = "--metric, --config, --regex, --approximate and --resumed"
         raise click.UsageError(f"{options} go with GOLDEN and ACTUAL: a job has its own config")

@@ -6,19 +6,12 @@ from pathlib import Path
 
 import click
 
-from specgen.cli.golden.options import (
-    metric_option,
-    regex_option,
-)
-from specgen.cli.options import (
-    current_project,
-    say,
-    whole_number,
-)
+from specgen.cli.golden.options import metric_option, regex_option
+from specgen.cli.options import current_project, say, whole_number
 from specgen.core.wording import listing
 from specgen.files.write import write_file
 from specgen.golden.update import recording
-from specgen.golden.update.extract import lost_by_replacing, objections
+from specgen.golden.update.extract import lost_by_replacing, reasons_to_refuse
 from specgen.results.readers import read_run
 from specgen.results.readers.patterns import compile_pattern
 
@@ -62,7 +55,7 @@ def command(
     if out and out.exists() and out.samefile(source):
         raise click.UsageError("--out is SOURCE itself, which would be lost")
     text, notes = recording.extract(run, metrics, step_interval)
-    faults = list(dict.fromkeys(objections(run, metrics)))
+    faults = list(dict.fromkeys(reasons_to_refuse(run, metrics)))
     lost = list(lost_by_replacing(out, project.relative(out), run, metrics)) if out else []
     for note in (*run.notes, *notes):
         say(f"note: {note}")

@@ -44,7 +44,7 @@ class Check(NamedTuple):
 
 
 def declared_checks(config: ModelConfig | None) -> list[Check]:
-    """Raises for a check that is misspelled, or that no run could pass."""
+    """Read METRIC_CHECKS. Raises for a check that is misspelled, or that no run could pass."""
     entries = elements(config.checked("METRIC_CHECKS")) if config else []
     return [_parse(entry) for entry in entries if isinstance(entry, MapNode)]
 
@@ -124,7 +124,7 @@ def _judge(check: Check, run: Values, last_step: int | None) -> MetricResult:
         return failure(name, "uncomparable", f"the run did not log it{hint if run.metrics else ''}")
     series = in_order(run.series(name))
     steps = _window(check, list(series))
-    if fault := _unsound(check, run, series, last_step):
+    if fault := _run_fault(check, run, series, last_step):
         return failure(name, fault.kind, fault.reason)._replace(
             curve=Curve([], thin(series), [], Tolerance())
         )
@@ -190,13 +190,13 @@ def _missing(check: Check, logged: list[int], steps: list[int]) -> RunFault | No
     return RunFault("incomplete", reason) if reason else None
 
 
-def _unsound(check: Check, run: Values, series: Series, last_step: int | None) -> RunFault | None:
-    """The window has its numbers, the metric ends in one, and the run is whole."""
+def _run_fault(check: Check, run: Values, series: Series, last_step: int | None) -> RunFault | None:
+    """Return the fault that makes a check meaningless: missing numbers, or an incomplete run."""
     name, logged = check.metric, list(series)
     steps, to_the_end = _window(check, logged), check.last < 0
     # A metric that is checked at early steps need not go on, provided that the run does.
     return (
-        evidence.no_number(series, [*steps, *logged[-1:]])
+        evidence.non_finite(series, [*steps, *logged[-1:]])
         or _missing(check, logged, steps)
         or run.fault(name, last_step)
         or evidence.too_short(run, [name] if to_the_end else [name, *run.metrics], last_step)
@@ -206,7 +206,7 @@ def _unsound(check: Check, run: Values, series: Series, last_step: int | None) -
 
 
 def _chart(check: Check, series: Series, window: tuple[int, int], value: float) -> Curve:
-    """The bounds are drawn as the band of a tolerance."""
+    """Return the chart of a check, with its bounds drawn as the band of a tolerance."""
     low, high = _band(check)
     if math.isinf(high):
         centre, band = low, Tolerance(direction="higher-is-better")

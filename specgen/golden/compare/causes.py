@@ -22,7 +22,7 @@ def with_cause(
     shown: Callable[[Path], str],
     secrets: Secrets | None = None,
 ) -> JobReport:
-    """`folders` hold the job's logs. The verdict stays as it is, whatever they say."""
+    """Add the first error in the logs under `folders`. The verdict stays as it is."""
     report = report._replace(ended=ended)
     if not _may_have_died(report, ended):
         return report

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from specgen.golden.compare.curves import compare_curves, compare_resumed, retrained
+from specgen.golden.compare.curves import compare_curves, compare_resumed, started_from_scratch
 from specgen.golden.compare.inference import compare_inference
 from specgen.golden.compare.perf import compare_perf
 from specgen.golden.compare.tolerance import (
@@ -40,7 +40,7 @@ def checks_for(
     approximate: bool = False,
     policy: str = "strict",
 ) -> Checks:
-    """Options come first, then the config, then what the golden holds."""
+    """Decide what to compare: by the options, then the config, then what the golden holds."""
     kind = golden.kind if golden else "curves"
     mode = config.mode if config else "pretraining" if kind == "curves" else kind
     # Megatron-LM's comparer fails a metric that it does not know, and its jobs run that comparer.
@@ -66,7 +66,7 @@ def checks_for(
 def file_checks(
     settings: Settings, config: ModelConfig | None, golden: Values | None, **options: Any
 ) -> Checks:
-    """For files that belong to no job, so that the config alone gives the length of the run."""
+    """Decide what to compare for files without a job. The config gives the run's length."""
     last_step = harness_type(settings).last_step(config, config.arguments()) if config else None
     return checks_for(settings, config, golden, **options)._replace(last_step=last_step)
 
@@ -97,7 +97,7 @@ def _usual_metrics(
 def compare(
     golden: Values, run: Values, checks: Checks, resumed: Values | None = None
 ) -> Comparison:
-    """`resumed` is the second run of a resume test, which is compared with `run`."""
+    """Compare a run with its golden, and the `resumed` run of a resume test with the first."""
     notes = (*run.notes, *(resumed.notes if resumed else ()))
     if not checks.tolerances:
         return Comparison("fail" if checks.strict else "pass", "no metric is compared", (), notes)
@@ -111,7 +111,7 @@ def compare(
     if checks.strict and kind != "curves" and (fault := run.fault(None)):
         results.append(failure("run", fault.kind, fault.reason))
     if resumed:
-        if retrained(run, resumed, checks):
+        if started_from_scratch(run, resumed, checks):
             anew = "it starts at the first step, so it loaded no checkpoint"
             if checks.strict:
                 results.append(failure("start", "incomplete", anew)._replace(resumed=True))

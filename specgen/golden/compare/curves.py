@@ -19,7 +19,7 @@ from specgen.golden.compare.verdict import (
     judge,
 )
 from specgen.results.names import LOSS
-from specgen.results.values import Series, Values, Word, finite
+from specgen.results.values import NonNumber, Series, Values, finite
 
 DECIMALS = 5
 CHART_POINTS = 400
@@ -39,7 +39,7 @@ def compare_curves(golden: Values, run: Values, checks: Checks) -> list[MetricRe
 
 
 def compare_resumed(first: Values, second: Values, checks: Checks) -> list[MetricResult]:
-    """The second half of the first run takes the place of the golden."""
+    """Compare a resumed run with the second half of the first run."""
     reached = max((max(first.series(name), default=0) for name in first.metrics), default=0)
     half = (checks.last_step or reached) // 2
 
@@ -60,8 +60,8 @@ def compare_resumed(first: Values, second: Values, checks: Checks) -> list[Metri
     return [result._replace(resumed=True) for result in results]
 
 
-def retrained(first: Values, second: Values, checks: Checks) -> bool:
-    """A trainer that finds no checkpoint starts anew, and then matches the first run."""
+def started_from_scratch(first: Values, second: Values, checks: Checks) -> bool:
+    """Tell whether the resumed run started at the first step, and so loaded no checkpoint."""
     curves = [
         (finite(first.series(name)), finite(second.series(name)))
         for name in checks.tolerances
@@ -76,7 +76,7 @@ def recorded(run: Values, metric: str) -> Series:
     series = run.series(metric)
     if run.data or metric not in RECORDED:
         return series
-    return {s: v if isinstance(v, Word) else round(v, DECIMALS) for s, v in series.items()}
+    return {s: v if isinstance(v, NonNumber) else round(v, DECIMALS) for s, v in series.items()}
 
 
 def _matching_steps(run: Values, printed: Series, stored: Series, decimals: int) -> list[int]:
@@ -112,7 +112,7 @@ def aligned(golden: Values, run: Values, metric: str) -> tuple[Series, Series]:
         and actual.keys() != expected.keys()
     ):
         # The list form counts logged values, and an fp16 run logs no num-zeros at first.
-        logged = sorted(step for step, value in actual.items() if not isinstance(value, Word))
+        logged = sorted(step for step, value in actual.items() if not isinstance(value, NonNumber))
         offset = logged[-1] - len(logged) if logged else 0
         expected = {
             logged[position - 1] if position <= len(logged) else position + offset: value
@@ -122,7 +122,7 @@ def aligned(golden: Values, run: Values, metric: str) -> tuple[Series, Series]:
 
 
 def stored_name(name: str, golden: Values, checks: Checks) -> str:
-    """Megatron-LM's RL comparer spells the loss one way, and its runs another."""
+    """Return the golden's name for a metric. Megatron-LM's RL loss has two spellings."""
     if checks.mode == "rl" and checks.strict and name in _RL_LOSS:
         return next((each for each in (name, *_RL_LOSS) if each in golden.metrics), name)
     return name
@@ -171,7 +171,7 @@ def _curve(
         return failure(name, "uncomparable", f"{sides.expected} has no values{after}")
     if strict and tolerance.outliers is None and len(expected) < FEWEST_STEPS_FOR_OUTLIER:
         tolerance = tolerance._replace(outliers=0)
-    tolerance, reduced, bad = tolerance._replace(modest=strict), None, []
+    tolerance, reduced, bad = tolerance._replace(small_outliers_only=strict), None, []
     if tolerance.reduce:
         result, reduced = _reduced(name, expected, actual, tolerance, sides)
     else:
@@ -190,7 +190,9 @@ def _curve(
         elif strict and name in MEMORY and reduced and reduced[3] <= 0 < reduced[2]:
             result = failure(name, "incomplete", "it reports no memory in use")
     marks = [(step, run.get(step, math.nan)) for step in _thin_marks(bad, result)]
-    return result._replace(curve=drawn(golden, run, tolerance)._replace(bad=marks, reduced=reduced))
+    return result._replace(
+        curve=chart_curve(golden, run, tolerance)._replace(bad=marks, reduced=reduced)
+    )
 
 
 def after_warmup(series: Series, tolerance: Tolerance) -> Series:
@@ -199,9 +201,9 @@ def after_warmup(series: Series, tolerance: Tolerance) -> Series:
     return {step: value for step, value in series.items() if step > tolerance.warmup}
 
 
-def _ranked(value: float | None) -> float:
-    """Megatron-LM takes text and missing steps for infinity, so they match each other."""
-    return math.inf if value is None or isinstance(value, Word) else value
+def _missing_as_inf(value: float | None) -> float:
+    """Turn text and a missing step into infinity, as Megatron-LM does, so that they match."""
+    return math.inf if value is None or isinstance(value, NonNumber) else value
 
 
 def _stepwise(
@@ -210,20 +212,21 @@ def _stepwise(
     differing = [
         ComparedPoint(f"step {step:,}", step, golden[step], run.get(step))
         for step in sorted(golden)
-        if golden[step] != run.get(step) and _ranked(golden[step]) != _ranked(run.get(step))
+        if golden[step] != run.get(step)
+        and _missing_as_inf(golden[step]) != _missing_as_inf(run.get(step))
     ]
     result, outside = judge(name, tolerance, sides, len(golden), differing)
-    if tolerance.modest and result.verdict == "pass":
+    if tolerance.small_outliers_only and result.verdict == "pass":
         for point in outside:
-            if excess := _no_noise(name, point, max(golden), tolerance):
+            if excess := _why_no_outlier(name, point, max(golden), tolerance):
                 none_allowed = tolerance._replace(outliers=0)
                 result = judge(name, none_allowed, sides, len(golden), differing)[0]
                 return result._replace(reason=f"{result.reason}; {excess}"), outside
     return result, outside
 
 
-def _no_noise(name: str, point: ComparedPoint, end: int, tolerance: Tolerance) -> str | None:
-    """Why an outlier is not forgiven. Nothing shows that a loss which ends astray comes back."""
+def _why_no_outlier(name: str, point: ComparedPoint, end: int, tolerance: Tolerance) -> str | None:
+    """Say why an outlier is not allowed: it is too far off, or is the last step of a loss."""
     if point.step == end and LOSS.search(name):
         return "the last step of a loss is never an outlier"
     if point.expected is None or point.actual is None or point.error is None:
@@ -269,15 +272,15 @@ def _reduced(
     if tolerance.scaled and not tolerance.window:
         actual = reduce_values(list(run.values())[tolerance.skip :], tolerance)
     else:
-        actual = reduce_values((_ranked(run.get(step)) for step in steps), tolerance)
+        actual = reduce_values((_missing_as_inf(run.get(step)) for step in steps), tolerance)
     where = f"the {noun} of steps {min(steps):,} to {max(steps):,}"
     differing = [ComparedPoint(where, None, expected, actual)] if expected != actual else []
     result = judge(name, tolerance, sides, 1, differing, noun)[0]
     return result, (min(steps), max(steps), expected, actual)
 
 
-def drawn(golden: Series, run: Series, tolerance: Tolerance | None) -> Curve:
-    """The difference is taken before the curves are thinned, which keeps other steps of each."""
+def chart_curve(golden: Series, run: Series, tolerance: Tolerance | None) -> Curve:
+    """Return a chart's curves. The difference is taken before they are thinned out."""
     curve = Curve(thin(golden), thin(run), [], tolerance or Tolerance())
     errors = finite({step: run[step] - golden[step] for step in golden if step in run})
     if not any(errors.values()):

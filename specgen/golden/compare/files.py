@@ -38,7 +38,7 @@ def compare_files(
     patterns: Sequence[str],
     **options: Any,
 ) -> JobReport:
-    """An empty file or an unreadable run is a failure. Any other bad input raises.
+    """Compare two files. An empty file or an unreadable run fails, and other bad input raises.
 
     Without a golden, only the config's checks judge the run.
     """

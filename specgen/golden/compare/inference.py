@@ -204,7 +204,7 @@ def _sequence(
 
 
 def sampled_routing(golden: Request, run: Request) -> list[Any]:
-    """A run holds the routing of every token, and a golden that of a few."""
+    """Return the run's routing for only those tokens that the golden samples."""
     rows, tokens = list(run["routing_indices"]), golden[SAMPLED_TOKENS]
     if run.get(SAMPLED_TOKENS) == tokens and len(rows) == len(tokens):
         return rows
@@ -212,7 +212,7 @@ def sampled_routing(golden: Request, run: Request) -> list[Any]:
 
 
 def _sorted_rows(rows: list[Any]) -> list[Any]:
-    """The order in which a token's experts are listed means nothing."""
+    """Sort each token's experts, because their order means nothing."""
     if rows and isinstance(rows[0], list):
         return [_sorted_rows(row) for row in rows]
     return sorted(rows)

@@ -93,7 +93,7 @@ def job_output(suite: Suite, job: Job, folder: Path, shown: str = "") -> Output:
 def compare_job(
     suite: Suite, job: Job, output: Path, policy: str = "strict", shown: str = ""
 ) -> Comparison:
-    """Never raises over a file: whatever cannot be read is a failure that says so.
+    """Compare a job's results. A file that cannot be read is a failure, and does not raise.
 
     The verdict is "skipped" for a job that is not meant to compare anything.
     """
@@ -134,7 +134,7 @@ def _against_golden(suite: Suite, job: Job, run: Values, output: Output, policy:
 
 
 def _compare_runs(first: Values, output: Output, checks: Checks) -> Comparison:
-    """The resume tests that have no golden check only the loss."""
+    """Compare the loss of the two runs of a resume test that has no golden."""
     loss = {name: each for name, each in checks.tolerances.items() if name == "lm loss"}
     sides = Sides("the first run", refreshable=False)
     checks = checks._replace(tolerances=loss or checks.tolerances, sides=sides)

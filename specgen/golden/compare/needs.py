@@ -19,7 +19,7 @@ def not_compared(suite: Suite, job: Job) -> str | None:
 
 
 def has_checks(suite: Suite, job: Job) -> bool:
-    """Checks need no golden, so only a run that is cut short skips them."""
+    """Tell whether METRIC_CHECKS judge the job. They do not if its run is cut short."""
     config = suite.config(job)
     if not config or config.not_compared is NotCompared.LIGHTWEIGHT:
         return False

@@ -16,12 +16,12 @@ Batches = Mapping[str, Mapping[str, Any]]
 
 
 def platform_key(platform: str) -> str:
-    """Recipes say dgx_h100, and baselines h100."""
+    """Return a baseline's name for a platform: `h100` for `dgx_h100`."""
     return platform.removeprefix("dgx_")
 
 
 def batches(values: Values, platform: str | None) -> Batches | None:
-    """None if the file has no such platform. Results have no platform level."""
+    """Return the batches, or None if a baseline lacks the platform. Results have no platforms."""
     level = values.data if has_batches(values.data) else values.data.get(platform or "")
     if not isinstance(level, dict):
         return None

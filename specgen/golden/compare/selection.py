@@ -11,7 +11,7 @@ from specgen.golden.compare.jobs import JobReport, compare_job, golden_read
 from specgen.golden.compare.needs import has_checks, not_compared
 from specgen.golden.compare.verdict import Comparison, cannot_compare
 from specgen.golden.locate.provenance import LIGHTWEIGHT, artifact_crash, ran_lightweight
-from specgen.golden.locate.results import ResultsFolder, Unused
+from specgen.golden.locate.results import ResultsFolder, UnusedResult
 from specgen.golden.locate.zips import Zips
 from specgen.recipes.job import Job
 from specgen.results.folder import JobStatus
@@ -22,8 +22,8 @@ _STATUSES = {"pass": "passed", "fail": "failed", "skipped": "skipped"}
 
 def compare_selection(
     suite: Suite, jobs: Sequence[Job], folder: Path, policy: str, *, only_with_results: bool
-) -> tuple[list[JobReport], list[Unused]]:
-    """A zip that cannot be read is reported like a job that failed."""
+) -> tuple[list[JobReport], list[UnusedResult]]:
+    """Compare each job with its results. An unreadable zip is reported like a failed job."""
     with Zips() as zips:
         results = ResultsFolder(folder, suite, jobs, zips)
         reports = [
@@ -41,7 +41,7 @@ def compare_selection(
 
 
 def _has_run(job: Job, results: ResultsFolder) -> bool:
-    """A job that crashed has run, although it left no values."""
+    """Tell whether the job has run, which includes a crash that left no values."""
     try:
         found = results.find(job)
     except SpecgenError:

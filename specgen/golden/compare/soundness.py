@@ -9,11 +9,11 @@ from specgen.core.wording import plural
 from specgen.golden.compare.tolerance import Tolerance
 from specgen.golden.compare.verdict import ComparedPoint, MetricResult, Sides, failure, figure
 from specgen.results.evidence import stops_short
-from specgen.results.values import Series, Word, finite
+from specgen.results.values import NonNumber, Series, finite
 
 
 def golden_fault(series: Series, tolerance: Tolerance | None) -> str | None:
-    """Completes the sentence "the golden ..."."""
+    """Say what makes a golden's curve unfit, as the rest of the sentence "the golden ..."."""
     if not series:
         return "has no values"
     if all(map(math.isfinite, series.values())):
@@ -34,7 +34,7 @@ def golden_fault(series: Series, tolerance: Tolerance | None) -> str | None:
 
 
 def _logged_at_an_interval(series: Series, numbers: Series) -> bool:
-    """With --log-interval 2, Megatron times every other step, and the rest were stored as nan."""
+    """Tell whether nan stands only between the steps of a logging interval, such as 2."""
     interval = math.gcd(*(step for step in numbers if step > 1))
     due = {step for step in series if interval and step % interval == 0}
     return interval > 1 and len(due) > 1 and due <= numbers.keys()
@@ -42,7 +42,11 @@ def _logged_at_an_interval(series: Series, numbers: Series) -> bool:
 
 def _quoted_number(series: Series) -> str | None:
     for value in dict.fromkeys(filterfalse(math.isfinite, series.values())):
-        if isinstance(value, Word) and value.text != "nan" and any(map(str.isdigit, value.text)):
+        if (
+            isinstance(value, NonNumber)
+            and value.text != "nan"
+            and any(map(str.isdigit, value.text))
+        ):
             return figure(value)
     return None
 
@@ -55,7 +59,7 @@ def run_fault(
     last_step: int | None,
     sides: Sides,
 ) -> MetricResult | None:
-    """A run that died, turned nan or has holes where the golden has numbers."""
+    """Return the failure of a run that died, turned nan or lacks steps that the golden has."""
     expected, numbers = finite(golden), finite(run)
     if not run:
         return failure(name, "incomplete", "it logged no value")
@@ -94,7 +98,7 @@ def run_fault(
 
 def _is_nan(value: float | None) -> bool:
     """Whether the trainer computed nan or infinity, as opposed to logging nothing."""
-    return value is not None and not math.isfinite(value) and not isinstance(value, Word)
+    return value is not None and not math.isfinite(value) and not isinstance(value, NonNumber)
 
 
 def _stopped(reached: int, expected: Series, last_step: int | None, sides: Sides) -> str:

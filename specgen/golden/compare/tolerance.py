@@ -32,7 +32,7 @@ class Tolerance(NamedTuple):
     advisory: bool = False
     is_guess: bool = False
     """Neither the project nor specgen has a tolerance for the metric."""
-    modest: bool = False
+    small_outliers_only: bool = False
     """Whether only an outlier of modest size is forgiven, and none at the end of a loss."""
     # The rest only serves to state Megatron-LM's rules.
     skip: int = 0
@@ -138,7 +138,7 @@ PERF_METRICS = (
 
 
 def default_tolerance(mode: str, metric: str, config: ModelConfig | None) -> Tolerance | None:
-    """None for a metric that specgen knows no tolerance for."""
+    """Return Megatron-LM's tolerance for a metric, or None if specgen knows none."""
     if mode == "inference":
         return INFERENCE.get(metric)
     if mode == "perf":

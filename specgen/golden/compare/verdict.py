@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from specgen.core.wording import listing, plural
 from specgen.golden.compare.tolerance import Tolerance
-from specgen.results.values import Word
+from specgen.results.values import NonNumber
 
 Verdict = Literal["pass", "fail", "skipped"]
 Kind = Literal[
@@ -137,7 +137,7 @@ class MetricResult(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """With the verdict "skipped", nothing is to be compared, and `reason` says why."""
+    """A verdict on a run. With "skipped", nothing is to be compared, and `reason` says why."""
 
     verdict: Verdict
     reason: str
@@ -271,7 +271,7 @@ def _in_last_digits(point: ComparedPoint) -> bool:
 
 
 def _is_better(name: str, point: ComparedPoint) -> bool:
-    """Only speed and memory have a better side: a loss that falls unexpectedly is a fault."""
+    """Tell whether speed or memory improved. A loss that falls unexpectedly is a fault."""
     if point.error is None or not point.actual or point.actual < 0:
         return False
     if name.startswith("throughput"):
@@ -282,7 +282,7 @@ def _is_better(name: str, point: ComparedPoint) -> bool:
 def figure(value: float | None) -> str:
     if value is None:
         return "nothing"
-    if isinstance(value, Word):
+    if isinstance(value, NonNumber):
         return value.text if value.text in ("nan", "null") else repr(value.text[:30])
     return f"{value:.12g}"
 

@@ -91,13 +91,13 @@ class Contents:
             self.unread.append((path, "it holds no job's folder and no CI artifact"))
 
     def _take_single_job(self, folder: Path) -> None:
-        """The results folder, or a zip, can be one job's own folder."""
+        """Add a results folder or a zip that is itself one job's folder."""
         if folder.name in self._ids and self._is_job_folder(folder, 1):
             self.jobs.setdefault(folder.name, []).append(folder)
             self._forget_unread(folder)
 
     def _forget_unread(self, folder: Path) -> list[tuple[Path, str]]:
-        """What lies in a result is part of it. Gives what was forgotten."""
+        """Remove and return the unread files inside a result, as they are a part of it."""
         inside = []
         while self.unread and self.unread[-1][0].is_relative_to(folder):
             inside.append(self.unread.pop())
@@ -130,7 +130,7 @@ def _is_whole_artifact(folder: Path) -> bool:
 
 
 def _why_not_read(file: Path, *, beside_run: bool) -> str | None:
-    """None for a zip that can be opened, and for a file that has nothing to do with results."""
+    """Say why a file that may hold results is not read. None for a good zip or any other file."""
     if is_zip(file) and not file.is_file():
         return "it is a broken link"
     if is_zip(file) and beside_run:

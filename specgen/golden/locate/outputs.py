@@ -1,4 +1,4 @@
-"""Finds a job's results: in its output folder."""
+"""Finds a job's results in its output folder."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class Output(NamedTuple):
 
 
 def job_crash(output: Path) -> RunFault | None:
-    """A script can hide its trainer's exit status, but not what the trainer printed."""
+    """Return the crash that the job's log shows, even if its script hid the exit status."""
     return hidden_crash(output.parent / LOG_FILE) if output.name == OUTPUT_FOLDER else None
 
 

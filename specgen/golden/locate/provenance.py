@@ -35,7 +35,7 @@ _EXITING = "exiting program at iteration "
 _STOPPED = re.compile("SIGTERM|SIGINT|signal:? (15|2)\\b|KeyboardInterrupt")
 
 
-class Found(NamedTuple):
+class FoundResults(NamedTuple):
     """A job's results. Only those that `specgen run` wrote have a status."""
 
     output: Path
@@ -60,11 +60,11 @@ class Found(NamedTuple):
 
 def examine(
     suite: Suite, job: Job, folder: Path, shown: str, run: dict[str, Any] | None, source: str
-) -> Found:
+) -> FoundResults:
     """`folder` is the job's own, `run` the record of the last run beside it, and `source` the
     present `source_state`."""
     status = read_status(folder)
-    found = Found(folder / OUTPUT_FOLDER, f"{shown}/{OUTPUT_FOLDER}", status)
+    found = FoundResults(folder / OUTPUT_FOLDER, f"{shown}/{OUTPUT_FOLDER}", status)
     if failed := _failure_elsewhere(job, folder, status, run):
         return found._replace(status=failed, invalid=_other_job(suite, job, status or failed))
     if status is None:

@@ -18,7 +18,7 @@ from specgen.golden.compare.jobs import golden_read, job_checks, job_output
 from specgen.golden.compare.needs import not_compared, reads_golden
 from specgen.golden.locate.contents import Artifact, Contents, hyphenated
 from specgen.golden.locate.outputs import stored_names
-from specgen.golden.locate.provenance import Found, artifact_crash, examine, gpu_platform
+from specgen.golden.locate.provenance import FoundResults, artifact_crash, examine, gpu_platform
 from specgen.golden.locate.sources import source_state
 from specgen.golden.locate.zips import Zips, is_zip
 from specgen.golden.update.shift import readings
@@ -27,7 +27,7 @@ from specgen.results.folder import RUN_FILE, read_record, read_status, selected_
 from specgen.suite.suite import Suite
 
 
-class Unused(NamedTuple):
+class UnusedResult(NamedTuple):
     """A result that was found and had no part in the outcome."""
 
     path: str
@@ -63,7 +63,7 @@ class ResultsFolder:
     def shown(self, path: Path) -> str:
         return self.suite.project.relative(self._zips.origin(path))
 
-    def own(self, job: Job) -> Found | None:
+    def own(self, job: Job) -> FoundResults | None:
         """The results in a folder that has the job's id."""
         folders = self._contents.jobs.get(job.id, [])
         if (direct := self._top / job.id) in folders:
@@ -71,7 +71,7 @@ class ResultsFolder:
             folders = [direct]
         return self._agreed(job, {folder: self._examine(job, folder) for folder in folders})
 
-    def find(self, job: Job) -> Found | None:
+    def find(self, job: Job) -> FoundResults | None:
         if own := self.own(job):
             return own
         names = _names(job)
@@ -93,7 +93,7 @@ class ResultsFolder:
                     self._mark_unused(list(older), "a later attempt is used")
                     self._refuse_ambiguous_name(job, list(stored), by_case=name == names[-1])
                     found = {
-                        path: Found(
+                        path: FoundResults(
                             each.folder,
                             self.shown(each.folder),
                             invalid=invalid or artifact_crash(self.suite, job, each.folder),
@@ -111,7 +111,7 @@ class ResultsFolder:
         return len({(each.model, each.environment, each.platform) for each in others}) == 1
 
     def leave_unused(self, job: Job, reason: str) -> None:
-        """For a caller that has no use for what `own` found."""
+        """Mark the results that `own` found as not used after all."""
         folders = self._used & set(self._contents.jobs[job.id])
         self._used -= folders
         self._mark_unused(list(folders), reason)
@@ -137,7 +137,7 @@ class ResultsFolder:
         return []
 
     def _may_be_own(self, job: Job, name: str) -> bool:
-        """An empty artifact may name only a test case. The others then show the platform."""
+        """Tell whether an empty artifact may be the job's, by the platform of the others."""
 
         def has_run(other: Job) -> bool:
             return os.path.basename(self.suite.files(other).golden or "") in self._stored_names
@@ -149,15 +149,15 @@ class ResultsFolder:
     def _stored_names(self) -> set[str]:
         return {file.name for each in self._contents.artifacts for file in each.files}
 
-    def unused(self) -> list[Unused]:
-        """To be asked once every selected job has looked for its results."""
+    def unused(self) -> list[UnusedResult]:
+        """List the results that were not used. Call it once every job has looked for its own."""
         found = [
-            Unused(error.span.path if error.span else "", error.message, unreadable=True)
+            UnusedResult(error.span.path if error.span else "", error.message, unreadable=True)
             for error in self._contents.unreadable
         ]
         for path, jobs, otherwise in self._results():
             if path not in self._used:
-                unused = Unused(self.shown(path), self._unused_reasons.get(path, ""))
+                unused = UnusedResult(self.shown(path), self._unused_reasons.get(path, ""))
                 found.append(unused if unused.reason else self._why(unused, jobs, otherwise))
         return found
 
@@ -182,7 +182,7 @@ class ResultsFolder:
                 yield path, jobs, other if named else unknown
         yield from ((path, [], reason) for path, reason in self._contents.unread)
 
-    def _why(self, unused: Unused, jobs: list[Job], otherwise: str) -> Unused:
+    def _why(self, unused: UnusedResult, jobs: list[Job], otherwise: str) -> UnusedResult:
         if not jobs:
             return unused._replace(reason=otherwise)
         if chosen := next((job for job in jobs if job.id in self._selected), None):
@@ -203,7 +203,7 @@ class ResultsFolder:
         names = stored_names(os.path.basename(self.suite.files(job).golden or ""))
         return next(filter(os.path.isfile, (artifact.folder / name for name in names)), None)
 
-    def _examine(self, job: Job, folder: Path) -> Found:
+    def _examine(self, job: Job, folder: Path) -> FoundResults:
         try:
             run = read_record(folder.parent / RUN_FILE)
             found = examine(self.suite, job, folder, self.shown(folder), run, self._source)
@@ -247,8 +247,8 @@ class ResultsFolder:
     def _mark_unused(self, paths: Sequence[Path], reason: str) -> None:
         self._unused_reasons.update(dict.fromkeys(paths, reason))
 
-    def _agreed(self, job: Job, attempts: dict[Path, Found]) -> Found | None:
-        """GitHub gives a job that is run again the same run id, and a download keeps no times."""
+    def _agreed(self, job: Job, attempts: dict[Path, FoundResults]) -> FoundResults | None:
+        """Return one of several attempts, or raise if they differ. Nothing says which is last."""
         if not attempts:
             return None
         first, *others = attempts
@@ -262,7 +262,7 @@ class ResultsFolder:
         self._mark_unused(others, "another attempt is used, which agrees with it")
         return attempts[first]
 
-    def _differ(self, job: Job, one: Found, other: Found) -> bool:
+    def _differ(self, job: Job, one: FoundResults, other: FoundResults) -> bool:
         """Whether one would fail the job's comparison with the other as its golden."""
         if one.fault or other.fault or not_compared(self.suite, job):
             return bool(one.fault) != bool(other.fault)
@@ -274,7 +274,7 @@ class ResultsFolder:
         return any(compare(a, b, checks).verdict == "fail" for a, b in (runs, runs[::-1]))
 
     def _refuse_ambiguous_name(self, job: Job, paths: list[Path], *, by_case: bool) -> None:
-        """An artifact's name leaves out the model, and a benchmark's the platform too."""
+        """Refuse an artifact that fits several jobs. Its name may lack model and platform."""
         golden = self.suite.files(job).golden or ""
         others = [
             other.id

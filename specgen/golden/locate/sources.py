@@ -34,7 +34,7 @@ def _digest(data: bytes) -> str:
 
 
 def arguments_checksum(suite: Suite, job: Job) -> str:
-    """Of what decides a job's values: its arguments, its variables and its script."""
+    """Return a checksum of what decides a job's values: its arguments, variables and script."""
     words = {flag: setting.words for flag, setting in suite.arguments(job).items()}
     for flag in suite.harness.rewritten_flags:
         words.pop(flag, None)
@@ -87,7 +87,7 @@ def _own_checksum(suite: Suite, job: Job, path: str) -> str:
 
 
 def file_checksum(path: Path) -> str:
-    """Empty for a file that is absent, or too large to be source. Line ends do not count."""
+    """Return a checksum that ignores line ends. Empty for an absent or very large file."""
     with suppress(OSError, ValueError):
         if path.is_file() and path.stat().st_size <= limits.TEXT_BYTES:
             return _digest(path.read_bytes().replace(b"\r\n", b"\n"))
@@ -130,7 +130,7 @@ def _stated(suite: Suite, *roles: str) -> set[str]:
 
 
 def _walk(root: Path) -> Iterator[str]:
-    """Hidden folders, virtual environments and results are not entered."""
+    """List the files, except in hidden folders, virtual environments and results."""
     for folder, below, names in os.walk(root):
         is_apart = folder != str(root) and not {"pyvenv.cfg", RUN_FILE}.isdisjoint(names)
         below[:] = [] if is_apart else sorted(name for name in below if not name.startswith("."))

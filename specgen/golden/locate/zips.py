@@ -19,7 +19,7 @@ def is_zip(path: Path) -> bool:
 
 
 class Zips(ExitStack):
-    """The limits hold for all its zips together. Closing it deletes what was unpacked."""
+    """Unpacks zips, within limits for all of them together. Closing it deletes the files."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ class Zips(ExitStack):
         return path
 
     def unpack(self, path: Path) -> Path:
-        """The folder has the zip's name without `.zip`, as that can name a CI artifact."""
+        """Unpack a zip into a folder of the same name, because that can name a CI artifact."""
         import tempfile
         import zipfile
         import zlib
@@ -82,7 +82,7 @@ class Zips(ExitStack):
 
 
 def _damage(path: Path, shown: str, error: Exception) -> str:
-    """zipfile says "not a zip file" whatever went wrong with the download."""
+    """Say how a download went wrong. zipfile says only "not a zip file"."""
     import zipfile
 
     if zipfile.is_zipfile(path):

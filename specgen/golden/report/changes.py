@@ -62,8 +62,8 @@ def changes_text(found: Sequence[GoldenChange], paint: Paint, *, verbose: bool =
     if verbose or len(found) <= summary.FILES_IN_FULL:
         blocks += map(_file, found)
     else:
-        blocks += [*_needing_a_look(found), summary.MORE_HINT]
-    return summary.framed(headline(found), blocks, paint, opens=several)
+        blocks += [*_notable(found), summary.MORE_HINT]
+    return summary.with_headline(headline(found), blocks, paint, opens=several)
 
 
 def changes_markdown(found: Sequence[GoldenChange]) -> str:
@@ -91,7 +91,7 @@ def _details(change: GoldenChange) -> list[Block]:
     return [*warnings, *summary.shift_blocks(change.shifts)]
 
 
-def _needing_a_look(found: Sequence[GoldenChange]) -> list[Bullets]:
+def _notable(found: Sequence[GoldenChange]) -> list[Bullets]:
     warned = ((f"warning: {each}", change.path) for change in found for each in change.warnings)
     notable = [("beyond tolerance:", _with_metrics(change)) for change in found if change.beyond]
     notable += [(f"{each.label}:", _title(each)) for each in found if each.label != "changed"]

@@ -35,7 +35,7 @@ class _Axis(NamedTuple):
 
 
 def chart(curve: Curve) -> str:
-    """Empty if there is no number to draw."""
+    """Draw a metric as SVG. The result is empty if there is no number to draw."""
     steps = [step for points in (curve.golden, curve.actual, curve.bad) for step, _ in points]
     if not curve.golden and not curve.actual:
         return ""
@@ -60,7 +60,7 @@ def chart(curve: Curve) -> str:
 
 
 def _difference(curve: Curve, x: _Axis) -> str:
-    """On its own scale, so that it shows a drift which the two curves hide by overlapping."""
+    """Draw the difference on its own scale, which shows a drift that the two curves hide."""
     scale, unit = (100, "%") if curve.relative else (1, "")
     points = [(step, value * scale) for step, value in curve.difference]
     y = _axis([0, *(value for _, value in points)], _DIFFERENCE_HEIGHT - 24, _TOP + 10)
@@ -102,7 +102,7 @@ def _value_axis(curve: Curve) -> _Axis:
 
 
 def _after_slow_start(curve: Curve) -> int:
-    """The third step if the first two tower over the rest and are not at fault. Else 0."""
+    """Return the third step if the first two are far larger and not at fault, or else 0."""
     if len(curve.actual) < 10 or curve.bad:
         return 0
     start, points = curve.actual[2][0], [*curve.golden, *curve.actual]

@@ -22,7 +22,7 @@ from specgen.output.terminal import Paint, plain
 
 
 def passes(jobs: Sequence[JobReport]) -> bool:
-    """A selection in which nothing was compared does not pass."""
+    """Tell whether the jobs pass. They do not if nothing was compared."""
     compared = any(job.status != "skipped" for job in jobs)
     return compared and not any(job.failed and not job.allow_failure for job in jobs)
 

@@ -14,7 +14,7 @@ _TONES: Mapping[str, Tone] = {"pass": "pass", "fail": "fail", "skipped": "warn"}
 
 
 def html_page(jobs: Sequence[JobReport], title: str = "Golden values") -> str:
-    """A job without a comparison, such as one that timed out, is shown with its reason."""
+    """Write the page. A job without a comparison, such as a timeout, shows its reason."""
     ordered = failures_first(jobs)
     groups = [
         ("Failed", [_entry(job, "fail") for job in ordered if job.failed]),

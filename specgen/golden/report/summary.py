@@ -43,7 +43,7 @@ class MetricSummary(NamedTuple):
         return sum(shift.large_and_not_compared for _, shift in self.moves)
 
     def counts(self) -> list[str]:
-        """Other is a change without a size: of text, or steps or a metric added or removed."""
+        """Return its row. "Other" counts changes without a size, such as added steps."""
         sizes = Counter(bisect_right(_EDGES, s.size) if s.size else None for _, s in self.moves)
         cells = [f"{sizes[key]:,}" if sizes[key] else "" for key in (*range(len(_SIZES)), None)]
         compared = any(shift.compared for _, shift in self.moves)
@@ -69,7 +69,7 @@ def summarise(files: Files) -> list[MetricSummary]:
 
 
 def remarks(files: Files) -> list[str]:
-    """What the tables do not make plain."""
+    """Name the large moves that are not compared, and the added or removed placeholders."""
     files = list(files)
     large = [
         f"{metric.name} ({plural(metric.large_and_not_compared, 'file')})"
@@ -106,8 +106,8 @@ def shift_blocks(found: Sequence[Shift]) -> list[Block]:
     return blocks
 
 
-def framed(headline: str, blocks: Sequence[Block], paint: Paint, *, opens: bool) -> str:
-    """The headline opens a summary. It also closes one that is longer than a screen."""
+def with_headline(headline: str, blocks: Sequence[Block], paint: Paint, *, opens: bool) -> str:
+    """Print the blocks with the headline above if it `opens`, and below if not or if long."""
     body, headline = as_text(blocks, paint), paint(headline, "bold")
     closes = not opens or body.count("\n") >= _SCREEN_LINES
     return "\n\n".join(filter(None, (headline if opens else "", body, headline if closes else "")))

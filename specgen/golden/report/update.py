@@ -10,13 +10,7 @@ from specgen.core.wording import plural
 from specgen.golden.report import summary
 from specgen.golden.report.unused import unused_blocks
 from specgen.golden.update.plan import Proposal, Refresh
-from specgen.output.blocks import (
-    Block,
-    Bullets,
-    Paragraph,
-    Section,
-    grouped_bullets,
-)
+from specgen.output.blocks import Block, Bullets, Paragraph, Section, grouped_bullets
 from specgen.output.terminal import Paint
 
 _COLOURS = {"create": "green", "update": "green", "refused": "red"}
@@ -28,7 +22,7 @@ def refresh_text(refresh: Refresh, paint: Paint, *, verbose: bool = False) -> st
     in_full, several = verbose or len(shown) <= summary.FILES_IN_FULL, len(shown) > 1
     moved = [(each.path, each.shifts) for each in shown if each.action != "create"]
     blocks = summary.summary_blocks(moved, verbose=verbose) if several else []
-    blocks += map(_file, shown) if in_full else _needing_a_look(shown)
+    blocks += map(_file, shown) if in_full else _notable(shown)
     blocks += unused_blocks(refresh.unused, verbose=verbose)
     for place, paths in refresh.siblings.items():
         title = f"not refreshed, {place}:"
@@ -41,7 +35,7 @@ def refresh_text(refresh: Refresh, paint: Paint, *, verbose: bool = False) -> st
         blocks += [Paragraph(f"{job} reads no golden, because {why}") for job, why in unread]
     if not in_full:
         blocks.append(summary.MORE_HINT)
-    return summary.framed(_headline(refresh), blocks, paint, opens=several)
+    return summary.with_headline(_headline(refresh), blocks, paint, opens=several)
 
 
 def _headline(refresh: Refresh) -> str:
@@ -64,7 +58,7 @@ def _file(proposal: Proposal) -> Section:
     return Section(title, blocks, _COLOURS[proposal.action])
 
 
-def _needing_a_look(proposals: Sequence[Proposal]) -> list[Block]:
+def _notable(proposals: Sequence[Proposal]) -> list[Block]:
     """Every refusal, and the files that are new or have a note."""
     refused = (p for p in proposals if p.action == "refused")
     created = (("create:", p.path) for p in proposals if p.action == "create")

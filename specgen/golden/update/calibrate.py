@@ -22,7 +22,7 @@ from specgen.golden.update.shift import readings
 from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
-from specgen.results.evidence import flaw
+from specgen.results.evidence import curve_fault
 from specgen.results.names import BY_SAMPLES
 from specgen.results.readers import read_run
 from specgen.results.values import Series, Values, finite
@@ -53,7 +53,7 @@ class Spread(NamedTuple):
 
 
 def _round_up(spread: float) -> float:
-    """With the margin, to the next 1, 2 or 5 of its decade."""
+    """Multiply by the margin, and round up to 1, 2 or 5 times a power of ten."""
     if not 1e-300 < spread < 1e300:
         return 0.0
     decade = math.floor(math.log10(spread * MARGIN))
@@ -62,7 +62,7 @@ def _round_up(spread: float) -> float:
 
 
 def spreads(runs: Sequence[Values], checks: Checks) -> list[Spread]:
-    """Raises unless every run is sound and has the same steps: a dead run is not noise."""
+    """Measure each metric's spread. Raises for a dead run, or runs with different steps."""
     for run in runs:
         if run.kind != runs[0].kind:
             raise SpecgenError(f"this is not the same test as {runs[0].path}", Span(run.path))
@@ -103,7 +103,7 @@ def _require_comparable(
 
 def _require_whole(name: str, run: Values, checks: Checks) -> None:
     warmup = tolerance.warmup if (tolerance := checks.tolerances[name]) else 0
-    if run.kind == "curves" and (fault := flaw(run, name, checks.last_step, warmup=warmup)):
+    if run.kind == "curves" and (fault := curve_fault(run, name, checks.last_step, warmup=warmup)):
         hint = "leave out runs that did not finish"
         raise SpecgenError(f"`{name}`: {fault.reason}", Span(run.path), hint=hint)
 
@@ -134,7 +134,7 @@ def _spread(spread: Spread, columns: Iterable[Sequence[Any]]) -> Spread:
 
 
 def widest(found: Iterable[Spread]) -> list[Spread]:
-    """One for each metric over all jobs, as specgen.yaml sets tolerances by metric."""
+    """Merge the spreads of each metric over all jobs, as specgen.yaml has one tolerance each."""
     merged: dict[str, Spread] = {}
     for spread in found:
         seen = merged.get(spread.metric, spread)

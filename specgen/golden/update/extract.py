@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.results.evidence import flaw
+from specgen.results.evidence import curve_fault
 from specgen.results.names import LOSS
 from specgen.results.readers.json_document import read_any_golden
-from specgen.results.values import NoResults, Values, Word, finite
+from specgen.results.values import NonNumber, NoResults, Values, finite
 
 
-def objections(run: Values, metrics: Sequence[str]) -> Iterator[str]:
-    """Of the metrics that are not named, only a loss counts: others are often not in use."""
+def reasons_to_refuse(run: Values, metrics: Sequence[str]) -> Iterator[str]:
+    """Say why the run is unfit. Without `metrics`, only the losses in use are judged."""
     yield from (f.reason for f in run.faults if not metrics or f.metric in (None, *metrics))
     for name in () if run.faults else metrics:
-        if fault := flaw(run, name, None):
+        if fault := curve_fault(run, name, None):
             yield f"`{name}`: {fault.reason}"
     losses = {name: run.series(name) for name in run.metrics if not metrics and LOSS.search(name)}
     in_use = [name for name, series in losses.items() if finite(series)]
@@ -26,7 +26,9 @@ def objections(run: Values, metrics: Sequence[str]) -> Iterator[str]:
         # A placeholder before the end stands for a step that was not logged.
         end = max(series, default=0)
         judged = (
-            s for s, v in series.items() if not isinstance(v, Word) or (s, v.text) == (end, "nan")
+            s
+            for s, v in series.items()
+            if not isinstance(v, NonNumber) or (s, v.text) == (end, "nan")
         )
         if nans := [step for step in judged if not math.isfinite(series[step])]:
             yield f"`{name}` is nan at step {min(nans):,}"

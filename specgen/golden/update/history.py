@@ -61,7 +61,7 @@ class GoldenChange(NamedTuple):
         }
 
 
-class Readers(NamedTuple):
+class GoldenJobs(NamedTuple):
     """The jobs that read one golden. The first that is enabled says how it is compared."""
 
     suite: Suite
@@ -104,7 +104,7 @@ def changes(suite: Suite, commit: str, *, with_curves: bool = False) -> list[Gol
     found = []
     for path in (path for path in paths if path not in moved_away):
         blob, its_readers = blobs.get(old_paths.get(path, path)), readers.get(path, [])
-        change = _change(Readers(suite, its_readers), path, blob, with_curves)
+        change = _change(GoldenJobs(suite, its_readers), path, blob, with_curves)
         found.append(change._replace(old_path=old_paths.get(path)))
     return sorted(found, key=lambda change: (not change.warnings, not change.beyond))
 
@@ -144,7 +144,7 @@ def _old_paths(
     return pair_goldens(sorted(new.intersection(goldens)), gone.intersection(goldens), moves)
 
 
-def _change(readers: Readers, path: str, blob: bytes | None, with_curves: bool) -> GoldenChange:
+def _change(readers: GoldenJobs, path: str, blob: bytes | None, with_curves: bool) -> GoldenChange:
     suite, job, config = readers.suite, readers.job, readers.config
     project, ids = suite.project, [job.id for job in readers.jobs]
     if not project.exists(path):

@@ -11,7 +11,7 @@ from specgen.core.wording import did_you_mean, listing
 from specgen.files import git
 from specgen.golden.update.history import (
     GoldenChange,
-    Readers,
+    GoldenJobs,
     State,
     jobs_by_golden,
     parse_version,
@@ -44,9 +44,9 @@ def named_golden(suite: Suite, name: str) -> str:
 
 
 def revisions(suite: Suite, path: str, metrics: Sequence[str] = ()) -> Iterator[Revision]:
-    """The latest first. Every version is judged by today's tolerances."""
+    """Yield a golden's versions, the latest first, each judged by today's tolerances."""
     project, by_golden = suite.project, jobs_by_golden(suite)
-    readers = Readers(suite, by_golden.get(path, []))
+    readers = GoldenJobs(suite, by_golden.get(path, []))
     target = os.path.relpath(os.path.realpath(project.root / path), project.root)
     if target.startswith("../") or os.path.isdir(project.root / target):
         raise SpecgenError(f"{path} is not a file of this project")
@@ -63,7 +63,7 @@ def revisions(suite: Suite, path: str, metrics: Sequence[str] = ()) -> Iterator[
 
 
 def _edits(suite: Suite, path: str) -> Iterator[tuple[git.Commit, git.Edit, str | None]]:
-    """Each with the path that the file had before, if the commit renamed it."""
+    """Yield the commits that edit a file, each with the old path if it renamed the file."""
     root, start = suite.project.root, git.resolve(suite.project.root, "HEAD")
     while True:
         for commit, edits in git.history(root, start, f":(literal){path}"):
@@ -94,7 +94,7 @@ def _old_path(suite: Suite, commit: git.Commit, path: str) -> str | None:
 
 
 def _change(
-    readers: Readers, commit: git.Commit, edit: git.Edit, old_path: str | None
+    readers: GoldenJobs, commit: git.Commit, edit: git.Edit, old_path: str | None
 ) -> GoldenChange:
     if edit.new is None:
         return GoldenChange(edit.path, "removed")

@@ -20,19 +20,19 @@ from specgen.golden.compare.perf import platform_key
 from specgen.golden.compare.tolerance import HOW_TO_SET, RECORDED
 from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks, Kind, Sides
 from specgen.golden.locate.outputs import Output, stored_names
-from specgen.golden.locate.provenance import Found
-from specgen.golden.locate.results import ResultsFolder, Unused, why_no_golden
+from specgen.golden.locate.provenance import FoundResults
+from specgen.golden.locate.results import ResultsFolder, UnusedResult, why_no_golden
 from specgen.golden.locate.zips import Zips
 from specgen.golden.update import recording
 from specgen.golden.update.shift import Shift, placeholders, readings, shifts
 from specgen.golden.update.write import checksum, require_inside
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
-from specgen.results.evidence import flaw
+from specgen.results.evidence import curve_fault
 from specgen.results.values import (
+    NonNumber,
     NoResults,
     Values,
-    Word,
     dump_golden,
     finite,
     from_json,
@@ -70,7 +70,7 @@ class Refresh(NamedTuple):
     """The refreshed test cases' other goldens, by environment and platform."""
     without_golden: dict[str, str]
     """By job id, why the job reads none."""
-    unused: Sequence[Unused] = ()
+    unused: Sequence[UnusedResult] = ()
     written: Sequence[str] = ()
 
     @property
@@ -118,11 +118,11 @@ class Planner:
             except SpecgenError as error:
                 proposal = Proposal(path, job, "refused", error.one_line())
             sharing.setdefault(_target(self.suite, job), []).append(proposal)
-        proposals = [self._onto_pending(self._agreed(group)) for group in sharing.values()]
+        proposals = [self._merged_baseline(self._agreed(group)) for group in sharing.values()]
         siblings = self._siblings(proposals)
         return Refresh(proposals, without_results, siblings, without_golden, results.unused())
 
-    def _propose(self, job: Job, path: str, found: Found) -> Proposal:
+    def _propose(self, job: Job, path: str, found: FoundResults) -> Proposal:
         suite = self.suite
         self._require_completed(path, found)
         output = job_output(suite, job, found.output, found.shown)
@@ -148,12 +148,12 @@ class Planner:
             hint = "list the ones to compare under METRICS in the model config"
             raise RefusedGolden(f"the run logged none of {logged}", hint=hint)
         new = from_json(data, path, dump_golden(data, old.text if old else ""))
-        _require_fit(old, new, checks)
+        _require_valid_golden(old, new, checks)
         _require_whole(run, old, checks)
         moved = shifts(old, new, checks)
         if old and _same(old, new, run):
             return Proposal(path, job, "unchanged", shifts=moved, new=new)
-        if (beyond := _needing_consent(moved, checks)) and not self.accept_shift:
+        if (beyond := _large_shifts(moved, checks)) and not self.accept_shift:
             reason = (
                 f"{listing(beyond)} moved beyond tolerance; pass --accept-shift if that is meant"
             )
@@ -168,7 +168,7 @@ class Planner:
         action: Action = "update" if suite.project.exists(path) else "create"
         return Proposal(path, job, action, why_new, moved, new)
 
-    def _require_completed(self, path: str, found: Found) -> None:
+    def _require_completed(self, path: str, found: FoundResults) -> None:
         if not found.fault:
             return
         # Megatron-LM's test scripts compare by themselves, so a mismatch looks like a failed job.
@@ -207,7 +207,7 @@ class Planner:
         )
 
     def _agreed(self, group: list[Proposal]) -> Proposal:
-        """Of the jobs that share a golden, the first one writes it, if the others would pass."""
+        """Choose which of the jobs that share a golden writes it. The others must pass with it."""
         chosen = min(group, key=lambda p: (p.action != "refused", not p.writes))
         if not chosen.writes or chosen.new is None:
             return chosen
@@ -222,8 +222,8 @@ class Planner:
                     )
         return chosen
 
-    def _onto_pending(self, proposal: Proposal) -> Proposal:
-        """One baseline file holds several platforms, each refreshed by its own job."""
+    def _merged_baseline(self, proposal: Proposal) -> Proposal:
+        """Merge a platform's results into a baseline that another job refreshes too."""
         new = proposal.new
         if not proposal.writes or new is None or new.kind != "perf":
             return proposal
@@ -247,8 +247,10 @@ class Planner:
         return {key: list(paths) for key, paths in sorted(found.items())}
 
 
-def _resume_warning(new: Values, run: Values, output: Output, checks: Checks, found: Found) -> str:
-    """A resumed run that died is refused. One that only differs leaves the first run sound."""
+def _resume_warning(
+    new: Values, run: Values, output: Output, checks: Checks, found: FoundResults
+) -> str:
+    """Refuse a resumed run that died, or return a warning if it only differs."""
     second = compare_output(new, run, output, checks)
     if second.verdict != "fail":
         return ""
@@ -285,7 +287,7 @@ def _same(old: Values, new: Values, run: Values) -> bool:
     )
 
 
-def _needing_consent(moved: Sequence[Shift], checks: Checks) -> list[str]:
+def _large_shifts(moved: Sequence[Shift], checks: Checks) -> list[str]:
     return [
         shift.metric
         for shift in moved
@@ -302,11 +304,11 @@ def _require_no_fault(run: Values, old: Values | None, checks: Checks) -> None:
 
 
 def _require_whole(run: Values, old: Values | None, checks: Checks) -> None:
-    """A curve that the golden has is held against that. A new one has only the run itself."""
+    """Refuse an incomplete curve that the old golden lacks, and so cannot be compared with."""
     for name, tolerance in checks.tolerances.items():
         if name in run.metrics and not (old and name in old.metrics):
             warmup = tolerance.warmup if tolerance else 0
-            if fault := flaw(run, name, checks.last_step, warmup=warmup):
+            if fault := curve_fault(run, name, checks.last_step, warmup=warmup):
                 raise RefusedGolden(f"{name}: {fault.reason}")
 
 
@@ -316,13 +318,13 @@ def _require_checks(run: Values, config: ModelConfig | None, checks: Checks) -> 
         raise RefusedGolden(f"the run fails its METRIC_CHECKS: {judged.reason}")
 
 
-def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:
-    """No option overrides these refusals."""
+def _require_valid_golden(old: Values | None, new: Values, checks: Checks) -> None:
+    """Refuse a run that would be a bad golden. No option overrides this."""
     itself = compare(new, new, checks._replace(sides=Sides(expected="the run")))
     if itself.verdict == "fail":
         raise RefusedGolden(itself.reason.replace(CANNOT_COMPARE, ""))
     if new.kind == "curves":
-        for kind, fault in _curve_losses(old, new, checks):
+        for kind, fault in _lost_values(old, new, checks):
             unsure = kind == "incomplete" and checks.last_step is None
             hint = "if it is meant to be shorter, delete the golden first"
             raise RefusedGolden(fault, hint=hint if unsure else None)
@@ -338,7 +340,7 @@ def _require_fit(old: Values | None, new: Values, checks: Checks) -> None:
 
 
 def _require_own_length(old: Values | None, new: Values, checks: Checks) -> None:
-    """Values that CI stored are copied whole, and no run of this config could match later steps."""
+    """Refuse stored values that go on past the config's last step. No run could match them."""
     for name, tolerance in checks.tolerances.items() if checks.last_step else ():
         if name in new.metrics and not new.positional(name) and tolerance and not tolerance.reduce:
             before = old.series(name) if old and name in old.metrics else ()
@@ -349,12 +351,12 @@ def _require_own_length(old: Values | None, new: Values, checks: Checks) -> None
                 raise RefusedGolden(f"{name}: the run goes on to {steps}", hint=hint)
 
 
-def _curve_losses(old: Values | None, new: Values, checks: Checks) -> Iterator[tuple[Kind, str]]:
+def _lost_values(old: Values | None, new: Values, checks: Checks) -> Iterator[tuple[Kind, str]]:
     """What the old golden has a number for and the new one would not, in any metric."""
     for name in new.metrics:
         series = new.series(name)
         if broken := [
-            s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, Word)
+            s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, NonNumber)
         ]:
             yield "nan", f"{name}: the run is nan at step {min(broken):,}"
     for name in old.metrics if old else ():

@@ -50,7 +50,7 @@ def _unsafe_to_delete(suite: Suite, orphans: Sequence[str]) -> Iterator[tuple[st
 
 
 def _uncommitted(root: Path, orphans: Sequence[str]) -> set[str]:
-    """A new test's golden may be waiting for its row in a recipe. A mere copy is no loss."""
+    """Return the files that git could not bring back. A new test may not have its row yet."""
     try:
         new = set(orphans).intersection(git.untracked_files(root))
         return {*git.changed_files(root, "HEAD"), *(new - git.committed_content(root, sorted(new)))}
@@ -99,7 +99,7 @@ def _lacks_config(suite: Suite, job: Job) -> bool:
 
 
 def _refuse_lost_rows(suite: Suite) -> None:
-    """A forgotten dash drops a row, whose goldens then look unused."""
+    """Refuse a repeated key. A forgotten dash drops a row, whose goldens then look unused."""
     for recipe in suite.recipes.values():
         for _, first, key, second in recipe.document.repeats:
             if first.data != second.data:

@@ -13,9 +13,9 @@ from specgen.golden.compare.inference import SAMPLED_TOKENS, sampled_routing
 from specgen.golden.compare.perf import batches, platform_key
 from specgen.results.names import BY_SAMPLES
 from specgen.results.values import (
+    NonNumber,
     Series,
     Values,
-    Word,
     curve_entry,
     dump_curves,
     dump_golden,
@@ -54,18 +54,18 @@ def extract(run: Values, metrics: Sequence[str], interval: int) -> tuple[str, li
 
 
 def _logged(run: Values, name: str) -> Series:
-    """Without the placeholders of steps that were never logged. A nan tail is kept."""
+    """Return a curve without the placeholders of unlogged steps. A nan tail is kept."""
     series = recorded(run, name)
     if all(map(math.isfinite, series.values())):
         return series
     series = {step: _unquoted(value) for step, value in series.items()}
     end = max((step for step, value in series.items() if math.isfinite(value)), default=-1)
-    return {s: v for s, v in series.items() if s > end or not isinstance(v, Word)}
+    return {s: v for s, v in series.items() if s > end or not isinstance(v, NonNumber)}
 
 
 def _unquoted(value: float) -> float:
     try:
-        return float(value.text) if isinstance(value, Word) and value.text != "nan" else value
+        return float(value.text) if isinstance(value, NonNumber) and value.text != "nan" else value
     except ValueError:
         return value
 
@@ -92,7 +92,7 @@ def record_curves(
     interval: int = 1,
     keep_lists: bool = True,
 ) -> dict[str, Any]:
-    """Metrics keep their order, and a golden that was sampled stays so."""
+    """Return a golden's new curves. They keep their order and their sampling interval."""
     data: dict[str, Any] = {}
     for name in dict.fromkeys([*(old.data if old else ()), *names, *run.data]):
         if name in run.data:
@@ -117,7 +117,7 @@ def record_curves(
 
 
 def record_answers(run: Values, old: Values | None) -> dict[str, Any]:
-    """Routing is kept only for the tokens that the golden samples."""
+    """Return a golden's new answers, with the routing of only the tokens that it samples."""
     data = dict(run.data)
     for key, request in run.requests.items():
         before = old.requests.get(key, {}) if old else {}
@@ -132,6 +132,6 @@ def record_answers(run: Values, old: Values | None) -> dict[str, Any]:
 
 
 def record_baseline(run: Values, old: Values | None, platform: str) -> dict[str, Any]:
-    """The other platforms of the file stay as they are."""
+    """Return a baseline with one platform's new results. The others stay as they are."""
     key = platform_key(platform)
     return {**(old.data if old else {}), key: batches(run, key) or {}}

@@ -10,7 +10,7 @@ from specgen.project.project import Project
 
 
 def movable_suffixes(project: Project, goldens: Iterable[str]) -> set[str]:
-    """Those of the files whose moves can show that a golden has moved."""
+    """Return the suffixes of the files whose moves can show that a golden has moved."""
     return {os.path.splitext(path)[1] for path in (*goldens, project.settings.model_config)}
 
 

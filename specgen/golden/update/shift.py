@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from specgen.core.wording import listing
 from specgen.golden.compare.checks import compare
-from specgen.golden.compare.curves import aligned, drawn
+from specgen.golden.compare.curves import aligned, chart_curve
 from specgen.golden.compare.inference import summary_value
 from specgen.golden.compare.perf import batches
 from specgen.golden.compare.tolerance import INFERENCE, Tolerance
@@ -82,7 +82,7 @@ class Shift(NamedTuple):
 
 
 def shifts(old: Values | None, new: Values | None, checks: Checks) -> list[Shift]:
-    """One for each metric of either side. None is a file that does not exist."""
+    """Return the shift of each metric of either version. None is a file that does not exist."""
     before, after = readings(old), readings(new)
     moved: set[str] = set()
     if old and new and old.kind == new.kind:
@@ -109,7 +109,7 @@ def shifts(old: Values | None, new: Values | None, checks: Checks) -> list[Shift
 
 
 def lost_warnings(moved: Sequence[Shift]) -> list[str]:
-    """A golden that lost values checks less, however well the others agree."""
+    """Warn of values that are gone: the golden checks less, however well the others agree."""
     names = [shift.metric for shift in moved if shift.lost]
     return [f"values of the old version are gone from {listing(names, 6)}"] if names else []
 
@@ -122,7 +122,7 @@ def moved_curves(
     for name in (shift.metric for shift in moved if shift.state != "unchanged"):
         if name in new.metrics:
             before = aligned(old, new, name)[0] if old and name in old.metrics else {}
-            curves[name] = drawn(before, new.series(name), checks.tolerances.get(name))
+            curves[name] = chart_curve(before, new.series(name), checks.tolerances.get(name))
     return curves
 
 
@@ -188,7 +188,7 @@ def _shift(name: str, old: Readings, new: Readings) -> Shift:
 
 
 def _without_exact_check(tolerance: Tolerance) -> Tolerance:
-    """Where a match must be exact no outlier is expected, so a single spike is a shift too."""
+    """Drop the exact check. Such a metric expects no outlier, so one spike is a shift too."""
     outliers = 0 if tolerance.exact else tolerance.outliers
     return tolerance._replace(exact=False, outliers=outliers, advisory=False)
 

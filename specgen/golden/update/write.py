@@ -28,7 +28,7 @@ def checksum(path: Path) -> bytes | None:
 
 
 def require_inside(project: Project, path: str) -> None:
-    """Only `golden` in specgen.yaml can put goldens outside the project. No link or recipe can."""
+    """Refuse a golden outside the project, unless `golden` in specgen.yaml puts it there."""
     stated = os.path.normpath(os.path.dirname(project.settings.golden.partition("{")[0]))
     homes = [project.root, *([project.root / stated] if stated.startswith(("/", "..")) else [])]
     target = Path(os.path.realpath(project.root / path))
@@ -38,7 +38,7 @@ def require_inside(project: Project, path: str) -> None:
 
 
 def write_refresh(project: Project, refresh: Refresh) -> Refresh:
-    """A golden that was edited in the meantime, such as during the question, is refused."""
+    """Write the goldens. One that was edited since the plan was made is refused."""
     edited = {
         each.path
         for each in refresh.proposals

@@ -23,7 +23,7 @@ _ADVICE = re.compile(
     r"\.? (GPU \d+ has a total|\(GPU \d+; |This is typically caused|Worker exit detail: Worker un"
     r"|Memory on the node|Some of (the step|your) ).*"
 )
-_UNCERTAIN = (Weight.CAUGHT, Weight.REMARK, Weight.DOUBTFUL)
+_MAYBE_HARMLESS = (Weight.CAUGHT, Weight.REMARK, Weight.UNCERTAIN)
 _LONGEST, _CALLS_SHOWN = 300, 3
 _SCANNED: dict[object, list[LoggedError]] = {}
 """By the versions of a job's logs. Both its verdict and its report ask for their errors."""
@@ -88,7 +88,7 @@ def first_error(
 
     Secrets are masked, because the error is copied from the job's own files into reports.
     """
-    if not (errors := _weighed(logs)):
+    if not (errors := _errors_of(logs)):
         return None
     best, silent = _best(errors), _silent_ranks(logs, errors)
     masked = (secrets or Secrets()).masked
@@ -106,28 +106,28 @@ def first_error(
         text = f"another process may have died without an error message: {text}"
     log = f"{shown(best.log)}:{line_number(best.log, best.line.offset)}"
     calls = tuple(masked(f"{place}: {code}".removesuffix(": ")) for place, code in best.frames)
-    certain = best.weight not in _UNCERTAIN
+    certain = best.weight not in _MAYBE_HARMLESS
     proven = certain and any(map(_ends_a_job, errors))
     return Cause(best.kind, text, log, rank, best.source, calls[-_CALLS_SHOWN:], certain, proven)
 
 
 def _best(errors: Sequence[LoggedError]) -> LoggedError:
-    """Where the best error says only that a rank is gone, take what is known of that rank."""
+    """Choose the error to show. If it says only that a rank is gone, take that rank's error."""
     best = min(errors, key=_order)
     if best.weight == Weight.LOST_PEER or "ChildFailedError" in best.text:
-        spoke = {None, *(_rank(each) for each in errors if each.weight == Weight.LOST_PEER)}
+        reported = {None, *(_rank(each) for each in errors if each.weight == Weight.LOST_PEER)}
         others = [each for each in errors if each.weight == Weight.REMARK or each.ended]
-        return min((e for e in others if _rank(e) not in spoke), key=_order, default=best)
+        return min((e for e in others if _rank(e) not in reported), key=_order, default=best)
     return best
 
 
 def _ends_a_job(error: LoggedError) -> bool:
-    """A traceback without a rank may be one that the program caught and printed."""
+    """Tell whether an error is fatal. A traceback without a rank may have been caught."""
     plain = error.frames and error.line.rank is None and error.weight != Weight.SUMMARY
-    return not plain and error.weight not in _UNCERTAIN
+    return not plain and error.weight not in _MAYBE_HARMLESS
 
 
-def _weighed(logs: Sequence[Path]) -> list[LoggedError]:
+def _errors_of(logs: Sequence[Path]) -> list[LoggedError]:
     """Return the errors of all logs, each weighed by what the other logs show."""
     stamps = []
     for log in logs:
@@ -150,20 +150,20 @@ def _scanned(logs: Sequence[Path]) -> list[LoggedError]:
             errors += _not_survived(found)
             with_steps |= {log} if has_steps else set()
     # Once the ranks have met, PyTorch puts the rank before each traceback that ends a process.
-    have_met = any(
-        e.frames and e.line.rank is not None and e.weight not in _UNCERTAIN for e in errors
+    ranks_joined = any(
+        e.frames and e.line.rank is not None and e.weight not in _MAYBE_HARMLESS for e in errors
     )
     for error in errors:
         if error.frames and error.line.rank is None and "pid=" not in error.line.process:
             trained = with_steps and error.log not in with_steps and _IMPORT.match(error.text)
-            if (have_met or trained) and error.weight <= Weight.CAUGHT:
-                error.weight = Weight.DOUBTFUL if _file_rank(error.log) is None else Weight.NOISE
+            if (ranks_joined or trained) and error.weight <= Weight.CAUGHT:
+                error.weight = Weight.UNCERTAIN if _file_rank(error.log) is None else Weight.NOISE
     return [error for error in errors if error.weight != Weight.NOISE]
 
 
 def _order(error: LoggedError) -> tuple[Weight, bool, int]:
-    """Of equal errors `min` takes the first, but of those that may be harmless the last counts."""
-    last_counts = error.weight in (Weight.CAUGHT, Weight.DOUBTFUL) and error.kind == "crash"
+    """Rank an error. Of equal ones the first wins, but the last if they may be harmless."""
+    last_counts = error.weight in (Weight.CAUGHT, Weight.UNCERTAIN) and error.kind == "crash"
     last_counts = last_counts or bool(error.ended)  # The summary has the rank in the whole job.
     return error.weight, bool(error.ended), -error.line.offset if last_counts else -(2**62)
 
@@ -183,7 +183,7 @@ def _not_survived(errors: Sequence[LoggedError]) -> Iterator[LoggedError]:
         is_import = _IMPORT.match(error.text) and signature(later.text) != signature(error.text)
         if error.frames and is_followed and (is_import or (one_process and error.kind == "crash")):
             continue
-        if error.weight == Weight.DOUBTFUL and _IMPORT.match(error.text):
+        if error.weight == Weight.UNCERTAIN and _IMPORT.match(error.text):
             continue
         if not stopped:
             yield error
@@ -203,6 +203,6 @@ def _file_rank(log: Path) -> int | None:
 
 def _silent_ranks(logs: Sequence[Path], errors: Sequence[LoggedError]) -> dict[int, Path]:
     """Return the ranks that have a log of their own and did not report a lost connection."""
-    spoke = {_file_rank(error.log) for error in errors if error.weight <= Weight.LOST_PEER}
+    reported = {_file_rank(error.log) for error in errors if error.weight <= Weight.LOST_PEER}
     ranks = ((_file_rank(log), log) for log in reversed(logs))
-    return dict(sorted({r: log for r, log in ranks if r is not None and r not in spoke}.items()))
+    return dict(sorted({r: log for r, log in ranks if r is not None and r not in reported}.items()))

@@ -23,7 +23,7 @@ class Weight(IntEnum):
     """A line that only looks like an error. It counts at the very end of a log."""
     SUMMARY = 6
     """It says only that something else has failed."""
-    DOUBTFUL = 7
+    UNCERTAIN = 7
     NOISE = 8
 
 

@@ -75,24 +75,24 @@ def scan(path: Path) -> tuple[list[LoggedError], bool]:
         scanner.read(line)
     step, size = scanner.lines.last_step, scanner.lines.size
     errors = []
-    for error in map(_settled, scanner.errors):
+    for error in map(_classified, scanner.errors):
         if error.line.offset < step and (error.line.rank is None or error.weight > Weight.SIGNAL):
             if error.weight > Weight.FATAL or size - error.line.offset > BUFFER_BYTES:
                 continue
-            error.weight = Weight.DOUBTFUL
+            error.weight = Weight.UNCERTAIN
         if error.weight != Weight.NOISE and error.line.offset >= step - BUFFER_BYTES:
             errors.append(error)
     return errors, step >= 0
 
 
-def _settled(error: LoggedError) -> LoggedError:
+def _classified(error: LoggedError) -> LoggedError:
     """Classify an error. Of a chain of exceptions, the one that says most is returned."""
     printed = error.weight
     error.kind, error.weight = classify(error.text, printed)
     if error.earlier is None:
         return error
     error.earlier.weight = printed
-    root = _settled(error.earlier)
+    root = _classified(error.earlier)
     explains = root.kind != "crash" and error.kind == "crash"
     if root.weight < error.weight < Weight.NOISE and error.weight != Weight.WAITED:
         return root
@@ -140,7 +140,7 @@ class _Scanner:
             if _IGNORED.search(process.previous + before):
                 error.weight = Weight.NOISE
             elif _LOGGED.search(before):
-                error.weight = Weight.DOUBTFUL
+                error.weight = Weight.UNCERTAIN
             elif line.rank is None and _SURVIVED.search(process.previous + before):
                 error.weight = Weight.CAUGHT
         if process.chained and process.last and self.errors and _depth(process.last) < 20:

@@ -20,7 +20,7 @@ from specgen.results.readers import (
     tensorboard,
     verl_log,
 )
-from specgen.results.readers.ending import death
+from specgen.results.readers.ending import failure_after_steps
 from specgen.results.readers.patterns import Patterns, read_curves
 from specgen.results.readers.source import TABLE_SUFFIXES, ResultsSource
 from specgen.results.values import NoResults, Values
@@ -45,7 +45,7 @@ def _is_log(source: ResultsSource) -> bool:
 
 
 def _as_data(accepts: Callable[[ResultsSource], bool]) -> Callable[[ResultsSource], bool]:
-    """A file with a log's name may be data too, if it is no larger than data may be."""
+    """Limit `accepts` to files of the size of data. One with a log's name may be data too."""
     return lambda source: source.size <= limits.DATA_BYTES and accepts(source)
 
 
@@ -86,7 +86,11 @@ def read_run(path: Path, shown: str, patterns: Patterns = ()) -> Values:
 
 
 def _with_ending(run: Values, source: ResultsSource) -> Values:
-    if run.last_line and not source.is_table and (fault := death(source, run.last_line)):
+    if (
+        run.last_line
+        and not source.is_table
+        and (fault := failure_after_steps(source, run.last_line))
+    ):
         run.faults += (fault,)
     return run
 
@@ -115,8 +119,8 @@ def event_files(folder: Path, shown: str) -> tuple[list[Path], str]:
     if not found:
         return [], shown
     top = next(iter(found))
-    if rivals := [where for where in found if not where.is_relative_to(top)]:
-        several = listing((where.relative_to(folder) for where in (top, *rivals)), 5)
+    if others := [where for where in found if not where.is_relative_to(top)]:
+        several = listing((where.relative_to(folder) for where in (top, *others)), 5)
         hint = "name one of them; in a recipe, with `results`"
         raise SpecgenError(f"several folders hold event files: {several}", Span(shown), hint=hint)
     return found[top], os.path.normpath(os.path.join(shown, top.relative_to(folder)))
@@ -141,7 +145,7 @@ def _read_folder(folder: Path, shown: str, patterns: Patterns) -> Values:
 def _only_run(
     folder: Path, names: list[str], shown: str, patterns: Patterns, unread: list[str] | None
 ) -> Values | None:
-    """A file that cannot be read is passed over and added to `unread`. Without that, it raises."""
+    """Read the one file with results. Others' errors go to `unread`, or raise without it."""
     runs = {}
     for name in names:
         try:

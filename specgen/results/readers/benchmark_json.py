@@ -12,7 +12,7 @@ from specgen.core.diagnostics import SpecgenError
 from specgen.files.json import parse_json
 from specgen.results.readers.numbers import parse_number, split_unit, with_unit
 from specgen.results.readers.source import ResultsSource
-from specgen.results.values import Metrics, Word, is_number
+from specgen.results.values import Metrics, NonNumber, is_number
 
 
 def read(source: ResultsSource) -> Metrics:
@@ -36,7 +36,7 @@ def read(source: ResultsSource) -> Metrics:
 
 
 def figures(document: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, float]]:
-    """Nested keys are joined with dots, and a list counts as its median.
+    """Yield each number by its dotted key. A list counts as its median.
 
     A unit becomes part of the name, so that 900 ms is never compared with 1.2 s. A key without a
     number has a Word.
@@ -53,7 +53,7 @@ def figures(document: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tu
         name = ".".join((*path, key))
         types = {type(each) for numbers in by_unit.values() for each in numbers}
         if not types or not types <= {int, float}:
-            yield name, Word("not a number")
+            yield name, NonNumber("not a number")
             continue
         for unit, numbers in by_unit.items():
             middle = median(map(float, numbers)) if all(map(is_number, numbers)) else math.nan

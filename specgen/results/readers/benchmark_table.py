@@ -12,7 +12,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.results.readers import numbers
 from specgen.results.readers.source import ResultsSource
-from specgen.results.values import Metrics, Word
+from specgen.results.values import Metrics, NonNumber
 
 _NO_RESULT = ("failed", "fail", "error", "timeout", "skipped", "skip", "oom", "crashed")
 _PARAMETER = re.compile(
@@ -28,7 +28,7 @@ class _Row(NamedTuple):
 
 
 def read(source: ResultsSource) -> Metrics:
-    """`ROW.COLUMN`; or just the column for a lone row, and just the row for a lone column."""
+    """Name each number `ROW.COLUMN`, or by only one of them in a single row or column."""
     header, rows, failed = _find_table(source.output(limits.TEXT_BYTES))
     columns = list(zip(*(row.cells for row in rows), strict=True))
     titles = header or [""] * len(columns)
@@ -56,7 +56,7 @@ def read(source: ResultsSource) -> Metrics:
             if name in metrics:
                 raise SpecgenError(f"line {row.line} of the output gives {name[:80]!r} again")
             value = numbers.parse_number(row.cells[index])
-            metrics[name] = Word(row.cells[index]) if value is None else value
+            metrics[name] = NonNumber(row.cells[index]) if value is None else value
         for index in with_units:
             if split := numbers.split_unit(row.cells[index]):
                 name = ".".join(filter(None, (label, titles[index])))
@@ -67,11 +67,11 @@ def read(source: ResultsSource) -> Metrics:
     empty = [index for index in with_units if not _has_text(columns[index])]
     lacking = [name_of(label, i) for label in filter(None, map(label_of, failed)) for i in measured]
     lacking += (name_of(label_of(row), index) for row in rows for index in empty)
-    return metrics | {name: Word("") for name in lacking if name not in metrics}
+    return metrics | {name: NonNumber("") for name in lacking if name not in metrics}
 
 
 def _refuse_misreadings(rows: list[_Row], measured: list[int]) -> None:
-    """A number that was taken for text would silently go unjudged."""
+    """Refuse a number that would be taken for text, and so would not be judged."""
     commas = any(numbers.has_decimal_comma(row.cells[i]) for row in rows for i in measured)
     of_numbers = set(measured)
     for line, cells, _ in rows:

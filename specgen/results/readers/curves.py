@@ -17,7 +17,7 @@ _NUMBER_ENDS = frozenset("0123456789.eE+-")
 
 
 class _Curve:
-    """In arrays, which take a fifth of the memory of a dict."""
+    """One metric's values, in arrays, which take a fifth of the memory of a dict."""
 
     __slots__ = ("lines", "rising", "steps", "values")
 
@@ -27,7 +27,7 @@ class _Curve:
 
 
 class Curves(Mapping[str, Series]):
-    """Where a step is given twice, the later value counts."""
+    """A run's curves, by name. Where a step is given twice, the later value counts."""
 
     def __init__(self, shown: str) -> None:
         self._shown, self._count = shown, 0
@@ -68,17 +68,17 @@ class Curves(Mapping[str, Series]):
             raise self._over_limit(f"{limits.CURVE_VALUES:,} values of one metric", line)
 
     def add_null(self, name: str, step: int, line: int) -> None:
-        """JSON has no nan, so loggers write null. `finish` tells that from "not due"."""
+        """Add a null, which stands for nan or for "not logged". `finish` decides which."""
         self.add(name, step, math.nan, line)
         self._nulls.setdefault(name, set()).add(len(self._curves[name].steps) - 1)
 
     def add_unread(self, name: str, line: int) -> None:
-        """A field that holds something other than one number."""
+        """Note a field that holds something other than one number."""
         if len(self._unread) < limits.RUN_METRICS:
             self._unread.setdefault(name[:80], line)
 
     def _drop_nulls_between_evaluations(self) -> None:
-        """A table with fixed keys has null wherever a metric that is logged seldom is not due."""
+        """Drop the nulls of a metric that is seldom logged, in a table with fixed keys."""
         for name, nulls in self._nulls.items():
             curve = self._curves[name]
             last = len(curve.steps) - 1
@@ -165,7 +165,7 @@ def _repeats(curve: _Curve) -> tuple[int, int, int]:
 
 
 def cut_off(what: str, reached: int) -> RunFault:
-    """The writer was killed, or is still running."""
+    """Return the fault of a file whose writer was killed, or is still running."""
     return RunFault("incomplete", f"{what} is cut off, after step {reached:,}", reached=reached)
 
 

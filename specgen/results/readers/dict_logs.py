@@ -20,7 +20,7 @@ _SWIFT_STEP = re.compile(r"'(?:global_step/max_steps|iteration)': '[0-9]+/[0-9]+
 
 
 def read_slime(source: ResultsSource) -> Values | None:
-    """`train/` metrics count optimizer steps, and the others count rollouts."""
+    """Read slime's log. `train/` metrics count optimizer steps, and the others rollouts."""
     curves, cut = Curves(source.shown), 0
     for line, text in source.log_lines(": {'"):
         if not (found := _SLIME_LINE.search(text)):
@@ -41,7 +41,7 @@ def read_slime(source: ResultsSource) -> Values | None:
 
 
 def read_swift(source: ResultsSource) -> Values | None:
-    """The console shows the same rows as logging.jsonl."""
+    """Read ms-swift's console, which shows the same rows as logging.jsonl."""
     remarks = step_table.TableRemarks()
 
     def rows() -> Iterator[step_table.Row]:

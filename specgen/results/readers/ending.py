@@ -32,7 +32,7 @@ _LINES_AFTER_LAST_FRAME = 6
 """Its source line, the marks under that, the error, and a script's last words."""
 
 
-def death(source: ResultsSource, last_step_line: int) -> RunFault | None:
+def failure_after_steps(source: ResultsSource, last_step_line: int) -> RunFault | None:
     """What the log shows to have gone wrong after its last step, and not to have been survived."""
     reason, ended, survived, survived_at = "", False, False, -9
     for line, text in source.log_lines(*_CRASHES, *_SURVIVED, *_CHAINED, *_STARTS, *TRAINING_ENDS):

@@ -60,7 +60,7 @@ def _is_by_metric(data: dict[str, Any]) -> bool:
 
 
 def _by_metric(data: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
-    """NeMo-RL's `{"train/loss": {"1": 0.5}}`. Each curve is emptied once read, to save memory."""
+    """Read NeMo-RL's `{"train/loss": {"1": 0.5}}`. It empties each curve, to save memory."""
     for name, entry in data.items():
         yield from ((name, int(step), value) for step, value in entry.items())
         entry.clear()

@@ -85,7 +85,7 @@ def _fields(text: str, curves: Curves, line: int) -> dict[str, float]:
 
 
 class _Losses:
-    """Megatron prints a loss only if it is 0 or more, which nan is not."""
+    """Adds nan for a missing loss. Megatron prints a loss only if it is 0 or more."""
 
     def __init__(self, curves: Curves) -> None:
         self._curves, self._name = curves, ""
@@ -105,7 +105,7 @@ class _Losses:
 
 
 def _nan_count(curves: Curves) -> RunFault | None:
-    """Megatron leaves a nan loss out of its line, and counts it."""
+    """Return the fault of a log that counts nan iterations. Their losses are not printed."""
     counts = {step: count for step, count in curves.get(_NAN_COUNT, {}).items() if count > 0}
     if not counts:
         return None
@@ -114,7 +114,7 @@ def _nan_count(curves: Curves) -> RunFault | None:
 
 
 class _Ranks:
-    """Losses are reduced over the ranks, so every rank that prints one must print the same."""
+    """Notices ranks that print different losses. A loss is reduced over all ranks."""
 
     def __init__(self) -> None:
         self.fault: RunFault | None = None

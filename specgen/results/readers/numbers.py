@@ -39,7 +39,7 @@ def is_blank(cell: str) -> bool:
 
 
 def is_numeral(word: str) -> bool:
-    """In free text, the comma of `5,` is punctuation."""
+    """Tell whether a word is a number. In free text, the comma of `5,` is punctuation."""
     forms = (_PLAIN, _GROUPED, _DECIMAL_COMMA)
     return word == word.strip(",") and any(form.fullmatch(word) for form in forms)
 
@@ -117,7 +117,7 @@ class TableNumbers:
         return value
 
     def refuse_unclear(self, shown: str | None = None) -> None:
-        """To be called after the last cell."""
+        """After the last cell, refuse a comma that could mark decimals or thousands."""
         if self._first_comma and (self._points or not self._decimal_commas):
             word, line = self._first_comma
             message = f"the comma in {word!r} could mark decimals or thousands"

@@ -29,7 +29,7 @@ def compile_pattern(text: str, span: Span | None = None) -> re.Pattern[str]:
 
 
 def named_numbers(match: re.Match[str]) -> Iterator[tuple[str, float]]:
-    """Each named group is a metric, but a group called `name` labels the others in its match."""
+    """Yield each named group as a metric. A group called `name` labels the others."""
     groups = {group: word for group, word in match.groupdict().items() if word is not None}
     label = groups.pop("name", "").strip()
     for group, word in groups.items():
@@ -39,7 +39,7 @@ def named_numbers(match: re.Match[str]) -> Iterator[tuple[str, float]]:
 
 
 def read_curves(source: ResultsSource, patterns: Patterns) -> Values:
-    """A group called `step` sets the step from its match on. Without one, matches are counted."""
+    """Read a log by patterns. A group called `step` sets the step, or else matches count."""
     curves, counts = Curves(source.shown), Counter[str]()
     counted = not any("step" in pattern.groupindex for pattern in patterns)
     step, last = None, LastNumbers()

@@ -23,7 +23,7 @@ _JOB_FOOTER = re.compile(r"specgen: results are in .*")
 
 
 def _plain(text: str) -> str:
-    """A log that is copied from a web page has no-break spaces."""
+    """Remove colours, and the no-break spaces of a log that was copied from a web page."""
     return strip_ansi(text).replace("\xa0", " ")
 
 
@@ -60,7 +60,7 @@ class ResultsSource:
             return stream.seek(0, io.SEEK_END)
 
     def text(self) -> str:
-        """All of it, for JSON, which cannot be read in pieces."""
+        """Return the whole text, for JSON, which cannot be read in pieces."""
         with self._open() as stream:
             return decode(stream.read(), self.shown)
 
@@ -103,7 +103,7 @@ class ResultsSource:
         return passed
 
     def _blocks(self, errors: str, *, whole_lines: bool = False) -> Iterator[str]:
-        """A row of a table cannot be split, and the table's own limit bounds it."""
+        """Yield the text in blocks of lines. With `whole_lines`, no line is split, however long."""
         longest = -1 if whole_lines else limits.LINE_CHARACTERS
         with self._open() as stream, _as_text(stream, errors) as text:
             while block := text.read(_BLOCK):
@@ -123,5 +123,5 @@ class ResultsSource:
 
     @cached_property
     def _piped(self) -> bytes:
-        """A pipe can be read only once. This also refuses a missing file, or one too large."""
+        """The content of a pipe, which can be read only once. Raises for a missing or huge file."""
         return read_bytes(self.path, self.shown, self._limit)

@@ -97,7 +97,7 @@ def _flatten(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterat
 
 
 def read_csv(source: ResultsSource) -> Values | None:
-    """None if no line near the top is a header with a step column."""
+    """Read a CSV file. None if no line near the top is a header with a step column."""
     for index, line in enumerate(source.head.split("\n")[: limits.HEADER_LINES]):
         for delimiter in numbers.DELIMITERS:
             cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
@@ -154,7 +154,7 @@ def _csv_rows(
 
 
 def from_rows(rows: Iterable[Row], shown: str, remarks: TableRemarks) -> Values:
-    """A column without any number is left out. In any other, text is an error."""
+    """Turn rows into curves. A column without numbers is left out. In others, text raises."""
     curves, progress = Curves(shown), _Progress()
     first_text: dict[str, tuple[int, str]] = {}
     for line, row in rows:

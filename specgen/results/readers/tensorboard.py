@@ -99,7 +99,7 @@ def is_event_file(name: str) -> bool:
 
 
 def accepts(source: ResultsSource) -> bool:
-    """A file that was renamed still starts with the version of its format."""
+    """Recognise an event file by its name, or by the version of its format at its start."""
     path = source.path
     return is_event_file(path.name) or (path.is_file() and b"\x0dbrain.Event:" in source.start)
 
@@ -185,7 +185,7 @@ def _read_file(path: Path, shown: str, before: Counter[str]) -> EventFile:
 def _collect(
     path: Path, records: Iterator[bytes | None], shown: str, before: Counter[str]
 ) -> EventFile:
-    """`before` counts the values of each tag in the run's other files."""
+    """Collect one file's scalars. `before` counts each tag's values in the run's other files."""
     parse = _event_class().FromString
     curves: dict[bytes, _Points] = defaultdict(_points)
     other_plugins: set[bytes] = set()

@@ -64,7 +64,7 @@ def _result(line: str, labels: int | None) -> tuple[str, list[float]] | None:
 
 
 def _test(name: str, banner: dict[str, str]) -> tuple[str, str]:
-    """A batch names its tests. A single test is named after its banner and message size."""
+    """Return a test's name and kind. Outside a batch, its banner and message size name it."""
     if name:
         return name, "bandwidth" if _BANDWIDTH_TEST.search(name.lower()) else "latency"
     title = banner.get("Test", "test").lower()

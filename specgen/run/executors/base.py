@@ -24,7 +24,7 @@ class Executor(Protocol):
 
     @classmethod
     def create(cls, suite: Suite, gpus: int | None, tell: Tell, *, serial: bool) -> Executor:
-        """`gpus` is the value of --gpus. With `serial`, one job runs at a time."""
+        """Make an executor. `gpus` is the value of --gpus. With `serial`, jobs take turns."""
 
     @staticmethod
     def batch_script(renderer: Renderer, job: Job) -> str | None:
@@ -64,4 +64,4 @@ class Executor(Protocol):
         """End every started task. `poll` reports them as they go."""
 
     def leave(self) -> None:
-        """specgen is going away, and what cannot go on without it must end now."""
+        """End the jobs that cannot go on without specgen, which is about to exit."""

@@ -61,7 +61,7 @@ class LocalExecutor:
         return bool(launcher_words(suite, job))
 
     def require_ready(self) -> None:
-        """bash is all that it needs."""
+        """Do nothing, because it needs only bash."""
 
     def describe(self) -> str:
         gpus = f"{plural(len(self._gpus.ids), 'GPU')} ({self._gpus.source})"
@@ -69,7 +69,7 @@ class LocalExecutor:
         return f"{whole}, one at a time" if self._serial else whole
 
     def order(self, tasks: list[Task]) -> list[Task]:
-        """That of `specgen plan --gpus N`."""
+        """Return the tasks in the order of `specgen plan --gpus N`."""
         by_id = {task.job.id: task for task in tasks}
         slots = pack([task.pick for task in tasks], Runner("local", len(self._gpus.ids)))
         return [by_id[slot.pick.job.id] for slot in slots]
@@ -137,7 +137,7 @@ class LocalExecutor:
         return env
 
     def adopt(self, task: Task, record: Mapping[str, Any], *, wanted: bool) -> bool:
-        """Nobody saw how an orphan ends, so it is killed to free its GPUs."""
+        """Kill a job of an earlier run to free its GPUs. Its exit status could not be known."""
         mark = str(record.get("mark"))
         if re.fullmatch("[0-9a-f]{24}", mark):
             end_marked(mark)

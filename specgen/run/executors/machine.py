@@ -73,12 +73,12 @@ def _from_variables() -> Gpus | None:
 
 
 def _handed_on(variable: str) -> tuple[str, ...]:
-    """verl refuses ROCR's variable beside CUDA's, and HIP's unless it equals CUDA's."""
+    """Return the variables to set. verl refuses ROCR's beside CUDA's, and HIP's if it differs."""
     return (_ROCR,) if variable == _ROCR else tuple(dict.fromkeys([variable, _CUDA]))
 
 
 def _parse(visible: str) -> tuple[str, ...]:
-    """CUDA sees the entries before the first invalid one, so `-1` means none."""
+    """Return the entries before the first invalid one, as CUDA does. So `-1` means none."""
     ids = []
     for entry in map(str.strip, visible.split(",")):
         if not re.fullmatch(r"[0-9]{1,6}|(GPU|MIG)-[\w/-]+", entry, re.ASCII):
@@ -127,7 +127,7 @@ def free_port(taken: Collection[int]) -> int:
 
 
 def machine_id() -> str:
-    """Runners made from one image can share a host name, but not the id of their last boot."""
+    """Identify this machine by its host name, which runners can share, and its boot id."""
     boot = Path("/proc/sys/kernel/random/boot_id")
     facts = os.uname().nodename + (boot.read_text() if os.access(boot, os.R_OK) else "")
     return hashlib.sha256(os.fsencode(facts)).hexdigest()[:16]

@@ -106,7 +106,7 @@ def on(cluster: Cluster) -> list[str]:
 
 
 def _exit_code(text: str) -> int:
-    """squeue prints a raw wait status, or in later releases `code:signal`."""
+    """Read the raw wait status that squeue prints, or `code:signal` in later releases."""
     match = re.fullmatch("([0-9]{1,10})(?::([0-9]{1,3}))?", text)
     if not match:
         return 0

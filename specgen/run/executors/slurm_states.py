@@ -33,13 +33,13 @@ def waiting_text(entry: QueueEntry) -> str:
 
 
 def not_started(task: Task, why: str) -> AttemptOutcome:
-    """A failure, not a skip: Slurm gives one reason for a job too large and a wrong setting."""
+    """Fail a job that Slurm did not start. It is no skip, as a setting may be wrong."""
     asked = f"{shape(task.job.nodes, task.pick.gpus)} for {duration(task.job.time_limit)}"
     return AttemptOutcome("failed", f"Slurm did not start it ({asked}): {why}")
 
 
 def from_state(task: Task, entry: QueueEntry) -> AttemptOutcome:
-    """The state decides: a job that was cancelled, or lost its node, can have exit code 0."""
+    """Judge a job by its state. One that was cancelled or lost its node can exit with 0."""
     exits = task.recorded_exits()
     seconds = max((seconds for _, seconds in exits), default=entry.seconds)
     if entry.state == "TIMEOUT":
@@ -60,7 +60,7 @@ def from_state(task: Task, entry: QueueEntry) -> AttemptOutcome:
 
 
 def from_files(task: Task, number: str | None) -> AttemptOutcome:
-    """For a job that the controller has forgotten, as it does minutes after the end."""
+    """Judge a job by its files. The controller forgets it minutes after its end."""
     exits = task.recorded_exits()
     if causes := b"".join(_STOPPED.findall(last_bytes(task.log))):
         if b"TIME LIMIT" in causes:
@@ -79,6 +79,6 @@ def from_files(task: Task, number: str | None) -> AttemptOutcome:
 
 
 def _first_failure(task: Task, exits: list[tuple[int, int]]) -> int:
-    """A node's own failure comes first, then a skip, then the nodes that were killed for either."""
+    """Choose an exit status: a node's own failure, then a skip, then that of a killed node."""
     codes, skip = (code for code, _ in exits if code), task.settings.skip_exit_code
     return min(codes, key=lambda code: (code > 128, code == skip), default=0)

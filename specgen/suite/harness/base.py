@@ -63,7 +63,7 @@ class Harness(ABC):
     def config_arguments(
         self, config: ModelConfig, block: str = "MODEL_ARGS"
     ) -> dict[str, Setting]:
-        """As they reach the trainer."""
+        """Return the config's arguments as they reach the trainer."""
         return config.arguments(block)
 
     def arguments(

@@ -40,7 +40,7 @@ class Plain(Harness):
         return self._reader.start(job, files, config, commands)
 
     def start_alone(self, config: ModelConfig, world: World | None) -> list[Command]:
-        """Nothing says what will read it, so it is read as Megatron-LM reads its configs."""
+        """Return the commands of a config without a job, read as Megatron-LM reads configs."""
         from specgen.suite.commands import lone_commands
 
         return lone_commands(config, world, Generation().arguments)

@@ -24,16 +24,16 @@ def as_text(report: Report, paint: Paint, *, everything: bool) -> str:
     """Show errors, then warnings on what runs. The rest is counted, unless `everything` is set."""
     warnings = [each for each in report.diagnostics if each.severity == "warning"]
     live = [each for each in warnings if not each.inactive]
-    idle = [each for each in warnings if each.inactive]
+    inactive = [each for each in warnings if each.inactive]
     if everything or (not report.whole and len(warnings) <= _FEW_WARNINGS):
-        live, idle = live + idle, []
+        live, inactive = live + inactive, []
     brief = len(live) > _FEW_WARNINGS and not everything
     blocks = [finding(each, report.root, paint) for each in report.errors + ([] if brief else live)]
     if brief:
         blocks.append(_in_brief(live, 1 if report.whole else _MOST_OF_A_KIND, paint))
     closing = [
         *_by_assertion(report.errors),
-        *_counted(idle),
+        *_counted(inactive),
         *(_all_unchecked(report.unchecked) if everything else _other_unchecked(report)),
         *map(printable, launch_lines(report.launches)),
         summary(report, paint),
@@ -58,12 +58,12 @@ def _in_brief(warnings: list[Diagnostic], most: int, paint: Paint) -> str:
     return "\n".join(lines)
 
 
-def _counted(idle: list[Diagnostic]) -> list[str]:
-    if not idle:
+def _counted(inactive: list[Diagnostic]) -> list[str]:
+    if not inactive:
         return []
-    rules = Counter(each.rule for each in idle).most_common()
+    rules = Counter(each.rule for each in inactive).most_common()
     named = listing((f"{count:,} {rule}" for rule, count in rules), 3)
-    count = plural(len(idle), "warning")
+    count = plural(len(inactive), "warning")
     return [f"{count} on disabled jobs and unused files ({named}); --verbose lists them"]
 
 

@@ -10,7 +10,7 @@ from specgen.frameworks.registry import FRAMEWORKS
 
 
 def all_rules() -> dict[str, Rule]:
-    """A check imports only the rules that it needs, so the others are imported here."""
+    """Import and return every rule. A check imports only the rules that it needs."""
     import specgen.frameworks.memory.rules
     import specgen.frameworks.program.check
     import specgen.golden.lint

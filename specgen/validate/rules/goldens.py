@@ -104,7 +104,7 @@ def _read_checks(config: ModelConfig) -> bool:
 
 
 def _misspelled_tolerances(config: ModelConfig) -> Iterator[Diagnostic]:
-    """The metric that was meant keeps the project's tolerance, which may be wider."""
+    """Report a tolerance for a misspelled metric. The one that was meant keeps its default."""
     table = config.root.mapping("METRIC_TOLERANCES")
     others = [name for name in config.metrics if name not in table.values]
     for name, key in table.keys.items():
@@ -149,7 +149,7 @@ def _without_tolerance(project: Project, config: ModelConfig, node: Scalar) -> D
 def _metric_fault(
     project: Project, config: ModelConfig, name: str, comparer: Comparer | None
 ) -> tuple[str, str | None] | None:
-    """The message and the hint."""
+    """Return the message and the hint for a metric that the comparer cannot compare."""
     mode = config.mode
     if mode == "perf":
         return _perf_metric_fault(project, config, name)
@@ -173,7 +173,7 @@ def _metric_fault(
 def _perf_metric_fault(
     project: Project, config: ModelConfig, name: str
 ) -> tuple[str, str | None] | None:
-    """Any measurement can be compared, provided that the baseline beside the config has it."""
+    """Return the message and the hint for a metric that the benchmark's baseline lacks."""
     if name in PERF_METRICS:
         return None
     path = Path(config.path).with_name("baseline_values.json")

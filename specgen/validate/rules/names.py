@@ -27,7 +27,7 @@ def check_named_flags(
 
 
 def _named_switches(words: Sequence[str], release: int) -> Iterator[str]:
-    """Take the longest flag at each place. One beside a word such as "no" is not promised."""
+    """Yield the switches in a name, the longest at each place, but none beside a "no"."""
     start = 0
     while start < len(words):
         for end in range(min(len(words), start + _MOST_WORDS), start, -1):
@@ -41,7 +41,7 @@ def _named_switches(words: Sequence[str], release: int) -> Iterator[str]:
 
 
 def _mentions(launch: MegatronLaunch, flag: str) -> bool:
-    """The name may shorten another flag or a value. A checkpoint may also supply the flag."""
+    """Tell whether a flag or a value holds the flag's name, or a checkpoint may supply it."""
     given = " ".join(word for key, each in launch.args.items() for word in (key, *each.words))
     text = given.lower().replace("_", "-")
     return flag[2:] in text or "--use-checkpoint-args" in text or "--yaml-cfg" in text

@@ -199,7 +199,7 @@ def check_recipe(recipe: Recipe) -> Iterator[Diagnostic]:
     if recipe.build or not isinstance(root, MapNode):
         return
     rows = list(entries(root.get("products")))
-    for rule in recipe.idle_excludes:
+    for rule in recipe.unused_excludes:
         yield UNUSED_EXCLUDE.at(rule.span, "this `exclude` matches no combination")
     if "products" not in root.values:
         yield NO_JOBS.at(
@@ -214,7 +214,7 @@ def check_recipe(recipe: Recipe) -> Iterator[Diagnostic]:
 
 
 def _run_together(row: MapNode) -> Iterator[Diagnostic]:
-    """On a project's own axis: numbers side by side, or a list that is only a few bare words."""
+    """Report a value of the project's own axis that looks like several without commas."""
     for key, node in row.values.items():
         if isinstance(node, ListNode) and (key not in _KNOWN_KEYS or key in ("model", "tag")):
             word = r"\w[\w.-]*" if len(node.items) == 1 else r"[\d.]+"
@@ -340,7 +340,7 @@ def emptied_sweeps(suite: Suite) -> Iterator[tuple[Job, Diagnostic]]:
 
 
 def duplicate_jobs(suite: Suite) -> Iterator[tuple[Job, Job, Diagnostic]]:
-    """Each repeat, with the first of its kind."""
+    """Yield each repeated job, the first job like it, and the finding."""
     settings = suite.project.settings
     seen: dict[object, Job] = {}
     for job in suite.jobs:

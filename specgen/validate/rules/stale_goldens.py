@@ -39,7 +39,7 @@ Run the job, in CI or with `specgen run`, and commit the result of `specgen gold
 def stale_goldens(
     suite: Suite, change: Change, commit: str, past: Suite | None
 ) -> Iterator[Diagnostic]:
-    """`past` is the suite at `commit`. It is needed only if a recipe has changed."""
+    """Report stale goldens. `past`, the suite at `commit`, is needed if a recipe has changed."""
     root, old_jobs = suite.project.root, {job.id: job for job in (past or suite).jobs}
 
     @cache

@@ -65,7 +65,7 @@ def unused_axes(recipe: Recipe, settings: Settings) -> Iterator[Diagnostic]:
 
 
 def _is_used(key: str, recipe: MapNode, settings: Settings) -> bool:
-    """A place in `job_id` only names the job."""
+    """Tell whether a template uses the key. `job_id` does not count, as it only names a job."""
     texts = repr([recipe.mapping("spec").data, recipe.values["products"].data, settings.root.data])
     return bool(re.search(rf"\{{{re.escape(key)}\b", texts))
 

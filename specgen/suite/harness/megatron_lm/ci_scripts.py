@@ -94,11 +94,11 @@ class CiScripts:
                     yield NULL_PATH.at(setting.span, message, note, facts=[flag, name])
 
     def _is_supplied(self, name: str, job: Job) -> bool:
-        """By a launcher, or through a placeholder."""
+        """Tell whether a launcher or a placeholder sets the variable."""
         return f'"{name}":' in self._launchers or f"{name}=" in str(dict(job.spec))
 
     def _required_by(self, path: str) -> dict[str, Span]:
-        """Less the variables that the script has set itself by then."""
+        """Return the variables that a script requires, and has not set itself by then."""
         if path not in self._required:
             source = self.source(path)
             required: dict[str, Span] = {}
@@ -116,7 +116,7 @@ class CiScripts:
 
     @cached_property
     def _reads_test_type(self) -> bool:
-        """A copy of only the test data has no launchers, and there the recipes' age tells."""
+        """Whether the launcher reads TEST_TYPE. Without a launcher, the recipes' age tells."""
         if '["TEST_TYPE"]' in self.source(_GITLAB):
             return True
         generation = self._harness.generation
@@ -132,7 +132,7 @@ class CiScripts:
 
 @lru_cache(maxsize=256)
 def _names_set_to_null(text: str) -> set[str]:
-    """Less those that the script also gives another value."""
+    """Return the variables that a script sets to `null`, and to nothing else."""
     pairs = re.findall(r"""\b([A-Z]\w*)=["']?([^\s"']*)""", script_code(text))
     return {name for name, value in pairs if value == "null"} - {
         name for name, value in pairs if value != "null"

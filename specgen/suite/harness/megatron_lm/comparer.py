@@ -20,7 +20,7 @@ _FILES = {
 
 
 class Comparer:
-    """Its source tells, or else the generation of the recipes."""
+    """Answers from the comparer's source, or else from the generation of the recipes."""
 
     def __init__(self, root: Path, generation: Generation) -> None:
         self.generation = generation
@@ -34,7 +34,7 @@ class Comparer:
         return variable in re.findall(r"\w+", self._read(_DRIVER) or "")
 
     def fingerprint(self) -> tuple[object, ...]:
-        """Changes with anything that its answers rest on."""
+        """Return a value that changes with anything that its answers depend on."""
         return (*self.generation, *(self.source(mode) for mode in _FILES))
 
     @property

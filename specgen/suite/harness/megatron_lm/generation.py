@@ -46,7 +46,7 @@ class Generation(NamedTuple):
 
 
 def _argument(node: Node) -> Setting:
-    """A list keeps its commas, and quotes and backslashes are taken off once."""
+    """Read a value as the launcher does: a list keeps its commas, and quotes come off once."""
     if isinstance(node, Scalar):
         text = node.text
     else:

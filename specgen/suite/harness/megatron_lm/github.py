@@ -57,7 +57,7 @@ def check_on_one_node(
 
 
 def _gets_one_node(scripts: CiScripts, job: Job) -> bool:
-    """A copy of only the test data has neither the launcher nor the workflow."""
+    """Tell whether GitHub starts the job on one node. A copy of only the test data says yes."""
     launcher, workflow = scripts.source(GITHUB_LAUNCHER), scripts.source(GITHUB_WORKFLOW)
     if not (launcher or workflow):
         return scripts.is_copy

@@ -144,7 +144,7 @@ class MegatronLM(Harness):
 
     @classmethod
     def last_step(cls, config: ModelConfig, args: Mapping[str, Setting]) -> int | None:
-        """The launcher overwrites --exit-interval in every pretraining test but a release."""
+        """Return the last step. In pretraining, --exit-interval counts only for a release."""
         overwritten = config.mode == "pretraining" and config.test_type != "release"
         return last_step(args, to_the_end=overwritten)
 
@@ -162,7 +162,7 @@ class MegatronLM(Harness):
         return None
 
     def compares_only_runs(self, config: ModelConfig) -> bool:
-        """Up to Megatron Core 0.10, a resume test does."""
+        """Tell whether it is a resume test of Megatron Core 0.10 or older, which has no golden."""
         return config.resumes and not self.generation.nested
 
     @cached_property
@@ -187,7 +187,7 @@ def _unread_flags(job: Job) -> list[Unchecked]:
 
 
 def _through_driver(job: Job, generation: Generation) -> JobFiles:
-    """Megatron-LM's jobs name their files in `KEY=value` words, and start 8 ranks unless told."""
+    """Read a job's files from its `KEY=value` words. It starts 8 ranks by default."""
     script = job.template("script")
     assert script is not None
     words = {key: _filled(value, job) for key, value in _words(script.text).items()}
@@ -220,7 +220,7 @@ def named_scripts(job: Job) -> list[str]:
 
 
 def script_code(template: str) -> str:
-    """Without its comments."""
+    """Return a script without its comments."""
     return "\n".join(line for line in template.split("\n") if not line.lstrip().startswith("#"))
 
 
@@ -247,7 +247,7 @@ def _filled(template: str, job: Job) -> str | None:
 
 
 def _in_checkout(path: str | None) -> str | None:
-    """None for a path that depends on the shell or lies outside the checkout."""
+    """Make a path relative to the checkout. None if it is outside, or has a variable."""
     relative = (path or "").removeprefix(_CHECKOUT + "/")
     if not relative or relative[0] == "/" or "$" in relative:
         return None

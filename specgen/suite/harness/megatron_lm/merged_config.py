@@ -13,7 +13,7 @@ from specgen.recipes.model_config import ModelConfig, argument
 
 
 def merged(config: ModelConfig, overrides: Mapping[str, Node]) -> ModelConfig:
-    """With the overrides in the arguments of every run. Each value keeps its place."""
+    """Return the config with the overrides in every run's arguments. Values keep their places."""
     root = config.root.merged()
     for block in config.blocks:
         root.values[block] = args = config.root.mapping(block).merged()
@@ -27,7 +27,7 @@ def merged(config: ModelConfig, overrides: Mapping[str, Node]) -> ModelConfig:
 
 
 def _for_driver(node: Node) -> Node:
-    """The driver would pass on the commas of a YAML list, and splits `[a b]` into words."""
+    """Write a list as `[a b]`, which the driver splits into words. It would pass commas on."""
     words = argument(node).words
     if not words:
         return Scalar("true", True, *node.span)

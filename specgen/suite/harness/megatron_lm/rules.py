@@ -92,7 +92,7 @@ class MegatronLMRules(HarnessRules):
     def check_flags(
         self, config: ModelConfig, launches: Sequence[MegatronLaunch]
     ) -> Iterator[Diagnostic]:
-        """Megatron-LM reads results from TensorBoard, and resumes by the config's flags."""
+        """Report the missing flags that Megatron-LM needs to read results and to resume."""
         if not launches or not launches[0].entry or config.mode != "pretraining":
             return
         first, last = launches[0], launches[-1]
@@ -109,7 +109,7 @@ class MegatronLMRules(HarnessRules):
 
 
 def _misspelled(key: str, job: Job) -> bool:
-    """That is reported as an unknown key."""
+    """Tell whether the job has a misspelling of `key`, which `unknown-key` reports."""
     return nearest(key, job.variant, 0.85) is not None
 
 
