@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
@@ -50,6 +51,11 @@ class Diagnostic(NamedTuple):
     fixable: bool = False
     """It has one right repair, which `validate --fix` makes."""
 
+    @property
+    def places(self) -> list[Span]:
+        """Its own place, and those of its notes."""
+        return [self.span, *(note.span for note in self.related if note.span)]
+
 
 class Unchecked(NamedTuple):
     """A rule that applies but could not be decided. It never counts as a pass."""
@@ -60,6 +66,10 @@ class Unchecked(NamedTuple):
 
 
 Finding = Diagnostic | Unchecked
+
+
+def errors_in(found: Iterable[Finding]) -> list[Diagnostic]:
+    return [each for each in found if isinstance(each, Diagnostic) and each.severity == "error"]
 
 
 class SpecgenError(Exception):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from os.path import commonprefix
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -58,3 +59,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str | None:
     """Return a hint that names the nearest choice, or else all of them."""
     known = sorted(set(choices))
     return did_you_mean(word, known) or (f"choose from {listing(known)}" if known else None)
+
+
+def is_typo_of(written: str, name: str) -> bool:
+    """Whether one letter is added, dropped or changed, or two are swapped. Digits do not count."""
+    start = len(commonprefix([written, name]))  # noqa: RUF071
+    end = len(commonprefix([written[start:][::-1], name[start:][::-1]]))  # noqa: RUF071
+    one, other = (each[start : len(each) - end] for each in (written, name))
+    is_typo = max(len(one), len(other)) == 1 or (len(one) == 2 and one == other[::-1])
+    return is_typo and not any(map(str.isdigit, one + other))

@@ -20,10 +20,10 @@ def reader_version(*folders: Path) -> str:
 
 
 class Answers:
-    """Each is kept with the digests of the files that had been read when it was given.
+    """Caches answers, each with the digests of the files that had been read for it.
 
     Those can be hundreds. So a set of files is stored as what it adds to an earlier set, and is
-    compared with the disk only when an answer that rests on it is wanted.
+    compared with the disk only when an answer that depends on it is wanted.
     """
 
     def __init__(self, name: str, files: Files) -> None:

@@ -99,7 +99,7 @@ def find_card(given: float | None, root: MapNode, platform: str | None) -> Card 
 
 @lru_cache(maxsize=256)
 def named_card(platform: str) -> Card | None:
-    """The largest that the name can mean. A size after the card's name counts: `a100_40gb`."""
+    """Return the largest card that the name can mean. A size in it counts, as in `a100_40gb`."""
     cards = []
     for found in _NAME.finditer(platform.lower()):
         name = found[2].replace("_", "")

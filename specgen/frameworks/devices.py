@@ -35,7 +35,7 @@ _DEVICES = re.compile(r"\d+(?:, ?\d+)*,?")
 
 
 def device_variables(command: Command) -> tuple[tuple[str, Text], ...]:
-    """All that this rule reads of the environment."""
+    """Return the environment variables that this rule reads."""
     lists = tuple(each for each in command.env if each[0] in _LISTS)
     return lists and (*lists, *(each for each in command.env if each[0] in _SCHEDULERS))
 

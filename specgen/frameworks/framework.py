@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
-from specgen.core.diagnostics import Diagnostic, Finding
+from specgen.core.diagnostics import Diagnostic, Finding, errors_in
 from specgen.core.values import World
 from specgen.frameworks.aspects import Coverage
 from specgen.frameworks.cards import Card, find_card
@@ -41,6 +41,10 @@ class Caller(NamedTuple):
     """The folder that holds the `megatron` package, or "none"."""
     sources: tuple[str, ...] = ()
     """Folders of the Python packages that jobs run on."""
+
+    def completed(self, world: World) -> World:
+        """Return `world`, or the caller's if its size is not known."""
+        return world if world.size else self.world or world
 
 
 class Context:
@@ -93,7 +97,7 @@ class Context:
         return Models(self.project, self.caller.hf_config)
 
     def card(self, platform: str | None) -> Card | None:
-        """The memory of a GPU on this platform, if anything tells it."""
+        """Return the memory of a GPU on this platform, if anything tells it."""
         return find_card(self.caller.gpu_memory, self.project.settings.root, platform)
 
 
@@ -156,11 +160,11 @@ class Launch(ABC):
 
     @abstractmethod
     def roles(self) -> Sequence[Role]:
-        """The training role first."""
+        """Return how each role splits its ranks, the training role first."""
 
-    @property
+    @cached_property
     def world(self) -> World:
-        """The GPUs that it trains on."""
+        """The GPUs that it trains on. A framework that counts them itself sets this."""
         return self.command.world
 
     @property
@@ -168,7 +172,7 @@ class Launch(ABC):
         return self.context.card((self.command.config or self.command).platform)
 
     def megatron_roles(self) -> Sequence[MegatronLaunch]:
-        """The roles that train with Megatron Core, whose memory can be estimated."""
+        """Return the roles that train with Megatron Core, whose memory can be estimated."""
         return [role.megatron for role in self.roles() if role.megatron]
 
     def demand(self) -> Demand:
@@ -191,8 +195,8 @@ class Launch(ABC):
         return True
 
     def layout_error(self) -> Diagnostic | None:
-        """Why `drop_invalid` drops a job with this launch."""
-        errors = (f for f in self.check() if isinstance(f, Diagnostic) and f.severity == "error")
+        """Return why `drop_invalid` drops a job with this launch."""
+        errors = errors_in(self.check())
         return next((each for each in errors if self.is_about_layout(each.rule)), None)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, SpecgenError
 from specgen.core.values import Setting
 from specgen.files.json import parse_json
-from specgen.files.text import read_text
+from specgen.files.text import read_text, text_or_empty
 from specgen.files.yaml import read_yaml
 from specgen.frameworks.model_shape import EXPERTS, FIELDS, OTHER_FIELDS, Shape
 from specgen.project.project import Project
@@ -66,13 +66,13 @@ class Models:
         return Shape({}, f"no config.json was found for {name.replace(HOLE, '...')[-80:]} ({_HOW})")
 
     def with_table_notes(self, findings: Iterable[Finding], *used: Span) -> Iterator[Finding]:
-        """The findings. One that rests on the table of shapes says so.
+        """Add a note to each finding that depends on the table of shapes.
 
-        `used` are the places of sizes that they all rest on, but do not name.
+        `used` are the places of sizes that all the findings depend on, but do not name.
         """
         for each in findings:
             if isinstance(each, Diagnostic):
-                spans = (*used, each.span, *(note.span for note in each.related))
+                spans = (*used, *each.places)
                 notes = {self._from_table[span]: None for span in spans if span in self._from_table}
                 each = each._replace(related=(*each.related, *notes))
             yield each
@@ -95,19 +95,16 @@ class Models:
 
 
 def _cached(name: str) -> str | None:
-    """The config of `owner/model` in the download cache of huggingface_hub."""
+    """Return the config of `owner/model` in the download cache of huggingface_hub."""
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", name):
         return None
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     home = os.environ.get("HF_HOME") or os.path.join(caches, "huggingface")
     hub = os.environ.get("HF_HUB_CACHE") or os.path.join(home, "hub")
     folder = Path(hub, "models--" + name.replace("/", "--"))
-    try:
-        revision = read_text(folder / "refs/main", name).strip()
-    except SpecgenError:
-        return None
+    revision = text_or_empty(folder / "refs/main").strip()
     path = os.path.join(folder, "snapshots", revision, "config.json")
-    return path if os.path.isfile(path) else None
+    return path if revision and os.path.isfile(path) else None
 
 
 def parse_config(text: str, shown: str) -> Shape:
@@ -153,7 +150,7 @@ def _shape(data: Mapping[str, Any], place_of: Callable[[str], Span], shown: str)
 
 
 def _about_experts(data: Mapping[str, Any]) -> str | None:
-    """A key that shows that the model has experts, be it by its name or by what it holds."""
+    """Return a key whose name or value shows that the model has experts."""
     for key, value in data.items():
         inside = key in ("model_type", "architectures") or isinstance(value, dict)
         if value and re.search("(?i)moe|expert", f"{key} {value if inside else ''}"):
@@ -162,7 +159,7 @@ def _about_experts(data: Mapping[str, Any]) -> str | None:
 
 
 def _from_table(name: str, span: Span) -> Shape | None:
-    """By the last part of the name, since most scripts name a downloaded copy."""
+    """Look a model up by the last part of its name, since most scripts name a downloaded copy."""
     row = _table().get(name.rpartition("/")[2].rpartition(HOLE)[2].lower())
     if row is None or _CUT_DOWN.search(name):
         return None
@@ -175,7 +172,7 @@ def _from_table(name: str, span: Span) -> Shape | None:
 
 @cache
 def _table() -> dict[str, tuple[str, str, dict[str, Any]]]:
-    """By each short name in lower case: the model, its source and its config."""
+    """Return the model, its source and its config, by each short name in lower case."""
     table = read_yaml(Path(__file__).with_name("shapes.yaml"), "<table of shapes>").root.data
     return {
         name.lower(): (model, table["sources"][row["source"]], row["config"])

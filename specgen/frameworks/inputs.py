@@ -60,7 +60,7 @@ def named_inputs(launch: Launch, flag: str) -> list[Input]:
 
 
 def _is_here(path: str) -> bool:
-    """Megatron names a data set by the prefix of its files."""
+    """Whether the path exists. Megatron names a data set by the prefix of its files."""
     return any(os.path.exists(path + ending) for ending in ("", ".idx", ".bin"))
 
 

@@ -71,7 +71,7 @@ def _examined(launch: Launch, found: Sequence[Finding]) -> Examined:
 
 
 def _is_helper(launch: Launch) -> bool:
-    """A plain Python command, such as one that prepares data, does not count beside a trainer."""
+    """Whether it is a plain Python command, such as one that prepares data."""
     command = launch.command
     return command.framework == NO_FRAMEWORK and command.world is NO_LAUNCHER and not command.config
 

@@ -14,7 +14,7 @@ from specgen.core import limits
 from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files import reads
 from specgen.files.nodes import Scalar, elements
-from specgen.files.text import read_text
+from specgen.files.text import text_or_empty
 from specgen.project.project import Project
 
 OFF = "none"
@@ -102,7 +102,7 @@ def pinned_version(project: Project, name: str) -> str:
         rf'^name = "{spelt}"\nversion = "{version}',
     )
     for path in (path for pattern in PIN_FILES for path in project.glob(pattern)):
-        text = _text(project.root / path)
+        text = text_or_empty(project.root / path)
         if re.search(spelt, text):
             pins = {pin for each in patterns for pin in re.findall(each, text, re.MULTILINE)}
             if pins:
@@ -131,22 +131,15 @@ def _installed(environment: Path) -> list[Path]:
     """Return a virtual environment's site-packages, and the folders of its editable installs."""
     folders = []
     for site in sorted(environment.glob("lib/python3*/site-packages"))[-1:]:
-        lines = [line for each in sorted(site.glob("*.pth")) for line in _text(each).splitlines()]
+        lines = "\n".join(map(text_or_empty, sorted(site.glob("*.pth")))).splitlines()
         for finder in sorted(site.glob("__editable__*_finder.py")):
-            mapping = re.search(r"(?m)^MAPPING.*", _text(finder))
+            mapping = re.search(r"(?m)^MAPPING.*", text_or_empty(finder))
             lines += map(os.path.dirname, re.findall(r": '([^']*)'", mapping[0] if mapping else ""))
         folders += [
             site,
             *(Path(line) for line in lines if line[:1] == "/" and os.path.isdir(line)),
         ]
     return folders
-
-
-def _text(path: Path) -> str:
-    try:
-        return read_text(path, path.name)
-    except SpecgenError:
-        return ""
 
 
 def _stated(project: Project, stated: str, asked: str | None) -> Located:
@@ -168,5 +161,5 @@ def _candidates(root: Path) -> Iterator[Path]:
 
 
 def _submodules(folder: Path) -> list[Path]:
-    text = _text(folder / ".gitmodules")
+    text = text_or_empty(folder / ".gitmodules")
     return [folder / path for path in re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', text)]

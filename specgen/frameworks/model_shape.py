@@ -48,13 +48,13 @@ class Shape(NamedTuple):
         return self._replace(fields={n: each for n, each in fields.items() if each.words != ("0",)})
 
     def lacks(self, name: str) -> str:
-        """Why a size is unknown."""
+        """Return why a size is unknown."""
         if self.table:
             return f"specgen's table of shapes does not give {name}; give --hf-config"
         return self.missing or f"the model's config.json does not state {name}"
 
     def optional(self, *names: str) -> Size | None:
-        """The first of `names` that the config states."""
+        """Return the first of `names` that the config states."""
         for name in names:
             if (setting := self.fields.get(name)) is not None:
                 if setting.unknown:

@@ -69,7 +69,7 @@ FRAMEWORKS: dict[str, Framework] = {
 
 
 def claim(command: Command) -> Command | None:
-    """The command with its `framework`. None if no framework knows it."""
+    """Return the command with its `framework`. None if no framework knows it."""
     for name, framework in FRAMEWORKS.items():
         if claimed := framework.claim(command):
             return claimed._replace(framework=name)
@@ -82,7 +82,7 @@ def known_trainers(take: Callable[[Command], Command | None] = claim) -> Trainer
 
 
 def claim_file(path: str, text: str, arguments: Sequence[str] = ()) -> list[Command]:
-    """The launches that a file states in a framework's own form, with its caller's words."""
+    """Return the launches that a file states in a framework's own form, with its caller's words."""
     line = tuple(known(word, Span(path)) for word in arguments)
     if path.endswith(".py"):
         return [each._replace(line=line) for each in bridge.recipes(path, text)]

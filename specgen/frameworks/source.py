@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
+from specgen.core.diagnostics import Finding, Note, Span, Unchecked, errors_in
 from specgen.core.registry import define
 from specgen.python.outcome import Outcome, Refusal
 
@@ -44,8 +44,8 @@ def refusal_findings(
     those that it sets to an unknown value. A refusal is left out where one of the `earlier` errors
     may already explain it.
     """
-    errors = [f for f in earlier if isinstance(f, Diagnostic) and f.severity == "error"]
-    explained = {span for each in errors for span in (each.span, *(n.span for n in each.related))}
+    errors = errors_in(earlier)
+    explained = {span for each in errors for span in each.places}
     for refusal in outcome.refusals[:1]:
         source = Span(refusal.path, refusal.line)
         if not refusal.stated:  # The reader may be wrong about a value that nothing asserts.

@@ -41,7 +41,8 @@ class Files:
         Modules are looked for in the `search` folders in turn, as in `sys.path`. Each is relative
         to `root`, or absolute.
         """
-        self.root, self._whole, self.search = root, whole, search
+        self.root, self._whole = root, whole
+        self.search = list(dict.fromkeys("" if each == "." else each for each in search))
         self.digests: dict[str, str] = {}
         """Each file that was read or looked for. A missing file has an empty digest."""
         self._known: dict[str, str] = {}

@@ -49,6 +49,11 @@ class Outcome(NamedTuple):
     """Whether a value that was withheld may change the outcome."""
     skipped: Sequence[Skip] = ()
 
+    @classmethod
+    def from_json(cls, refusals: list[Any], gap: str) -> Outcome:
+        """Restore the two parts that the caches keep."""
+        return cls(None, [Refusal(*each) for each in refusals], [], gap, not gap, False)
+
     @property
     def gap(self) -> str:
         """Why the code may stop in a way that is neither a refusal nor undecided."""

@@ -22,6 +22,7 @@ from specgen.frameworks.locate import python_files
 
 _HEADER = re.compile(r"\s*(?:#[ \t]*@(?!package).*\s*)*#[ \t]*@package[ \t]+(\S+)")
 _REGISTERS = re.compile(rb"ConfigStore|SearchPathPlugin|hydra_zen")
+_TYPED = re.compile(r"(?i)[-+.]?\d.*|true|false|null")
 _CHOICE = re.compile(r"\$\{([\w/@.]+)\}")
 
 
@@ -89,11 +90,10 @@ def _document(context: Context, path: str) -> tuple[Document, dict[str, Value]] 
         return document, {"": Value("[]", "", document.root.span)}
     values = dict(flattened(document.root, "")) if isinstance(document.root, MapNode) else {}
     lines = document.text.split("\n")
-    for key, value in values.items():  # A number in quotes is text.
-        if value.span and lines[value.span.line - 1][value.span.column - 1 :][:1] in ("'", '"'):
-            values[key] = (
-                value._replace(text=f"'{value.text}'") if value.text[:1].isdigit() else value
-            )
+    for key, value in values.items():  # A number or a constant in quotes is text.
+        start = lines[value.span.line - 1][value.span.column - 1 :][:1] if value.span else ""
+        if start in ("'", '"') and _TYPED.fullmatch(value.text):
+            values[key] = value._replace(text=f"'{value.text}'")
     return document, {key: value for key, value in values.items() if key != "defaults"}
 
 

@@ -16,6 +16,8 @@ from specgen.python.values import NOTHING, UNKNOWN, Builtin, Class, Object, may_
 _WORDS = {"null": None, "true": True, "false": False}
 _YAML_SWITCHES = ("yes", "no", "on", "off")
 _FLOAT = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_OTHER_NUMBER = re.compile(r"(?i)[-+]?(?:0[xob]\w+|\d[\d_.:]*|\.?(?:inf|nan))")
+"""YAML and Hydra's grammar take many of these for numbers, but not the same ones."""
 
 
 def _get(run: Run, node: Any, key: Any, default: Any = None) -> Any:
@@ -103,13 +105,16 @@ def is_node(value: Any) -> bool:
 
 
 @lru_cache(maxsize=1_024)
-def scalar(text: str, quoted: bool) -> Any:
+def scalar(text: str, quoted: bool = False) -> Any:
+    """Return the value that a text in a config or an override stands for."""
     if text.startswith(("[", "{")) or "(" in text or text.lower() in _YAML_SWITCHES:
         return UNKNOWN
     if re.fullmatch(r"[-+]?0\d+", text):  # YAML reads it as octal, and Hydra's grammar as text.
         return UNKNOWN
-    if quoted:  # A second shell may take the quotes off.
-        return UNKNOWN if _FLOAT.fullmatch(text) or text.lower() in _WORDS else text
     if re.fullmatch(r"[-+]?\d{1,18}(?:_\d{3}){0,3}", text, re.ASCII):
-        return int(text)
-    return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text.lower(), text)
+        value: Any = int(text)
+    elif _FLOAT.fullmatch(text):
+        value = float(text)
+    else:
+        value = UNKNOWN if _OTHER_NUMBER.fullmatch(text) else _WORDS.get(text.lower(), text)
+    return UNKNOWN if quoted and value != text else value  # A second shell may take quotes off.

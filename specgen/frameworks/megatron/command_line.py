@@ -71,20 +71,20 @@ def _environment(command: Command) -> dict[str, Setting]:
 def _of_script(command: Command, context: Context) -> MegatronLaunch:
     replaced: list[tuple[str, Setting]] = []
     flags, opened = _flags(command.words, chosen_release(context).release, replaced)
-    fallback, models = context.caller.world, context.models
+    models = context.models
     args = {flag: _setting(words) for flag, words in flags.items()}
     if not _MODEL.intersection(flags) and not opened:
         # A script that states no model is a wrapper, whose caller supplies the rest.
         extras = (why_unknown(word) for word in command.words if is_absent(word))
         opened = next(extras, "the script's caller may add arguments" if command.forwards else "")
-    world, entry = command.world, command.entry.replace(HOLE, "...")
+    entry = command.entry.replace(HOLE, "...")
     layout_only = not is_pretraining(command.entry)
     if "--num-layers" not in args and models.given:
         args = megatron_arguments(models.given) | args
     trains = is_pretraining(command.entry) or _TRAINING.intersection(flags)
     return MegatronLaunch(
         span=command.span,
-        world=fallback if world.size is None and fallback else world,
+        world=context.caller.completed(command.world),
         args=args,
         env=_environment(command),
         entry=entry,

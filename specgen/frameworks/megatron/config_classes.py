@@ -12,7 +12,7 @@ from specgen.frameworks.megatron.arguments import CP, EP, PP, TP
 from specgen.frameworks.megatron.installed import core_source
 from specgen.frameworks.megatron_launch import ConfigFields, MegatronLaunch
 from specgen.frameworks.source import SOURCE_ASSERTION, refusal_findings
-from specgen.python.outcome import Outcome, Refusal
+from specgen.python.outcome import Outcome
 
 _GRID = {
     "tensor_model_parallel_size": TP,
@@ -43,19 +43,14 @@ def _findings(launch: MegatronLaunch, config: ConfigFields, context: Context) ->
         "classes", (config.name, given), lambda reader: reader.config_class(config.name, given)
     )
     source.note_files()
-    found = [Refusal(source.shown(path), *rest) for path, *rest in refusals]
+    outcome = Outcome.from_json([[source.shown(path), *rest] for path, *rest in refusals], gap)
 
     def stated(name: str) -> list[Note]:
-        each = fields.get(name)
-        written = each and each.span.path
-        return (
-            [Note(f"{each.spelling or name}: {given[name]}"[:80], each.span)]
-            if each and written
-            else []
-        )
+        if not (each := fields.get(name)) or not each.span.path:
+            return []
+        return [Note(f"{each.spelling or name}: {given[name]}"[:80], each.span)]
 
     label = config.label or launch.label
-    outcome = Outcome(None, found, [], gap, not gap, needs_more=False)
     who = f"Megatron, for {label}," if label else "Megatron"
     yield from refusal_findings(outcome, who, launch.span, stated, (), ())
 

@@ -7,9 +7,9 @@ from functools import cache
 from typing import NamedTuple
 
 import specgen.frameworks.megatron.rules  # noqa: F401  (fills FAMILIES)
-from specgen.core.diagnostics import SpecgenError, Stage
+from specgen.core.diagnostics import Stage
 from specgen.core.sizes import Size, UnknownSize
-from specgen.files.text import read_text
+from specgen.files.text import text_or_empty
 from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments
 from specgen.frameworks.megatron.rule_dsl import FAMILIES, Problem, RuleCheck
 from specgen.frameworks.megatron.sizes import Sizes
@@ -127,10 +127,7 @@ def _is_reached(check: RuleCheck, sizes: Sizes) -> bool:
     if not check.quote or not sizes.args.program:
         return True
     path, _, words = check.quote.partition(": ")
-    try:
-        return words in read_text(sizes.args.program.source.root / "megatron" / path, path)
-    except SpecgenError:
-        return False
+    return words in text_or_empty(sizes.args.program.source.root / "megatron" / path)
 
 
 def _may_be_reached(check: RuleCheck, sizes: Sizes) -> bool:

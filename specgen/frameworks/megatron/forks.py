@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from specgen.core.diagnostics import Diagnostic, Finding, Span, Unchecked
+from specgen.core.diagnostics import Diagnostic, Finding, Span, Unchecked, errors_in
 from specgen.frameworks.aspects import Coverage
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.check import check_launch, read_arguments
@@ -54,16 +54,14 @@ def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Contex
     return [_unless_uncertain(each, launch, fork) for each in found]
 
 
-def _is_error(finding: Finding) -> bool:
-    return isinstance(finding, Diagnostic) and finding.severity == "error"
-
-
 def _is_refusal(finding: Finding) -> bool:
     """Tell whether the finding says that Megatron stops.
 
     An unknown choice is one too, though it is only a warning beside unknown flags.
     """
-    return _is_error(finding) or (isinstance(finding, Diagnostic) and finding.rule == "bad-value")
+    return isinstance(finding, Diagnostic) and (
+        finding.severity == "error" or finding.rule == "bad-value"
+    )
 
 
 def _unless_uncertain(finding: Finding, launch: MegatronLaunch, fork: str) -> Finding:
@@ -90,14 +88,14 @@ def check_as_pinned(
     For a framework that installs its own Megatron, the newest release is no safe guess.
     """
     found = check_launch(launch, context, coverage=coverage)
-    if not chosen_release(context).guessed or not any(map(_is_error, found)):
+    if not chosen_release(context).guessed or not (errors := errors_in(found)):
         return found
-    certain = {each.rule for each in check_launch(launch, context, release) if _is_error(each)}
+    certain = {each.rule for each in errors_in(check_launch(launch, context, release))}
     pinned = release_name(release)
     hint = f"Core {pinned}, which {framework} pins, accepts it; set `megatron` in specgen.yaml"
     return [
         each._replace(severity="warning", hint=hint)
-        if isinstance(each, Diagnostic) and _is_error(each) and each.rule not in certain
+        if isinstance(each, Diagnostic) and each in errors and each.rule not in certain
         else each
         for each in found
     ]

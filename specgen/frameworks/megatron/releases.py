@@ -8,19 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.files.text import read_text
+from specgen.files.text import text_or_empty
+from specgen.frameworks.locate import PIN_FILES
 from specgen.frameworks.megatron.flags import known_releases, release_name, release_number
 from specgen.project.project import Project
 
 _OWN = "megatron/core/package_info.py"
-_PIN_FILES = (
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "requirements*.txt",
-    "requirements/*.txt",
-    "uv.lock",
-)
 _PINS = (
     r"^[^#\n]*\bmegatron[-_]core(?:\[[^\]\n]*\])? *(?:==|~=) *(\d+\.\d+)",
     r"^[^#\n]*Megatron-LM[^#\n]*\bcore_[vr](\d+\.\d+)",
@@ -60,8 +53,8 @@ def project_release(
     if version := _version(root):
         inside = root.is_relative_to(project.root)
         return _known(version, os.path.relpath(root / _OWN, project.root) if inside else _OWN, None)
-    for path in (path for pattern in _PIN_FILES for path in project.glob(pattern)):
-        text = _text(project.root, path)
+    for path in (path for pattern in PIN_FILES for path in project.glob(pattern)):
+        text = text_or_empty(project.root / path)
         if "megatron" in text.lower():
             for pattern in _PINS:
                 if pin := re.search(pattern, text, re.MULTILINE):
@@ -70,15 +63,9 @@ def project_release(
 
 
 def _version(root: Path) -> str | None:
-    found = re.search(r"(?ms)^MAJOR *= *(\d{1,4})\b.*?^MINOR *= *(\d{1,4})\b", _text(root, _OWN))
+    text = text_or_empty(root / _OWN)
+    found = re.search(r"(?ms)^MAJOR *= *(\d{1,4})\b.*?^MINOR *= *(\d{1,4})\b", text)
     return found and f"{found[1]}.{found[2]}"
-
-
-def _text(root: Path, path: str) -> str:
-    try:
-        return read_text(root / path, path)
-    except SpecgenError:
-        return ""
 
 
 def _known(text: str, origin: str, span: Span | None) -> ChosenRelease:

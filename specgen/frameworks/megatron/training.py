@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
-from specgen.core.values import World
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch, first_layout_error
 from specgen.frameworks.megatron.command_line import caller_arguments, megatron_launch
@@ -22,6 +21,7 @@ class Training(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
         self.megatron = megatron_launch(command, context)
+        self.world = self.megatron.world
 
     def check(self) -> list[Finding]:
         if self.command.config:
@@ -53,10 +53,6 @@ class Training(Launch):
 
     def megatron_roles(self) -> list[MegatronLaunch]:
         return [self.megatron]
-
-    @property
-    def world(self) -> World:
-        return self.megatron.world
 
     def is_about_layout(self, rule: str) -> bool:
         return rule == "bad-value" or (rule in FAMILIES and FAMILIES[rule].layout)

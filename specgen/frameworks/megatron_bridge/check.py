@@ -37,7 +37,7 @@ _WITHOUT_CORE = f"{NAME}'s own checks were followed, but not those of Megatron C
 
 
 def _read_recipe(command: Command, context: Context, source: BridgeSource) -> RecipeReading:
-    """All recipes of a file are read, and kept, together."""
+    """Read one recipe. All recipes of its file are read and cached together."""
     path, given = command.entry, context.caller.world
 
     def work(follower: RecipeFollower) -> tuple[Any, list[str]]:

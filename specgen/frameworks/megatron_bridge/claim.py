@@ -28,23 +28,12 @@ def recipes(path: str, text: str) -> list[Command]:
         if parameters.strip() and not re.match(r"\s*\*\*|[^,]*=", parameters):
             continue
         span = Span(path, text.count("\n", 0, each.start()) + 1, len("def ") + 1)
-        world, platform = (
-            World(None, "the recipe's name has no number of GPUs (give --nodes)"),
-            None,
-        )
+        world = World(None, "the recipe's name has no number of GPUs (give --nodes)")
+        command = Command(path, (), (), world, span, framework=FRAMEWORK, is_file=True, recipe=name)
         if hardware := _HARDWARE.search(name):
-            world, platform = World(int(hardware[1]), "the recipe's name", span), hardware[2]
-        found[name] = Command(
-            path,
-            (),
-            (),
-            world,
-            span,
-            framework=FRAMEWORK,
-            is_file=True,
-            platform=platform,
-            recipe=name,
-        )
+            world = World(int(hardware[1]), "the recipe's name", span)
+            command = command._replace(world=world, platform=hardware[2])
+        found[name] = command
     return list(found.values())
 
 

@@ -15,7 +15,7 @@ _CORE_CONFIGS = ("core/**/*config*.py", "training/config/*.py", "training/models
 
 
 class FieldNames:
-    """Goes by names alone, since a model's own class is chosen only when its config is fetched."""
+    """Knows fields by name alone, as a model's class is chosen only when its config is fetched."""
 
     def __init__(self, own: list[Path], core: Path | None) -> None:
         """`own` are the folders of Bridge's code. `core` is Megatron-LM's package."""

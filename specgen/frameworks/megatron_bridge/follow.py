@@ -68,9 +68,9 @@ class RecipeFollower:
                 set_attribute(run, attribute(run, config, "model"), "seq_length", length)
             return config
 
-        reading = Trial(self, world).of_recipe(build)
+        reading = RecipeRun(self, world).of_recipe(build)
         if reading.outcome.refusals:
-            again = Trial(self, world).of_recipe(build_and_repair)
+            again = RecipeRun(self, world).of_recipe(build_and_repair)
             repaired = again.outcome.finished and not again.outcome.refusals
             reading = again if again.outcome.refusals else reading._replace(repaired=repaired)
         return reading
@@ -80,7 +80,7 @@ class RecipeFollower:
         return self.reader.files.text(path) if path else ""
 
 
-class Trial:
+class RecipeRun:
     """One run of the reader, from a recipe to the end of the checks."""
 
     def __init__(self, follower: RecipeFollower, world: int | None) -> None:
@@ -96,7 +96,7 @@ class Trial:
         return self.follow(lambda run: self.check(run, build(run)), HOOKS, paths=True)
 
     def follow(self, start: Callable[[Run], Any], hooks: Any, *, paths: bool) -> RecipeReading:
-        """With `paths`, whoever starts it may still give the data and the checkpoint."""
+        """Follow `start`. With `paths`, the user may still give the data and the checkpoint."""
 
         def recording(run: Run) -> None:
             run.places = {}

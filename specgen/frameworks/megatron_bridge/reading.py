@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import Diagnostic, Span
 from specgen.frameworks.config.overrides import Value
-from specgen.python.outcome import Outcome, Refusal
+from specgen.python.outcome import Outcome
 
 UNKNOWN_VALUE = "the recipe works it out from something that specgen does not know"
 
@@ -34,18 +34,12 @@ class RecipeReading(NamedTuple):
     @classmethod
     def from_json(cls, data: list[Any]) -> RecipeReading:
         written, refusals, gap, unlisted, repaired, rows = data
-        values = {
-            key: Value(
-                text or "",
-                key,
-                Span(*at) if at else None,
-                "" if text is not None else UNKNOWN_VALUE,
-            )
-            for key, (text, *at) in written.items()
-        }
-        outcome = Outcome(None, [Refusal(*each) for each in refusals], [], gap, not gap, False)
+        values = {}
+        for key, (text, *at) in written.items():
+            unknown = UNKNOWN_VALUE if text is None else ""
+            values[key] = Value(text or "", key, Span(*at) if at else None, unknown)
         found = [
             each._replace(span=Span(*each.span), related=(), jobs=(), facts=tuple(each.facts))
             for each in map(Diagnostic._make, rows)
         ]
-        return cls(values, outcome, unlisted, repaired, found)
+        return cls(values, Outcome.from_json(refusals, gap), unlisted, repaired, found)

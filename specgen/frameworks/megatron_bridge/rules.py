@@ -38,7 +38,7 @@ def unknown_fields(config: Config, keys: list[str], names: FieldNames) -> Iterat
 
 
 def virtual_stages(config: Config) -> Violations:
-    """Megatron's flags cannot give both a layout and virtual stages, but a recipe can."""
+    """Check a layout against the virtual stages. Only a recipe can give both."""
     layout, chunks = (
         "model.pipeline_model_parallel_layout",
         "model.virtual_pipeline_model_parallel_size",

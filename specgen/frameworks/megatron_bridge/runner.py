@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 from specgen.core.diagnostics import Diagnostic, Span
 from specgen.core.wording import nearest
+from specgen.frameworks.config.nodes import scalar
 from specgen.frameworks.config.overrides import Override, parse_command_line
 from specgen.frameworks.config.rules import OVERRIDE
-from specgen.frameworks.megatron_bridge.follow import RecipeFollower, Trial, has_field
+from specgen.frameworks.megatron_bridge.follow import RecipeFollower, RecipeRun, has_field
 from specgen.frameworks.megatron_bridge.reading import RecipeReading
 from specgen.frameworks.megatron_bridge.stand_ins import HOOKS
 from specgen.frameworks.program.rules import TRAINER_ARGUMENT
+from specgen.frameworks.program.words import argv_texts, environment, given_words
 from specgen.python.objects import call, invoke, set_attribute
 from specgen.python.operators import items
 from specgen.python.reader import Stop
 from specgen.python.stand_ins import skipped
 from specgen.python.stand_ins.command_line import ARGV, Argv
+from specgen.python.stand_ins.torch import machine
 from specgen.python.state import Run
 from specgen.python.values import (
     SCALARS,
@@ -33,31 +34,20 @@ from specgen.python.values import (
     Object,
     Unknown,
 )
-from specgen.shell.bash.words import HOLE, chars, is_absent, known, place, why_unknown
+from specgen.shell.bash.words import HOLE, chars, known, place
 from specgen.shell.commands.command import Command
 
 _LIBRARY, _BENCHMARKS = "megatron.bridge.recipes", "megatron.bridge.perf_recipes"
-_WORDS = {"null": None, "true": True, "false": False}
 
 
-class ScriptRun(Trial):
+class ScriptRun(RecipeRun):
     def __init__(self, follower: RecipeFollower, command: Command) -> None:
         super().__init__(follower, command.world.size)
         self._command, self._found = command, list[Diagnostic]()
-        words: list[Any] = [SOMETHING]
-        forwards = command.forwards
-        for before, word in zip(((), *command.line), command.line, strict=False):
-            text, is_value = chars(word), re.fullmatch(r"-[^=]*", chars(before))
-            if is_absent(word) and why_unknown(word) and not is_value:
-                forwards = True  # A variable for further arguments, which nothing sets.
-            else:
-                words.append(UNKNOWN if text[:1] == HOLE and not is_value else text)
-        self._name = ""
-        self._argv = Argv(forwards=forwards)
-        for name, value in command.env:
-            self.externals["os.environ"].setdefault(
-                name, UNKNOWN if why_unknown(value) else chars(value)
-            )
+        given, self._name = given_words(command.line), ""
+        self._argv = Argv(forwards=command.forwards or len(given) < len(command.line))
+        words = [SOMETHING, *argv_texts(given, remote=False)]
+        self.externals = machine(environment(command), open_env=True, world=command.world.size)
         quote = Builtin(lambda run, value: json.dumps(value) if _is_text(value) else UNKNOWN)
         self.externals |= {"sys.argv": words, ARGV: self._argv, "json.dumps": quote}
 
@@ -103,7 +93,7 @@ class ScriptRun(Trial):
         return frozenset(re.findall(r"\w+_config\b", files.text(path))) if path else UNKNOWN
 
     def _load(self, run: Run, function: Function, args: list[Any], keywords: Any) -> Any:
-        """A runner without benchmarks looks in the package itself, and has only one function."""
+        """Stand in for `load_recipe`. An older runner has no `find_library_recipe`."""
         self._name = args[0] if args and _is_text(args[0]) else ""
         if type(function.outer.module.final(run, "find_library_recipe")) is Function:
             return invoke(run, function, args, keywords)
@@ -115,7 +105,7 @@ class ScriptRun(Trial):
         return call(run, recipe, [], {name: given[name] for name in taken})
 
     def _library_recipe(self, run: Run, function: Any, args: list[Any], keywords: Any) -> Any:
-        """It looks in the package, and then in each family's `h100`, which it lists on disk."""
+        """Find a recipe as the runner does: in the package, and then in each family's `h100`."""
         name, files = args[0], self.reader.files
         if not _is_text(name) or not (package := files.module_path(_LIBRARY)):
             raise GaveUp("the name of the recipe is not known")
@@ -194,21 +184,15 @@ class ScriptRun(Trial):
             return True
         meant = self.names.meant(name) if cls.open else nearest(name, cls.fields or ())
         certain = not override.prefix and (not cls.open or self.names.core)
-        self._found.append(
-            OVERRIDE.at(
-                override.span,
-                f"the recipe has no key {key}"
-                + (", so this has no effect" if override.prefix else ""),
-                hint=meant and f"did you mean {meant}?",
-                severity=None if certain else "warning",
-                facts=[key],
-            )
-        )
+        effect = ", so this has no effect" if override.prefix else ""
+        message, hint = f"the recipe has no key {key}{effect}", meant and f"did you mean {meant}?"
+        found = OVERRIDE.at(override.span, message, hint=hint, facts=[key])
+        self._found.append(found if certain else found._replace(severity="warning"))
         return False
 
 
 def _recipe_keywords(run: Run, function: Function, args: list[Any], keywords: Any) -> Any:
-    """It asks `inspect` whether the recipe takes a PEFT scheme."""
+    """Stand in for the function that asks `inspect` whether the recipe takes a PEFT scheme."""
     scheme, recipe = keywords.get("peft_scheme"), args[0]
     if scheme is not None and type(recipe) is Function and "peft_scheme" in recipe.names:
         return {"peft_scheme": scheme}
@@ -224,9 +208,7 @@ def _value(override: Override) -> Any:
     text = override.value.text
     if override.value.unknown or re.search(rf"[${HOLE}{{\\]", text):
         return SOMETHING
-    if re.fullmatch(r"\[[\w,]*\]", text) and not re.search(r"[\[,]\d", text):
-        return [_WORDS.get(each.lower(), each) for each in text[1:-1].split(",") if each]
-    if re.fullmatch(r"[-+.\d_eE]{1,30}|\[[\d,]{0,200}\]|'[^']*'|\"[^\"]*\"", text):
-        with suppress(SyntaxError, ValueError):
-            return ast.literal_eval(text)
-    return SOMETHING if re.search(r"[\[(]", text) else _WORDS.get(text.lower(), text)
+    if re.fullmatch(r"\[[\w,]*\]", text):
+        return [scalar(each) for each in text[1:-1].split(",") if each]
+    value = scalar(text.strip("'\""), text.startswith(("'", '"')))
+    return SOMETHING if value is UNKNOWN else value

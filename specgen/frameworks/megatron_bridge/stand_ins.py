@@ -15,15 +15,7 @@ from specgen.python.objects import call, invoke
 from specgen.python.stand_ins import OPAQUE, giving, parsers, torch
 from specgen.python.stand_ins.dataclasses import dataclass
 from specgen.python.state import Run
-from specgen.python.values import (
-    NOTHING,
-    UNKNOWN,
-    Builtin,
-    Class,
-    Function,
-    GaveUp,
-    Object,
-)
+from specgen.python.values import NOTHING, UNKNOWN, Builtin, Class, Function, GaveUp, Object
 
 FINALIZED = "the model is finalized"
 """Among a run's externals: a function to call when Megatron Core would check the model."""
@@ -70,7 +62,7 @@ def _bridge(run: Run, name: Any = UNKNOWN, /, *args: Any, **keywords: Any) -> Ob
 
 
 def _precision(run: Run, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
-    """A decorator lists each precision recipe under the name of its function."""
+    """Find a precision recipe, which a decorator lists under the name of its function."""
     if len(args) == 1 and type(args[0]) is str:
         found = function.outer.module.final(run, args[0].replace("-", "_"))
         if type(found) is Function:
@@ -79,7 +71,7 @@ def _precision(run: Run, function: Function, args: list[Any], keywords: dict[str
 
 
 def _copy_precision(run: Run, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
-    """It copies each field that the config has. Copying the others too keeps all of them known."""
+    """Copy all precision fields, not only those that the config has, so that all stay known."""
     if [type(each) for each in args] != [Object, Object] or id(args[0].attrs) in run.lost:
         return invoke(run, function, args, keywords)
     for name, value in args[0].attrs.items():

@@ -51,7 +51,7 @@ def read_arguments(command: Command, context: Context) -> tuple[SwiftConfig, Wor
     world = swift_world(command, env)
     if config.is_set("--use_ray"):
         world = World(None, "Ray places the ranks")
-    return config, world if world.size else context.caller.world or world
+    return config, context.caller.completed(world)
 
 
 def arguments_file(name: Text, command: Command, context: Context) -> MapNode | None:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
-from specgen.core.values import Setting, World
+from specgen.core.diagnostics import Diagnostic, Finding, Unchecked, errors_in
+from specgen.core.values import Setting
 from specgen.core.wording import nearest
 from specgen.frameworks.aspects import ALL_RULES
 from specgen.frameworks.framework import Context, Launch, Role
@@ -43,7 +43,7 @@ _RESHAPING = ("--model_kwargs", *(f"--{name}" for name in FIELDS), "--ffn_hidden
 class SwiftLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
-        self.config, self._world = read_arguments(command, context)
+        self.config, self.world = read_arguments(command, context)
         self._trains = not command.line or chars(command.line[0]) != "export"
 
     @cached_property
@@ -59,7 +59,7 @@ class SwiftLaunch(Launch):
         in_file = known(stated.text, stated.span) if stated.span and not stated.unknown else None
         model = flag_value(self.command.words, "--model") or in_file
         shape = self.context.models.find(model, True, self.command.script)
-        launch = translate.role_launch(span, self._world, shape, args, self._savings())
+        launch = translate.role_launch(span, self.world, shape, args, self._savings())
         if not self._trains:
             return launch._replace(mode="inference")
         return launch if extra else launch._replace(configs=translate.from_flags(config, "_"))
@@ -82,10 +82,9 @@ class SwiftLaunch(Launch):
 
     def check(self) -> Iterator[Finding]:
         by_rules = list(self._by_rules())
-        own = check_source(self, "swift.cli._megatron", self._world) if self.command.line else []
-        errors = [f for f in by_rules if isinstance(f, Diagnostic) and f.severity == "error"]
+        own = check_source(self, "swift.cli._megatron", self.world) if self.command.line else []
         yield from by_rules
-        places = {span for each in errors for span in (each.span, *(n.span for n in each.related))}
+        places = {span for each in errors_in(by_rules) for span in each.places}
         yield from (f for f in own if not (isinstance(f, Diagnostic) and f.span in places))
 
     def _by_rules(self) -> Iterator[Finding]:
@@ -106,10 +105,6 @@ class SwiftLaunch(Launch):
 
     def roles(self) -> list[Role]:
         return [describe(self._launch, chosen_release(self.context).release)]
-
-    @property
-    def world(self) -> World:
-        return self._world
 
     def is_about_layout(self, rule: str) -> bool:
         return rule not in (rules.OPTIONS.id, TRAINER_ARGUMENT.id)

@@ -10,7 +10,7 @@ _COMMANDS = {"megatron": _TASKS, "swift": (*_TASKS, "infer", "rollout", "deploy"
 
 
 def claim(command: Command) -> Command | None:
-    """The task becomes the first word, also where torchrun is given the task's own file."""
+    """Claim the command, with the task as its first word, also if torchrun gets the task's file."""
     if command.python:
         before, found, task = command.entry.removesuffix(".py").replace(".", "/").rpartition("/")
         line = (known(task, command.span), *command.line)

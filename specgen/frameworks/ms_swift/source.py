@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, cached_property
 
 from specgen.core.diagnostics import Finding
 from specgen.core.values import World
@@ -26,13 +26,13 @@ class SwiftTask(ProgramLaunch):
         self.skip_sizes()
         return found
 
-    @property
+    @cached_property
     def world(self) -> World:
         return swift_world(self.command, dict(self.command.env))
 
 
 def check_source(launch: Launch, package: str, world: World) -> list[Finding]:
-    """The first word names the task, whose module is in `package`."""
+    """Follow the parser of the task that the first word names. Its module is in `package`."""
     command, context = launch.command, launch.context
     task = chars(command.words[0])
     module = f"{package}.{task.replace('-', '_')}"
@@ -52,9 +52,8 @@ def check_source(launch: Launch, package: str, world: World) -> list[Finding]:
     # Only its own Ray workers are given this variable, which takes the place of the arguments.
     env = (*command.env, ("RAY_SWIFT_ARGS", known("", command.span)))
     own = command._replace(entry="ms-swift", line=words, env=env, config=None)
-    folder = context.project.relative(source.root)
     path = context.project.relative(source.root / "swift" / file)
-    entry = EntryFile(path, module, ("" if folder == "." else folder,))
+    entry = EntryFile(path, module, (context.project.relative(source.root),))
     return check_program(
         own, context, entry, launch.coverage, world, only_flags=True, known=_stand_ins()
     )
@@ -62,7 +61,7 @@ def check_source(launch: Launch, package: str, world: World) -> list[Finding]:
 
 @cache
 def _stand_ins() -> tuple[tuple[str, object], ...]:
-    """Its decorators for Ray leave a class as it is in the process that parses the flags."""
+    """Return stand-ins for Ray's decorators, which change nothing where the flags are parsed."""
     from specgen.python.stand_ins import UNCHANGED
     from specgen.python.values import Class
 

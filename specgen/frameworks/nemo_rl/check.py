@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from specgen.core.diagnostics import Finding, Note, Span, Unchecked
 from specgen.core.sizes import UnknownSize
-from specgen.core.values import World
 from specgen.frameworks.aspects import ALL_RULES, Aspect
 from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, Launch, Role
@@ -29,12 +28,12 @@ class NemoLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
         self.run = (command.is_file and self._as_driven()) or NemoRun(command, context)
-        has = self.run.config.has
+        self.world, has = self.run.world, self.run.config.has
         unknown = bool(self.run.config.unread)
         self._trains = unknown or has("policy.megatron_cfg") or has("policy.dtensor_cfg")
 
     def _as_driven(self) -> NemoRun | None:
-        """A recipe's driver may override its sizes, and nothing else starts such a recipe."""
+        """Read the recipe as its driver starts it, if that overrides its sizes."""
         project, path = self.context.project, driver.driver_of(self.command.entry)
         if not path or not project.exists(path) or not driver.overrides_sizes(project, path):
             return None
@@ -71,11 +70,10 @@ class NemoLaunch(Launch):
         yield from rules.check(self.run)
 
     def _unless_resized(self, finding: Finding) -> Finding:
-        """The cluster of a recipe alone is only a default, if a script beside it replaces that."""
+        """Make a finding about the cluster a warning, if a script beside the recipe resizes it."""
         if isinstance(finding, Unchecked) or not self.command.is_file or self.run.script:
             return finding
-        places = (finding.span, *(note.span for note in finding.related))
-        if self.world.span in places and (
+        if self.world.span in finding.places and (
             script := driver.resizing_script(self.context.project, self.command.entry)
         ):
             note = Note("this script may start it on other nodes", Span(script))
@@ -83,7 +81,7 @@ class NemoLaunch(Launch):
         return finding
 
     def _with_recipe(self, finding: Finding) -> Finding:
-        """A value in a parent may be wrong for only one of its children."""
+        """Name the recipe, since a value in a parent may be wrong for only one of its children."""
         path = self.run.path
         if isinstance(finding, Unchecked) or not path or finding.span.path == path:
             return finding
@@ -91,10 +89,6 @@ class NemoLaunch(Launch):
 
     def roles(self) -> list[Role]:
         return all_roles(self.run, chosen_release(self.context).release) if self._trains else []
-
-    @property
-    def world(self) -> World:
-        return self.run.world
 
     def demand(self) -> Demand:
         return resources.demand(self.run)

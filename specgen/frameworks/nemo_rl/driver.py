@@ -36,18 +36,18 @@ _SIZE = re.compile(r"\b(?:policy|teacher|value|cluster)\.[\w.]+=|\.num_\w+_per_\
 
 
 def driver_of(recipe: str) -> str | None:
-    """Where NeMo-RL keeps the driver of a recipe."""
+    """Return where NeMo-RL keeps the driver of a recipe."""
     before, found, name = recipe.rpartition("configs/recipes/")
     return f"{before.removesuffix('examples/')}tests/test_suites/{name[:-5]}.sh" if found else None
 
 
 def overrides_sizes(project: Project, driver: str) -> bool:
-    """By the driver's words alone. Most override only steps, logs and checkpoints."""
+    """Whether the driver's text sets a size. Most override only steps, logs and checkpoints."""
     return bool(_SIZE.search(project.read_text(driver)))
 
 
 def resizing_script(project: Project, recipe: str) -> str | None:
-    """A script beside the recipe that gives the cluster a size of its own."""
+    """Find a script beside the recipe that gives the cluster another size."""
     beside = project.glob(os.path.join(glob.escape(os.path.dirname(recipe)), "*.sh"))
     return next((path for path in beside if f"{NODES}=" in project.read_text(path)), None)
 

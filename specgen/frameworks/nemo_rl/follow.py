@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from specgen.frameworks.config.nodes import scalar
 from specgen.python.files import Files
 from specgen.python.objects import call
 from specgen.python.outcome import Outcome
@@ -23,9 +23,6 @@ from specgen.python.values import (
     GaveUp,
     Object,
 )
-
-_WORDS = {"null": None, "true": True, "false": False, "[]": UNKNOWN}
-_NUMBER = re.compile(r"[-+]?(?:(\d{1,18})|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.ASCII)
 
 
 def _mesh(run: Run, /, *args: Any, **sizes: Any) -> Any:
@@ -132,14 +129,6 @@ def _config(run: Run, texts: Mapping[str, str | None]) -> dict[str, Any]:
         if text == "{}":
             mapping(key)
         elif key not in mappings:
-            mapping(above)[name] = _scalar(text)
+            mapping(above)[name] = scalar(text) if text else UNKNOWN
     run.pinned |= {id(each): each for each in mappings.values()}
     return mappings[""]
-
-
-def _scalar(text: str | None) -> Any:
-    if text is None or text[:1] in "[{" or text.lower() in ("yes", "no", "on", "off"):
-        return UNKNOWN
-    if number := _NUMBER.fullmatch(text):
-        return int(text) if number[1] else float(text)
-    return UNKNOWN if text[0].isdigit() else _WORDS.get(text.lower(), text)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from specgen.core.diagnostics import Diagnostic
 from specgen.core.registry import define
-from specgen.core.wording import nearest
+from specgen.core.wording import is_typo_of, nearest
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.locate import python_files
 from specgen.frameworks.nemo_rl.launch import NemoRun
@@ -50,21 +50,15 @@ def misspelt_keys(run: NemoRun) -> Iterator[Diagnostic]:
 
 def _declared(run: NemoRun, name: str) -> str | None:
     """Return the key of NeMo-RL's config classes that is one typo away from `name`."""
-    by_part = _source_names(run.context)[1]
-    return next(filter(None, map(by_part.get, _parts(name))), None)
-
-
-def _parts(name: str) -> list[str]:
-    """Two names share one of these if a letter was dropped, added, changed or swapped."""
-    return [name, *(name[:at] + name[at + 1 :] for at in range(len(name)))]
+    return next((each for each in _source_names(run.context)[1] if is_typo_of(name, each)), None)
 
 
 @per_context
-def _source_names(context: Context) -> tuple[set[str], dict[str, str]]:
-    """Return all words of NeMo-RL's source, and the fields that it declares by their parts."""
+def _source_names(context: Context) -> tuple[set[str], list[str]]:
+    """Return all words of NeMo-RL's source, and the fields that it declares."""
     located = context.source("nemo_rl", "models/policy/lm_policy.py")
     files = python_files(located.root / "nemo_rl") if located else ()
     text = b"\n".join(text for _, text in files)
     fields = set(re.findall(r"\n    ([a-z_]{6,60}): ", text.decode("latin-1")))
     words = set(text.translate(_SPACES).decode("latin-1").split())
-    return words, {part: name for name in sorted(fields) for part in _parts(name)}
+    return words, sorted(fields)

@@ -89,13 +89,13 @@ class NemoRun:
                 )
 
     def trainers(self) -> list[str]:
-        """The sections of the roles that run on the training GPUs."""
+        """Return the sections of the roles that run on the training GPUs."""
         others = {"teacher": "distillation", "value": "ppo"}
         has = self.config.has
         return ["policy", *(role for role, method in others.items() if has(role) and has(method))]
 
     def backend(self, role: str) -> str:
-        """`megatron`, `dtensor`, or else how many of them are enabled: `both` or `none`."""
+        """Return `megatron` or `dtensor`, or else how many are enabled: `both` or `none`."""
         on = [n for n in ("megatron", "dtensor") if self.config.on(f"{role}.{n}_cfg.enabled")]
         return on[0] if len(on) == 1 else "both" if on else "none"
 
@@ -176,7 +176,7 @@ class NemoRun:
         )
 
     def gpus(self) -> Size:
-        """Those that train."""
+        """Count the GPUs that train."""
         return gpus_of(self.world)
 
     def shape(self, role: str) -> Shape:

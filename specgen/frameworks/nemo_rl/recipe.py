@@ -37,7 +37,7 @@ Values = dict[str, Value]
 
 
 def compose(project: Project, path: str, added: list[str] | None = None) -> Values:
-    """Every key, mappings included. `path` is as output shows it.
+    """Return every key, mappings included. `path` is as output shows it.
 
     `added` collects the keys that the recipe has and its parents lack.
 

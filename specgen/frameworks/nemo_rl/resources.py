@@ -16,7 +16,7 @@ _DTENSOR, _VLLM = "policy.dtensor_cfg.", GENERATION + "vllm_cfg"
 
 
 def demand(run: NemoRun) -> Demand:
-    """All roles share out the one cluster."""
+    """Count the GPUs of the cluster, which all roles share."""
     nodes, per_node = run.config.size(NODES), run.config.size(PER_NODE)
     return Demand(product(nodes, per_node), per_node)
 

@@ -73,7 +73,7 @@ def _configs(run: NemoRun, role: str) -> Iterator[ConfigFields]:
 
 
 def axis(run: NemoRun, section: str, name: str) -> Size:
-    """A size that DTensor's and the engines' sections name alike, such as `tensor`."""
+    """Read a size that DTensor's and the engines' sections name alike, such as `tensor`."""
     return run.config.optional_size(f"{section}.{name}_parallel_size") or Size(1)
 
 

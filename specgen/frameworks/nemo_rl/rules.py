@@ -305,7 +305,7 @@ def _vllm_heads(run: NemoRun) -> Violations:
 
 
 def _length(run: NemoRun) -> Violations:
-    """Asynchronous rollouts, which NeMo-Gym uses too, do not assert on the length."""
+    """Check vLLM's length. Asynchronous rollouts, as in NeMo-Gym, do not assert on it."""
     config, key = run.config, "policy.max_total_sequence_length"
     if config.on(_VLLM + ".async_engine") or config.has("env.nemo_gym"):
         return

@@ -18,7 +18,7 @@ from specgen.frameworks.nemo_rl.launch import GENERATION, NemoRun
 from specgen.frameworks.nemo_rl.roles import generation_gpus
 from specgen.frameworks.source import own_first, refusal_findings
 from specgen.python.files import Files
-from specgen.python.outcome import Outcome, Refusal
+from specgen.python.outcome import Outcome
 
 if TYPE_CHECKING:
     from specgen.frameworks.nemo_rl.follow import SetUp
@@ -39,8 +39,8 @@ class NemoSource:
 
         return SetUp(self.files)
 
-    def ask(self, stage: str, *question: Any) -> tuple[list[Refusal], str]:
-        """Return the refusals of one method of `SetUp`, and why it was not all followed."""
+    def ask(self, stage: str, *question: Any) -> Outcome:
+        """Return the outcome of one method of `SetUp`."""
 
         def work() -> Any:
             outcome = getattr(self._set_up, stage)(*question)
@@ -49,15 +49,14 @@ class NemoSource:
         refusals, gap = self._answers.get((stage, question), work)
         for path in self.files.digests if reads.is_recording() else ():
             reads.note(self.files.root / path)
-        return [Refusal(*each) for each in refusals], gap
+        return Outcome.from_json(refusals, gap)
 
 
 @per_context
 def nemo_source(context: Context) -> NemoSource | None:
     if not (located := context.source("nemo_rl", "models/policy/lm_policy.py")):
         return None
-    folder = context.project.relative(located.root)
-    return NemoSource(Files(context.project.root, search=["" if folder == "." else folder]))
+    return NemoSource(Files(context.project.root, search=[context.project.relative(located.root)]))
 
 
 def own_checks(run: NemoRun, coverage: Coverage, earlier: Sequence[Finding]) -> list[Finding]:
@@ -66,13 +65,14 @@ def own_checks(run: NemoRun, coverage: Coverage, earlier: Sequence[Finding]) -> 
     if run.config.unread or not (source := nemo_source(run.context)):
         return found
     for section, question in _questions(run):
-        refusals, gap = source.ask(*question)
-        for refusal in refusals:
+        outcome = source.ask(*question)
+        gap = outcome.gap
+        for refusal in outcome.refusals:
             stated = partial(_stated, run, section, {*refusal.read, *refusal.around})
             refusal = own_first(refusal, stated, (run.path, run.span.path))
             if refusal.stated and any(map(stated, refusal.read)):
-                outcome, seen = Outcome(None, [refusal], [], "", False, False), [*earlier, *found]
-                found += refusal_findings(outcome, "NeMo-RL", run.span, stated, (), seen)
+                refused, seen = outcome._replace(refusals=[refusal]), [*earlier, *found]
+                found += refusal_findings(refused, "NeMo-RL", run.span, stated, (), seen)
             else:  # The entry script may add what is missing.
                 gap = f"it may stop at {refusal.place}: {refusal.message[:200]}"
         if gap:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from specgen.core import limits
-from specgen.core.diagnostics import Diagnostic, Finding, Note, Span
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, errors_in
 from specgen.core.registry import Rule
 from specgen.core.values import World
 from specgen.frameworks.aspects import Aspect, Coverage
@@ -18,6 +18,7 @@ from specgen.frameworks.program.entry import EntryFile
 from specgen.frameworks.program.hydra import HYDRA, HydraLaunch
 from specgen.frameworks.program.reading import StandIns, loaded_reader, program_reader
 from specgen.frameworks.program.rules import IGNORED_FLAG, TRAINER_ARGUMENT
+from specgen.frameworks.program.words import argv_texts, environment, given_words
 from specgen.frameworks.source import refusal_findings
 from specgen.python.files import parse
 from specgen.python.imports import unclear_import
@@ -28,16 +29,7 @@ from specgen.python.stand_ins.command_line import ARGV, Argv, Mistake
 from specgen.python.stand_ins.torch import machine
 from specgen.python.state import Run
 from specgen.python.values import PERHAPS_MISSING, UNKNOWN, Raised, Site, Unknown
-from specgen.shell.bash.words import (
-    BLANK_TO_FILL,
-    HOLE,
-    Text,
-    after,
-    chars,
-    is_absent,
-    place,
-    why_unknown,
-)
+from specgen.shell.bash.words import BLANK_TO_FILL, HOLE, Text, after, chars, place
 from specgen.shell.commands.command import Command
 
 _OUT_OF_STEPS = f"it takes more than {limits.PYTHON_STEPS:,} steps"
@@ -58,7 +50,7 @@ class ProgramCheck:
         """See `Argv` for `only_flags`."""
         self._command, self._context, self._entry = command, context, entry
         self._name = os.path.basename(command.entry).replace(HOLE, "...")
-        self._words = (*filter(None, [command.rank_flag]), *_given_words(command.words))
+        self._words = (*filter(None, [command.rank_flag]), *given_words(command.words))
         self._only_flags, self._known = only_flags, known
         self.reads_more = False
         """Whether the verdict rests on more than Python files and the command."""
@@ -70,39 +62,35 @@ class ProgramCheck:
         self._unset: list[str] = []
         """The attributes that it reads from its arguments, and that nothing was seen to set."""
 
-    def findings(self, coverage: Coverage, world: World) -> list[Finding]:
-        """A mistake must also hold after all that the program's imports may change.
+    def findings(self, world: World) -> tuple[list[Finding], Coverage]:
+        """Follow the program, and return its findings and what they cover.
 
-        Finding that out takes a search of many files, so it is done only for a mistake.
+        A mistake must also hold after all that the program's imports may change. Finding that out
+        takes a search of many files, so it is done only for a mistake.
         """
-        found = self._attempt(own := Coverage(), world)
+        found = self._attempt(coverage := Coverage(), world)
         if self._script and any(isinstance(each, Diagnostic) for each in found):
             followed, paths = tuple(self._script.followed), self._script.paths
-            if why := next(
-                filter(None, (unclear_import(self._reader.files, p) for p in paths)), ""
-            ):
+            reasons = (unclear_import(self._reader.files, path) for path in paths)
+            if why := next(filter(None, reasons), ""):
                 found, self.reads_more = [], True
                 for aspect in (Aspect.FLAGS, Aspect.START_UP):
-                    own.skip(aspect, why)
+                    coverage.skip(aspect, why)
             elif loaded := loaded_reader(self._context, self._entry, self._known, followed):
                 self._reader, self._changes_arguments = loaded
-                found = self._attempt(own := Coverage(), world)
-        coverage.claim(*own.claimed)
-        coverage.sources |= own.sources
-        for aspect, why in own.skipped.items():
-            coverage.skip(aspect, why)
-        return found
+                found = self._attempt(coverage := Coverage(), world)
+        return found, coverage
 
     def _attempt(self, coverage: Coverage, world: World) -> list[Finding]:
-        more = self._command.forwards or _given_words(self._command.words) != self._command.words
+        more = self._command.forwards or given_words(self._command.words) != self._command.words
         self._argv = Argv(forwards=more, only_flags=self._only_flags)
-        texts = [self._entry.path, *_texts(self._words, remote=self._command.remote)]
+        texts = [self._entry.path, *argv_texts(self._words, remote=self._command.remote)]
         if self._command.config and self._command.config.open_args:
             texts.append(UNKNOWN)
-        env = {name: _variable(value) for name, value in self._command.env}
         hydra = HydraLaunch(
             self._command._replace(line=self._words, config=None), self._context, texts
         )
+        env = environment(self._command)
         externals = machine(env, open_env=True, world=world.size)
         if not _gets_rank_variables(self._command, world):
             externals["os.environ"].update(
@@ -126,7 +114,7 @@ class ProgramCheck:
             )
         else:
             coverage.claim(Aspect.FLAGS)
-        if not any(isinstance(each, Diagnostic) and each.severity == "error" for each in found):
+        if not errors_in(found):
             found += self._refusals(outcome, hydra, world, coverage)
         else:
             coverage.skip(Aspect.START_UP, "the trainer stops at its arguments")
@@ -178,7 +166,7 @@ class ProgramCheck:
         )
 
     def _left_over(self, outcome: Outcome) -> Iterator[Finding]:
-        """Flags that no parser took. The program refuses them itself, or it drops them."""
+        """Report flags that no parser took. The program refuses them itself, or it drops them."""
         argv = self._argv
         if argv.closed or argv.mistakes or argv.unchecked or not argv.left:
             return
@@ -240,7 +228,7 @@ class ProgramCheck:
     def _refusals(
         self, outcome: Outcome, hydra: HydraLaunch, world: World, coverage: Coverage
     ) -> Iterator[Finding]:
-        """The program's own checks. One that reads none of its settings is not about the launch."""
+        """Report the program's own failed checks, if they read one of its settings."""
         flags = {name.rpartition(".")[2]: flag for name, flag in self._argv.flags.items() if flag}
 
         def stated(name: str) -> list[Note]:
@@ -304,31 +292,3 @@ def _uses(node: ast.AST, name: str) -> bool:
 
 def _may_be_success(status: Any) -> bool:
     return not (status.text if type(status) is Unknown else status)
-
-
-def _given_words(words: tuple[Text, ...]) -> tuple[Text, ...]:
-    """Leave out the variables for further arguments, which are empty unless a caller sets them."""
-    return tuple(
-        word
-        for before, word in zip(((), *words), words, strict=False)
-        if not (is_absent(word) and why_unknown(word)) or _may_take_value(chars(before))
-    )
-
-
-def _may_take_value(word: str) -> bool:
-    return word.startswith("-") and "=" not in word
-
-
-def _texts(words: tuple[Text, ...], *, remote: bool) -> Iterator[Any]:
-    """A word that starts with a hole may be anything, unless it is a path or a flag's value.
-
-    A second shell may read the words of a `remote` command, and change those with its signs.
-    """
-    for before, word in zip(((), *words), words, strict=False):
-        text = re.sub(r"""(?s)['"\\$`<>&|; ].*""", HOLE, chars(word)) if remote else chars(word)
-        is_open = text[:1] == HOLE and "/" not in text and not _may_take_value(chars(before))
-        yield UNKNOWN if is_open else text
-
-
-def _variable(value: Text) -> Any:
-    return Unknown(not_none=True) if why_unknown(value) else chars(value)

@@ -60,11 +60,10 @@ def find_entry(command: Command, context: Context) -> EntryFile | str:
 
 @per_context
 def _search(context: Context, top: str, *own: str) -> tuple[str, ...]:
-    """A project's packages are installed, or the script adds a folder above it to sys.path."""
+    """Return the folders to import from: its own, and those above it that are no package."""
     project = context.project
     above = [each for each in _upwards(top, project.root) if not _is_package(each)]
-    folders = (project.relative(each) for each in (top, *own, *above))
-    return tuple(dict.fromkeys("" if each == "." else each for each in folders))
+    return tuple(dict.fromkeys(map(project.relative, (top, *own, *above))))
 
 
 def _working_folders(command: Command, context: Context) -> list[str]:

@@ -67,7 +67,7 @@ class HydraLaunch:
         return config_node(found, partial(self._read_missing, found))
 
     def _read_missing(self, config: Config, run: Run, key: str) -> None:
-        """The program reads a key that has no value. It is a mistake unless it only asks."""
+        """Report that the program reads a key without a value, unless it only tests for it."""
         site, argv = run.site, run.externals[ARGV]
         in_try = run.catching > 1  # The reader counts `__getattr__` itself as one.
         if not site or run.uncertain or in_try or argv.forwards or _ASKS.search(unparse(site.node)):

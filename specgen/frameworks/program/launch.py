@@ -57,7 +57,7 @@ def _check(launch: Launch, entry: EntryFile) -> list[Finding]:
     from specgen.frameworks.program.remembered import check_program
 
     command, context = launch.command, launch.context
-    world = command.world if command.world.size else context.caller.world or command.world
+    world = context.caller.completed(command.world)
     return check_program(command, context, entry, launch.coverage, world)
 
 
@@ -88,5 +88,5 @@ class ProgramLaunch(Launch):
         return []
 
     def is_about_layout(self, rule: str) -> bool:
-        """specgen cannot tell which of its refusals other sizes would lift."""
+        """Say no, as specgen cannot tell which refusals other sizes would fix."""
         return False

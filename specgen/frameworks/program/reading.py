@@ -40,8 +40,7 @@ class _ProgramFiles(Files):
     def __init__(self, context: Context, search: tuple[str, ...]) -> None:
         self._context = context
         others = (context.project.relative(each.root) for each in context.folders)
-        folders = dict.fromkeys([*search, *("" if each == "." else each for each in others)])
-        super().__init__(context.project.root, search=list(folders))
+        super().__init__(context.project.root, search=[*search, *others])
         self._readable: dict[str, bool] = {}
 
     def _is_read(self, module: str) -> bool:
@@ -66,7 +65,7 @@ def _exit(run: Run, status: Any = None) -> None:
 
 
 def _import_module(run: Run, name: Any) -> Any:
-    """A program that picks a module of its own by name often tries several."""
+    """Import by name. A program that picks one of its modules this way often tries several."""
     files = run.modules.files
     if type(name) is not str or not files.module_path(name.partition(".")[0]):
         return run.unknown()
@@ -105,7 +104,7 @@ _KNOWN: dict[str, Any] = {
 
 @per_context
 def program_reader(context: Context, search: tuple[str, ...], known: StandIns) -> Reader:
-    """Programs that import from the same folders share what was read."""
+    """Return the reader that programs with the same import folders share."""
     return Reader(_ProgramFiles(context, search), _KNOWN | dict(known))
 
 

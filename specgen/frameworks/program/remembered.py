@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +20,8 @@ from specgen.shell.commands.command import Command
 _OVER_LIMIT = "the limit of steps for all trainers was reached; check this file on its own"
 
 
-@dataclass
-class _Allowance:
-    steps: int
-
-
-class _UsedUp(Exception):
-    """The allowance is spent. This is no answer, so it must not be remembered."""
+class _OverLimit(Exception):
+    """No steps are left. This is no answer, so it must not be cached."""
 
 
 def check_program(
@@ -42,15 +36,14 @@ def check_program(
 ) -> list[Finding]:
     """Return what the program refuses. See `Argv` for `only_flags`."""
     check = ProgramCheck(command, context, entry, only_flags=only_flags, known=known)
-    found: list[Finding] = []
-    fresh: list[Coverage] = []
+    found: list[Finding] | None = None
 
     def follow() -> dict[str, Any]:
-        if (allowance := _allowance(context)).steps <= 0:
-            raise _UsedUp
-        fresh.append(own := Coverage())
-        found.extend(check.findings(own, world))
-        allowance.steps -= check.steps
+        nonlocal found
+        if sum(_steps_taken(context)) >= limits.PYTHON_STEPS_OF_ALL_TRAINERS:
+            raise _OverLimit
+        found, own = check.findings(world)
+        _steps_taken(context).append(check.steps)
         return {
             "again": bool(found) or check.reads_more,
             "claimed": sorted(each.value for each in own.claimed),
@@ -71,9 +64,9 @@ def check_program(
     answers = _answers(context, entry.search, known)
     try:
         answer = answers.get((*question, started, is_open, only_flags), follow)
-        if answer["again"] and not fresh:
+        if answer["again"] and found is None:
             answer = follow()
-    except _UsedUp:
+    except _OverLimit:
         for each in (Aspect.FLAGS, Aspect.START_UP):
             coverage.skip(each, _OVER_LIMIT)
         return []
@@ -81,12 +74,13 @@ def check_program(
     coverage.sources.update(answer["sources"])
     for aspect, why in answer["skipped"]:
         coverage.skip(Aspect(aspect), why)
-    return found
+    return found or []
 
 
 @per_context
-def _allowance(context: Context) -> _Allowance:
-    return _Allowance(limits.PYTHON_STEPS_OF_ALL_TRAINERS)
+def _steps_taken(context: Context) -> list[int]:
+    """Return the reader's steps for each program that was followed so far."""
+    return []
 
 
 @per_context

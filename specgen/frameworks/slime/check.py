@@ -8,7 +8,7 @@ from functools import partial
 
 from specgen.core.diagnostics import Diagnostic, Finding, Unchecked
 from specgen.core.sizes import UnknownSize
-from specgen.core.values import Setting, World
+from specgen.core.values import Setting
 from specgen.core.wording import plural
 from specgen.frameworks.allocation import ENGINE_PLACEMENT
 from specgen.frameworks.aspects import ALL_RULES, Aspect
@@ -45,6 +45,7 @@ class SlimeLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
         self.run = SlimeRun(command, context)
+        self.world = self.run.world
         self.megatron = _as_slime_sets(self.run, chosen_release(context).release)
 
     def check(self) -> Iterator[Finding]:
@@ -70,10 +71,6 @@ class SlimeLaunch(Launch):
     def roles(self) -> list[Role]:
         training = describe(self.megatron, chosen_release(self.context).release)
         return [training, _rollout(self.run)] if self.run.has_engines else [training]
-
-    @property
-    def world(self) -> World:
-        return self.megatron.world
 
     def demand(self) -> Demand:
         return resources.demand(self.run)
@@ -104,7 +101,7 @@ def read_launch(command: Command, context: Context) -> Launch:
 
 
 def _as_slime_sets(run: SlimeRun, release: int) -> MegatronLaunch:
-    """The flags, with what slime sets before Megatron checks them."""
+    """Return the flags, with what slime sets before Megatron checks them."""
     config, on = run.config, Setting((), run.span)
     args = {DISTRIBUTED_OPTIMIZER: on, **run.flags.args}
     if "--fp16" not in args:

@@ -22,7 +22,7 @@ _OF_SGLANG = ("--sglang-", "--router-")
 def check_flags(
     run: SlimeRun, context: Context, root: Path, parser: Parser, coverage: Coverage
 ) -> Iterator[Finding]:
-    """slime runs on a patched Megatron, so a flag of any release or patch may exist."""
+    """Report unknown flags. slime patches Megatron, so a flag of any release or patch may exist."""
     coverage.claim(Aspect.FLAGS)
     if run.flags.open_args:
         coverage.skip(Aspect.FLAGS, run.flags.open_args)

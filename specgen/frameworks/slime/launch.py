@@ -36,7 +36,7 @@ class SlimeRun:
         nodes, gpus = (flag_value(command.words, flag) for flag in ACTOR)
         self.model = flag_value(command.words, "--hf-checkpoint")
         world = grid_world(nodes, gpus or known("8", self.span), ACTOR)
-        self.world = world if world.size else context.caller.world or world
+        self.world = context.caller.completed(world)
         self.trains = not self.config.is_set("--debug-rollout-only")
         self.on_megatron = self.config.get("--train-backend").text in ("megatron", "")
         self.has_engines = not any(map(self.config.is_set, _NO_ENGINES))
@@ -46,7 +46,7 @@ class SlimeRun:
         return product(*map(self.config.size, ("--rollout-batch-size", "--n-samples-per-prompt")))
 
     def engine(self) -> Size:
-        """The GPUs of one SGLang engine."""
+        """Return the GPUs of one SGLang engine."""
         if flag := next(filter(self.config.is_set, _ENGINES_ELSEWHERE), None):
             raise UnknownSize(f"{flag} sets up the engines")
         return self.config.size("--rollout-num-gpus-per-engine")

@@ -16,7 +16,7 @@ _SHARE = "--sglang-mem-fraction-static"
 
 
 def demand(run: SlimeRun) -> Demand:
-    """slime asks Ray for single GPUs, so no number of them must be on one node."""
+    """Count the GPUs. slime asks Ray for single GPUs, so none must share a node."""
     if not run.has_engines:
         return Demand(gpus_of(run.world))
     run.engine()  # Raises if something else sets up the engines.

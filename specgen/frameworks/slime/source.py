@@ -38,7 +38,7 @@ _SFT_NEEDS_MESSAGES = {
 def check_source(
     run: SlimeRun, context: Context, root: Path, coverage: Coverage, earlier: Sequence[Finding]
 ) -> Iterator[Finding]:
-    """`root` holds the `slime` package."""
+    """Report what slime's source refuses. `root` holds the `slime` package."""
     if (run.flags.entry or "").rpartition("/")[2] not in _ENTRIES:
         return
     coverage.claim(Aspect.START_UP)
@@ -91,15 +91,14 @@ def _templated_sft(run: SlimeRun, files: Files) -> Iterator[Finding]:
 
 
 def _words(option: Option, setting: Setting) -> Sequence[str] | None:
-    """slime drops a word too many."""
+    """Return the words that the option takes. slime drops any further ones."""
     return None if setting.unknown else setting.words[: 1 if option.nargs is None else None]
 
 
 @per_context
 def _parser(context: Context, root: Path) -> tuple[Reader, Parser, Outcome]:
-    """slime's own options. Megatron's and SGLang's stay unknown."""
-    folder = context.project.relative(root)
-    files = Files(context.project.root, search=["" if folder == "." else folder])
+    """Read slime's own options. Megatron's and SGLang's stay unknown."""
+    files = Files(context.project.root, search=[context.project.relative(root)])
     reader = Reader(files, {**NAMES, "reset_arg": Builtin(_reset)})
     parser = Parser()
 
@@ -113,6 +112,6 @@ def _parser(context: Context, root: Path) -> tuple[Reader, Parser, Outcome]:
 
 
 def _reset(python: state.Run, parser: Any, name: Any, **keywords: Any) -> None:
-    """slime gives one of Megatron's options another default."""
+    """Stand in for `reset_arg`, which gives one of Megatron's options another default."""
     if "default" in keywords:
         call(python, attribute(python, parser, "add_argument"), [name], keywords)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from specgen.core.diagnostics import Finding, Unchecked
-from specgen.core.values import World
-from specgen.frameworks.aspects import Aspect, Coverage
+from specgen.frameworks.aspects import Aspect
 from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.megatron.check import check_launch
@@ -42,7 +41,7 @@ _NOT_ABOUT_LAYOUT = (
 
 
 def _training_launches(run: VerlRun) -> list[MegatronLaunch]:
-    """Each active Megatron role, but for those that only repeat an earlier one."""
+    """Return each active Megatron role, but for those that only repeat an earlier one."""
     distinct: dict[object, MegatronLaunch] = {}
     for role in run.roles()[0] if run.engine == "megatron" else ():
         launch = role_launch(run, role)
@@ -55,16 +54,53 @@ class VerlLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
         self.run = VerlRun(command, context)
+        self.world = self.run.world
 
     def check(self) -> Iterator[Finding]:
-        return self.context.models.with_table_notes(_check_run(self))
+        run, context = self.run, self.context
+        found = list(self._by_rules())
+        if run.older:
+            reason = f"the rule is that of verl 0.10, and {run.older}"
+            found = [each for each in found if each.rule not in _BY_RELEASE]
+            found += (Unchecked(rule, run.span.path, reason) for rule in sorted(_BY_RELEASE))
+        yield from context.models.with_table_notes(found)
+        if not (run.all_keys and checkout.source_root(context)):
+            return
+        if not run.is_fork:
+            self.coverage.sources.add(checkout.in_source(context, "verl") + "/")
+        if run.kind in ("ppo", "sft", "sft-ray"):
+            from specgen.frameworks.verl.source import check_source
+
+            refused = check_source(run, context, self.coverage, found)
+            yield from context.models.with_table_notes(refused)
+
+    def _by_rules(self) -> Iterator[Finding]:
+        run, context, coverage = self.run, self.context, self.coverage
+        trainers, _, uncertain = run.roles()
+        coverage.claim(Aspect.FLAGS, Aspect.LAYOUT, Aspect.MODEL)
+        if missing := run.shape(run.main().model + "path").missing:
+            coverage.skip(Aspect.MODEL, missing)
+        yield from hydra.check(run)
+        for reason in uncertain:
+            yield Unchecked("world-size", run.span.path, reason)
+        for index, launch in enumerate(_training_launches(run)):
+            labelled = launch if index else launch._replace(label="")
+            yield from check_launch(labelled, context, coverage=coverage)
+        yield from grid.check(run, trainers)
+        # A fork has trainers of its own, which may not use its defaults as verl would.
+        as_verl = VerlRun(self.command, context, forks=False) if run.is_fork else run
+        trainers, servers, _ = as_verl.roles()
+        yield from batch.check(as_verl, trainers)
+        if run.is_fork and run.config.is_set(ROLLOUT + "tensor_model_parallel_size"):
+            # The script sizes a rollout, so the fork starts one.
+            yield from rollout.check_sizes(run, run.rollout())
+            servers = servers[1:]
+        yield from rollout.check(as_verl, servers)
+        yield from pools.check(as_verl)
+        yield from resources.check_placement(as_verl)
 
     def roles(self) -> tuple[Role, ...]:
         return role_layouts(self.run, chosen_release(self.context).release)
-
-    @property
-    def world(self) -> World:
-        return self.run.world()
 
     def demand(self) -> Demand:
         return resources.demand(self.run)
@@ -77,47 +113,3 @@ class VerlLaunch(Launch):
 
     def is_about_layout(self, rule: str) -> bool:
         return rule not in _NOT_ABOUT_LAYOUT
-
-
-def _check_run(launch: VerlLaunch) -> Iterator[Finding]:
-    run, command, context, coverage = launch.run, launch.command, launch.context, launch.coverage
-    # A fork has trainers of its own, which may not use its defaults as verl would.
-    trained = VerlRun(command, context, forks=False) if run.is_fork else run
-    found = list(_findings(run, trained, context, coverage))
-    if run.older:
-        reason = f"the rule is that of verl 0.10, and {run.older}"
-        found = [each for each in found if each.rule not in _BY_RELEASE]
-        found += (Unchecked(rule, run.span.path, reason) for rule in sorted(_BY_RELEASE))
-    yield from found
-    if run.all_keys and checkout.source_root(context) and not run.is_fork:
-        coverage.sources.add(checkout.in_source(context, "verl") + "/")
-    if run.all_keys and run.kind in ("ppo", "sft", "sft-ray") and checkout.source_root(context):
-        from specgen.frameworks.verl.source import check_source
-
-        yield from check_source(run, context, coverage, found)
-
-
-def _findings(
-    run: VerlRun, trained: VerlRun, context: Context, coverage: Coverage
-) -> Iterator[Finding]:
-    """`trained` is the launch as the rules about verl's own trainer may see it."""
-    trainers, _, uncertain = run.roles()
-    coverage.claim(Aspect.FLAGS, Aspect.LAYOUT, Aspect.MODEL)
-    if missing := run.shape(run.main().model + "path").missing:
-        coverage.skip(Aspect.MODEL, missing)
-    yield from hydra.check(run)
-    for reason in uncertain:
-        yield Unchecked("world-size", run.span.path, reason)
-    for index, launch in enumerate(_training_launches(run)):
-        labelled = launch if index else launch._replace(label="")
-        yield from check_launch(labelled, context, coverage=coverage)
-    yield from grid.check(run, trainers)
-    trainers, servers, _ = trained.roles()
-    yield from batch.check(trained, trainers)
-    if run.is_fork and run.config.is_set(ROLLOUT + "tensor_model_parallel_size"):
-        # The script sizes a rollout, so the fork starts one.
-        yield from rollout.check_sizes(run, run.rollout())
-        servers = servers[1:]
-    yield from rollout.check(trained, servers)
-    yield from pools.check(trained)
-    yield from resources.check_placement(trained)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.files.nodes import MapNode, Scalar, elements
+from specgen.files.text import text_or_empty
 from specgen.frameworks.config.config import flattened
 from specgen.frameworks.config.overrides import Value
 from specgen.frameworks.framework import Context, per_context
@@ -62,7 +63,7 @@ def read_layer(context: Context, folder: str, name: str) -> Layer | None:
 @per_context
 def older_version(context: Context) -> str:
     """Say which verl the project runs, if that is from before the rules that specgen knows."""
-    own = _text(context, in_source(context, "verl/version/version"))
+    own = text_or_empty(context.project.root / in_source(context, "verl/version/version"))
     found = re.match(r"(\d{1,4})\.(\d{1,4})[\w.]*", own or pinned_version(context.project, "verl"))
     if not found or (int(found[1]), int(found[2])) >= _OLDEST_KNOWN:
         return ""
@@ -78,7 +79,7 @@ def declared_config(command: Command, context: Context) -> Declared:
 
 @per_context
 def _declared(context: Context, path: str) -> Declared:
-    call = re.search(r"(?m)^@hydra\.main\(([^()]*)", _text(context, path))
+    call = re.search(r"(?m)^@hydra\.main\(([^()]*)", text_or_empty(context.project.root / path))
     stated = dict(re.findall(r"config_(path|name)=[\"']([^\"']*)", call[1])) if call else {}
     return Declared(path, stated.get("path", ""), stated.get("name", ""))
 
@@ -88,7 +89,7 @@ def config_folder(context: Context) -> str:
 
 
 def fork_keys(context: Context, folder: str, name: str) -> dict[str, Value] | None:
-    """Every key of a fork's own config, from the flattened copy beside it."""
+    """Return every key of a fork's own config, from the flattened copy beside it."""
     for each in (folder, config_folder(context)):
         if node := _read(context, os.path.normpath(f"{each}/_generated_{name}.yaml")):
             return _flat_file(context, node)
@@ -97,7 +98,7 @@ def fork_keys(context: Context, folder: str, name: str) -> dict[str, Value] | No
 
 @per_context
 def engines(context: Context) -> list[str]:
-    """The choices of `model_engine` that the checkout has."""
+    """Return the choices of `model_engine` that the checkout has."""
     found = context.project.glob(f"{config_folder(context)}/model_engine/*.yaml")
     return sorted(Path(path).stem for path in found)
 
@@ -125,13 +126,6 @@ def composed_keys(context: Context, engine: str) -> dict[str, Value] | None:
 @per_context
 def _flat_file(context: Context, node: MapNode) -> dict[str, Value]:
     return dict(flattened(node, ""))
-
-
-def _text(context: Context, path: str) -> str:
-    try:
-        return context.project.read_text(path)
-    except SpecgenError:
-        return ""
 
 
 @per_context

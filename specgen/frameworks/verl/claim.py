@@ -11,7 +11,7 @@ _SUPERVISED = {"data", "model", "engine", "trainer"}
 
 
 def claim(command: Command) -> Command | None:
-    """The entry becomes a module's name. Variables that no rule reads would only add branches."""
+    """Claim the command under its module's name. Unread variables go, as they only add branches."""
     if not command.python:
         return None
     env = device_variables(command)

@@ -1,41 +1,27 @@
-"""One verl launch: its config, and the roles that it starts."""
+"""The roles that a verl launch starts, and their sizes."""
 
 from __future__ import annotations
 
-import os
-from functools import lru_cache, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from specgen.core.diagnostics import Note
 from specgen.core.sizes import Size, UnknownSize, product
 from specgen.core.values import World
 from specgen.core.wording import plural
-from specgen.frameworks.config.compose import Composed, compose, registers_configs
-from specgen.frameworks.config.overrides import Override, Value, parse_command_line
-from specgen.frameworks.framework import Context
 from specgen.frameworks.needs import gpus_of
-from specgen.frameworks.verl import checkout
-from specgen.frameworks.verl.config import VerlConfig
+from specgen.frameworks.verl.config import ConfiguredRun
 from specgen.frameworks.verl.defaults import (
     ACTOR,
-    CONFIGS,
-    ENTRIES,
     MODEL,
     REF,
     REWARD,
     ROLLOUT,
     SECTIONS,
     TEACHERS,
-    VerlEntry,
-    default_values,
 )
-from specgen.frameworks.verl.models import RoleModels
-from specgen.shell.bash.words import chars, place, why_unknown
-from specgen.shell.commands.command import Command
-from specgen.shell.commands.misspelled_variables import without_misspelled
 
 AXES = ("tp", "pp", "cp", "ep", "etp")
-_PPO_CONFIGS = ("ppo_trainer", "ppo_megatron_trainer")
 _AXIS_KEYS = {
     "megatron": {
         "tp": "tensor_model_parallel_size",
@@ -74,189 +60,31 @@ class Server(NamedTuple):
     model_path: str
 
 
-@lru_cache(maxsize=2_048)
-def section_engine(key: str) -> str | None:
-    """The engine whose selection creates `key`."""
-    for engine, (section, critic) in SECTIONS.items():
-        if key.startswith((f"{ACTOR}{section}.", f"{REF}{section}.", f"critic.{critic}.")):
-            return engine
-    return None
-
-
-class VerlRun:
-    def __init__(self, command: Command, context: Context, *, forks: bool = True) -> None:
-        """Without `forks`, a fork's own config is not read."""
-        module, words = command.entry, list(command.words)
-        if (script := command.script) and script.complete:
-            words = without_misspelled(command.words, chars(script.files.read(script.files.script)))
-        self.span, self._fallback = command.span, context.caller.world
-        self._ranks = command.world if command.world.size else self._fallback or command.world
-        entry = ENTRIES.get(module, VerlEntry("recipe", ""))
-        self.kind, self.supervised = entry.kind, entry.kind.startswith("sft")
-        self.only_hydra = command.strict
-        """No other parser reads the command line, so an option that Hydra lacks is refused."""
-        self.line = parse_command_line(words, command.remote)
-        self.group = "engine" if self.supervised else "model_engine"
-        self.plugged_in = "--config-dir" in self.line.options or any(
-            override.key == "hydra.searchpath" or "@" in override.key
-            for override in self.line.overrides
-        )
-        """Config groups are swapped, or may come from another package."""
-        self.older = checkout.older_version(context)
-        """Names the project's verl, if it is older than the rules."""
-        self.own_engines = [] if self.supervised else checkout.engines(context)
-        self.all_keys: dict[str, Value] | None = None
-        """Every key that Hydra knows, where the checkout's own files tell."""
-        self.config: VerlConfig
-        self.added: dict[str, Value] = {}
-        self.selected: str | None
-        """The engine that Hydra selects. None where it cannot be known."""
-        declared = checkout.declared_config(command, context)
-        folder, name, layer = self._config_file(context, module, entry, declared)
-        self.is_fork = bool(forks and not layer and self._read_fork(context, folder, name))
-        if not self.is_fork:
-            self._read_config(context, folder, name, layer, module)
-        self.composed: Composed | None = None
-        """What Hydra makes of the config's own files, where no flattened copy shows it."""
-        # The flattened copy lacks a new key until someone generates it again.
-        plain = {each.key for each in self.line.overrides if not each.prefix and "." in each.key}
-        if self.all_keys is None or self.plugged_in or layer or plain - self.all_keys.keys():
-            self._compose(context, declared, folder, forks=forks)
-        for override in self.line.overrides:
-            self.config.apply(override)
-        self.shape = RoleModels(context.models, self.config, command, words).shape
-
-    def _compose(
-        self, context: Context, declared: checkout.Declared, folder: str, *, forks: bool
-    ) -> None:
-        named = self.line.options.get("--config-name", ())
-        is_unknown = why_unknown(named + self.line.options.get("--config-path", ()))
-        if is_unknown or not declared.name or "--config-dir" in self.line.options:
-            return
-        if not (context.project.root / folder).is_dir():
-            return
-        registers = partial(registers_configs, context, declared.path)
-        name, span = chars(named) or declared.name, place(named) if named else None
-        self.composed = compose(context, [folder], name, self.line.overrides, span, registers)
-        keys = self.composed.values
-        is_fork = self.kind == "recipe" and self.config.unread != self.line.open
-        if not keys or (is_fork and not forks):
-            return
-        if is_fork or self.config.unread != self.line.open:
-            present = (each for each, (section, _) in SECTIONS.items() if ACTOR + section in keys)
-            self.engine = ["", *present][-1]
-            self.selected, self.is_fork = self.engine or None, is_fork
-        self.all_keys, self.added, self.plugged_in = keys, {}, False
-        own = {} if is_fork else self.config.defaults
-        self.config = VerlConfig({**own, **checkout.as_defaults(keys)}, self.line.open)
-
-    @property
-    def overrides(self) -> list[Override]:
-        """Those that set a value, as far as that can be told from those that pick a group."""
-        is_composed = self.composed and self.composed.values
-        return self.composed.overrides if self.composed and is_composed else self.line.overrides
-
-    def _read_config(
-        self, context: Context, folder: str, name: str, layer: checkout.Layer | None, module: str
-    ) -> None:
-        base = CONFIGS.get(layer.base if layer else name)
-        unread = f"its default is in a config that was not found ({name or module})"
-        if base is None and checkout.fork_keys(context, folder, name):
-            unread = f"the fork's own trainer may read {name} in another way than verl does"
-        self.selected = self._selected_engine(base)
-        self.engine = self._intended_engine()
-        composed = {} if self.supervised else checkout.composed_defaults(context, self.engine)
-        self.added = layer.values if layer else {}
-        defaults = self._defaults(composed, base or {}) | self.added
-        self.config = VerlConfig(defaults, unread if base is None else self.line.open)
-        if composed and self.selected and (layer or name in _PPO_CONFIGS):
-            self.all_keys = checkout.composed_keys(context, self.selected)
-
-    def _read_fork(self, context: Context, folder: str, name: str) -> bool:
-        """Read a fork's own config, and tell whether that worked.
-
-        The flattened copy shows the config only as long as no config group is chosen.
-        """
-        groups = any("." not in each.key or "/" in each.key for each in self.line.overrides)
-        if self.kind != "recipe" or name in CONFIGS or groups or self.plugged_in:
-            return False
-        if (keys := checkout.fork_keys(context, folder, name)) is None:
-            return False
-        present = (engine for engine, (section, _) in SECTIONS.items() if ACTOR + section in keys)
-        self.all_keys, self.engine = keys, ["", *present][-1]
-        self.selected = self.engine or None
-        self.config = VerlConfig(checkout.as_defaults(keys), self.line.open)
-        return True
-
-    def _defaults(self, composed: dict[str, Value], base: dict[str, str]) -> dict[str, Value]:
-        """Collect the defaults.
-
-        They have changed between releases, so the checkout's own come first.
-        """
-        texts = default_values(self.supervised, self.engine)
-        table, own = ({key: Value(each[key], key) for key in each} for each in (texts, base))
-        return table | composed | own
-
-    def _config_file(
-        self, context: Context, module: str, entry: VerlEntry, declared: checkout.Declared
-    ) -> tuple[str, str, checkout.Layer | None]:
-        """Its folder, its name, and its values if it builds on one of verl's configs."""
-        named, path = (self.line.options.get(f"--config-{word}", ()) for word in ("name", "path"))
-        stated = (chars(named) or entry.config or declared.name).removesuffix(".yaml")
-        if why_unknown(named + path):
-            return "", stated if stated in CONFIGS else "", None
-        name = stated or module.rpartition(".main_")[2] + "_trainer"
-        folder = os.path.join(
-            os.path.dirname(declared.path), chars(path) or declared.folder or "config"
-        )
-        layer = checkout.read_layer(context, folder, name)
-        own = not stated or os.path.basename(folder.rstrip("/")) != "config"
-        if entry.kind == "recipe" and own and not layer and name in CONFIGS:
-            return folder, "", None  # it has a config of its own, under the name of one of verl's
-        return folder, name, layer._replace(base=name) if layer and name in CONFIGS else layer
-
-    def _selected_engine(self, base: dict[str, str] | None) -> str | None:
-        chosen = [o.value for o in self.line.overrides if o.key == self.group]
-        if chosen:
-            text = chosen[-1].text.strip("'\"")
-            return (
-                None if chosen[-1].unknown else "dp" if text == "fsdp" and self.supervised else text
-            )
-        return None if base is None or self.line.open else base.get("model_engine", "dp")
-
-    def _intended_engine(self) -> str:
-        """The engine that the keys are written for, so that a missing selection is one error."""
-        keys = [override.key for override in self.line.overrides if not override.prefix]
-        if ACTOR + "engine.tp" in keys or "engine.tp" in keys:
-            return "external"
-        named = [engine for key in keys if (engine := section_engine(key))]
-        if self.selected == "dp" and "megatron" in named:
-            return "megatron"
-        return self.selected or next(iter(named), "")
-
+class VerlRun(ConfiguredRun):
     def gpus(self, prefix: str, least: int = 1) -> Size:
-        """The size of the pool whose `nnodes` and `n_gpus_per_node` are under `prefix`."""
+        """Return the size of the pool whose `nnodes` and `n_gpus_per_node` are under `prefix`."""
         nodes = self.config.size(prefix + "nnodes", least)
         return product(nodes, self.config.size(prefix + "n_gpus_per_node", least))
 
+    @cached_property
     def world(self) -> World:
         keys = ("trainer.nnodes", "trainer.n_gpus_per_node")
         if self.kind == "sft":
-            return self._ranks
+            return self.caller.completed(self.command.world)
         try:
             nodes, per_node = (self.config.size(key) for key in keys)
         except UnknownSize as unknown:
-            return self._fallback or World(None, str(unknown))
+            return self.caller.world or World(None, str(unknown))
         defaults = [key for key in keys if self.config.get(key).span is None]
-        if self._fallback and len(defaults) == 2:
-            return self._fallback
+        if self.caller.world and len(defaults) == 2:
+            return self.caller.world
         origin = f"{plural(nodes, 'node')} x {per_node}"
         origin += f" (verl's default for {' and '.join(defaults)})" if defaults else ""
         span = nodes.notes[0].span or per_node.notes[0].span
         return World(nodes * per_node, origin, span, per_node)
 
     def world_size(self) -> Size:
-        return gpus_of(self.world())
+        return gpus_of(self.world)
 
     def main(self) -> Trainer:
         if self.supervised:
@@ -316,7 +144,7 @@ class VerlRun:
         ]
 
     def roles(self) -> tuple[list[Trainer], list[Server], list[str]]:
-        """The active roles, and the reasons why others may be active too."""
+        """Return the active roles, and the reasons why others may be active too."""
         if self.kind == "generation":
             return [], self.rollout(), []
         trainers, servers, uncertain = [self.main()], self.rollout(), []
@@ -334,7 +162,7 @@ class VerlRun:
         return trainers, servers, uncertain
 
     def axis(self, role: Trainer, name: str) -> Size:
-        """`tp`, `pp`, `cp`, `ep` or `etp`. Ulysses sequence parallelism counts as `cp`."""
+        """Return `tp`, `pp`, `cp`, `ep` or `etp`. Ulysses sequence parallelism counts as `cp`."""
         if self.engine not in _AXIS_KEYS:
             raise UnknownSize(f"the training engine is {self.engine or 'unknown'}")
         if name == "etp":
@@ -365,7 +193,7 @@ class VerlRun:
         )
 
     def replica(self, role: Server) -> Size:
-        """How many GPUs one inference replica takes."""
+        """Return how many GPUs one inference replica takes."""
         size, prefix = self.config.size, role.prefix
         width = size(prefix + "tensor_model_parallel_size")
         if self.config.on(prefix + "disaggregation.enabled"):
@@ -381,6 +209,11 @@ class VerlRun:
         )
         return product(width, *(other for other in others if other > 1))
 
+    def has_no_steps(self) -> bool:
+        """Whether the launch may end before its first training step."""
+        totals = (self.config.get(f"trainer.total_{n}").text for n in ("epochs", "training_steps"))
+        return self.config.may_be_on("trainer.val_only") or "0" in totals
+
     def streams(self) -> bool:
         """Whether samples arrive one by one, so that there is no train batch."""
         if self.kind == "recipe":
@@ -393,7 +226,7 @@ class VerlRun:
         return self.config.on("trainer.use_v1")
 
     def own_pool(self, role: Server) -> str | None:
-        """The prefix of the role's pool, if it has one besides the training GPUs."""
+        """Return the prefix of the role's pool, if it has one besides the training GPUs."""
         if role.prefix.startswith(TEACHERS):
             return "distillation."
         if role.prefix.startswith(REWARD):

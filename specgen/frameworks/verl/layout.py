@@ -34,7 +34,7 @@ def _trainer(run: VerlRun, role: Trainer, release: int) -> Role:
             engine += "; CP is the Ulysses size"
         edp = dp if ep == 1 else None
         layout = Role(
-            role.name, run.world().size, tp, pp, cp, ep, etp, dp, edp, (("engine", engine),)
+            role.name, run.world.size, tp, pp, cp, ep, etp, dp, edp, (("engine", engine),)
         )
     return layout._replace(details=(*layout.details, *_batches(run, role, layout.dp)))
 

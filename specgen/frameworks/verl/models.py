@@ -20,7 +20,7 @@ class RoleModels:
         self._shapes: dict[str, Shape] = {}
 
     def shape(self, path_key: str) -> Shape:
-        """The model at `path_key`, under its `override_config`."""
+        """Return the model at `path_key`, under its `override_config`."""
         if path_key not in self._shapes:
             prefix = path_key.removesuffix("path") + "override_config."
             sizes = self._config.model_sizes(prefix, self._command.span)

@@ -27,7 +27,7 @@ def demand(run: VerlRun) -> Demand:
     pools = dict.fromkeys(run.own_pool(role) or "trainer." for role in servers)
     sizes = [run.world_size(), *(run.gpus(pool, least=0) for pool in pools if pool != "trainer.")]
     gpus = Size(sum(sizes), tuple(note for size in sizes for note in size.notes))
-    return Demand(gpus, run.world().per_node, not uncertain and run.kind != "recipe")
+    return Demand(gpus, run.world.per_node, not uncertain and run.kind != "recipe")
 
 
 def check_placement(run: VerlRun) -> Iterator[Finding]:
@@ -36,7 +36,7 @@ def check_placement(run: VerlRun) -> Iterator[Finding]:
 
 
 def _borders(run: VerlRun, role: Server) -> Violations:
-    """A replica that is larger than a node, or has a pool of its own, has other rules."""
+    """Check replicas that are smaller than a node and share the training GPUs."""
     if not run.own_pool(role) and (replica := run.replica(role)) > 1:
         node = run.config.size("trainer.n_gpus_per_node")
         if replica < node:
@@ -84,7 +84,7 @@ def _engine(run: VerlRun, role: Server) -> Floor:
 
 
 def _fsdp(run: VerlRun, role: Trainer) -> Floor:
-    """`param_offload` and `optimizer_offload` save nothing here: a step loads everything back."""
+    """Return an FSDP role's bound. Its two offloads save nothing: a step loads everything back."""
     config = run.config
     _require_own_code(run)
     keys = config.starting(role.prefix, role.model)
@@ -101,8 +101,7 @@ def _fsdp(run: VerlRun, role: Trainer) -> Floor:
         "a value that is set as a whole": any(
             config.get(key).unknown for key in _ending(keys, "_config", ".fsdp", "optim")
         ),
-        NO_TRAINING: config.may_be_on("trainer.val_only")
-        or any(config.get(f"trainer.total_{n}").text == "0" for n in ("epochs", "training_steps")),
+        NO_TRAINING: run.has_no_steps(),
     }
     loaded_back = _ending(keys, "param_offload", "optimizer_offload")
     saved = savings(config, (key for key in keys if key not in loaded_back), others)
@@ -152,7 +151,7 @@ def check_resume(launch: Launch, run: VerlRun) -> Iterator[Finding]:
                 message = f"the checkpoint {resume.written} has no folder {absent}"
                 yield CHECKPOINT.at(resume.span, message)
                 return
-            if (world := run.world()).size is None:
+            if (world := run.world).size is None:
                 yield Unchecked(CHECKPOINT.id, run.span.path, world.origin)
                 return
             for message, hint in fsdp_shards(folder, world.size):

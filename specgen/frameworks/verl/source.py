@@ -18,7 +18,8 @@ from specgen.frameworks.config.rules import OVERRIDE
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.source import refusal_findings
 from specgen.frameworks.verl import checkout
-from specgen.frameworks.verl.launch import VerlRun, section_engine
+from specgen.frameworks.verl.config import section_engine
+from specgen.frameworks.verl.launch import VerlRun
 from specgen.python import state
 from specgen.python.files import Files
 from specgen.python.objects import attribute, call
@@ -104,7 +105,7 @@ def _reader(context: Context) -> Reader:
         "omega_conf_to_dataclass": Builtin(instantiate),
     }
     root = checkout.source_root(context) or "."
-    reader = Reader(Files(context.project.root, search=["" if root == "." else root]), known)
+    reader = Reader(Files(context.project.root, search=[root]), known)
     return reader
 
 
@@ -125,7 +126,7 @@ def _start_workers(path: str, reader: Reader, run: VerlRun, config: Any, python:
     text = reader.files.text(path)
 
     def built(node: Any, name: str) -> Any:
-        """An error points at the line where a worker builds it."""
+        """Build a config. An error points at the line where a worker builds it."""
         found = re.search(rf"omega_conf_to_dataclass\(self\.config\.{name}\)", text)
         line = text.count("\n", 0, found.start()) + 1 if found else 1
         site = Site(path, "", ast.Pass(lineno=line, col_offset=0), ())
@@ -152,7 +153,7 @@ def _truth(read: Callable[[], Any]) -> Any:
 
 
 def _instantiated(reader: Reader, python: state.Run, node: Any, site: Site | None) -> Any:
-    """As Hydra builds the dataclass that `_target_` names. Any other mapping becomes a dict."""
+    """Build the dataclass that `_target_` names, as Hydra does. Other mappings become dicts."""
     if not is_node(node) or id(node.attrs) in python.lost:
         return node if type(node) is not Object else python.unknown()
     fields = {

@@ -34,7 +34,7 @@ def role_launch(run: VerlRun, role: Trainer) -> MegatronLaunch:
     if run.older or (config.is_set(gradients) and config.get(gradients).text.lower() != "true"):
         args["--grad-reduce-in-bf16"] = Setting((), run.span)
     shape = run.shape(role.model + "path")
-    launch = translate.role_launch(run.span, run.world(), shape, args, _savings(run, role))
+    launch = translate.role_launch(run.span, run.world, shape, args, _savings(run, role))
     return launch._replace(label=f"the {role.name}", configs=_configs(run, role))
 
 
@@ -80,7 +80,6 @@ def _savings(run: VerlRun, role: Trainer) -> list[str]:
         "a value that is set as a whole": any(
             key.endswith("_config") and config.get(key).unknown for key in keys
         ),
-        translate.NO_TRAINING: config.may_be_on("trainer.val_only")
-        or any(config.get(f"trainer.total_{n}").text == "0" for n in ("epochs", "training_steps")),
+        translate.NO_TRAINING: run.has_no_steps(),
     }
     return translate.savings(config, keys, others)

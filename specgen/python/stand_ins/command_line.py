@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from os.path import commonprefix
 from typing import Any, NamedTuple, NoReturn
 
 from specgen.core import limits
-from specgen.core.wording import nearest, suggestion
+from specgen.core.wording import is_typo_of, nearest, suggestion
 from specgen.python.operators import items
 from specgen.python.reader import Stop
 from specgen.python.stand_ins.argparse import BadValue, Option, Parser, parsed, preset_value
@@ -345,25 +344,16 @@ def refused_value(option: Option, bad: BadValue, written: str) -> Mistake:
 
 
 def _misspelt(parser: ProgramParser, left: list[str]) -> list[Mistake]:
-    """Return the flags that are one slip away from another, so that no release has both."""
+    """Return the flags that are one typo away from another, so that no release has both."""
     names = {each.replace("_", "-"): each for each in sorted({*parser.options, *parser.probable})}
     found = []
     for flag in (word.partition("=")[0] for word in left if parser.probable):
         plain = flag.replace("_", "-")
         if len(flag) > 9 and flag[:2] == "--" and not any(n.startswith(plain) for n in names):
-            meant = next((names[each] for each in names if _is_one_slip(plain, each)), None)
+            meant = next((names[each] for each in names if is_typo_of(plain, each)), None)
             if meant:
                 found.append(Mistake(f"has no flag {flag}", flag, hint=f"did you mean {meant}?"))
     return found
-
-
-def _is_one_slip(written: str, name: str) -> bool:
-    """Whether one letter is added, dropped or changed, or two are swapped."""
-    start = len(commonprefix([written, name]))  # noqa: RUF071
-    end = len(commonprefix([written[start:][::-1], name[start:][::-1]]))  # noqa: RUF071
-    one, other = (each[start : len(each) - end] for each in (written, name))
-    is_slip = max(len(one), len(other)) == 1 or (len(one) == 2 and one == other[::-1])
-    return is_slip and not any(map(str.isdigit, one + other))
 
 
 def _unknown(parser: ProgramParser, left: list[str]) -> list[Mistake]:

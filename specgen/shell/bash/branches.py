@@ -34,7 +34,7 @@ class Reading(NamedTuple):
 def read_script(
     files: ShellFiles, visit: Visitor, prepare: Callable[[Scope], None], search: int = limits.STEPS
 ) -> Reading:
-    """What the script starts when its caller sets only what `prepare` sets.
+    """Return what the script starts when its caller sets only what `prepare` sets.
 
     A script that starts nothing for want of a variable, an argument or a blank to fill in is read
     again, with that value taken as supplied but unknown. After `search` steps that find nothing

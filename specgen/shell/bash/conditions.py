@@ -20,7 +20,7 @@ _INTEGER = re.compile(r"\s*[-+]?[0-9]{1,18}\s*")
 
 
 def classic_test(expander: Expander, words: Sequence[Text], span: Span) -> Status:
-    """`test` and `[`, whose words are expanded already."""
+    """Evaluate `test` or `[`, whose words are expanded already."""
     return Condition(expander, [(Literal(word, False),) for word in words], span, False).status()
 
 
@@ -34,7 +34,7 @@ def equals(expander: Expander, text: Text, pattern: str) -> Status:
 
 
 def learn(expander: Expander, status: Status) -> None:
-    """After a decision: an unknown text that equals one word equals no other."""
+    """Record that an unknown text was taken to equal one word, so that it equals no other."""
     run = expander.scope.run
     if isinstance(status, Undecided) and run.facts.get(status.key):
         match status.key:
@@ -136,7 +136,7 @@ class Condition:
 
 
 def _worst_case(expression: str, subject: str) -> int:
-    """A bound on the steps of Python's matcher, which backtracks where bash's does not."""
+    """Bound the steps of Python's matcher, which backtracks where bash's does not."""
     # A repeated group has no small bound, and the other forms mean something else to Python.
     if len(expression) > 200 or re.search(r"\)[*+{]|\[\[|\(\?|--|&&|~~|\|\|", expression):
         return 10**9

@@ -30,7 +30,7 @@ class Break(NamedTuple):
 
 
 def cause(text: str, last_word_end: int, line_end: int) -> tuple[Cause, int]:
-    """Why a command ends at `line_end`, and the offset of what ends it."""
+    """Return why a command ends at `line_end`, and the offset of what ends it."""
     line_start = text.rfind("\n", 0, line_end) + 1
     blank = ESCAPED_BLANK.search(text, max(line_start, line_end - 500), line_end)
     if blank and blank.start() < last_word_end:

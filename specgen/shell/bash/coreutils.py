@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 def output(words: list[Text], stdin: Text | None, span: Span) -> Text | None:
-    """What the command prints, or None where that cannot be known."""
+    """Return what the command prints, or None where that cannot be known."""
     name, arguments = chars(words[0]), [chars(word) for word in words[1:]]
     if name == "echo":
         options = arguments[0] if arguments and re.fullmatch("-[neE]+", arguments[0]) else ""
@@ -46,7 +46,7 @@ def is_probe(words: list[Text]) -> bool:
 
 
 def _filter(name: str, arguments: list[str], text: str) -> str | None:
-    """As much of `tr` and `wc` as it takes to count the devices in a list."""
+    """Follow as much of `tr` and `wc` as it takes to count the devices in a list."""
     if name == "sed":
         return _sed(arguments, text)
     if name == "wc":
@@ -58,7 +58,7 @@ def _filter(name: str, arguments: list[str], text: str) -> str | None:
 
 
 def _sed(arguments: list[str], text: str) -> str | None:
-    """One `s` command with plain text on both sides, as in `s#old/path#new/path#`."""
+    """Follow one `s` command with plain text on both sides, as in `s#old/path#new/path#`."""
     plain = rf"(?:(?!\1)[^\\.*\[\]^$&\n{HOLE}])"
     found = re.fullmatch(rf"s([/#|,:@])({plain}+)\1({plain}*)\1(g?)", "\n".join(arguments)[:1_000])
     if not found or len(text) > limits.GLOB_CHARACTERS:

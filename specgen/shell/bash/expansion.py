@@ -46,7 +46,7 @@ class Expander:
         self._substitute = substitute
 
     def words(self, word: Parts) -> list[Text]:
-        """With brace expansion and word splitting. File name patterns are left as they are."""
+        """Expand a word, with braces and word splitting. File name patterns stay as they are."""
         if len(word) == 1 and isinstance(part := word[0], Literal):
             written = chars(part.text)
             if written and "~" not in written and "{" not in written:
@@ -61,7 +61,7 @@ class Expander:
         return [field for word in words for field in self._split(word)]
 
     def text(self, parts: Parts, span: Span) -> Text:
-        """Without splitting, as on the right of an assignment."""
+        """Expand without splitting, as on the right of an assignment."""
         only = parts[0] if len(parts) == 1 else None
         if type(only) is Literal and "~" not in chars(only.text):
             self._run.budget.spend()
@@ -74,21 +74,21 @@ class Expander:
         return tuple(pieces) or known("", span)
 
     def pattern(self, parts: Parts, escape: Callable[[str], str] = glob.escape) -> str:
-        """A glob or regular expression in which what was quoted stands for itself."""
+        """Expand to a glob or regular expression in which what was quoted stands for itself."""
         written = ((c.quoted, chars(self.tested(c.text))) for c in self._chunks(parts, False))
         pattern = "".join(escape(text) if quoted else text for quoted, text in written)
         pattern = globs.with_ranges(pattern)
         return pattern.replace("[^", "[!") if escape is glob.escape else pattern
 
     def tested(self, text: Text) -> Text:
-        """`text` as a condition sees it: what the caller did not supply is empty."""
+        """Return `text` as a condition sees it: what the caller did not supply is empty."""
         if absent := [piece.absent for piece in text if piece.absent]:
             self._run.tested += absent
             text = tuple(Piece("", p.span) if p.absent and p.unknown else p for p in text)
         return known(self._run.equal[text], place(text)) if text in self._run.equal else text
 
     def number(self, expression: Text, testing: bool = False, depth: int = 0) -> Text:
-        """The value of an arithmetic expression."""
+        """Return the value of an arithmetic expression."""
         expression = self.tested(expression) if testing else expression
         span, source = place(expression), chars(expression)
         self._run.budget.spend(1 + len(source) // 4)
@@ -119,7 +119,7 @@ class Expander:
             return result(None)
 
     def key(self, name: str, subscript: Parts, span: Span) -> int | str | None:
-        """The item of an array that a subscript selects, if that can be known."""
+        """Return the item of an array that a subscript selects, if that can be known."""
         variable, text = self.scope.variables.get(name), self.text(subscript, span)
         if variable and variable.associative:
             return None if why_unknown(text) else chars(text)
@@ -129,7 +129,7 @@ class Expander:
         return index + self.length(name) if index < 0 else index
 
     def length(self, name: str) -> int:
-        """The index after an array's last item."""
+        """Return the index after an array's last item."""
         variable = self.scope.variables.get(name)
         return 1 + max(
             (k for k in (variable.items if variable else ()) if isinstance(k, int)), default=-1
@@ -158,7 +158,7 @@ class Expander:
                 yield Chunk(self._substitute(part), quoted, not quoted)
 
     def _plain(self, node: Quoted) -> Text:
-        """A short cut for most quotes, which hold only text and variables that have a value.
+        """Expand quotes that hold only text and variables with a value. This is a short cut.
 
         Returns nothing for any other.
         """
@@ -182,7 +182,7 @@ class Expander:
         return is_bare and node.name in self.scope.variables
 
     def lookup(self, node: Parameter, key: int | str = 0) -> Text | None:
-        """One value. None if it is unset, or is the caller's to set."""
+        """Return one value. None if it is unset, or is the caller's to set."""
         scope, name = self.scope, node.name
         scope.note_read(name)
         if name == "#":
@@ -208,7 +208,7 @@ class Expander:
         return missing if why_unknown(missing) and not is_absent(missing) else None
 
     def _missing(self, name: str, span: Span) -> Text:
-        """What stands for a parameter that has no value here."""
+        """Return what stands for a parameter that has no value here."""
         if name.isdigit():
             if self.scope.shifted is None:
                 return known("", span)
@@ -226,7 +226,7 @@ class Expander:
         return hole(reason, span, "" if name in self._run.supplied else name)
 
     def _items(self, node: Parameter) -> list[Text] | None:
-        """The values of `$@` or of a whole array."""
+        """Return the values of `$@` or of a whole array."""
         self.scope.note_read(node.name)
         if node.name in ("@", "*"):
             given = self.scope.shifted is not None
@@ -277,7 +277,7 @@ class Expander:
     def _default(
         self, node: Parameter, values: list[Text] | None, quoted: bool
     ) -> list[Chunk] | None:
-        """What `${X:-word}` and its kin expand to, or None where that is X's own value."""
+        """Return what `${X:-word}` and the like expand to, or None where that is X's own value."""
         value, kind = joined(values or [], " ", node.span), node.operator[-1]
         unset = not values or (
             node.operator[0] == ":"

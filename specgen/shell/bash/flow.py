@@ -45,7 +45,7 @@ class Flow(ABC):
     def simple(self, node: syntax.Simple) -> Status: ...
 
     def block(self, block: Block, *, tested: bool = False) -> Status:
-        """A block is `tested` if it is the condition of an `if` or a loop."""
+        """Follow a block. It is `tested` if it is the condition of an `if` or a loop."""
         if not block:
             return True
         self.descend(block[0].span)
@@ -275,7 +275,7 @@ class Flow(ABC):
         return True
 
     def _unknown_loop(self, body: Block, span: Span) -> None:
-        """A loop with an unknown number of rounds: any one of them, then none of its results."""
+        """Follow any one round of a loop of unknown length, and then forget its results."""
         names = set(assigned_in(body))
         self.run.budget.spend(len(names))
 

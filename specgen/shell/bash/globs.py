@@ -39,7 +39,7 @@ def matches(text: str, pattern: str, budget: Budget) -> bool:
 
 
 def trim(text: str, operator: str, pattern: str, budget: Budget) -> str:
-    """`#`, `##`, `%` and `%%`."""
+    """Apply `#`, `##`, `%` or `%%`."""
     budget.spend(len(text) // 10)
     lengths = range(len(text) + 1)
     for length in lengths if len(operator) == 1 else reversed(lengths):
@@ -51,7 +51,7 @@ def trim(text: str, operator: str, pattern: str, budget: Budget) -> str:
 
 
 def replace(text: str, operator: str, pattern: str, new: str, budget: Budget) -> str:
-    """`/`, `//`, `/#` and `/%`."""
+    """Apply `/`, `//`, `/#` or `/%`."""
     if operator in ("/#", "/%"):
         rest = trim(text, operator[1] * 2, pattern, budget)
         if rest == text and pattern.strip("*"):
@@ -73,7 +73,7 @@ def replace(text: str, operator: str, pattern: str, new: str, budget: Budget) ->
 
 
 def expand_braces(word: Parts, budget: Budget) -> list[Parts]:
-    """`a{b,c}` and `{1..4}`."""
+    """Expand `a{b,c}` and `{1..4}`."""
     if not any(isinstance(p, Literal) and not p.quoted and "{" in chars(p.text) for p in word):
         return [word]
     tokens: list[Part] = []
@@ -103,7 +103,7 @@ def _braces(word: Parts, budget: Budget, depth: int) -> list[Parts]:
 
 
 def _choices(word: Parts, start: int, budget: Budget) -> tuple[list[Parts], int]:
-    """The alternatives of the brace at `start`, and where it closes."""
+    """Return the alternatives of the brace at `start`, and where it closes."""
     level, cuts = 0, [start]
     for index in range(start, len(word)):
         token = bare(word[index : index + 1])

@@ -70,7 +70,7 @@ class ShellParser(Scanner):
         return tuple(chains)
 
     def _next(self) -> str:
-        """The first character of the next token."""
+        """Return the first character of the next token."""
         char = self.chars[self.at : self.at + 1]
         if char not in " \t\\#":
             return char

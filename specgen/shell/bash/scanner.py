@@ -36,7 +36,7 @@ class BashSyntaxError(SpecgenError):
 
 
 def unescape(text: str) -> str:
-    """The backslash escapes of `$'...'` and printf."""
+    """Replace the backslash escapes of `$'...'` and printf."""
 
     def one(match: re.Match[str]) -> str:
         code = match[1]
@@ -63,11 +63,11 @@ class Scanner(ABC):
 
     @abstractmethod
     def block(self) -> Block:
-        """Commands up to the first token that cannot start one."""
+        """Parse commands up to the first token that cannot start one."""
 
     @abstractmethod
     def script(self) -> Block:
-        """Commands up to the end of the text."""
+        """Parse commands up to the end of the text."""
 
     def error(self, message: str, offset: int | None = None) -> BashSyntaxError:
         return BashSyntaxError(message, self.source.span(self.at if offset is None else offset))
@@ -168,7 +168,7 @@ class Scanner(ABC):
         return Substitution(body, self.chars[start : self.at], self.source.span(start))
 
     def arithmetic(self, opener: str) -> Arithmetic | None:
-        """None, with nothing consumed, where the parentheses turn out to hold a subshell."""
+        """Parse `((...))`. If the parentheses hold a subshell, consume nothing and return None."""
         start = self.at
         if self.take(opener):
             inside = self.balanced("()")

@@ -19,7 +19,7 @@ from specgen.shell.bash.words import Text, chars, known, place, why_unknown
 
 
 def _decoded(data: bytes, shown: str) -> str:
-    """bash takes bytes, so a comment in a legacy encoding is no fault."""
+    """Decode a script. bash takes bytes, so a comment in a legacy encoding is no error."""
     try:
         return decode(data, shown)
     except SpecgenError:
@@ -53,7 +53,7 @@ class ShellFiles:
         self._folders = self._folders[:1]
 
     def locate(self, path: Text, folder: Text | None = None, role: str = "file") -> str | None:
-        """The file that `path` names."""
+        """Return the file that `path` names."""
         candidates = self.candidates(path, folder)
         for name in candidates:
             self.named[name] = role
@@ -87,7 +87,7 @@ class ShellFiles:
         return list(map(self.here, candidates))
 
     def here(self, path: str) -> str:
-        """The path on this machine."""
+        """Return the path on this machine."""
         alias = next(filter(path.startswith, self._aliases), None)
         if alias and not path.startswith(self.root + "/"):
             path = os.path.join(self.root, path[len(alias) :].lstrip("/"))
@@ -101,7 +101,7 @@ class ShellFiles:
         return self._texts[path]
 
     def line(self, span: Span) -> str:
-        """The line at `span`, of a file that was read."""
+        """Return the line at `span`, of a file that was read."""
         if span.path not in self._lines:
             texts = (chars(text) for text in self._texts.values() if text[0].span.path == span.path)
             self._lines[span.path] = next(texts, "").split("\n")
@@ -117,5 +117,5 @@ class ShellFiles:
 
 @lru_cache(maxsize=64)
 def _parsed_once(text: Text) -> Block:
-    """Hundreds of a project's scripts may source the same short file."""
+    """Parse a short file only once, since hundreds of scripts may source it."""
     return parse(text, Budget(text[0].span.path))

@@ -55,7 +55,7 @@ def _split_into(fields: list[list[Piece]], text: Text, scope: Scope) -> None:
 
 
 def separator_pattern(separators: str) -> re.Pattern[str]:
-    """Matches one gap between fields, for a non-empty IFS."""
+    """Return a pattern for one gap between fields, for a non-empty IFS."""
     blank = "".join(char for char in separators if char in _BLANKS)
     other = re.escape("".join(char for char in separators if char not in _BLANKS))
     if blank and other:

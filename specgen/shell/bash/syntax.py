@@ -170,7 +170,7 @@ Command = (
 
 
 def bare(word: Parts) -> str | None:
-    """The text of a word that has no quotes and no expansions."""
+    """Return the text of a word that has no quotes and no expansions."""
     if len(word) == 1 and isinstance(part := word[0], Literal) and not part.quoted:
         return chars(part.text)
     return None

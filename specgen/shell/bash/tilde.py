@@ -14,7 +14,7 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
 
 
 def in_word(parts: Parts, any_name: bool = False) -> Parts:
-    """At the start, and in an argument like `NAME=~/x`. `any_name` takes `a.b=~/x` for one too."""
+    """Expand `~` at the start, and in `NAME=~/x`. With `any_name`, also in `a.b=~/x`."""
     if not any(map(_has_tilde, parts)):
         return parts
     first = chars(parts[0].text) if parts and isinstance(parts[0], Literal) else ""
@@ -26,7 +26,7 @@ def in_word(parts: Parts, any_name: bool = False) -> Parts:
 
 
 def in_value(parts: Parts) -> Parts:
-    """At the start and after each colon, as on the right of an assignment."""
+    """Expand `~` at the start and after each colon, as on the right of an assignment."""
     return _expanded(parts, _IN_VALUE) if any(map(_has_tilde, parts)) else parts
 
 

@@ -83,7 +83,7 @@ def declare(
     words: tuple[Parts | Assignment, ...],
     shadowed: dict[str, Variable | None] | None,
 ) -> None:
-    """`export`, `local` and their kin. `shadowed` holds what a function must restore."""
+    """Follow `export`, `local` and the like. `shadowed` holds what a function must restore."""
     scope, options = expander.scope, "x" if name == "export" else ""
     for word in _declared(expander, words):
         if isinstance(word, str) and word.startswith(("-", "+")):
@@ -124,7 +124,7 @@ def _declared(
 
 
 def assigned_in(node: tuple[object, ...]) -> Iterator[str]:
-    """The variables that a piece of syntax may assign."""
+    """Yield the variables that a piece of syntax may assign."""
     if isinstance(node, (Assignment, syntax.For)):
         yield node.name
     if isinstance(node, syntax.Arithmetic):

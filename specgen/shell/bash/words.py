@@ -53,7 +53,7 @@ def is_absent(text: Text) -> bool:
 
 
 def place(text: Text) -> Span:
-    """Where the value was set."""
+    """Return where the value was set."""
     for piece in text:
         if piece.text:
             return piece.span
@@ -105,7 +105,7 @@ class Source:
 
 
 def after(text: Text, offset: int) -> Text:
-    """`text` from `offset` on."""
+    """Return `text` from `offset` on."""
     first = text[0]
     if offset == len(first.text) and len(text) > 1:
         return text[1:]

@@ -105,7 +105,7 @@ class Command(NamedTuple):
 
 
 def _words(args: Mapping[str, Setting]) -> Iterator[Text]:
-    """A key without dashes is passed as `key=value`."""
+    """Yield a config's arguments as words. A key without dashes is passed as `key=value`."""
     for flag, (words, span, unknown, *_) in args.items():
         if flag.startswith("-"):
             yield known(flag, span)

@@ -26,7 +26,7 @@ _FOR_SANDBOX = re.compile(r"(?:APPTAINER|SINGULARITY)ENV_(\w+)")
 
 
 def handed_on(name: str, options: Sequence[Text], call: Invocation) -> Invocation:
-    """`call` with the environment that the wrapper `name` gives it.
+    """Return `call` with the environment that the wrapper `name` gives it.
 
     A variable that an option names in a way that is not understood is unknown.
     """
@@ -51,7 +51,7 @@ def handed_on(name: str, options: Sequence[Text], call: Invocation) -> Invocatio
 
 
 def slurm_export(export: Text | None, call: Invocation) -> Invocation:
-    """`call` with the environment that Slurm's `--export` gives it."""
+    """Return `call` with the environment that Slurm's `--export` gives it."""
     if export is None:
         return call
     items = _items(export)
@@ -77,7 +77,7 @@ def _made_unknown(env: Mapping[str, Text], reason: str) -> dict[str, Text]:
 
 
 def _unread(name: str, options: Sequence[Text]) -> str:
-    """How any variable at all may be set."""
+    """Return how any variable at all may be set."""
     for word in options:
         if (option := chars(word).partition("=")[0]) in _UNREAD:
             return f"by {option}, which specgen does not read"

@@ -90,7 +90,7 @@ class Finder:
         return None, call
 
     def _python(self, shell: Shell, call: Invocation) -> None:
-        """A module or file. One that is given another to run is a launcher itself."""
+        """Follow a module or file. One that is given another to run is a launcher itself."""
         rest = call.words[1:]
         launches = any(chars(word).endswith(".py") for word in wrappers.operands(rest)) or any(
             word.endswith(".py") and self.trainers.is_entry(word) for word in map(chars, rest)
@@ -118,7 +118,7 @@ class Finder:
         return len(shell.run.found) > found
 
     def _unknown_program(self, shell: Shell, call: Invocation) -> None:
-        """A program that cannot be read, such as a site's own launcher."""
+        """Look for a launch behind an unreadable program, such as a site's own launcher."""
         first, rest = call.words[0], call.words[1:]
         if (inner := _python_command(rest)) and not only_reads(call):
             found = len(shell.run.found)
@@ -131,7 +131,7 @@ class Finder:
     def _program(
         self, shell: Shell, call: Invocation, words: list[Text], launcher: str = ""
     ) -> None:
-        """`words` are the call from the program on, and `launcher` starts it directly."""
+        """Record a program. `words` are the call from it on, and `launcher` starts it directly."""
         own = call._replace(words=words)
         if words and self._record(shell, own, own_ranks(words[0]), python=False):
             return
@@ -297,7 +297,7 @@ def _python_command(words: list[Text]) -> list[Text]:
 
 
 def _after_python(words: list[Text]) -> list[Text]:
-    """The module or file, and its arguments."""
+    """Return the module or file, and its arguments."""
     index = 0
     while index < len(words) and (option := chars(words[index])).startswith("-"):
         if option in ("-c", "-"):

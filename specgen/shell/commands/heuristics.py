@@ -61,7 +61,7 @@ class Trainers:
         return bool(self._entry.fullmatch(word))
 
     def may_launch(self, script: str) -> bool:
-        """By the script's words alone."""
+        """Whether the script's text names both a trainer and a launcher."""
         code = re.sub(r"(?m)^[ \t]*#.*", "", script)
         return bool(self._mention.search(code) and _LAUNCHER.search(code))
 

@@ -12,7 +12,7 @@ _MOST_UNSET, _MOST_NAMES = 20, 200  # each pair is compared
 
 
 def without_misspelled(words: tuple[Text, ...], script: str) -> list[Text]:
-    """`words`, with empty text where bash expands a misspelled variable to nothing.
+    """Return `words`, with empty text where bash expands a misspelled variable to nothing.
 
     A name counts as misspelled if nothing sets it, and the script sets a like name that nothing
     reads. Any other unset variable may be the caller's, and stays unknown.

@@ -82,7 +82,7 @@ def _line(span: Span) -> str:
 
 
 def _variants(branches: list[Branch]) -> list[Command]:
-    """Each command as some of the branches make it."""
+    """Return each distinct command, with the conditions of the branches that start it."""
     groups: dict[Command, list[tuple[str, ...]]] = {}
     for branch in branches:
         for command in branch.found:
@@ -102,7 +102,7 @@ def _variants(branches: list[Branch]) -> list[Command]:
 
 
 def _name(labels: list[str]) -> str:
-    """`DEVICE=npu` makes the `DEVICE!=gpu` before it needless."""
+    """Join a branch's conditions. `DEVICE=npu` makes the `DEVICE!=gpu` before it needless."""
     settled = {label.partition("=")[0] for label in labels if re.match(r"\w+=", label)}
     kept = (label for label in labels if label.partition("!=")[0] not in settled)
     return ", ".join(dict.fromkeys(kept))

@@ -37,7 +37,7 @@ def _not_a_count(name: str, text: Text) -> str:
 
 
 def grid_world(nodes: Text | None, per_node: Text, names: tuple[str, str]) -> World:
-    """Nodes x ranks on each. No `nodes` stands for the default of one."""
+    """Return nodes x ranks on each. No `nodes` stands for the default of one."""
     for name, text in zip(names, (nodes, per_node), strict=True):
         if text and count(text) is None:
             return World(None, _not_a_count(name, text), place(text), count(per_node))
@@ -47,7 +47,7 @@ def grid_world(nodes: Text | None, per_node: Text, names: tuple[str, str]) -> Wo
 
 
 def torchrun(words: Sequence[Text], env: Options, span: Span) -> tuple[World, bool, list[Text]]:
-    """The ranks, whether the entry is a module, and the entry with its arguments."""
+    """Return the ranks, whether the entry is a module, and the entry with its arguments."""
     options: dict[str, Text] = {}
     index, unknown = 0, ""
     while index < len(words):
@@ -96,7 +96,7 @@ def _is_entry(word: Text) -> bool:
 
 
 def slurm_options(words: Sequence[Text]) -> dict[str, Text]:
-    """Long options by name. A switch gets the next word, which nothing reads."""
+    """Return the long options by name. A switch gets the next word, which nothing reads."""
     options = {}
     for index, word in enumerate(words):
         written = chars(word)
@@ -111,7 +111,7 @@ def slurm_options(words: Sequence[Text]) -> dict[str, Text]:
 
 
 def header(script: Text) -> dict[str, Text]:
-    """The `#SBATCH` options, which sbatch reads up to the first command."""
+    """Return the `#SBATCH` options, which sbatch reads up to the first command."""
     if "#SBATCH" not in chars(script):
         return {}
     source, offset = Source(script), 0
@@ -144,7 +144,7 @@ def task_world(name: str, tasks: Text) -> World:
 
 
 def slurm_variables(allocation: Options) -> dict[str, Text]:
-    """What Slurm exports to a job with these options."""
+    """Return what Slurm exports to a job with these options."""
     if not allocation:
         return {}
     span = place(next(iter(allocation.values())))

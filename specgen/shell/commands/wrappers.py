@@ -60,7 +60,7 @@ def is_launcher(words: list[Text]) -> bool:
 
 
 def split(words: list[Text]) -> tuple[list[Text], list[Text]]:
-    """A wrapper's own words after its name, and the command that it starts."""
+    """Split a wrapper's own words, after its name, from the command that it starts."""
     index = next((i for i in range(1, len(words)) if _starts_command(words, i)), len(words))
     return words[1:index], words[index:]
 
@@ -85,7 +85,7 @@ def _starts_command(words: list[Text], index: int) -> bool:
 
 
 def own_ranks(launcher: Text) -> World:
-    """For a command behind a program whose number of ranks is not read."""
+    """Return the unknown world of a command behind a launcher whose ranks are not read."""
     if (name := program_name(launcher)) != HOLE:
         return World(None, f"specgen cannot tell how many ranks {name.replace(HOLE, '...')} starts")
     reason = next(piece.unknown for piece in reversed(launcher) if piece.text)
@@ -107,7 +107,7 @@ def inner_launcher(wrapper: Text, options: list[Text], command: list[Text]) -> T
 
 
 def operands(words: Sequence[Text]) -> list[Text]:
-    """The words that are neither an option, nor its value, nor an assignment."""
+    """Return the words that are neither an option, nor its value, nor an assignment."""
     found, values = [], 0
     for word in words:
         written = chars(word)
@@ -122,7 +122,7 @@ def operands(words: Sequence[Text]) -> list[Text]:
 
 
 def repeated_command(words: list[Text]) -> list[Text]:
-    """What one of the REPEATERS starts, with holes for the item that it fills in."""
+    """Return what one of the REPEATERS starts, with holes for the item that it fills in."""
     name, written = program_name(words[0]), [chars(word) for word in words]
     end = next((i for i, word in enumerate(written) if word in _COMMAND_ENDS), len(words))
     begin = next((i for i in range(1, end) if starts_others(program_name(words[i]))), end)

@@ -27,7 +27,7 @@ _AFTER_EXPANSION = re.compile(r"(?:\$\w+|[})])[\"']$")
 
 
 def check_paths(path: str, text: str) -> list[Diagnostic]:
-    """One warning for each line that names `/root` or `/home/<name>`."""
+    """Warn once for each line that names `/root` or `/home/<name>`."""
     if "/root" not in text and "/home/" not in text:
         return []
     found = []

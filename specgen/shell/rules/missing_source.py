@@ -26,7 +26,7 @@ the project at another place, as inside an image, list that under `checkout_path
 
 
 def missing_sources(files: ShellFiles, missing: Mapping[Span, str]) -> Iterator[Diagnostic]:
-    """`missing` has the path that each `source` did not find."""
+    """Report sourced files that do not exist. `missing` has the path of each, by its `source`."""
     for span, path in missing.items():
         folder, name = os.path.split(path)
         while not os.path.isdir(folder):

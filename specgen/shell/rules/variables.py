@@ -68,7 +68,7 @@ def unbound_variables(
 
 
 def _is_supplied(name: str) -> bool:
-    """Of the names that end in PATH, only search paths come from the system."""
+    """Whether the system usually sets it. Of names that end in PATH, only search paths count."""
     own_path = name.endswith("_PATH") and not re.search(
         "LIBRARY|INCLUDE|^(?:CUDA|ROCM|ASCEND)", name
     )

@@ -350,3 +350,29 @@ def test_flags_like_megatrons_do_not_hide_a_programs_own_parser(tmp_path):
 def test_a_program_that_is_not_at_hand_is_listed(tmp_path):
     [found] = findings(tmp_path, "torchrun --nproc-per-node 4 fit.py --batch 6")
     assert found.rule == "unknown-trainer"
+
+
+@pytest.mark.parametrize(
+    ("written", "words", "check", "refused"),
+    [
+        ("1.0", "clip=inf", "isinstance(config.clip, float)", False),
+        ("1.0", "clip=high", "isinstance(config.clip, float)", True),
+        (".inf", "seed=1", "isinstance(config.clip, float)", False),
+        ("0x10", "seed=1", "config.clip == 16", False),
+        ("'false'", "seed=1", "config.clip == 'false'", False),
+        ("false", "seed=1", "config.clip == 'false'", True),
+        ("'-1'", "seed=1", "config.clip == '-1'", False),
+    ],
+)
+def test_a_value_has_the_type_that_hydra_gives_it(tmp_path, written, words, check, refused):
+    trainer = f"""
+        import hydra
+
+        @hydra.main(config_path="conf", config_name="base", version_base=None)
+        def main(config):
+            assert {check}
+
+        main()
+    """
+    write_tree(tmp_path, {"fit.py": trainer, "conf/base.yaml": f"clip: {written}\nseed: 0"})
+    assert bool(said(tmp_path, words)) == refused

@@ -41,4 +41,4 @@ def _value(field: Any, given: Mapping[str, str]) -> Any:
     is_dtype = field.name.endswith("_dtype") and field.name != "moe_router_dtype"
     if field.name not in given or is_dtype or type(field.attrs["default"]) not in SCALARS:
         return UNKNOWN
-    return scalar(given[field.name], quoted=False)
+    return scalar(given[field.name])

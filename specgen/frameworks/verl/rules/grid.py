@@ -109,7 +109,7 @@ def _bridge(run: VerlRun, role: Trainer) -> Violations:
 
 
 def _values(run: VerlRun, roles: list[Trainer]) -> Iterator[Diagnostic]:
-    """Sizes that reach Megatron's rules only as "unknown"."""
+    """Report sizes that are no number, which Megatron's rules would only see as unknown."""
     keys = () if run.kind == "sft" else ("trainer.nnodes", "trainer.n_gpus_per_node")
     reads = [partial(run.config.size, key) for key in keys]
     for read in reads + [partial(run.axis, role, name) for role in roles for name in AXES]:

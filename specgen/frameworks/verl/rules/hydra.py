@@ -10,8 +10,9 @@ from specgen.core.registry import define
 from specgen.core.wording import nearest, suggestion
 from specgen.frameworks.config.overrides import Override
 from specgen.frameworks.config.rules import OVERRIDE, Keys, check_options
+from specgen.frameworks.verl.config import section_engine
 from specgen.frameworks.verl.defaults import ACTOR, MEGATRON_FIELDS, SECTIONS
-from specgen.frameworks.verl.launch import VerlRun, section_engine
+from specgen.frameworks.verl.launch import VerlRun
 
 ENGINE_FIELD = define(
     "verl-engine-field",
@@ -60,7 +61,7 @@ def _hint(override: Override) -> str | None:
 
 
 def _keys_unknown(run: VerlRun) -> str:
-    """Why some keys cannot be looked up."""
+    """Return why some keys cannot be looked up."""
     if run.plugged_in:
         return "a search path or an @ override brings in config that specgen does not read"
     if run.all_keys is None and run.composed and run.composed.unread:

@@ -93,7 +93,7 @@ def check(run: VerlRun, roles: list[Server]) -> Iterator[Finding]:
 
 
 def check_sizes(run: VerlRun, roles: list[Server]) -> Iterator[Finding]:
-    """The rules that also hold in a fork with engines of its own."""
+    """Run the rules that also hold in a fork with its own engines."""
     rollouts = [each for each in roles if each.prefix == ROLLOUT]
     yield from each_role(run, rollouts, (WORLD, _colocated), (WORLD, _own_pool))
     yield from each_role(run, roles, (WORLD, _nodes), (ENGINE, _one_node))
@@ -107,7 +107,7 @@ def _size(run: VerlRun, role: Server, axis: str) -> Size:
 def _per_node(run: VerlRun, role: Server) -> Size | None:
     if pool := run.own_pool(role):
         return run.config.optional_size(pool + "n_gpus_per_node", least=0)
-    world = run.world()
+    world = run.world
     if role.prefix != ROLLOUT:
         return None
     return Size(world.per_node or 0, run.world_size().notes)
