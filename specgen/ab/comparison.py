@@ -208,6 +208,6 @@ def notes(comparison: AbComparison) -> Iterator[str]:
         yield f"not judged: {listing(samples.left_out, 10)}; to judge one, run with --metric"
     never = [name for name in samples.not_numbers if name not in names]
     if wanted := [name for name in never if policy.keeps(name, samples.of_jobs)]:
-        yield f"not judged, having no number in any run: {listing(wanted, 10)}"
+        yield f"not judged, because no run has a number for it: {listing(wanted, 10)}"
     if (warning := head_warning(samples)) and warning != comparison.reason:
         yield warning

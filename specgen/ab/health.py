@@ -9,7 +9,7 @@ from specgen.ab.command import RunFailed
 from specgen.ab.metrics import BenchmarkOutput
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing
-from specgen.results.evidence import stops_short
+from specgen.results.evidence import too_short
 from specgen.results.names import LOSS, is_performance
 from specgen.results.readers.ending import hidden_crash
 from specgen.results.values import Metrics, NonNumber, RunFault, Series, is_number
@@ -22,8 +22,6 @@ class _CurveSummary(NamedTuple):
     """All that is kept of a curve, so that a long log is never in memory whole."""
 
     length: int
-    end: int
-    stops_short: bool
     has_number: bool
     nan_from: int | None
     """The step from which it is nan to its end."""
@@ -55,33 +53,29 @@ def read_curves(output: BenchmarkOutput) -> RoundCurves:
         name: summary
         for name in run.metrics
         if not run.positional(name)
-        if (summary := _summary(name, run.series(name), run.length(output.last_step)))
+        if (summary := _summary(run.series(name)))
     }
-    faults = [run.fault(name, output.last_step) for name in run.metrics]
+    with_numbers = [name for name, each in summaries.items() if each.has_number]
+    faults = [too_short(run, with_numbers, output.last_step)]
+    faults += (run.fault(name, output.last_step) for name in run.metrics)
     return RoundCurves(summaries, tuple(filter(None, [*faults, *crashes])))
 
 
-def _summary(name: str, stored: Series, last_step: int | None) -> _CurveSummary | None:
-    # A Word stands for a step that was not logged.
+def _summary(stored: Series) -> _CurveSummary | None:
+    # A NonNumber stands for a step that was not logged.
     series = {step: value for step, value in stored.items() if not isinstance(value, NonNumber)}
     if not series:
         return None
     last_number = max((step for step, value in series.items() if isfinite(value)), default=-1)
     return _CurveSummary(
         length=len(series),
-        end=max(series),
-        stops_short=last_step is not None and stops_short(name, series, last_step),
         has_number=last_number >= 0,
         nan_from=min((step for step in series if step > last_number), default=None),
     )
 
 
-def require_last_step(curves: RoundCurves, last_step: int) -> None:
+def require_complete(curves: RoundCurves) -> None:
     """Fail a run that stops early. A script can hide that its trainer died."""
-    summaries = curves.by_name.values()
-    if summaries and all(each.stops_short for each in summaries):
-        reached = max(each.end for each in summaries)
-        raise RunFailed(f"its results stop at step {reached:,} of {last_step:,}")
     for fault in curves.faults:
         if fault.kind == "incomplete":
             raise RunFailed(fault.reason)

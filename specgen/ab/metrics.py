@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
+from specgen.results.evidence import nan_steps
 from specgen.results.names import BY_SAMPLES, is_performance, is_throughput
 from specgen.results.readers import benchmark_json, benchmark_table, ucx_perftest
 from specgen.results.readers.benchmark_json import figures
 from specgen.results.readers.patterns import Patterns, named_numbers
 from specgen.results.readers.source import ResultsSource
-from specgen.results.values import Metrics, NonNumber, Series, Values, finite, is_number
+from specgen.results.values import Metrics, NonNumber, Values, finite, is_number
 
 _READERS = {"json": benchmark_json.read, "csv": benchmark_table.read, "ucx": ucx_perftest.read}
 
@@ -99,11 +100,6 @@ def read_values(run: Values) -> Metrics:
         curve = dict(steps[1:] or steps)
         logged = not all(isinstance(value, NonNumber) for value in curve.values())
         if logged and not name.endswith(BY_SAMPLES):
-            metrics[name] = nan if _turns_nan(curve) else median(finite(curve).values())
+            broken = nan_steps(curve) or not is_number(float(curve[max(curve)]))
+            metrics[name] = nan if broken else median(finite(curve).values())
     return metrics
-
-
-def _turns_nan(series: Series) -> bool:
-    """Tell whether a curve has a nan. A placeholder before the end is only an unlogged step."""
-    computed = (value for value in series.values() if not isinstance(value, NonNumber))
-    return not all(map(is_number, (*computed, float(series[max(series)]))))

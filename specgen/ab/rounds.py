@@ -14,8 +14,8 @@ from specgen.ab.health import (
     RoundCurves,
     only_zeros,
     read_curves,
+    require_complete,
     require_finite_loss,
-    require_last_step,
     sign_of_failure,
 )
 from specgen.ab.metrics import MetricsReader
@@ -202,9 +202,9 @@ def _read(reader: MetricsReader, run: Run, folder: Path) -> _Reading:
         raise RunFailed(error.one_line()) from None
     values = {name: value for name, value in read.items() if not isinstance(value, NonNumber)}
     curves = read_curves(output)
-    if output.last_step:
-        require_last_step(curves, output.last_step)
     require_finite_loss(curves, values)
+    if output.last_step:
+        require_complete(curves)
     metrics = {name: value for name, value in values.items() if is_number(value)}
     if metrics:
         # Sixty runs' checkpoints would fill the disk.

@@ -10,12 +10,7 @@ from specgen.ci.planning import Plan
 from specgen.ci.settings import CiSettings, shell_line
 from specgen.ci.units import Unit, over_limit
 from specgen.core import limits
-from specgen.output.blocks import (
-    Block,
-    Paragraph,
-    Section,
-    Table,
-)
+from specgen.output.blocks import Block, Paragraph, Section, Table
 from specgen.output.markdown import as_markdown
 
 

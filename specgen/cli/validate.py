@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import click
 
@@ -79,12 +80,7 @@ def command(
       specgen validate model_config.yaml --nodes 2 --gpus-per-node 8
       specgen validate run.sh --env EP=4 -- trainer.nnodes=2
     """
-    if update_baseline and (paths or hook or rules):
-        raise click.UsageError("--update-baseline covers the whole project: give no path or rule")
-    if fix and (hook or update_baseline):
-        raise click.UsageError("--fix does not go with --hook or --update-baseline")
-    if dry_run and (not fix or output_format != "text"):
-        raise click.UsageError("--dry-run prints the diff of --fix, as text")
+    _check_usage(**click.get_current_context().params)
     if hook:
         from specgen.validate.staged import staged_tree
 
@@ -94,11 +90,7 @@ def command(
     project = current_project()
     options = Options(release, caller, overrides, use_baseline=not no_baseline)
     if update_baseline:
-        from specgen.validate.hook import accept_findings
-
-        count = plural(accept_findings(project, options), "finding")
-        say(f"wrote {count} to {project.settings.baseline}; commit it")
-        return 0
+        return _update_baseline(project, options)
     report = _report(project, paths, options, rules, hook=hook)
     if fix and _fixed(project, report, dry_run=dry_run) and not dry_run:
         report = _report(current_project(), paths, options, rules, hook=False)
@@ -106,13 +98,32 @@ def command(
         return int(any(each.fixable for each in report.diagnostics))
     if report.release.notice:
         say(report.release.notice)
+    _print(report, output_format, everything=verbose or strict or bool(rules))
+    return int(bool(report.diagnostics if strict else report.errors))
+
+
+def _check_usage(*, fix: bool, hook: bool, update_baseline: bool, **given: Any) -> None:
+    if update_baseline and (given["paths"] or hook or given["rules"]):
+        raise click.UsageError("--update-baseline covers the whole project: give no path or rule")
+    if fix and (hook or update_baseline):
+        raise click.UsageError("--fix does not go with --hook or --update-baseline")
+    if given["dry_run"] and (not fix or given["output_format"] != "text"):
+        raise click.UsageError("--dry-run prints the diff of --fix, as text")
+
+
+def _update_baseline(project: Project, options: Options) -> int:
+    from specgen.validate.hook import accept_findings
+
+    count = plural(accept_findings(project, options), "finding")
+    say(f"wrote {count} to {project.settings.baseline}; commit it")
+    return 0
+
+
+def _print(report: Report, output_format: str, *, everything: bool) -> None:
     if output_format == "text":
-        print_result(
-            as_text(report, painter(sys.stdout), everything=verbose or strict or bool(rules))
-        )
+        print_result(as_text(report, painter(sys.stdout), everything=everything))
     else:
         print_result(_FOR_PROGRAMS[output_format](report))
-    return int(bool(report.diagnostics if strict else report.errors))
 
 
 def _report(

@@ -102,7 +102,7 @@ def _lines(chosen: Chosen, paint: Paint) -> Iterator[str]:
         )
     if undecided := covering.undecided:
         yield ""
-        yield f"Gave up on {plural(len(undecided), noun)}, which a valid job may yet hold:"
+        yield f"Gave up on {plural(len(undecided), noun)}, which a valid job might hold:"
         yield from _short(
             [printable(_values(chosen, v)) for v in undecided[:_MOST_ROWS]], undecided
         )

@@ -31,7 +31,7 @@ def shrink(
     optional: Collection[Values],
 ) -> list[Values]:
     """Return fewer rows with the same tuples, but for `optional` ones. The `kept` values stay."""
-    best, search = list(rows), _Search(explorer, strength, rows, kept, optional)
+    best, search = list(rows), _TabuSearch(explorer, strength, rows, kept, optional)
     least = max(len(kept), _least(explorer, strength, rows))
     while len(best) > least and search.drop_row() and search.repair():
         best = [tuple(row) for row in search.rows.values()]
@@ -45,7 +45,7 @@ def _least(explorer: Explorer, strength: int, rows: Sequence[Values]) -> int:
     return len({tuple(row[axis] for axis in longest) for row in rows})
 
 
-class _Search:
+class _TabuSearch:
     def __init__(
         self,
         explorer: Explorer,

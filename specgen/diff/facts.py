@@ -6,16 +6,8 @@ from typing import Any
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.recipes.job import Job
-from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import SCRIPTS
 from specgen.suite.suite import Suite
-
-
-def config_or_error(suite: Suite, job: Job) -> ModelConfig | SpecgenError | None:
-    try:
-        return suite.config(job)
-    except SpecgenError as error:
-        return error
 
 
 def same_recipe(past: Suite, old: Job, present: Suite, new: Job) -> bool:

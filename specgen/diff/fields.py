@@ -7,7 +7,7 @@ from difflib import unified_diff
 from typing import Any, NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
-from specgen.diff.facts import config_or_error, differing, script, template
+from specgen.diff.facts import differing, script, template
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.recipes.recipe import SCRIPTS
@@ -52,7 +52,7 @@ class JobComparer:
                 yield self._scripts[key, before, after]
 
     def _config_changes(self, old: Job, new: Job) -> list[FieldChange]:
-        before, after = config_or_error(self.past, old), config_or_error(self.present, new)
+        before, after = _config_or_error(self.past, old), _config_or_error(self.present, new)
         files = self._deep("file", _files(self.past, old, before), _files(self.present, new, after))
         for config, when in ((before, "at the old revision"), (after, "in the work tree")):
             if isinstance(config, SpecgenError) and config.rule != "missing-config":
@@ -104,6 +104,13 @@ def _line_change(key: str, old: str, new: str) -> FieldChange:
     lines = list(unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=0))[2:]
     removed, added = ([line[1:] for line in lines if line[0] == sign] for sign in "-+")
     return FieldChange("script", key, removed, added)
+
+
+def _config_or_error(suite: Suite, job: Job) -> ModelConfig | SpecgenError | None:
+    try:
+        return suite.config(job)
+    except SpecgenError as error:
+        return error
 
 
 def _files(suite: Suite, job: Job, config: ModelConfig | SpecgenError | None) -> dict[str, Any]:

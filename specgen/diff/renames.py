@@ -15,22 +15,14 @@ def moved_jobs(past: Suite, present: Suite, commit: str) -> dict[str, str]:
     gone, come = _unmatched(past, present), _unmatched(present, past)
     if not (gone and come):
         return {}
-    suffixes = {os.path.splitext(path)[1] for path in (*gone, *come)}
-    old_paths = git.renames(present.project.root, [commit], *(f"*{each}" for each in suffixes))
-    # git cannot see a move until the new file is added, but an equal text shows it too.
-    by_text = {
-        _text(past, jobs[0]): path
-        for path, jobs in gone.items()
-        if not present.project.exists(path)
+    patterns = {"*" + os.path.splitext(path)[1] for path in (*gone, *come)}
+    moves = git.moves(present.project.root, commit, *patterns).items()
+    return {
+        job.id: old
+        for new, old in moves
+        if new in come and old in gone
+        for job in (*gone[old], *come[new])
     }
-    moved: dict[str, str] = {}
-    for path, jobs in come.items():
-        old = old_paths.get(path)
-        if old is None and not past.project.exists(path) and (text := _text(present, jobs[0])):
-            old = by_text.get(text)
-        if old in gone:
-            moved |= {job.id: old for job in (*gone[old], *jobs)}
-    return moved
 
 
 def _unmatched(suite: Suite, other: Suite) -> dict[str, list[Job]]:
@@ -38,8 +30,3 @@ def _unmatched(suite: Suite, other: Suite) -> dict[str, list[Job]]:
     ids = {job.id for job in other.jobs}
     configs = ((suite.files(job).config, job) for job in suite.jobs if job.id not in ids)
     return grouped((config, job) for config, job in configs if config)
-
-
-def _text(suite: Suite, job: Job) -> str | None:
-    config = suite.readable_config(job)
-    return config.document.text if config else None

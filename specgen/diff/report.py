@@ -9,14 +9,7 @@ from typing import Any
 from specgen.core.wording import listing, plural, printable
 from specgen.diff.difference import Difference, JobDifference
 from specgen.diff.fields import FieldChange
-from specgen.output.blocks import (
-    Block,
-    Paragraph,
-    Section,
-    Table,
-    Verbatim,
-    as_text,
-)
+from specgen.output.blocks import Block, Paragraph, Section, Table, Verbatim, as_text
 from specgen.output.markdown import as_markdown
 from specgen.output.terminal import Paint
 

@@ -169,7 +169,9 @@ class _Rescoping:
                     if left != right or len(left) > 1:
                         cuts.append((left == right, entry, key, index))
         if not cuts:
-            raise outline.refusal(at, "this row cannot be split from the jobs that are not meant")
+            raise outline.refusal(
+                at, "this row cannot be split from the jobs that are not selected"
+            )
         _, entry, key, index = min(cuts, key=lambda cut: cut[0])
         return rows.split(outline, entry, key, index, marked=True)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specgen.core.diagnostics import SpecgenError
+from specgen.core.grouping import grouped
 
 DEEPEN = (
     "this clone is shallow: run `git fetch --unshallow`, or set `fetch-depth: 0` on GitHub "
@@ -158,6 +159,22 @@ def renames(root: Path, commits: Sequence[str], *patterns: str) -> dict[str, str
     return dict(zip(fields[2::3], fields[1::3], strict=True))
 
 
+def moves(root: Path, commit: str, *patterns: str) -> dict[str, str]:
+    """Return the `renames` since `commit`, and those of files that are not added yet.
+
+    git cannot see such a move, but equal content shows it.
+    """
+    found = renames(root, [commit], *patterns)
+    switches = ("--raw", "--no-abbrev", "--no-renames", "--diff-filter=D", "--relative")
+    fields = run(root, "diff", "-z", *switches, commit, "--", *patterns).split(b"\0")
+    deleted = (edit.old for edit in map(_edit, fields[::2], fields[1::2]))
+    gone = grouped((e.blob, e.path) for e in deleted if e and e.path not in found.values())
+    for path, blob in _blobs(root, untracked_files(root, *patterns) if gone else []).items():
+        if gone.get(blob):
+            found[path] = gone[blob].pop(0)
+    return found
+
+
 def history(root: Path, start: str, *patterns: str) -> Iterator[tuple[Commit, list[Edit]]]:
     """The commits that edit matching files, from `start` back along the first parents.
 
@@ -195,10 +212,15 @@ def untracked_or_ignored(root: Path) -> list[str]:
 def committed_content(root: Path, files: Sequence[str]) -> set[str]:
     """Those of `files` whose content HEAD has, under any name, so that git can bring it back."""
     committed = {entry.blob for entry in entries(root, "HEAD")}
+    return {file for file, blob in _blobs(root, files).items() if blob in committed}
+
+
+def _blobs(root: Path, files: Sequence[str]) -> dict[str, str]:
+    """Return the blob that each file would be if it were added."""
     listed = [file for file in files if "\n" not in file and os.path.isfile(root / file)]
     asked = b"".join(os.fsencode(root.absolute() / file) + b"\n" for file in listed)
     blobs = run(root, "hash-object", "--stdin-paths", stdin=asked).decode().split()
-    return {file for file, blob in zip(listed, blobs, strict=True) if blob in committed}
+    return dict(zip(listed, blobs, strict=True))
 
 
 def entries(root: Path, commit: str) -> list[Entry]:

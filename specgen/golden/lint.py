@@ -90,7 +90,7 @@ def _faults(
     if golden.kind != (kind := kind_of(checks.mode)):
         yield "", f"the golden holds {DESCRIPTIONS[golden.kind]}, not {DESCRIPTIONS[kind]}"
     elif kind == "curves":
-        yield from _curve_faults(project, golden, config, checks, last_step, comparer)
+        yield from _curve_faults(golden, config, checks, last_step, comparer)
     elif config and comparer and (fault := _form_fault(comparer, golden, checks)):
         yield "", fault
     else:
@@ -129,7 +129,6 @@ def _is_misspelled(name: str, golden: Values, checks: Checks) -> bool:
 
 
 def _curve_faults(
-    project: Project,
     golden: Values,
     config: ModelConfig | None,
     checks: Checks,

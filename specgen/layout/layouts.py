@@ -24,12 +24,7 @@ from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
 from specgen.frameworks.megatron.search import distance
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.frameworks.memory.floors import floor_rows
-from specgen.frameworks.memory.report import (
-    Memory,
-    memory_lines,
-    memory_of,
-    memory_record,
-)
+from specgen.frameworks.memory.report import Memory, memory_lines, memory_of, memory_record
 from specgen.frameworks.memory.rules import MEMORY_ESTIMATE
 from specgen.frameworks.registry import claim_file, read
 from specgen.output.terminal import Paint, table
@@ -161,7 +156,7 @@ def _of_name(name: str, suite: Suite, context: Context) -> list[Command]:
             return _of_config(path, suite, context)
     names = {each for job in suite.jobs for each in (job.id, job.test_case) if each}
     hint = suggestion(name, names) if names else None
-    raise SpecgenError(f"{name!r} is no file, test case or job id", hint=hint)
+    raise SpecgenError(f"{name!r} is not a file, a test case or a job id", hint=hint)
 
 
 def _of_config(path: str, suite: Suite, context: Context) -> list[Command]:

@@ -62,7 +62,7 @@ def pick_jobs(
         tell("note: this picks among all scopes; add --event pull_request for what CI would pick")
     if picker.misspelled and not picks:
         label = picker.misspelled[0]
-        tell(f"nothing is picked; if {label!r} is no typo, give it an empty list under `labels`")
+        tell(f"nothing is picked; if {label!r} is not a typo, give it an empty list under `labels`")
         nothing_selected = True
     if request.shard:
         index, count = request.shard

@@ -32,7 +32,7 @@ def write_starter(folder: Path, framework: str | None = None) -> list[Path]:
         files = {folder / path.relative_to(suite): path.read_bytes() for path in sources}
     wanted = dict.fromkeys([*files, *(folder / name for name in FILE_NAMES)])
     if present := [path for path in wanted if os.path.lexists(path)]:
-        raise SpecgenError(f"nothing was written, as these exist: {listing(present)}")
+        raise SpecgenError(f"nothing was written, because these files exist: {listing(present)}")
     for path, content in files.items():
         write_file(path, content)
     return list(files)

@@ -26,7 +26,7 @@ def script_notes(suite: Suite, jobs: Sequence[Job]) -> Iterator[str]:
     if single := [job.id for job in jobs if _resumes_in_one_launch(suite, job)]:
         yield (
             "note: specgen starts an `entrypoint` once and resumes nothing, so "
-            f"{listing(single, 3)} must write run_1/ and run_2/ under $OUTPUT_PATH unaided; "
+            f"{listing(single, 3)} must write run_1/ and run_2/ under $OUTPUT_PATH itself; "
             "a `script` can start it twice"
         )
 

@@ -9,13 +9,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.core.wording import printable
 from specgen.recipes.job import Job
 from specgen.render.checkout import mounted_checkout, require_launched_on_checkout
-from specgen.render.container import (
-    filled,
-    handed_on,
-    launcher_words,
-    placeholders,
-    start_command,
-)
+from specgen.render.container import filled, handed_on, launcher_words, placeholders, start_command
 from specgen.render.script import Renderer
 from specgen.render.settings import Texts, read_run, read_slurm
 from specgen.results.folder import OWN_FOLDER

@@ -25,11 +25,8 @@ def curve_fault(
     if (fault := run.fault(metric, last_step)) or run.positional(metric):
         return fault
     series = run.series(metric)
-    computed = [
-        s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, NonNumber)
-    ]
     return (
-        non_finite(series, sorted(computed))
+        non_finite(series, nan_steps(series))
         or too_short(run, [metric], last_step)
         or ends_early(run, metric)
         or starts_late(run, metric, warmup)
@@ -45,6 +42,19 @@ def non_finite(series: Series, steps: Sequence[int]) -> RunFault | None:
         if not math.isfinite(series[step]):
             return RunFault("nan", f"the run is {series[step]} at step {step:,}")
     return None
+
+
+def nan_steps(series: Series) -> list[int]:
+    """List the steps at which the trainer computed nan or infinity. Placeholders do not count."""
+    blank = (step for step, value in series.items() if not math.isfinite(value))
+    return sorted(step for step in blank if not isinstance(series[step], NonNumber))
+
+
+def turns_nan(series: Series) -> int | None:
+    """Return the first such step, or the last step if that holds the placeholder "nan"."""
+    end = max(series, default=0)
+    ends_blank = isinstance(last := series.get(end), NonNumber) and last.text == "nan"
+    return next(iter(nan_steps(series)), end if ends_blank else None)
 
 
 def stops_short(name: str, series: Series, last_step: int) -> bool:

@@ -163,7 +163,9 @@ class Engine:
                 self._progress.retrying(status._replace(reason=reason))
                 self._waiting = {key: task} | self._waiting
                 return
-            self._progress.tell(f"{key}: not retried, as its log holds nothing from `retry_on`")
+            self._progress.tell(
+                f"{key}: not retried, because its log holds nothing from `retry_on`"
+            )
         status = self._after_retries(status)
         self._close(task, status)
         if self._policy.fail_fast and status.blocks and self._stopped_by is None:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-
 from specgen.golden.compare.causes import with_cause
 from specgen.golden.compare.jobs import JobReport, compare_job, golden_read, not_comparing
 from specgen.golden.compare.verdict import SHIFTS, Comparison
-from specgen.golden.locate.outputs import stored_names
+from specgen.golden.locate.outputs import has_stored_values
 from specgen.results.folder import JobStatus
 from specgen.run.task import Task
 from specgen.suite.suite import Suite
@@ -83,9 +81,9 @@ class Judge:
     def _harness_compared(self, task: Task) -> bool:
         """Tell whether Megatron-LM's harness stored values. It then exits 1 on a mismatch."""
         golden = self._suite.files(task.job).golden
-        if not (self._suite.harness.comparer and golden):
-            return False
-        return any((task.output / n).is_file() for n in stored_names(os.path.basename(golden)))
+        return bool(
+            self._suite.harness.comparer and golden and has_stored_values(task.output, golden)
+        )
 
 
 def _reason(comparison: Comparison) -> str:

@@ -10,14 +10,7 @@ from specgen.files.write import write_file
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.report import comparison
 from specgen.golden.report.html import html_page
-from specgen.output.blocks import (
-    Block,
-    Paragraph,
-    Section,
-    Styled,
-    Table,
-    as_text,
-)
+from specgen.output.blocks import Block, Paragraph, Section, Styled, Table, as_text
 from specgen.output.junit import junit_xml
 from specgen.output.markdown import as_markdown
 from specgen.output.terminal import Paint, plain

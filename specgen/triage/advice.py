@@ -60,7 +60,7 @@ def advise(request: AdviceRequest, failures: Sequence[FailedJob], passed: Sequen
     if kind in ("drift", "improvement", "no-golden"):
         return Advice("record the new values", _update(request, failures))
     if differs:
-        return Advice("find the change; only if it is meant", _update(request, failures))
+        return Advice("find the change; only if it is intended", _update(request, failures))
     if kind == "flaky":
         return _for_flaky(request, failures)
     if kind == "infrastructure":

@@ -125,19 +125,7 @@ def in_background(
         """The two start at opposite ends, because neighbours need the same files."""
         return {at: work(pieces[at]) for at in takewhile(lambda _: os.read(queue, 1), order)}
 
-    reader, writer = os.pipe()
-    try:
-        child = os.fork()
-    except OSError:
-        child = -1
-    if child == 0:
-        try:
-            os.close(reader)
-            with open(writer, "wb") as stream:
-                pickle.dump(take_pieces(reversed(range(len(pieces)))), stream)
-        finally:
-            os._exit(0)
-    os.close(writer)
+    child, reader = _fork(lambda: pickle.dumps(take_pieces(reversed(range(len(pieces))))))
 
     def finish() -> list[Result]:
         done = take_pieces(range(len(pieces)))
@@ -153,3 +141,21 @@ def in_background(
         if child > 0:
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
+
+
+def _fork(work: Callable[[], bytes]) -> tuple[int, int]:
+    """Do `work` in a child. Return its process id, or -1, and the pipe with its result."""
+    reader, writer = os.pipe()
+    try:
+        child = os.fork()
+    except OSError:
+        child = -1
+    if child == 0:
+        try:
+            os.close(reader)
+            with open(writer, "wb") as stream:
+                stream.write(work())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    return child, reader

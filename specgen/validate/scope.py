@@ -15,7 +15,7 @@ from specgen.validate.targets import Kind, is_for_jet, kind_of, project_scripts
 
 
 class CheckScope:
-    """Each part starts empty, and is added to."""
+    """The recipes, jobs and files to check. Each part starts empty, and is added to."""
 
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
@@ -41,7 +41,7 @@ class CheckScope:
         self.groups = self.whole = True
 
     def add_files(self, files: Mapping[str, bool], *, sized: bool = False) -> None:
-        """Each file, with whether the user named it. `sized` is set if they gave a GPU count."""
+        """Add files, each with whether the user named it. `sized` is set if they gave a size."""
         suite, project = self.suite, self.suite.project
         uses = Dependencies(suite, Change(project.root, files)).uses
         self.jobs.update(use.job.id for use in uses)
@@ -69,7 +69,7 @@ class CheckScope:
             self.add_jobs_without_build()
 
     def add_unused(self, paths: Iterable[str]) -> None:
-        """Those of `paths` that are configs or goldens, and that no job uses."""
+        """Add those of `paths` that are configs or goldens, and that no job uses."""
         for path in sorted(set(paths) - used_files(self.suite)):
             exists = os.path.lexists(self.suite.project.root / path)
             if exists and (kind := kind_of(self.suite, path)) in ("config", "golden"):

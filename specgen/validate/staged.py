@@ -26,7 +26,7 @@ def staged_tree(named: Sequence[str], tell: Callable[[str], None]) -> Iterator[l
     """
     top = repository_top()
     if top is None and not named:
-        raise git.GitError("this is no git repository, so nothing is staged", hint="name files")
+        raise git.GitError("this is not a git repository, so nothing is staged", hint="name files")
     staged = git.staged_files(top, change_base(top)) if top else []
     asked = {os.path.relpath(path, top) for path in named}.difference(staged) if staged else set()
     if not top or not staged or not (left_out := sorted(set(_not_staged(top, staged)) - asked)):

@@ -48,7 +48,7 @@ def is_script(project: Project, path: str) -> bool:
 
 
 def kind_of(suite: Suite, path: str) -> Kind | None:
-    """By the project's patterns first, and else by the look of the file."""
+    """Tell what a file is, by the project's patterns, or else by its name and its text."""
     project = suite.project
     if path in FILE_NAMES:
         return "settings"

@@ -177,7 +177,7 @@ def test_a_second_run_leaves_a_folder_that_is_in_use_alone(ab, tmp_path):
 def test_what_is_never_a_number_is_named(ab, source, output, names):
     result = ab(f"echo '{output}'", f"echo '{output}'", "--read", source).json
     assert result["verdict"] == "pass"
-    assert f"not judged, having no number in any run: {names}" in result["notes"]
+    assert f"not judged, because no run has a number for it: {names}" in result["notes"]
 
 
 @pytest.mark.parametrize(("mem", "verdict"), [(0, "inconclusive"), (1, "pass")])

@@ -297,7 +297,7 @@ def test_prune_keeps_a_linked_golden_and_what_is_no_golden(specgen, root):
     empty = save(target.with_name("dev_empty.json"), {})
     pruned = specgen(root, "golden", "prune", "--delete")
     assert (target.exists(), settings.exists(), empty.exists()) == (True, True, False)
-    assert "may be no golden: golden_values/gpt/a/ds_config.json" in pruned.stderr
+    assert "may not be a golden: golden_values/gpt/a/ds_config.json" in pruned.stderr
 
 
 def test_prune_refuses_while_a_forgotten_dash_hides_jobs(specgen, root):

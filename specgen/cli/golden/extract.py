@@ -60,7 +60,7 @@ def command(
     for note in (*run.notes, *notes):
         say(f"note: {note}")
     if faults or lost:
-        say(f"the run is not fit to be a golden: {listing(faults or lost, 3)}")
+        say(f"the run cannot be used as a golden: {listing(faults or lost, 3)}")
     if not out:
         print(text)
     elif faults or lost:

@@ -24,7 +24,7 @@ def command(delete: bool, output_format: str) -> int:
     suite = open_suite(Choice({}, {}))
     orphans, kept = prunable(suite, mistakes_that_hide_jobs(suite))
     for reason in kept:
-        say(f"kept, as {reason}")
+        say(f"kept, because {reason}")
     for path in orphans if delete else ():
         (suite.project.root / path).unlink()
     document = {"orphans": orphans, "deleted": delete}

@@ -106,9 +106,8 @@ def _stopped(reached: int, expected: Series, last_step: int | None, sides: Sides
     missing = f"steps {start:,} to {end:,} are" if start < end else f"step {end:,} is"
     reason = f"it stops at step {reached:,}, so {sides.expected}'s {missing} missing"
     if last_step is not None and last_step < end:
-        reason += (
-            f"; the config runs only {last_step:,} steps, so {sides.expected} is of a longer run"
-        )
+        reason += f"; the config runs only {last_step:,} steps, "
+        reason += f"so {sides.expected} comes from a longer run"
     return reason
 
 

@@ -225,7 +225,7 @@ def _agreement(
     if worst is None:
         return f"equal at {plural(count, noun)}" if count > 1 else f"the {noun} is equal"
     if out:
-        within = f"within {tolerance.band()} but for {plural(out, 'outlier')}"
+        within = f"within {tolerance.band()} except for {plural(out, 'outlier')}"
         return f"{within}, which the budget allows; worst, {worst}"
     if count == 1:
         return f"{worst.where} is within {tolerance.band()}: {worst.change()}"

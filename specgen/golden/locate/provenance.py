@@ -73,7 +73,7 @@ def examine(
         if status.source != run.get("source", ""):
             invalid = "the job was not in the last run, and its results come from other code"
             return found._replace(invalid=invalid, absent=True)
-        found = found._replace(note="these results are of an earlier run in the same folder")
+        found = found._replace(note="these results come from an earlier run in the same folder")
     elif run and status.source != run.get("source", ""):
         found = found._replace(note="--rerun-failed kept these results from other code")
     if source and status.source and status.source != source:

@@ -10,12 +10,7 @@ from typing import Any
 from specgen.core.wording import plural, printable
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.verdict import KINDS, ComparedPoint, Comparison, MetricResult
-from specgen.output.blocks import (
-    Block,
-    Paragraph,
-    Section,
-    Table,
-)
+from specgen.output.blocks import Block, Paragraph, Section, Table
 from specgen.output.junit import Case, Outcome, junit_xml
 from specgen.output.markdown import as_markdown
 from specgen.output.terminal import Paint, plain

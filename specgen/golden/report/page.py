@@ -10,9 +10,7 @@ from typing import Literal, NamedTuple
 
 from specgen.golden.compare.verdict import Curve
 from specgen.golden.report.chart import chart
-from specgen.output.blocks import (
-    Block,
-)
+from specgen.output.blocks import Block
 from specgen.output.html import as_html
 
 Tone = Literal["fail", "warn", "pass", "plain"]

@@ -178,7 +178,7 @@ def _calibrate(
             present = [each for each in found if each]
             whole = [each for each in present if not each.fault]
             if len({each.status.source for each in whole if each.status} - {""}) > 1:
-                left_out[job.id] = "its runs are of different commits or tracked files"
+                left_out[job.id] = "its runs come from different commits or tracked files"
             elif len(whole) > 1:
                 runs = [job_output(suite, job, each.output, each.shown).read() for each in whole]
                 by_job[job.id] = spreads(runs, job_checks(suite, job, runs[0], metrics=metrics))

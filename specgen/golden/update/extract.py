@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from specgen.core.diagnostics import Span, SpecgenError
-from specgen.results.evidence import curve_fault
+from specgen.results.evidence import curve_fault, turns_nan
 from specgen.results.names import LOSS
 from specgen.results.readers.json_document import read_any_golden
-from specgen.results.values import NonNumber, NoResults, Values, finite
+from specgen.results.values import NoResults, Values, finite
 
 
 def reasons_to_refuse(run: Values, metrics: Sequence[str]) -> Iterator[str]:
@@ -22,16 +21,8 @@ def reasons_to_refuse(run: Values, metrics: Sequence[str]) -> Iterator[str]:
     losses = {name: run.series(name) for name in run.metrics if not metrics and LOSS.search(name)}
     in_use = [name for name, series in losses.items() if finite(series)]
     for name in in_use or losses:
-        series = losses[name]
-        # A placeholder before the end stands for a step that was not logged.
-        end = max(series, default=0)
-        judged = (
-            s
-            for s, v in series.items()
-            if not isinstance(v, NonNumber) or (s, v.text) == (end, "nan")
-        )
-        if nans := [step for step in judged if not math.isfinite(series[step])]:
-            yield f"`{name}` is nan at step {min(nans):,}"
+        if (step := turns_nan(losses[name])) is not None:
+            yield f"`{name}` is nan at step {step:,}"
 
 
 def lost_by_replacing(path: Path, shown: str, run: Values, metrics: Sequence[str]) -> Iterator[str]:
@@ -43,7 +34,7 @@ def lost_by_replacing(path: Path, shown: str, run: Values, metrics: Sequence[str
     except NoResults:
         return
     except SpecgenError as error:
-        message = f"this file is no golden, so it is not replaced: {error.message}"
+        message = f"this file is not a golden, so it is not replaced: {error.message}"
         raise SpecgenError(message, Span(shown), hint="delete it, or name another") from None
     for name in (name for name in old.metrics if not metrics or name in metrics):
         if not (before := finite(old.series(name))) or old.positional(name):

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.core.grouping import grouped
 from specgen.files import git
-from specgen.files.text import decode, read_bytes
+from specgen.files.text import decode
 from specgen.golden.compare.checks import checks_for, kind_of
 from specgen.golden.compare.jobs import job_checks
 from specgen.golden.compare.needs import reads_golden
 from specgen.golden.compare.verdict import Checks, Curve
 from specgen.golden.lint import check_golden
-from specgen.golden.update.renames import movable_suffixes, pair_goldens
+from specgen.golden.update.renames import movable_patterns, pair_goldens
 from specgen.golden.update.shift import Shift, lost_warnings, moved_curves, shifts
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
@@ -99,7 +97,8 @@ def changes(suite: Suite, commit: str, *, with_curves: bool = False) -> list[Gol
     # A golden that a job still reads is missed, wherever its content went.
     movable = [path for path in paths if path not in readers or project.exists(path)]
     old_paths = _old_paths(suite, commit, movable, touched, stored)
-    blobs = _contents(suite, stored, paths)
+    tracked = {path: stored[path] for path in paths if path in stored}
+    blobs = dict(zip(tracked, git.contents(project.root, list(tracked.values())), strict=True))
     moved_away = set(old_paths.values())
     found = []
     for path in (path for path in paths if path not in moved_away):
@@ -107,14 +106,6 @@ def changes(suite: Suite, commit: str, *, with_curves: bool = False) -> list[Gol
         change = _change(GoldenJobs(suite, its_readers), path, blob, with_curves)
         found.append(change._replace(old_path=old_paths.get(path)))
     return sorted(found, key=lambda change: (not change.warnings, not change.beyond))
-
-
-def _contents(
-    suite: Suite, stored: Mapping[str, git.Entry], paths: Sequence[str]
-) -> dict[str, bytes]:
-    tracked = [path for path in paths if path in stored]
-    blobs = git.contents(suite.project.root, [stored[path] for path in tracked])
-    return dict(zip(tracked, blobs, strict=True))
 
 
 def _old_paths(
@@ -129,18 +120,7 @@ def _old_paths(
     new = {path for path in touched if path not in stored and project.exists(path)}
     if gone.isdisjoint(goldens) or new.isdisjoint(goldens):
         return {}
-    suffixes = movable_suffixes(project, goldens)
-    moves = git.renames(project.root, [commit], *(f"*{suffix}" for suffix in suffixes))
-    # git cannot see a move until the new file is added, but equal content shows it too.
-    left, unseen = (
-        sorted(path for path in side if os.path.splitext(path)[1] in suffixes)
-        for side in (gone - set(moves.values()), new - moves.keys())
-    )
-    by_content = grouped((blob, path) for path, blob in _contents(suite, stored, left).items())
-    sizes = set(map(len, by_content))
-    for path in (path for path in unseen if os.path.getsize(project.root / path) in sizes):
-        if equal := by_content.get(read_bytes(project.root / path, path, limits.DATA_BYTES)):
-            moves[path] = equal.pop(0)
+    moves = git.moves(project.root, commit, *movable_patterns(project, goldens))
     return pair_goldens(sorted(new.intersection(goldens)), gone.intersection(goldens), moves)
 
 

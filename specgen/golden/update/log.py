@@ -16,7 +16,7 @@ from specgen.golden.update.history import (
     jobs_by_golden,
     parse_version,
 )
-from specgen.golden.update.renames import movable_suffixes, pair_goldens
+from specgen.golden.update.renames import movable_patterns, pair_goldens
 from specgen.golden.update.shift import lost_warnings, shifts
 from specgen.suite.suite import Suite
 
@@ -89,7 +89,7 @@ def _old_path(suite: Suite, commit: git.Commit, path: str) -> str | None:
     )
     if not gone:
         return None
-    patterns = (f"*{each}" for each in movable_suffixes(suite.project, [path]))
+    patterns = movable_patterns(suite.project, [path])
     return pair_goldens(new, gone, git.renames(root, commits, *patterns)).get(path)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,7 +18,7 @@ from specgen.golden.compare.needs import reads_golden
 from specgen.golden.compare.perf import platform_key
 from specgen.golden.compare.tolerance import HOW_TO_SET, RECORDED
 from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks, Kind, Sides
-from specgen.golden.locate.outputs import Output, stored_names
+from specgen.golden.locate.outputs import Output, has_stored_values
 from specgen.golden.locate.provenance import FoundResults
 from specgen.golden.locate.results import ResultsFolder, UnusedResult, why_no_golden
 from specgen.golden.locate.zips import Zips
@@ -28,16 +27,8 @@ from specgen.golden.update.shift import Shift, placeholders, readings, shifts
 from specgen.golden.update.write import checksum, require_inside
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
-from specgen.results.evidence import curve_fault
-from specgen.results.values import (
-    NonNumber,
-    NoResults,
-    Values,
-    dump_golden,
-    finite,
-    from_json,
-    read_golden,
-)
+from specgen.results.evidence import curve_fault, nan_steps
+from specgen.results.values import NoResults, Values, dump_golden, finite, from_json, read_golden
 from specgen.suite.suite import Suite
 
 Action = Literal["create", "update", "unchanged", "passing", "refused"]
@@ -155,7 +146,7 @@ class Planner:
             return Proposal(path, job, "unchanged", shifts=moved, new=new)
         if (beyond := _large_shifts(moved, checks)) and not self.accept_shift:
             reason = (
-                f"{listing(beyond)} moved beyond tolerance; pass --accept-shift if that is meant"
+                f"{listing(beyond)} moved beyond tolerance; pass --accept-shift if that is intended"
             )
             return Proposal(path, job, "refused", reason, moved)
         if output.resumes:
@@ -163,7 +154,9 @@ class Planner:
         if kind == "curves" and not old and checks.last_step is None:
             why_new = "; ".join(filter(None, (why_new, _LENGTH_UNKNOWN)))
         if guessed := [n for n, each in checks.tolerances.items() if each and each.is_guess]:
-            exact = f"{listing(guessed, 4)} must be equal at every step, having no tolerance"
+            exact = (
+                f"{listing(guessed, 4)} must be equal at every step, because no tolerance is set"
+            )
             why_new = "; ".join(filter(None, (why_new, exact, HOW_TO_SET)))
         action: Action = "update" if suite.project.exists(path) else "create"
         return Proposal(path, job, action, why_new, moved, new)
@@ -172,8 +165,7 @@ class Planner:
         if not found.fault:
             return
         # Megatron-LM's test scripts compare by themselves, so a mismatch looks like a failed job.
-        stored = (found.output / name for name in stored_names(os.path.basename(path)))
-        compared = self.suite.harness.comparer and any(map(Path.is_file, stored))
+        compared = self.suite.harness.comparer and has_stored_values(found.output, path)
         if found.invalid or not (compared and found.status and found.status.status == "failed"):
             raise RefusedGolden(found.fault)
 
@@ -186,7 +178,7 @@ class Planner:
         except SpecgenError as error:
             if isinstance(error, NoResults) or self.accept_shift:
                 return None, f"replaces a golden that cannot be read: {error.message}"
-            message = f"{error.one_line()}; pass --accept-shift to replace it unseen"
+            message = f"{error.one_line()}; pass --accept-shift to replace it without comparing"
             raise RefusedGolden(message) from None
 
     def _record(self, job: Job, run: Values, old: Values | None, checks: Checks) -> dict[str, Any]:
@@ -354,11 +346,8 @@ def _require_own_length(old: Values | None, new: Values, checks: Checks) -> None
 def _lost_values(old: Values | None, new: Values, checks: Checks) -> Iterator[tuple[Kind, str]]:
     """What the old golden has a number for and the new one would not, in any metric."""
     for name in new.metrics:
-        series = new.series(name)
-        if broken := [
-            s for s, v in series.items() if not math.isfinite(v) and not isinstance(v, NonNumber)
-        ]:
-            yield "nan", f"{name}: the run is nan at step {min(broken):,}"
+        if broken := nan_steps(new.series(name)):
+            yield "nan", f"{name}: the run is nan at step {broken[0]:,}"
     for name in old.metrics if old else ():
         assert old is not None
         if name not in new.metrics:

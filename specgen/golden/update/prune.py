@@ -65,7 +65,7 @@ def _why_no_golden(root: Path, path: str) -> str | None:
         pass
     except SpecgenError as error:
         error.hint = None
-        return f"it may be no golden: {error.one_line()}"
+        return f"it may not be a golden: {error.one_line()}"
     return None
 
 

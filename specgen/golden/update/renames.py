@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Mapping
 from specgen.project.project import Project
 
 
-def movable_suffixes(project: Project, goldens: Iterable[str]) -> set[str]:
-    """Return the suffixes of the files whose moves can show that a golden has moved."""
-    return {os.path.splitext(path)[1] for path in (*goldens, project.settings.model_config)}
+def movable_patterns(project: Project, goldens: Iterable[str]) -> set[str]:
+    """Return globs for the files whose moves can show that a golden has moved."""
+    return {"*" + os.path.splitext(path)[1] for path in (*goldens, project.settings.model_config)}
 
 
 def pair_goldens(

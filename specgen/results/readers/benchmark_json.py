@@ -39,7 +39,7 @@ def figures(document: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tu
     """Yield each number by its dotted key. A list counts as its median.
 
     A unit becomes part of the name, so that 900 ms is never compared with 1.2 s. A key without a
-    number has a Word.
+    number has a NonNumber.
     """
     if len(path) >= limits.BENCHMARK_JSON_DEPTH:
         raise SpecgenError(f"the JSON nests deeper than the limit of {limits.BENCHMARK_JSON_DEPTH}")

@@ -119,7 +119,7 @@ class Curves(Mapping[str, Series]):
             found.append(cut_off(f"line {cut:,}", self._last_step))
         if self._unread:
             fields = (f"`{name}` (line {line:,})" for name, line in self._unread.items())
-            notes.append(f"not read, as it is not one number: {listing(fields, _MOST_NOTES)}")
+            notes.append(f"not read, because it is not one number: {listing(fields, _MOST_NOTES)}")
         for name, curve in list(self._curves.items()):
             if curve.rising:
                 continue

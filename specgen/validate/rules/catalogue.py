@@ -28,7 +28,9 @@ def all_rules() -> dict[str, Rule]:
 
 def find_rule(id: str) -> Rule:
     if id == ALL_RULES:
-        raise SpecgenError(f"{id} is no rule: it stands for all the rules about Megatron's flags")
+        raise SpecgenError(
+            f"{id} is not a rule: it stands for all the rules about Megatron's flags"
+        )
     if id not in all_rules():
         raise SpecgenError(f"no rule is called {id!r}", hint=suggestion(id, REGISTRY))
     return REGISTRY[id]
