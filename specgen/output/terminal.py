@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -18,6 +19,8 @@ from specgen.files.text import read_text
 _MOST_PLACES = 3
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _EXCERPT_WIDTH = 110
+_WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*)::")
+"""GitHub would obey a cell that begins a line like this."""
 _PIPE_WIDTH = 120
 _NARROW = 24
 """A table's column, or the space before it, is not worth a line break up to this width."""
@@ -69,7 +72,7 @@ def table(
                 line, start = line.rstrip() + "\n    ", 4
             if screen:
                 text = _wrapped(text, start, room)
-        lines.append((line + text).rstrip())
+        lines.append(_WORKFLOW_COMMAND.sub(r"\1: :", line + text).rstrip())
     return [paint(lines[0], "bold"), *lines[1:]]
 
 

@@ -270,7 +270,7 @@ def test_hostile_names_stay_text_in_every_output(ab, again, monkeypatch):
     monkeypatch.setenv("TF_BUILD", "True")
     assert ab(prints(**{name: 1}), prints(**{name: 2})).json["metrics"][0]["name"] == name
     text, markdown = again(), again("--format", "markdown")
-    assert len(text.stdout.splitlines()) == 4 and "\x1b" not in text.stdout
+    assert "\n::" not in text.stdout and "\x1b" not in text.stdout
     assert "##vso[" not in text.stdout + markdown.stdout and text.stderr.count("##vso[") == 1
     assert "<img" not in markdown.stdout and "@all" not in markdown.stdout
     header, _, row = (line for line in markdown.stdout.splitlines() if line.startswith("|"))

@@ -48,3 +48,8 @@ def test_a_terminal_gets_its_own_width_and_a_pipe_whole_sentences(monkeypatch):
         patch.setattr(sys, "stdout", terminal)
         lines = table(("RULE", "SUMMARY"), rows)[1].split("\n")
     assert [len(line) for line in lines] == [60, 60, 44] and lines[1].startswith("      word")
+
+
+def test_a_cell_that_begins_a_line_is_no_workflow_command():
+    [_, row] = table(("A", "B"), [("a" * 30, f"::error::{LONG}")])
+    assert row.split("\n")[1] == f"    : :error::{LONG}"
