@@ -22,7 +22,6 @@ from specgen.frameworks.locate import python_files
 
 _HEADER = re.compile(r"\s*(?:#[ \t]*@(?!package).*\s*)*#[ \t]*@package[ \t]+(\S+)")
 _REGISTERS = re.compile(rb"ConfigStore|SearchPathPlugin|hydra_zen")
-_TYPED = re.compile(r"(?i)[-+.]?\d.*|true|false|null")
 _CHOICE = re.compile(r"\$\{([\w/@.]+)\}")
 
 
@@ -89,11 +88,6 @@ def _document(context: Context, path: str) -> tuple[Document, dict[str, Value]] 
     if isinstance(document.root, ListNode):
         return document, {"": Value("[]", "", document.root.span)}
     values = dict(flattened(document.root, "")) if isinstance(document.root, MapNode) else {}
-    lines = document.text.split("\n")
-    for key, value in values.items():  # A number or a constant in quotes is text.
-        start = lines[value.span.line - 1][value.span.column - 1 :][:1] if value.span else ""
-        if start in ("'", '"') and _TYPED.fullmatch(value.text):
-            values[key] = value._replace(text=f"'{value.text}'")
     return document, {key: value for key, value in values.items() if key != "defaults"}
 
 

@@ -17,6 +17,8 @@ from specgen.frameworks.config.overrides import Override, Value
 from specgen.frameworks.model_shape import FIELDS
 
 _INNERMOST = re.compile(r"\$\{([^${}]*)\}")
+_TYPED = re.compile(r"(?i)[-+.]?\d.*|true|false|null")
+"""Texts that would have another type without their quotes."""
 _HINTS = {"None": "Hydra spells it null", "": "is a shell variable empty, or misspelled?"}
 _NUMBERS = re.compile(r"\s*(\d{1,12})\s*,\s*(\d{1,12})\s*")
 
@@ -82,6 +84,12 @@ class Config:
     def get(self, key: str) -> Value:
         """Return the value in force, after following `${other.key}`. A missing key is null."""
         return self._resolve(key, 0)
+
+    def with_quotes(self, key: str) -> str | None:
+        """Return the text in force, in quotes if it was written so. None if it is unknown."""
+        value = self.get(key)
+        quoted = self.values.get(value.key, value).text.startswith(("'", '"'))
+        return None if value.unknown else f"'{value.text}'" if quoted else value.text
 
     def _resolve(self, key: str, depth: int) -> Value:
         if key not in self._resolved:
@@ -220,7 +228,8 @@ def _absolute(name: str, holder: str) -> str:
 def flattened(node: Node, key: str) -> Iterator[tuple[str, Value]]:
     """Yield each value under its dotted key. Mappings are listed too, as `{}`."""
     if isinstance(node, Scalar):
-        yield key, Value("null" if is_null(node) else node.text, key, node.span)
+        text = f"'{node.text}'" if not node.plain and _TYPED.fullmatch(node.text) else node.text
+        yield key, Value("null" if is_null(node) else text, key, node.span)
         return
     yield key, Value("{}" if isinstance(node, MapNode) else "[]", key, node.span)
     for name, child in node.values.items() if isinstance(node, MapNode) else ():

@@ -66,8 +66,7 @@ class _Nodes:
     def node(self, key: str) -> Any:
         written = self._config.values.get(key)
         if written and (written.text != "{}" or written.unknown):
-            value, quoted = self._config.get(key), written.text.startswith(("'", '"'))
-            return UNKNOWN if value.unknown else scalar(value.text, quoted)
+            return scalar(self._config.with_quotes(key))
         made = Object(self._class)
         self._keys[id(made)] = key
         for child in self._children.get(key, ()):
@@ -105,8 +104,12 @@ def is_node(value: Any) -> bool:
 
 
 @lru_cache(maxsize=1_024)
-def scalar(text: str, quoted: bool = False) -> Any:
+def scalar(written: str | None) -> Any:
     """Return the value that a text in a config or an override stands for."""
+    if written is None:
+        return UNKNOWN
+    quoted = written.startswith(("'", '"'))
+    text = written[1:-1] if quoted else written
     if text.startswith(("[", "{")) or "(" in text or text.lower() in _YAML_SWITCHES:
         return UNKNOWN
     if re.fullmatch(r"[-+]?0\d+", text):  # YAML reads it as octal, and Hydra's grammar as text.

@@ -210,5 +210,4 @@ def _value(override: Override) -> Any:
         return SOMETHING
     if re.fullmatch(r"\[[\w,]*\]", text):
         return [scalar(each) for each in text[1:-1].split(",") if each]
-    value = scalar(text.strip("'\""), text.startswith(("'", '"')))
-    return SOMETHING if value is UNKNOWN else value
+    return SOMETHING if (value := scalar(text)) is UNKNOWN else value

@@ -129,6 +129,6 @@ def _config(run: Run, texts: Mapping[str, str | None]) -> dict[str, Any]:
         if text == "{}":
             mapping(key)
         elif key not in mappings:
-            mapping(above)[name] = scalar(text) if text else UNKNOWN
+            mapping(above)[name] = scalar(text or None)
     run.pinned |= {id(each): each for each in mappings.values()}
     return mappings[""]

@@ -85,7 +85,7 @@ def own_checks(run: NemoRun, coverage: Coverage, earlier: Sequence[Finding]) -> 
 def _questions(run: NemoRun) -> Iterator[tuple[str, tuple[Any, ...]]]:
     """Yield each part of the set-up, with the section of the config that it gets."""
     config = run.config
-    texts = {key: None if (v := config.get(key)).unknown else v.text for key in config.values}
+    texts = {key: config.with_quotes(key) for key in config.values}
     for role in run.trainers():  # NeMo-RL adds or replaces some keys before its workers start.
         if config.has(f"{role}.megatron_cfg"):
             texts[f"{role}.megatron_cfg.train_iters"] = None

@@ -140,3 +140,11 @@ def test_a_misspelt_key_of_a_recipe(check):
 
     assert child("tensor_paralel_size") == ["nemo-rl-key"]
     assert child("tensor_parallel_size") == child("another_option") == []
+
+
+def test_a_number_in_quotes_is_not_taken_for_a_number(check):
+    path = "nemo_rl/models/generation/vllm/vllm_generation.py"
+    wants_text = SOURCE[path].replace('0 < config["top_p"] <= 1', 'config["top_p"] == "1"')
+    source = SOURCE | {path: wants_text}
+    assert check("", source | {"base.yaml": BASE.replace("top_p: 1.0", "top_p: '1'")}) == []
+    assert check("", source | {"base.yaml": BASE.replace("top_p: 1.0", "top_p: 1")})

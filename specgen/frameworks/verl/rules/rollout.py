@@ -148,7 +148,12 @@ def _beyond_node(run: VerlRun, role: Server) -> tuple[Size, Size] | None:
 
 
 def _one_node(run: VerlRun, role: Server) -> Violations:
-    if run.config.on(role.prefix + "disaggregation.enabled") and (sizes := _beyond_node(run, role)):
+    key = role.prefix + "disaggregation.enabled"  # Other checks say so if it is unknown.
+    if (
+        not run.config.get(key).unknown
+        and run.config.on(key)
+        and (sizes := _beyond_node(run, role))
+    ):
         replica, node = sizes
         message = f"a prefill/decode replica takes {replica} GPUs, and must fit one node of {node}"
         yield violation(message, replica, node)
