@@ -89,9 +89,8 @@ def read_layouts(target: str | None, flags: Mapping[str, int], context: Context)
         path, recipe = _find_recipe(target, context.project)
     if path and is_script(context.project, path):
         if flags:
-            raise SpecgenError(
-                "size options do not apply to a script", hint="use --env, or arguments after --"
-            )
+            hint = "edit the recipe" if path.endswith(".py") else "use --env, or arguments after --"
+            raise SpecgenError(f"size options do not apply to {path}", hint=hint)
         return _of_script(path, recipe, context)
     if path and path.endswith(".py"):
         raise SpecgenError("this file has no recipe of Megatron-Bridge", Span(path))

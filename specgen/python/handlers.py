@@ -38,7 +38,9 @@ def _attempt(body: Code, frame: Frame) -> tuple[Any, Raised | None, bool]:
         run.unwatch(mark, forget=run.guesses != guesses)
 
 
-def try_except(body: Code, handlers: Sequence[Handler], orelse: Code) -> Code:
+def try_except(body: Code, handlers: Sequence[Handler], orelse: Code, catches: bool) -> Code:
+    """Without `catches`, no handler is for an error that unknown code may raise."""
+
     def catcher(frame: Frame, error: Raised) -> Code | None:
         """Return the handler that takes the error, or None if that is not known."""
         for handler in handlers:
@@ -49,6 +51,7 @@ def try_except(body: Code, handlers: Sequence[Handler], orelse: Code) -> Code:
 
     def code(frame: Frame) -> Any:
         ending, error, unsure = _attempt(body, frame)
+        unsure &= catches
         if not unsure and error is None:
             return ending or orelse(frame)
         if error and not unsure and (taken := catcher(frame, error)):

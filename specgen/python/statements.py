@@ -288,7 +288,8 @@ def _try(node: ast.Try, scope: CompileScope, site: Site) -> Code:
         for each in node.handlers
     ]
     body, orelse = block(node.body, scope), block(node.orelse, scope)
-    code = try_except(body, handlers, orelse)
+    catches = any(getattr(each.type, "id", "") != "KeyboardInterrupt" for each in node.handlers)
+    code = try_except(body, handlers, orelse, catches)
     if all(map(only_raises, node.handlers)):
         code = passing_on(body, orelse, code)
     return try_finally(code, block(node.finalbody, scope)) if node.finalbody else code

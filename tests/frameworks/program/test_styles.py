@@ -11,6 +11,7 @@ from tests.support import write_tree
 START = "import argparse, os, sys\np = argparse.ArgumentParser()\n"
 BATCH = "p.add_argument('--batch', type=int, default=3)\n"
 EVEN = "\nassert p.parse_args().batch % 2 == 0"
+GUARDED = f"try:\n    os.getpid()\n    {EVEN.strip()}\n"
 GROUP = (
     "g = p.add_mutually_exclusive_group(required=True)\n"
     "g.add_argument('--steps', '-s', type=int)\ng.add_argument('--once', action='store_true')\n"
@@ -54,6 +55,10 @@ SIZE = "a = p.parse_args()\n%s\nassert options.SIZE == a.batch"
         (LOWER, "--opt lion", "refuses 'lion'"),
         (PRESET, "--preset big", ""),
         (PRESET, "--batch 1", "refuses this"),
+        (BATCH + GUARDED + "finally: os.getpid()", "", "refuses this"),
+        (BATCH + GUARDED + "finally: sys.exit()", "", ""),
+        (BATCH + GUARDED + "except KeyboardInterrupt: pass", "", "refuses this"),
+        (BATCH + GUARDED + "except Exception: pass", "", ""),
         (SUBCLASS, "--btch 2", "has no flag --btch"),
         (BATCH + "if p.parse_args().batch == 3: p.exit()" + EVEN, "", ""),
         (BATCH + "if p.parse_args().batch == 4: p.exit(2, 'not four')", "--batch 4", "not four"),
