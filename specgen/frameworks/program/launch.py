@@ -5,9 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 
 from specgen.core.diagnostics import Finding, SpecgenError, Unchecked
-from specgen.files import reads
 from specgen.frameworks.aspects import ALL_RULES, Aspect
-from specgen.frameworks.framework import Context, Launch, Role, per_context
+from specgen.frameworks.framework import Context, Launch, Role
 from specgen.frameworks.needs import Demand
 from specgen.frameworks.program.entry import EntryFile, find_entry
 from specgen.shell.bash.words import chars
@@ -34,23 +33,13 @@ def check_own_parser(launch: Launch) -> list[Finding]:
     command, context = launch.command, launch.context
     if command.strict or not (command.entry and command.python):
         return []
-    if not command.script and command.entry in _name_megatron(context):
-        return []
     entry = find_entry(command, context)
+    if isinstance(entry, str):
+        return []
     with suppress(SpecgenError):
-        if isinstance(entry, str):
-            return []
         if "megatron" not in context.project.read_text(entry.path).lower():
             return _check(launch, entry)
-        if not (command.script or reads.is_recording()):
-            _name_megatron(context).add(command.entry)
     return []
-
-
-@per_context
-def _name_megatron(context: Context) -> set[str]:
-    """Return the jobs' entries that were found to name Megatron. Hundreds of jobs share one."""
-    return set()
 
 
 def _check(launch: Launch, entry: EntryFile) -> list[Finding]:
