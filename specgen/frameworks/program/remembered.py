@@ -51,19 +51,9 @@ def check_program(
             "sources": sorted(own.sources),
         }
 
-    words = [(chars(word), is_absent(word)) for word in command.words]
-    env = [(name, chars(value)) for name, value in command.env]
-    is_open = command.config and command.config.open_args
-    question = (entry, command.entry, words, env, world.size, command.forwards, command.remote)
-    started = (
-        command.launcher,
-        chars(command.rank_flag),
-        bool(command.script),
-        world == command.world,
-    )
     answers = _answers(context, entry.search, known)
     try:
-        answer = answers.get((*question, started, is_open, only_flags), follow)
+        answer = answers.get((entry, _launch_key(command, world), only_flags), follow)
         if answer["again"] and found is None:
             answer = follow()
     except _OverLimit:
@@ -75,6 +65,15 @@ def check_program(
     for aspect, why in answer["skipped"]:
         coverage.skip(Aspect(aspect), why)
     return found or []
+
+
+def _launch_key(command: Command, world: World) -> tuple[object, ...]:
+    """Return all that the program can learn about its launch, without lines and columns."""
+    words = [(chars(word), is_absent(word)) for word in command.words]
+    env = [(name, chars(value)) for name, value in command.env]
+    is_open = command.forwards, command.config and command.config.open_args
+    started = command.launcher, chars(command.rank_flag), bool(command.script), command.remote
+    return command.entry, words, env, is_open, started, world.size, world == command.world
 
 
 @per_context
