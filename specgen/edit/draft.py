@@ -136,12 +136,17 @@ def job_key(job: Job) -> str:
     return " ".join((_plain_id(job), *job.spec["cadence"]))
 
 
-def refuse_repeats(jobs: Iterable[Job], suite: Suite) -> None:
-    """Raise if one of the edited `jobs` is in the suite twice."""
+def repeats(jobs: Iterable[Job], suite: Suite) -> dict[str, int]:
+    """By the id of each of `jobs`, how often it is in the suite."""
     counts = Counter(
         (_plain_id(job), when) for job in suite.jobs for when in {*job.spec["cadence"]}
     )
-    for job in jobs:
-        if any(counts[_plain_id(job), when] > 1 for when in job.spec["cadence"]):
-            message = f"after the edit, the job {_plain_id(job)} would be there twice"
-            raise SpecgenError(message, Span(job.recipe), hint=_BY_HAND, rule="unsafe-edit")
+    return {
+        job.id: max((counts[_plain_id(job), when] for when in job.spec["cadence"]), default=1)
+        for job in jobs
+    }
+
+
+def repeat_refusal(job: Job, place: Span) -> SpecgenError:
+    message = f"after the edit, the job {_plain_id(job)} would be there twice"
+    return SpecgenError(message, place, hint=_BY_HAND, rule="unsafe-edit")

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from specgen.core.diagnostics import Span, SpecgenError
+from specgen.core.diagnostics import SpecgenError
 from specgen.core.wording import listing, suggestion
 from specgen.edit import rows
-from specgen.edit.draft import Draft, definition, expect_jobs, job_key, refuse_repeats
+from specgen.edit.draft import Draft, definition, expect_jobs, job_key, repeat_refusal, repeats
 from specgen.edit.outline import Outline, Splice, walk
 from specgen.edit.placed import placed_jobs
 from specgen.files.yaml import Extent, dump_scalar
@@ -41,12 +41,14 @@ def copy_test(draft: Draft, suite: Suite, copy: Copy) -> tuple[Suite, list[Job]]
     added = [job for job in after.jobs if job.test_case == copy.name]
     others = [job for job in after.jobs if job.test_case != copy.name]
     expect_jobs(((definition(job), job) for job in suite.jobs), others)
-    refuse_repeats(added, after)
+    counts = repeats(added, after)
+    if twice := next((job for job in added if counts[job.id] > 1), None):
+        raise repeat_refusal(twice, jobs[0].span)
     goldens = {after.files(job).golden for job in others} - {None}
     if shared := next((job for job in added if after.files(job).golden in goldens), None):
         message = f"the copy would share the golden {after.files(shared).golden}"
         hint = "put {test_case} in its path"
-        raise SpecgenError(message, Span(shared.recipe), hint=hint, rule="unsafe-edit")
+        raise SpecgenError(message, jobs[0].span, hint=hint, rule="unsafe-edit")
     return after, added
 
 

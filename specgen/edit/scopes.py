@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from specgen.core.diagnostics import SpecgenError
 from specgen.edit import rows
-from specgen.edit.draft import Draft, definition, expect_jobs, job_key, refuse_repeats
+from specgen.edit.draft import Draft, definition, expect_jobs, job_key, repeat_refusal, repeats
 from specgen.edit.outline import Outline, Splice, walk
 from specgen.edit.placed import PlacedJob, placed_jobs
 from specgen.files.nodes import Scalar
@@ -114,7 +114,11 @@ def _rescope(
     expect_jobs(((changed.get(j.id) or definition(j), j) for j in suite.jobs), after.jobs)
     edited = [job for job in after.jobs if definition(job) in changed.values()]
     if reason is None:
-        refuse_repeats(edited, after)
+        was, now = repeats(jobs, suite), repeats(edited, after)
+        enabled = {definition(job): job for job in edited}
+        for job in jobs:
+            if now[(new := enabled[changed[job.id]]).id] > was[job.id]:
+                raise repeat_refusal(new, job.origin("scope"))
     return edited
 
 

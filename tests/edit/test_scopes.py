@@ -77,6 +77,17 @@ def test_an_unsafe_edit_is_refused(specgen, tmp_path, rows, command, message):
     assert message in result.stderr
 
 
+def test_a_job_that_was_there_twice_is_restored_and_a_new_repeat_has_a_place(specgen, tmp_path):
+    root = suite(tmp_path, "  - {test_case: [a], scope: [mr]}\n" * 2)
+    before = (root / RECIPE).read_text()
+    assert specgen(root, "disable", "--test-case", "a", "--reason", "x").status == 0
+    assert specgen(root, "enable", "--test-case", "a").status == 0
+    assert (root / RECIPE).read_text() == before
+    (root / RECIPE).write_text(before + "  - {test_case: [a], scope: [mr-broken]}\n")
+    line = before.count("\n") + 1
+    assert f"{RECIPE}:{line}:30" in specgen(root, "enable", "--test-case", "a").stderr
+
+
 def test_nothing_to_do_is_no_success(specgen, tmp_path):
     root = suite(tmp_path, "  - {test_case: [a], scope: [mr]}\n")
     assert specgen(root, "disable", "--reason", "x").status == 2
