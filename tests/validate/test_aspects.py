@@ -131,3 +131,12 @@ def test_a_flag_that_the_caller_may_add_is_not_missing(tmp_path, more):
     assert rules(tmp_path, script + more) == []
     assert "--micro-batch-size" in unchecked(tmp_path, script + more)["required-arg"]
     assert rules(tmp_path, script + more + " --tensor-model-parallel-size 16") == ["world-size"]
+
+
+def test_the_summary_gives_each_open_aspect_a_reason_in_120_columns(specgen, tmp_path):
+    scripts = {"a.sh": GPT + "--data-path /a/b", "b.sh": GPT + "--data-path /c/d", "c.sh": SLIME}
+    text = specgen(write_tree(tmp_path, scripts), "validate", *scripts).stdout
+    *lines, _ = text.partition("not checked, and the main reason")[2].splitlines()
+    assert max(map(len, lines)) <= 120
+    assert any(line.startswith("  input files in 3: ") and "job runs" in line for line in lines)
+    assert any("memory in " in line and "--gpu-memory" in line for line in lines)

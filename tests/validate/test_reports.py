@@ -31,8 +31,8 @@ def test_the_whole_text_of_a_finding(specgen, tmp_path):
         "  affects 2 jobs; fits with EP 4, or TP 1, or ETP 1, or PP 1, or 4 nodes\n"
         "\n"
         "1 launch: 0 checked fully, 1 in part, 0 not at all\n"
-        "not checked: start-up\n"
-        "main reason: only specgen's rules were used (--megatron-source adds Megatron's own)\n"
+        "not checked, and the main reason (--verbose lists all):\n"
+        "  start-up: only specgen's rules were used (--megatron-source adds Megatron's own)\n"
         "1 error, 0 warnings (3 files and 2 jobs; Megatron Core 0.20, the newest known; "
         "built-in rules only, --megatron-source DIR adds Megatron's own)\n"
     )

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from specgen.core.diagnostics import Span, Unchecked
+from specgen.core.grouping import grouped
 from specgen.frameworks.aspects import Aspect, Examined, Gap
 from specgen.shell.rules.unfollowed import UNKNOWN_TRAINER
 
 _PLACE = re.compile(r"^(?:line (\d+)|\S+:\d+) ")
+_PLACES = re.compile(r": \S+:\d+((, | and )\S+:\d+)*( and \d+ more)?$")
+_WIDTH = 120
 _REMEDIES = {
     "--use-checkpoint-args": "state the model's flags in its place",
-    "what is installed": "only a run can decide that",
+    "what is installed": "only a run can tell",
     "which specgen does not know": "if it is Python, give --source DIR",
     "a value that is not known": "give the values with --env",
     "was not read": "if its source is missing, give --source DIR",
@@ -53,7 +57,7 @@ def open_aspects(launch: Examined) -> list[str]:
 
 
 def launch_lines(launches: Sequence[Examined]) -> list[str]:
-    """Say how many were checked how far, what is open, and the most common reason."""
+    """Say how many were checked how far, and for each open aspect why, and what would help."""
     if not launches:
         return []
     extents = Counter(map(extent, launches))
@@ -62,37 +66,35 @@ def launch_lines(launches: Sequence[Examined]) -> list[str]:
         f"{len(launches):,} {noun}: {extents['full']:,} checked fully, "
         f"{extents['partial']:,} in part, {extents['none']:,} not at all"
     ]
-    aspects = Counter(name for each in launches if each.claimed for name in open_aspects(each))
-    if aspects:
-        one = extents["partial"] == 1
-        named = (name if one else f"{name} in {count:,}" for name, count in aspects.most_common())
-        lines.append(f"not checked: {', '.join(named)}")
-    if extents["full"] < len(launches):
-        lines.append(_most_common_reason(launches))
+    left = [
+        (gap.aspect.value if each.claimed else "everything", (at, gap.reason))
+        for at, each in enumerate(launches)
+        for gap in each.gaps
+    ]
+    by_aspect, several = grouped(left), len(launches) > 1
+    rows = grouped(
+        ((len({at for at, _ in cases}), _main_reason(cases)), name)
+        for name in ("everything", *(aspect.value for aspect in Aspect))
+        if (cases := by_aspect.get(name))
+    )
+    if rows:
+        lines.append("not checked, and the main reason (--verbose lists all):")
+    for (count, reason), names in sorted(rows.items(), key=lambda row: -row[0][0]):
+        text = f"  {', '.join(names)}{f' in {count:,}' if several else ''}: {reason}"
+        lines += textwrap.wrap(
+            text, _WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+        )
     return lines
 
 
-def _most_common_reason(launches: Sequence[Examined]) -> str:
-    """Name the most common reason and its remedy.
-
-    Input files come last, as they are seldom on the machine that checks.
-    """
-    gaps = [(at, gap) for at, each in enumerate(launches) for gap in each.gaps]
-    others = [each for each in gaps if each[1].aspect is not Aspect.INPUT_FILES]
-    kinds: dict[str, set[tuple[int, str]]] = {}
-    order = list(Aspect)
-    for at, gap in sorted(
-        others or gaps, key=lambda each: (order.index(each[1].aspect), each[1].reason)
-    ):
-        # Reasons of one kind differ in the names that follow their first words.
-        kinds.setdefault(" ".join(gap.reason.split()[:4]), set()).add((at, gap.reason))
-    counts = Counter({kind: len({at for at, _ in cases}) for kind, cases in kinds.items()})
-    [(kind, count)] = counts.most_common(1)
-    reasons = Counter(sorted(reason for _, reason in kinds[kind]))
-    reason = reasons.most_common(1)[0][0]
+def _main_reason(cases: Sequence[tuple[int, str]]) -> str:
+    """Name the reason that most launches have, and its remedy. A case is a launch and a reason."""
+    # Reasons of one kind differ in the names that follow their first words.
+    kinds = grouped((tuple(reason.split()[:4]), (at, reason)) for at, reason in sorted(set(cases)))
+    kind = max(kinds.values(), key=lambda own: len({at for at, _ in own}))
+    reasons = [reason for _, reason in kind]
+    if len(set(reasons)) > 1:
+        reasons = [_PLACES.sub("", reason) for reason in reasons]
+    [(reason, _)] = Counter(reasons).most_common(1)
     remedy = next((f" ({text})" for words, text in _REMEDIES.items() if words in reason), "")
-    lead = "most common reason" if len(launches) > 1 else "main reason"
-    if len(launches) > 1:
-        besides = others and any(e.claimed and "input files" in open_aspects(e) for e in launches)
-        lead += f"{' besides input files' if besides else ''}, in {count:,}"
-    return f"{lead}{', such as' if len(reasons) > 1 < len(launches) else ''}: {reason}{remedy}"
+    return f"{'for example, ' if len(set(reasons)) > 1 else ''}{reason}{remedy}"

@@ -129,7 +129,11 @@ def _megatron(report: Report) -> str:
 
 
 def _sources(report: Report) -> str:
-    return printable(f"; source read from {listing(report.sources, 3)}") if report.sources else ""
+    if not report.sources:
+        return ""
+    if "source read from" in _megatron(report) and len(report.sources) > 1:
+        return f" and {len(report.sources):,} other places"
+    return printable(f"; source read from {listing(report.sources, 3)}")
 
 
 def summary(report: Report, paint: Paint) -> str:

@@ -146,7 +146,7 @@ def _added(
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(verdict.unset, 3)}")
     elif places := [each.place for each in verdict.undecided if WORLD_SIZE not in each.read]:
         # The built-in rules already list an unknown number of GPUs.
-        reason = "it depends on what is installed, or on a value that is not known"
+        reason = "some checks depend on what is installed, or on a value that is not known"
         yield Unchecked(SOURCE_ASSERTION.id, path, f"{reason}: {listing(places, 3)}")
 
 
