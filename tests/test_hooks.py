@@ -19,7 +19,7 @@ def test_commits_are_refused_and_their_repairs_accepted(tmp_path):
         )
     for name in ("pyproject.toml", "README.md", ".pre-commit-hooks.yaml"):
         shutil.copy(REPOSITORY / name, hooks)
-    ids = "[{id: specgen}, {id: specgen-scripts}]"
+    ids = "[{id: specgen}]"
     settings = f"repos: [{{repo: {hooks}, rev: {commit_all(hooks)}, hooks: {ids}}}]"
     old_error = ("test_cases/recipes/old.yaml", "spec: {script: x}\nproducts: [{scope: [nigthly]}]")
     root = project(tmp_path / "suite", (".pre-commit-config.yaml", settings), old_error)

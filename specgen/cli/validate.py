@@ -114,8 +114,11 @@ def _check_usage(*, fix: bool, hook: bool, update_baseline: bool, **given: Any) 
 def _update_baseline(project: Project, options: Options) -> int:
     from specgen.validate.hook import accept_findings
 
-    count = plural(accept_findings(project, options), "finding")
-    say(f"wrote {count} to {project.settings.baseline}; commit it")
+    count, hook_only = accept_findings(project, options)
+    say(f"wrote {plural(count, 'finding')} to {project.settings.baseline}; commit it")
+    if hook_only:
+        where = "in files that `validate` checks only when they are named, as the hook does"
+        say(f"this includes {hook_only:,} {where}")
     return 0
 
 
@@ -156,6 +159,9 @@ def _fixed(project: Project, report: Report, *, dry_run: bool) -> bool:
         say(f"not fixed: {refusal}")
     counts = f"{plural(len(fixed), 'finding')} in {plural(len(draft.paths), 'file')}"
     say(f"this would have fixed {counts}" if dry_run else f"fixed {counts}")
+    if report.fixable_in_baseline:
+        left = plural(len(report.fixable_in_baseline), "more finding")
+        say(f"the baseline accepts {left} with a repair; add --no-baseline to make those too")
     return bool(fixed)
 
 
@@ -165,5 +171,6 @@ def _only(report: Report, ids: list[str]) -> Report:
     wanted = {find_rule(id).id for id in ids}
     return report._replace(
         diagnostics=[each for each in report.diagnostics if each.rule in wanted],
+        fixable_in_baseline=[each for each in report.fixable_in_baseline if each.rule in wanted],
         unchecked=[each for each in report.unchecked if each.rule in wanted],
     )

@@ -71,7 +71,9 @@ def validate_jobs(suite: Suite, jobs: Sequence[Job]) -> Report:
 
 
 def is_empty(suite: Suite) -> bool:
-    return not (suite.has_recipes or suite.project.settings.scripts)
+    """Whether there is nothing to check. Megatron-LM's scripts do not make up for its recipes."""
+    only_scripts = suite.project.settings.scripts and not suite.harness.reads_config
+    return not (suite.has_recipes or only_scripts)
 
 
 def open_checker(project: Project, options: Options, files: Iterable[str] = ()) -> Checker:
@@ -157,6 +159,8 @@ def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
     found = severity.merged(filter(None, with_severity), variants=True)
     kept = [each for each in found if not is_ignored(each, project)]
     new, stale = without_baseline(project, kept) if options.use_baseline else (kept, 0)
+    shown = {(each.rule, each.span) for each in new}
+    fixable = [each for each in kept if each.fixable and (each.rule, each.span) not in shown]
     # The jobs that the baseline leaves may all be disabled.
     new = [severity.warning_if_disabled(each, disabled) for each in new]
     severities, source = project.settings.severities, megatron_source(context)
@@ -180,5 +184,6 @@ def _report(checker: Checker, options: Options, *, whole: bool) -> Report:
         jobs=checker.jobs,
         ignored=len(found) - len(kept),
         baselined=len(kept) - len(new),
+        fixable_in_baseline=fixable,
         stale=stale if whole else 0,
     )

@@ -170,8 +170,11 @@ def _allow_new_goldens(report: Report, suite: Suite, change: Change, added: set[
     return report._replace(variants=variants, diagnostics=severity.merged(variants, variants=False))
 
 
-def accept_findings(project: Project, options: Options) -> int:
-    """Write the baseline, for the whole run and for the hooks on all files. Returns its size."""
+def accept_findings(project: Project, options: Options) -> tuple[int, int]:
+    """Write the baseline, for the whole run and for the hooks on all files.
+
+    Returns its size, and how many of its findings only the hooks report.
+    """
     options = options._replace(use_baseline=False)
     repository = Repository(project)
     own = (path for path in repository.files() if repository.owner(path) == project.root)
@@ -188,7 +191,7 @@ def accept_findings(project: Project, options: Options) -> int:
     accepted = [found.get(key, each) for key, each in in_whole.items()]
     hook_only = [each for key, each in found.items() if key not in in_whole]
     write_baseline(project, accepted, hook_only)
-    return len(accepted) + len(hook_only)
+    return len(accepted) + len(hook_only), len(hook_only)
 
 
 def _key(diagnostic: Diagnostic) -> object:

@@ -226,3 +226,13 @@ def test_new_names_a_module_that_the_copy_would_run(specgen, root):
     assert "needs cases/c, which was not copied" in specgen(root, "new", "c", "--from", "a").stderr
     write_tree(root, {"cases/d.py": ""})
     assert "not copied" not in specgen(root, "new", "d", "--from", "a").stderr
+
+
+def test_fix_says_what_it_leaves_because_of_the_baseline(specgen, root):
+    (root / CONFIG).write_text(text := "FRAMEWORK: other\nMODEL_ARGS:\n  --a: 1\n  --a: 1\n")
+    specgen(root, "validate", "--update-baseline")
+    assert "accepts 1 more finding with a repair" in specgen(root, "validate", "--fix").stderr
+    assert "accepts" not in specgen(root, "validate", "--fix", "--rule", "world-size").stderr
+    assert (root / CONFIG).read_text() == text
+    assert "accepts" not in specgen(root, "validate", "--fix", "--no-baseline").stderr
+    assert (root / CONFIG).read_text().count("--a") == 1

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.golden.samples import checkout
 from tests.projects import CONFIG, FILES, GOLDEN, RECIPE, found, project
 from tests.support import commit_all, git, write_tree
 
@@ -135,7 +136,8 @@ def test_the_baseline_covers_all_that_the_hooks_are_given(specgen, root, hook):
     commit_all(write_tree(root, elsewhere))
     files = git(root, "ls-files").split()
     assert len(found(hook(*files))) == 3
-    assert specgen(root, "validate", "--update-baseline").stderr.startswith("wrote 3 findings")
+    said = specgen(root, "validate", "--update-baseline").stderr
+    assert said.startswith("wrote 3 findings") and "this includes 2 in files that" in said
     assert hook(*files).status == hook("examples/run.sh").status == 0
     assert "now fixed" not in specgen(root, "validate").stdout
 
@@ -213,3 +215,14 @@ def test_the_hook_fails_if_git_cannot_answer(root, hook):
     (root / ".git/HEAD").write_text("damaged")
     result = hook(CONFIG, add=False)
     assert (result.status, "git rev-parse failed" in result.stderr) == (2, True)
+
+
+def test_in_megatron_lm_a_change_reaches_the_example_scripts(specgen, tmp_path, hook):
+    checkout(tmp_path)
+    example = "source examples/sizes.env\n" + LAUNCH.format("$PP")
+    commit_all(write_tree(tmp_path, {"examples/run.sh": example, "examples/sizes.env": "PP=4\n"}))
+    write_tree(tmp_path, {"examples/sizes.env": "PP=3\n"})
+    assert ("error", "world-size") in found(hook())
+    assert ("error", "world-size") in found(specgen(tmp_path, "validate", "--format", "json"))
+    (tmp_path / "tests/test_utils/recipes/gpt.yaml").unlink()
+    assert "no recipe matches" in specgen(tmp_path, "validate").stderr

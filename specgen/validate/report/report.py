@@ -32,6 +32,7 @@ class Report(NamedTuple):
     ignored: int
     """Findings silenced by a comment."""
     baselined: int
+    fixable_in_baseline: list[Diagnostic]
     stale: int
     """Baseline entries that match nothing. Counted only when the whole project is checked."""
 
