@@ -130,7 +130,7 @@ def test_a_row_or_column_without_a_number_is_said(specgen, tmp_path, table, name
     (tmp_path / "table").write_text(table)
     sides = ("--base", "cat table", "--head", "cat table")
     result = specgen(tmp_path, "ab", *sides, "--read=csv", "--rounds=1")
-    assert f"having no number in any run: {names}\n" in result.stdout + result.stderr
+    assert f"no run has a number for it: {names}\n" in result.stdout + result.stderr
 
 
 def test_json_after_a_log_of_any_size(read):

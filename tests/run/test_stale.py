@@ -76,7 +76,7 @@ def test_an_earlier_run_in_the_folder_counts_until_the_sources_change(specgen, r
     run(root)
     assert specgen(root, *UPDATE, "--test-case=a").status == 0
     assert run(root, "--test-case=a").status == 0
-    assert "of an earlier run" in specgen(root, *UPDATE, "--dry-run").stdout
+    assert "from an earlier run" in specgen(root, *UPDATE, "--dry-run").stdout
     write_tree(root, {"train.sh": losses(3, 2)})
     run(root, "--test-case=a")
     assert specgen(root, *UPDATE).status == 0
