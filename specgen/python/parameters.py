@@ -20,15 +20,16 @@ def bind_parameters(
             return values
     spec = function.node.args
     names = [*names, *(each.arg for each in spec.kwonlyargs)]
-    extra = {key: value for key, value in keywords.items() if key not in names}
+    named = set(names[len(spec.posonlyargs) :])
+    extra = {key: value for key, value in keywords.items() if key not in named}
     problem = ""
     if len(args) > len(function.names) and not spec.vararg:
         problem = "too many positional arguments"
     elif not spec.kwarg and (unexpected := surely_given(extra)):
         problem = f"an unexpected keyword argument {unexpected[0]!r}"
-    elif twice := given.keys() & surely_given(keywords):
+    elif twice := given.keys() & named & set(surely_given(keywords)):
         problem = f"multiple values for argument {min(twice)!r}"
-    values = function.defaults | given | {key: keywords[key] for key in keywords if key in names}
+    values = function.defaults | given | {key: keywords[key] for key in keywords if key in named}
     if missing := [name for name in names if name not in values]:
         problem = problem or f"no argument {missing[0]!r}"
     if problem:
