@@ -188,7 +188,7 @@ _OF_OBJECT = {
 
 def _of_class(run: Run, cls: Class, name: str) -> Any:
     if cls.members is not None and (name in cls.members or name == "__members__"):
-        return cls.members.get(name, cls.members)
+        return cls.members[name] if name in cls.members else dict(cls.members)
     if name in ("__name__", "__bases__"):
         return cls.name if name == "__name__" else cls.bases or (object,)
     found = class_attribute(run, cls, name)

@@ -210,3 +210,14 @@ def test_a_method_is_read_whole_however_it_is_written(follow, head):
     for _ in ("with an empty cache", "and with a warm one"):
         outcome = follow("Sizes().get()", {"pkg/new.py": module}, top="from pkg.new import Sizes")
         assert [each.line for each in outcome.refusals] == [module.count("\n") - 1]
+
+
+def test_a_keyword_may_have_the_name_of_a_positional_only_parameter(follow):
+    top = "def pair(a, /, **more):\n    return a, more"
+    assert follow("return pair(1, a=2)", top=top).value == (1, {"a": 2})
+
+
+def test_an_enum_keeps_its_members_whatever_is_done_to_their_table(follow):
+    top = "import enum\nclass Mode(enum.Enum):\n    a = 1"
+    body = "try:\n    Mode.__members__.clear()\nexcept AttributeError:\n    pass\nMode(1)"
+    assert follow(body, top=top).refusals == []

@@ -163,7 +163,7 @@ class Parser:
 
 def _both_ways(option: Option) -> Iterator[Option]:
     negated = tuple("--no-" + each[2:] for each in option.spellings)
-    yield option._replace(action="const", const=True)
+    yield option._replace(action="const", const=not option.spellings[-1].startswith("--no-"))
     yield option._replace(action="const", const=False, spellings=negated)
 
 

@@ -103,7 +103,7 @@ class ProgramParser(Parser):
         self.free_prefixes: tuple[str, ...] = ()
         """Any word that starts like this may exist."""
         self.tables: dict[str, Any] = {}
-        """By attribute, the choices that the program can still add to."""
+        """By flag, the choices that the program can still add to."""
         self.commands: dict[str, ProgramParser] = {}
         self.holders: list[dict[str, Any]] = []
         """Unknown code that gets one of these can add options."""
@@ -119,10 +119,13 @@ class ProgramParser(Parser):
             return UNKNOWN
         repeated = not self.options.keys().isdisjoint(spellings)
         positional = spellings[0][:1] != "-"
+        nargs = given.get("nargs")
+        if positional and (nargs == "..." or (nargs == "*" and given.get("default") is None)):
+            given["default"] = []
         self._add(run, None, *spellings, **given | ({"dest": spellings[0]} if positional else {}))
         option = self.options[spellings[0]]
         if type(given.get("choices")) in (list, dict, set):
-            self.tables[option.dest] = given["choices"]
+            self.tables |= dict.fromkeys(spellings, given["choices"])
         action = given.get("action")
         if type(action) is Class or (type(action) is Unknown and action.name):
             self.own_actions.update(spellings)
@@ -321,8 +324,8 @@ def _value(
         return UNKNOWN
     if option.nargs == "?" and not own:
         return preset_value(run, option, option.const)
-    if option.dest in parser.tables:
-        option = option._replace(choices=items(run, parser.tables[option.dest]))
+    if flag in parser.tables:
+        option = option._replace(choices=items(run, parser.tables[flag]))
     single = Parser()  # So that only this option's value is worked out.
     appends = option.action in ("append", "extend")
     single.options[flag] = option._replace(action="store") if appends else option
