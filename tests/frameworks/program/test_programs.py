@@ -225,6 +225,25 @@ def test_a_hydra_config_holds_the_values_that_omegaconf_gives(tmp_path):
     assert_says(said(tmp_path, "one=0 ~gone"), "refuses this")
 
 
+@pytest.mark.parametrize("nargs", ["'*'", "argparse.REMAINDER"])
+def test_a_list_of_further_words_is_empty_if_there_are_none(tmp_path, nargs):
+    rest = f"parser.add_argument('opts', nargs={nargs})\nassert len(parser.parse_args().opts) < 2"
+    write_tree(tmp_path, {"fit.py": textwrap.dedent(START) + rest})
+    assert said(tmp_path, "--steps 2") == []
+    assert_says(said(tmp_path, "a b"), "refuses this")
+
+
+def test_each_flag_of_one_attribute_has_its_own_choices_and_sense(tmp_path):
+    rest = """
+        parser.add_argument("--size", choices=["small"])
+        parser.add_argument("--width", dest="size", type=int)
+        parser.add_argument("--no-amp", action=argparse.BooleanOptionalAction)
+        assert not parser.parse_args().no_amp
+    """
+    write_tree(tmp_path, {"fit.py": textwrap.dedent(START) + textwrap.dedent(rest)})
+    assert said(tmp_path, "--width 2 --no-amp") == []
+
+
 def test_a_config_that_python_registers_is_no_missing_file(tmp_path):
     write_tree(tmp_path, HYDRA | {"schemas.py": "ConfigStore.instance().store('lion', {})"})
     assert said(tmp_path, "name=a optimizer=lion") == []
