@@ -25,6 +25,7 @@ def slime(actor, rollout, engine=2, more=""):
     ("script", "message"),
     [
         (SBATCH + sized(2, 4), None),
+        (SBATCH + '#SBATCH --comment="was -N 9 before"\n' + sized(2, 4), None),
         (SBATCH + sized("$SLURM_NNODES", "$SLURM_GPUS_PER_NODE"), None),
         (SBATCH + sized(1, 4), "leaves 4 of the 8 from #SBATCH idle"),
         (SBATCH + "vllm serve judge &\n" + sized(1, 4), None),

@@ -20,7 +20,7 @@ _TORCHRUN_SWITCHES = (
 )
 _TORCHRUN_SIZES = ("nnodes", "nproc-per-node")
 _TORCHRUN_OTHERS = ("master-addr", "max-restarts", "monitor-interval", "node-rank", "redirects")
-_WORD = re.compile(r"\S+")
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _DIRECTIVE = re.compile(r"#SBATCH[ \t]+([^#\n]*)|#[^\n]*|\s+")
 
 
