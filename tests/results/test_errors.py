@@ -72,6 +72,7 @@ LOGS = {
         "crash",
         "KeyError: 'a'",
     ),
+    "from a web page": (traceback("KeyError: 'a'").replace(" ", "\xa0"), "crash", "KeyError: 'a'"),
     "behind an unknown prefix": (
         traceback("pkg.Refused: no", "<12:00> "),
         "crash",

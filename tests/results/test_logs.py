@@ -252,6 +252,8 @@ LOSS = [r"step (?<step>\d) loss (?<loss>[0-9.]*[0-9])"]
         (verl([1, 2], RATE)[:-1], (), [1, 2], None),
         (verl([1, 2], RATE)[:-2], (), [1, 2], "line 2 has no line end"),
         (verl([1, 2], RATE)[:-5], (), [1, 2], "line 2 has no line end"),
+        (verl([1, 2], RATE)[:-5] + "\0" * 9, (), [1, 2], "line 2 has no line end"),
+        ("step 1 loss 2.5\nstep 2 loss 2srun: error: task 0: Killed\n", LOSS, [1, 2], "a crash"),
         (verl([1, 2], RATE)[:-8], (), [1], "line 2 is cut off"),
         (verl([1, 2], RATE)[: -len(RATE) - 3], (), [1], "line 2 is cut off"),
         (verl([1, 2]) + "exit code 0", (), [1, 2], None),

@@ -42,6 +42,7 @@ class Line(NamedTuple):
 def parse_line(raw: bytes, offset: int) -> Line:
     shown = raw.rstrip(b"\r\n").rpartition(b"\r")[2][: limits.LOG_LINE_CHARACTERS]
     text = strip_ansi(shown.decode(errors="replace")).rstrip().removeprefix("\ufeff")
+    text = text.replace("\xa0", " ")  # As in a log that is copied from a web page.
     if text.endswith("x across cluster]"):  # Ray counts the lines that it leaves out.
         text = text.rpartition(" [repeated ")[0]
     process, rank, local = "", None, None

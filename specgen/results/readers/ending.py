@@ -37,7 +37,9 @@ def failure_after_steps(source: ResultsSource, last_step_line: int) -> RunFault 
     reason, ended, survived, survived_at = "", False, False, -9
     for line, text in source.log_lines(*_CRASHES, *_SURVIVED, *_CHAINED, *_STARTS, *TRAINING_ENDS):
         # Ray repeats a line some seconds after it was printed.
-        if line <= last_step_line or "[repeated " in text:
+        if line < last_step_line or "[repeated " in text:
+            continue
+        if line == last_step_line and not _has(text, _CRASHES):
             continue
         if _has(text, _SURVIVED) or (survived and _has(text, _CHAINED)):
             survived_at = line

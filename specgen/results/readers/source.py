@@ -23,8 +23,8 @@ _JOB_FOOTER = re.compile(r"specgen: results are in .*")
 
 
 def _plain(text: str) -> str:
-    """Remove colours, and the no-break spaces of a log that was copied from a web page."""
-    return strip_ansi(text).replace("\xa0", " ")
+    """Remove colours, a web page's no-break spaces, and the zeros that a dead node leaves."""
+    return strip_ansi(text).replace("\xa0", " ").rstrip("\0")
 
 
 def _as_text(stream: BinaryIO, errors: str) -> io.TextIOWrapper:
