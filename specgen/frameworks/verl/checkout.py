@@ -60,10 +60,19 @@ def read_layer(context: Context, folder: str, name: str) -> Layer | None:
     return Layer(names[0], dict(flattened(root, "")))
 
 
+def older_version(command: Command, context: Context) -> str:
+    """Say which verl the command runs, if that is from before the rules that specgen knows.
+
+    A project may keep its copy of verl in a subfolder, together with the scripts.
+    """
+    entry = find_entry(command, context)
+    return _older_version(context, () if isinstance(entry, str) else entry.search)
+
+
 @per_context
-def older_version(context: Context) -> str:
-    """Say which verl the project runs, if that is from before the rules that specgen knows."""
-    own = text_or_empty(context.project.root / in_source(context, "verl/version/version"))
+def _older_version(context: Context, search: tuple[str, ...]) -> str:
+    folders = (context.project.root / each for each in (*search, source_root(context) or ""))
+    own = next(filter(None, (text_or_empty(each / "verl/version/version") for each in folders)), "")
     found = re.match(r"(\d{1,4})\.(\d{1,4})[\w.]*", own or pinned_version(context.project, "verl"))
     if not found or (int(found[1]), int(found[2])) >= _OLDEST_KNOWN:
         return ""

@@ -90,7 +90,7 @@ class ConfiguredRun:
             for override in self.line.overrides
         )
         """Config groups are swapped, or may come from another package."""
-        self.older = checkout.older_version(context)
+        self.older = checkout.older_version(command, context)
         """Names the project's verl, if it is older than the rules."""
         self.own_engines = [] if self.supervised else checkout.engines(context)
         self.all_keys: dict[str, Value] | None = None

@@ -161,15 +161,21 @@ class VerlRun(ConfiguredRun):
                 )
         return trainers, servers, uncertain
 
+    def grid(self, role: Trainer) -> str:
+        """Return the prefix of the keys that hold the role's parallel sizes.
+
+        The Megatron workers of an older verl take every role's sizes from the process groups,
+        which the actor creates.
+        """
+        return (self.main() if self.older and self.engine == "megatron" else role).section
+
     def axis(self, role: Trainer, name: str) -> Size:
         """Return `tp`, `pp`, `cp`, `ep` or `etp`. Ulysses sequence parallelism counts as `cp`."""
         if self.engine not in _AXIS_KEYS:
             raise UnknownSize(f"the training engine is {self.engine or 'unknown'}")
         if name == "etp":
-            key = role.section + "expert_tensor_parallel_size"
-            key = role.section + "etp" if self.engine == "external" else key
-            own = self.config.optional_size(key)
-            return own or self.axis(role, "tp")
+            key = "etp" if self.engine == "external" else "expert_tensor_parallel_size"
+            return self.config.optional_size(self.grid(role) + key) or self.axis(role, "tp")
         if (suffix := _AXIS_KEYS[self.engine].get(name)) is None:
             return Size(1)
         # A fork's config may have the size only in its engine's section.
@@ -178,7 +184,7 @@ class VerlRun(ConfiguredRun):
             outer = self.config.size(role.prefix + suffix)
             if outer > 1 or not self.config.is_set(role.section + suffix):
                 return outer
-        return self.config.size(role.section + suffix)
+        return self.config.size(self.grid(role) + suffix)
 
     def data_parallel(self, role: Trainer) -> Size | None:
         """Return DP, or None where the grid does not fit, which the grid rules report."""

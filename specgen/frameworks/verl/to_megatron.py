@@ -20,11 +20,11 @@ _RESHAPES = re.compile(
 def role_launch(run: VerlRun, role: Trainer) -> MegatronLaunch:
     config = run.config
     keys = {flag: _overridden(run, role, name) for name, flag in translate.PLACEMENT.items()}
-    keys[CHUNKS] = role.section + "virtual_pipeline_model_parallel_size"
+    keys[CHUNKS] = run.grid(role) + "virtual_pipeline_model_parallel_size"
     if config.unread:
         # Only what verl passes on is uncertain. Any option that places layers leaves them unknown.
         keys = {flag: key for flag, key in keys.items() if config.get(key).span}
-    keys |= {flag: role.section + name for name, flag in translate.GRID.items()}
+    keys |= {flag: run.grid(role) + name for name, flag in translate.GRID.items()}
     keys[translate.SEQUENCE_PARALLEL] = role.section + "sequence_parallel"
     keys[translate.DISTRIBUTED_OPTIMIZER] = role.section + "use_distributed_optimizer"
     args = translate.translated(config, keys, run.span)

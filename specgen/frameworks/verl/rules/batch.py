@@ -210,7 +210,7 @@ def _update_split(run: VerlRun, role: Trainer) -> Violations:
     if share % micro:
         yield from _rank_share(run, micro, "micro-batch", f"{role.name}'s mini-batch", total, dp)
     elif run.engine == "megatron":
-        stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
+        stages = run.config.optional_size(run.grid(role) + "virtual_pipeline_model_parallel_size")
         count, pp = share // micro, run.axis(role, "pp")
         grouping = role.section + "override_transformer_config.microbatch_group_size_per_vp_stage"
         if stages and stages > 1:

@@ -122,7 +122,7 @@ def _values(run: VerlRun, roles: list[Trainer]) -> Iterator[Diagnostic]:
 
 
 def _virtual(run: VerlRun, role: Trainer) -> Violations:
-    stages = run.config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
+    stages = run.config.optional_size(run.grid(role) + "virtual_pipeline_model_parallel_size")
     if stages and (pp := run.axis(role, "pp")) == 1:
         message = f"the virtual pipeline size is {stages}, but PP is 1"
         yield violation(message, stages, pp, hint="set it to null")
@@ -136,7 +136,7 @@ def _dynamic(run: VerlRun, role: Trainer) -> Violations:
     if length is None or length < 1:
         message = "dynamic context parallelism needs a positive max_seqlen_per_dp_cp_rank"
         yield violation(message, config.note(key), config.note(switch))
-    stages = config.optional_size(role.section + "virtual_pipeline_model_parallel_size")
+    stages = config.optional_size(run.grid(role) + "virtual_pipeline_model_parallel_size")
     if stages and stages > 1:
         message = "dynamic context parallelism does not work with a virtual pipeline"
         yield violation(message, stages, config.note(switch))
