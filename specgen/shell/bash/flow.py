@@ -250,8 +250,10 @@ class Flow(ABC):
     def _while(self, node: syntax.While) -> None:
         decided = len(self.run.answers)
         for _ in range(limits.LOOP_ROUNDS):
+            earlier = len(self.run.tested)
             with self.streams(None, self.stdout):
                 status = self.block(node.condition, tested=True)
+            self.run.forwards |= any(n == "#" or n.isdigit() for n in self.run.tested[earlier:])
             if isinstance(status, Undecided):
                 break
             if status == node.until or not self._round(node.body):

@@ -98,7 +98,7 @@ class Pass:
     presumed: set[Text] = field(default_factory=set)
     """Unknown values that a file which could not be read may have set."""
     forwards: bool = False
-    """`"$@"` was expanded, and the caller gave no arguments."""
+    """The caller gave no arguments, and `"$@"` was expanded or a loop went through them."""
     visits: dict[int, int] = field(default_factory=dict)
     depth: int = 0
     subshells: int = 0
