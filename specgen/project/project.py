@@ -61,8 +61,11 @@ class Project(NamedTuple):
                 hint="set `recipes` in specgen.yaml; "
                 "`specgen validate FOLDER` checks configs and scripts without recipes",
             )
-        hint = "run `specgen init` to start one, or pass -C DIR"
-        return SpecgenError("this is not a specgen project or a Megatron-LM checkout", hint=hint)
+        return SpecgenError(
+            "this is not a specgen project, or a checkout that specgen knows",
+            hint="run `specgen init` to start one, or pass -C DIR; "
+            "`specgen validate .` checks the scripts in any folder",
+        )
 
     def glob(self, *patterns: str) -> list[str]:
         """The files that match, sorted, relative to the project. `**` spans folders.
