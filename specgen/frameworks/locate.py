@@ -151,9 +151,13 @@ def _stated(project: Project, stated: str, asked: str | None) -> Located:
     return Located(root, stated=True)
 
 
+def checkout_top(folder: Path) -> Path | None:
+    """Return the top of the git checkout that holds the folder."""
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
 def _candidates(root: Path) -> Iterator[Path]:
-    above = [root, *root.parents]
-    top = next((each for each in above if (each / ".git").exists()), root)
+    above, top = [root, *root.parents], checkout_top(root) or root
     yield from above[: above.index(top) + 1]
     for submodule in _submodules(top):
         yield submodule

@@ -2,7 +2,12 @@
 
 import pytest
 
+from specgen.core.diagnostics import errors_in
+from specgen.frameworks.framework import Caller, Context
+from specgen.project.project import find_project
+from specgen.validate.scripts import check_script
 from tests.shell.helpers import (
+    ACTOR,
     GRID,
     MODEL_FLAGS,
     ROLLOUT,
@@ -12,7 +17,7 @@ from tests.shell.helpers import (
     unchecked,
     verl,
 )
-from tests.support import write_tree
+from tests.support import git, write_tree
 
 CONFIG = "verl/trainer/config/"
 KEYS = """
@@ -168,3 +173,56 @@ def test_a_config_in_another_folder_is_not_verls_own(tmp_path):
     script = verl(f"{MEGATRON} +trainer.nnodes=1", "recipe.own.main")
     assert rules(tmp_path, script) == ["hydra-override"]
     assert rules(tmp_path, script.rstrip() + " --config-path=copies") == []
+
+
+def test_an_older_verl_gives_the_reference_the_sizes_of_the_actor(tmp_path):
+    own = "actor_rollout_ref.ref.megatron.tensor_model_parallel_size=3"
+    script = verl(f"{MEGATRON} {ACTOR}use_kl_loss=True {GRID}tensor_model_parallel_size=2 {own}")
+    assert "world-size" in rules(tmp_path, script)
+    write_tree(tmp_path, {"verl/version/version": "0.3.0\n"})
+    assert rules(tmp_path, script) == []
+    assert [role.tp for role in layouts(tmp_path, script)[0].roles[:2]] == [2, 2]
+
+
+def test_a_copy_of_verl_in_a_subfolder_tells_its_own_release(tmp_path):
+    def errors():
+        _, found = check_script("copy/examples/run.sh", Context(find_project(tmp_path), Caller()))
+        return [each.rule for each in errors_in(found)]
+
+    script = verl(f"{ROLLOUT}mode=sync")
+    write_tree(tmp_path, {"copy/verl/trainer/main_ppo.py": "", "copy/examples/run.sh": script})
+    assert errors() == ["rollout-engine"]
+    write_tree(tmp_path, {"copy/verl/version/version": "0.4.1\n"})
+    assert errors() == []
+
+
+def test_a_placeholder_that_the_entry_script_replaces_is_not_judged(tmp_path):
+    script = f"torchrun --nproc 1 convert.py {MODEL_FLAGS} --num-attention-heads 1"
+    script += " --group-query-attention --num-query-groups 8"
+    write_tree(tmp_path, {"convert.py": "if args.num_query_groups == 8:\n    args.seed = 1\n"})
+    assert rules(tmp_path, script) == ["heads-query-groups"]
+    write_tree(tmp_path, {"convert.py": "if ready:\n    args.num_attention_heads = model.heads\n"})
+    assert rules(tmp_path, script) == []
+    assert "sets the value itself" in unchecked(tmp_path, script)["heads-query-groups"]
+
+
+def test_a_fork_without_settings_has_the_flags_that_its_source_defines(tmp_path):
+    parser = "parser.add_argument('--stage')\nparser = deepspeed.add_config_arguments(parser)\n"
+    flags = f"{MODEL_FLAGS} --stage 1 --deepspeed_config d.json --stages 2"
+    script = f"torchrun --nproc 8 pretrain_gpt.py {flags}"
+    write_tree(tmp_path, {"megatron/arguments.py": parser, "examples/run.sh": script})
+    git(tmp_path, "init")
+    _, found = check_script("run.sh", Context(find_project(tmp_path / "examples"), Caller()))
+    (warning,) = (each for each in found if each.rule == "unknown-flag")
+    assert warning.message.endswith("has no flag --stages")
+
+
+@pytest.mark.parametrize("more", ["[[ $# -gt 0 ]]", "(( $# ))", '[ -n "$1" ]', "getopts m: flag"])
+def test_a_loop_over_the_arguments_may_add_a_missing_flag(tmp_path, more):
+    program = "import argparse\nparser = argparse.ArgumentParser()\n"
+    program += "parser.add_argument('--model', required=True)\nparser.parse_args()\n"
+    write_tree(tmp_path, {"fit.py": program})
+    launch = 'torchrun --nproc 2 fit.py "${REST[@]}"'
+    assert rules(tmp_path, f"REST=()\n{launch}") == ["trainer-argument"]
+    script = f'REST=()\nwhile {more}; do REST+=("$1"); shift; done\n{launch}'
+    assert rules(tmp_path, script) == []

@@ -9,6 +9,7 @@ from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.sizes import Size
 from specgen.frameworks.aspects import ALL_RULES, Aspect, Coverage
 from specgen.frameworks.framework import Context
+from specgen.frameworks.locate import checkout_top
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.config_classes import check_configs
 from specgen.frameworks.megatron.evaluate import RuleFailure, checks_for, failures
@@ -103,7 +104,9 @@ def _drop_defined_flags(args: Arguments, context: Context) -> None:
     if args.unknown_flags and not (args.program and args.program.closed):
         from specgen.frameworks.megatron.checkout import defined_flags
 
-        roots = {context.project.root} if context.project.found else set()
+        project = context.project
+        own = project.root if project.found else checkout_top(project.root)
+        roots = {own} if own else set()
         roots |= {args.program.source.root} if args.program else set()
         source_root = args.program and args.program.source.root
         dropped = {name for name in args.unknown_flags if find_flag(name, args.release)}

@@ -11,6 +11,7 @@ from specgen.frameworks.locate import python_files
 _LITERAL = re.compile(rb"""["'](--[A-Za-z][\w-]*)["']""")
 # Megatron builds flags from the fields of its config dataclasses.
 _FIELD = re.compile(rb"\n    ([a-z]\w*): [^\n=]+= ")
+_DEEPSPEED = (b"--deepspeed", b"--deepspeed_config", b"--deepscale", b"--deepscale_config")
 
 
 @per_context
@@ -23,6 +24,8 @@ def defined_flags(context: Context, root: Path, fields: bool = True) -> frozense
             found.update(literals)
             if b"BooleanOptionalAction" in source:
                 found.update(b"--no-" + flag[2:] for flag in literals)
+        if b"deepspeed.add_config_arguments" in source:
+            found.update(_DEEPSPEED)
         if fields and "config" in file and b"dataclass" in source:
             for field in _FIELD.findall(source):
                 name = field.replace(b"_", b"-")

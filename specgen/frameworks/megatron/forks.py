@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from specgen.core.diagnostics import Diagnostic, Finding, Span, Unchecked, errors_in
+from specgen.files.text import text_or_empty
 from specgen.frameworks.aspects import Coverage
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.check import check_launch, read_arguments
@@ -13,13 +14,16 @@ from specgen.frameworks.megatron.flags import known_releases, release_name
 from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.megatron.rules.parsing import UNKNOWN_FLAG
 from specgen.frameworks.megatron_launch import MegatronLaunch
+from specgen.frameworks.program.entry import find_entry
+from specgen.shell.commands.command import Command
 
 _IN_EVERY_MEGATRON = ("world-size", "heads-tp")
 _GRID_SIZE = re.compile(r"--[\w-]+-parallel-size")
+_ASSIGNED = re.compile(r"(?m)^[ \t]*args\.(\w+) *=(?!=)")
 
 
 def check_on_any_fork(
-    launch: MegatronLaunch, context: Context, coverage: Coverage
+    launch: MegatronLaunch, command: Command, context: Context, coverage: Coverage
 ) -> list[Finding]:
     """Check a script's launch.
 
@@ -35,10 +39,12 @@ def check_on_any_fork(
     program = read_arguments(launch, context).program
     if program and program.is_trusted(launch):
         return found
-    return as_on_any_fork(found, launch, context)
+    return as_on_any_fork(found, launch, command, context)
 
 
-def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Context) -> list[Finding]:
+def as_on_any_fork(
+    found: list[Finding], launch: MegatronLaunch, command: Command, context: Context
+) -> list[Finding]:
     """Turn uncertain errors into unchecked rules.
 
     An error stays one only if the Megatron that the script runs on surely refuses it.
@@ -51,7 +57,20 @@ def as_on_any_fork(found: list[Finding], launch: MegatronLaunch, context: Contex
         fork = "Megatron-DeepSpeed has flags and checks of its own"
     elif chosen.notice and chosen.release == known_releases()[0]:
         fork = "the project's Megatron is older than specgen knows"
-    return [_unless_uncertain(each, launch, fork) for each in found]
+    assigned = _assigned_places(launch, command, context)
+    return [_unless_uncertain(each, launch, fork, assigned) for each in found]
+
+
+def _assigned_places(launch: MegatronLaunch, command: Command, context: Context) -> set[Span]:
+    """Return where the flags are written to which the entry script gives another value.
+
+    A checkpoint converter is given placeholders, and then reads the real sizes from the model.
+    """
+    if isinstance(entry := find_entry(command, context), str):
+        return set()
+    names = _ASSIGNED.findall(text_or_empty(context.project.root / entry.path))
+    flags = {"--" + name.replace("_", "-") for name in names}
+    return {setting.span for flag, setting in launch.args.items() if flag in flags}
 
 
 def _is_refusal(finding: Finding) -> bool:
@@ -64,13 +83,18 @@ def _is_refusal(finding: Finding) -> bool:
     )
 
 
-def _unless_uncertain(finding: Finding, launch: MegatronLaunch, fork: str) -> Finding:
+def _unless_uncertain(
+    finding: Finding, launch: MegatronLaunch, fork: str, assigned: set[Span]
+) -> Finding:
     if not isinstance(finding, Diagnostic) or not _is_refusal(finding):
         return finding
     reason = "" if finding.rule in _IN_EVERY_MEGATRON else fork
     own_parser = finding.rule == "bad-value" and not is_pretraining(launch.entry or "")
     if own_parser and finding.span not in _grid_places(launch):
         reason = "the entry script may define the flag itself"
+    places = {finding.span, *(note.span for note in finding.related)}
+    if finding.rule != "bad-value" and places & assigned:
+        reason = "the entry script sets the value itself"
     if not reason:
         return finding
     return Unchecked(finding.rule, launch.span.path, f"{finding.message}, but {reason}")

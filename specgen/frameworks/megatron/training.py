@@ -28,7 +28,7 @@ class Training(Launch):
             return check_launch(self.megatron, self.context, coverage=self.coverage)
         from specgen.frameworks.megatron.forks import check_on_any_fork
 
-        found = check_on_any_fork(self.megatron, self.context, self.coverage)
+        found = check_on_any_fork(self.megatron, self.command, self.context, self.coverage)
         return list(map(self._unless_caller_adds, found))
 
     def _unless_caller_adds(self, finding: Finding) -> Finding:
@@ -67,5 +67,5 @@ class Training(Launch):
             return error
         from specgen.frameworks.megatron.forks import as_on_any_fork
 
-        (judged,) = as_on_any_fork([error], self.megatron, self.context)
+        (judged,) = as_on_any_fork([error], self.megatron, self.command, self.context)
         return error if judged == error else None
