@@ -17,7 +17,7 @@ from specgen.frameworks.config.overrides import Override, Value
 from specgen.frameworks.model_shape import FIELDS
 
 _INNERMOST = re.compile(r"\$\{([^${}]*)\}")
-_TYPED = re.compile(r"(?i)[-+.]?\d.*|true|false|null")
+_TYPED = re.compile(r"(?i)[-+.]?\d.*|true|false|null|\[\]|\{\}")
 """Texts that would have another type without their quotes."""
 _HINTS = {"None": "Hydra spells it null", "": "is a shell variable empty, or misspelled?"}
 _NUMBERS = re.compile(r"\s*(\d{1,12})\s*,\s*(\d{1,12})\s*")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from specgen.core.diagnostics import Finding, Note, Span, Unchecked
+from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked, errors_in
 from specgen.core.sizes import UnknownSize
 from specgen.frameworks.aspects import ALL_RULES, Aspect
 from specgen.frameworks.config.rules import OVERRIDE
@@ -15,6 +15,7 @@ from specgen.frameworks.megatron.installed import chosen_release
 from specgen.frameworks.needs import Demand, Floors
 from specgen.frameworks.nemo_rl import driver, resources, rules
 from specgen.frameworks.nemo_rl.claim import MARKERS, claim, is_example
+from specgen.frameworks.nemo_rl.fields import FIELD, refused_fields
 from specgen.frameworks.nemo_rl.keys import MISSPELT_KEY, misspelt_keys
 from specgen.frameworks.nemo_rl.launch import NemoRun
 from specgen.frameworks.nemo_rl.roles import all_roles, megatron_launch
@@ -27,15 +28,18 @@ from specgen.shell.commands.heuristics import Trainers
 class NemoLaunch(Launch):
     def __init__(self, command: Command, context: Context) -> None:
         super().__init__(command, context)
-        self.run = (command.is_file and self._as_driven()) or NemoRun(command, context)
+        resized = command.is_file and self._as_driven(only_if_resized=True)
+        self.run = resized or NemoRun(command, context)
         self.world, has = self.run.world, self.run.config.has
         unknown = bool(self.run.config.unread)
         self._trains = unknown or has("policy.megatron_cfg") or has("policy.dtensor_cfg")
 
-    def _as_driven(self) -> NemoRun | None:
-        """Read the recipe as its driver starts it, if that overrides its sizes."""
+    def _as_driven(self, *, only_if_resized: bool = False) -> NemoRun | None:
+        """Read the recipe as its driver starts it."""
         project, path = self.context.project, driver.driver_of(self.command.entry)
-        if not path or not project.exists(path) or not driver.overrides_sizes(project, path):
+        if not path or not project.exists(path):
+            return None
+        if only_if_resized and not driver.overrides_sizes(project, path):
             return None
         trainers = Trainers(claim, [MARKERS])
         commands = read_script(script_files(project, path), self.context.caller, trainers).commands
@@ -54,8 +58,16 @@ class NemoLaunch(Launch):
             yield Unchecked(ALL_RULES, command.span.path, run.unread)
         if self._trains:
             found = list(self.context.models.with_table_notes(self._findings()))
+            explained = {each.span for each in errors_in(found)}
+            found += (each for each in self._refused_fields() if each.span not in explained)
             found += own_checks(run, self.coverage, found)
             yield from map(self._with_recipe, map(self._unless_resized, found))
+
+    def _refused_fields(self) -> list[Diagnostic]:
+        """A driver takes long to read, so it is read only if the recipe alone is refused."""
+        found = refused_fields(self.run, self.coverage)
+        driven = found and not self.run.script and self._as_driven()
+        return refused_fields(driven, self.coverage) if driven else found
 
     def _findings(self) -> Iterator[Finding]:
         if not self.run.unread:
@@ -97,4 +109,10 @@ class NemoLaunch(Launch):
         return resources.floors(self.run) if self._trains else {}
 
     def is_about_layout(self, rule: str) -> bool:
-        return rule not in (OVERRIDE.id, rules.BACKEND.id, rules.LENGTH.id, MISSPELT_KEY.id)
+        return rule not in (
+            OVERRIDE.id,
+            rules.BACKEND.id,
+            rules.LENGTH.id,
+            MISSPELT_KEY.id,
+            FIELD.id,
+        )

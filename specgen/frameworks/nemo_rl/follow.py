@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import ast
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from specgen.frameworks.config.nodes import scalar
-from specgen.python.files import Files
+from specgen.python.files import Files, parse
 from specgen.python.objects import call
 from specgen.python.outcome import Outcome
 from specgen.python.reader import Reader, Stop
@@ -58,11 +61,36 @@ _WORKERS = (
     *("Policy", "TQPolicy", "Value", "VllmGeneration", "SGLangGeneration", "MegatronGeneration"),
     *("TrtllmGeneration", "DynamoGeneration"),
 )
+_VALIDATES = re.compile(
+    r"""config = load_config\(args\.config\)
+config = parse_hydra_overrides\(config, overrides\)
+config = OmegaConf\.to_container\(config, resolve=True\)
+config = (\w+)\(\*\*config\)"""
+)
+_CHANGES_NOTHING = re.compile(r"print\(|\(?args, overrides\)? = parse_args\(").match
 
 
 class SetUp:
     def __init__(self, files: Files) -> None:
         self._reader = Reader(files, _KNOWN, trusting=True)
+
+    def validated(self, script: str) -> Any:
+        """Return the line where an entry script validates its config, and what it accepts there."""
+
+        def start(run: Run) -> Any:
+            statements = parse(script, "")
+            mains = [s for s in statements if type(s) is ast.FunctionDef and s.name == "main"]
+            uses = list(islice(_uses_of_config(mains[-1].body), 4)) if mains else []
+            if not (found := _VALIDATES.fullmatch("\n".join(map(ast.unparse, uses)))):
+                return None
+            for each in statements:
+                if type(each) is ast.ImportFrom and found[1] in map(ast.unparse, each.names):
+                    master = self._reader.find(run, each.module or "", found[1])
+                    if type(master) is Class and not master.opaque:
+                        return uses[-1].lineno, pydantic.accepted(run, master)
+            return None
+
+        return self._follow(start, None, {}).value
 
     def algorithm(self, name: str, texts: Mapping[str, str | None]) -> Outcome:
         """Follow an algorithm's `setup`, without the workers that it starts."""
@@ -104,9 +132,22 @@ class SetUp:
 
         return self._follow(start, world, {"RayWorkerBuilder": _stop})
 
-    def _follow(self, start: Callable[[Run], None], world: int | None, hooks: Any) -> Outcome:
+    def _follow(self, start: Callable[[Run], Any], world: int | None, hooks: Any) -> Outcome:
         machine = torch.machine({}, open_env=True, world=world)
         return self._reader.follow(start, hooks=hooks, externals=machine)
+
+
+def _uses_of_config(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Yield the statements that may change the config or its overrides, in order."""
+    for each in body:
+        if type(each) is ast.With or (type(each) is ast.If and _names(each.test) == {"overrides"}):
+            yield from _uses_of_config([*each.body, *getattr(each, "orelse", ())])
+        elif _names(each) & {"config", "overrides"} and not _CHANGES_NOTHING(ast.unparse(each)):
+            yield each
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if type(each) is ast.Name}
 
 
 def _cluster(world: int | None) -> Object:

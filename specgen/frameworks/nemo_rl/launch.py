@@ -45,6 +45,11 @@ class NemoRun:
         self.span, self.script, self.context = command.span, command.script, context
         self._words = command.line
         self.line = parse_command_line(list(command.line), command.remote)
+        self.entry = None
+        """The entry script's file, if a shell script starts it."""
+        if command.script and not command.is_file:
+            entry, folder = known(command.entry, self.span), dict(command.env).get("PWD")
+            self.entry = command.script.files.locate(entry, folder)
         self.path = command.entry if command.is_file else self._config_path(command)
         self.written: Values = {}
         """The recipe without the overrides."""
@@ -67,7 +72,7 @@ class NemoRun:
             return None
         files, folder = command.script.files, dict(command.env).get("PWD")
         name = flag_value(command.line, "--config")
-        if name is None and (entry := files.locate(known(command.entry, self.span), folder)):
+        if name is None and (entry := self.entry):
             pattern = r"""__file__\),\s*"configs",\s*"([\w.-]+\.yaml)\""""
             if default := re.search(pattern, chars(files.read(entry))):
                 name = known(os.path.join(os.path.dirname(entry), "configs", default[1]), self.span)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ from specgen.python.outcome import Outcome
 if TYPE_CHECKING:
     from specgen.frameworks.nemo_rl.follow import SetUp
 
-_ALGORITHMS = ("grpo", "ppo", "distillation", "dpo", "sft", "rm")
+ALGORITHMS = ("grpo", "ppo", "distillation", "dpo", "sft", "rm")
 _SET_BY_GYM = ("vllm_cfg.async_engine", "vllm_cfg.expose_http_server", "stop_strings")
 
 
@@ -32,6 +32,7 @@ class NemoSource:
         self.files, self.shown = files, posixpath.join(files.search[0], "nemo_rl/")
         name = f"nemo-rl {reader_version(Path(__file__).parent)} {files.root} {files.search}"
         self._answers = Answers(name, files)
+        self._validated: dict[str, Any] = {}
 
     @cached_property
     def _set_up(self) -> SetUp:
@@ -46,10 +47,19 @@ class NemoSource:
             outcome = getattr(self._set_up, stage)(*question)
             return outcome.refusals[:1], outcome.gap
 
-        refusals, gap = self._answers.get((stage, question), work)
+        return Outcome.from_json(*self._answer((stage, question), work))
+
+    def validated(self, script: str) -> Any:
+        """Return what `SetUp.validated` says about the text of an entry script."""
+        if script not in self._validated:
+            self._validated[script] = self._answer(script, lambda: self._set_up.validated(script))
+        return self._validated[script]
+
+    def _answer(self, question: object, work: Callable[[], Any]) -> Any:
+        answer = self._answers.get(question, work)
         for path in self.files.digests if reads.is_recording() else ():
             reads.note(self.files.root / path)
-        return Outcome.from_json(refusals, gap)
+        return answer
 
 
 @per_context
@@ -96,7 +106,7 @@ def _questions(run: NemoRun) -> Iterator[tuple[str, tuple[Any, ...]]]:
     def inside(section: str) -> dict[str, str | None]:
         return {key[len(section) :]: v for key, v in texts.items() if key.startswith(section)}
 
-    algorithm = next(filter(config.has, _ALGORITHMS), None)
+    algorithm = next(filter(config.has, ALGORITHMS), None)
     if algorithm and not config.has("async_rl") and not config.has("teachers"):
         yield "", ("algorithm", algorithm, {k: v for k, v in texts.items() if k[:7] != "logger."})
     for role in run.trainers():
