@@ -49,8 +49,8 @@ class BenchmarkCommand(NamedTuple):
         secrets = Secrets()
         with closing(MaskedLog(stdout, secrets)) as out, closing(MaskedLog(stderr, secrets)) as err:
             ending = run_process(
-                # Without pipefail, `benchmark | tee log` would outlive a dead benchmark.
-                ["bash", "-o", "pipefail", "-c", "--", self.text],
+                # Otherwise `make; benchmark | tee log` would outlive a failed build or benchmark.
+                ["bash", "-eo", "pipefail", "-c", "--", self.text],
                 cwd=self.cwd,
                 env={**os.environ, **self.env, **own},
                 stdout=out.pipe,
