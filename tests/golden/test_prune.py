@@ -3,7 +3,7 @@
 import pytest
 
 from tests.golden.samples import GOLDEN, falling, loss, project, save
-from tests.support import commit_all, write_tree
+from tests.support import commit_all, git, write_tree
 
 PRUNE = ("golden", "prune", "--delete")
 RECIPE = "test_cases/recipes/gpt.yaml"
@@ -65,3 +65,11 @@ def test_a_new_file_is_kept_unless_git_has_its_content(specgen, root):
     copy = save(new.with_name("dev_copy.json"), loss(falling()))
     assert "git could not bring it back" in specgen(root, *PRUNE).stderr
     assert (new.exists(), copy.exists()) == (True, False)
+
+
+def test_a_file_is_kept_before_the_first_commit_and_if_git_ignores_it(specgen, root):
+    git(root, "init", "-q")
+    assert (specgen(root, *PRUNE).stdout, (root / OTHER).exists()) == ("", True)
+    commit_all(write_tree(root, {".gitignore": "*_local.json\n"}))
+    own = save((root / OTHER).with_name("dev_local.json"), loss(falling(factor=2)))
+    assert (specgen(root, *PRUNE).stdout, own.exists()) == (f"{OTHER}\n", True)

@@ -51,11 +51,13 @@ def _unsafe_to_delete(suite: Suite, orphans: Sequence[str]) -> Iterator[tuple[st
 
 def _uncommitted(root: Path, orphans: Sequence[str]) -> set[str]:
     """Return the files that git could not bring back. A new test may not have its row yet."""
-    try:
-        new = set(orphans).intersection(git.untracked_files(root))
-        return {*git.changed_files(root, "HEAD"), *(new - git.committed_content(root, sorted(new)))}
-    except git.GitError:
+    if not git.enclosing(root):
         return set()
+    try:
+        new = set(orphans).difference(git.tracked_files(root))
+        return {*git.changed_files(root, "HEAD"), *(new - git.committed_content(root, sorted(new)))}
+    except git.GitError:  # There is no commit yet, or git refuses the repository.
+        return set(orphans)
 
 
 def _why_no_golden(root: Path, path: str) -> str | None:
