@@ -5,7 +5,7 @@ from __future__ import annotations
 from specgen.golden.compare.causes import with_cause
 from specgen.golden.compare.jobs import JobReport, compare_job, golden_read, not_comparing
 from specgen.golden.compare.verdict import SHIFTS, Comparison
-from specgen.golden.locate.outputs import has_stored_values
+from specgen.golden.locate.provenance import artifact_crash, reached_comparison
 from specgen.results.folder import JobStatus
 from specgen.run.task import Task
 from specgen.suite.suite import Suite
@@ -24,12 +24,16 @@ class Judge:
             if comparison.verdict == "fail":
                 status = status._replace(status="failed", failed_stage="comparison")
             return status._replace(reason=_reason(comparison))
-        if status.status == "failed" and self._harness_compared(task):
+        if reached_comparison(self._suite, task.job, task.output, status):
             comparison = self._compare(task)
             if self._only_differs(task, comparison):
                 self._comparisons[task.job.id] = comparison
                 reason = f"{status.reason}; {_reason(comparison)}"
                 return status._replace(reason=reason, failed_stage="comparison")
+        elif status.status == "failed" and self._suite.harness.comparer:
+            # The status keeps it, because an upload leaves out the hidden folder that shows it.
+            crash = artifact_crash(self._suite, task.job, task.output)
+            return status._replace(reason="; ".join(filter(None, (status.reason, crash))))
         return status
 
     def again(self, task: Task, status: JobStatus) -> JobStatus:
@@ -77,13 +81,6 @@ class Judge:
         if self._lightweight:
             return not_comparing(task.output, "of --lightweight")
         return compare_job(self._suite, task.job, task.output)
-
-    def _harness_compared(self, task: Task) -> bool:
-        """Tell whether Megatron-LM's harness stored values. It then exits 1 on a mismatch."""
-        golden = self._suite.files(task.job).golden
-        return bool(
-            self._suite.harness.comparer and golden and has_stored_values(task.output, golden)
-        )
 
 
 def _reason(comparison: Comparison) -> str:

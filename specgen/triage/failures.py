@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.verdict import CANNOT_COMPARE, MetricResult, percent
-from specgen.golden.locate.provenance import CRASHED, LIGHTWEIGHT
+from specgen.golden.locate.provenance import LIGHTWEIGHT
+from specgen.golden.locate.repeats import CRASHED, UNFINISHED
 from specgen.recipes.job import Job
 from specgen.results.errors.forms import signature
 from specgen.suite.suite import Suite
@@ -62,6 +63,8 @@ def _described(suite: Suite, job: Job, report: JobReport) -> tuple[str, str, str
         return "crash", f"{ended.reason}, and no log holds an error", ended.reason
     if report.reason == CRASHED:
         return "crash", "training exited with an error, and no log holds it", ""
+    if report.reason == UNFINISHED:
+        return "timeout", f"{UNFINISHED}, and no log holds an error", ""
     if "no results" in report.reason:
         if ended:
             return "incomplete", "the job succeeded and left no results", ""

@@ -105,7 +105,7 @@ def test_a_job_that_failed_only_its_comparison_counts(specgen, root, status, act
 def test_megatrons_driver_fails_the_job_on_a_mismatch(specgen, tmp_path):
     name = "golden_values_dev_dgx_h100.json"
     golden = save(checkout(tmp_path) / name, loss(falling()))
-    leave(tmp_path, DRIFTED, "gpt.my_Case.dev.mr.dgx_h100", name, status="failed")
+    leave(tmp_path, DRIFTED, "gpt.my_Case.dev.mr.dgx_h100", name, status="failed", exit_code=1)
     assert specgen(tmp_path, *UPDATE, "--yes").status == 0
     assert golden.read_text() == json.dumps(DRIFTED)
 

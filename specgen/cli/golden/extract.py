@@ -10,6 +10,7 @@ from specgen.cli.golden.options import metric_option, regex_option
 from specgen.cli.options import current_project, say, whole_number
 from specgen.core.wording import listing
 from specgen.files.write import write_file
+from specgen.golden.locate.provenance import with_recorded_end
 from specgen.golden.update import recording
 from specgen.golden.update.extract import lost_by_replacing, reasons_to_refuse
 from specgen.results.readers import read_run
@@ -52,6 +53,7 @@ def command(
     """
     project = current_project()
     run = read_run(source, project.relative(source), list(map(compile_pattern, patterns)))
+    run = with_recorded_end(run, source)
     if out and out.exists() and out.samefile(source):
         raise click.UsageError("--out is SOURCE itself, which would be lost")
     text, notes = recording.extract(run, metrics, step_interval)

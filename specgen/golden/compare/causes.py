@@ -7,7 +7,7 @@ from pathlib import Path
 
 from specgen.files.secrets import Secrets
 from specgen.golden.compare.jobs import JobReport
-from specgen.golden.locate.provenance import CRASHED
+from specgen.golden.locate.repeats import CRASHED, UNFINISHED
 from specgen.results.errors.cause import Cause, first_error, job_logs
 from specgen.results.errors.forms import Weight, classify
 from specgen.results.folder import JobStatus
@@ -52,7 +52,8 @@ def _may_have_died(report: JobReport, ended: JobStatus | None) -> bool:
     if not report.failed:
         return False
     kind = report.comparison and report.comparison.kind
-    return kind in ("incomplete", "nan") or _NO_RESULTS in report.reason or CRASHED in report.reason
+    died = any(words in report.reason for words in (_NO_RESULTS, CRASHED, UNFINISHED))
+    return died or kind in ("incomplete", "nan")
 
 
 def _agreed(logged: Cause | None, ended: JobStatus | None) -> Cause | None:

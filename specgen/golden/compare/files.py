@@ -20,6 +20,7 @@ from specgen.golden.compare.verdict import (
     conclude,
 )
 from specgen.golden.locate.outputs import Output, log_patterns
+from specgen.golden.locate.provenance import with_recorded_end
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.readers import read_run
@@ -68,6 +69,7 @@ def compare_files(
         if error.rule == "over-limit":
             raise
         return report(cannot_compare(error.one_line()))
+    run = with_recorded_end(run, actual_path, config)
     comparison = _compare(golden, run, second, output, checks) if golden else _skipped(config, run)
     if golden and not options["metrics"] and not config:
         comparison = _with_unlisted(comparison, golden, checks)

@@ -78,8 +78,9 @@ def _compare_found(
         if own and not own.absent and not (own.status and own.status.completed) and own.fault:
             return Comparison("fail", own.fault), own.status
         crashes = [artifact_crash(suite, job, f) for f in ([] if own else results.log_folders(job))]
-        if crashes and all(crashes):
-            return Comparison("fail", crashes[0]), None
+        if any(crashes) and crashes.count("") < results.namesakes(job):
+            notes = ("the artifact may be another platform's",) if "" in crashes else ()
+            return Comparison("fail", next(filter(None, crashes)), notes=notes), None
         output = own.output if own and not own.absent else results.path
         return compare_job(suite, job, output, policy), own.status if own else None
     if (found := results.find(job)) is None:
@@ -96,5 +97,5 @@ def _compare_found(
         if comparison.verdict == "fail" and comparison.metrics:
             reason += f"; {comparison.reason}"
         comparison = comparison._replace(verdict="fail", reason=reason)
-    notes = (*comparison.notes, *filter(None, [found.note]))
-    return comparison._replace(notes=notes), found.status
+    all_notes = (*comparison.notes, *filter(None, [found.note]))
+    return comparison._replace(notes=all_notes), found.status

@@ -149,8 +149,8 @@ def _why_not_read(file: Path, *, beside_run: bool) -> str | None:
 
 def _artifact(folder: Path, names: list[str]) -> Artifact | None:
     if gitlab := _GITLAB.search(folder.absolute().as_posix()):
-        restart = int(gitlab[2]) if re.fullmatch("[0-9]{1,9}", gitlab[2]) else 0
-        attempt, name = (int(gitlab[1]), restart), gitlab[3]
+        restart = re.fullmatch("(?:restart=)?([0-9]{1,9})", gitlab[2])
+        attempt, name = (int(gitlab[1]), int(restart[1]) if restart else 0), gitlab[3]
     elif github := next(filter(None, (each.fullmatch(folder.name) for each in _GITHUB)), None):
         attempt, name = (int(github[2]), 0), github[1]
     else:

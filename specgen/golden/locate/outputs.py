@@ -125,8 +125,3 @@ def stored_names(golden_name: str, run: int = 1) -> list[str]:
     if run == 2:
         return [golden_name.removesuffix(".json") + "_2nd.json"]
     return [golden_name, golden_name.replace("golden_values", "generations")]
-
-
-def has_stored_values(output: Path, golden: str) -> bool:
-    """Tell whether Megatron-LM's test scripts stored a run's values, and so went on to compare."""
-    return any((output / name).is_file() for name in stored_names(os.path.basename(golden)))

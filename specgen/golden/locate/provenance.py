@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from specgen.core.diagnostics import SpecgenError
 from specgen.core.limits import DATA_BYTES, LOG_TAIL_BYTES
 from specgen.core.wording import listing
-from specgen.files.text import read_bytes, text_or_empty
+from specgen.files.text import read_bytes
+from specgen.golden.locate.outputs import stored_names
+from specgen.golden.locate.repeats import CRASHED, RECORDS, UNFINISHED, recorded_end, repeat_logs
 from specgen.golden.locate.sources import arguments_checksum, changed_files
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
 from specgen.results.errors.cause import first_error, job_logs
 from specgen.results.folder import (
     JUNIT_FILE,
+    LOG_FILE,
     OUTPUT_FOLDER,
     RUN_FILE,
     RUNNING_FILE,
@@ -27,10 +33,11 @@ from specgen.results.folder import (
 )
 from specgen.results.readers.ending import TRAINING_ENDS, hidden_crash
 from specgen.results.readers.source import ResultsSource
+from specgen.results.values import RunFault, Values
 from specgen.suite.suite import Suite
 
-CRASHED = "the job crashed in its last repeat"
 LIGHTWEIGHT = "the job ran in lightweight mode, which cuts it short"
+_TRAINING_STARTS = "[before the start of training"
 _EXITING = "exiting program at iteration "
 _STOPPED = re.compile("SIGTERM|SIGINT|signal:? (15|2)\\b|KeyboardInterrupt")
 
@@ -68,7 +75,8 @@ def examine(
     if failed := _failure_elsewhere(job, folder, status, run):
         return found._replace(status=failed, invalid=_other_job(suite, job, status or failed))
     if status is None:
-        return found._replace(invalid=_unrecorded(job, folder, run))
+        invalid = _unrecorded(job, folder, run) or artifact_crash(suite, job, found.output)
+        return found._replace(invalid=invalid)
     if run and job.id not in selected_ids(run):
         if status.source != run.get("source", ""):
             invalid = "the job was not in the last run, and its results come from other code"
@@ -134,17 +142,35 @@ def _unrecorded(job: Job, folder: Path, run: dict[str, Any] | None) -> str:
 
 
 def artifact_crash(suite: Suite, job: Job, folder: Path) -> str:
-    """The crash that a CI artifact shows, by training's exit status or by torchrun's last logs.
+    """How a CI artifact's job died, by training's exit status or by torchrun's last logs.
 
     Other logs do not count: they also show a failed comparison, which is what a refresh is for.
     """
     config = suite.config(job)
     if config and _may_fail(config):
         return ""
-    if _exited_with_error(folder):
+    recorded = recorded_end(folder)
+    if recorded == CRASHED or _logs_show_a_crash(suite, job, folder):
         return CRASHED
+    if recorded is None and _logs_break_off(folder, bool(config and config.resumes)):
+        return UNFINISHED
+    return recorded or ""
+
+
+def _logs_break_off(folder: Path, resumes: bool) -> bool:
+    """Whether the last repeat does not end as the first did, or starts to train and never ends."""
+    if not (repeats := repeat_logs(folder)):
+        return False
+    first, last = job_logs(repeats[0]), job_logs(repeats[-1])
+    if _says(last, TRAINING_ENDS):
+        return not _ends_the_test(last, resumes) and _ends_the_test(first, resumes)
+    return _says(last, (_TRAINING_STARTS,)) or _says(first, TRAINING_ENDS)
+
+
+def _logs_show_a_crash(suite: Suite, job: Job, folder: Path) -> bool:
+    config = suite.config(job)
     if not {"--inprocess-restart", "--enable-ft-package"}.isdisjoint(suite.arguments(job)):
-        return ""  # Its logs hold the errors of the ranks that it restarted.
+        return False  # Its logs hold the errors of the ranks that it restarted.
     logs = job_logs(folder)
     launches: dict[Path, list[Path]] = {}
     for log in (log for log in logs if log.match("attempt_*/*/*")):
@@ -161,14 +187,17 @@ def artifact_crash(suite: Suite, job: Job, folder: Path) -> str:
     resumes = bool(config and config.resumes)
     per_attempt = job.nodes * (2 if resumes else 1) if launches else 1
     retried = len(quiet) > (len(groups) - len(quiet)) * (per_attempt - 1)
-    return "" if retried or any(_ends_the_test(each, resumes) for each in quiet) else CRASHED
+    return not (retried or any(_ends_the_test(each, resumes) for each in quiet))
 
 
 def _ends_the_test(launch: list[Path], resumes: bool) -> bool:
     """Whether its logs say that it trained to the end, in a resume test from a checkpoint."""
-    logs = [ResultsSource(log, log.name) for log in launch]
     needed = [TRAINING_ENDS, *([("successfully loaded checkpoint",)] if resumes else [])]
-    return all(any(next(log.log_lines(*texts), None) for log in logs) for texts in needed)
+    return all(_says(launch, texts) for texts in needed)
+
+
+def _says(logs: list[Path], texts: tuple[str, ...]) -> bool:
+    return any(next(ResultsSource(log, log.name).log_lines(*texts), None) for log in logs)
 
 
 def _may_fail(config: ModelConfig) -> bool:
@@ -176,13 +205,37 @@ def _may_fail(config: ModelConfig) -> bool:
     return config.test_type == "release" or config.root.text("TEST_EVALUATION") == "xpass"
 
 
-def _exited_with_error(folder: Path) -> bool:
-    """Megatron-LM records training's exit status on each node, in a folder for each Slurm job."""
-    failed = [
-        any(text_or_empty(node).strip().strip("0") for node in job.glob("*_status/node_*"))
-        for job in folder.glob(".run_ci_barriers/*")
-    ]
-    return bool(failed) and all(failed)
+def reached_comparison(suite: Suite, job: Job, output: Path, status: JobStatus) -> bool:
+    """Whether Megatron-LM's test scripts failed the job only after it had trained to its end.
+
+    They compare by themselves, and exit with 1 on a mismatch.
+    """
+    golden = os.path.basename(suite.files(job).golden or "")
+    return bool(
+        (suite.harness.comparer and golden and (status.status, status.exit_code) == ("failed", 1))
+        and any((output / name).is_file() for name in stored_names(golden))
+        and not status.reason.endswith((CRASHED, UNFINISHED))
+        and not artifact_crash(suite, job, output)
+    )
+
+
+def with_recorded_end(run: Values, path: Path, config: ModelConfig | None = None) -> Values:
+    """Add what the job's folder or the CI artifact around a named file shows of its end."""
+    path = Path(os.path.abspath(path))
+    for folder in (path, *path.parents):
+        first, second, *_ = *path.relative_to(folder).parts, "", ""
+        reason = None
+        if first in ("", OUTPUT_FOLDER, LOG_FILE) and (folder / OUTPUT_FOLDER).is_dir():
+            with suppress(SpecgenError):  # Another tool may have a file of that name.
+                reason = FoundResults(folder, "", read_status(folder)).fault
+        elif (folder / RECORDS).is_dir() and not (config and _may_fail(config)):
+            reason = recorded_end(folder, second if second.isdecimal() else None)
+            if reason == "":
+                break  # If the job failed, it was in the comparison or in another repeat.
+        if reason:
+            run.faults += (RunFault("incomplete", reason),)
+            break
+    return run
 
 
 def ran_lightweight(suite: Suite, job: Job, folder: Path) -> bool:

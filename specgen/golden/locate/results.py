@@ -110,6 +110,12 @@ class ResultsFolder:
         others = (each for each in self.suite.jobs if _names(each)[-1] == case)
         return len({(each.model, each.environment, each.platform) for each in others}) == 1
 
+    def namesakes(self, job: Job) -> int:
+        """For how many selected platforms an artifact with the job's name may stand."""
+        if any(name in self._artifacts for name in {*_names(job)} - {_names(job)[-1]}):
+            return 1
+        return len({each.platform for each in self._jobs_by_case[_names(job)[-1]]})
+
     def leave_unused(self, job: Job, reason: str) -> None:
         """Mark the results that `own` found as not used after all."""
         folders = self._used & set(self._contents.jobs[job.id])

@@ -16,6 +16,7 @@ from specgen.golden.compare.soundness import golden_fault
 from specgen.golden.compare.tolerance import Tolerance
 from specgen.golden.compare.verdict import Checks
 from specgen.golden.locate.outputs import log_patterns
+from specgen.golden.locate.provenance import with_recorded_end
 from specgen.golden.locate.results import ResultsFolder
 from specgen.golden.locate.zips import Zips
 from specgen.golden.update.shift import readings
@@ -152,6 +153,7 @@ def calibrate_files(
     project: Project, paths: Sequence[Path], config: ModelConfig | None, metrics: Sequence[str]
 ) -> list[Spread]:
     runs = [read_run(path, project.relative(path), log_patterns(config)) for path in paths]
+    runs = [with_recorded_end(run, path, config) for run, path in zip(runs, paths, strict=True)]
     if not metrics and not config and runs[0].kind != "perf":
         metrics = [name for name in readings(runs[0]) if not name.endswith(BY_SAMPLES)]
     return spreads(runs, file_checks(project.settings, config, runs[0], metrics=metrics))

@@ -18,8 +18,8 @@ from specgen.golden.compare.needs import reads_golden
 from specgen.golden.compare.perf import platform_key
 from specgen.golden.compare.tolerance import HOW_TO_SET, RECORDED
 from specgen.golden.compare.verdict import CANNOT_COMPARE, Checks, Kind, Sides
-from specgen.golden.locate.outputs import Output, has_stored_values
-from specgen.golden.locate.provenance import FoundResults
+from specgen.golden.locate.outputs import Output
+from specgen.golden.locate.provenance import FoundResults, reached_comparison
 from specgen.golden.locate.results import ResultsFolder, UnusedResult, why_no_golden
 from specgen.golden.locate.zips import Zips
 from specgen.golden.update import recording
@@ -115,7 +115,7 @@ class Planner:
 
     def _propose(self, job: Job, path: str, found: FoundResults) -> Proposal:
         suite = self.suite
-        self._require_completed(path, found)
+        self._require_completed(job, found)
         output = job_output(suite, job, found.output, found.shown)
         try:
             run = output.read()
@@ -161,12 +161,11 @@ class Planner:
         action: Action = "update" if suite.project.exists(path) else "create"
         return Proposal(path, job, action, why_new, moved, new)
 
-    def _require_completed(self, path: str, found: FoundResults) -> None:
+    def _require_completed(self, job: Job, found: FoundResults) -> None:
         if not found.fault:
             return
-        # Megatron-LM's test scripts compare by themselves, so a mismatch looks like a failed job.
-        compared = self.suite.harness.comparer and has_stored_values(found.output, path)
-        if found.invalid or not (compared and found.status and found.status.status == "failed"):
+        status = None if found.invalid else found.status
+        if not (status and reached_comparison(self.suite, job, found.output, status)):
             raise RefusedGolden(found.fault)
 
     def _old(self, path: str) -> tuple[Values | None, str]:

@@ -16,16 +16,22 @@ _CRASHES = (
     "Segmentation fault",
     "srun: error: ",
     " CANCELLED AT ",
+    "Job entrypoint command failed",
 )
+# Words of bash and of GitHub. After the end of training, they may be about a script's cleaning up.
+_KILLED = (" Killed    ", "(core dumped)", "##[error]The operation was canceled")
+# Hydra and torchrun print these only as the program ends.
+_FATAL = ("Error executing job with overrides", "HYDRA_FULL_ERROR=1 for", "ChildFailedError")
 # Python prints a traceback after each of these, and goes on.
 _SURVIVED = ("Exception ignored", "Exception in thread", "Error in atexit", "was never retrieved")
 _CHAINED = ("During handling of the above", "was the direct cause of")
 _STARTS = ("[after megatron is initialized]", "[before the start of training", "Total training st")
-TRAINING_ENDS = (
+_TRAINERS_ENDS = (
     *("[after training is done", "[exiting program", "skipping training", "'train_runtime'"),
     *("Final validation metrics", "Training stopped by queue termination", "' succeeded"),
-    *(f"raining {word}" for word in ("complete", "finished", "done")),
 )
+# A script without `set -e` prints such words after a crash too.
+TRAINING_ENDS = (*_TRAINERS_ENDS, *(f"raining {word}" for word in ("complete", "finished", "done")))
 _RAY_ACTOR = re.compile(r"\([^()]* pid=[0-9]+")
 _FRAME = re.compile(r'File ".*", line [0-9]+')
 _LINES_AFTER_LAST_FRAME = 6
@@ -35,7 +41,9 @@ _LINES_AFTER_LAST_FRAME = 6
 def failure_after_steps(source: ResultsSource, last_step_line: int) -> RunFault | None:
     """What the log shows to have gone wrong after its last step, and not to have been survived."""
     reason, ended, survived, survived_at = "", False, False, -9
-    for line, text in source.log_lines(*_CRASHES, *_SURVIVED, *_CHAINED, *_STARTS, *TRAINING_ENDS):
+    ends: tuple[str, ...] = TRAINING_ENDS
+    marks = (*_CRASHES, *_KILLED, *_FATAL, *_SURVIVED, *_CHAINED, *_STARTS, *TRAINING_ENDS)
+    for line, text in source.log_lines(*marks):
         # Ray repeats a line some seconds after it was printed.
         if line < last_step_line or "[repeated " in text:
             continue
@@ -43,7 +51,9 @@ def failure_after_steps(source: ResultsSource, last_step_line: int) -> RunFault 
             continue
         if _has(text, _SURVIVED) or (survived and _has(text, _CHAINED)):
             survived_at = line
-        elif _has(text, _CRASHES):
+        elif _has(text, _FATAL):
+            ends = _TRAINERS_ENDS
+        elif _has(text, _CRASHES) or (not ended and _has(text, _KILLED)):
             survived = _TRACEBACK in text and line - survived_at <= 3
             # Ray's actors are killed once the trainer has ended, and some complain.
             if not (survived or reason or (ended and _RAY_ACTOR.search(text))):
@@ -51,7 +61,7 @@ def failure_after_steps(source: ResultsSource, last_step_line: int) -> RunFault 
                 reason = f"its log ends in {what}, at line {line:,}"
         elif _has(text, _STARTS):
             reason, ended = reason or f"it starts again at line {line:,}, and logs no step", False
-        elif _has(text, TRAINING_ENDS):
+        elif _has(text, ends):
             reason, ended = "", True
     return RunFault("incomplete", reason) if reason else None
 
@@ -71,12 +81,8 @@ def hidden_crash(log: Path) -> RunFault | None:
     if "ChildFailedError" in after:
         marks += [i for i, line in enumerate(lines) if line.endswith("=" * 20)]
     at_the_end = len(lines) - 1 - max(marks) <= _LINES_AFTER_LAST_FRAME
-    if (
-        found
-        and at_the_end
-        and not _has(before[-2000:], _SURVIVED)
-        and not _has(after, TRAINING_ENDS)
-    ):
+    ends = _TRAINERS_ENDS if _has(after, _FATAL) else TRAINING_ENDS
+    if found and at_the_end and not _has(before[-2000:], _SURVIVED) and not _has(after, ends):
         return RunFault("incomplete", f"its log {log.name} ends in a traceback")
     return None
 
