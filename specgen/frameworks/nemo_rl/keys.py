@@ -1,16 +1,20 @@
-"""Finds misspelt keys in a recipe, which NeMo-RL merges into its parents without a word."""
+"""Finds misspelt keys, which NeMo-RL merges without a word, and keys that it reads in vain."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from specgen.core.diagnostics import Diagnostic
+from specgen.core.diagnostics import Diagnostic, Note, Span
 from specgen.core.registry import define
 from specgen.core.wording import is_typo_of, nearest
 from specgen.frameworks.framework import Context, per_context
 from specgen.frameworks.locate import python_files
+from specgen.frameworks.nemo_rl.claim import is_example
+from specgen.frameworks.nemo_rl.driver import driver_of
 from specgen.frameworks.nemo_rl.launch import NemoRun
+from specgen.frameworks.source import SOURCE_ASSERTION
+from specgen.python.outcome import Refusal
 
 _SPACES = bytes(each if chr(each).isalnum() or chr(each) == "_" else 32 for each in range(256))
 MISSPELT_KEY = define(
@@ -46,6 +50,37 @@ def misspelt_keys(run: NemoRun) -> Iterator[Diagnostic]:
         if meant and not any(name in each.text for each in run.written.values()):  # `${name}`
             message = f"NeMo-RL does not seem to read the key {key}, so it has no effect"
             yield MISSPELT_KEY.at(value.span, message, hint=f"did you mean {meant}?", facts=[key])
+
+
+def missing_key(run: NemoRun, refusal: Refusal) -> Diagnostic | None:
+    """Report a key that the set-up reads, and that no recipe, driver or source sets.
+
+    It is a warning, because code may set a key without naming it.
+    """
+    project, path = run.context.project, run.path or ""
+    found = re.match(r"KeyError: (\w+), in `.*\['\1'\]", refusal.message)
+    # Another entry script may not call the set-up at all.
+    if not found or not (is_example(run.entry or "") if run.script else path[:9] == "examples/"):
+        return None
+    name, driver = found[1], driver_of(path)
+    if (
+        any(key.rpartition(".")[2] == name for key in run.config.values)
+        or (driver and project.exists(driver) and name in project.read_text(driver))
+        or _may_be_set(run.context, name)
+    ):
+        return None
+    message = f"NeMo-RL reads the key {name}, but the recipe lacks it"
+    note = Note("NeMo-RL reads it here", Span(refusal.path, refusal.line))
+    return SOURCE_ASSERTION.at(Span(path), message, note, severity="warning", facts=[name])
+
+
+@per_context
+def _may_be_set(context: Context, name: str) -> bool:
+    located = context.source("nemo_rl", "models/policy/lm_policy.py")
+    folders = [context.project.root / "examples", *([located.root / "nemo_rl"] if located else [])]
+    quoted = f"[\"']{name}[\"']"
+    sets = re.compile(rf"{quoted}(?:\s*\]\s*=[^=]|: )|setdefault\(\s*{quoted}".encode()).search
+    return any(sets(text) for folder in folders for _, text in python_files(folder))
 
 
 def _declared(run: NemoRun, name: str) -> str | None:

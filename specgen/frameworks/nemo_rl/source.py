@@ -14,6 +14,7 @@ from specgen.frameworks.answers import Answers, reader_version
 from specgen.frameworks.aspects import Aspect, Coverage
 from specgen.frameworks.checks import if_known
 from specgen.frameworks.framework import Context, per_context
+from specgen.frameworks.nemo_rl.keys import missing_key
 from specgen.frameworks.nemo_rl.launch import GENERATION, NemoRun
 from specgen.frameworks.nemo_rl.roles import generation_gpus
 from specgen.frameworks.source import own_first, refusal_findings
@@ -83,6 +84,9 @@ def own_checks(run: NemoRun, coverage: Coverage, earlier: Sequence[Finding]) -> 
             if refusal.stated and any(map(stated, refusal.read)):
                 refused, seen = outcome._replace(refusals=[refusal]), [*earlier, *found]
                 found += refusal_findings(refused, "NeMo-RL", run.span, stated, (), seen)
+            elif missing := missing_key(run, refusal):
+                found.append(missing)
+                gap = f"it stops at {refusal.place}"
             else:  # The entry script may add what is missing.
                 gap = f"it may stop at {refusal.place}: {refusal.message[:200]}"
         if gap:

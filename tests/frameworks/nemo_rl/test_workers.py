@@ -148,3 +148,17 @@ def test_a_number_in_quotes_is_not_taken_for_a_number(check):
     source = SOURCE | {path: wants_text}
     assert check("", source | {"base.yaml": BASE.replace("top_p: 1.0", "top_p: '1'")}) == []
     assert check("", source | {"base.yaml": BASE.replace("top_p: 1.0", "top_p: 1")})
+
+
+def test_a_key_that_the_set_up_reads_and_nothing_sets(check):
+    path = "nemo_rl/models/generation/vllm/vllm_generation.py"
+    source = {
+        **SOURCE,
+        path: SOURCE[path].replace('assert "model_name" in config', 'p = config["min_p"]'),
+    }
+    source |= {"examples/base.yaml": BASE}
+    message = "NeMo-RL reads the key min_p, but the recipe lacks it"
+    assert check("", source, "examples/base.yaml") == [("warning", "source-assertion", message)]
+    assert check("+policy.generation.min_p=1", source, "examples/base.yaml") == []
+    assert check("", source) == []  # Its entry script may be the user's own.
+    assert check("", {"examples/run_grpo.py": 'config["min_p"] = 1'}, "examples/base.yaml") == []
