@@ -246,10 +246,11 @@ def _padding_parts(run: NemoRun, role: str) -> list[Size]:
 def _padding(run: NemoRun, role: str) -> Violations:
     if not (parts := _padding_parts(run, role)):
         return
-    config = run.config
-    key, least = f"{role}.make_sequence_length_divisible_by", product(*parts)
+    config, packs = run.config, run.backend(role) == "megatron"
+    # A Megatron worker pads as it packs. The others get the batch that was padded for the policy.
+    key, least = f"{role if packs else 'policy'}.make_sequence_length_divisible_by", product(*parts)
     if (stated := config.size(key)) % least:
-        if run.backend(role) == "megatron":
+        if packs:
             run.confirm("models/megatron/data.py", "minimum_pad_factor")
         message = f"{key} is {stated}, not a multiple of {' x '.join(map(format, parts))} = {least}"
         # Where it follows another key, that key is not the one to change.

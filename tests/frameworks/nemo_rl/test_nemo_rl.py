@@ -194,6 +194,19 @@ def test_a_launcher_beside_the_recipe_may_resize_it(check):
     assert (found["rule"], found["severity"]) == ("world-size", "warning")
 
 
+def test_a_dtensor_teacher_gets_the_padding_of_the_policy(check):
+    recipe = """
+        distillation: {num_prompts_per_step: 32, num_generations_per_prompt: 16}
+        policy: {make_sequence_length_divisible_by: %d}
+        teacher:
+          make_sequence_length_divisible_by: %d
+          dtensor_cfg: {enabled: true, tensor_parallel_size: 1, context_parallel_size: 2}
+    """.replace("\n        ", "\n")
+    assert check(RECIPE, recipe % (4, 1)) == []
+    (found,) = check(RECIPE, recipe % (2, 4))
+    assert found["message"].startswith("policy.make_sequence_length_divisible_by is 2")
+
+
 def test_a_checkout_from_before_a_rule(check):
     recipe = "policy: {make_sequence_length_divisible_by: 1}"
     assert [each["rule"] for each in check(RECIPE, recipe)] == ["nemo-rl-padding"]
