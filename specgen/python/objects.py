@@ -170,7 +170,11 @@ def _store(run: Run, owner: Any, name: Any, value: Any) -> None:
     if type(found) is Descriptor and found.kind == "property":
         if found.setter is None:
             run.skip_special(owner, name)
+        noted = {} if run.places is None else owner.attrs
+        before = dict(noted)
         call(run, found.setter or UNKNOWN, [owner, value], {})
+        for key in [k for k, each in noted.items() if each is not before.get(k, MISSING)]:
+            run.note_place(owner.attrs, key)  # The value was written here, not in the setter.
     else:
         run.write(owner.attrs, name, value)
 

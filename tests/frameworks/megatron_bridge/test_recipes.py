@@ -171,3 +171,20 @@ def test_a_walk_through_an_unknown_value_does_not_hide_later_checks(check):
     settings = "peft = plain(elsewhere.OPTIONS) and None", "peft = None", "dataset.packed = True"
     report = check(header, recipe(NAME, *settings), files=files)
     assert [rule for _, rule, _ in found(report)] == ["source-assertion"]
+
+
+def test_a_value_that_goes_through_a_property_is_reported_in_the_recipe(check):
+    path = "src/megatron/bridge/training/config.py"
+    alias = """packed: bool = False
+
+            @property
+            def joined(self):
+                return self.packed
+
+            @joined.setter
+            def joined(self, value):
+                self.packed = value
+"""
+    config = CHECKOUT[path].replace("packed: bool = False\n", alias)
+    (error,) = check(recipe(NAME, "dataset.joined = True"), files={path: config})["diagnostics"]
+    assert (error["rule"], error["path"], error["line"]) == ("source-assertion", RECIPES, 5)
