@@ -169,6 +169,14 @@ def test_the_file_that_a_launch_script_starts(tmp_path, line, reported):
     assert rules(tmp_path, f"{line}\n{verl()}") == (["missing-entry"] if reported else [])
 
 
+def test_a_script_of_a_project_in_a_subfolder_may_start_from_its_top(specgen, tmp_path):
+    write_tree(tmp_path, {"ci/test.sh": "", "copy/ci/own.sh": "", "copy/setup.py": ""})
+    for name, expected in ("own", []), ("gone", ["missing-entry"]):
+        write_tree(tmp_path, {"copy/examples/run.sh": f"bash ci/{name}.sh\n{verl()}"})
+        report = specgen(tmp_path, "validate", "copy/examples/run.sh", "--format", "json").json
+        assert [each["rule"] for each in report["diagnostics"]] == expected
+
+
 @pytest.mark.parametrize(
     ("items", "hint"),
     [

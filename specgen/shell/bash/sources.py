@@ -17,6 +17,8 @@ from specgen.shell.bash.state import WORKING_FOLDER
 from specgen.shell.bash.syntax import Block
 from specgen.shell.bash.words import Text, chars, known, place, why_unknown
 
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+
 
 def _decoded(data: bytes, shown: str) -> str:
     """Decode a script. bash takes bytes, so a comment in a legacy encoding is no error."""
@@ -35,7 +37,9 @@ class ShellFiles:
         self.script = os.path.normpath(root / script)
         self.shown = shown
         self.budget = Budget(script)
-        self._folders: tuple[str, ...] = (str(root), os.path.dirname(self.script))
+        inner = (each for each in Path(self.script).parents[1:] if root in each.parents)
+        tops = (str(each) for each in inner if any((each / n).is_file() for n in _PROJECT_FILES))
+        self._folders: tuple[str, ...] = (str(root), os.path.dirname(self.script), *tops)
         self.named: dict[str, str] = {}
         """Each path at which a file was looked for, and what the file would be to the script."""
         self.absent: dict[Span, list[str]] = {}
@@ -67,8 +71,8 @@ class ShellFiles:
     def candidates(self, path: Text, folder: Text | None = None) -> list[str]:
         """List where on this machine `path` may be, for a command that runs in `folder`.
 
-        The folder that a script is started in is unknown. It is usually the top of the project or
-        the script's own, so both are tried.
+        The folder that a script is started in is unknown. It is usually the top of the project, the
+        script's own, or the top of another project that is kept inside, so all are tried.
         """
         if folder and not chars(path).startswith("/") and not path[0].unknown:
             path = (*folder, *known("/", path[0].span), *path)
