@@ -75,7 +75,16 @@ def locate_source(
     if package == "megatron" and (stated := asked or project.settings.root.text("megatron_source")):
         return None if stated.lower() in (OFF, "false") else _stated(project, stated, asked)
     found = (each for each in folders if reads.is_file(each.root / package / file))
-    return next((each for each in found if fits_pin(project, each, package)), None)
+    fitting = next((each for each in found if fits_pin(project, each, package)), None)
+    return fitting or _own_copy(project, package, file)
+
+
+def _own_copy(project: Project, package: str, file: str) -> Located | None:
+    """Return the one subfolder in which a checkout keeps a copy of another project."""
+    paths = project.glob(f"*/{package}/{file}") if checkout_top(project.root) else []
+    folders = [project.root / Path(path).parts[0] for path in paths]
+    copies = [each for each in folders if not (each / "__init__.py").exists()]
+    return Located(copies[0], stated=False) if len(copies) == 1 else None
 
 
 def fits_pin(project: Project, folder: Located, package: str) -> bool:

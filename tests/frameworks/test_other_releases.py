@@ -226,3 +226,44 @@ def test_a_loop_over_the_arguments_may_add_a_missing_flag(tmp_path, more):
     assert rules(tmp_path, f"REST=()\n{launch}") == ["trainer-argument"]
     script = f'REST=()\nwhile {more}; do REST+=("$1"); shift; done\n{launch}'
     assert rules(tmp_path, script) == []
+
+
+def test_a_checkouts_only_copy_of_verl_is_its_source(tmp_path):
+    script = verl(f"{ROLLOUT}mode=sync")
+    git(tmp_path, "init")
+    copy = {"verl/trainer/main_ppo.py": "", "verl/version/version": "0.7.0\n"}
+    write_tree(tmp_path / "copy", copy)
+    assert rules(tmp_path, script) == []
+    write_tree(tmp_path / "second", copy)
+    assert rules(tmp_path, script) == ["rollout-engine"]
+
+
+def test_a_megatron_from_before_core_is_not_judged_by_a_later_one(tmp_path):
+    script = f"torchrun --nproc 8 pretrain_gpt.py {MODEL_FLAGS} --checkpoint-activations"
+    assert rules(tmp_path, script, release=None) == ["removed-flag"]
+    write_tree(tmp_path, {"megatron/arguments.py": ""})
+    assert rules(tmp_path, script, release=None) == []
+    assert "older" in unchecked(tmp_path, script, release=None)["removed-flag"]
+
+
+def test_a_wrapper_leaves_every_override_to_its_caller(tmp_path):
+    start = "python3 -m verl.trainer.main_ppo"
+    assert "verl-micro-batch" in rules(tmp_path, start)
+    assert "verl-micro-batch" in rules(tmp_path, f'{start} data.seed=1 "$@"')
+    assert rules(tmp_path, f'{start} "$@"') == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "overrides"),
+    [
+        ("verl-token-limit", "data.max_response_length=32768"),
+        (
+            "verl-micro-batch",
+            f"{ACTOR}use_dynamic_bsz=False {ACTOR}ppo_micro_batch_size_per_gpu=1 "
+            f"{ROLLOUT}log_prob_micro_batch_size_per_gpu=7",
+        ),
+    ],
+)
+def test_a_launch_that_only_validates_splits_no_training_batch(tmp_path, rule, overrides):
+    assert rules(tmp_path, verl(overrides)) == [rule]
+    assert rules(tmp_path, verl(overrides + " trainer.val_only=True")) == []

@@ -14,6 +14,7 @@ from specgen.frameworks.megatron.flags import known_releases, release_name, rele
 from specgen.project.project import Project
 
 _OWN = "megatron/core/package_info.py"
+_BEFORE_CORE = "megatron/arguments.py"
 _PINS = (
     r"^[^#\n]*\bmegatron[-_]core(?:\[[^\]\n]*\])? *(?:==|~=) *(\d+\.\d+)",
     r"^[^#\n]*Megatron-LM[^#\n]*\bcore_[vr](\d+\.\d+)",
@@ -53,6 +54,10 @@ def project_release(
     if version := _version(root):
         inside = root.is_relative_to(project.root)
         return _known(version, os.path.relpath(root / _OWN, project.root) if inside else _OWN, None)
+    if project.exists(_BEFORE_CORE):
+        oldest = known_releases()[0]
+        notice = f"this Megatron is older than specgen knows; checked as {release_name(oldest)}"
+        return ChosenRelease(oldest, _BEFORE_CORE, notice)
     for path in (path for pattern in PIN_FILES for path in project.glob(pattern)):
         text = text_or_empty(project.root / path)
         if "megatron" in text.lower():

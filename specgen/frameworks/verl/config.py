@@ -84,6 +84,8 @@ class ConfiguredRun:
         self.only_hydra = command.strict
         """No other parser reads the command line, so an option that Hydra lacks is refused."""
         self.line = parse_command_line(words, command.remote)
+        if command.forwards and not self.line.overrides:  # a wrapper, which runs nothing by itself
+            self.line = self.line._replace(open="the script's caller gives the overrides")
         self.group = "engine" if self.supervised else "model_engine"
         self.plugged_in = "--config-dir" in self.line.options or any(
             override.key == "hydra.searchpath" or "@" in override.key

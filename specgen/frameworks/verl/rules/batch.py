@@ -230,7 +230,7 @@ def _log_prob_split(run: VerlRun, role: Trainer) -> Violations:
     if role.name == "actor" and config.on("algorithm.rollout_correction.bypass_mode"):
         return
     micro = config.optional_size(prefix + "log_prob_micro_batch_size_per_gpu")
-    if not micro or micro == 1:
+    if not micro or micro == 1 or config.on("trainer.val_only"):
         return
     total, dp = sequences(run, "data.train_batch_size"), run.data_parallel(role)
     if _pads(run):
@@ -265,7 +265,7 @@ def _tokens(run: VerlRun, role: Trainer) -> Violations:
         keys.append(role.prefix + "ppo_max_token_len_per_gpu")
     if role.name != "critic" and run.config.on(scoring_prefix(role) + "log_prob_use_dynamic_bsz"):
         keys.append(scoring_prefix(role) + "log_prob_max_token_len_per_gpu")
-    for key in keys:
+    for key in [] if run.config.on("trainer.val_only") else keys:
         yield from _below(run, role, key, longest_sequence(run), "prompt + response =")
 
 
