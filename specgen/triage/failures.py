@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from specgen.golden.compare.jobs import JobReport
 from specgen.golden.compare.verdict import CANNOT_COMPARE, MetricResult, percent
-from specgen.golden.locate.provenance import LIGHTWEIGHT
+from specgen.golden.locate.provenance import LIGHTWEIGHT, NOT_ENDED
 from specgen.golden.locate.repeats import CRASHED, UNFINISHED
 from specgen.recipes.job import Job
 from specgen.results.errors.forms import signature
@@ -61,6 +61,8 @@ def _described(suite: Suite, job: Job, report: JobReport) -> tuple[str, str, str
         return "missing" if ended.status == "skipped" else "cancelled", cause_text, ended.reason
     if ended and not ended.completed:
         return "crash", f"{ended.reason}, and no log holds an error", ended.reason
+    if report.reason == NOT_ENDED:
+        return "cancelled", NOT_ENDED, ""
     if report.reason == CRASHED:
         return "crash", "training exited with an error, and no log holds it", ""
     if report.reason == UNFINISHED:

@@ -158,3 +158,10 @@ def test_a_script_that_says_training_is_done_does_not_hide_a_crash(specgen, tmp_
     root = project(tmp_path, config(metrics=[]), script="cat crash.txt; echo Training done")
     assert specgen(write_tree(root, {"crash.txt": HYDRA}), "run", "--out", "out").status == 1
     assert specgen(write_tree(root, {"crash.txt": ""}), "run", "--out", "out").status == 0
+
+
+def test_triage_calls_the_job_of_a_killed_run_cancelled(specgen, tmp_path):
+    leave(project(tmp_path), loss(falling()))
+    save(tmp_path / "results" / JOB / "running.json", {"version": 1})
+    report = specgen(tmp_path, "triage", "--results", "results", "--format", "json").json
+    assert [group["kind"] for group in report["groups"]] == ["cancelled"]

@@ -37,6 +37,7 @@ from specgen.results.values import RunFault, Values
 from specgen.suite.suite import Suite
 
 LIGHTWEIGHT = "the job ran in lightweight mode, which cuts it short"
+NOT_ENDED = "the job has not ended, or its run was killed; `specgen run` resumes it"
 _TRAINING_STARTS = "[before the start of training"
 _EXITING = "exiting program at iteration "
 _STOPPED = re.compile("SIGTERM|SIGINT|signal:? (15|2)\\b|KeyboardInterrupt")
@@ -131,7 +132,7 @@ def _failure_elsewhere(
 def _unrecorded(job: Job, folder: Path, run: dict[str, Any] | None) -> str:
     """Why a folder without a status is no evidence. Empty if another tool made it."""
     if (folder / RUNNING_FILE).exists():
-        return "the job has not ended, or its run was killed; `specgen run` resumes it"
+        return NOT_ENDED
     junit = folder.parent / JUNIT_FILE
     reported = junit.is_file() and f'"{job.id}"'.encode() in read_bytes(
         junit, JUNIT_FILE, DATA_BYTES
