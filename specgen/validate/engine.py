@@ -71,9 +71,7 @@ def validate_jobs(suite: Suite, jobs: Sequence[Job]) -> Report:
 
 
 def is_empty(suite: Suite) -> bool:
-    """Whether there is nothing to check. Megatron-LM's scripts do not make up for its recipes."""
-    only_scripts = suite.project.settings.scripts and not suite.harness.reads_config
-    return not (suite.has_recipes or only_scripts)
+    return not (suite.has_recipes or suite.project.settings.scripts)
 
 
 def open_checker(project: Project, options: Options, files: Iterable[str] = ()) -> Checker:

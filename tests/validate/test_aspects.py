@@ -4,8 +4,10 @@ import json
 
 import pytest
 
-from specgen.frameworks.aspects import _BY_RULE
+from specgen.core.diagnostics import Span
+from specgen.frameworks.aspects import _BY_RULE, Aspect, Examined, Gap
 from specgen.frameworks.registry import FRAMEWORKS
+from specgen.validate.report.launches import launch_lines
 from specgen.validate.rules.catalogue import all_rules
 from tests.projects import CONFIG, GOLDEN, RECIPE, found, project
 from tests.shell.helpers import MODEL_FLAGS, diagnostics, rules, unchecked, verl
@@ -140,3 +142,15 @@ def test_the_summary_gives_each_open_aspect_a_reason_in_120_columns(specgen, tmp
     assert max(map(len, lines)) <= 120
     assert any(line.startswith("  input files in 3: ") and "job runs" in line for line in lines)
     assert any("memory in " in line and "--gpu-memory" in line for line in lines)
+
+
+def test_the_summary_only_counts_the_rarer_aspects():
+    aspects = list(Aspect)[:5]
+    launches = [
+        Examined("a.sh", Span("a.sh", line), "", True, frozenset(Gap(a, a.name) for a in open_ones))
+        for line in range(1, 6)
+        if (open_ones := aspects[:line])
+    ]
+    *_, third, rest = launch_lines(launches)
+    assert third == f"  {aspects[2].value} in 3: {aspects[2].name}"
+    assert rest == f"  less often: {aspects[3].value} in 2; {aspects[4].value} in 1"

@@ -217,12 +217,11 @@ def test_the_hook_fails_if_git_cannot_answer(root, hook):
     assert (result.status, "git rev-parse failed" in result.stderr) == (2, True)
 
 
-def test_in_megatron_lm_a_change_reaches_the_example_scripts(specgen, tmp_path, hook):
+def test_in_megatron_lm_a_change_reaches_the_listed_scripts(specgen, tmp_path, hook):
     checkout(tmp_path)
+    write_tree(tmp_path, {"specgen.yaml": "scripts: [examples/*.sh]\n"})
     example = "source examples/sizes.env\n" + LAUNCH.format("$PP")
     commit_all(write_tree(tmp_path, {"examples/run.sh": example, "examples/sizes.env": "PP=4\n"}))
     write_tree(tmp_path, {"examples/sizes.env": "PP=3\n"})
     assert ("error", "world-size") in found(hook())
     assert ("error", "world-size") in found(specgen(tmp_path, "validate", "--format", "json"))
-    (tmp_path / "tests/test_utils/recipes/gpt.yaml").unlink()
-    assert "no recipe matches" in specgen(tmp_path, "validate").stderr

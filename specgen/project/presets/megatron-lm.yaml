@@ -9,7 +9,6 @@ recipes:
   - tests/test_utils/local_recipes/**/*.yml
 model_config: tests/functional_tests/test_cases/{model}/{test_case}/model_config.yaml
 golden: tests/functional_tests/test_cases/{model}/{test_case}/golden_values_{environment}_{platforms}.json
-scripts: ["*.sh", "*.slurm", "*.sbatch"]
 image_file:
   - docker/.ngc_version.{environment}
   - docker/Dockerfile.ci.{environment}

@@ -14,7 +14,7 @@ from specgen.shell.rules.unfollowed import UNKNOWN_TRAINER
 
 _PLACE = re.compile(r"^(?:line (\d+)|\S+:\d+) ")
 _PLACES = re.compile(r": \S+:\d+((, | and )\S+:\d+)*( and \d+ more)?$")
-_WIDTH = 120
+_WIDTH, _REASONS_SHOWN = 120, 3
 _REMEDIES = {
     "--use-checkpoint-args": "state the model's flags in its place",
     "what is installed": "only a run can tell",
@@ -57,7 +57,7 @@ def open_aspects(launch: Examined) -> list[str]:
 
 
 def launch_lines(launches: Sequence[Examined]) -> list[str]:
-    """Say how many were checked how far, and for each open aspect why, and what would help."""
+    """Say how many were checked how far, and for the most common gaps why, and what would help."""
     if not launches:
         return []
     extents = Counter(map(extent, launches))
@@ -79,8 +79,15 @@ def launch_lines(launches: Sequence[Examined]) -> list[str]:
     )
     if rows:
         lines.append("not checked, and the main reason (--verbose lists all):")
-    for (count, reason), names in sorted(rows.items(), key=lambda row: -row[0][0]):
-        text = f"  {', '.join(names)}{f' in {count:,}' if several else ''}: {reason}"
+    counted = [
+        (f"{', '.join(names)}{f' in {count:,}' if several else ''}", reason)
+        for (count, reason), names in sorted(rows.items(), key=lambda row: -row[0][0])
+    ]
+    texts = [f"  {aspects}: {reason}" for aspects, reason in counted]
+    if several and len(texts) > _REASONS_SHOWN + 1:
+        rest = "; ".join(aspects for aspects, _ in counted[_REASONS_SHOWN:])
+        texts[_REASONS_SHOWN:] = [f"  less often: {rest}"]
+    for text in texts:
         lines += textwrap.wrap(
             text, _WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
         )
