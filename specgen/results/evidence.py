@@ -78,6 +78,14 @@ def too_short(run: Values, metrics: Sequence[str], last_step: int | None) -> Run
     return RunFault("incomplete", f"it stops at step {reached:,} of {last:,}")
 
 
+def unknown_length(run: Values, last_step: int | None = None) -> tuple[str, ...]:
+    """The note for curves that would look the same if the run had been killed at their end."""
+    if last_step or run.states_length or run.kind != "curves" or not run.metrics:
+        return ()
+    end = max(max(run.series(name), default=0) for name in run.metrics)
+    return (f"not checked: whether step {end:,} was the last one; nothing states the run's length",)
+
+
 def usual_interval(logged: Sequence[int]) -> int:
     gaps = [after - before for before, after in pairwise(logged)]
     return median_low(gaps) if gaps else max(*logged, 1, 1)

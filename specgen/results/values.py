@@ -86,6 +86,8 @@ class Values:
         """The prefixes of the metrics that count other steps than the rest. None if not known."""
         self.last_line = 0
         """In a log, the last line that gave a value."""
+        self.states_length = False
+        """Whether the log says how many steps the run was to have."""
         self.data_ends: int | None = None
         """The step at which the log says that the data runs out, before the stated length."""
         self._curves = curves or {}

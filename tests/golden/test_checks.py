@@ -233,3 +233,23 @@ def test_a_metric_with_its_own_counter_or_interval_does_not_end_early(specgen, t
 def test_a_misspelled_name_of_a_tolerance_is_reported(specgen, tmp_path, name, warned):
     suite(tmp_path, METRICS=["reward"], METRIC_TOLERANCES={name: {"rtol": "1%"}})
     assert ("this tolerance is not used" in specgen(tmp_path, "validate").stdout) == warned
+
+
+@pytest.mark.parametrize(
+    ("first_line", "more", "said"),
+    [
+        ("", "", True),
+        ("Total training steps: 3\n", "", False),
+        ("", "MODEL_ARGS: {--train-iters: 3}\n", False),
+    ],
+)
+def test_a_run_of_unknown_length_is_not_called_whole(specgen, tmp_path, first_line, more, said):
+    lines = "".join(f"step:{step} - reward:0.5 - loss:1.0\n" for step in (1, 2, 3))
+    (tmp_path / "run.log").write_text(first_line + lines)
+    checks = "METRICS: []\nMETRIC_CHECKS: [{metric: reward, take: last, above: 0}]\n"
+    (tmp_path / "checks.yaml").write_text(checks + more)
+    note = "not checked: whether step 3 was the last one"
+    compared = specgen(tmp_path, "golden", "compare", "run.log", "--config", "checks.yaml")
+    assert (compared.status, note in compared.stdout) == (0, said)
+    extracted = specgen(tmp_path, "golden", "extract", "run.log", "--out", "golden.json")
+    assert (extracted.status, note in extracted.stderr) == (0, not first_line)

@@ -13,6 +13,7 @@ from specgen.files.write import write_file
 from specgen.golden.locate.provenance import with_recorded_end
 from specgen.golden.update import recording
 from specgen.golden.update.extract import lost_by_replacing, reasons_to_refuse
+from specgen.results.evidence import unknown_length
 from specgen.results.readers import read_run
 from specgen.results.readers.patterns import compile_pattern
 
@@ -59,7 +60,8 @@ def command(
     text, notes = recording.extract(run, metrics, step_interval)
     faults = list(dict.fromkeys(reasons_to_refuse(run, metrics)))
     lost = list(lost_by_replacing(out, project.relative(out), run, metrics)) if out else []
-    for note in (*run.notes, *notes):
+    unsure = unknown_length(run) if out and not out.exists() else ()
+    for note in (*run.notes, *notes, *unsure):
         say(f"note: {note}")
     if faults or lost:
         say(f"the run cannot be used as a golden: {listing(faults or lost, 3)}")

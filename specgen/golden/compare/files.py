@@ -23,6 +23,7 @@ from specgen.golden.locate.outputs import Output, log_patterns
 from specgen.golden.locate.provenance import with_recorded_end
 from specgen.project.project import Project
 from specgen.recipes.model_config import ModelConfig
+from specgen.results.evidence import unknown_length
 from specgen.results.readers import read_run
 from specgen.results.readers.json_document import read_any_golden
 from specgen.results.values import NoResults, Values
@@ -73,6 +74,9 @@ def compare_files(
     comparison = _compare(golden, run, second, output, checks) if golden else _skipped(config, run)
     if golden and not options["metrics"] and not config:
         comparison = _with_unlisted(comparison, golden, checks)
+    if not golden and any(check.last < 0 for check in bounds):
+        notes = (*comparison.notes, *unknown_length(run, checks.last_step))
+        comparison = comparison._replace(notes=notes)
     return report(with_checks(comparison, run, bounds, checks.last_step))
 
 

@@ -64,6 +64,7 @@ def read(source: ResultsSource) -> Values | None:
     faults = (early_end(steps, planned), _nan_count(curves), ranks.fault)
     run = curves.finish(faults=faults, cut=cut)
     run.printed, run.second_lines = True, frozenset(second_lines)
+    run.states_length = bool(planned)
     return run
 
 

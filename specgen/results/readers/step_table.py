@@ -189,7 +189,7 @@ def from_rows(rows: Iterable[Row], shown: str, remarks: TableRemarks) -> Values:
     if not run.metrics:
         hint = f"the step is called one of {listing(STEP_NAMES)}"
         raise SpecgenError("no row has both a step and a number", Span(shown), hint=hint)
-    run.data_ends = progress.stopped_at
+    run.data_ends, run.states_length = progress.stopped_at, bool(progress.planned)
     return run
 
 

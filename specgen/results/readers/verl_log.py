@@ -58,7 +58,7 @@ def read(source: ResultsSource) -> Values | None:
     again = RunFault("incomplete", "a restart stops before its first step")
     faults = [early_end([reached], planned, interval=1), again if reached == 0 < furthest else None]
     run = curves.finish(faults, cut=cut, doubt=last.doubt)
-    run.data_ends = data_ends or None
+    run.data_ends, run.states_length = data_ends or None, bool(planned)
     return run
 
 
