@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import TypeGuard
 
@@ -49,7 +49,13 @@ def check_script(
     found = list(check_launches(launches, tally))
     if remarks.fallbacks and any(map(_is_error, found)):
         found = list(_with_fallbacks(found, path, remarks.fallbacks, context))
-    return launches, [*findings, *found, *check_paths(path, text)]
+    as_root = "/root" in text and _uses_slime(commands, context)
+    return launches, [*findings, *found, *check_paths(path, text, runs_as_root=as_root)]
+
+
+def _uses_slime(commands: Sequence[Command], context: Context) -> bool:
+    source = context.source("slime", "utils/arguments.py")
+    return bool(source and not source.installed) or any(c.framework == "slime" for c in commands)
 
 
 def _read(files: ShellFiles, context: Context, caller: Caller) -> ScriptReading:

@@ -21,7 +21,7 @@ _SWITCHES = (
     *("--help", "--hydra-help", "--version", "--resolve", "--run", "--multirun"),
     "--shell-completion",
 )
-_TO_FILL_IN = re.compile(r"[\w./-]{0,200}" + BLANK_TO_FILL.pattern)
+_TO_FILL_IN = re.compile(r"(?:\[[\w./, -]{0,200}|[\w./-]{0,200})" + BLANK_TO_FILL.pattern)
 
 
 class Value(NamedTuple):

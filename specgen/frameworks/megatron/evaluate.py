@@ -11,6 +11,7 @@ from specgen.core.diagnostics import Stage
 from specgen.core.sizes import Size, UnknownSize
 from specgen.files.text import text_or_empty
 from specgen.frameworks.megatron.arguments import GBS, AlreadyReported, Arguments
+from specgen.frameworks.megatron.flags import find_flag, known_releases, release_name
 from specgen.frameworks.megatron.rule_dsl import FAMILIES, Problem, RuleCheck
 from specgen.frameworks.megatron.sizes import Sizes
 
@@ -54,7 +55,12 @@ class RuleFailure(NamedTuple):
         return "later" if self.is_late else "start-up"
 
     def in_guessed_release(self) -> RuleFailure:
-        if not (reason := self.problem.in_older_releases):
+        """Make it a warning if releases that are still in use take the same flags."""
+        reason, since = self.problem.in_older_releases, self.check.since or 0
+        is_new = self.is_error and since in known_releases()[-2:]
+        if is_new and all(find_flag(flag, since - 1) for flag in self.flags if flag[0] == "-"):
+            reason = f"{release_name(since - 1)} and older do not have this check"
+        if not reason:
             return self
         hint = f"{reason}; set `megatron` in specgen.yaml"
         return self._replace(problem=self.problem._replace(severity="warning", hint=hint))

@@ -83,15 +83,17 @@ class NemoRun:
         """Raise UnknownSize in a checkout whose modules lack the check with these words in it.
 
         `module` is a pattern. An older release may accept the setting, and a newer one may only
-        have moved the check.
+        have moved the check. A fork may have given the package another name.
         """
         project = self.context.project
-        if any((project.root / name).is_dir() for name in ("nemo_rl", "nemo_reinforcer")):
-            path = f"nemo_rl/{module}"
-            if not any(words in project.read_text(each) for each in project.glob(path)):
-                raise UnknownSize(
-                    f"the rule fails, but NeMo-RL's own check was not found in {path}"
-                )
+        package = "nemo_rl"
+        if not (project.root / package).is_dir():
+            if not (renamed := project.glob("*/distributed/virtual_cluster.py")):
+                return
+            package = renamed[0].partition("/")[0]
+        path = f"{package}/{module}"
+        if not any(words in project.read_text(each) for each in project.glob(path)):
+            raise UnknownSize(f"the rule fails, but NeMo-RL's own check was not found in {path}")
 
     def trainers(self) -> list[str]:
         """Return the sections of the roles that run on the training GPUs."""

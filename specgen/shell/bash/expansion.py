@@ -123,6 +123,8 @@ class Expander:
         variable, text = self.scope.variables.get(name), self.text(subscript, span)
         if variable and variable.associative:
             return None if why_unknown(text) else chars(text)
+        if why_unknown(self.scope.scalar(name) or ()) and not chars(text).lstrip("-").isdigit():
+            return None  # It may be associative, and then the subscript is no expression.
         if why_unknown(text := self.number(text)):
             return None
         index = int(chars(text))

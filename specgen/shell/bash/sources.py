@@ -64,7 +64,8 @@ class ShellFiles:
             reads.note(name, role)
             if os.path.isfile(name):
                 return name
-        if candidates and role == reads.ENTRY:
+        is_pattern = not set("*?[").isdisjoint(chars(path))
+        if candidates and role == reads.ENTRY and not is_pattern:
             self.absent[place(path[-1:])] = candidates
         return None
 

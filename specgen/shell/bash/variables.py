@@ -24,6 +24,8 @@ from specgen.shell.bash.words import (
     why_unknown,
 )
 
+_FILL_ME = re.compile(r"TO_?BE_?(?:FILLED|SET)|(?:FILL|CHANGE|REPLACE)_?ME|TODO|TBD")
+
 
 def assign(expander: Expander, node: Assignment) -> None:
     scope, run = expander.scope, expander.scope.run
@@ -37,7 +39,8 @@ def assign(expander: Expander, node: Assignment) -> None:
     if len(run.labels) > decided and not why_unknown(value):
         run.labels[decided:] = [f"{node.name}={chars(value)}"]
     # A single word in quotes, such as "<pad>", can be a real value.
-    if " " in (written := chars(value)) and BLANK_TO_FILL.fullmatch(written):
+    written = chars(value)
+    if (" " in written and BLANK_TO_FILL.fullmatch(written)) or _FILL_ME.fullmatch(written):
         value = hole(f"{written} is yet to be filled in", node.span)
     elif not written and node.name + "=" in run.supplied:
         value = hole(f"{node.name} is yet to be filled in", node.span)

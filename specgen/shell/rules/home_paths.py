@@ -16,7 +16,8 @@ Only that user, or a container that runs as root, can use it:
 
     LOG_DIR=/root/.cache/nightly_log
 
-Start it with `$HOME`, or take it from a variable. Comments are not checked.""",
+Start it with `$HOME`, or take it from a variable. Comments are not checked. Nor is `/root` in a
+project that uses slime, whose image keeps everything there.""",
     subject="Launch scripts",
 )
 
@@ -26,7 +27,7 @@ _MOUNTS = re.compile(r"(?i)mount|--volume| -v ")
 _AFTER_EXPANSION = re.compile(r"(?:\$\w+|[})])[\"']$")
 
 
-def check_paths(path: str, text: str) -> list[Diagnostic]:
+def check_paths(path: str, text: str, *, runs_as_root: bool = False) -> list[Diagnostic]:
     """Warn once for each line that names `/root` or `/home/<name>`."""
     if "/root" not in text and "/home/" not in text:
         return []
@@ -35,6 +36,8 @@ def check_paths(path: str, text: str) -> list[Diagnostic]:
         if "/root" not in line and "/home/" not in line:
             continue
         for home in _HOME.finditer(_COMMENT.split(line, 1)[0]):
+            if runs_as_root and home[0] == "/root":
+                continue
             if line[: home.start()].endswith(":") and _MOUNTS.search(line):
                 continue  # a folder inside the container
             if not _AFTER_EXPANSION.search(line, max(0, home.start() - 80), home.start()):

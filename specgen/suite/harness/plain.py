@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from specgen.core.values import World
+from specgen.core.values import Setting, World
+from specgen.files.text import text_or_empty
 from specgen.project.project import Project
 from specgen.recipes.job import Job
 from specgen.recipes.model_config import ModelConfig
@@ -17,6 +19,8 @@ from specgen.suite.job_files import JobFiles, plain_files
 if TYPE_CHECKING:
     from specgen.shell.commands.command import Command
     from specgen.suite.script_commands import ScriptReader
+
+_SELECTS_BY_FALSE = re.compile(r"""\.MODEL_ARGS\b[^']{0,400}!= *"?false\b""")
 
 
 class Plain(Harness):
@@ -43,4 +47,14 @@ class Plain(Harness):
         """Return the commands of a config without a job, read as Megatron-LM reads configs."""
         from specgen.suite.commands import lone_commands
 
-        return lone_commands(config, world, Generation().arguments)
+        def arguments(config: ModelConfig, block: str) -> dict[str, Setting]:
+            args = Generation().arguments(config, block)
+            kept = {flag: each for flag, each in args.items() if each.words != ("false",)}
+            return kept if len(kept) < len(args) and self._drops_false() else args
+
+        return lone_commands(config, world, arguments)
+
+    def _drops_false(self) -> bool:
+        """Whether the project has a launcher of its own, which leaves out flags that are false."""
+        scripts = (self.project.root / path for path in self.project.glob("*.sh", "*/*.sh"))
+        return any(_SELECTS_BY_FALSE.search(text_or_empty(each)) for each in scripts)

@@ -85,7 +85,13 @@ def against_source(
     """Return the built-in rules' failures that the source confirms, and its own findings."""
     verdict = ask(args)
     enforced = [each for each in found if _is_enforced(args, each, verdict)]
-    added = list(_added(args, verdict, enforced, context))
+    added: list[Finding] = []
+    for each in [each for each in enforced if each.is_late and not each.problem.policy]:
+        if replaced := [flag for flag in each.flags if flag in verdict.replaced]:
+            enforced.remove(each)
+            reason = f"{each.problem.message}, but this Megatron changes {listing(replaced)}"
+            added.append(Unchecked(each.check.family.id, args.launch.span.path, reason))
+    added += _added(args, verdict, enforced, context)
     if verdict.complete and not verdict.refusals and _is_trusted(args):
         added += _after_start_up(args, enforced, context)
     return enforced, added

@@ -80,6 +80,7 @@ class StartUp:
         """Whether to stop there, as the verdict on start-up is known already."""
         self.gaps: list[str] = []
         self.unset: list[str] = []
+        self.replaced: list[str] = []
         self.causes = Causes(entry.parser, question)
         self.asked_for_gpu = False
         """If not, the verdict holds for every generation of GPUs."""
@@ -116,6 +117,7 @@ class StartUp:
             next(iter(self.gaps), "" if outcome.refusals else outcome.gap),
             [bad.flag, bad.word, *bad.choices] if bad else [],
             self.unset,
+            self.causes.among(self.replaced),
         )
 
     def _capability(self, run: Run, /, *args: Any, **keywords: Any) -> Any:
@@ -128,10 +130,16 @@ class StartUp:
         except BadValue as error:
             self.bad_value = error
             return
+        numbers = {name: value for name, value in self.args.attrs.items() if type(value) is int}
         self._call(run, MODULE, "validate_args", self.args, dict(self.entry.defaults))
         self.validated = {
             k: UNKNOWN if id(v) in run.lost else v for k, v in self.args.attrs.items()
         }
+        self.replaced = [
+            name
+            for name, old in numbers.items()
+            if type(new := self.validated.get(name)) is int and new != old
+        ]
         env = run.externals["os.environ"]
         self.environment = Partial() if id(env) in run.lost else type(env)(env)
         if self.only_validates:

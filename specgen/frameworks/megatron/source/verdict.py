@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from specgen.python.outcome import Refusal
@@ -38,6 +39,8 @@ class Verdict(NamedTuple):
     """A flag, the word that its converter refuses, and its choices."""
     unset: list[str]
     """The arguments that `validate_args` reads and no flag or statement sets, with their place."""
+    replaced: Sequence[str] = ()
+    """The flags whose number `validate_args` replaces with another."""
 
     @classmethod
     def from_json(cls, data: list[Any]) -> Verdict:

@@ -1,0 +1,84 @@
+"""Forks, and projects that keep a framework in their own way, get no false finding."""
+
+import pytest
+
+from tests.frameworks.megatron.toy_megatron import ARGUMENTS, NEW_CHECKS, SOURCE
+from tests.projects import CONFIG, FILES, project
+from tests.shell.helpers import MODEL_FLAGS, diagnostics, rules, unchecked, verl
+from tests.support import git, write_tree
+
+
+@pytest.fixture
+def errors(specgen, tmp_path):
+    def run(*words):
+        found = specgen(tmp_path, "validate", *words, "--format=json").json["diagnostics"]
+        return [each["rule"] for each in found if each["severity"] == "error"]
+
+    return run
+
+
+def test_a_renamed_nemo_rl_package_decides_which_rules_hold(errors, tmp_path):
+    recipe = "cluster: {num_nodes: 1, gpus_per_node: 8}\npolicy:\n  dtensor_cfg: {enabled: false}\n"
+    write_tree(tmp_path, {"tune.yaml": recipe})
+    assert errors("tune.yaml") == ["nemo-rl-backend"]
+    write_tree(tmp_path, {"tuner/distributed/virtual_cluster.py": ""})
+    assert errors("tune.yaml") == []
+    write_tree(tmp_path, {"tuner/models/policy/lm_policy.py": "# Please either set"})
+    assert errors("tune.yaml") == ["nemo-rl-backend"]
+
+
+def test_a_later_rule_does_not_judge_a_number_that_the_source_replaces(specgen, errors, tmp_path):
+    files = FILES | SOURCE
+    odd = (CONFIG, "  --num-layers", "  --ffn-hidden-size: 1023\n  --num-layers")
+    project(tmp_path, odd, files=files)
+    assert errors() == ["moe-ffn-etp"]
+    pads = ARGUMENTS, NEW_CHECKS, "    args.ffn_hidden_size += 1\n"
+    project(tmp_path, odd, pads, files=files)
+    assert errors() == []
+    assert "this Megatron changes --ffn" in specgen(tmp_path, "validate", "-v").stdout
+
+
+def test_a_new_check_on_old_flags_is_an_error_only_if_the_release_is_known(tmp_path):
+    fused = "--cross-entropy-loss-fusion --cross-entropy-fusion-impl te"
+    script = f"torchrun --nproc_per_node 8 pretrain_gpt.py {MODEL_FLAGS} {fused}\n"
+    (stated,), (guessed,) = (diagnostics(tmp_path, script, release=n) for n in (19, None))
+    assert (stated.rule, stated.severity) == ("cross-entropy-te", "error")
+    assert (guessed.rule, guessed.severity) == ("cross-entropy-te", "warning")
+    assert "0.18 and older" in guessed.hint
+
+
+def test_false_leaves_a_flag_out_if_the_projects_launcher_says_so(errors, tmp_path):
+    write_tree(tmp_path, {"models/tiny.yaml": FILES[CONFIG] + "  --finetune: false\n"})
+    launcher = "FLAGS=$(yq '.MODEL_ARGS | to_entries | .[]\n{}' \"$1\")\n"
+    write_tree(tmp_path, {"submit.sh": launcher.format("")})
+    assert errors("models/tiny.yaml") == ["bad-value"]
+    write_tree(tmp_path, {"submit.sh": launcher.format('| select(.value != "false")')})
+    assert errors("models/tiny.yaml") == []
+
+
+def test_what_is_left_to_fill_in_is_unknown(tmp_path):
+    assert rules(tmp_path, verl("'data.val_files=[<data>/a.parquet,<data>/b.parquet]'")) == []
+    script = "NODES={}\n" + verl("trainer.nnodes=$NODES")
+    assert rules(tmp_path, script.format("two")) == ["verl-value"]
+    assert rules(tmp_path, script.format("TO_BE_FILLED")) == []
+    assert "filled in" in str(unchecked(tmp_path, script.format("TO_BE_FILLED")))
+
+
+def test_a_key_of_an_unknown_array_is_not_read_as_arithmetic(tmp_path):
+    script = "set -u\ndeclare -A SIZES=([7-large]=2)\n{}\necho ${{table[7-large]}}\n" + verl()
+    assert rules(tmp_path, script.format("table=(1 2)")) == ["unbound-variable"]
+    assert rules(tmp_path, script.format("declare -n table=SIZES")) == []
+
+
+def test_a_pattern_is_no_missing_entry(tmp_path):
+    write_tree(tmp_path, {"checks/test_a_gpu.py": ""})
+    assert rules(tmp_path, "uv run pytest checks/test_b_gpu.py\n" + verl()) == ["missing-entry"]
+    assert rules(tmp_path, "uv run pytest checks/test_*_gpu.py\n" + verl()) == []
+
+
+def test_root_is_the_images_folder_where_slime_is_in_a_subfolder(tmp_path):
+    git(tmp_path, "init", "-q")
+    script = "DATA=/root/data\nOUT=/home/trainer/out\n" + verl()
+    assert [each.span.line for each in diagnostics(tmp_path, script)] == [1, 2]
+    write_tree(tmp_path, {"vendor/slime/utils/arguments.py": ""})
+    assert [each.span.line for each in diagnostics(tmp_path, script)] == [2]
