@@ -82,3 +82,30 @@ def test_root_is_the_images_folder_where_slime_is_in_a_subfolder(tmp_path):
     assert [each.span.line for each in diagnostics(tmp_path, script)] == [1, 2]
     write_tree(tmp_path, {"vendor/slime/utils/arguments.py": ""})
     assert [each.span.line for each in diagnostics(tmp_path, script)] == [2]
+
+
+@pytest.mark.parametrize("words", ["your checkpoint folder", "FILL IN YOUR PATH", "the save path"])
+def test_words_to_the_reader_are_no_value(tmp_path, words):
+    launch = f"torchrun --nproc_per_node 8 pretrain_gpt.py {MODEL_FLAGS} --load $FROM\n"
+    assert rules(tmp_path, f'FROM="/data/old runs"\n{launch}') == ["bad-value"]
+    assert rules(tmp_path, f'FROM="{words}"\n{launch}') == []
+
+
+def test_no_rule_is_certain_once_the_entry_patches_megatron(tmp_path):
+    flags = "--pipeline-model-parallel-size 5 --stage-sizes 4,5,5,5,5"
+    script = f"torchrun --nproc_per_node 5 pretrain_gpt.py {MODEL_FLAGS} {flags}\n"
+    write_tree(tmp_path, {"pretrain_gpt.py": "from megatron.training import pretrain\n"})
+    assert rules(tmp_path, script) == ["layers-pp", "unknown-flag"]
+    write_tree(tmp_path, {"pretrain_gpt.py": "from chip import megatron_adaptor\n"})
+    assert rules(tmp_path, script) == []
+    assert "patches Megatron" in unchecked(tmp_path, script)["layers-pp"]
+
+
+def test_a_forks_own_flag_may_lift_a_rule_where_its_source_is_not_followed(errors, tmp_path):
+    files, odd = FILES | SOURCE, (CONFIG, "batch-size: 32", "batch-size: 30")
+    lost = ARGUMENTS, NEW_CHECKS, "    import vendor\n    vendor.adjust(args)\n"
+    project(tmp_path, odd, lost, files=files)
+    assert errors() == ["global-batch"]
+    own = CONFIG, "  --num-layers", "  --warm-steps: 1\n  --num-layers"
+    project(tmp_path, odd, lost, own, files=files)
+    assert errors() == []

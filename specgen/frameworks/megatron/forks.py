@@ -20,6 +20,8 @@ from specgen.shell.commands.command import Command
 _IN_EVERY_MEGATRON = ("world-size", "heads-tp")
 _GRID_SIZE = re.compile(r"--[\w-]+-parallel-size")
 _ASSIGNED = re.compile(r"(?m)^[ \t]*args\.(\w+) *=(?!=)")
+_PATCHES = re.compile(r"(?m)^(?:from \S+ )?import [\w.]*megatron_(?:adapt[eo]r|patch)\b")
+_PATCHED = "the entry script patches Megatron, and specgen cannot follow that"
 
 
 def check_on_any_fork(
@@ -37,7 +39,8 @@ def check_on_any_fork(
         for each in check_launch(launch, context, coverage=coverage)
     ]
     program = read_arguments(launch, context).program
-    if program and program.is_trusted(launch):
+    is_patched = _PATCHES.search(_entry_text(command, context))
+    if program and program.is_trusted(launch) and not is_patched:
         return found
     return as_on_any_fork(found, launch, command, context)
 
@@ -49,6 +52,14 @@ def as_on_any_fork(
 
     An error stays one only if the Megatron that the script runs on surely refuses it.
     """
+    text = _entry_text(command, context)
+    if _PATCHES.search(text):
+        return [
+            Unchecked(each.rule, launch.span.path, f"{each.message}, but {_PATCHED}")
+            if isinstance(each, Diagnostic)
+            else each
+            for each in found
+        ]
     if not any(map(_is_refusal, found)):
         return found
     chosen = chosen_release(context)
@@ -57,19 +68,21 @@ def as_on_any_fork(
         fork = "Megatron-DeepSpeed has flags and checks of its own"
     elif chosen.notice and chosen.release == known_releases()[0]:
         fork = "the project's Megatron is older than specgen knows"
-    assigned = _assigned_places(launch, command, context)
+    assigned = _assigned_places(launch, text)
     return [_unless_uncertain(each, launch, fork, assigned) for each in found]
 
 
-def _assigned_places(launch: MegatronLaunch, command: Command, context: Context) -> set[Span]:
+def _entry_text(command: Command, context: Context) -> str:
+    entry = find_entry(command, context)
+    return "" if isinstance(entry, str) else text_or_empty(context.project.root / entry.path)
+
+
+def _assigned_places(launch: MegatronLaunch, entry_text: str) -> set[Span]:
     """Return where the flags are written to which the entry script gives another value.
 
     A checkpoint converter is given placeholders, and then reads the real sizes from the model.
     """
-    if isinstance(entry := find_entry(command, context), str):
-        return set()
-    names = _ASSIGNED.findall(text_or_empty(context.project.root / entry.path))
-    flags = {"--" + name.replace("_", "-") for name in names}
+    flags = {"--" + name.replace("_", "-") for name in _ASSIGNED.findall(entry_text)}
     return {setting.span for flag, setting in launch.args.items() if flag in flags}
 
 

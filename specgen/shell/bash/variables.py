@@ -14,6 +14,7 @@ from specgen.shell.bash.state import UNSET, Status, Undecided, Variable
 from specgen.shell.bash.syntax import Assignment, Parts
 from specgen.shell.bash.words import (
     BLANK_TO_FILL,
+    HOLE,
     Source,
     Text,
     after,
@@ -25,6 +26,7 @@ from specgen.shell.bash.words import (
 )
 
 _FILL_ME = re.compile(r"TO_?BE_?(?:FILLED|SET)|(?:FILL|CHANGE|REPLACE)_?ME|TODO|TBD")
+_ASKS_THE_READER = re.compile(r"(?i)(?:^| )your(?:self)? |^[\w.]+ \w+ (?:path|name)$")
 
 
 def assign(expander: Expander, node: Assignment) -> None:
@@ -38,9 +40,7 @@ def assign(expander: Expander, node: Assignment) -> None:
     value = expander.text(node.value, node.span)
     if len(run.labels) > decided and not why_unknown(value):
         run.labels[decided:] = [f"{node.name}={chars(value)}"]
-    # A single word in quotes, such as "<pad>", can be a real value.
-    written = chars(value)
-    if (" " in written and BLANK_TO_FILL.fullmatch(written)) or _FILL_ME.fullmatch(written):
+    if _is_to_fill_in(written := chars(value)):
         value = hole(f"{written} is yet to be filled in", node.span)
     elif not written and node.name + "=" in run.supplied:
         value = hole(f"{node.name} is yet to be filled in", node.span)
@@ -56,6 +56,14 @@ def assign(expander: Expander, node: Assignment) -> None:
         run.budget.spend(len(old) // 10)
         value = old + value
     scope.assign(node.name, value, key)
+
+
+def _is_to_fill_in(value: str) -> bool:
+    """Whether an example's value only tells its reader what to write, as "your data path" does."""
+    if " " not in value:  # A single word in quotes, such as "<pad>", can be a real value.
+        return bool(_FILL_ME.fullmatch(value))
+    is_prose = len(value) < 200 and not re.search(rf"--|=|\.py\b|\.sh\b|{HOLE}", value)
+    return bool(BLANK_TO_FILL.fullmatch(value) or (is_prose and _ASKS_THE_READER.search(value)))
 
 
 def _assign_array(

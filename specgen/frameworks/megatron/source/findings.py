@@ -12,7 +12,7 @@ from specgen.core.wording import listing, suggestion
 from specgen.frameworks.framework import Context
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.evaluate import RuleFailure, checks_for, failures
-from specgen.frameworks.megatron.flags import Flag
+from specgen.frameworks.megatron.flags import Flag, releases_with
 from specgen.frameworks.megatron.rules.environment import gpu_generation
 from specgen.frameworks.megatron.rules.parsing import BAD_VALUE, is_partial
 from specgen.frameworks.megatron.sizes import WORLD
@@ -86,10 +86,10 @@ def against_source(
     verdict = ask(args)
     enforced = [each for each in found if _is_enforced(args, each, verdict)]
     added: list[Finding] = []
-    for each in [each for each in enforced if each.is_late and not each.problem.policy]:
-        if replaced := [flag for flag in each.flags if flag in verdict.replaced]:
+    for each in list(enforced):
+        if doubt := _why_uncertain(args, each, verdict):
             enforced.remove(each)
-            reason = f"{each.problem.message}, but this Megatron changes {listing(replaced)}"
+            reason = f"{each.problem.message}, but {doubt}"
             added.append(Unchecked(each.check.family.id, args.launch.span.path, reason))
     added += _added(args, verdict, enforced, context)
     if verdict.complete and not verdict.refusals and _is_trusted(args):
@@ -102,6 +102,18 @@ def _is_enforced(args: Arguments, failure: RuleFailure, verdict: Verdict) -> boo
     if failure.is_late or not failure.is_error or not verdict.complete:
         return True
     return any(_explains(args, failure, each) for each in (*verdict.refusals, *verdict.undecided))
+
+
+def _why_uncertain(args: Arguments, failure: RuleFailure, verdict: Verdict) -> str:
+    """Say why a rule that the source neither confirms nor refutes may not hold in this fork."""
+    if failure.is_late:
+        replaced = [flag for flag in failure.flags if flag in verdict.replaced]
+        is_changed = replaced and not failure.problem.policy
+        return f"this Megatron changes {listing(replaced)}" if is_changed else ""
+    if not (failure.is_error and verdict.gap and args.program) or verdict.refusals:
+        return ""
+    own = [flag for flag in args.settings if flag in args.program.rows and not releases_with(flag)]
+    return f"the source that reads {listing(own, 3)} was not followed in full" if own else ""
 
 
 def accepts_change(before: Arguments, after: Arguments) -> bool:
