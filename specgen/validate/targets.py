@@ -72,8 +72,9 @@ def kind_of(suite: Suite, path: str) -> Kind | None:
 
 def is_for_jet(project: Project, path: str) -> bool:
     """Before Megatron-LM had its own parser, JET read its recipes, and evaluated Python in them."""
-    tools = project.root / "tests/functional_tests/python_test_utils"
-    return "/jet_recipes/" in path and tools.is_dir() and not (tools / "jet").is_dir()
+    tests, in_recipes, _ = path.partition("/jet_recipes/")
+    tools = project.root / tests / "python_test_utils"
+    return bool(in_recipes) and tools.is_dir() and not (tools / "jet").is_dir()
 
 
 def project_scripts(project: Project) -> list[str]:

@@ -109,3 +109,26 @@ def test_a_forks_own_flag_may_lift_a_rule_where_its_source_is_not_followed(error
     own = CONFIG, "  --num-layers", "  --warm-steps: 1\n  --num-layers"
     project(tmp_path, odd, lost, own, files=files)
     assert errors() == []
+
+
+def test_a_refusal_does_not_confirm_the_rules_after_it_in_a_fork(errors, tmp_path):
+    edits = [
+        (CONFIG, "  --num-layers", "  --warm-steps: 1\n  --num-layers"),
+        (CONFIG, "seq-length: 128", "seq-length: 256"),
+        (ARGUMENTS, NEW_CHECKS, "    if args.warm_steps == 1:\n        raise ValueError('few')\n"),
+        (
+            ARGUMENTS,
+            "    model_size =",
+            "    import vendor\n    vendor.fit(args)\n    model_size =",
+        ),
+    ]
+    project(tmp_path, *edits, files=FILES | SOURCE)
+    assert errors() == ["source-assertion"]
+
+
+def test_recipes_for_jet_are_left_alone_in_a_copy_of_megatron(errors, tmp_path):
+    recipe = "spec:\n  script: run {1 if fast else 0}\nproducts: [{test_case: [a], fast: [true]}]\n"
+    write_tree(tmp_path, {"copy/tests/jet_recipes/a.yaml": recipe})
+    assert "undoubled-brace" in errors(".")
+    write_tree(tmp_path, {"copy/tests/python_test_utils/common.py": ""})
+    assert errors(".") == []

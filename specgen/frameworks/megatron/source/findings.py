@@ -110,7 +110,9 @@ def _why_uncertain(args: Arguments, failure: RuleFailure, verdict: Verdict) -> s
         replaced = [flag for flag in failure.flags if flag in verdict.replaced]
         is_changed = replaced and not failure.problem.policy
         return f"this Megatron changes {listing(replaced)}" if is_changed else ""
-    if not (failure.is_error and verdict.gap and args.program) or verdict.refusals:
+    if verdict.complete or not (failure.is_error and args.program):
+        return ""
+    if any(_explains(args, failure, each) for each in verdict.refusals):
         return ""
     own = [flag for flag in args.settings if flag in args.program.rows and not releases_with(flag)]
     return f"the source that reads {listing(own, 3)} was not followed in full" if own else ""
