@@ -132,3 +132,19 @@ def test_recipes_for_jet_are_left_alone_in_a_copy_of_megatron(errors, tmp_path):
     assert "undoubled-brace" in errors(".")
     write_tree(tmp_path, {"copy/tests/python_test_utils/common.py": ""})
     assert errors(".") == []
+
+
+def test_a_caller_may_give_the_setting_that_a_check_misses(errors, tmp_path):
+    trainer = """import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--data")
+parser.add_argument("--model")
+args = parser.parse_args()
+if args.data == "chat":
+    assert args.model, "chat data needs a model"
+assert args.data != "none", "there is no data"
+"""
+    start = "torchrun --nproc-per-node 2 train.py --data"
+    scripts = {"a.sh": f"{start} chat", "b.sh": f'{start} chat "$@"', "c.sh": f'{start} none "$@"'}
+    write_tree(tmp_path, {"train.py": trainer, **scripts})
+    assert list(map(errors, scripts)) == [["source-assertion"], [], ["source-assertion"]]

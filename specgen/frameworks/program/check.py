@@ -241,7 +241,7 @@ class ProgramCheck:
         settings = {name.rpartition(".")[2] for name in self._argv.flags} | hydra.keys
         for refusal in outcome.refusals[:1]:
             names = [*refusal.read, *refusal.around]
-            given = any(map(stated, names))
+            given = any(map(stated, names if settings.isdisjoint(refusal.read) else refusal.read))
             # A caller may add flags. A program that submits the launch may also change some.
             may_differ = self._argv.forwards and (self._command.remote or not given)
             no_asserts = chars(dict(self._command.env).get("PYTHONOPTIMIZE", ())) not in ("", "0")
