@@ -43,8 +43,13 @@ class _Tested:
 
 def lost_flags(past: Suite, changed: Sequence[Job], present: Suite) -> list[Untested]:
     """Find the flags whose last tests were among `changed`, the jobs of `past` that differ."""
-    if not (before := _Tested(past, changed)).run:
-        return []
+    before, ids = _Tested(past, changed), {job.id for job in changed}
+    same_jobs = _Tested(present, [job for job in present.jobs if job.id in ids])
+    if (
+        before.run.keys() <= same_jobs.run.keys()
+        and before.compared.keys() <= same_jobs.compared.keys()
+    ):
+        return []  # The other jobs' configs need not be read.
     now = _Tested(present, present.jobs)
     found = [
         Untested(flag, "no job that runs passes it any more", jobs)
