@@ -12,7 +12,7 @@ from typing import Any
 from specgen.core.diagnostics import SpecgenError
 
 __all__ = ["SpecgenError", "__version__", "check", "list_jobs"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def list_jobs(

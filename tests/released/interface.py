@@ -32,6 +32,7 @@ JSON_COMMANDS = {
     "diff": ["HEAD"],
     "run": ["--model", "cpu", "--gpus", "0", "--out", "out"],
     "golden compare": ["--model", "cpu", "--results", "out"],
+    "triage": ["--model", "cpu", "--results", "out"],
     "golden update": ["--model", "cpu", "--results", "out", "--dry-run"],
     "golden calibrate": [GOLDEN, GOLDEN.replace("/a/", "/b/")],
     "golden diff": [],
@@ -73,8 +74,9 @@ def python_api():
 def key_paths(value, path):
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield f"{path}.{key}"
-            yield from key_paths(inner, f"{path}.{key}")
+            if not key.startswith("--"):  # A trainer's flag is data, and no name of specgen's.
+                yield f"{path}.{key}"
+                yield from key_paths(inner, f"{path}.{key}")
     elif isinstance(value, list):
         for inner in value:
             yield from key_paths(inner, f"{path}[]")

@@ -15,7 +15,7 @@ from tests.support import REPOSITORY
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/stored"))
 (NEWEST,) = (path.parent for path in Path(__file__).parent.glob("*/interface.json"))
-REMOVED = {"specgen validate --deleted"}
+REMOVED = set()
 """Since the newest release. Each needs its upgrade step in the changelog."""
 
 

@@ -1,0 +1,3 @@
+FRAMEWORK: other
+MODEL_ARGS: {--train-iters: 10}
+METRICS: [lm loss]
