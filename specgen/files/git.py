@@ -98,11 +98,6 @@ def prefix(root: Path) -> str:
     return line(root, "rev-parse", "--show-prefix")
 
 
-def enclosing(folder: Path) -> Path | None:
-    """The nearest folder upwards that has a `.git`, whether or not git accepts it."""
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
-
-
 def top(folder: Path) -> Path:
     """The top folder of the work tree around `folder`."""
     found = line(folder, "rev-parse", "--show-toplevel")

@@ -15,7 +15,7 @@ from specgen.core.diagnostics import Span, SpecgenError
 from specgen.files import reads
 from specgen.files.nodes import Scalar, elements
 from specgen.files.text import text_or_empty
-from specgen.project.project import Project
+from specgen.project.project import Project, checkout_top
 
 OFF = "none"
 PIN_FILES = (
@@ -158,11 +158,6 @@ def _stated(project: Project, stated: str, asked: str | None) -> Located:
         span = None if asked else project.settings.root.values["megatron_source"].span
         raise SpecgenError(f"{stated} holds no `megatron` package", span, hint=hint)
     return Located(root, stated=True)
-
-
-def checkout_top(folder: Path) -> Path | None:
-    """Return the top of the git checkout that holds the folder."""
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
 
 
 def _candidates(root: Path) -> Iterator[Path]:

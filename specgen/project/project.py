@@ -96,6 +96,11 @@ class Project(NamedTuple):
         return sorted({*self.glob(*patterns), *map(os.path.normpath, links)})
 
 
+def checkout_top(folder: Path) -> Path | None:
+    """The nearest folder upwards that has a `.git`, whether or not git accepts it."""
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
 def find_root(start: Path) -> Path | None:
     """The nearest folder upwards with a specgen.yaml, else a checkout that has a preset."""
     folders = [start.resolve(), *start.resolve().parents]

@@ -15,6 +15,7 @@ from specgen.golden.compare.jobs import JobReport
 from specgen.output.github import add_step_summary, set_step_output
 from specgen.output.terminal import painter
 from specgen.plan.picking import Pick
+from specgen.project.project import checkout_top
 from specgen.render.checkout import (
     require_container,
     require_host_checkout,
@@ -106,7 +107,7 @@ def prepare(suite: Suite, picks: Sequence[Pick], options: RunOptions) -> Prepare
 def _git_refusal(root: Path) -> str | None:
     """Why git cannot read the repository around `root`, as in a container with another user."""
     try:
-        if git.enclosing(root):
+        if checkout_top(root):
             git.prefix(root)
     except git.GitError as error:
         return error.message

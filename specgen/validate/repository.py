@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from specgen.files import git
-from specgen.project.project import Project, find_root
+from specgen.project.project import Project, checkout_top, find_root
 from specgen.project.settings import FILE_NAMES
 from specgen.validate.targets import files_under
 
@@ -20,7 +20,7 @@ def repository_top() -> Path | None:
     try:
         return git.top(Path.cwd())
     except git.GitError:
-        if "GIT_DIR" in os.environ or git.enclosing(Path.cwd()):
+        if "GIT_DIR" in os.environ or checkout_top(Path.cwd()):
             raise
         return None
 

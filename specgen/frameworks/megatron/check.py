@@ -9,7 +9,6 @@ from specgen.core.diagnostics import Diagnostic, Finding, Note, Span, Unchecked
 from specgen.core.sizes import Size
 from specgen.frameworks.aspects import ALL_RULES, Aspect, Coverage
 from specgen.frameworks.framework import Context
-from specgen.frameworks.locate import checkout_top
 from specgen.frameworks.megatron.arguments import Arguments
 from specgen.frameworks.megatron.config_classes import check_configs
 from specgen.frameworks.megatron.evaluate import RuleFailure, checks_for, failures
@@ -21,7 +20,7 @@ from specgen.frameworks.megatron.rules.parsing import unknown_flag_hint
 from specgen.frameworks.megatron.source.findings import against_source, unread_source
 from specgen.frameworks.megatron_launch import MegatronLaunch
 from specgen.project.ignores import is_ignored
-from specgen.project.project import Project
+from specgen.project.project import Project, checkout_top
 
 _IGNORED, _WARNING, _ERROR = range(3)
 _unknown_flag_hint = lru_cache(maxsize=256)(unknown_flag_hint)

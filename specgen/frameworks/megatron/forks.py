@@ -39,8 +39,8 @@ def check_on_any_fork(
         for each in check_launch(launch, context, coverage=coverage)
     ]
     program = read_arguments(launch, context).program
-    is_patched = _PATCHES.search(_entry_text(command, context))
-    if program and program.is_trusted(launch) and not is_patched:
+    is_trusted = program and program.is_trusted(launch)
+    if is_trusted and not _PATCHES.search(_entry_text(command, context)):
         return found
     return as_on_any_fork(found, launch, command, context)
 
@@ -105,8 +105,7 @@ def _unless_uncertain(
     own_parser = finding.rule == "bad-value" and not is_pretraining(launch.entry or "")
     if own_parser and finding.span not in _grid_places(launch):
         reason = "the entry script may define the flag itself"
-    places = {finding.span, *(note.span for note in finding.related)}
-    if finding.rule != "bad-value" and places & assigned:
+    if finding.rule != "bad-value" and not assigned.isdisjoint(finding.places):
         reason = "the entry script sets the value itself"
     if not reason:
         return finding

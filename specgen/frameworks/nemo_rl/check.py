@@ -36,8 +36,8 @@ class NemoLaunch(Launch):
 
     def _as_driven(self, *, only_if_resized: bool = False) -> NemoRun | None:
         """Read the recipe as its driver starts it."""
-        project, path = self.context.project, driver.driver_of(self.command.entry)
-        if not path or not project.exists(path):
+        project = self.context.project
+        if not (path := driver.driver_of(project, self.command.entry)):
             return None
         if only_if_resized and not driver.overrides_sizes(project, path):
             return None

@@ -35,10 +35,11 @@ _BLOCK = re.compile(r"(?ms)^# =+ BEGIN CONFIG =+ *$.*?^# =+ END CONFIG =+")
 _SIZE = re.compile(r"\b(?:policy|teacher|value|cluster)\.[\w.]+=|\.num_\w+_per_\w+=")
 
 
-def driver_of(recipe: str) -> str | None:
-    """Return where NeMo-RL keeps the driver of a recipe."""
+def driver_of(project: Project, recipe: str) -> str | None:
+    """Return the driver of a recipe, if it is where NeMo-RL keeps drivers."""
     before, found, name = recipe.rpartition("configs/recipes/")
-    return f"{before.removesuffix('examples/')}tests/test_suites/{name[:-5]}.sh" if found else None
+    path = f"{before.removesuffix('examples/')}tests/test_suites/{name[:-5]}.sh"
+    return path if found and project.exists(path) else None
 
 
 def overrides_sizes(project: Project, driver: str) -> bool:

@@ -90,8 +90,7 @@ def _likely_entries(run: NemoRun) -> list[str]:
 
 
 def _driver(run: NemoRun) -> str | None:
-    path = None if run.script else driver_of(run.path or "")
-    return path if path and run.context.project.exists(path) else None
+    return None if run.script else driver_of(run.context.project, run.path or "")
 
 
 @per_context

@@ -62,10 +62,10 @@ def missing_key(run: NemoRun, refusal: Refusal) -> Diagnostic | None:
     # Another entry script may not call the set-up at all.
     if not found or not (is_example(run.entry or "") if run.script else path[:9] == "examples/"):
         return None
-    name, driver = found[1], driver_of(path)
+    name, driver = found[1], driver_of(project, path)
     if (
         any(key.rpartition(".")[2] == name for key in run.config.values)
-        or (driver and project.exists(driver) and name in project.read_text(driver))
+        or (driver and name in project.read_text(driver))
         or _may_be_set(run.context, name)
     ):
         return None

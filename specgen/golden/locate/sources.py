@@ -14,6 +14,7 @@ from pathlib import Path
 from specgen.core import limits
 from specgen.core.diagnostics import SpecgenError
 from specgen.files import git
+from specgen.project.project import checkout_top
 from specgen.project.settings import FILE_NAMES
 from specgen.recipes.job import Job
 from specgen.results.folder import RUN_FILE
@@ -56,7 +57,7 @@ def own_files(suite: Suite, job: Job) -> dict[str, str]:
     named = _NAMED_FILE.findall(" ".join([suite.script(job) or "", *words]))
     with suppress(SpecgenError):
         named += suite.start(job).files
-    top = git.enclosing(root) or root
+    top = checkout_top(root) or root
     whole = {os.path.normpath(root / path) for path in (*named, files.entry, files.config) if path}
     paths = {os.path.relpath(path, root) for path in whole if Path(path).is_relative_to(top)}
     found = {path: _own_checksum(suite, job, path) for path in sorted(paths - {files.golden})}

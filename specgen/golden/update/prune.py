@@ -10,6 +10,7 @@ from specgen.core.diagnostics import Diagnostic, SpecgenError
 from specgen.core.wording import nearest
 from specgen.files import git
 from specgen.golden.compare.jobs import golden_read
+from specgen.project.project import checkout_top
 from specgen.recipes.job import Job
 from specgen.results.values import NoResults, read_golden
 from specgen.suite.inventory import all_goldens, case_of_golden, orphan_goldens
@@ -51,7 +52,7 @@ def _unsafe_to_delete(suite: Suite, orphans: Sequence[str]) -> Iterator[tuple[st
 
 def _uncommitted(root: Path, orphans: Sequence[str]) -> set[str]:
     """Return the files that git could not bring back. A new test may not have its row yet."""
-    if not git.enclosing(root):
+    if not checkout_top(root):
         return set()
     try:
         new = set(orphans).difference(git.tracked_files(root))
